@@ -1,6 +1,8 @@
 // The benchmark's kernels keep their values in registers, by the compilers' own count.
+#include <elf.h>
 #include <gtest/gtest.h>
 
+#include <cstring>
 #include <fstream>
 
 #include "jit/backend.h"
@@ -10,8 +12,21 @@
 namespace xorlane::test {
 namespace {
 
+std::string sectionOf(const std::string& elf, std::string_view name) {
+  Elf64_Ehdr header;
+  std::memcpy(&header, elf.data(), sizeof(header));
+  std::vector<Elf64_Shdr> sections(header.e_shnum);
+  std::memcpy(sections.data(), &elf[header.e_shoff], sections.size() * sizeof(Elf64_Shdr));
+  for (const Elf64_Shdr& section : sections) {
+    if (&elf[sections[header.e_shstrndx].sh_offset + section.sh_name] == name)
+      return elf.substr(section.sh_offset, section.sh_size);
+  }
+  return {};
+}
+
 /// Whether any kernel in the binary uses memory for its variables.
 bool usesStack(const std::string& binary, Vendor vendor) {
+  const std::string notes = sectionOf(binary, vendor == Vendor::amd ? ".note" : ".nv.info");
   // A field of AMD's metadata, or the start of a frame size's record in a cubin: each is followed by the
   // bytes.
   const std::string_view mark =
@@ -19,9 +34,9 @@ bool usesStack(const std::string& binary, Vendor vendor) {
   const std::string_view zero =
       vendor == Vendor::amd ? std::string_view("\0", 1) : std::string_view("\0\0\0\0", 4);
   const std::size_t gap = mark.size() + (vendor == Vendor::amd ? 0 : 4);
-  EXPECT_NE(binary.find(mark), std::string::npos);
-  for (std::size_t at = binary.find(mark); at != std::string::npos; at = binary.find(mark, at + 1)) {
-    if (binary.compare(at + gap, zero.size(), zero) != 0) return true;
+  EXPECT_NE(notes.find(mark), std::string::npos);
+  for (std::size_t at = notes.find(mark); at != std::string::npos; at = notes.find(mark, at + 1)) {
+    if (notes.compare(at + gap, zero.size(), zero) != 0) return true;
   }
   return false;
 }
