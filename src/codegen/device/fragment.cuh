@@ -14,6 +14,7 @@ class Fragment {
   using Single = Vector<Element, 1>;
   static constexpr int kRowStep = Spec::kAlongRows ? Tensor::kAccess : 1;
   static constexpr int kColStep = Spec::kAlongRows ? 1 : Tensor::kAccess;
+  static constexpr int kBodyAccesses = Place::kBodySlots / kColStep;
 
  public:
   /// Slots outside the tensor get `fill`, so that a reduction to which it is neutral needs no mask.
@@ -95,19 +96,17 @@ class Fragment {
         return addressOf<Tensor>(window.arguments, window.row(r), window.col(r, s));
       };
       Element* const start = exact(0);
-      const auto visit = [&](int s) {
+      XL_UNROLL
+      for (int i = 0; i < kBodyAccesses + Place::kFringeSlots; ++i) {
+        const int s = i < kBodyAccesses ? i * kColStep : Place::kBodySlots + (i - kBodyAccesses);
         const bool isStep = Spec::kColsAreLinear && s < Place::kBodySlots;
         access(r, s, window.hasRow(r) && window.holds(r, s),
                isStep ? start + Tensor::colOffset(window.arguments, window.distance(r, s)) : exact(s));
-      };
-      XL_UNROLL
-      for (int s = 0; s < Place::kBodySlots; s += kColStep) visit(s);
-      XL_UNROLL
-      for (int s = Place::kBodySlots; s < Place::kSlots; ++s) visit(s);
+      }
     }
   }
 
-  Body body_[Place::kRowSlots / kRowStep][Place::kBodySlots / kColStep];
+  Body body_[Place::kRowSlots / kRowStep][kBodyAccesses];
   Single fringe_[Place::kRowSlots][greater(Place::kFringeSlots, 1)];
 };
 

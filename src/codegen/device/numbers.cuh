@@ -30,15 +30,15 @@ XL_FN auto foldSlots(Value value, Combine combine) {
   for (int s = 1; s < kSlots; ++s) state = combine(state, value(s));
   return state;
 }
-/// The same as a tree, whose branches do not wait for each other.
-template <int kSlots, int kFirst = 0, class Value, class Combine>
-XL_FN auto foldPairwise(Value value, Combine combine) {
-  if constexpr (kSlots == 1) {
-    return value(kFirst);
+/// Folds as a tree, whose branches do not wait for each other.
+template <int kCount, class T, class Combine>
+XL_FN T foldPairwise(const T* values, Combine combine) {
+  if constexpr (kCount == 1) {
+    return values[0];
   } else {
-    constexpr int kLeft = kSlots / 2;
-    const auto left = foldPairwise<kLeft, kFirst>(value, combine);
-    return combine(left, foldPairwise<kSlots - kLeft, kFirst + kLeft>(value, combine));
+    constexpr int kLeft = kCount / 2;
+    const T left = foldPairwise<kLeft>(values, combine);
+    return combine(left, foldPairwise<kCount - kLeft>(values + kLeft, combine));
   }
 }
 template <int kSlots, class Value>

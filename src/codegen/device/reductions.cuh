@@ -19,10 +19,12 @@ class Fold {
   XL_FN auto result(State state) const { return Rule::finish(state, window_.cols()); }
 
   XL_FN State partial(int r) const {
-    const auto mapped = [&](int s) {
+    State mapped[Window<Spec>::kSlots];
+    XL_UNROLL
+    for (int s = 0; s < Window<Spec>::kSlots; ++s) {
       const bool counts = Rule::kHasNeutral || (window_.hasRow(r) && window_.holds(r, s));
-      return counts ? Rule::map(input_(r, s), window_.col(r, s)) : identity();
-    };
+      mapped[s] = counts ? Rule::map(input_(r, s), window_.col(r, s)) : identity();
+    }
     return foldPairwise<Window<Spec>::kSlots>(mapped, [](State a, State b) { return Rule::combine(a, b); });
   }
 
