@@ -32,22 +32,36 @@ struct Greatest {
     return [](int /*r*/, const Greatest& a, const Greatest& b) { return combine(a, b); };
   }
 };
-template <class State>
-constexpr bool kIsGreatestWords = false;
-template <int kCount>
-constexpr bool kIsGreatestWords<Greatest<u32, kCount>> = true;
 
 /// Combines along the first `kSteps` steps, which stay within the warp. Lanes that differ by a later one of
 /// those must hold the same state.
 template <class Tile, int kSteps = Tile::kLaneSteps, class State, class Combine>
 XL_FN State reduceLanes(State state, Combine combine) {
-  if constexpr (kIsGreatestWords<State> && Tile::kLaneSteps == kWarpMaxSteps) {
-    XL_UNROLL
-    for (auto& value : state.values) value = maxOfWarp(value);
+  XL_UNROLL
+  for (int i = 0; i < kSteps; ++i) state = combine(state, shuffle(state, Tile::step(1 << i)));
+  return state;
+}
+
+/// A wide word goes by halves, so that the instruction for a warp's maximum serves it too.
+template <class Tile, int kSteps, class Word>
+XL_FN Word maxOfLanes(Word word) {
+  if constexpr (sizeof(Word) > 4) {
+    using Half = Unsigned<sizeof(Word) / 2>;
+    constexpr int kHalfBits = 8 * sizeof(Half);
+    const auto own = static_cast<Half>(word >> kHalfBits);
+    const Half high = maxOfLanes<Tile, kSteps>(own);
+    return Word{high} << kHalfBits | maxOfLanes<Tile, kSteps>(own == high ? static_cast<Half>(word) : 0);
+  } else if constexpr (Tile::kLaneSteps == kWarpMaxSteps) {
+    return maxOfWarp(word);
   } else {
-    XL_UNROLL
-    for (int i = 0; i < kSteps; ++i) state = combine(state, shuffle(state, Tile::step(1 << i)));
+    return reduceLanes<Tile, kSteps>(word, [](Word a, Word b) { return greater(a, b); });
   }
+}
+
+template <class Tile, int kSteps = Tile::kLaneSteps, class Word, int kCount, class Combine>
+XL_FN Greatest<Word, kCount> reduceLanes(Greatest<Word, kCount> state, Combine /*combine*/) {
+  XL_UNROLL
+  for (Word& value : state.values) value = maxOfLanes<Tile, kSteps>(value);
   return state;
 }
 

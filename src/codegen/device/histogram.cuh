@@ -29,17 +29,16 @@ struct Range {
   Entry low;
   Entry high;
 
+  XL_FN static Range none() { return {~Entry{0}, 0}; }
   XL_FN bool has(Entry entry) const { return high - entry <= high - low; }
 
-  /// Calls `visit` on each of the source's Entries in this range.
-  template <class Source, class Visit>
-  XL_FN void forEach(Source source, Visit visit) const {
-    source([&](const auto& entries) {
-      XL_UNROLL
-      for (const Entry entry : entries) {
-        if (has(entry)) visit(entry);
-      }
-    });
+  /// Widens to take in those of `entries` that are `within` another range.
+  template <int kCount>
+  XL_FN void cover(const Entry (&entries)[kCount], Range within) {
+    XL_UNROLL
+    for (const Entry entry : entries) {
+      if (within.has(entry)) *this = {lesser(low, entry), greater(high, entry)};
+    }
   }
 };
 
@@ -78,41 +77,29 @@ class Histogram {
     for (int i = 0; i < kBinsPerThread; ++i) bins_[firstOwnBin() + i] = 0;
   }
 
-  /// Clears the bins, and fits them to the Entries in `range`, so that ties in the high bits waste none. With
-  /// `topOnly`, for a range that is open above, they end at the least of the threads' maxima, which a few
-  /// Entries for each thread reach.
-  template <class Source>
-  XL_FN Scale fit(Source source, Range<Entry> range, bool topOnly) {
-    Range<Entry> seen[1] = {{~Entry{0}, 0}};
-    if (topOnly) {
-      source([&](const auto& entries) {
-        XL_UNROLL
-        for (const Entry entry : entries) seen[0].high = greater(seen[0].high, entry);
-      });
-      seen[0].low = greater(seen[0].high, range.low);
-    } else {
-      range.forEach(
-          source, [&](Entry entry) { seen[0] = {lesser(seen[0].low, entry), greater(seen[0].high, entry)}; });
-    }
+  /// Clears the bins, and fits them to all that the threads have `seen`, so that ties in the high bits waste
+  /// none.
+  XL_FN Scale fit(Range<Entry> seen) {
     clear();
-    allReduce<Block>(seen, rangeParts_, [](int /*r*/, const Range<Entry>& a, const Range<Entry>& b) {
-      return Range<Entry>{lesser(a.low, b.low), greater(a.high, b.high)};
-    });
+    Ends ends[1] = {{{~seen.low, seen.high}}};
+    allReduce<Block>(ends, endParts_, Ends::combiner());
     if (Block::kWarpSteps == 0) syncBlock();
-    return {seen[0]};
+    return {{~ends[0].values[0], ends[0].values[1]}};
   }
 
-  /// Counts the Entries in `range` into the cleared bins.
-  template <class Source, class BinOf>
-  XL_FN Share count(Source source, Range<Entry> range, BinOf binOf) {
+  /// Counts those of `entries` that are in `range`.
+  template <int kCount, class BinOf>
+  XL_FN void add(const Entry (&entries)[kCount], Range<Entry> range, BinOf binOf) {
     const u32 nowhere = kBins + threadInBlock() % kSpareBins;  // Cheaper than a branch for each Entry.
-    source([&](const auto& entries) {
-      XL_UNROLL
-      for (const Entry entry : entries) {
-        const u32 bin = binOf(entry);
-        addTo(bins_[range.has(entry) ? bin : nowhere], 1);
-      }
-    });
+    XL_UNROLL
+    for (const Entry entry : entries) {
+      const u32 bin = binOf(entry);
+      addTo(bins_[range.has(entry) ? bin : nowhere], 1);
+    }
+  }
+
+  /// Waits until all threads have added theirs.
+  XL_FN Share ownShare() {
     syncBlock();
     Share share{};
     XL_UNROLL
@@ -124,10 +111,11 @@ class Histogram {
   }
 
  private:
+  using Ends = Greatest<Entry, 2>;
   static constexpr int kSpareBins = 32;
   alignas(16) u32 bins_[kBins + kSpareBins];
   ReduceScratch<Block, u32> warpTotals_;
-  ReduceScratch<Block, Range<Entry>> rangeParts_;
+  ReduceScratch<Block, Ends> endParts_;
 };
 
 }  // namespace xl

@@ -44,8 +44,9 @@ class Selector {
     u32 above = 0;
     XL_NO_UNROLL
     for (bool topOnly = k <= kLikelyPerThread * Block::kThreads;; topOnly = false) {
-      const typename Bins::Scale scale = bins.fit(source, range, topOnly);
-      const Crossing crossing = findCrossing(bins.count(source, scale.range, scale), k - above);
+      const typename Bins::Scale scale = bins.fit(survey(source, range, topOnly));
+      source([&](const auto& entries) { bins.add(entries, scale.range, scale); });
+      const Crossing crossing = findCrossing(bins.ownShare(), k - above);
       if (crossing.bin == Bins::kBins) {
         range.high = scale.range.low - 1;
       } else {
@@ -57,6 +58,24 @@ class Selector {
   }
 
  private:
+  /// What this thread's Entries in `range` span. With `topOnly`, for a range that is open above, just their
+  /// greatest: bins then end at the least of the threads' maxima, which a few Entries for each thread reach.
+  template <class Source>
+  XL_FN static Range<Entry> survey(Source source, Range<Entry> range, bool topOnly) {
+    auto seen = Range<Entry>::none();
+    // One call serves both, since each inlined copy of a source adds much to the time to compile.
+    source([&](const auto& entries) {
+      if (topOnly) {
+        XL_UNROLL
+        for (const Entry entry : entries) seen.high = greater(seen.high, entry);
+      } else {
+        seen.cover(entries, range);
+      }
+    });
+    if (topOnly) seen.low = greater(seen.high, range.low);
+    return seen;
+  }
+
   /// Returns how many Entries reach `bound`. They are all in `list`, in no order, unless that is over `most`.
   template <class Source>
   XL_FN u32 collect(Source source, Entry bound, Entry* list, u32 most) {

@@ -40,13 +40,16 @@ class BinSorter {
     const auto source = sourceOf<kThreads, 2>(count, [=](u32 i) { return list[i]; });
     const Range<Entry> all{1, ~Entry{0}};
     if (threadInBlock() == 0) crowded_ = 0;
-    const typename Bins::Scale scale = bins.fit(source, all, false);
+    auto seen = Range<Entry>::none();
+    source([&](const auto& entries) { seen.cover(entries, all); });
+    const typename Bins::Scale scale = bins.fit(seen);
     bool sampled = false;
     const auto binOf = [&](Entry entry) { return sampled ? samplesAbove(entry) : scale(entry); };
 
     XL_NO_UNROLL
     for (;; sampled = true) {
-      const typename Bins::Share share = bins.count(source, all, binOf);
+      source([&](const auto& entries) { bins.add(entries, all, binOf); });
+      const typename Bins::Share share = bins.ownShare();
       u32 start = share.before;
       XL_UNROLL
       for (int i = 0; i < Bins::kBinsPerThread; start += share.counts[i++]) {
@@ -60,7 +63,12 @@ class BinSorter {
     }
 
     // Dealing moves each bin's start to its end, which is the next one's start.
-    all.forEach(source, [&](Entry entry) { spare[addTo(bins[binOf(entry)], 1)] = entry; });
+    source([&](const auto& entries) {
+      XL_UNROLL
+      for (const Entry entry : entries) {
+        if (entry != 0) spare[addTo(bins[binOf(entry)], 1)] = entry;
+      }
+    });
     syncBlock();
     XL_NO_UNROLL
     for (u32 i = threadInBlock(); i < count; i += kThreads) {

@@ -26,7 +26,8 @@ class ThresholdTopK {
   using Place = Window<Spec>;
   static constexpr int kChunk = Chunks::kCols;
   static constexpr int kChunksInSlice = Place::kSliceCols / kChunk;
-  static constexpr int kItemsInFlight = 16;
+  /// More would not speed up the largest blocks, and take long to compile.
+  static constexpr int kItemsInFlight = lesser(16, 8192 / Block::kThreads);
 
   /// What a streamed range of the row comes to, besides its chunks' maxima.
   struct Summary {
@@ -192,7 +193,8 @@ class ThresholdTopK {
           const Col start = starts[i / kAccess] + i % kAccess * kItemCols;
           // The body is whole vectors of elements, but a vector of chunks may reach past it.
           const bool exists = (kItemCols == 1 ? starts[i / kAccess] : start) < end;
-          entries[i] = exists ? rangeEntry<kItemCols>(keyOf(parts[i / kAccess][i % kAccess]), start) : 0;
+          const Entry entry = rangeEntry<kItemCols>(keyOf(parts[i / kAccess][i % kAccess]), start);
+          entries[i] = exists ? entry : 0;  // Made either way, which spares a branch for each.
         }
         visit(entries);
       }
