@@ -67,10 +67,10 @@ void bindDeviceHeader(nb::module_& module) {
       "in_every_thread"_a = true);
   onTile(
       "add_softmax",
-      [](H& self, Name name, Layout layout, Name dtype, bool log, bool zeroes) {
-        self.addSoftmax(name, layout, dtypeNamed(dtype), {log, zeroes});
+      [](H& self, Name name, Layout layout, Name dtype, bool log, Name maskedRows) {
+        self.addSoftmax(name, layout, dtypeNamed(dtype), {log, maskedRowsNamed(maskedRows)});
       },
-      nb::kw_only(), "log"_a = false, "zeroes_masked_rows"_a = false);
+      nb::kw_only(), "log"_a = false, "masked_rows"_a = "nan");
   onTile(
       "add_topk",
       [](H& self, Name name, Layout layout, Name dtype, int mostK, bool largest, bool sorted,

@@ -30,14 +30,14 @@ void bindMaps(nb::module_& module) {
   definePlanner(
       module, "plan_softmax",
       [](const Context& context, const Schedule& schedule, bool invariant, int axis, bool log, double scale,
-         bool causal, bool zeroes, Tensor input, Tensor output, Maybe scales, Maybe mask, Maybe lengths) {
+         bool causal, const std::string& maskedRows, Tensor input, Tensor output, Maybe scales, Maybe mask,
+         Maybe lengths) {
         const SoftmaxOptions options{
-            axis,      scale,   scales, mask, lengths, causal, zeroes ? MaskedRows::zero : MaskedRows::nan,
-            invariant, schedule};
+            axis, scale, scales, mask, lengths, causal, maskedRowsNamed(maskedRows), invariant, schedule};
         return log ? planLogSoftmax(context, input, output, options)
                    : planSoftmax(context, input, output, options);
       },
-      "axis"_a, "log"_a, "scale"_a, "causal"_a, "zeroes"_a, "input"_a, "output"_a, none("scales"),
+      "axis"_a, "log"_a, "scale"_a, "causal"_a, "masked_rows"_a, "input"_a, "output"_a, none("scales"),
       none("mask"), none("lengths"));
   definePlanner(
       module, "plan_softmax_backward",

@@ -8,7 +8,9 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "xorlane/error.h"
 #include "xorlane/layout.h"
+#include "xorlane/masked_rows.h"
 #include "xorlane/tensor.h"
 
 namespace nanobind::detail {
@@ -40,6 +42,12 @@ using namespace nb::literals;
 using Maybe = const std::optional<TensorView>&;
 
 inline auto none(const char* name) { return nb::arg(name) = nb::none(); }
+
+inline MaskedRows maskedRowsNamed(const std::string& name) {
+  if (name == "nan") return MaskedRows::nan;
+  if (name == "zero") return MaskedRows::zero;
+  throw ArgumentError(R"(masked_rows is "nan" or "zero", not ")" + name + '"');
+}
 
 void bindLayout(nb::module_& module);
 void bindEncodings(nb::module_& module);

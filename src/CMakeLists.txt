@@ -55,6 +55,7 @@ xorlane_library(codegen
   codegen/header_convert.cpp
   codegen/header_tiles.cpp
   codegen/print_header.cpp
+  codegen/print_operation.cpp
   codegen/print_spec.cpp
   codegen/print_text.cpp
   codegen/print_tile.cpp

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "xorlane/layout.h"
+#include "xorlane/masked_rows.h"
 #include "xorlane/reduction.h"
 #include "xorlane/target.h"
 
@@ -20,8 +21,7 @@ struct BlockReduceOptions {
 
 struct BlockSoftmaxOptions {
   bool log = false;
-  /// A row of only -inf gives zeros, and not NaN.
-  bool zeroesMaskedRows = false;
+  MaskedRows maskedRows = MaskedRows::nan;
 };
 
 struct BlockTopKOptions {
@@ -40,7 +40,9 @@ struct ConvertOptions {
   std::optional<LinearLayout> memory;
 };
 
+namespace detail {
 struct HeaderFunction;
+}
 
 /// Each `add` makes a function of that name, and for all but the first three a type `<name>Scratch`. A layout
 /// maps "register", "lane" and "warp" onto "row" and "col", or onto "dim0" and "dim1". With one warp, each
@@ -73,7 +75,7 @@ class DeviceHeader {
   std::string source() const;
 
  private:
-  void add(const HeaderFunction& function);
+  void add(const detail::HeaderFunction& function);
 
   Target target_;
   std::set<std::string> names_;

@@ -34,7 +34,7 @@ namespace xorlane {
 /// The name of a dim. Names are interned, so that copying and comparing one costs a machine word.
 class DimName {
  public:
-  DimName() = default;
+  DimName() = default;  ///< Unset: assign to it before any other use.
   DimName(std::string_view name);
   DimName(const char* name) : DimName(std::string_view(name)) {}
   DimName(const std::string& name) : DimName(std::string_view(name)) {}
@@ -147,8 +147,9 @@ class LinearLayout {
 
   /// x -> outer(this(x)). This layout's out dims are `outer`'s in dims, and no larger.
   LinearLayout compose(const LinearLayout& outer) const;
-  /// The C with other(C(x)) = this(x): where `other` keeps what this layout holds. An in dim that is the
-  /// same in both maps to itself; any other choice goes to the smallest preimage.
+  /// The C with other(C(x)) = this(x): where `other` keeps what this layout holds. If the out sizes are
+  /// equal, an in dim that is the same in both maps to itself. Any other choice goes to the smallest
+  /// preimage, with such dims counted highest.
   LinearLayout invertAndCompose(const LinearLayout& other) const;
   /// A right inverse, of a surjective layout: this(P(y)) = y.
   LinearLayout pseudoinvert() const;

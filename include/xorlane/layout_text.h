@@ -10,7 +10,8 @@ inline constexpr std::size_t kMaxParsedNameBytes = 256;
 inline constexpr int kMaxCuteNesting = 16;
 
 /// Reads what any function below or `toString` writes, and `#ttg.blocked<...>`, which needs `shape`. Other
-/// forms must agree with `shape` if it is given. Wrong text throws ArgumentError, with its line and column.
+/// forms must agree with `shape` if it is given. Wrong text throws ArgumentError, which has the line and
+/// column of a syntax error.
 LinearLayout parseLayout(std::string_view text, const std::optional<Shape>& shape = std::nullopt);
 
 /// One line that holds any layout: `{register: [[0, 1]], lane: [[1, 0]]} -> {row: 2, col: 2}`.

@@ -1,13 +1,11 @@
 // Softmax and log-softmax, and their gradients. The output may be the input, and may have any float type.
 #pragma once
 
+#include "xorlane/masked_rows.h"
 #include "xorlane/plan.h"
 #include "xorlane/schedule.h"
 
 namespace xorlane {
-
-/// What a row gives in which every logit is -inf or masked.
-enum class MaskedRows : std::uint8_t { nan, zero };
 
 struct SoftmaxOptions {
   int axis = -1;

@@ -75,7 +75,5 @@ Subspace intersection(const Subspace& a, const Subspace& b);
 Subspace kernel(const LinearLayout& layout);
 /// The flat outputs that `layout` reaches.
 Subspace image(const LinearLayout& layout);
-/// A basis of the inputs that the map with these bases sends to zero, in order of leading bit.
-std::vector<Subspace::Vector> kernelOf(std::span<const Subspace::Vector> bases);
 
 }  // namespace xorlane

@@ -3,6 +3,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, overload, type_check_only
 
+__version__: str
+
 class Error(RuntimeError): ...
 class ArgumentError(Error, ValueError): ...
 class UnavailableError(Error): ...
@@ -259,7 +261,7 @@ class DeviceHeader:
         dtype: str,
         *,
         log: bool = False,
-        zeroes_masked_rows: bool = False,
+        masked_rows: Literal["nan", "zero"] = "nan",
     ) -> None: ...
     def add_topk(
         self,
@@ -361,6 +363,7 @@ class Scores(enum.Enum):
     softmax = ...
     sigmoid = ...
 
+timing_source: str
 plan_softmax: Callable[..., Plan]
 plan_softmax_backward: Callable[..., Plan]
 plan_rms_norm: Callable[..., Plan]

@@ -7,6 +7,7 @@ from ._arguments import dim_of, split_scale
 from ._core import ArgumentError, Schedule
 from ._frameworks import Array, DType, framework_of
 from ._launch import launch
+from ._named import named
 from ._replay import replayable
 
 
@@ -20,7 +21,7 @@ def _output(x: Array, out: Array | None, dtype: DType | None) -> Array:
 
 
 class Softmax:
-    """Normalises `x` along `axis`, into `out` (which may be `x`) or a new array of `dtype`.
+    """The result goes into `out` (which may be `x`) or a new array of `dtype`.
 
     `scale` multiplies the logits and `temperature` divides them: a number, or an array with one a row.
     `mask` broadcasts to `x`: floats are added after scaling, and booleans keep the logits where true.
@@ -48,18 +49,16 @@ class Softmax:
         batch_invariant: bool = False,
         schedule: Schedule | None = None,
     ) -> Array:
-        if masked_rows not in ("nan", "zero"):
-            raise ArgumentError(f'masked_rows is "nan" or "zero", not {masked_rows!r}')
         out = _output(x, out, dtype)
         factor, scales = split_scale(scale, temperature)
-        options = (dim_of(axis, x), self._log, factor, causal, masked_rows == "zero")
+        options = (dim_of(axis, x), self._log, factor, bool(causal), str(masked_rows))
         tensors = {"input": x, "output": out, "scales": scales, "mask": mask, "lengths": lengths}
         launch(_core.plan_softmax, schedule, batch_invariant, *options, **tensors)
         return out
 
 
 class SoftmaxBackward:
-    """The gradient of the logits, from the forward pass's result `y` and its gradient `grad`."""
+    """`y` is the forward pass's result and `grad` its gradient. The options are the forward pass's."""
 
     def __init__(self, *, log: bool) -> None:
         self._log = log
@@ -92,10 +91,12 @@ class SoftmaxBackward:
         return out
 
 
-softmax = replayable(Softmax(log=False))
-log_softmax = replayable(Softmax(log=True))
-softmax_backward = SoftmaxBackward(log=False)
-log_softmax_backward = SoftmaxBackward(log=True)
+softmax = replayable(named("softmax", Softmax(log=False), "exp(x) / sum(exp(x)) along `axis`."))
+log_softmax = replayable(named("log_softmax", Softmax(log=True), "x - log(sum(exp(x))) along `axis`."))
+softmax_backward = named("softmax_backward", SoftmaxBackward(log=False), "The gradient of softmax's logits.")
+log_softmax_backward = named(
+    "log_softmax_backward", SoftmaxBackward(log=True), "The gradient of log_softmax's logits."
+)
 
 
 @replayable

@@ -32,7 +32,7 @@ int stateBytes(const Problem& problem) {
   if (operation.maps()) return real;
   if (operation.custom != nullptr) return sizeOf(operation.custom->accumulator);
   if (operation.findsIndex()) return 16;
-  if (operation.reduction == Reduction::variance) return 3 * real;
+  if (operation.reduction == Reduction::variance) return 4 * real;
   if (operation.reduction == Reduction::logSumExp) return 2 * real;
   return isFloat(problem.type(xl::kInput)) ? real : 8;
 }

@@ -17,11 +17,7 @@ std::string printArray(std::string_view type, std::string_view name, const Linea
 }
 
 LinearLayout checkedForBlock(const LinearLayout& layout, const Target& target, const std::string& function) {
-  const LinearLayout full = withThreadDims(layout, function);
-  if (full.getInDimSizeLog2("lane") != ceilLog2(target.warpSize)) {
-    fail("{}: the layout has 2^{} lanes, but warps on {} have {}; zeros1D fills spare lanes with copies",
-         function, full.getInDimSizeLog2("lane"), target.name, target.warpSize);
-  }
+  const LinearLayout full = onWholeWarps(layout, target.warpSize, function);
   if (full.getInDimSizeLog2("block") > 0 ||
       full.getInDimSizeLog2("warp") > ceilLog2(kMaxThreads / target.warpSize) ||
       full.getInDimSizeLog2("register") > ceilLog2(kMaxRegisters)) {

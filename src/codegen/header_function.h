@@ -6,7 +6,9 @@
 
 namespace xorlane {
 
-struct HeaderFunction {
+using detail::HeaderFunction;
+
+struct detail::HeaderFunction {
   HeaderFunction(std::string functionName, std::string_view deviceHeader);
 
   /// The namespace of what was derived for it, and its Spec there.

@@ -1,6 +1,7 @@
 // The functions of a DeviceHeader that work on one layout.
 #include "codegen/header_function.h"
 #include "codegen/tiling.h"
+#include "layout/dims.h"
 #include "layout/fail.h"
 #include "xorlane/conversion.h"
 #include "xorlane/subspace.h"
@@ -12,7 +13,9 @@ namespace {
 constexpr int kLongList = 64;
 
 /// An encoding's last dim is the column, and the one before it the row.
-LinearLayout withRowAndCol(LinearLayout layout) {
+LinearLayout withRowAndCol(LinearLayout layout, const std::string& function) {
+  if (layout.outs().size() > 2)
+    fail("{}: a tile has one or two dims, not {}", function, describe(layout.outs()));
   if (layout.hasOutDim("col") || layout.hasOutDim("row")) return layout;
   if (layout.hasOutDim("dim1")) layout = layout.renameOutDim("dim1", "col");
   if (layout.hasOutDim("dim0")) layout = layout.renameOutDim("dim0", layout.hasOutDim("col") ? "row" : "col");
@@ -24,7 +27,7 @@ struct OnTile : HeaderFunction {
   OnTile(const std::string& functionName, std::string_view deviceHeader, const LinearLayout& given,
          const Target& target)
       : HeaderFunction(functionName, deviceHeader),
-        layout(withRowAndCol(checkedForBlock(given, target, name)) *
+        layout(withRowAndCol(checkedForBlock(given, target, name), name) *
                LinearLayout({}, {{"col", 1}, {"row", 1}})),
         tile(layout, target.warpSize) {
     const auto renaming = [&](const LinearLayout& from, const LinearLayout& to) {
@@ -140,7 +143,7 @@ void DeviceHeader::addReduce(const std::string& name, const LinearLayout& layout
 void DeviceHeader::addSoftmax(const std::string& name, const LinearLayout& layout, DType dtype,
                               const BlockSoftmaxOptions& options) {
   OnTile function(name, "block_rows.cuh", layout, target_);
-  function.spec.constant("bool", "kZeroesMaskedRows", options.zeroesMaskedRows);
+  function.spec.constant("bool", "kZeroesMaskedRows", options.maskedRows == MaskedRows::zero);
   const std::string rows = useRowOperation(function, {.kind = Kind::softmax, .log = options.log}, dtype);
   function.signature =
       fmt::format("XL_FN void {0}({1}, {0}Scratch& scratch, {2} scale = 1, int cols = {3})", name,
@@ -183,6 +186,9 @@ void DeviceHeader::addTopK(const std::string& name, const LinearLayout& layout, 
   spec.constant("int", "kMostToCount", kLongList);
   spec.constant("int", "kSortBinBits", std::clamp(ceilLog2(mostK), ceilLog2(team), ceilLog2(team) + 4));
   spec.constant("int", "kSamples", sortsByBins ? pow2Between(mostK / 8, 16, 256) : 0);
+
+  function.afterSpec = fmt::format(
+      "static_assert(kLeastLanes <= {0}, \"{1} is for warps of exactly {0}\");\n\n", target_.warpSize, name);
 
   const std::string worker = fmt::format("xl::BlockTopK<{}>", function.specName());
   const int valueBytes = options.valueType ? sizeOf(*options.valueType) : 0;

@@ -19,6 +19,12 @@ int unitBitsOf(const Vectors& offsets, int byteBits, int unitBits, Word mask = ~
   return units.dimension();
 }
 
+/// A dim of another name would count as one of the others, and the warp as a single lane.
+void requireLaneDim(const LinearLayout& layout, std::string_view operation) {
+  if (!layout.hasInDim("lane"))
+    fail("{}: the layout needs an in dim 'lane', but has {}", operation, describe(layout.ins()));
+}
+
 }  // namespace
 
 int byteBitsOf(int elementBits, std::string_view operation) {
@@ -64,6 +70,7 @@ Vectorisation largestVectorisation(const LinearLayout& toOffsets, int elementBit
 
 Coalescing coalescing(const LinearLayout& toOffsets, int elementBits) {
   const int byteBits = byteBitsOf(elementBits, "coalescing");
+  requireLaneDim(toOffsets, "coalescing");
   const int elements = largestVectorisation(toOffsets, elementBits).elements;
   const Vectors lanes = basesOf(toOffsets, "lane");
   if (lanes.size() > kMaxLaneBits) fail("coalescing: a warp has at most 64 lanes, not 2^{}", lanes.size());
@@ -76,6 +83,7 @@ Coalescing coalescing(const LinearLayout& toOffsets, int elementBits) {
 BankConflicts bankConflicts(const LinearLayout& toOffsets, int elementBits, const Target& target,
                             Direction direction) {
   const int byteBits = byteBitsOf(elementBits, "bankConflicts");
+  requireLaneDim(toOffsets, "bankConflicts");
   checkLanes(toOffsets, target, "bankConflicts");
   return conflictsOfAccess(toOffsets, largestVectorisation(toOffsets, elementBits).elements, byteBits, target,
                            direction);

@@ -117,7 +117,11 @@ Conversion cheapestConversion(const LinearLayout& source, const LinearLayout& de
             .holders = holders,
             .shuffles = shuffles,
             .cost = perWord * std::max(words, 1.0) / shuffles.packed};
-    if (!source.isSurjective() || !destination.isSurjective()) return *best;
+  }
+  if (!source.isSurjective() || !destination.isSurjective()) {
+    if (best) return *best;
+    fail("cheapestConversion: to convert across warps, each layout must cover all of {}",
+         describe(source.outs()));
   }
   const Swizzle swizzle = optimalSwizzle(source, destination, elementBits, target);
   const double cost = static_cast<double>(swizzle.write.wavefronts) +

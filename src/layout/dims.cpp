@@ -35,6 +35,12 @@ bool haveSameNames(const DimList& a, const DimList& b) {
          std::ranges::all_of(a, [&](const Dim& dim) { return findField(b, dim.name).has_value(); });
 }
 
+LinearLayout::Basis unflatten(Word flat, const DimList& dims) {
+  LinearLayout::Basis coordinates;
+  for (const Dim& dim : dims) coordinates.push_back(fieldOrEmpty(dims, dim.name).get(flat));
+  return coordinates;
+}
+
 std::string describe(const DimList& dims) {
   std::vector<std::string> parts;
   for (const Dim& dim : dims) {

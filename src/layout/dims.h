@@ -46,6 +46,8 @@ inline int totalBits(const DimList& dims) {
 }
 std::vector<DimName> namesOf(const DimList& dims);
 bool haveSameNames(const DimList& a, const DimList& b);
+/// One coordinate for each dim.
+LinearLayout::Basis unflatten(Word flat, const DimList& dims);
 /// As in "[row (size 4), col (size 32)]".
 std::string describe(const DimList& dims);
 /// Throws unless `size` is a power of two.

@@ -16,6 +16,16 @@ inline LinearLayout withThreadDims(const LinearLayout& layout, std::string_view 
   return full.transposeIns(unit.getInDimNames());
 }
 
+/// Likewise, for a layout that a kernel runs on.
+inline LinearLayout onWholeWarps(const LinearLayout& layout, int warpSize, std::string_view operation) {
+  const LinearLayout full = withThreadDims(layout, operation);
+  if (full.getInDimSizeLog2("lane") != ceilLog2(warpSize)) {
+    fail("{}: there are 2^{} lanes, but the target's warps have {}; zeros1D fills spare lanes with copies",
+         operation, full.getInDimSizeLog2("lane"), warpSize);
+  }
+  return full;
+}
+
 /// The two sides of a conversion, with the same dims in the same order. Only their registers may differ in
 /// number.
 struct LayoutPair {

@@ -28,9 +28,14 @@ LinearLayout layoutOf(const Blocked& encoding, const Shape& shape) {
 
 void check(const TileBuilder& tile, const NvidiaMma& mma) {
   tile.require(mma.version == 2 || mma.version == 3, "the version is 2 or 3");
-  if (mma.version == 3)
-    tile.require(tile.rank() == 2 && mma.instrShape.size() == 3 && mma.instrShape[1] >= 8,
+  const Shape& size = mma.instrShape;
+  if (mma.version == 2) {
+    tile.require(size == Shape{16, 8} || size == Shape{1, 16, 8},
+                 "version 2 has the instrShape {16, 8} or {1, 16, 8}");
+  } else {
+    tile.require(tile.rank() == 2 && size.size() == 3 && size[0] == 16 && size[1] >= 8,
                  "version 3 has two dims, and an instrShape {16, n, k}");
+  }
 }
 
 void check(const TileBuilder& tile, const AmdMfma& mfma) {

@@ -18,12 +18,6 @@ LinearLayout::DimValues sizesOf(const DimList& dims) {
   return sizes;
 }
 
-LinearLayout::Basis unflatten(Word flat, const DimList& dims) {
-  LinearLayout::Basis coordinates;
-  for (const Dim& dim : dims) coordinates.push_back(fieldOrEmpty(dims, dim.name).get(flat));
-  return coordinates;
-}
-
 Word flatten(const LinearLayout::Basis& basis, DimName in, const DimList& outs) {
   if (basis.size() != outs.size()) {
     fail("LinearLayout: a basis of '{}' has {} coordinates, but the out dims are {}", in.str(), basis.size(),

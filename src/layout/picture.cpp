@@ -14,9 +14,7 @@ namespace {
 
 /// "3,1"
 std::string coordinates(Word flat, const DimList& dims) {
-  std::vector<Word> values;
-  for (const Dim& dim : dims) values.push_back(fieldOrEmpty(dims, dim.name).get(flat));
-  return values.empty() ? "0" : fmt::format("{}", fmt::join(values, ","));
+  return dims.empty() ? "0" : fmt::format("{}", fmt::join(unflatten(flat, dims), ","));
 }
 
 std::string names(const DimList& dims) {
@@ -50,7 +48,6 @@ class Holders {
   }
 
   bool areThreads() const { return areThreads_; }
-  const DimList& threadDims() const { return threadDims_; }
   Word threadOf(Word input) const { return Repacker(ins_, threadDims_)(input); }
   std::string legend() const { return areThreads_ ? "T<thread>:<register>" : names(ins_); }
 

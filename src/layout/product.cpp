@@ -114,6 +114,8 @@ std::optional<LinearLayout> divideRight(const LinearLayout& dividend, const Line
 
 std::optional<std::vector<int>> registerOrderForDivide(const LinearLayout& layout, const LinearLayout& tile,
                                                        bool left) {
+  if (!layout.hasInDim("register"))
+    fail("registerOrderForDivide: the layout needs an in dim 'register', but has {}", describe(layout.ins()));
   if (!subtractDims(layout.outs(), tile.outs())) return std::nullopt;
   const Embedding placed(tile.outs(), layout.outs(), left ? Side::minor : Side::major);
   const auto bases = layout.flatBases("register");

@@ -1,7 +1,7 @@
 // Asking what a layout is, and comparing two.
 #include "layout/dims.h"
 #include "layout/fail.h"
-#include "xorlane/subspace.h"
+#include "layout/span.h"
 
 namespace xorlane {
 namespace {

@@ -29,6 +29,21 @@ Vectors basisOfSize(int size, std::span<const Word> first, std::span<const Word>
   return basis;
 }
 
+Vectors kernelOf(std::span<const Word> bases) {
+  Vectors kernel;
+  Subspace earlier;
+  int position = 0;
+  for (const Word basis : bases) {
+    const Word input = bit(position++);
+    if (const auto twin = earlier.solve(basis)) {
+      kernel.push_back(input ^ *twin);
+    } else {
+      earlier.insert(basis, input);
+    }
+  }
+  return kernel;
+}
+
 Vectors commonComplement(std::span<const Word> u, std::span<const Word> w, std::span<const Word> whole) {
   Vectors complement = extension(joined(u, w), whole);
   const Vectors onlyU = extension(w, u);

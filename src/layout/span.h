@@ -19,6 +19,8 @@ Word combination(std::span<const Word> vectors, Word selection);
 Vectors extension(std::span<const Word> base, std::span<const Word> candidates);
 /// A basis that starts with what it can of `first`, and has `size` vectors if `pool` has enough.
 Vectors basisOfSize(int size, std::span<const Word> first, std::span<const Word> pool);
+/// A basis of the inputs that the map with these bases, up to 64, sends to zero, in order of leading bit.
+Vectors kernelOf(std::span<const Word> bases);
 
 /// For `u` and `w` of equal dimension within the span of `whole`: a basis of a largest subspace that meets
 /// each only in zero. It pairs what only `u` has with what only `w` has, and adds what neither has.

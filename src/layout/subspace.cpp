@@ -1,6 +1,6 @@
 #include "xorlane/subspace.h"
 
-#include "layout/bits.h"
+#include "layout/span.h"
 
 namespace xorlane {
 
@@ -39,20 +39,5 @@ Subspace intersection(const Subspace& a, const Subspace& b) {
 
 Subspace kernel(const LinearLayout& layout) { return Subspace(kernelOf(layout.flatBases())); }
 Subspace image(const LinearLayout& layout) { return Subspace(layout.flatBases()); }
-
-std::vector<Word> kernelOf(std::span<const Word> bases) {
-  std::vector<Word> kernel;
-  Subspace earlier;
-  int position = 0;
-  for (const Word basis : bases) {
-    const Word input = bit(position++);
-    if (const auto twin = earlier.solve(basis)) {
-      kernel.push_back(input ^ *twin);
-    } else {
-      earlier.insert(basis, input);
-    }
-  }
-  return kernel;
-}
 
 }  // namespace xorlane

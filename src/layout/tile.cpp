@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "layout/dims.h"
+#include "layout/distributed.h"
 #include "layout/fail.h"
-#include "xorlane/subspace.h"
+#include "layout/span.h"
 
 namespace xorlane {
 namespace {
@@ -14,22 +14,15 @@ constexpr int kMaxTileBits = 24;  // Keeps positions within a tile far inside an
 
 /// Gives `layout` exactly the dims of a tile, with col as the low bits of a flat basis.
 LinearLayout withTileDims(const LinearLayout& layout, int warpSize) {
-  const LinearLayout unit({{"register", {}}, {"lane", {}}, {"warp", {}}, {"block", {}}},
-                          {{"col", 1}, {"row", 1}});
-  const LinearLayout full = unit * layout;
-  if (!haveSameNames(full.ins(), unit.ins()) || !haveSameNames(full.outs(), unit.outs())) {
-    fail("a kernel's layout maps register, lane, warp and block to row and col; this one maps {} to {}",
-         describe(layout.ins()), describe(layout.outs()));
-  }
-  if (full.getInDimSizeLog2("lane") != ceilLog2(warpSize)) {
-    fail("the layout has {} lanes, but the target's warps have {}; zeros1D fills spare lanes with copies",
-         full.getInDimSize("lane"), warpSize);
-  }
+  const LinearLayout unit({}, {{"col", 1}, {"row", 1}});
+  const LinearLayout full = unit * onWholeWarps(layout, warpSize, "a kernel's layout");
+  if (!haveSameNames(full.outs(), unit.outs()))
+    fail("a kernel's layout maps to row and col, not to {}", describe(layout.outs()));
   if (full.getTotalInDimSizeLog2() > kMaxTileBits) {
     fail("the layout's in dims {} are too large for one tile", describe(layout.ins()));
   }
   if (!full.isSurjective()) fail("the layout leaves elements of {} to no thread", describe(layout.outs()));
-  return full.transposeIns({"register", "lane", "warp", "block"}).transposeOuts({"col", "row"});
+  return full.transposeOuts({"col", "row"});
 }
 
 /// A thread holds a coset of the registers' span, so any basis of that span and any member of the coset
@@ -47,8 +40,7 @@ LinearLayout renameRegisters(const LinearLayout& layout) {
 
 BitMap project(const LinearLayout& layout, const std::vector<DimName>& ins,
                const std::vector<DimName>& outs) {
-  const LinearLayout part = layout.sublayout(ins, outs);
-  return {part.flatBases().begin(), part.flatBases().end()};
+  return toVectors(layout.sublayout(ins, outs).flatBases());
 }
 
 }  // namespace

@@ -27,7 +27,7 @@ class TileBuilder {
     for (const DimName name : ins) inDims.push_back({name, 0});
     for (int dim = 0; dim < rank(); ++dim) outDims.push_back({tensorDim(dim), 0});
     layout_ = LinearLayout::fromFlatBases(inDims, outDims, {});
-    blocks_ = clipped(LinearLayout::fromBases({{"block", cga}}, namesOf(outDims)));
+    blocks_ = clipped(layoutOfBlocks(cga, namesOf(outDims)));
     for (int dim = 0; dim < rank(); ++dim) inBlock_[dim] /= blocks_.getOutDimSize(tensorDim(dim));
   }
 
@@ -78,6 +78,15 @@ class TileBuilder {
   }
 
  private:
+  LinearLayout layoutOfBlocks(const CgaLayout& cga, const std::vector<DimName>& dims) const {
+    try {
+      return LinearLayout::fromBases({{"block", cga}}, dims);
+    } catch (const ArgumentError&) {
+      fail("{}: the cgaLayout {} must have a coordinate for each of {} dims, and skip no block", encoding_,
+           cga, rank());
+    }
+  }
+
   /// What reaches beyond a block's part of the tensor becomes a copy.
   LinearLayout clipped(LinearLayout layout) const {
     for (int dim = 0; dim < rank(); ++dim) {

@@ -119,33 +119,97 @@ TEST_P(DeviceFunctions, ReduceAndNormaliseEachRow) {
   });
 }
 
+TEST_P(DeviceFunctions, KeepTheContractOnHardRows) {
+  checkFewCases([&] {
+    const LinearLayout layout = drawLayout(2);
+    const int cols = static_cast<int>(layout.getOutDimSize("col"));
+    DeviceHeader header = newHeader();
+    header.addReduce("spread", layout, DType::f32, Reduction::variance);
+    header.addSoftmax("normalise", layout, DType::f32, {.maskedRows = MaskedRows::zero});
+    const Harness harness(device(), header, layout, DType::f32, R"(
+      __shared__ struct { spreadScratch a; normaliseScratch b; } scratch[kTeams];
+      float variances[N];
+      spread(x, variances, scratch[team].a, a);
+      normalise(x, scratch[team].b, 1, 0);
+      for (int i = 0; i < N; ++i) put(2 * (thread * N + i), variances[i]), put(2 * (thread * N + i) + 1, x[i]);)");
+
+    constexpr float kMagnitude = 1e6;
+    Cells tile = drawCells(layout, DType::u8);
+    for (std::uint64_t& cell : tile)
+      cell = std::bit_cast<std::uint32_t>(kMagnitude + static_cast<float>(cell % 4) / 16);
+    const int valid = drawBetween(1, cols);
+    std::vector<double> variances;
+    for (std::size_t first = 0; first < tile.size(); first += cols) {
+      double sum = 0;
+      double squares = 0;
+      for (const std::uint64_t cell : std::span(tile).subspan(first, valid)) {
+        const double x = asFloat(cell) - kMagnitude;
+        sum += x, squares += x * x;
+      }
+      variances.push_back((squares * valid - sum * sum) / valid / valid);
+    }
+    const std::vector<int> elements = elementsOf(layout);
+    const Cells got = harness.run(tile, 2 * elements.size(), valid);
+    for (std::size_t i = 0; i < elements.size(); ++i) {
+      const double want = variances[elements[i] / cols];
+      RC_ASSERT(std::abs(asFloat(got[2 * i]) - want) <= 1e-5 * want);
+      RC_ASSERT(asFloat(got[2 * i + 1]) == 0.0F);
+    }
+  });
+}
+
+/// Converts to each of `targets`, all in one kernel.
+void checkConversions(const Context& device, const LinearLayout& from,
+                      const std::vector<LinearLayout>& targets, DType type,
+                      const ConvertOptions& options = {}) {
+  DeviceHeader header(device.target());
+  std::string body;
+  std::vector<int> elements;
+  for (const LinearLayout& to : targets) {
+    RC_LOG() << to << "\n";
+    header.addConvert(fmt::format("convert{}", elements.size()), from, to, type, options);
+    body += fmt::format(R"({{
+      __shared__ convert{0}Scratch scratch[kTeams];
+      T y[{1}];
+      convert{0}(x, y, scratch[team]);
+      for (int i = 0; i < {1}; ++i) put({0} + thread * {1} + i, y[i]);
+    }})",
+                        elements.size(), to.getInDimSize("register"));
+    std::ranges::copy(elementsOf(to), std::back_inserter(elements));
+  }
+  const Cells tile = drawCells(from, type);
+  const Cells got = Harness(device, header, from, type, body).run(tile, elements.size());
+  for (std::size_t i = 0; i < got.size(); ++i) RC_ASSERT(got[i] == tile[elements[i]]);
+}
+
 TEST_P(DeviceFunctions, ConvertBetweenAnyTwoLayouts) {
-  std::set<Conversion::Method> methods;
   checkFewCases([&] {
     const LinearLayout from = drawLayout(4);
-    const DType type = drawUnsigned();
-    DeviceHeader header = newHeader();
-    std::string body;
-    std::vector<int> elements;
-    for (const int mixedDims : {1, 2, 3}) {
-      const LinearLayout to = drawRelated(from, mixedDims);
-      RC_LOG() << to << "\n";
-      header.addConvert(fmt::format("convert{}", mixedDims), from, to, type);
-      methods.insert(cheapestConversion(from, to, 8 * sizeOf(type), device().target()).method);
-      body += fmt::format(R"({{
-        __shared__ convert{0}Scratch scratch[kTeams];
-        T y[{1}];
-        convert{0}(x, y, scratch[team]);
-        for (int i = 0; i < {1}; ++i) put({2} + thread * {1} + i, y[i]);
-      }})",
-                          mixedDims, to.getInDimSize("register"), elements.size());
-      std::ranges::copy(elementsOf(to), std::back_inserter(elements));
-    }
-    const Cells tile = drawCells(from, type);
-    const Cells got = Harness(device(), header, from, type, body).run(tile, elements.size());
-    for (std::size_t i = 0; i < got.size(); ++i) RC_ASSERT(got[i] == tile[elements[i]]);
+    checkConversions(device(), from, {drawRelated(from, 1), drawRelated(from, 2), drawRelated(from, 3)},
+                     drawUnsigned());
   });
+}
+
+TEST_P(DeviceFunctions, ConvertByEachMethodAndThroughAGivenMemory) {
+  const LinearLayout registers = identity1D(4, "register", "col");
+  const LinearLayout lanes = identity1D(device().target().warpSize, "lane", "col");
+  const LinearLayout warps = identity1D(2, "warp", "col");
+  const LinearLayout unit({{"register", {}}, {"lane", {}}, {"warp", {}}}, {{"col", 1}, {"row", 1}});
+  const LinearLayout from = unit * registers * lanes * warps;
+  const std::vector targets{from.permuteBases("register", {1, 0}),
+                            unit * identity1D(2, "lane", "col") * registers *
+                                identity1D(device().target().warpSize / 2, "lane", "col") * warps,
+                            unit * warps * lanes * registers};
+  std::set<Conversion::Method> methods;
+  for (const LinearLayout& to : targets)
+    methods.insert(cheapestConversion(from, to, 32, device().target()).method);
   EXPECT_EQ(methods.size(), 3);
+  const LinearLayout memory =
+      identity1D(from.getOutDimSize("col"), "offset", "col") * identity1D(1, "offset", "row");
+  checkFewCases([&] {
+    checkConversions(device(), from, targets, DType::u32);
+    checkConversions(device(), from, targets, DType::u32, {memory});
+  });
 }
 
 }  // namespace

@@ -61,6 +61,14 @@ TEST(CompilesHeaders, UnderNvrtcAndHiprtc) {
   }
 }
 
+TEST(CompilesHeaders, ButNotTopKForOtherWarps) {
+  const auto offline = openCompilerOrSkip("gfx942");
+  if (!offline) return;
+  const KernelSource source = everything(Target::parse("sm_90"));
+  EXPECT_FAILS_WITH(CompileError, (CustomKernel<void*, void*, int, int, int>(*offline, source)),
+                    "best is for warps of exactly 32");
+}
+
 TEST(CompilesHeaders, UnderNvccWithNoWarning) {
   const TemporaryFolder folder;
   const KernelSource source = everything(Target::parse("sm_90"));
@@ -102,9 +110,11 @@ TEST(DeviceHeaders, RefuseWhatCannotWork) {
   const std::string before = header.source();
   EXPECT_REFUSED(header.addStore("load", warp, DType::f32), "load is taken");
   EXPECT_REFUSED(header.addStore("a(); //", warp, DType::f32), "not a C++ identifier");
-  EXPECT_REFUSED(header.addStore("f", identity1D(64, "lane", "col"), DType::f32), "warps on sm_90 have 32");
+  EXPECT_REFUSED(header.addStore("f", identity1D(64, "lane", "col"), DType::f32), "warps have 32");
   EXPECT_REFUSED(header.addStore("f", warp * identity1D(2, "block", "col"), DType::f32), "one block");
   EXPECT_REFUSED(header.addStore("f", identity1D(32, "lane", "x"), DType::f32), "to row and col");
+  EXPECT_REFUSED(header.addLoad("f", toLinearLayout(NvidiaMma{2, {1, 1, 1}}, {1, 16, 16}), DType::f32),
+                 "one or two dims");
   EXPECT_REFUSED(header.addSoftmax("f", warp, DType::i32), "needs a float type");
   EXPECT_REFUSED(header.addTopK("f", warp, DType::f32, 33), "from 1 to a row's 32");
   EXPECT_REFUSED(header.addTopK("f", warp, DType::u8, 2, {.endBit = 9}), "no range");

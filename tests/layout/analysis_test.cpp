@@ -62,5 +62,11 @@ TEST(Analysis, WideAccessesGoInPhases) {
                  "more lanes than the 32");
 }
 
+TEST(Analysis, RefusesALayoutWithoutLanes) {
+  const LinearLayout misnamed = strided1D(32, 32, "lanes", "offset");
+  EXPECT_REFUSED(bankConflicts(misnamed, 32, Target::parse("sm_90")), "needs an in dim 'lane'");
+  EXPECT_REFUSED(coalescing(misnamed, 32), "needs an in dim 'lane'");
+}
+
 }  // namespace
 }  // namespace xorlane::test

@@ -158,6 +158,7 @@ TEST(Rearranging, RefusesWrongArguments) {
   EXPECT_REFUSED(line.permuteBases("i", {0, 0}), "not distinct");
   EXPECT_REFUSED(line.concatIns(line), "named twice");
   EXPECT_REFUSED(line.concatOuts(identity1D(2, "i", "p")), "other side must be the same");
+  EXPECT_REFUSED(registerOrderForDivide(line, line), "needs an in dim 'register'");
   EXPECT_REFUSED(line.getBasis("i", 2), "none at 2");
 }
 
@@ -169,6 +170,10 @@ TEST(Encodings, RefuseWrongParameters) {
   EXPECT_REFUSED(toLinearLayout(Slice(2, blocked), {16}), "dim 2 is out of range");
   EXPECT_REFUSED(toLinearLayout(Slice(0, SwizzledShared{.order = {1, 0}}), {16}), "must be a distributed");
   EXPECT_REFUSED(toLinearLayout(NvidiaMma{1, {1, 1}}, {16, 16}), "version is 2 or 3");
+  EXPECT_REFUSED(toLinearLayout(NvidiaMma{2, {1, 1}, {64, 64}}, {16, 16}), "version 2 has the instrShape");
+  EXPECT_REFUSED(toLinearLayout(NvidiaMma{3, {4, 1}, {32, 16, 16}}, {64, 16}), "instrShape {16, n, k}");
+  EXPECT_REFUSED(toLinearLayout(NvidiaMma{.warpsPerCTA = {1, 1}, .cgaLayout = {{0, 2}}}, {16, 16}),
+                 "skip no block");
   EXPECT_REFUSED(toLinearLayout(AmdMfma{{1, 1}, {8, 8}}, {16, 16}), "instrShape starts with");
   EXPECT_REFUSED(toLinearLayout(DotOperand{2, NvidiaMma{2, {1, 1}}}, {16, 16}), "opIdx is 0 or 1");
   EXPECT_REFUSED(toLinearLayout(NvmmaShared{}, {8, 16}), "as wide as the swizzle");

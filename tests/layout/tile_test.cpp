@@ -86,8 +86,8 @@ TEST(Tile, FindsVectorsWhateverTheOrderOfTheRegisters) {
 
 TEST(Tile, RefusesLayoutsThatNoKernelCanRun) {
   const LinearLayout warp = identity1D(32, "lane", "col");
-  EXPECT_REFUSED(Tile(warp, 64), "32 lanes, but the target's warps have 64");
-  EXPECT_REFUSED(Tile(identity1D(32, "lane", "x"), 32), "this one maps [lane (size 32)] to [x (size 32)]");
+  EXPECT_REFUSED(Tile(warp, 64), "2^5 lanes, but the target's warps have 64");
+  EXPECT_REFUSED(Tile(identity1D(32, "lane", "x"), 32), "to row and col, not to [x (size 32)]");
   EXPECT_REFUSED(Tile(strided1D(32, 2, "lane", "col"), 32), "to no thread");
   EXPECT_REFUSED(Tile(warp * zeros1D(2, "block", "col"), 32), "two blocks the same elements");
 }

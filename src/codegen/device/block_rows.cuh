@@ -59,8 +59,6 @@ class Fragment<InRegisters<Spec>, Tensor> {
   XL_FN Wide<Element> max(int r) const {
     return maxOfSlots<Place::kSlots>([&](int s) { return values_(r, s); });
   }
-  /// No element is in all of a row's threads.
-  XL_FN static Wide<Element> pivot(const Place& /*window*/, int /*r*/) { return 0; }
   XL_FN void repack(f32 /*after*/) {}
 
  private:

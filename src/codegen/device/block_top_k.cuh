@@ -96,7 +96,7 @@ class BlockTopK {
       visit(i / Tile::kColSlots, i % Tile::kColSlots);
   }
 
-  /// Deals each row's k places to its threads, so that neighbours write neighbouring results.
+  /// Deals each row's k places to its threads, neighbouring places to neighbours.
   template <class Visit>
   XL_FN static void forEachPlace(int k, Visit visit) {
     if (Tile::copy(threadInBlock()) != 0) return;

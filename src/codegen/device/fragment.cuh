@@ -72,12 +72,6 @@ class Fragment {
         [&](int i) { return i < kHalves ? best[i] : (*this)(r, first + 2 * kPairs + i - kHalves); });
   }
 
-  /// An element that all of a row's threads agree on.
-  XL_FN static Wide<Element> pivot(const Place& window, int r) {
-    return loadVector<1>(window.hasRow(r) && window.length[r] > 0,
-                         addressOf<Tensor>(window.arguments, window.row(r)))[0];
-  }
-
   /// Comes between two uses of the elements, with the last result of the first.
   XL_FN void repack(f32 after) {
     XL_UNROLL

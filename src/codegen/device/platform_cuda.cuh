@@ -6,7 +6,7 @@
 
 namespace xl {
 
-[[maybe_unused]] constexpr int kMostLanes = 32;
+[[maybe_unused]] constexpr int kLeastLanes = 32, kMostLanes = 32;
 
 XL_FN int threadInBlock() { return threadIdx.x; }
 XL_FN u32 blockInGrid() { return blockIdx.x; }

@@ -7,9 +7,9 @@
 namespace xl {
 
 #if defined(__GFX10__) || defined(__GFX11__) || defined(__GFX12__)
-constexpr int kMostLanes = 32;
+constexpr int kLeastLanes = 32, kMostLanes = 32;
 #else
-constexpr int kMostLanes = 64;
+constexpr int kLeastLanes = 64, kMostLanes = 64;
 #endif
 
 XL_FN int threadInBlock() { return __builtin_amdgcn_workitem_id_x(); }

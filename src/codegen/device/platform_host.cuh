@@ -23,7 +23,7 @@ void enter(void (*kernel)(Parameters...), void** addresses) {
   InOrder{kernel, *static_cast<Parameters*>(*addresses++)...};
 }
 
-constexpr int kMostLanes = 64;
+constexpr int kLeastLanes = 32, kMostLanes = 64;
 
 XL_FN int threadInBlock() { return xorlaneHooks.threadInBlock(); }
 XL_FN u32 blockInGrid() { return xorlaneHooks.blockInGrid(); }

@@ -136,8 +136,8 @@ class LogSumExp : public Fold<Spec, Extreme<Spec, true>> {
   }
 };
 
-/// Two passes over a thread's registers, then Chan's update between threads. Everything is measured from the
-/// row's first element, so that the means keep their precision when the spread is far below the magnitude.
+/// Two passes over a thread's registers, then Chan's update between threads. A mean is measured from one of
+/// its elements, so that it keeps its precision when the spread is far below the magnitude.
 template <class Spec>
 class Variance {
   using Real = typename Spec::Real;
@@ -146,35 +146,35 @@ class Variance {
  public:
   struct State {
     Real count;
-    Real mean;
+    Real pivot;
+    Real mean;  ///< Less the pivot.
     Real squares;
   };
 
   XL_FN explicit Variance(const Window<Spec>& window) : window_(window) {}
-  XL_FN static State identity() { return {0, 0, 0}; }
-
-  XL_FN void load() {
-    input_.load(window_);
-    XL_UNROLL
-    for (int r = 0; r < Spec::Tile::kRowSlots; ++r) pivot_[r] = input_.pivot(window_, r);
-  }
+  XL_FN static State identity() { return {0, 0, 0, 0}; }
+  XL_FN void load() { input_.load(window_); }
 
   XL_FN State partial(int r) const {
+    Real pivot = 0;
+    XL_UNROLL
+    for (int s = kSlots - 1; s >= 0; --s) pivot = window_.holds(r, s) ? input_(r, s) : pivot;
     const auto sumOf = [&](auto term) {
       return foldSlots<kSlots>(
-          [&](int s) -> Real { return window_.holds(r, s) ? term(input_(r, s) - pivot_[r]) : 0; },
+          [&](int s) -> Real { return window_.holds(r, s) ? term(input_(r, s) - pivot) : 0; },
           [](Real a, Real b) { return a + b; });
     };
     const Real count = sumOf([](Real /*x*/) { return Real{1}; });
     const Real mean = sumOf([](Real x) { return x; }) / greater<Real>(count, 1);
-    return {count, mean, sumOf([&](Real x) { return (x - mean) * (x - mean); })};
+    return {count, pivot, mean, sumOf([&](Real x) { return (x - mean) * (x - mean); })};
   }
 
   XL_FN static State combine(int /*r*/, const State& a, const State& b) {
     const Real count = a.count + b.count;
-    const Real gap = b.mean - a.mean;
+    const Real pivot = a.count > 0 ? a.pivot : b.pivot;
+    const Real gap = (b.count > 0 ? b.pivot - pivot : 0) + (b.mean - a.mean);
     const Real shift = gap * (b.count / greater<Real>(count, 1));
-    return {count, a.mean + shift, fma(gap * a.count, shift, a.squares + b.squares)};
+    return {count, pivot, a.mean + shift, fma(gap * a.count, shift, a.squares + b.squares)};
   }
 
   XL_FN Real result(const State& state) const {
@@ -186,7 +186,6 @@ class Variance {
  private:
   const Window<Spec>& window_;
   Fragment<Spec, typename Spec::Input> input_;
-  Real pivot_[Spec::Tile::kRowSlots];
 };
 
 }  // namespace xl
