@@ -9,6 +9,8 @@ namespace xorlane::gpu::cuda {
 namespace {
 
 constexpr int kPortableCluster = 8;
+/// The null, legacy and per-thread streams are those of whichever context is current.
+constexpr std::uintptr_t kLastDefaultStream = 2;
 
 std::optional<int> currentGpu() {
   int ordinal = 0;
@@ -42,6 +44,9 @@ class CudaDevice : public GpuDevice {
   void leave(int /*before*/) const noexcept override {
     Handle popped = nullptr;
     api_.popContext.unchecked(&popped);
+  }
+  bool bringsItsContext(Stream stream) const override {
+    return reinterpret_cast<std::uintptr_t>(stream) > kLastDefaultStream;
   }
 
   Handle loadBinary(const std::string& binary) const override {

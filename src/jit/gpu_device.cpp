@@ -45,7 +45,8 @@ struct GpuDevice::Lasting {
 /// Leaves the caller's context or device as it was.
 class GpuDevice::Scope {
  public:
-  explicit Scope(const GpuDevice& device) : device_(device), before_(device.enter()) {}
+  explicit Scope(const GpuDevice& device, bool isNeeded = true)
+      : device_(device), before_(isNeeded ? device.enter() : std::nullopt) {}
   Scope(const Scope&) = delete;
   Scope& operator=(const Scope&) = delete;
   ~Scope() {
@@ -77,7 +78,7 @@ class GpuDevice::GpuModule : public Module {
   }
 
   void launch(std::size_t kernel, unsigned blocks, void** parameters, Stream stream) const override {
-    const Scope scope(device_);
+    const Scope scope(device_, !device_.bringsItsContext(stream));
     if (stream != nullptr && !isInGraph_.load(std::memory_order_relaxed)) {
       int status = 0;
       device_.common_.isCapturing(stream, &status);

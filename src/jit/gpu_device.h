@@ -34,6 +34,8 @@ class GpuDevice : public Device {
   /// Makes this GPU the thread's current one. Returns what `leave` needs, if anything had to change.
   virtual std::optional<int> enter() const = 0;
   virtual void leave(int before) const noexcept = 0;
+  /// Whether a launch in `stream` does not depend on which GPU is current.
+  virtual bool bringsItsContext(Stream /*stream*/) const { return false; }
   virtual Handle loadBinary(const std::string& binary) const = 0;
   virtual void configure(Handle /*function*/, const Kernel& /*kernel*/) const {}
   virtual void enqueue(Handle function, const Kernel& kernel, unsigned blocks, void** parameters,

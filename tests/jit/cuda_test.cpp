@@ -60,6 +60,24 @@ TEST_F(Cuda, OnePlanServesTwoContextsAndAFreshThread) {
   check();
 }
 
+TEST_F(Cuda, AStreamBringsItsContextToAFreshThread) {
+  const Context gpu;
+  Handle own = nullptr;
+  Handle stream = nullptr;
+  call("cuCtxCreate_v2", &own, 0U, 0);
+  call("cuStreamCreate", &stream, 1U);
+  for (const int cols : {64, 1 << 22}) {  // The second borrows scratch.
+    const Summed data(gpu, 2, cols);
+    std::jthread([&] {
+      reduce(gpu, Reduction::sum, data.input, data.sums, {.stream = stream});
+      EXPECT_EQ(currentContext(), nullptr);
+    }).join();
+    gpu.synchronize(stream);
+    EXPECT_TRUE(data.isRight());
+  }
+  call("cuCtxDestroy_v2", own);
+}
+
 TEST_F(Cuda, AGraphWithAColdCallOutlivesItsKernelsEviction) {
   const Context gpu({.cacheDir = folder(), .maxKernels = 1});
   Handle primary = nullptr;
