@@ -7,6 +7,8 @@
 #include <chrono>
 #include <functional>
 
+#include "any_device.h"
+
 namespace {
 
 using namespace xorlane;
@@ -14,17 +16,6 @@ using Matrix = RowMajorMatrix<double>;
 
 constexpr int kCols = 5000;
 constexpr int kBest = 20;
-
-bool onGpu = true;
-
-Context openDevice() {
-  try {
-    return Context();
-  } catch (const UnavailableError&) {
-    onGpu = false;
-    return Context::host();
-  }
-}
 
 double millisecondsOf(const std::function<void()>& work) {
   const auto start = std::chrono::steady_clock::now();
@@ -47,10 +38,10 @@ bool show(const Context& device, const std::function<Plan(const Context&)>& make
   fmt::print("\n");
   planOn(device, "first plan");
   planOn(device, "second plan");
-  planOn(openDevice(), "new Context");
+  planOn(device.isHost() ? Context::host() : Context(), "new Context");
 
   const Plan plan = makePlan(device);
-  const int launches = onGpu ? 100 : 1;
+  const int launches = device.isHost() ? 1 : 100;
   plan(operands);
   device.synchronize();
   const double time = millisecondsOf([&] {
@@ -64,10 +55,9 @@ bool show(const Context& device, const std::function<Plan(const Context&)>& make
 }
 
 bool runAll() {
-  const Context device = openDevice();
-  const int rows = onGpu ? 4096 : 64;
-  fmt::print("Running {} x {} f32 on {}{}.\n", rows, kCols, device.name(),
-             onGpu ? "" : ", as no GPU or no NVRTC was found");
+  const Context device = anyDevice();
+  const int rows = device.isHost() ? 64 : 4096;
+  fmt::print("The input is {} x {} f32.\n", rows, kCols);
 
   const RowMajorMatrix<float> values = RowMajorMatrix<float>::Random(rows, kCols) * 8;
   const Matrix exact = values.cast<double>();

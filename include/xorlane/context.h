@@ -45,8 +45,10 @@ struct KernelText {
   std::string source;
 };
 
+namespace detail {
 class Runtime;
 struct Rehearsal;
+}  // namespace detail
 
 /// A place to run kernels, with its compiler and its cache. Copies share all three, and threads may share
 /// one.
@@ -62,14 +64,16 @@ class Context {
   static Context offline(const Target& target, const ContextOptions& options = {});
 
   const Target& target() const;
+  /// Whether its kernels run on the CPU, and so take host memory.
+  bool isHost() const;
   /// For people: "NVIDIA H100 80GB HBM3", "the host back end as sm_90".
   std::string name() const;
   /// For people: the compiler's release.
   std::string compiler() const;
 
-  /// Compiles, on all cores, what `calls` would need, and keeps it loaded. Calls on the Context that it is
-  /// given launch nothing, so their tensors may be null. One with `Fit::anyLength` stands for all lengths and
-  /// row counts up to its own.
+  /// Compiles, on all cores, what `calls` would need, and keeps it loaded. Operations on the Context that it
+  /// is given launch nothing, so their tensors may be null, and a Plan or CustomKernel made with it cannot be
+  /// used. One with `Fit::anyLength` stands for all lengths and row counts up to its own.
   void warmUp(const std::function<void(const Context&)>& calls) const;
   /// While frozen, a call that would compile throws FrozenError.
   void freeze(bool frozen = true) const;
@@ -82,13 +86,13 @@ class Context {
   void synchronize(Stream stream = nullptr) const;
 
  private:
-  friend Runtime& runtimeOf(const Context& context);
-  friend Rehearsal* rehearsalOf(const Context& context);
+  friend detail::Runtime& runtimeOf(const Context& context);
+  friend detail::Rehearsal* rehearsalOf(const Context& context);
 
-  explicit Context(std::shared_ptr<Runtime> runtime) : runtime_(std::move(runtime)) {}
+  explicit Context(std::shared_ptr<detail::Runtime> runtime) : runtime_(std::move(runtime)) {}
 
-  std::shared_ptr<Runtime> runtime_;
-  std::shared_ptr<Rehearsal> rehearsal_;
+  std::shared_ptr<detail::Runtime> runtime_;
+  std::shared_ptr<detail::Rehearsal> rehearsal_;
 };
 
 }  // namespace xorlane

@@ -24,6 +24,8 @@ struct KernelSource {
   std::string fileName = "kernel.cu";
 };
 
+namespace detail {
+
 /// What does not depend on the parameters' types.
 class CustomKernelBase {
  protected:
@@ -36,9 +38,11 @@ class CustomKernelBase {
   std::shared_ptr<const State> state_;
 };
 
+}  // namespace detail
+
 /// Making one throws CompileError if the code is wrong, or its parameters do not have the sizes of these.
 template <class... Parameters>
-class CustomKernel : private CustomKernelBase {
+class CustomKernel : private detail::CustomKernelBase {
   static_assert((std::is_trivially_copyable_v<Parameters> && ...));
 
  public:

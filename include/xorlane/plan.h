@@ -33,7 +33,8 @@ struct Operands {
 /// A compiled operation. It takes tensors of the types, shapes and strides that it was planned for, and at
 /// least as well aligned; only the outermost dim that is not reduced may have any extent. With
 /// `Fit::anyLength`, the length and the strides that follow from it may change too. It has no mutable state,
-/// so threads and streams may share it, and calling it neither locks nor allocates host memory.
+/// so threads and streams may share it, and calling it neither locks nor allocates host memory. The stream
+/// and the scratch come with each call, and are refused in the options.
 class Plan {
  public:
   void operator()(const Operands& operands, Stream stream = nullptr, Scratch scratch = {}) const;

@@ -33,6 +33,7 @@ class Device {
  public:
   virtual ~Device() = default;
   virtual std::string name() const = 0;
+  virtual bool isHost() const { return false; }
   virtual const Target& target() const = 0;
   virtual std::unique_ptr<Module> load(const std::string& binary,
                                        const std::vector<Kernel>& kernels) const = 0;

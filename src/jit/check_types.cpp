@@ -18,7 +18,8 @@ class TypeChecker {
     // Kernels compute in f32, where the scale must stay a normal number.
     if (!(call_.scale >= std::numeric_limits<float>::min() &&
           call_.scale <= std::numeric_limits<float>::max())) {
-      fail("{}: the scale must be positive and finite, not {}", operation_.name(), call_.scale);
+      fail("{}: the scale must be positive and finite, as a normal f32; not {}", operation_.name(),
+           call_.scale);
     }
     if (!std::isfinite(call_.addend) || (operation_.kind == Kind::rmsNorm && call_.addend < 0)) {
       fail("{}: {}", operation_.name(),

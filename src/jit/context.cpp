@@ -45,6 +45,8 @@ Context Context::offline(const Target& target, const ContextOptions& options) {
 
 const Target& Context::target() const { return runtime_->target(); }
 
+bool Context::isHost() const { return runtime_->hasDevice() && runtime_->device().isHost(); }
+
 std::string Context::name() const {
   return runtime_->hasDevice() ? runtime_->device().name() : "an offline compiler for " + target().name;
 }

@@ -46,6 +46,8 @@ Program programOf(const KernelSource& given, std::span<const std::size_t> parame
 
 }  // namespace
 
+using detail::CustomKernelBase;
+
 struct CustomKernelBase::State {
   Context context;
   SharedExecutable executable;
@@ -65,6 +67,8 @@ void CustomKernelBase::launch(std::int64_t blocks, Stream stream, void** paramet
   const std::int64_t most = std::numeric_limits<std::uint32_t>::max() / kernel.threads;
   if (blocks < 0 || blocks > most)
     fail("{}: a grid has 0 to {} of these blocks, not {}", kernel.name, most, blocks);
+  if (rehearsalOf(state_->context) != nullptr)
+    fail("{}: a CustomKernel from inside a warm-up cannot run; make it with the Context itself", kernel.name);
   runtimeOf(state_->context).device();  // Throws for an offline Context.
   if (blocks > 0) state_->executable->module->launch(0, static_cast<unsigned>(blocks), parameters, stream);
 }

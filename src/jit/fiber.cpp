@@ -6,9 +6,11 @@
 #include <new>
 #include <utility>
 
-#if defined(__SANITIZE_ADDRESS__)
+#include "jit/sanitizers.h"
+
+#if XORLANE_HAS_ASAN
 #include <sanitizer/asan_interface.h>
-#elif defined(__SANITIZE_THREAD__)
+#elif XORLANE_HAS_TSAN
 #include <sanitizer/tsan_interface.h>
 #endif
 
@@ -21,7 +23,7 @@ constexpr std::size_t kStackBytes = std::size_t{256} << 10;
 constexpr std::size_t kGuardBytes = std::size_t{64} << 10;
 
 // AddressSanitizer must be told of each change of stack, and keeps the marks of frames that never returned.
-#if defined(__SANITIZE_ADDRESS__)
+#if XORLANE_HAS_ASAN
 void leaveFor(const void* stack, std::size_t bytes, void** saved) {
   __sanitizer_start_switch_fiber(saved, stack, bytes);
 }
@@ -36,7 +38,7 @@ void forgetFrames(void* /*stack*/) {}
 #endif
 
 // ThreadSanitizer follows each stack as a thread of its own.
-#if defined(__SANITIZE_THREAD__)
+#if XORLANE_HAS_TSAN
 void* makeIdentity() { return __tsan_create_fiber(0); }
 void dropIdentity(void* identity) { __tsan_destroy_fiber(identity); }
 /// Inlined, as the call would start on one stack and return on the other.

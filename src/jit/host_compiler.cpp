@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "jit/backend.h"
+#include "jit/sanitizers.h"
 #include "jit/system.h"
 #include "layout/fail.h"
 
@@ -13,7 +14,7 @@ namespace {
 class HostCompiler : public Compiler {
  public:
   HostCompiler() {
-#if defined(__SANITIZE_ADDRESS__)
+#if XORLANE_HAS_ASAN
     flags_.insert(flags_.end(), {"-fsanitize=address,undefined", "-fno-sanitize-recover=all"});
 #else
     flags_.emplace_back(
@@ -21,8 +22,9 @@ class HostCompiler : public Compiler {
 #endif
     std::istringstream extra(environment("XORLANE_HOST_FLAGS").value_or(""));
     for (std::string flag; extra >> flag;) flags_.push_back(flag);
-    version_ =
-        run({program_, "-dumpfullversion", "-dumpversion"}).output + run({program_, "-dumpmachine"}).output;
+    version_ = run({program_, "-dumpfullversion", "-dumpversion"}).output;
+    if (version_.empty()) refuse();
+    version_ += run({program_, "-dumpmachine"}).output;
   }
 
   std::string identity() const override {
@@ -38,20 +40,24 @@ class HostCompiler : public Compiler {
     std::vector<std::string> command{program_, input, "-o", output};
     command.insert(command.end(), flags_.begin(), flags_.end());
     const ProcessResult result = run(command);
-    if (!result.succeeded) throw CompileError(program_, result.output, source);
-    return readFile(output);
+    std::string binary = readFile(output);
+    // A program that ignores SIGCHLD never learns how the compiler ended.
+    if (!result.succeeded || binary.empty()) throw CompileError(program_, result.output, source);
+    return binary;
   }
 
  private:
   ProcessResult run(const std::vector<std::string>& command) const {
     std::optional<ProcessResult> result = runProcess(command);
-    if (!result) {
-      fail<UnavailableError>(
-          "The host back end could not run \"{}\". Install g++ 12 or later, or name a C++ compiler in "
-          "XORLANE_HOST_CXX.",
-          program_);
-    }
+    if (!result) refuse();
     return std::move(*result);
+  }
+
+  [[noreturn]] void refuse() const {
+    fail<UnavailableError>(
+        "The host back end could not run \"{}\". Install g++ 12 or later, or name a C++ compiler in "
+        "XORLANE_HOST_CXX.",
+        program_);
   }
 
   std::string program_ = environment("XORLANE_HOST_CXX").value_or("c++");

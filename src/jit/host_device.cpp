@@ -46,6 +46,7 @@ class HostDevice : public Device {
  public:
   explicit HostDevice(Target target) : target_(std::move(target)) {}
 
+  bool isHost() const override { return true; }
   std::string name() const override { return "the host back end as " + target_.name; }
   const Target& target() const override { return target_; }
   std::unique_ptr<Module> load(const std::string& binary, const std::vector<Kernel>& kernels) const override {

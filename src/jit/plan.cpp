@@ -22,6 +22,11 @@ struct Plan::State {
   /// Set if there is something to launch.
   std::optional<Likeness> planned;
 
+  void requireMade() const {
+    if (rehearsalOf(context) != nullptr)
+      fail("{}: a Plan from inside a warm-up has no kernel; plan again after it", call.operation.name());
+  }
+
   void run(const Tensors& tensors, Stream stream, Scratch scratch) const {
     if (const std::int64_t rows = planned ? planned->rowsOf(tensors) : 0; rows > 0) {
       launch(runtimeOf(context).device(), *executables.back(), call, tensors, problem, rows, stream, scratch);
@@ -32,8 +37,7 @@ struct Plan::State {
 
   void checkAndRun(const Tensors& tensors, Stream stream, Scratch scratch) const {
     const std::string_view name = call.operation.name();
-    if (rehearsalOf(context) != nullptr)
-      fail("{}: a Plan from inside a warm-up cannot run; plan again after it", name);
+    requireMade();
     for (int i = 0; i < xl::kQueries; ++i) {
       const auto role = static_cast<Role>(i);
       const std::optional<DType> type =
@@ -75,6 +79,9 @@ struct Plan::State {
 };
 
 Plan Request::plan(const Context& context) const {
+  if (stream != nullptr || !scratch.empty())
+    fail("{}: a Plan takes its stream and scratch with each call, and not in the options",
+         call.operation.name());
   const auto state = std::make_shared<Plan::State>(Plan::State{.context = context, .call = call});
   Problem& problem = state->problem = check();
   if (call.operation.custom != nullptr) {
@@ -116,17 +123,20 @@ void Plan::operator()(const ConstTensorView& input, const TensorView& values, co
 }
 
 std::size_t Plan::scratchBytes(const ConstTensorView& input) const {
+  state_->requireMade();
   const std::int64_t rows = rowCountOf(state_->call, input);
   if (rows == 0 || state_->executables.empty()) return 0;
   return state_->executableFor(input.size() / rows).program.scratchPerRow * rows;
 }
 
 const std::string& Plan::explain() const {
+  state_->requireMade();
   static const std::string kNothing = "nothing to launch: the result is empty\n";
   return state_->executables.empty() ? kNothing : state_->executables.back()->program.explanation;
 }
 
 const std::string& Plan::source() const {
+  state_->requireMade();
   static const std::string kNothing;
   return state_->executables.empty() ? kNothing : state_->executables.back()->program.source;
 }

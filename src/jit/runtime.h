@@ -10,6 +10,9 @@
 
 namespace xorlane {
 
+using detail::Rehearsal;
+using detail::Runtime;
+
 /// A kernel to be made.
 struct Order {
   Order(const Problem& problem, const Target& target, const Schedule& schedule);
@@ -19,12 +22,12 @@ struct Order {
 };
 
 /// What a warm-up's calls would need.
-struct Rehearsal {
+struct detail::Rehearsal {
   std::mutex mutex;
   std::vector<Order> orders;
 };
 
-class Runtime {
+class detail::Runtime {
  public:
   /// `device` is null for an offline Context, and `compiler` too for a preview.
   Runtime(Target target, std::unique_ptr<Device> device, std::unique_ptr<Compiler> compiler,

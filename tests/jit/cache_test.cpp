@@ -147,6 +147,8 @@ TEST(MissingCompilers, AreNamedWithTheRemedy) {
   EXPECT_FAILS_WITH(UnavailableError, Context::offline(Target::parse("sm_90")), "Install the CUDA toolkit");
   EXPECT_FAILS_WITH(UnavailableError, Context::offline(Target::parse("gfx942")), "Install ROCm");
   EXPECT_FAILS_WITH(UnavailableError, Context::host(), "Install g++");
+  const ScopedVariable broken("XORLANE_HOST_CXX", "false");
+  EXPECT_FAILS_WITH(UnavailableError, Context::host(), "could not run \"false\"");
 }
 
 }  // namespace

@@ -149,5 +149,16 @@ TEST_F(Processes, LoadNoDriverOrCompilerUntilAsked) {
   EXPECT_THAT(log, testing::Not(testing::ContainsRegex("libcuda|libnvrtc|libamdhip|libhiprtc")));
 }
 
+TEST_F(Processes, AFailedCompileIsNotKeptWhereItsStatusIsLost) {
+  const Child child([&] {
+    std::signal(SIGCHLD, SIG_IGN);
+    const Context host = Context::host(std::nullopt, {.cacheDir = folder()});
+    EXPECT_THROW(CustomKernel<>(host, {.name = "f", .code = "oops"}), CompileError);
+    expectSum(host);
+  });
+  EXPECT_TRUE(child.succeeds());
+  EXPECT_EQ(entries().size(), 1);
+}
+
 }  // namespace
 }  // namespace xorlane::test

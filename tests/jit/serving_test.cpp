@@ -43,6 +43,26 @@ TEST_P(Serving, APlanTakesAnyLengthUpToItsOwn) {
                  "laid out otherwise");
 }
 
+TEST_P(Serving, WhatAWarmUpMakesCannotBeUsed) {
+  const Rows rows{.cols = 100, .rows = 4};
+  device().warmUp([&](const Context& rehearsal) {
+    const Plan plan = planSoftmax(rehearsal, rows);
+    EXPECT_REFUSED(plan(rows.view(), rows.view()), "inside a warm-up");
+    EXPECT_REFUSED(plan.scratchBytes(rows.view()), "inside a warm-up");
+    EXPECT_REFUSED(plan.explain(), "inside a warm-up");
+    EXPECT_REFUSED(plan.source(), "inside a warm-up");
+    const CustomKernel<int*> kernel(
+        rehearsal, {.name = "f", .code = R"(extern "C" __global__ void f(int* p) { *p = 1; })"});
+    EXPECT_REFUSED(kernel(1, nullptr, nullptr), "inside a warm-up");
+  });
+}
+
+TEST_P(Serving, APlanRefusesAStreamOrScratchThatItWouldIgnore) {
+  std::array<std::byte, 16> bytes{};
+  EXPECT_REFUSED(planSoftmax(device(), {.cols = 8}, {.stream = &bytes}), "with each call");
+  EXPECT_REFUSED(planSoftmax(device(), {.cols = 8}, {.scratch = bytes}), "with each call");
+}
+
 TEST_P(Serving, KernelsGrowWithTheLogarithmOfTheLengths) {
   for (int cols = 65; cols <= 256; ++cols) expectSums(2, cols);
   EXPECT_EQ(loads(), 2 * (4 + 1));
