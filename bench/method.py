@@ -14,25 +14,12 @@ import cupy
 import torch
 from cases import DATA, DTYPES, Call, Case, Contender
 from peers import eager
+from xorlane._core import timing_source
 
 TOLERANCE = {torch.float32: 1e-4, torch.float16: 2e-3, torch.bfloat16: 1e-2}
 ROTATED_BYTES = 400 << 20
 
-_MOVE = cupy.RawKernel(
-    r"""
-extern "C" __global__ void move(const uint4* src, uint4* dst, long long count, int write) {
-  uint4 v[4] = {};
-  const long long first = blockIdx.x * 1024LL + threadIdx.x;
-  for (int i = 0; i < 4; ++i) if (first + i * 256 < count) v[i] = src[first + i * 256];
-  unsigned seen = 0;
-  for (int i = 0; i < 4; ++i) {
-    if (write && first + i * 256 < count) dst[first + i * 256] = v[i];
-    seen ^= v[i].x ^ v[i].y ^ v[i].z ^ v[i].w;
-  }
-  if (!write && seen == 0x9e3779b9u) dst[0] = v[0];  // Keeps the loads alive.
-}""",
-    "move",
-)
+_MOVE = cupy.RawKernel(timing_source, "move")
 
 
 def floor(case: Case) -> Call:

@@ -25,7 +25,7 @@ extern "C" __global__ void move(const Line* from, Line* to, long long count, int
     if (writes && first + i * 256 < count) to[first + i * 256] = held[i];
     seen ^= held[i].words[0] ^ held[i].words[1] ^ held[i].words[2] ^ held[i].words[3];
   }
-  if (seen == 0x9e3779b9u) to[0] = held[0];  // Keeps the loads alive.
+  if (!writes && seen == 0x9e3779b9u) to[0] = held[0];  // Keeps the loads alive.
 }
 // Noise that is finite in every float type: one bit of each exponent is clear.
 extern "C" __global__ void fill(unsigned* words, long long count) {
@@ -82,6 +82,7 @@ std::pair<double, double> timePlan(const Context& context, const Plan& plan, con
 }  // namespace
 
 void bindTools(nb::module_& module) {
+  module.attr("timing_source") = kTimingCode;  // So that the benchmark has the same floor.
   module.def("time_plan", timePlan, "context"_a, "plan"_a, "input"_a, none("output"), none("indices"),
              none("logsumexp"));
   module.def("default_cache_dir", [] {
