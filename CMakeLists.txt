@@ -1,5 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
-project(xorlane VERSION 0.1.0 LANGUAGES CXX)
+file(STRINGS include/xorlane/version.h version REGEX "^#define")
+string(REGEX REPLACE "[^0-9]+([0-9]+)[^0-9]+([0-9]+)[^0-9]+([0-9]+)" "\\1.\\2.\\3" version "${version}")
+project(xorlane VERSION ${version} LANGUAGES CXX)
 
 option(XORLANE_JIT "Build xorlane::jit, which needs Boost.Context and xxHash" ON)
 option(XORLANE_INSTALL "Install the libraries, headers and CMake package" ${PROJECT_IS_TOP_LEVEL})

@@ -98,7 +98,11 @@ void bindRuntime(nb::module_& module) {
 
   nb::class_<Context>(module, "Context")
       .def_static("gpu", [](int device) { return Context({.device = device}); })
-      .def_static("host", [](const std::string& target) { return Context::host(Target::parse(target)); })
+      .def_static(
+          "host",
+          [](const std::string& target) {
+            return Context::host(target.empty() ? std::nullopt : std::optional(Target::parse(target)));
+          })
       .def_static(
           "offline",
           [](const std::string& name, std::optional<int> multiprocessors) {

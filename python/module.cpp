@@ -1,11 +1,13 @@
 #include "bindings.h"
-#include "xorlane/error.h"
+#include "xorlane/version.h"
 
 namespace nb = nanobind;
 
 NB_MODULE(_core, module) {
   using namespace xorlane;
   nb::set_leak_warnings(false);  // Frameworks keep modules alive past the check, and with them our Contexts.
+  module.attr("__version__") =
+      nb::str("{}.{}.{}").format(XORLANE_VERSION_MAJOR, XORLANE_VERSION_MINOR, XORLANE_VERSION_PATCH);
   const nb::exception<Error> error(module, "Error", PyExc_RuntimeError);
   const nb::exception<ArgumentError> argument(module, "ArgumentError",
                                               nb::make_tuple(error, nb::handle(PyExc_ValueError)));

@@ -17,3 +17,4 @@
 #include "xorlane/softmax.h"
 #include "xorlane/subspace.h"
 #include "xorlane/top_k.h"
+#include "xorlane/version.h"

@@ -4,7 +4,7 @@ import numbers
 import operator
 
 from ._core import ArgumentError
-from ._frameworks import Array
+from ._frameworks import Array, framework_of
 
 
 def dim_of(axis: int, x: Array) -> int:
@@ -20,9 +20,11 @@ def split_scale(scale: float | Array | None, temperature: float | Array | None) 
     if temperature is not None:
         if scale is not None:
             raise ArgumentError("give a scale or a temperature, not both")
-        if isinstance(temperature, numbers.Real) and not float(temperature) > 0:
+        if not isinstance(temperature, numbers.Real):
+            return 1.0, framework_of(temperature).reciprocal(temperature)
+        if not float(temperature) > 0:
             raise ArgumentError(f"the temperature must be positive, not {temperature}")
-        scale = 1 / temperature
+        return 1 / float(temperature), None
     if scale is None:
         return 1.0, None
     return (float(scale), None) if isinstance(scale, numbers.Real) else (1.0, scale)

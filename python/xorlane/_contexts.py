@@ -22,7 +22,7 @@ def _load_nvrtc_from_wheel() -> None:
 
 
 def host_target() -> str:
-    return os.environ.get("XORLANE_HOST_TARGET") or "sm_90"
+    return os.environ.get("XORLANE_HOST_TARGET", "")
 
 
 def context_for(gpu: int | None) -> Context:

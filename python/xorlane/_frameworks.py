@@ -13,15 +13,26 @@ DType = Any
 # In the order of C++'s DType.
 _TYPE_NAMES = "float32 float16 bfloat16 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64 bool"
 _TYPE_CODES = {name: code for code, name in enumerate(_TYPE_NAMES.split())}
+SHORT_TYPE_NAMES = {"f32": "float32", "f16": "float16", "bf16": "bfloat16", "f64": "float64"} | {
+    f"{kind[0]}{bits}": f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)
+}
 
 
 @dataclass(frozen=True)
 class Placeholder:
-    """Stands in a `warm_up` for a packed array, with a type such as "bfloat16", on a GPU or else the CPU."""
+    """Stands in a `warm_up` for a packed array, on a GPU or else the CPU.
+
+    `dtype` is a framework's, or a name such as "bfloat16" or "bf16". Give PyTorch's for a sum or a product of
+    its unsigned integers, whose result it makes signed.
+    """
 
     shape: Sequence[int]
-    dtype: str
+    dtype: DType
     gpu: int | None = None
+
+    def __post_init__(self) -> None:
+        name: Any = getattr(self.dtype, "__name__", self.dtype)  # NumPy's types are classes.
+        object.__setattr__(self, "dtype", SHORT_TYPE_NAMES.get(name, name))
 
     @property
     def ndim(self) -> int:
@@ -47,6 +58,10 @@ class NumPy:
 
     def mark_written(self, x: Array) -> None:
         pass
+
+    def reciprocal(self, x: Array) -> Array:
+        """In 32 bits at least."""
+        return 1 / (x.astype("float32") if x.itemsize < 4 else x)
 
     def empty(self, beside: Array, shape: Sequence[int], dtype: DType) -> Array:
         return self.module.empty(shape, dtype)
@@ -91,6 +106,7 @@ class PyTorch(NumPy):
 
     def __init__(self) -> None:
         super().__init__()
+        self._forward = self.module.autograd.forward_ad
         self._codes = {getattr(self.module, name, None): code for name, code in _TYPE_CODES.items()}
 
     def gpu_of(self, x: Array) -> int | None:
@@ -114,6 +130,9 @@ class PyTorch(NumPy):
         """A backward pass that saved `x` then knows that it has changed."""
         self.module.autograd.graph.increment_version(x)
 
+    def reciprocal(self, x: Array) -> Array:
+        return (x.float() if x.element_size() < 4 else x).reciprocal()
+
     def empty(self, beside: Array, shape: Sequence[int], dtype: DType) -> Array:
         return beside.new_empty(shape, dtype=self.dtype(dtype))
 
@@ -127,6 +146,8 @@ class PyTorch(NumPy):
             raise ArgumentError(
                 "this call would not record a gradient; detach the tensor, or use torch.no_grad()"
             )
+        if self._forward._current_level >= 0 and self._forward.unpack_dual(x).tangent is not None:
+            raise ArgumentError("this call would drop a forward-mode gradient; detach the tensor")
         if (code := self._codes.get(x.dtype)) is None or x.is_neg():
             raise ArgumentError(f"tensors of {x.dtype} are not supported, nor are lazily negated ones")
         return view_at(x.data_ptr(), code, x.shape, x.stride())
@@ -142,6 +163,9 @@ class Placeholders(NumPy):
 
     def dtype(self, given: DType) -> DType:
         return given
+
+    def reciprocal(self, x: Array) -> Array:
+        return x if str(x.dtype).endswith("float64") else self.empty_like(x, "float32")
 
     def empty(self, beside: Array, shape: Sequence[int], dtype: DType) -> Array:
         return Placeholder(shape, dtype, beside.gpu)

@@ -30,11 +30,13 @@ observer: contextvars.ContextVar[Observer | None] = contextvars.ContextVar("obse
 
 @contextlib.contextmanager
 def observing(rehearsal: Rehearsal | None = None) -> Iterator[Observer]:
-    token = observer.set(seen := Observer(rehearsal=rehearsal))
+    outer = observer.get() or Observer()
+    token = observer.set(seen := Observer(rehearsal=outer.rehearsal if rehearsal is None else rehearsal))
     try:
         yield seen
     finally:
         observer.reset(token)
+        outer.plans += seen.plans
 
 
 def _bind(planner: Callable[..., Plan], *arguments: object) -> Callable[..., Plan]:
@@ -64,12 +66,12 @@ def launch(
         views[name] = own.view(tensor)
 
     if (seen := observer.get()) and seen.rehearsal is not None:
-        bound = _bind(planner, schedule or _AUTOMATIC, batch_invariant, *options)
+        bound = _bind(planner, schedule or _AUTOMATIC, bool(batch_invariant), *options)
         seen.rehearsal.setdefault(gpu, []).append((bound, views))
         return
     if type(x) is Placeholder:
         raise ArgumentError("a Placeholder has no elements, so only the calls of a warm_up take one")
-    plan = planner(context_for(gpu), schedule or _AUTOMATIC, batch_invariant, *options, **views)
+    plan = planner(context_for(gpu), schedule or _AUTOMATIC, bool(batch_invariant), *options, **views)
     if seen:
         seen.plans.append(plan)
         seen.views = views
@@ -98,11 +100,14 @@ def rehearse(calls: Iterable[Callable[[], object]]) -> Rehearsal:
 def warm_up(
     calls: Iterable[Callable[[], object]], *, target: str | None = None, multiprocessors: int | None = None
 ) -> None:
-    """Compiles on all cores what `calls` need. They launch nothing, so their arrays may be Placeholders.
+    """Compiles on all cores what `calls` need.
 
-    A call with `Schedule(fit=Fit.any_length)` stands for all lengths and row counts up to its own. With a
-    `target`, fills the disk cache for that GPU, which need not be here.
+    They launch nothing, so their arrays may be Placeholders, and their results hold no values. A call with
+    `Schedule(fit=Fit.any_length)` stands for all lengths and row counts up to its own. With a `target`, fills
+    the disk cache for that GPU, which need not be here; `cache_stats` does not count those compiles.
     """
+    if multiprocessors is not None and target is None:
+        raise ArgumentError("`multiprocessors` describes a `target`, and none is given")
     for gpu, planned in rehearse(calls).items():
         context = context_for(gpu) if target is None else offline_context(target, multiprocessors)
         context.warm_up(planned)

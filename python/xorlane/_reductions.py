@@ -7,6 +7,7 @@ from ._arguments import dim_of
 from ._core import Reduction, Schedule
 from ._frameworks import Array, DType, framework_of
 from ._launch import launch
+from ._named import named
 from ._replay import replayable
 
 Axis = int | Sequence[int] | None
@@ -69,15 +70,15 @@ class Reducer:
         return _run(self._reduction, x, axis, keepdims, dtype, batch_invariant, schedule)
 
 
-sum = replayable(Reducer(Reduction.sum))
-prod = replayable(Reducer(Reduction.prod))
-sum_of_squares = replayable(Reducer(Reduction.sum_of_squares))
-mean = replayable(Reducer(Reduction.mean))
-logsumexp = replayable(Reducer(Reduction.logsumexp))
-max = replayable(Reducer(Reduction.max))
-min = replayable(Reducer(Reduction.min))
-argmax = replayable(Reducer(Reduction.argmax))
-argmin = replayable(Reducer(Reduction.argmin))
+sum = replayable(named("sum", Reducer(Reduction.sum), "The sum."))
+prod = replayable(named("prod", Reducer(Reduction.prod), "The product."))
+sum_of_squares = replayable(named("sum_of_squares", Reducer(Reduction.sum_of_squares), "The sum of x * x."))
+mean = replayable(named("mean", Reducer(Reduction.mean), "The mean."))
+logsumexp = replayable(named("logsumexp", Reducer(Reduction.logsumexp), "log(sum(exp(x)))."))
+max = replayable(named("max", Reducer(Reduction.max), "The greatest element, or NaN."))
+min = replayable(named("min", Reducer(Reduction.min), "The least element, or NaN."))
+argmax = replayable(named("argmax", Reducer(Reduction.argmax), "The index of the first maximum or NaN."))
+argmin = replayable(named("argmin", Reducer(Reduction.argmin), "The index of the first minimum or NaN."))
 
 
 @replayable

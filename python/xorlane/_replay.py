@@ -68,7 +68,9 @@ def replayable(function: Callable[_Parameters, _Result]) -> Callable[_Parameters
     def call(*arguments: Any, **options: Any) -> Any:
         torch = sys.modules.get("torch")
         is_tensor = torch and arguments and type(x := arguments[0]) is torch.Tensor
-        if not is_tensor or x.requires_grad or x.is_neg() or observer.get():
+        if not (torch and is_tensor) or x.requires_grad or x.is_neg() or observer.get():
+            return function(*arguments, **options)
+        if torch.autograd.forward_ad._current_level >= 0:  # Only the long way looks for a tangent.
             return function(*arguments, **options)
         rest = (*arguments[1:], *options.values(), *options) if options else arguments[1:]
         address = x.data_ptr()

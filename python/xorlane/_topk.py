@@ -42,6 +42,10 @@ class _Results:
         return self.per_place(self._x.dtype if dtype is None else dtype)
 
 
+def _plain(dim: int, largest: bool, sorted: bool) -> tuple[object, ...]:
+    return dim, bool(largest), bool(sorted), Scores.raw, 1.0, False
+
+
 @replayable
 def topk(
     x: Array,
@@ -63,7 +67,7 @@ def topk(
     results = _Results(x, k, axis, lengths)
     values, indices = results.per_place(x.dtype), results.indices(index_dtype, payload)
     tensors = {"input": x, "output": values, "indices": indices, "lengths": lengths, "payload": payload}
-    launch(_core.plan_topk, schedule, False, results.dim, largest, sorted, Scores.raw, 1.0, False, **tensors)
+    launch(_core.plan_topk, schedule, False, *_plain(results.dim, largest, sorted), **tensors)
     return values, indices
 
 
@@ -84,7 +88,7 @@ def topk_indices(
     results = _Results(x, k, axis, lengths)
     indices = results.indices(index_dtype, payload)
     tensors = {"input": x, "indices": indices, "lengths": lengths, "payload": payload}
-    launch(_core.plan_topk, schedule, False, results.dim, largest, sorted, Scores.raw, 1.0, False, **tensors)
+    launch(_core.plan_topk, schedule, False, *_plain(results.dim, largest, sorted), **tensors)
     return indices
 
 
@@ -141,7 +145,7 @@ def route_experts(
         raise ArgumentError(f'scoring is "softmax" or "sigmoid", not {scoring!r}')
     results = _Results(logits, k, axis, None)
     weights, indices = results.scores(dtype), results.indices(index_dtype)
-    options = (results.dim, True, True, Scores[scoring], 1.0, renormalize)
+    options = (results.dim, True, True, Scores[scoring], 1.0, bool(renormalize))
     launch(
         _core.plan_topk,
         schedule,

@@ -99,23 +99,36 @@ def _is_watched(x: torch.Tensor) -> bool:
     return not is_plain or _modes() or _has_transforms() or _is_tracing()
 
 
-def _normalise(x: torch.Tensor, dim: int, log: bool, dtype: torch.dtype | None) -> torch.Tensor:
+def _into(out: torch.Tensor, result: torch.Tensor) -> torch.Tensor:
+    if out.dtype != result.dtype:
+        raise ArgumentError(f"`out` has the type {out.dtype}, but must have {result.dtype}")
+    return out.resize_(result.shape).copy_(result)
+
+
+def _normalise(
+    x: torch.Tensor, dim: int, log: bool, dtype: torch.dtype | None, out: torch.Tensor | None
+) -> torch.Tensor:
     if dtype is None:
         if (dtype := x.dtype) in _HALVES and torch.is_autocast_enabled() and x.is_cuda:
             dtype = torch.float32
     elif not (dtype == torch.float32 and x.dtype in _HALVES):  # The kernel widens by itself.
         x = x.to(dtype)
-    return (_softmax_op if _is_watched(x) else _eager_softmax)(x, dim, log, dtype)
+    result = (_softmax_op if _is_watched(x) else _eager_softmax)(x, dim, log, dtype)
+    return result if out is None else _into(out, result)
 
 
-def softmax(input: torch.Tensor, dim: int, dtype: torch.dtype | None = None) -> torch.Tensor:
+def softmax(
+    input: torch.Tensor, dim: int, dtype: torch.dtype | None = None, *, out: torch.Tensor | None = None
+) -> torch.Tensor:
     """As `torch.softmax`."""
-    return _normalise(input, dim, False, dtype)
+    return _normalise(input, dim, False, dtype, out)
 
 
-def log_softmax(input: torch.Tensor, dim: int, dtype: torch.dtype | None = None) -> torch.Tensor:
+def log_softmax(
+    input: torch.Tensor, dim: int, dtype: torch.dtype | None = None, *, out: torch.Tensor | None = None
+) -> torch.Tensor:
     """As `torch.log_softmax`."""
-    return _normalise(input, dim, True, dtype)
+    return _normalise(input, dim, True, dtype, out)
 
 
 def topk(
@@ -130,9 +143,7 @@ def topk(
     """As `torch.topk`."""
     results = (_top_k_op if _is_watched(input) else _top_k)(input, k, -1 if dim is None else dim, largest)
     if out is not None:
-        if (given := [to.dtype for to in out]) != [input.dtype, torch.int64]:
+        if (given := [to.dtype for to in out]) != [input.dtype, torch.int64]:  # Before either is written.
             raise ArgumentError(f"`out` has the types {given}, but must have {input.dtype} and torch.int64")
-        results = tuple(
-            to.resize_(result.shape).copy_(result) for to, result in zip(out, results, strict=True)
-        )
+        results = tuple(map(_into, out, results))
     return torch.return_types.topk(results)

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from backends import Gpu, Host
 
@@ -22,9 +24,13 @@ def once(request, monkeypatch):
 
 @pytest.fixture
 def gpu():
-    torch = pytest.importorskip("torch")
+    give_up = pytest.fail if os.environ.get("XORLANE_REQUIRE_GPU") else pytest.skip
+    try:
+        import torch
+    except ImportError:
+        give_up("the GPU tests need PyTorch")
     if not torch.cuda.is_available():
-        pytest.skip("no GPU")
+        give_up("PyTorch sees no GPU")
     return Gpu(torch)
 
 

@@ -125,3 +125,8 @@ def test_doctor_says_what_to_install(run, monkeypatch):
 def test_a_placeholder_does_not_run():
     with pytest.raises(xorlane.ArgumentError, match="only the calls of a warm_up"):
         xorlane.sum(xorlane.Placeholder((2, 3), "float32"))
+
+
+def test_options_are_spelt_out(run):
+    assert "unrecognized arguments: --tar" in run("explain", "sum", "f32", "4x4", "--tar", "sm_80", status=2)
+    assert run("--version") == f"xorlane {xorlane.__version__}\n"

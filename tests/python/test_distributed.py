@@ -2,6 +2,7 @@
 
 import math
 import os
+from functools import partial
 
 import pytest
 import xorlane
@@ -27,6 +28,9 @@ def check(rank, splits, backend, store):
     for widths, (x, axis) in zip(splits, [(rows(), 1), (rows().t().bfloat16(), 0)], strict=True):
         x = x.to(device)
         own = x.split(widths, axis)[rank]
+        torch.use_deterministic_algorithms(True)  # Fills what a warm-up leaves unwritten with huge values.
+        xorlane.warm_up([partial(sharded.softmax, own, axis)])
+        torch.use_deterministic_algorithms(False)
         close = {"equal_nan": True, "rtol": max(torch.finfo(x.dtype).eps, 2e-5)}
         for name, atol in (("softmax", 1e-30), ("log_softmax", 1e-5)):
             want = getattr(x.double(), name)(axis).split(widths, axis)[rank].to(x.dtype)

@@ -104,15 +104,7 @@ def test_cupy_arrays(torch):
         assert indices.tolist() == [9, 8]
 
 
-def test_cpu_tensors_run_on_the_host(torch):
-    assert xorlane.softmax(torch.zeros(4, dtype=torch.bfloat16)).equal(
-        torch.full((4,), 0.25, dtype=torch.bfloat16)
-    )
-
-
-def test_mixed_devices_and_lost_gradients_are_refused(torch):
+def test_mixed_devices_are_refused(torch):
     x = torch.zeros((2, 3), device="cuda")
     with pytest.raises(xorlane.ArgumentError, match="`lengths` is on the CPU, but the input is on GPU"):
         xorlane.softmax(x, lengths=torch.ones(2, dtype=torch.int32))
-    with pytest.raises(xorlane.ArgumentError, match="gradient"):
-        xorlane.softmax(x.requires_grad_())

@@ -135,6 +135,15 @@ def test_scales(once):
     assert_close(once(xorlane.softmax, x, temperature=temperature), want)
 
 
+@pytest.mark.parametrize("dtype", [np.float16, BF16])
+def test_a_narrow_temperature_is_taken_exactly(once, dtype):
+    x, temperature = noise((2, 300)), np.array([0.7, 0.3], dtype)
+    want = support.softmax(x / temperature.astype(np.float64)[:, None])
+    assert_close(once(xorlane.softmax, x, temperature=temperature), want)
+    half = np.float16(0.7)
+    assert_close(once(xorlane.softmax, x, temperature=half), support.softmax(x / np.float64(half)))
+
+
 def test_masks_broadcast(on):
     x = noise((2, 3, 5, 333), BF16)
     added = noise((2, 1, 5, 333), seed=1)

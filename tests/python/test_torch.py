@@ -38,6 +38,9 @@ def test_first_and_second_gradients(noise, dim):
 def test_signatures_and_results_are_torchs(noise):
     x = noise(5, 9)
     for name in ("softmax", "log_softmax"):
+        out = x.new_empty(0)
+        assert getattr(ours, name)(x, 0, out=out) is out
+        torch.testing.assert_close(out, getattr(torch, name)(x, 0))
         for given, options in [
             (x.t(), {}),
             (x.bfloat16(), {"dtype": x.dtype}),
@@ -107,6 +110,12 @@ def test_what_would_give_a_wrong_gradient_or_type_is_refused(noise):
     x = noise(2, 4, requires_grad=True)
     with pytest.raises(NotImplementedError, match="forward-mode"):
         torch.func.jacfwd(lambda x: ours.softmax(x, -1))(x.detach())
+    with pytest.raises(xorlane.ArgumentError, match="would not record a gradient"):
+        xorlane.softmax(x)
+    xorlane.softmax(x.detach())
+    forward = torch.autograd.forward_ad
+    with forward.dual_level(), pytest.raises(xorlane.ArgumentError, match="forward-mode"):
+        xorlane.softmax(forward.make_dual(x.detach(), x.detach()))
     y = x.exp()
     with torch.no_grad():
         xorlane.softmax(y, out=y)

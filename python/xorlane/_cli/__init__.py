@@ -5,12 +5,15 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from .._core import Error
+from .._core import Error, __version__
 from . import kernels, layouts, machine
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser("xorlane", description="Linear layouts, and the kernels made from them.")
+    parser = argparse.ArgumentParser(
+        "xorlane", description="Linear layouts, and the kernels made from them.", allow_abbrev=False
+    )
+    parser.add_argument("--version", action="version", version=f"xorlane {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for group in (layouts, kernels, machine):
         group.add_commands(commands)

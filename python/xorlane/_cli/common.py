@@ -12,16 +12,12 @@ from .._core import ArgumentError
 Options = argparse.Namespace
 Commands = Any  # What add_subparsers returns has no public type.
 
-DTYPES = {"f32": "float32", "f16": "float16", "bf16": "bfloat16", "f64": "float64"} | {
-    f"{kind[0]}{bits}": f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)
-}
-
 
 def add_command(commands: Commands, run: Callable[[Options], int | None]) -> argparse.ArgumentParser:
     """The function's name is the command's, and its docstring the help."""
     text = run.__doc__ or ""
     parser: argparse.ArgumentParser = commands.add_parser(
-        run.__name__, help=text.partition("\n")[0], description=text
+        run.__name__, help=text.partition("\n")[0], description=text, allow_abbrev=False
     )
     parser.set_defaults(run=run)
     return parser

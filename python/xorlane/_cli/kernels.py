@@ -12,8 +12,9 @@ import xorlane
 from .. import _core
 from .._contexts import context_for, offline_context
 from .._core import ArgumentError
+from .._frameworks import SHORT_TYPE_NAMES
 from .._launch import rehearse
-from .common import DTYPES, Commands, Options, add_command, add_target, read, shape, whole_number
+from .common import Commands, Options, add_command, add_target, read, shape, whole_number
 
 TOP_K = ("topk", "topk_indices", "topk_logprobs", "route_experts")
 OPERATIONS = ("softmax", "log_softmax", "rms_norm", *TOP_K, *_core.Reduction.__members__)
@@ -21,7 +22,7 @@ OPERATIONS = ("softmax", "log_softmax", "rms_norm", *TOP_K, *_core.Reduction.__m
 
 def add_problem(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("operation", choices=OPERATIONS, metavar="OPERATION", help=", ".join(OPERATIONS))
-    parser.add_argument("dtype", choices=DTYPES, metavar="DTYPE", help=", ".join(DTYPES))
+    parser.add_argument("dtype", choices=SHORT_TYPE_NAMES, metavar="DTYPE", help=", ".join(SHORT_TYPE_NAMES))
     parser.add_argument("shape", type=shape, metavar="SHAPE", help="such as 32x151936")
     parser.add_argument("-k", "--k", type=whole_number, help="for top-k")
     parser.add_argument("--axis", type=int, default=-1)
@@ -33,7 +34,7 @@ def add_problem(parser: argparse.ArgumentParser) -> None:
 def call_of(problem: Options) -> Callable[[], object]:
     if (problem.k is not None) != (problem.operation in TOP_K):
         raise ArgumentError(f"{problem.operation} {'needs' if problem.k is None else 'takes no'} -k")
-    x = xorlane.Placeholder(problem.shape, DTYPES[problem.dtype])
+    x = xorlane.Placeholder(problem.shape, problem.dtype)
     schedule = xorlane.Schedule(fit=xorlane.Fit.any_length if problem.any_length else xorlane.Fit.exact)
     arguments = (x,) if problem.k is None else (x, problem.k)
     return partial(getattr(xorlane, problem.operation), *arguments, axis=problem.axis, schedule=schedule)
@@ -62,7 +63,7 @@ def prebuild(options: Options) -> None:
 
     Each line is a problem as `explain` takes it, such as "topk bf16 32x151936 -k 50". A # starts a comment.
     """
-    parser = LineParser(add_help=False)
+    parser = LineParser(add_help=False, allow_abbrev=False)
     add_problem(parser)
     calls = {}
     for number, line in enumerate(read(options.file).splitlines(), 1):

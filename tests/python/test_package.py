@@ -1,0 +1,51 @@
+"""The module as a Python object: names, help, flags and what watches its calls."""
+
+import importlib.metadata
+import pickle
+from functools import partial
+
+import numpy as np
+import pytest
+import xorlane
+
+
+def test_each_function_has_its_own_name_and_help():
+    names = [name for name in xorlane.__all__ if type(getattr(xorlane, name)) is type(lambda: 0)]
+    functions = [getattr(xorlane, name) for name in names]
+    assert [function.__name__ for function in functions] == names
+    assert len({function.__doc__.splitlines()[0] for function in functions}) == len(names) > 20
+    assert pickle.loads(pickle.dumps(functions)) == functions
+
+
+def test_the_version_is_the_packages():
+    assert xorlane.__version__ == importlib.metadata.version("xorlane")
+
+
+def test_flags_may_be_any_truth_value():
+    x = np.float32([[1, 3], [2, 0]])
+    assert xorlane.topk_indices(x, 1, largest=np.False_).tolist() == [[0], [1]]
+    assert xorlane.softmax(x, causal=1, batch_invariant=np.True_)[0].tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("dtype", ["f16", "float16", np.float16, np.dtype("float16")])
+def test_a_warm_up_with_a_temperature_for_each_row(dtype):
+    logits, temperature = xorlane.Placeholder((3, 41), dtype), xorlane.Placeholder((3,), dtype)
+    xorlane.warm_up([partial(xorlane.softmax, logits, temperature=temperature)])
+    before = xorlane.cache_stats()
+    got = xorlane.softmax(np.zeros((3, 41), np.float16), temperature=np.ones(3, np.float16))
+    assert (got == np.float16(1 / 41)).all()
+    assert xorlane.cache_stats() == before | {"memory_hits": before["memory_hits"] + 1}
+
+
+def test_record_plans_nests_and_leaves_a_warm_up_as_it_is():
+    x = np.float32([1, 2])
+
+    def in_place():
+        with xorlane.record_plans():
+            xorlane.softmax(x, out=x)
+
+    xorlane.warm_up([in_place])
+    assert x.tolist() == [1, 2]
+    with xorlane.record_plans() as plans:
+        in_place()
+    assert len(plans) == 1
