@@ -10,7 +10,9 @@ add_compile_options(-O0)  # The tests take longer to optimise than to run.
 add_library(test_support OBJECT support/layouts.cpp support/main.cpp)
 target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(test_support PUBLIC xorlane::layout Eigen3::Eigen fmt::fmt-header-only GTest::gmock rapidcheck)
+target_compile_definitions(test_support PUBLIC XORLANE_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 
+# There are few programs, since a unity build reads the frameworks' headers once for each.
 function(xorlane_test name)
   add_executable(${name}_tests ${ARGN})
   target_link_libraries(${name}_tests PRIVATE test_support)
@@ -19,6 +21,7 @@ endfunction()
 
 xorlane_test(layout
   layout/analysis_test.cpp
+  layout/conformance_test.cpp
   layout/conversion_test.cpp
   layout/laws_test.cpp
   layout/pictures_test.cpp
@@ -26,16 +29,13 @@ xorlane_test(layout
   layout/text_fuzzer.cpp
   layout/text_test.cpp
   layout/tile_test.cpp)
+target_link_libraries(layout_tests PRIVATE nlohmann_json::nlohmann_json)
 
 if(XORLANE_FUZZ)
   add_executable(text_fuzzer layout/text_fuzzer.cpp)
   target_link_libraries(text_fuzzer PRIVATE xorlane::layout)
   target_link_options(text_fuzzer PRIVATE -fsanitize=fuzzer)
 endif()
-
-xorlane_test(conformance layout/conformance_test.cpp)
-target_compile_definitions(test_support PUBLIC XORLANE_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
-target_link_libraries(conformance_tests PRIVATE nlohmann_json::nlohmann_json)
 
 add_library(device_support STATIC support/devices.cpp)
 target_link_libraries(device_support PUBLIC xorlane::jit PRIVATE test_support)
@@ -45,7 +45,10 @@ xorlane_test(kernel
   codegen/generate_test.cpp
   codegen/selection_test.cpp
   codegen/spills_test.cpp
-  codegen/random_layouts_test.cpp)
+  codegen/random_layouts_test.cpp
+  header/tiles_test.cpp
+  header/top_k_test.cpp
+  header/usage_test.cpp)
 set_source_files_properties(codegen/selection_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(kernel_tests PRIVATE device_support)
 
@@ -57,9 +60,6 @@ xorlane_test(jit
   jit/processes_test.cpp
   jit/serving_test.cpp)
 target_link_libraries(jit_tests PRIVATE device_support)
-
-xorlane_test(header header/tiles_test.cpp header/top_k_test.cpp header/usage_test.cpp)
-target_link_libraries(header_tests PRIVATE device_support)
 
 set(XORLANE_VENDOR_HEADERS "" CACHE STRING "Folders that have cuda.h and hip/hip_runtime_api.h, to test against")
 if(XORLANE_VENDOR_HEADERS)
