@@ -27,10 +27,13 @@ class ConstTensorView {
   int rank() const { return static_cast<int>(shape_.size()); }
   /// The number of elements.
   std::int64_t size() const { return size_; }
+  /// Whether the strides are those of row-major order with no gaps.
+  bool isPacked() const { return isPacked_; }
 
  private:
   const void* data_;
   DType dtype_;
+  bool isPacked_ = true;
   std::int64_t size_ = 1;
   Dims shape_;
   Dims strides_;

@@ -15,6 +15,11 @@ struct Span {
   std::int64_t end;
 };
 
+Span packedSpanOf(const ConstTensorView& tensor) {
+  const auto address = reinterpret_cast<std::intptr_t>(tensor.data());
+  return {address, address + tensor.size() * sizeOf(tensor.dtype())};
+}
+
 /// With a `period`, leaves out the dims that step by multiples of it.
 Span spanOf(const ConstTensorView& tensor, std::int64_t period = 0) {
   const int size = sizeOf(tensor.dtype());
@@ -49,12 +54,6 @@ bool areSameElements(const ConstTensorView& a, const ConstTensorView& b) {
 
 /// Each dim must step over all that the dims with smaller strides reach.
 bool overlapsItself(const ConstTensorView& tensor) {
-  int inner = tensor.rank() - 1;
-  for (std::int64_t reach = 0; inner >= 0 && tensor.strides()[inner] > reach; --inner) {
-    reach += tensor.strides()[inner] * (tensor.shape()[inner] - 1);
-  }
-  if (inner < 0) return false;  // The usual order needs only that one pass.
-
   const auto stride = [&](int dim) { return std::abs(tensor.strides()[dim]); };
   for (int dim = 0; dim < tensor.rank(); ++dim) {
     std::int64_t reach = 0;
@@ -75,13 +74,14 @@ void checkOverlaps(const Call& call, const Tensors& tensors) {
   };
   InlineVector<Present, xl::kRoles> present;
   for (int role = 0; role < xl::kRoles; ++role) {
-    if (tensors[role] != nullptr && tensors[role]->size() > 0)
-      present.push_back({static_cast<Role>(role), spanOf(*tensors[role])});
+    if (const ConstTensorView* tensor = tensors[role]; tensor != nullptr && tensor->size() > 0)
+      present.push_back(
+          {static_cast<Role>(role), tensor->isPacked() ? packedSpanOf(*tensor) : spanOf(*tensor)});
   }
   for (const Present* written = present.begin(); written != present.end() && isWritten(written->role);
        ++written) {
     const ConstTensorView& output = *tensors[written->role];
-    if (overlapsItself(output))
+    if (!output.isPacked() && overlapsItself(output))
       fail("{}: the strides of `{}` make its elements overlap", call.operation.name(), nameOf(written->role));
     for (const auto& [role, span] : std::span(written + 1, std::as_const(present).end())) {
       if (span.end <= written->span.begin || written->span.end <= span.begin) continue;

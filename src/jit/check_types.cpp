@@ -44,16 +44,17 @@ class TypeChecker {
   }
 
  private:
+  [[noreturn]] void refuse(Role role, std::string_view wanted) const {
+    fail("{}: `{}` has type {}, but must have {}", operation_.name(), nameOf(role),
+         nameOf(tensors_[role]->dtype()), wanted);
+  }
   template <class Accepts>
   void require(Role role, Accepts accepts, std::string_view wanted) const {
-    if (tensors_[role] != nullptr && !accepts(tensors_[role]->dtype())) {
-      fail("{}: `{}` has type {}, but must have {}", operation_.name(), nameOf(role),
-           nameOf(tensors_[role]->dtype()), wanted);
-    }
+    if (tensors_[role] != nullptr && !accepts(tensors_[role]->dtype())) refuse(role, wanted);
   }
   void requireFloat(Role role) const { require(role, isFloat, "a float type"); }
   void requireType(Role role, DType wanted) const {
-    require(role, [&](DType type) { return type == wanted; }, nameOf(wanted));
+    if (tensors_[role] != nullptr && tensors_[role]->dtype() != wanted) refuse(role, nameOf(wanted));
   }
 
   void checkReduction() const {

@@ -8,10 +8,9 @@
 namespace xorlane {
 namespace {
 
-void checkMemory(const Device& device, const Call& call, std::string_view name, const void* address) {
-  if (address == nullptr) fail("{}: `{}` is a null pointer", call.operation.name(), name);
-  if (const auto objection = device.objectionTo(address))
-    fail("{}: `{}` {}", call.operation.name(), name, *objection);
+/// Why kernels cannot use this address, if they cannot.
+std::optional<std::string> objectionTo(const Device& device, const void* address) {
+  return address == nullptr ? "is a null pointer" : device.objectionTo(address);
 }
 
 void launchKernels(const Executable& executable, xl::BoundedArguments& arguments, Stream stream) {
@@ -40,7 +39,8 @@ void launch(const Device& device, const Executable& executable, const Call& call
   if (executable.program.isBounded) arguments.geometry = geometryOf(problem);
   for (int role = 0; role < xl::kQueries; ++role) {
     if (tensors[role] == nullptr || tensors[role]->size() == 0) continue;
-    checkMemory(device, call, nameOf(static_cast<Role>(role)), tensors[role]->data());
+    if (const auto objection = objectionTo(device, tensors[role]->data()))
+      fail("{}: `{}` {}", call.operation.name(), nameOf(static_cast<Role>(role)), *objection);
     arguments.tensors[role] = const_cast<void*>(tensors[role]->data());
   }
   checkOverlaps(call, tensors);
@@ -57,7 +57,8 @@ void launch(const Device& device, const Executable& executable, const Call& call
            needed);
     if (reinterpret_cast<std::uintptr_t>(scratch.data()) % kVectorBytes != 0)
       fail("{}: `scratch` is not aligned to 16 bytes", call.operation.name());
-    checkMemory(device, call, "scratch", scratch.data());
+    if (const auto objection = objectionTo(device, scratch.data()))
+      fail("{}: `scratch` {}", call.operation.name(), *objection);
   }
   if (borrows) arguments.scratch = device.borrow(needed, stream);
   try {

@@ -26,6 +26,7 @@ ConstTensorView::ConstTensorView(const void* data, DType dtype, const Dims& shap
     const std::int64_t limit = kMaxElements / extent;
     if (packed > limit || strides_[dim] > limit || strides_[dim] < -limit)
       fail("a tensor of shape {} spans more than 2^56 elements", shape);
+    isPacked_ &= strides_[dim] == packed;
     packed *= extent;
     size_ *= shape[dim];
   }
