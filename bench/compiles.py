@@ -64,9 +64,11 @@ def report(label: str) -> None:
         "torch.topk": lambda: torch.topk(x, 4),
         "Triton": lambda: triton_call(x),
     }
-    for name, call in calls.items():
-        each = statistics.median(milliseconds(partial(timeit.Timer(call).timeit, 200)) for _ in range(30)) * 5
-        print(f"{name}, a warm call from Python: {each:.1f} us")
+    # The contenders take turns, so that a drift hits all alike.
+    batches = [partial(timeit.Timer(call).timeit, 200) for call in calls.values()]
+    rounds = [[milliseconds(batch) * 5 for batch in batches] for _ in range(30)]
+    for name, each in zip(calls, zip(*rounds, strict=True), strict=True):
+        print(f"{name}, a warm call from Python: {statistics.median(each):.1f} us")
 
 
 def main() -> None:
