@@ -46,7 +46,7 @@ void compare(const Context& gpu, Stream stream, const std::string& name, const P
              const Operands& operands, int threads, OneLine oneLine) {
   Handle library = nullptr;
   Handle kernel = nullptr;
-  const std::string binary = makeNvrtc(gpu.target())->compile(plan.source());
+  const std::string binary = makeNvrtc(gpu.target())->compile({.source = plan.source()});
   api().loadLibrary(&library, binary.data(), nullptr, nullptr, 0, nullptr, nullptr, 0);
   api().getKernel(&kernel, library, ("xorlane_" + name).c_str());
   xl::Arguments arguments{.rows = 1, .scale = 1};

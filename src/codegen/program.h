@@ -28,6 +28,7 @@ struct Program {
   std::int64_t scratchPerRow = 0;
   Access access;
   bool isBounded = false;  ///< Its kernels take BoundedArguments.
+  bool isCustom = false;   ///< A CustomKernel, which may use anything that the compiler declares.
 };
 
 /// Pure: the same arguments give the same text.

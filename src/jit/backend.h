@@ -18,7 +18,7 @@ class Compiler {
   /// and the target.
   virtual std::string identity() const = 0;
   /// Thread-safe. Throws CompileError.
-  virtual std::string compile(const std::string& source) const = 0;
+  virtual std::string compile(const Program& program) const = 0;
 };
 
 /// A Program's kernels, ready to run.

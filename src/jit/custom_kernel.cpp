@@ -41,7 +41,8 @@ Program programOf(const KernelSource& given, std::span<const std::size_t> parame
                                      given.name, sizes));
   return {.source = source,
           .explanation = given.name,
-          .kernels = {{given.name, given.threads, 1, given.dynamicSharedBytes, 1, 1}}};
+          .kernels = {{given.name, given.threads, 1, given.dynamicSharedBytes, 1, 1}},
+          .isCustom = true};
 }
 
 }  // namespace

@@ -22,27 +22,27 @@ class HostCompiler : public Compiler {
 #endif
     std::istringstream extra(environment("XORLANE_HOST_FLAGS").value_or(""));
     for (std::string flag; extra >> flag;) flags_.push_back(flag);
-    version_ = run({program_, "-dumpfullversion", "-dumpversion"}).output;
+    version_ = run({executable_, "-dumpfullversion", "-dumpversion"}).output;
     if (version_.empty()) refuse();
-    version_ += run({program_, "-dumpmachine"}).output;
+    version_ += run({executable_, "-dumpmachine"}).output;
   }
 
   std::string identity() const override {
     return fmt::format("C++ compiler {} {}", version_, fmt::join(flags_, " "));
   }
 
-  std::string compile(const std::string& source) const override {
+  std::string compile(const Program& program) const override {
     const TemporaryFolder folder;
     const std::filesystem::path input = folder.path() / "kernel.cpp";
     const std::filesystem::path output = folder.path() / "kernel.so";
-    if (!writeFile(input, source))
+    if (!writeFile(input, program.source))
       fail<UnavailableError>("cannot write {}; is the disk full?", input.string());
-    std::vector<std::string> command{program_, input, "-o", output};
+    std::vector<std::string> command{executable_, input, "-o", output};
     command.insert(command.end(), flags_.begin(), flags_.end());
     const ProcessResult result = run(command);
     std::string binary = readFile(output);
     // A program that ignores SIGCHLD never learns how the compiler ended.
-    if (!result.succeeded || binary.empty()) throw CompileError(program_, result.output, source);
+    if (!result.succeeded || binary.empty()) throw CompileError(executable_, result.output, program.source);
     return binary;
   }
 
@@ -57,10 +57,10 @@ class HostCompiler : public Compiler {
     fail<UnavailableError>(
         "The host back end could not run \"{}\". Install g++ 12 or later, or name a C++ compiler in "
         "XORLANE_HOST_CXX.",
-        program_);
+        executable_);
   }
 
-  std::string program_ = environment("XORLANE_HOST_CXX").value_or("c++");
+  std::string executable_ = environment("XORLANE_HOST_CXX").value_or("c++");
   std::vector<std::string> flags_{"-std=c++17",
                                   "-O1",
                                   "-shared",

@@ -56,7 +56,7 @@ SharedExecutable KernelCache::get(Program program) {
     if (frozen_)
       fail<FrozenError>("the Context is frozen, and has no kernel for {}; add this call to the warm-up",
                         title);
-    binary = compiler_->compile(program.source);
+    binary = compiler_->compile(program);
     ++compiles_;
     outcome = disk_.store(key, *binary) ? "compiled" : "compiled, with no usable cache folder to keep it in,";
   }

@@ -13,6 +13,8 @@ struct Dialect {
   std::string prefix;
   std::string binaryName;
   std::vector<std::string> options;
+  /// Saves time by leaving out declarations that the library's kernels do not use. The binary is the same.
+  const char* leanOption = nullptr;
 };
 
 class RuntimeCompiler : public Compiler {
@@ -29,15 +31,17 @@ class RuntimeCompiler : public Compiler {
                        fmt::join(dialect_.options, " "));
   }
 
-  std::string compile(const std::string& source) const override {
+  std::string compile(const Program& given) const override {
+    const std::string& source = given.source;
     Handle program = nullptr;
     check(call("CreateProgram", &program, source.c_str(), "kernel.cu", 0, nullptr, nullptr), "CreateProgram");
     const auto destroy = [this](Handle* handle) { call("DestroyProgram", handle); };
     const std::unique_ptr<Handle, decltype(destroy)> owner(&program, destroy);
 
     std::vector<const char*> options;
-    options.reserve(dialect_.options.size());
+    options.reserve(dialect_.options.size() + 1);
     for (const std::string& option : dialect_.options) options.push_back(option.c_str());
+    if (dialect_.leanOption != nullptr && !given.isCustom) options.push_back(dialect_.leanOption);
     if (const int status = call("CompileProgram", program, static_cast<int>(options.size()), options.data());
         status != 0) {
       std::string log = fetch(program, "ProgramLog");
@@ -121,6 +125,7 @@ std::unique_ptr<Compiler> makeNvrtc(const Target& target) {
   std::pair<int, int> version;
   library.function<int(int*, int*)>("nvrtcVersion")(&version.first, &version.second);
   if (version >= std::pair(12, 9)) dialect.options.emplace_back("--no-cache");
+  if (version >= std::pair(12, 4)) dialect.leanOption = "--minimal";
   return std::make_unique<RuntimeCompiler>(library, std::move(dialect));
 }
 

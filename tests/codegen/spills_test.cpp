@@ -79,7 +79,7 @@ TEST_P(CompilesWithoutSpills, TheBenchmarksCases) {
   const Target target = Target::parse(GetParam());
   const auto compiler = target.vendor == Vendor::amd ? makeHiprtc(target) : makeNvrtc(target);
   const auto spills = [&](const Problem& problem, const Schedule& schedule) {
-    return usesStack(compiler->compile(generate(problem, target, schedule).source), target.vendor);
+    return usesStack(compiler->compile(generate(problem, target, schedule)), target.vendor);
   };
   const LinearLayout crowded =
       identity1D(target.warpSize, "lane", "col") * identity1D(1024 / target.warpSize, "warp", "col");

@@ -29,8 +29,8 @@ class Hip : public testing::Test {
 
   /// Later launches are of `plan`'s kernels.
   void emulate(const Plan& plan) {
-    state().run = [this,
-                   binary = makeHostCompiler()->compile(plan.source())](const stand_in::Launch& launch) {
+    state().run = [this, binary = makeHostCompiler()->compile({.source = plan.source()})](
+                      const stand_in::Launch& launch) {
       launches.push_back(launch);
       const Kernel kernel{
           launch.kernel, static_cast<int>(launch.threads), 1, static_cast<int>(launch.sharedBytes), 1, 1};

@@ -72,7 +72,7 @@ class Echo : public Compiler {
  public:
   explicit Echo(std::string identity) : identity_(std::move(identity)) {}
   std::string identity() const override { return identity_; }
-  std::string compile(const std::string& source) const override { return source; }
+  std::string compile(const Program& program) const override { return program.source; }
 
  private:
   std::string identity_;
