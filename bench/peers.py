@@ -1,6 +1,7 @@
 """The other libraries. CUB and FlashInfer take part where their packages are installed."""
 
 import importlib.util
+import os
 
 import cub
 import torch
@@ -74,6 +75,8 @@ def flashinfer_unsorted(case: Case) -> Call | None:
     # On a row of 2^26 elements it does not finish.
     if case.op != "topk" or not case.last_axis or case.shape[-1] > 1 << 21:
         return None
+    # Its own kernels: by default it hands most cases to CUB, which is a contender itself.
+    os.environ.setdefault("FLASHINFER_TOPK_ALGO", "auto")
     import flashinfer
 
     return lambda x: flashinfer.top_k(x, case.k)
