@@ -15,6 +15,13 @@ def dim_of(axis: int, x: Array) -> int:
     return axis % rank
 
 
+def flag(name: str, value: object) -> bool:
+    """Takes NumPy's booleans, 0 and 1 too, but not a None or a "False" that would pass for its opposite."""
+    if value not in (False, True):
+        raise ArgumentError(f"`{name}` must be True or False, not {value!r}")
+    return bool(value)
+
+
 def split_scale(scale: float | Array | None, temperature: float | Array | None) -> tuple[float, Array | None]:
     """The factor for all rows, and the array of one for each."""
     if temperature is not None:

@@ -5,6 +5,7 @@ import contextvars
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
+from ._arguments import flag
 from ._contexts import context_for, offline_context
 from ._core import ArgumentError, Plan, Schedule, View
 from ._frameworks import Array, Placeholder, framework_of
@@ -50,6 +51,7 @@ def launch(
     *options: object,
     **tensors: Array | None,
 ) -> None:
+    batch_invariant = flag("batch_invariant", batch_invariant)
     x = tensors["input"]
     framework = framework_of(x)
     gpu = framework.gpu_of(x)
@@ -66,12 +68,12 @@ def launch(
         views[name] = own.view(tensor)
 
     if (seen := observer.get()) and seen.rehearsal is not None:
-        bound = _bind(planner, schedule or _AUTOMATIC, bool(batch_invariant), *options)
+        bound = _bind(planner, schedule or _AUTOMATIC, batch_invariant, *options)
         seen.rehearsal.setdefault(gpu, []).append((bound, views))
         return
     if type(x) is Placeholder:
         raise ArgumentError("a Placeholder has no elements, so only the calls of a warm_up take one")
-    plan = planner(context_for(gpu), schedule or _AUTOMATIC, bool(batch_invariant), *options, **views)
+    plan = planner(context_for(gpu), schedule or _AUTOMATIC, batch_invariant, *options, **views)
     if seen:
         seen.plans.append(plan)
         seen.views = views

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from . import _core
-from ._arguments import dim_of, split_scale
+from ._arguments import dim_of, flag, split_scale
 from ._core import ArgumentError, Schedule
 from ._frameworks import Array, DType, framework_of
 from ._launch import launch
@@ -51,7 +51,7 @@ class Softmax:
     ) -> Array:
         out = _output(x, out, dtype)
         factor, scales = split_scale(scale, temperature)
-        options = (dim_of(axis, x), self._log, factor, bool(causal), str(masked_rows))
+        options = (dim_of(axis, x), self._log, factor, flag("causal", causal), str(masked_rows))
         tensors = {"input": x, "output": out, "scales": scales, "mask": mask, "lengths": lengths}
         launch(_core.plan_softmax, schedule, batch_invariant, *options, **tensors)
         return out

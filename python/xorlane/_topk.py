@@ -4,7 +4,7 @@ import operator
 from typing import Literal
 
 from . import _core
-from ._arguments import dim_of, split_scale
+from ._arguments import dim_of, flag, split_scale
 from ._core import ArgumentError, Schedule, Scores
 from ._frameworks import Array, DType, framework_of
 from ._launch import launch
@@ -43,7 +43,7 @@ class _Results:
 
 
 def _plain(dim: int, largest: bool, sorted: bool) -> tuple[object, ...]:
-    return dim, bool(largest), bool(sorted), Scores.raw, 1.0, False
+    return dim, flag("largest", largest), flag("sorted", sorted), Scores.raw, 1.0, False
 
 
 @replayable
@@ -145,7 +145,7 @@ def route_experts(
         raise ArgumentError(f'scoring is "softmax" or "sigmoid", not {scoring!r}')
     results = _Results(logits, k, axis, None)
     weights, indices = results.scores(dtype), results.indices(index_dtype)
-    options = (results.dim, True, True, Scores[scoring], 1.0, bool(renormalize))
+    options = (results.dim, True, True, Scores[scoring], 1.0, flag("renormalize", renormalize))
     launch(
         _core.plan_topk,
         schedule,

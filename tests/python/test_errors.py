@@ -27,6 +27,8 @@ def read_only():
         (lambda: xl.softmax(X, masked_rows="zeros"), '"nan" or "zero"'),
         (lambda: xl.softmax(X, schedule=xl.Schedule(layout=xl.identity_1d(8, "lane", "col"))), r"2\^3 lanes"),
         (lambda: xl.warm_up([], multiprocessors=4), "describes a `target`"),
+        (lambda: xl.topk(X, 2, largest=None), "`largest` must be True or False, not None"),
+        (lambda: xl.softmax(X, causal="False"), "`causal` must be True or False"),
         (lambda: xl.topk(X, 9), "k is 9"),
         (lambda: xl.topk(X, -1), "k is -1"),
         (lambda: xl.topk(X, 2, index_dtype=np.int16), "`indices` has type i16"),

@@ -21,7 +21,7 @@ def test_the_version_is_the_packages():
     assert xorlane.__version__ == importlib.metadata.version("xorlane")
 
 
-def test_flags_may_be_any_truth_value():
+def test_flags_may_be_numpys_booleans_or_numbers():
     x = np.float32([[1, 3], [2, 0]])
     assert xorlane.topk_indices(x, 1, largest=np.False_).tolist() == [[0], [1]]
     assert xorlane.softmax(x, causal=1, batch_invariant=np.True_)[0].tolist() == [1, 0]
