@@ -1,4 +1,4 @@
-"""Turns the variants of one operation into functions that help(), pickle and tracebacks tell apart."""
+"""Turns the variants of one operation into functions that help() and pickle tell apart."""
 
 import functools
 import inspect

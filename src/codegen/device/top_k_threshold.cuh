@@ -26,7 +26,7 @@ class ThresholdTopK {
   using Place = Window<Spec>;
   static constexpr int kChunk = Chunks::kCols;
   static constexpr int kChunksInSlice = Place::kSliceCols / kChunk;
-  /// More would not speed up the largest blocks, and take long to compile.
+  /// More would barely speed up the largest blocks, and take long to compile.
   static constexpr int kItemsInFlight = lesser(16, 8192 / Block::kThreads);
 
   /// What a streamed range of the row comes to, besides its chunks' maxima.
