@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <chrono>
 
-#include "jit/backend.h"
-#include "jit/cuda_api.h"
+#include "jit/backends/backend.h"
+#include "jit/backends/cuda/cuda_api.h"
 
 namespace {
 

@@ -5,8 +5,8 @@
 #include <deque>
 
 #include "bindings.h"
-#include "jit/backend.h"
-#include "jit/disk_cache.h"
+#include "jit/backends/backend.h"
+#include "jit/cache/disk_cache.h"
 #include "xorlane/custom_kernel.h"
 #include "xorlane/device_buffer.h"
 #include "xorlane/plan.h"

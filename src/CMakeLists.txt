@@ -1,7 +1,10 @@
 find_package(fmt REQUIRED)
 
+# A library is all the sources in its folders.
 function(xorlane_library name)
-  add_library(xorlane_${name} ${ARGN})
+  list(TRANSFORM ARGN APPEND /*.cpp OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+  add_library(xorlane_${name} ${sources})
   add_library(xorlane::${name} ALIAS xorlane_${name})
   target_compile_features(xorlane_${name} PUBLIC cxx_std_20)
   set_target_properties(xorlane_${name} PROPERTIES
@@ -10,33 +13,11 @@ function(xorlane_library name)
   target_link_libraries(xorlane_${name} PRIVATE $<BUILD_INTERFACE:fmt::fmt-header-only>)
 endfunction()
 
-xorlane_library(layout
-  layout/analysis.cpp
-  layout/compose.cpp
-  layout/conversion.cpp
-  layout/cute.cpp
-  layout/dims.cpp
-  layout/encodings_distributed.cpp
-  layout/encodings_shared.cpp
-  layout/linear_layout.cpp
-  layout/parse.cpp
-  layout/picture.cpp
-  layout/print.cpp
-  layout/product.cpp
-  layout/queries.cpp
-  layout/rearrange.cpp
-  layout/render_svg.cpp
-  layout/render_table.cpp
-  layout/scanner.cpp
-  layout/span.cpp
-  layout/subspace.cpp
-  layout/swizzle.cpp
-  layout/target.cpp
-  layout/tile.cpp)
+xorlane_library(layout layout)
 find_package(nlohmann_json REQUIRED)
 target_link_libraries(xorlane_layout PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
-file(GLOB device_headers CONFIGURE_DEPENDS codegen/device/*.cuh)
+file(GLOB_RECURSE device_headers CONFIGURE_DEPENDS *.cuh)
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/device_headers.inc)
 add_custom_command(
   OUTPUT ${embedded}
@@ -45,24 +26,8 @@ add_custom_command(
   DEPENDS ${device_headers} ${PROJECT_SOURCE_DIR}/cmake/embed_headers.cmake
   VERBATIM)
 
-xorlane_library(codegen
-  codegen/access.cpp
-  codegen/bounded.cpp
-  codegen/design_rows.cpp
-  codegen/design_top_k.cpp
-  codegen/device_header.cpp
-  codegen/explain.cpp
-  codegen/header_convert.cpp
-  codegen/header_tiles.cpp
-  codegen/print_header.cpp
-  codegen/print_operation.cpp
-  codegen/print_spec.cpp
-  codegen/print_text.cpp
-  codegen/print_tile.cpp
-  codegen/problem.cpp
-  codegen/program.cpp
-  codegen/tiling.cpp
-  ${embedded})
+xorlane_library(codegen codegen)
+target_sources(xorlane_codegen PRIVATE ${embedded})
 target_include_directories(xorlane_codegen PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(xorlane_codegen PUBLIC xorlane::layout)
 
@@ -75,32 +40,6 @@ find_package(Boost CONFIG REQUIRED COMPONENTS context)
 find_package(Threads REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
-xorlane_library(jit
-  jit/check_overlaps.cpp
-  jit/check_types.cpp
-  jit/context.cpp
-  jit/cuda_device.cpp
-  jit/custom_kernel.cpp
-  jit/describe.cpp
-  jit/device_buffer.cpp
-  jit/disk_cache.cpp
-  jit/emulator.cpp
-  jit/fiber.cpp
-  jit/gpu_api.cpp
-  jit/gpu_device.cpp
-  jit/hip_device.cpp
-  jit/host_compiler.cpp
-  jit/host_device.cpp
-  jit/kernel_cache.cpp
-  jit/launch.cpp
-  jit/likeness.cpp
-  jit/operations.cpp
-  jit/plan.cpp
-  jit/problem_key.cpp
-  jit/request.cpp
-  jit/rtc.cpp
-  jit/runtime.cpp
-  jit/system.cpp
-  jit/tensor.cpp)
+xorlane_library(jit jit)
 target_include_directories(xorlane_jit SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(xorlane_jit PUBLIC xorlane::codegen PRIVATE Boost::context Threads::Threads ${CMAKE_DL_LIBS})

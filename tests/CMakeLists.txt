@@ -20,19 +20,19 @@ function(xorlane_test name)
 endfunction()
 
 xorlane_test(layout
-  layout/analysis_test.cpp
-  layout/conformance_test.cpp
-  layout/conversion_test.cpp
-  layout/laws_test.cpp
-  layout/pictures_test.cpp
-  layout/queries_test.cpp
-  layout/text_fuzzer.cpp
-  layout/text_test.cpp
-  layout/tile_test.cpp)
+  layout/analysis/analysis_test.cpp
+  layout/algebra/conformance_test.cpp
+  layout/analysis/conversion_test.cpp
+  layout/algebra/laws_test.cpp
+  layout/pictures/pictures_test.cpp
+  layout/algebra/queries_test.cpp
+  layout/text/text_fuzzer.cpp
+  layout/text/text_test.cpp
+  layout/analysis/tile_test.cpp)
 target_link_libraries(layout_tests PRIVATE nlohmann_json::nlohmann_json)
 
 if(XORLANE_FUZZ)
-  add_executable(text_fuzzer layout/text_fuzzer.cpp)
+  add_executable(text_fuzzer layout/text/text_fuzzer.cpp)
   target_link_libraries(text_fuzzer PRIVATE xorlane::layout)
   target_link_options(text_fuzzer PRIVATE -fsanitize=fuzzer)
 endif()
@@ -41,33 +41,33 @@ add_library(device_support STATIC support/devices.cpp)
 target_link_libraries(device_support PUBLIC xorlane::jit PRIVATE test_support)
 
 xorlane_test(kernel
-  codegen/compilers_test.cpp
-  codegen/generate_test.cpp
-  codegen/selection_test.cpp
-  codegen/spills_test.cpp
-  codegen/random_layouts_test.cpp
-  header/tiles_test.cpp
-  header/top_k_test.cpp
-  header/usage_test.cpp)
-set_source_files_properties(codegen/selection_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  operations/compilers_test.cpp
+  codegen/schedule/generate_test.cpp
+  codegen/select/selection_test.cpp
+  codegen/schedule/spills_test.cpp
+  operations/random_layouts_test.cpp
+  codegen/header/tiles_test.cpp
+  codegen/header/top_k_test.cpp
+  codegen/header/usage_test.cpp)
+set_source_files_properties(codegen/select/selection_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(kernel_tests PRIVATE device_support)
 
 xorlane_test(jit
-  jit/cache_test.cpp
-  jit/cuda_test.cpp
-  jit/emulator_test.cpp
-  jit/plan_test.cpp
-  jit/processes_test.cpp
-  jit/serving_test.cpp)
+  jit/cache/cache_test.cpp
+  jit/backends/cuda_test.cpp
+  jit/backends/emulator_test.cpp
+  jit/call/plan_test.cpp
+  jit/cache/processes_test.cpp
+  jit/call/serving_test.cpp)
 target_link_libraries(jit_tests PRIVATE device_support)
 
 set(XORLANE_VENDOR_HEADERS "" CACHE STRING "Folders that have cuda.h and hip/hip_runtime_api.h, to test against")
 if(XORLANE_VENDOR_HEADERS)
-  add_library(hip_stand_in SHARED hip/stand_in.cpp)
+  add_library(hip_stand_in SHARED jit/backends/hip/stand_in.cpp)
   target_include_directories(hip_stand_in PRIVATE .)
   target_include_directories(hip_stand_in SYSTEM PUBLIC ${XORLANE_VENDOR_HEADERS})
   target_compile_definitions(hip_stand_in PUBLIC __HIP_PLATFORM_AMD__)
-  xorlane_test(hip hip/declarations_test.cpp hip/launch_test.cpp)
+  xorlane_test(hip jit/backends/hip/declarations_test.cpp jit/backends/hip/launch_test.cpp)
   target_compile_definitions(hip_tests PRIVATE XORLANE_STAND_IN="$<TARGET_FILE:hip_stand_in>")
   target_link_libraries(hip_tests PRIVATE device_support hip_stand_in)
 else()

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "codegen/device/arguments.cuh"
+#include "codegen/device/platform/arguments.cuh"
 #include "xorlane/reduction.h"
 #include "xorlane/scores.h"
 #include "xorlane/tensor.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "codegen/print.h"
+#include "codegen/print/print.h"
 #include "layout/fail.h"
 
 namespace xorlane {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "codegen/access.h"
+#include "codegen/schedule/access.h"
 #include "xorlane/schedule.h"
 #include "xorlane/target.h"
 

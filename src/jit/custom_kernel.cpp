@@ -2,8 +2,8 @@
 
 #include <limits>
 
-#include "codegen/print.h"
-#include "codegen/tiling.h"
+#include "codegen/print/print.h"
+#include "codegen/schedule/tiling.h"
 #include "jit/runtime.h"
 #include "layout/fail.h"
 

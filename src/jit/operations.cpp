@@ -1,5 +1,5 @@
 // The public functions. Each puts its arguments in a Request.
-#include "jit/request.h"
+#include "jit/call/request.h"
 #include "xorlane/reduce.h"
 #include "xorlane/rms_norm.h"
 #include "xorlane/softmax.h"

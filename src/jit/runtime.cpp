@@ -4,7 +4,7 @@
 #include <thread>
 #include <utility>
 
-#include "codegen/bounded.h"
+#include "codegen/schedule/bounded.h"
 #include "layout/fail.h"
 
 namespace xorlane {

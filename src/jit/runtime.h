@@ -5,8 +5,8 @@
 #include <span>
 #include <unordered_set>
 
-#include "jit/kernel_cache.h"
-#include "jit/problem_key.h"
+#include "jit/cache/kernel_cache.h"
+#include "jit/cache/problem_key.h"
 
 namespace xorlane {
 

@@ -2,7 +2,7 @@
 
 #include <rapidcheck.h>
 
-#include "layout/dims.h"
+#include "layout/algebra/dims.h"
 
 namespace xorlane::test {
 namespace {

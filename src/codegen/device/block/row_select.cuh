@@ -1,0 +1,161 @@
+// Finds, for each row of a tile of unsigned words in registers, the bound that exactly k of them reach.
+//
+// A round counts the words in a range into bins, and narrows the range to the bin in which the k-th falls.
+// The first range is fitted to the data, so one or two rounds usually end at the edge of a bin. Each warp
+// scans the bins for itself, which spares a barrier. Equal words are told apart by further rounds on their
+// columns.
+#pragma once
+
+#include "../tile/scan.cuh"
+#include "registers.cuh"
+
+namespace xl {
+
+/// `Team` lays one row over the threads that must keep in step: a warp, unless rows or their copies span
+/// warps.
+template <class Spec, class Word>
+class RowSelector {
+  using Tile = typename Spec::Tile;
+  using Team = typename Spec::Team;
+  using Words = Slots<Spec, Word>;
+  static constexpr int kRowSlots = Tile::kRowSlots;
+  static constexpr int kOwnBins = 1 << Spec::kOwnBinBits;
+  static constexpr int kBinBits = Spec::kOwnBinBits + Tile::kLaneSteps;
+  static constexpr int kCountShift = kBinBits + 1;  // Below a running count goes the number of bins in it.
+  struct Bins {
+    alignas(16) u32 counts[kOwnBins];
+  };
+
+ public:
+  struct Scratch {
+    Bins bins[Tile::kRows][(1 << Tile::kLaneSteps) + 1];  // The last is for what lies below the others.
+    ReduceScratch<Tile, Greatest<Word, 2>> ranges;
+    ReduceScratch<Team, Greatest<u32, 1>> unfinished;
+  };
+
+  XL_FN static void sync() { Team::kWarpSteps > 0 ? syncBlock() : syncWarp(); }
+
+  /// For a k from 1 to the row's length. Afterwards a word is among its row's best k if it reaches
+  /// `bounds[r]`. It may have been replaced.
+  XL_FN static void select(Words& words, u32 k, Word (&bounds)[kRowSlots], Scratch& scratch) {
+    Search searches[kRowSlots];
+    clear(scratch);
+    start(words, k, searches, scratch);
+    if (Tile::kWarpSteps == 0) sync();
+    XL_NO_UNROLL
+    for (;;) {
+      XL_UNROLL
+      for (int r = 0; r < kRowSlots; ++r) count(words, r, searches[r], scratch);
+      sync();
+      bool goesOn = false;
+      XL_UNROLL
+      for (int r = 0; r < kRowSlots; ++r) {
+        narrow(words, r, searches[r], scratch);
+        goesOn |= searches[r].wanted > 0;
+      }
+      if (!inAnyRow(goesOn, scratch)) break;
+      sync();
+      clear(scratch);
+      sync();
+    }
+    XL_UNROLL
+    for (int r = 0; r < kRowSlots; ++r) bounds[r] = searches[r].high - searches[r].span;
+  }
+
+ private:
+  /// `wanted` more of the words from `high - span` to `high` are among the best. At 0, all of them are.
+  struct Search {
+    Word high;
+    Word span;
+    u32 wanted;
+
+    XL_FN int shift() const { return greater(bitWidth(span) - kBinBits, 0); }
+  };
+
+  XL_FN static int lane() { return Tile::rank(threadInBlock()) % (1 << Tile::kLaneSteps); }
+  XL_FN static bool isCopy() { return Tile::copy(threadInBlock()) != 0; }
+
+  XL_FN static void clear(Scratch& scratch) {
+    XL_UNROLL
+    for (int r = 0; r < kRowSlots; ++r) {
+      if (Tile::rank(threadInBlock()) == lane() && !isCopy()) scratch.bins[Words::row(r)][lane()] = {};
+    }
+  }
+
+  /// Each of k groups of threads has a word that reaches the least of their maxima.
+  XL_FN static void start(const Words& words, u32 k, Search (&searches)[kRowSlots], Scratch& scratch) {
+    Greatest<Word, 2> ends[kRowSlots];
+    XL_UNROLL
+    for (int r = 0; r < kRowSlots; ++r) {
+      Word best = maxOfSlots<Tile::kColSlots>([&](int s) { return words(r, s); });
+      XL_UNROLL
+      for (int i = 0; i < Tile::kLaneSteps; ++i) {
+        if (k > Tile::kRanks >> (i + 1)) break;
+        best = greater(best, shuffle(best, Tile::step(1 << i)));
+      }
+      ends[r] = {{best, k <= Tile::kRanks ? ~best : ~Word{0}}};
+    }
+    allReduce<Tile>(ends, scratch.ranges, Greatest<Word, 2>::combiner());
+    XL_UNROLL
+    for (int r = 0; r < kRowSlots; ++r)
+      searches[r] = {ends[r].values[0], ends[r].values[0] - ~ends[r].values[1], k};
+  }
+
+  /// The last bins may reach beyond the range. That does no harm, since the range has all that is wanted.
+  XL_FN static void count(const Words& words, int r, const Search& search, Scratch& scratch) {
+    if (isCopy() || (Tile::kRows > 1 && search.wanted == 0)) return;
+    u32* bins = reinterpret_cast<u32*>(scratch.bins[Words::row(r)]);
+    const int shift = search.shift();
+    XL_UNROLL
+    for (int s = 0; s < Tile::kColSlots; ++s) {
+      countIn(bins, static_cast<u32>(lesser<Word>((search.high - words(r, s)) >> shift, 1 << kBinBits)),
+              1 << kBinBits);
+    }
+  }
+
+  XL_FN static void narrow(Words& words, int r, Search& search, const Scratch& scratch) {
+    // Finds the most bins from the top that hold no more than is wanted.
+    const Bins own = scratch.bins[Words::row(r)][lane()];
+    u32 through[kOwnBins];
+    XL_UNROLL
+    for (int i = 0; i < kOwnBins; ++i)
+      through[i] = (i > 0 ? through[i - 1] : 0) + (own.counts[i] << kCountShift) + 1;
+    const u32 earlier = scanLanes<Tile>(through[kOwnBins - 1]).earlier;
+    const int room = static_cast<int>(((search.wanted + 1) << kCountShift) - earlier);
+    u32 fitting = 0;
+    XL_UNROLL
+    for (int i = 0; i < kOwnBins; ++i) fitting = static_cast<int>(through[i]) < room ? through[i] : fitting;
+    const Greatest<u32, 1> most{{room > 0 ? earlier + fitting : 0}};
+    const u32 taken = reduceLanes<Tile>(most, Greatest<u32, 1>::combine).values[0];
+    if (Tile::kRows > 1 && search.wanted == 0) return;
+
+    const int shift = search.shift();
+    const u32 bins = taken % (1 << kCountShift);
+    const Word depth = Word{bins} << shift;
+    search.wanted -= taken >> kCountShift;
+    if (search.wanted == 0) {
+      if (bins <= search.span >> shift) search.span = depth - 1;
+    } else if (shift > 0) {
+      search = {search.high - depth, lesser<Word>(search.span - depth, (Word{1} << shift) - 1),
+                search.wanted};
+    } else {
+      const Word tied = search.high - depth;
+      XL_UNROLL
+      for (int s = 0; s < Tile::kColSlots; ++s) {
+        words(r, s) = words(r, s) == tied  ? Tile::kCols - Words::col(r, s)
+                      : words(r, s) > tied ? ~Word{0}
+                                           : 0;
+      }
+      search = {Tile::kCols, Tile::kCols - 1, search.wanted};
+    }
+  }
+
+  XL_FN static bool inAnyRow(bool holds, Scratch& scratch) {
+    if constexpr (Tile::kRows == Tile::kRowSlots) return holds;
+    Greatest<u32, 1> any[1] = {{{holds ? 1U : 0U}}};
+    allReduce<Team>(any, scratch.unfinished, Greatest<u32, 1>::combiner());
+    return any[0].values[0] != 0;
+  }
+};
+
+}  // namespace xl

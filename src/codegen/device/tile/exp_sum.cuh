@@ -1,0 +1,96 @@
+// The sum of exp(scale * x) over some logits, in a form that neither overflows nor cancels.
+#pragma once
+
+#include "../row/rows.cuh"
+
+namespace xl {
+
+/// exp(scale * d) for d <= 0, as the square of `root(d)`. The root is never subnormal where its square is
+/// above zero, so the fast exponential's flushing loses nothing.
+template <class Real>
+struct Decay {
+  Real scale;
+
+  XL_FN Real root(Real d) const {
+    return powerOf2(d * (scale * Real(0.72134752044448170368)));
+  }  // log2(e) / 2
+};
+
+/// Stands for exp(scale * max) * (1 + rest). Leaving the maximum's own 1 out keeps the log of a sum that is
+/// barely above 1 accurate. With no logit above -inf, `rest` is -1.
+template <class Real>
+struct ExpSum {
+  Real max;
+  Real rest;
+
+  XL_FN static ExpSum none() { return {lowest<Real>(), -1}; }
+
+  /// What to subtract from logits whose maximum is `max`: -inf minus -inf would be NaN.
+  XL_FN static Real baseFor(Real max) { return max == lowest<Real>() ? 0 : max; }
+
+  /// Over `logit(0)` to `logit(kSlots - 1)`, whose greatest is `max`. Only a logarithm needs `kExactRest`,
+  /// which costs a comparison.
+  template <int kSlots, bool kExactRest, class Logit>
+  XL_FN static ExpSum of(Logit logit, Real max, Decay<Real> decay, Real* powers = nullptr) {
+    const Real base = baseFor(max);
+    Real sum = 0;
+    Real ties = -1;
+    XL_UNROLL
+    for (int s = 0; s < kSlots; ++s) {
+      const Real distance = logit(s) - base;
+      const Real root = decay.root(distance);
+      const bool tied = kExactRest && distance == 0;
+      if (powers != nullptr) powers[s] = root * root;
+      sum = tied ? sum : powers != nullptr ? sum + powers[s] : fma(root, root, sum);
+      ties = tied ? ties + 1 : ties;
+    }
+    return {max, sum + ties};
+  }
+
+  XL_FN static ExpSum combine(const ExpSum& a, const ExpSum& b, Decay<Real> decay) {
+    const ExpSum high = a.max > b.max ? a : b;
+    const ExpSum low = a.max > b.max ? b : a;
+    const Real max = maxOrNan(a.max, b.max);
+    const Real root = decay.root(low.max - baseFor(max));
+    const Real weight = root * root;
+    return {max, fma(low.rest, weight, high.rest) + weight};
+  }
+
+  XL_FN Real logSumExp(Real scale) const {
+    return max == highest<Real>() ? max : fma(max, scale, log1p(rest));
+  }
+};
+
+/// Turns a row's logits into probabilities, or into their logs.
+template <class Real, bool kLog>
+struct Normalizer {
+  Decay<Real> decay;
+  Real base;
+  Real term;  ///< The log of the sum, or its reciprocal.
+
+  XL_FN static Normalizer of(const ExpSum<Real>& sum, Decay<Real> decay) {
+    return {decay, sum.max, kLog ? log1p(sum.rest) : 1 / (1 + sum.rest)};
+  }
+
+  /// Subtracts before it scales: as one multiply-add, equal logits of 1e10 would not cancel.
+  XL_FN Real operator()(Real logit) const {
+    if (kLog) return fma(logit - base, decay.scale, -term);
+    const Real root = decay.root(logit - base);
+    return root * term * root;
+  }
+};
+
+/// The call's scale, times the row's own. One that is not positive makes the row NaN.
+template <class Spec>
+XL_FN typename Spec::Real scaleOf(const Arguments& arguments, i64 row) {
+  using Real = typename Spec::Real;
+  const auto scale = static_cast<Real>(arguments.scale);
+  if constexpr (kPresent<typename Spec::Scales>) {
+    const Real own = row < arguments.rows ? widen(*addressOf<typename Spec::Scales>(arguments, row)) : 1;
+    return own > 0 ? scale * own : notANumber<Real>();
+  } else {
+    return scale;
+  }
+}
+
+}  // namespace xl

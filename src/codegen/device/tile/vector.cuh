@@ -1,0 +1,82 @@
+// Elements that move as one access. They stay packed in their registers until they are used.
+#pragma once
+
+#include "../platform/numbers.cuh"
+
+namespace xl {
+
+template <class T, int kSize>
+struct Vector {
+  static constexpr int kBytes = sizeof(T) * kSize;
+  using Word = Unsigned<(kBytes < 4 ? kBytes : 4)>;
+  using Bits = Unsigned<sizeof(T)>;
+  static constexpr int kWords = kBytes / sizeof(Word);
+  static constexpr int kPerWord = kSize / kWords;
+
+  Packet<Word, kWords> packet;
+
+  /// Element i is `value(i)`, rounded to T.
+  template <class Value>
+  XL_FN static Vector of(Value value) {
+    Vector vector{};
+    Word* words = vector.packet.words;
+    XL_UNROLL
+    for (int i = 0; i < kSize; ++i) {
+      if constexpr (kHalf<T> && kSize > 1) {
+        if (i % 2 == 0)
+          words[i / 2] = roundPair(T{}, static_cast<f32>(value(i)), static_cast<f32>(value(i + 1)));
+      } else {
+        vector.set(i, narrow<T>(value(i)));
+      }
+    }
+    return vector;
+  }
+
+  /// Reads from `address` if `wanted`, and otherwise holds `fill` throughout.
+  template <Reuse kReuse = Reuse::likely>
+  XL_FN static Vector load(bool wanted, const T* address, T fill) {
+    Vector vector{};
+    XL_UNROLL
+    for (int i = 0; i < kSize; ++i) vector.set(i, fill);
+    loadIf<kReuse>(wanted, address, vector.packet);
+    return vector;
+  }
+
+  XL_FN void store(bool wanted, T* address) const { storeIf(wanted, address, packet); }
+
+  XL_FN Wide<T> operator[](int i) const {
+    const Word* words = packet.words;
+    if constexpr (sizeof(T) == 8) {
+      return bitCast<T>(words[2 * i] | u64{words[2 * i + 1]} << 32);
+    } else {
+      return widen(bitCast<T>(static_cast<Bits>(words[i / kPerWord] >> i % kPerWord * 8 * sizeof(T))));
+    }
+  }
+
+  /// Drops the widened elements: widening them again is cheaper than the registers that they take.
+  XL_FN void repack(f32 after) {
+    if constexpr (kPerWord > 1 && sizeof(Word) == 4) {
+      XL_UNROLL
+      for (u32& word : packet.words) launder(word, after);
+    }
+  }
+
+ private:
+  /// Element i must still be zero.
+  XL_FN void set(int i, T element) {
+    const Bits bits = bitCast<Bits>(element);
+    if constexpr (sizeof(T) == 8) {
+      packet.words[2 * i] = static_cast<u32>(bits);
+      packet.words[2 * i + 1] = static_cast<u32>(bits >> 32);
+    } else {
+      packet.words[i / kPerWord] |= static_cast<Word>(Word{bits} << i % kPerWord * 8 * sizeof(T));
+    }
+  }
+};
+
+template <int kSize, class T>
+XL_FN Vector<T, kSize> loadVector(bool wanted, const T* address) {
+  return Vector<T, kSize>::load(wanted, address, {});
+}
+
+}  // namespace xl

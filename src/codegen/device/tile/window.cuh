@@ -1,0 +1,133 @@
+// Which elements a thread holds: the tile's layout, placed on the tensor.
+#pragma once
+
+#include "../platform/numbers.cuh"
+
+namespace xl {
+
+/// Stands for a tensor that the call does not have.
+struct Absent {
+  using Element = u8;
+  static constexpr int kAccess = 1;
+};
+template <class Tensor>
+constexpr bool kPresent = !kSame<Tensor, Absent>;
+
+XL_FN const Geometry& geometryOf(const Arguments& arguments) {
+  return static_cast<const BoundedArguments&>(arguments).geometry;
+}
+
+/// The number of columns, of which `Spec::kCols` may be only a bound.
+template <class Spec>
+XL_FN typename Spec::Col colsOf(const Arguments& arguments) {
+  return Spec::kBounded ? static_cast<typename Spec::Col>(geometryOf(arguments).cols) : Spec::kCols;
+}
+
+template <class Tensor>
+XL_FN typename Tensor::Element* addressOf(const Arguments& arguments, i64 row, i64 col = 0) {
+  return static_cast<typename Tensor::Element*>(arguments.tensors[Tensor::kRole]) +
+         Tensor::rowOffset(arguments, row) + Tensor::colOffset(arguments, col);
+}
+
+/// A thread's index in its tile, which may span a cluster.
+template <class Tile>
+XL_FN int threadInTile() {
+  return threadInBlock() + static_cast<int>(blockInGrid() % Tile::kBlocks) * Tile::kThreads;
+}
+
+/// A row's entry in `lengths`, clamped; or, without them, its whole length.
+template <class Spec>
+XL_FN typename Spec::Col lengthOf(const Arguments& arguments, i64 row) {
+  if constexpr (kPresent<typename Spec::Lengths>) {
+    const i64 length = row < arguments.rows ? *addressOf<typename Spec::Lengths>(arguments, row) : 0;
+    return static_cast<typename Spec::Col>(lesser<i64>(greater<i64>(length, 0), colsOf<Spec>(arguments)));
+  } else {
+    return colsOf<Spec>(arguments);
+  }
+}
+
+/// A row is a head, a body of whole aligned vectors, and a tail. The body is cut into slices, a slice into
+/// passes, and a pass into repeats of the tile. Head and tail are the fringe: single elements, dealt out to
+/// the row's threads with the first pass. So no vector is ever partly outside its row.
+///
+/// A thread names its elements by row slot `r` and slot `s`. The body's slots come first.
+template <class Spec>
+struct Window {
+  using Tile = typename Spec::Tile;
+  using Col = typename Spec::Col;
+  static constexpr int kRowSlots = Tile::kRowSlots;
+  static constexpr int kVector = Spec::kAlongRows ? 1 : Spec::kVector;
+  static constexpr int kBodySlots = Spec::kRepeats * Tile::kColSlots;
+  static constexpr int kFringeSlots = (Spec::kFringe + Tile::kRanks - 1) / Tile::kRanks;
+  static constexpr int kSlots = kBodySlots + kFringeSlots;
+  static constexpr Col kPassCols = Col{Spec::kRepeats} * Tile::kCols;
+  static constexpr Col kSliceCols = kPassCols * Spec::kPasses;
+
+  const Arguments& arguments;
+  const int thread = threadInTile<Tile>();
+  i64 firstRow;
+  int slice;
+  Col origin;  ///< Of the current pass, in the body.
+  Col length[kRowSlots];
+  int head[kRowSlots];
+
+  /// `tilesPerGroup` consecutive tiles of the grid work on the same rows, on a slice each if there are
+  /// slices.
+  XL_FN explicit Window(const Arguments& launch, u32 tilesPerGroup = Spec::kSlices) : arguments(launch) {
+    const u32 tile = blockInGrid() / Tile::kBlocks;
+    firstRow = (arguments.firstGroup + tile / tilesPerGroup) * Tile::kRows;
+    slice = static_cast<int>(tile % tilesPerGroup % Spec::kSlices);
+    moveTo(0);
+    XL_UNROLL
+    for (int r = 0; r < kRowSlots; ++r) {
+      length[r] = Spec::kEndsAtLength ? lengthOf<Spec>(arguments, row(r)) : colsOf<Spec>(arguments);
+      head[r] = 0;
+      if constexpr (Spec::kPeelsHead) {
+        const auto* start = addressOf<typename Spec::Input>(arguments, row(r));
+        head[r] = static_cast<int>(
+            lesser<Col>(-static_cast<u32>(bitCast<u64>(start) / sizeof(*start)) % kVector, length[r]));
+      }
+    }
+  }
+
+  XL_FN void moveTo(int pass) { origin = slice * kSliceCols + pass * kPassCols; }
+
+  XL_FN Col cols() const { return colsOf<Spec>(arguments); }
+  XL_FN int rowInTile(int r) const { return Tile::row(thread, r * Tile::kColSlots); }
+  XL_FN i64 row(int r) const { return firstRow + rowInTile(r); }
+  XL_FN bool hasRow(int r) const { return Tile::kRows == 1 || row(r) < arguments.rows; }
+  XL_FN Col bodyLength(int r) const { return (length[r] - head[r]) & -kVector; }
+
+  XL_FN Col col(int r, int s) const {
+    if (s < kBodySlots) return head[r] + origin + colInPass(thread, r, s);
+    const int item = Tile::rank(thread) + (s - kBodySlots) * Tile::kRanks;
+    return fringeCol(r, item);
+  }
+  /// From the row slot's first column. Most layouts make it a constant, which costs an address nothing.
+  XL_FN Col distance(int r, int s) const {
+    if (s >= kBodySlots || !Tile::kColsAdd) return col(r, s) - col(r, 0);
+    return colInPass(0, r, s) - colInPass(0, r, 0);
+  }
+  XL_FN Col fringeCol(int r, int item) const { return item < head[r] ? item : bodyLength(r) + item; }
+
+  /// Whether the slot lies within its row's length.
+  XL_FN bool holds(int r, int s) const {
+    if (s >= kBodySlots) return origin == 0 && col(r, s) < length[r];
+    constexpr Col kShortestBody = Spec::kEndsAtLength || Spec::kBounded ? 0 : Spec::kCols - Spec::kFringe;
+    constexpr Col kLastOrigin = Spec::kSlices * kSliceCols - kPassCols;
+    if (kLastOrigin + Col{s / Tile::kColSlots + 1} * Tile::kCols <= kShortestBody) return true;
+    return origin + colInPass(thread, r, s - s % kVector) < bodyLength(r);
+  }
+
+  /// Of the threads that hold the same elements, this is the one that stores them.
+  XL_FN bool owns() const { return Tile::copy(thread) == 0; }
+  /// Of the threads that share a row, this is the one that stores its result.
+  XL_FN bool leads(int r) const { return owns() && Tile::rank(thread) == 0 && hasRow(r); }
+
+ private:
+  XL_FN static Col colInPass(int holder, int r, int s) {
+    return Tile::col(holder, r * Tile::kColSlots + s % Tile::kColSlots) + s / Tile::kColSlots * Tile::kCols;
+  }
+};
+
+}  // namespace xl

@@ -1,0 +1,214 @@
+// The functions of a DeviceHeader that work on one layout.
+#include "codegen/header/function.h"
+#include "codegen/schedule/tiling.h"
+#include "layout/algebra/dims.h"
+#include "layout/fail.h"
+#include "xorlane/conversion.h"
+#include "xorlane/subspace.h"
+
+namespace xorlane {
+namespace {
+
+/// Beyond this k, one row's winners are sorted by bins and not by counting.
+constexpr int kLongList = 64;
+
+/// An encoding's last dim is the column, and the one before it the row.
+LinearLayout withRowAndCol(LinearLayout layout, const std::string& function) {
+  if (layout.outs().size() > 2)
+    fail("{}: a tile has one or two dims, not {}", function, describe(layout.outs()));
+  if (layout.hasOutDim("col") || layout.hasOutDim("row")) return layout;
+  if (layout.hasOutDim("dim1")) layout = layout.renameOutDim("dim1", "col");
+  if (layout.hasOutDim("dim0")) layout = layout.renameOutDim("dim0", layout.hasOutDim("col") ? "row" : "col");
+  return layout;
+}
+
+/// A HeaderFunction with the caller's layout, its Tile, and the Maps between their registers.
+struct OnTile : HeaderFunction {
+  OnTile(const std::string& functionName, std::string_view deviceHeader, const LinearLayout& given,
+         const Target& target)
+      : HeaderFunction(functionName, deviceHeader),
+        layout(withRowAndCol(checkedForBlock(given, target, name), name) *
+               LinearLayout({}, {{"col", 1}, {"row", 1}})),
+        tile(layout, target.warpSize) {
+    const auto renaming = [&](const LinearLayout& from, const LinearLayout& to) {
+      return cheapestConversion(from, to, 32, target).holders.sublayout(to.getInDimNames(), {"register"});
+    };
+    spec.tile("Tile", tile);
+    spec.map("ToSlots", renaming(layout, tile.layout));
+    spec.map("FromSlots", renaming(tile.layout, layout));
+  }
+
+  void describe(std::string_view what) {
+    comment = fmt::format("{}, for {} x {} elements on {} threads:{}", what, tile.rows(), tile.cols(),
+                          tile.threads(), layout.toString());
+  }
+  std::string registers(DType type, std::string_view parameter) const {
+    return printArray(deviceType(type), parameter, layout);
+  }
+
+  LinearLayout layout;
+  Tile tile;
+};
+
+OnTile accessOf(const std::string& name, const LinearLayout& layout, DType dtype, const Target& target) {
+  OnTile function(name, "block_access.cuh", layout, target);
+  function.spec.alias("Element", nameOf(dtype));
+  function.spec.constant("int", "kVector",
+                         function.tile.vectorWidth(Along::cols, kVectorBytes / sizeOf(dtype)));
+  return function;
+}
+
+/// Returns the class that does the work.
+std::string useRowOperation(OnTile& function, const Operation& operation, DType dtype) {
+  if (!isFloat(dtype) && operation.needsFloats())
+    fail("{}: {} needs a float type, not {}", function.name, operation.name(), nameOf(dtype));
+  const RowOperation rows = rowOperationOf(operation, "InRegisters<Spec>");
+  function.needs.emplace_back(rows.header);
+  function.spec.member(fmt::format("struct Input {{ using Element = {}; }}", nameOf(dtype)));
+  function.spec.alias("Real", dtype == DType::f64 ? "f64" : "f32");
+  function.spec.alias("Integer", sizeOf(dtype) == 8 ? "u64" : "u32");
+  if (operation.custom != nullptr) function.afterSpec = printCustomRule(*operation.custom);
+  function.afterSpec += fmt::format("using Rows = BlockRows<Spec, {}>;\n\n", rows.type);
+  function.scratch = function.scope() + "::Rows::Scratch";
+  function.scratchBytes = reduceScratchBytes(function.tile, 4);
+  function.describe(fmt::format("{} of each row", operation.name()));
+  return function.scope() + "::Rows";
+}
+
+OnTile reductionOf(OnTile function, const Operation& operation, DType dtype, DType result,
+                   const BlockReduceOptions& options) {
+  const std::string rows = useRowOperation(function, operation, dtype);
+  function.signature = fmt::format("XL_FN bool {0}(const {1}, {2}, {0}Scratch& scratch, int cols = {3})",
+                                   function.name, function.registers(dtype, "x"),
+                                   function.registers(result, "results"), function.tile.cols());
+  function.body =
+      fmt::format("return {}::reduce<{}>(x, results, scratch, cols)", rows, options.inEveryThread);
+  return function;
+}
+
+DType widened(DType type) {
+  return sizeOf(type) >= 4 ? type : isFloat(type) ? DType::f32 : isUnsigned(type) ? DType::u32 : DType::i32;
+}
+
+}  // namespace
+
+void DeviceHeader::addPosition(const std::string& name, const LinearLayout& layout) {
+  OnTile function(name, "registers.cuh", layout, target_);
+  function.describe("Where a register's element is");
+  function.spec.map("Row", function.layout.sublayout(function.layout.getInDimNames(), {"row"}));
+  function.spec.map("Col", function.layout.sublayout(function.layout.getInDimNames(), {"col"}));
+  function.signature = fmt::format("XL_FN xl::Position {}(int reg)", name);
+  function.body =
+      fmt::format("return {{xl::apply<{0}::Row>(reg), xl::apply<{0}::Col>(reg)}}", function.specName());
+  add(function);
+}
+
+void DeviceHeader::addLoad(const std::string& name, const LinearLayout& layout, DType dtype) {
+  OnTile function = accessOf(name, layout, dtype, target_);
+  function.describe("Loads a tile, with `fill` beyond `rows` and `cols`");
+  function.signature = fmt::format(
+      "XL_FN void {0}({1}, const {2}* tile, xl::i64 rowStride = {4}, int rows = {3}, int cols = {4}, {2} "
+      "fill = {{}})",
+      name, function.registers(dtype, "x"), deviceType(dtype), function.tile.rows(), function.tile.cols());
+  function.body =
+      fmt::format("xl::BlockAccess<{}>::load(x, tile, rowStride, rows, cols, fill)", function.specName());
+  add(function);
+}
+
+void DeviceHeader::addStore(const std::string& name, const LinearLayout& layout, DType dtype) {
+  OnTile function = accessOf(name, layout, dtype, target_);
+  function.describe("Stores a tile's first `rows` and `cols`");
+  function.signature = fmt::format(
+      "XL_FN void {0}(const {1}, {2}* tile, xl::i64 rowStride = {4}, int rows = {3}, int cols = {4})", name,
+      function.registers(dtype, "x"), deviceType(dtype), function.tile.rows(), function.tile.cols());
+  function.body =
+      fmt::format("xl::BlockAccess<{}>::store(x, tile, rowStride, rows, cols)", function.specName());
+  add(function);
+}
+
+void DeviceHeader::addReduce(const std::string& name, const LinearLayout& layout, DType dtype,
+                             Reduction reduction, const BlockReduceOptions& options) {
+  const Operation operation{Kind::reduce, reduction};
+  add(reductionOf({name, "block_rows.cuh", layout, target_}, operation, dtype,
+                  operation.findsIndex() ? DType::i32 : widened(dtype), options));
+}
+
+void DeviceHeader::addReduce(const std::string& name, const LinearLayout& layout, DType dtype,
+                             const CustomReduction& reduction, const BlockReduceOptions& options) {
+  checkCustomReduction(reduction);
+  add(reductionOf({name, "block_rows.cuh", layout, target_}, {.kind = Kind::reduce, .custom = &reduction},
+                  dtype, reduction.accumulator, options));
+}
+
+void DeviceHeader::addSoftmax(const std::string& name, const LinearLayout& layout, DType dtype,
+                              const BlockSoftmaxOptions& options) {
+  OnTile function(name, "block_rows.cuh", layout, target_);
+  function.spec.constant("bool", "kZeroesMaskedRows", options.maskedRows == MaskedRows::zero);
+  const std::string rows = useRowOperation(function, {.kind = Kind::softmax, .log = options.log}, dtype);
+  function.signature =
+      fmt::format("XL_FN void {0}({1}, {0}Scratch& scratch, {2} scale = 1, int cols = {3})", name,
+                  function.registers(dtype, "x"), deviceType(widened(dtype)), function.tile.cols());
+  function.body = fmt::format("{}::map(x, scratch, scale, cols)", rows);
+  add(function);
+}
+
+void DeviceHeader::addTopK(const std::string& name, const LinearLayout& layout, DType dtype, int mostK,
+                           const BlockTopKOptions& options) {
+  OnTile function(name, "block_top_k.cuh", layout, target_);
+  const Tile& tile = function.tile;
+  if (mostK < 1 || mostK > tile.cols())
+    fail("{}: k is {}, but must be from 1 to a row's {} elements", name, mostK, tile.cols());
+  const int keyBits = 8 * sizeOf(dtype);
+  const int endBit = options.endBit.value_or(keyBits);
+  if (options.beginBit < 0 || options.beginBit >= endBit || endBit > keyBits) {
+    fail("{}: bits {} to {} are no range of the {} that a key has", name, options.beginBit, endBit, keyBits);
+  }
+  const LinearLayout rowOfThread = tile.layout.sublayout({"lane", "warp"}, {"row"});
+  const bool rowsSpanWarps = kernel(rowOfThread) != kernel(rowOfThread.sublayout({"lane"}, {"row"}));
+  const int team = rowsSpanWarps ? tile.threads() : target_.warpSize;
+  const bool sortsByBins = options.sorted && mostK > kLongList && tile.rows() == 1 && tile.warpSteps > 0;
+  const int placeBits = bitWidth(mostK);
+  const int entryBytes = 8 * sizeOf(widened(dtype)) + tile.colBits + placeBits <= 64 ? 8 : 16;
+
+  SpecPrinter& spec = function.spec;
+  spec.tile("Team", Tile(layoutOf({.threads = team, .ranks = team}, target_), target_.warpSize));
+  spec.alias("Element", nameOf(dtype));
+  spec.alias("Value", options.valueType ? nameOf(*options.valueType) : "Absent");
+  spec.alias("Entry", fmt::format("u{}", 8 * entryBytes));
+  spec.constant("bool", "kLargest", options.largest);
+  spec.constant("bool", "kSorted", options.sorted);
+  spec.constant("bool", "kHasBitRange", endBit - options.beginBit < keyBits);
+  spec.constant("int", "kBeginBit", options.beginBit);
+  spec.constant("int", "kEndBit", endBit);
+  spec.constant("int", "kMostK", mostK);
+  spec.constant("int", "kPlaceBits", placeBits);
+  spec.constant("int", "kOwnBinBits", tile.laneSteps >= 5 ? 2 : 3);  // 128 bins measured faster than 256.
+  spec.constant("int", "kMostToCount", kLongList);
+  spec.constant("int", "kSortBinBits", std::clamp(ceilLog2(mostK), ceilLog2(team), ceilLog2(team) + 4));
+  spec.constant("int", "kSamples", sortsByBins ? pow2Between(mostK / 8, 16, 256) : 0);
+
+  function.afterSpec = fmt::format(
+      "static_assert(kLeastLanes <= {0}, \"{1} is for warps of exactly {0}\");\n\n", target_.warpSize, name);
+
+  const std::string worker = fmt::format("xl::BlockTopK<{}>", function.specName());
+  const int valueBytes = options.valueType ? sizeOf(*options.valueType) : 0;
+  function.scratch = worker + "::Scratch";
+  function.scratchBytes = std::int64_t{tile.rows()} * mostK *
+                          (2 * sizeOf(widened(dtype)) + valueBytes + (options.sorted ? entryBytes : 0));
+  function.describe(fmt::format("Calls emit(row, place, key, {}) for the best k of each row, up to {}",
+                                options.valueType ? "value" : "col", mostK));
+  function.signature = fmt::format(
+      "template <class Emit>\nXL_FN void {0}(const {1}, {2}int k, {0}Scratch& scratch, Emit emit, int cols = "
+      "{3})",
+      name, function.registers(dtype, "keys"),
+      options.valueType ? fmt::format("const {}, ", function.registers(*options.valueType, "values")) : "",
+      tile.cols());
+  function.body = fmt::format("{}{}::run(keys, values, k, scratch, emit, cols)",
+                              options.valueType ? ""
+                                                : fmt::format("const xl::Absent values[{}] = {{}};\n  ",
+                                                              function.layout.getInDimSize("register")),
+                              worker);
+  add(function);
+}
+
+}  // namespace xorlane

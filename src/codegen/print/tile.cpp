@@ -1,0 +1,87 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <map>
+#include <numeric>
+#include <sstream>
+
+#include "codegen/print/print.h"
+
+namespace xorlane {
+namespace {
+
+/// A linear map as an xor of masked shifts: all input bits that move by the same distance share a term.
+std::string printMap(const BitMap& bases, std::string_view input) {
+  std::map<int, Word> masks;
+  for (int from = 0; from < std::ssize(bases); ++from) {
+    for (int to = 0; to < bitWidth(bases[from]); ++to) {
+      if ((bases[from] & bit(to)) != 0) masks[to - from] |= bit(from);
+    }
+  }
+  std::vector<std::string> terms;
+  for (const auto& [shift, mask] : masks) {
+    const std::string masked = fmt::format("({} & {:#x})", input, mask);
+    terms.push_back(shift == 0 ? masked
+                               : fmt::format("({} {} {})", masked, shift > 0 ? "<<" : ">>", std::abs(shift)));
+  }
+  return terms.empty() ? "0" : fmt::format("{}", fmt::join(terms, " ^ "));
+}
+
+Word touchedBy(const BitMap& bases) {
+  return std::accumulate(bases.begin(), bases.end(), Word{0}, std::bit_or());
+}
+
+/// Where two maps touch different bits their xor is a sum, which lets a constant one fold into addresses.
+bool areDisjoint(const BitMap& a, const BitMap& b) { return (touchedBy(a) & touchedBy(b)) == 0; }
+
+std::string printPosition(const BitMap& ofThread, const BitMap& ofRegister) {
+  return fmt::format("({}) {} ({})", printMap(ofThread, "thread"),
+                     areDisjoint(ofThread, ofRegister) ? '+' : '^', printMap(ofRegister, "reg"));
+}
+
+}  // namespace
+
+void SpecPrinter::function(std::string_view signature, const std::string& result) {
+  members_ += fmt::format("XL_FN static constexpr int {} {{ return {}; }}\n", signature, result);
+}
+
+std::string SpecPrinter::asStruct(std::string_view name) const {
+  std::string text = fmt::format("struct {} {{\n", name);
+  std::istringstream lines(members_);
+  for (std::string line; std::getline(lines, line);) text += fmt::format("  {}\n", line);
+  return text + "};\n";
+}
+
+void SpecPrinter::tile(std::string_view name, const std::optional<Tile>& tile) {
+  if (!tile) {
+    alias(name, "Absent");
+    return;
+  }
+  SpecPrinter inner;
+  inner.member(fmt::format("static constexpr int kRows = {}, kCols = {}, kRowSlots = {}, kColSlots = {}",
+                           tile->rows(), tile->cols(), tile->rowSlots(), tile->colSlots()));
+  inner.member(fmt::format("static constexpr int kThreads = {}, kBlocks = {}, kRanks = {}", tile->threads(),
+                           tile->blocks(), tile->ranks()));
+  inner.member(fmt::format("static constexpr int kLaneSteps = {}, kWarpSteps = {}, kBlockSteps = {}",
+                           tile->laneSteps, tile->warpSteps, tile->blockSteps));
+  inner.constant("bool", "kColsAdd", areDisjoint(tile->threadCol, tile->registerCol));
+  inner.function("row(int thread, int reg)", printPosition(tile->threadRow, tile->registerRow));
+  inner.function("col(int thread, int reg)", printPosition(tile->threadCol, tile->registerCol));
+  inner.function("rank(int thread)", printMap(tile->rank, "thread"));
+  inner.function("copy(int thread)", printMap(tile->copy, "thread"));
+  inner.function("step(int rank)", printMap(tile->steps, "rank"));
+  nested(name, inner);
+}
+
+void SpecPrinter::map(std::string_view name, const LinearLayout& layout) {
+  const auto bases = layout.flatBases();
+  const BitMap ofRegister(bases.begin(), bases.begin() + layout.ins()[0].bits);
+  const BitMap ofThread(bases.begin() + layout.ins()[0].bits, bases.end());
+  SpecPrinter inner;
+  inner.constant("int", "kThreadBits", touchedBy(ofThread));
+  inner.function("ofRegister(int reg)", printMap(ofRegister, "reg"));
+  inner.function("ofThread(int thread)", printMap(ofThread, "thread"));
+  nested(name, inner);
+}
+
+}  // namespace xorlane

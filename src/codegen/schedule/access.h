@@ -1,0 +1,41 @@
+// How wide each tensor's loads and stores can be, given the layout's vectors and the tensor's alignment.
+#pragma once
+
+#include "codegen/problem.h"
+#include "layout/analysis/tile.h"
+
+namespace xorlane {
+
+struct Access {
+  Along along = Along::cols;
+  /// The elements in one of the layout's vectors.
+  int vector = 1;
+  /// Rows start anywhere, so each one's vectors begin at the input's first aligned element.
+  bool peelsHead = false;
+  /// Rows are read only up to their entry in `lengths`.
+  bool endsAtLength = false;
+  /// The most elements of a row that are in no whole vector.
+  int fringe = 0;
+  ByRole<int> widths{};
+
+  /// The most elements of a row that are in whole vectors.
+  std::int64_t bodyCols(const Problem& problem) const {
+    return along == Along::rows ? problem.colCount() : problem.colCount() / vector * vector;
+  }
+};
+
+inline int widestVector(const Problem& problem, Role role) {
+  return kVectorBytes / sizeOf(problem.type(role));
+}
+/// Whether a row's first few elements may be set apart, so that its vectors are aligned.
+bool canPeel(const Problem& problem);
+/// The direction in which the input's elements are nearest to each other.
+Along contiguousDim(const Problem& problem);
+/// The vector that a schedule should give its layout.
+int usefulVector(const Problem& problem, Along along);
+
+Access deriveAccess(const Problem& problem, const Tile& tile);
+/// The first tensor of `problem` that is not aligned as `access` needs, if any.
+std::optional<Role> findMisaligned(const Problem& problem, const Access& access);
+
+}  // namespace xorlane

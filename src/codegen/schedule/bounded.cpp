@@ -1,0 +1,160 @@
+#include "codegen/schedule/bounded.h"
+
+#include <algorithm>
+
+#include "codegen/schedule/access.h"
+
+namespace xorlane {
+namespace {
+
+constexpr std::int64_t kLeastBound = 4;
+constexpr std::int64_t kGreatestBound = 1 << 30;
+
+/// Row counts that differ by less than about this factor share a kernel.
+constexpr std::int64_t kRowClassFactor = 8;
+
+// Stand-ins for strides: along the dim in which memory is nearest, and along any other.
+constexpr std::int64_t kNearStride = 3;
+constexpr std::int64_t kFarStride = 2 * kVectorBytes;
+
+bool isPerPlace(const Problem& problem, Role role) {
+  return problem.operation.kind == Kind::topK && role <= xl::kIndices;
+}
+
+template <class Visit>
+void forEachTensor(const Problem& problem, Visit visit) {
+  for (int role = 0; role < xl::kRoles; ++role) {
+    if (problem.has(static_cast<Role>(role))) visit(static_cast<Role>(role));
+  }
+}
+
+/// The count to tune for: the middle of its class.
+std::int64_t sampleCount(std::int64_t count) {
+  std::int64_t most = kRowClassFactor;
+  while (most < count) most *= kRowClassFactor;
+  return most / 2;
+}
+
+/// Rows start anywhere. Behind a peeled head, a tensor keeps its vectors if it moves in step with the input.
+void sampleAlongCols(Problem& sample, const Problem& problem, std::int64_t rowCount) {
+  forEachTensor(problem, [&](Role role) {
+    const auto inStep = [&](const Axis& axis) { return axis.strides[role] == axis.strides[xl::kInput]; };
+    const int width = std::min(widestVector(problem, role), widestVector(problem, xl::kInput));
+    const bool isAligned = problem.isElementwise(role) && std::ranges::all_of(problem.rows, inStep) &&
+                           (problem.phases[role] - problem.phases[xl::kInput]) % width == 0;
+    sample.phases[role] = isAligned || !canPeel(sample) ? 1 : 2;
+    for (Axis& axis : sample.rows) axis.strides[role] = kFarStride;
+  });
+  for (Axis& axis : sample.rows) axis.extent = 1;
+  sample.rows[0].extent = sampleCount(rowCount);
+}
+
+/// Vectors lie across rows, so the length does not disturb them. Each size keeps whether they divide it.
+void sampleAlongRows(Problem& sample, const Problem& problem, std::int64_t rowCount) {
+  const int vector = widestVector(problem, xl::kInput);
+  const Axis& near = problem.rows.back();
+  forEachTensor(problem, [&](Role role) {
+    const auto isAligned = [&](const Axis& axis) {
+      return &axis == &near || axis.strides[role] % vector == 0;
+    };
+    sample.phases[role] = near.extent % vector == 0 && problem.phases[role] == 0 &&
+                                  std::ranges::all_of(problem.rows, isAligned) && isAligned(problem.cols[0])
+                              ? 0
+                              : 1;
+    sample.cols[0].strides[role] = kFarStride;
+    for (Axis& axis : std::span(sample.rows).first(sample.rows.size() - 1)) axis.strides[role] = kFarStride;
+  });
+  for (Axis& axis : sample.rows) axis.extent = 1;
+  const std::int64_t across = sampleCount(problem.rows.size() == 1 ? rowCount : near.extent);
+  sample.rows[0].extent = std::max<std::int64_t>(sampleCount(rowCount) / across, 1);
+  sample.rows.back().extent = near.extent % vector == 0 ? std::max<std::int64_t>(across, vector) : across - 1;
+}
+
+}  // namespace
+
+bool canBound(const Problem& problem) {
+  return problem.cols.size() == 1 && problem.rows.size() <= xl::kMaxRowAxes &&
+         boundFor(problem) <= kGreatestBound;
+}
+
+std::int64_t leastBound(const Problem& problem) { return std::max(ceilPow2(problem.k), kLeastBound); }
+
+std::int64_t boundFor(const Problem& problem) {
+  return std::max(ceilPow2(problem.colCount()), leastBound(problem));
+}
+
+Problem sampleFor(const Problem& problem, std::int64_t bound, std::int64_t rowCount) {
+  Problem sample = problem;
+  sample.isBounded = true;
+  sample.cols[0].extent = bound;
+  if (problem.colCount() <= 1 && problem.k <= 1) {  // Its strides mean nothing, so it may pass for packed.
+    forEachTensor(problem, [&](Role role) {
+      sample.cols[0].strides[role] =
+          problem.isElementwise(role) || isPerPlace(problem, role) || role == xl::kPayload ? 1 : 0;
+    });
+  }
+  const bool alongRows = contiguousDim(sample) == Along::rows;
+  for (std::int64_t& stride : (alongRows ? sample.rows : sample.cols).back().strides) {
+    if (!isExactStride(stride)) stride = kNearStride;
+  }
+  (alongRows ? sampleAlongRows : sampleAlongCols)(sample, problem, rowCount);
+  return sample;
+}
+
+std::vector<Problem> samplesByLength(const Problem& problem, std::int64_t rowCount) {
+  std::vector<Problem> samples;
+  for (std::int64_t bound = leastBound(problem); bound <= boundFor(problem); bound *= 2)
+    samples.push_back(sampleFor(problem, bound, rowCount));
+  return samples;
+}
+
+std::vector<Problem> samplesUpTo(const Problem& problem) {
+  // With fewer rows, vectors across them may no longer divide their number, and a dim of extent 1 drops out.
+  std::vector<Problem> forms{problem};
+  if (contiguousDim(problem) == Along::rows) {
+    forms.emplace_back(problem).rows.back().extent =
+        std::max<std::int64_t>((problem.rows.back().extent - 1) | 1, 3);
+  }
+  std::vector<Problem> samples;
+  for (const Problem& form : forms) {
+    for (std::int64_t fewest = 1; fewest == 1 || fewest < problem.rowCount(); fewest *= kRowClassFactor) {
+      for (Problem& sample : samplesByLength(form, fewest + 1)) {
+        samples.push_back(sample);
+        while (sample.rows.size() > 1 && contiguousDim(sample) == Along::cols) {
+          sample.rows.pop_back();
+          samples.push_back(sample);
+        }
+      }
+    }
+  }
+  return samples;
+}
+
+bool conform(Problem& given, const Problem& sample) {
+  bool conforms = given.cols.size() == 1 && given.rows.size() <= sample.rows.size();
+  const auto compare = [&](std::int64_t& stride, std::int64_t wanted, std::int64_t extent) {
+    if (!isExactStride(wanted)) return;
+    if (extent <= 1) stride = wanted;
+    conforms &= stride == wanted;
+  };
+  forEachTensor(sample, [&](Role role) {
+    compare(given.cols[0].strides[role], sample.cols[0].strides[role],
+            isPerPlace(given, role) ? given.k : given.colCount());
+    compare(given.rows.back().strides[role], sample.rows.back().strides[role], given.rows.back().extent);
+  });
+  return conforms;
+}
+
+xl::Geometry geometryOf(const Problem& problem) {
+  xl::Geometry geometry{.cols = problem.colCount()};
+  std::ranges::copy(problem.cols[0].strides, geometry.colStrides);
+  std::ranges::fill(geometry.rowExtents, 1);
+  for (std::size_t i = 0; i < problem.rows.size(); ++i) {
+    const Axis& axis = problem.rows[problem.rows.size() - 1 - i];
+    geometry.rowExtents[i] = axis.extent;
+    std::ranges::copy(axis.strides, geometry.rowStrides[i]);
+  }
+  return geometry;
+}
+
+}  // namespace xorlane

@@ -1,0 +1,220 @@
+// Schedules for softmax, RMS norm and the reductions. docs/performance.md gives the measurements behind the
+// rules.
+#include <algorithm>
+
+#include "codegen/schedule/tiling.h"
+#include "layout/fail.h"
+
+namespace xorlane {
+namespace {
+
+/// Vectors that a thread loads before it uses any: enough in flight to keep memory busy.
+constexpr int kUsualVectors = 4;
+/// What a thread can hold with several blocks on each multiprocessor, so that one's loads overlap another's
+/// stores.
+constexpr int kMostVectors = 16;
+/// Bounds the length of a serial sum, and so its rounding error.
+constexpr int kMostPasses = 64;
+/// This many passes take less time than a second kernel's launch.
+constexpr int kFewPasses = 4;
+/// More narrow stores a thread than this scatter a warp's writes over too many sectors.
+constexpr int kNarrowVectors = 6;
+/// Each row that a thread holds costs it a reduction.
+constexpr int kMostHeldRows = 4;
+constexpr int kMostSlices = 1 << 14;
+/// With this many threads on each multiprocessor, more would not move bytes faster.
+constexpr int kBusyThreads = 1024;
+
+int stateBytes(const Problem& problem) {
+  const Operation& operation = problem.operation;
+  const int real = sizeOf(problem.realType());
+  if (operation.kind == Kind::softmax) return 2 * real;
+  if (operation.maps()) return real;
+  if (operation.custom != nullptr) return sizeOf(operation.custom->accumulator);
+  if (operation.findsIndex()) return 16;
+  if (operation.reduction == Reduction::variance) return 4 * real;
+  if (operation.reduction == Reduction::logSumExp) return 2 * real;
+  return isFloat(problem.type(xl::kInput)) ? real : 8;
+}
+
+/// The bytes that a thread holds for each of its elements.
+int heldBytes(const Problem& problem) {
+  int bytes = 0;
+  for (const Role role : {xl::kInput, xl::kMask, xl::kGradient})
+    bytes += problem.has(role) ? sizeOf(problem.type(role)) : 0;
+  return bytes;
+}
+
+/// Whether a thread needs few registers besides those that hold the input.
+bool isLean(const Problem& problem) {
+  return problem.operation.kind == Kind::softmax && problem.realType() == DType::f32 &&
+         !problem.has(xl::kMask) && !problem.has(xl::kLengths) && !problem.has(xl::kQueries);
+}
+
+/// Left alone, the compiler spends on a long row the registers that would let one more block in.
+int registerLimit(const Problem& problem, const Design& design) {
+  const int held =
+      design.repeats * design.tile.colSlots() * heldBytes(problem) / 4 + (design.access.fringe > 0 ? 4 : 0);
+  const bool applies =
+      isLean(problem) && design.tile.rows() == 1 && design.passes == 1 && held > 32 && held <= 64;
+  return !applies ? 0 : held <= 40 ? 64 : 80;
+}
+
+struct Choice {
+  TileShape shape;
+  int slots;
+  std::int64_t slices = 1;
+};
+
+class Chooser {
+ public:
+  Chooser(const Problem& problem, const Target& target)
+      : problem_(problem),
+        target_(target),
+        along_(contiguousDim(problem)),
+        vector_(std::min(usefulVector(problem, along_), holdsColumns() ? kMostHeldRows : kVectorBytes)),
+        // Along rows a thread's vector spans rows, and it needs one for each column.
+        vectorsInRow_(std::max<std::int64_t>(problem.colCount() / (along_ == Along::rows ? 1 : vector_), 1)),
+        rowVectors_(ceilDiv(tuningRows(problem), along_ == Along::rows ? vector_ : 1)),
+        busyThreads_(std::int64_t{target.multiprocessors} * kBusyThreads) {}
+
+  Choice choose() const { return problem_.operation.maps() ? forMap() : forReduce(); }
+
+ private:
+  bool holdsColumns() const { return along_ == Along::rows && problem_.operation.maps(); }
+  bool isNarrow() const {
+    return along_ == Along::cols && vector_ * sizeOf(problem_.type(xl::kInput)) < kVectorBytes;
+  }
+
+  /// How many of the tile's vectors take the registers of `vectors` 16-byte ones.
+  int fitting(int vectors) const {
+    const int registerBytes = std::max(vector_ * heldBytes(problem_), 4);
+    return std::max(vectors * kVectorBytes / registerBytes, 1);
+  }
+
+  /// The threads of a block that lie along rows: a warp, or as few as keep accesses efficient if rows are
+  /// held.
+  int rowThreads() const {
+    if (along_ == Along::cols) return 1;
+    return pow2Between(ceilDiv(problem_.rows.back().extent, vector_), 1,
+                       holdsColumns() ? kLanesPerLine * kMostHeldRows / vector_ : target_.warpSize);
+  }
+
+  /// The threads that share a row if each takes up to `vectors`. They are more if the rows leave the GPU
+  /// idle.
+  std::int64_t ranksFor(int vectors) const {
+    const std::int64_t all = ceilPow2(vectorsInRow_);
+    // Narrow accesses fill no line anyway, and a short row is better off with fewer shuffles.
+    const std::int64_t lanes = isNarrow() ? ceilPow2(ceilDiv(vectorsInRow_, kNarrowVectors)) : kLanesPerLine;
+    const std::int64_t coalescing = along_ == Along::cols ? std::min<std::int64_t>(lanes, kLanesPerLine) : 1;
+    return std::min(all, std::max({ceilPow2(ceilDiv(vectorsInRow_, vectors)), coalescing,
+                                   floorPow2(busyThreads_ / 2 / rowVectors_)}));
+  }
+
+  TileShape shapeFor(std::int64_t ranks, int threads, int blocks) const {
+    TileShape shape{
+        .along = along_, .vector = vector_, .threads = threads, .blocks = blocks, .rowLanes = rowThreads()};
+    shape.ranks = static_cast<int>(std::min<std::int64_t>(ranks / blocks, threads / rowThreads()));
+    // Short rows come several to a thread, as long as there are rows to spare.
+    const int vectors = isNarrow() && problem_.operation.maps() ? kNarrowVectors : fitting(kUsualVectors);
+    const bool hasFringe = along_ == Along::cols && problem_.colCount() % vector_ != 0;
+    const std::int64_t spare = std::min(vectors / (ceilDiv(vectorsInRow_, shape.ranks) + (hasFringe ? 1 : 0)),
+                                        rowVectors_ * shape.ranks / busyThreads_);
+    shape.rowSlots = static_cast<int>(floorPow2(std::min<std::int64_t>(spare, kUsualVectors)));
+    return shape;
+  }
+
+  /// The blocks of a cluster that give a row `ranks` threads.
+  int blocksFor(std::int64_t ranks, int threads) const {
+    return pow2Between(ranks * rowThreads() / threads, 1, target_.maxCluster);
+  }
+
+  /// As `ranksFor`, with the usual vectors up to one block, and then up to `most`.
+  std::int64_t ranksUpTo(int most) const {
+    const std::int64_t usual = ranksFor(fitting(kUsualVectors));
+    const int inBlock = kBlockThreads / rowThreads();
+    return usual <= inBlock ? usual : std::max<std::int64_t>(ranksFor(most), inBlock);
+  }
+
+  std::int64_t passesOf(const TileShape& shape, int vectors) const {
+    return ceilDiv(vectorsInRow_, std::int64_t{shape.ranks} * shape.blocks * vectors);
+  }
+  std::int64_t threadsOf(const TileShape& shape) const { return rowVectors_ * shape.ranks * shape.blocks; }
+
+  /// Enough slices to fill the GPU. Along columns there are more, of a few passes each: the blocks that run
+  /// together then read neighbouring memory, and they finish together.
+  Choice split(std::int64_t ranks, int threads) const {
+    const TileShape shape = shapeFor(ranks, threads, 1);
+    const int vectors = fitting(kUsualVectors);
+    const std::int64_t passes = passesOf(shape, vectors);
+    const std::int64_t filling = std::clamp<std::int64_t>(busyThreads_ / threadsOf(shape), 1, passes);
+    const std::int64_t most = problem_.operation.maps() ? kMostSlices / kUsualVectors : kMostSlices;
+    const std::int64_t fine = along_ == Along::cols ? std::min(passes / kFewPasses, most) : 1;
+    return {shape, vectors * vector_, std::max({filling, fine, ceilDiv(passes, kMostPasses)})};
+  }
+
+  /// Holds the row in registers if a block or a cluster can, so that it is read once.
+  Choice forMap() const {
+    const int most = fitting(isLean(problem_) ? kMostVectors : kMostVectors / 2);
+    const std::int64_t ranks = ranksUpTo(most);
+    const std::int64_t needed = ceilDiv(vectorsInRow_, most) * rowThreads();
+    const int threads = pow2Between(ceilDiv(needed, target_.maxCluster), kBlockThreads, 2 * kBlockThreads);
+    const TileShape shape = shapeFor(ranks, threads, blocksFor(ranks, threads));
+    const std::int64_t passes = passesOf(shape, most);
+    if (passes == 1 || (passes <= kFewPasses && threadsOf(shape) >= busyThreads_ / 2))
+      return {shape, most * vector_};
+    return split(ranks, kBlockThreads);
+  }
+
+  /// Streams the row. Many rows get a block each, as large as they can use; few get a cluster, or else a
+  /// split.
+  Choice forReduce() const {
+    const int vectors = fitting(along_ == Along::cols ? 2 * kUsualVectors : kUsualVectors);
+    const std::int64_t ranks = ranksUpTo(fitting(2 * kUsualVectors));
+    const TileShape own = shapeFor(
+        ranks,
+        along_ == Along::cols ? pow2Between(ranks, kBlockThreads, mostUsefulThreads(target_)) : kBlockThreads,
+        1);
+    if (threadsOf(own) >= busyThreads_ && passesOf(own, vectors) <= kMostPasses)
+      return {own, vectors * vector_};
+
+    const std::int64_t filling = std::min(ranks, ceilPow2(ceilDiv(busyThreads_ / 4, rowVectors_)));
+    const TileShape shared = shapeFor(ranks, kBlockThreads, blocksFor(filling, kBlockThreads));
+    if (passesOf(shared, vectors) <= kFewPasses) return {shared, vectors * vector_};
+    return split(ranks, along_ == Along::cols ? 2 * kBlockThreads : kBlockThreads);
+  }
+
+  const Problem& problem_;
+  const Target& target_;
+  const Along along_;
+  const int vector_;
+  const std::int64_t vectorsInRow_;
+  const std::int64_t rowVectors_;
+  const std::int64_t busyThreads_;
+};
+
+}  // namespace
+
+Design designRows(const Problem& problem, const Target& target, const Schedule& schedule) {
+  if (schedule.strategy != Strategy::automatic || schedule.chunk != 0)
+    fail("only top-k takes a strategy or a chunk");
+  const Choice choice = Chooser(problem, target).choose();
+  Design design = startDesign(problem, target, schedule, layoutOf(choice.shape, target));
+  coverRow(design, problem, schedule, choice.slots, schedule.layout ? 1 : choice.slices);
+  design.registers = schedule.registers > 0 ? schedule.registers : registerLimit(problem, design);
+
+  const int state = stateBytes(problem);
+  design.sharedBytes = reduceScratchBytes(design.tile, state);
+  if (design.slices > 1) {
+    design.scratchPerRow = std::int64_t{design.slices} * state;
+    if (!problem.operation.maps()) {
+      const int ranks = pow2Between(design.slices / 2, 1, kMaxThreads);
+      const int threads = std::max(ranks, kBlockThreads / 2);
+      design.finish.emplace(layoutOf({.threads = threads, .ranks = ranks}, target), target.warpSize);
+      design.sharedBytes = std::max(design.sharedBytes, reduceScratchBytes(*design.finish, state));
+    }
+  }
+  return design;
+}
+
+}  // namespace xorlane

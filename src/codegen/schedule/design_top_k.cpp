@@ -1,0 +1,300 @@
+// Schedules for top-k. docs/performance.md gives the measurements behind the rules.
+#include <algorithm>
+#include <cmath>
+
+#include "codegen/schedule/tiling.h"
+#include "layout/fail.h"
+
+namespace xorlane {
+namespace {
+
+/// Vectors that a streaming thread loads before it uses any.
+constexpr int kStreamVectors = 4;
+/// Up to this k, counting the greater entries is quicker than dealing them into bins.
+constexpr int kMostToCount = 128;
+/// The most places of a result that one block sorts.
+constexpr int kMaxBatch = 4096;
+/// The alignment gaps and small members of a kernel's shared memory.
+constexpr int kSharedSlack = 640;
+
+/// Leaves room for several blocks on a multiprocessor.
+constexpr int kMaximaBytes = 32 << 10;
+/// The vectors that one block reads in about the time of a launch.
+constexpr std::int64_t kLongStream = 1 << 14;
+
+/// How the threshold strategy reads a row.
+struct Streaming {
+  int threads = 0;
+  int blocks = 1;
+  int vectors = 0;  ///< In a thread's pass.
+  int chunk = 0;
+  std::int64_t slices = 1;
+};
+
+class TopKDesigner {
+ public:
+  TopKDesigner(const Problem& problem, const Target& target, const Schedule& schedule)
+      : problem_(problem),
+        target_(target),
+        schedule_(schedule),
+        k_(problem.k),
+        cols_(problem.colCount()),
+        rows_(tuningRows(problem)),
+        keyType_(problem.has(xl::kBias) ? problem.realType() : problem.type(xl::kInput)),
+        keyBytes_(std::max(sizeOf(keyType_), 4)),
+        sumBytes_(2 * sizeOf(problem.realType())),
+        vector_(usefulVector(problem, Along::cols)) {}
+
+  Design design() const {
+    const Strategy strategy =
+        schedule_.strategy == Strategy::automatic ? chooseStrategy() : schedule_.strategy;
+    if (problem_.operation.routes() && strategy != Strategy::network)
+      fail("softmax and sigmoid scores need the network strategy");
+    if (schedule_.chunk != 0 && strategy != Strategy::threshold)
+      fail("only the threshold strategy takes a chunk");
+    if (schedule_.slices > 1 && strategy != Strategy::threshold)
+      fail("only the threshold strategy takes slices");
+    Design design = strategy == Strategy::network     ? network()
+                    : strategy == Strategy::threshold ? threshold()
+                                                      : radix();
+    design.strategy = strategy;
+    if (schedule_.registers > 0) design.registers = schedule_.registers;
+    return design;
+  }
+
+ private:
+  /// An Entry has room for a key and for every column up to `cols`.
+  int entryBytes(std::int64_t cols) const {
+    const int keyBits = keyType_ == DType::f16 ? 19 : 8 * sizeOf(keyType_);
+    return pow2Between(ceilDiv(keyBits + bitWidth(cols + 1), 8), 4, 16);
+  }
+
+  /// The largest k whose two lists leave room in shared memory for bins and maxima.
+  int maxBatch() const {
+    return static_cast<int>(floorPow2(std::min(target_.sharedBytes / 5 / entryBytes(2 * cols_), kMaxBatch)));
+  }
+
+  /// The threads that are busy if each multiprocessor has `each`, over the rows.
+  std::int64_t threadsPerRow(int each) const {
+    return floorPow2(std::int64_t{target_.multiprocessors} * each / rows_);
+  }
+
+  Strategy chooseStrategy() const {
+    if (problem_.operation.routes()) return Strategy::network;
+    if (k_ <= kMaxNetworkK) {
+      // In instructions for a row, over one thread: a network pays for each element, a threshold mostly for
+      // the row.
+      const double exchanges = 0.6 + 1.5 * ceilLog2(k_);
+      const double network = static_cast<double>(cols_) * (1 + exchanges * (entryBytes(cols_) == 4 ? 2 : 6));
+      if (network <= 25000 || (contiguousDim(problem_) == Along::rows && rows_ >= target_.multiprocessors))
+        return Strategy::network;
+    }
+    return k_ <= maxBatch() && cols_ >= 8 * k_ ? Strategy::threshold : Strategy::radix;
+  }
+
+  Design network() const {
+    if (k_ > kMaxNetworkK)
+      fail("k is {}, but the network strategy, which expert routing uses, takes at most {}", k_,
+           kMaxNetworkK);
+    // Each of a block's rows has its lists in shared memory, so a GPU with little gets smaller blocks.
+    int threads = rows_ >= target_.multiprocessors * kBlockThreads ? kBlockThreads : kBlockThreads / 2;
+    while (threads > target_.warpSize && networkOf(threads).sharedBytes > target_.sharedBytes) threads /= 2;
+    return networkOf(threads);
+  }
+
+  Design networkOf(int threads) const {
+    const Along along = contiguousDim(problem_);
+    const int entry = entryBytes(cols_);
+    const int slots = std::max(256 / entry, static_cast<int>(ceilPow2(k_)));
+    TileShape shape{.along = along, .vector = along == Along::cols ? vector_ : 1, .threads = threads};
+    // A merge between lanes costs as much as a run of k elements, so a row gets few lanes unless rows are
+    // few.
+    const std::int64_t mostRanks =
+        ceilPow2(ceilDiv(cols_, std::max<std::int64_t>(shape.vector, ceilPow2(k_))));
+    const std::int64_t coalescing =
+        along == Along::cols ? std::clamp<std::int64_t>(ceilDiv(cols_, 2 * slots), 2, target_.warpSize) : 1;
+    shape.ranks = pow2Between(
+        std::max(coalescing, threadsPerRow(512)), 1,
+        std::min<std::int64_t>(mostRanks, along == Along::cols ? threads : threads / kLanesPerLine));
+
+    Design design = startDesign(problem_, target_, schedule_, layoutOf(shape, target_));
+    if (design.tile.blocks() > 1)
+      fail("the network strategy takes a layout of one block, not {}", design.tile.blocks());
+    coverRow(design, problem_, schedule_, slots, 1);
+    design.entryBytes = entry;
+    const int k = static_cast<int>(k_);
+    const int scoreBytes = problem_.operation.renormalizes ? k * sumBytes_ / 2 : 0;
+    design.sharedBytes = design.tile.rows() * (k * entry + sumBytes_ + scoreBytes) +
+                         reduceScratchBytes(design.tile, k * entry) +
+                         reduceScratchBytes(design.tile, sumBytes_) + kSharedSlack;
+    return design;
+  }
+
+  Design radix() const {
+    if (cols_ >> 32 != 0)
+      fail("the radix strategy, which a k above {} needs, takes rows of under 2^32 elements", maxBatch());
+    const int batch = static_cast<int>(std::min<std::int64_t>(k_, maxBatch()));
+    const int threads = pow2Between(
+        std::max({cols_ / 16, std::int64_t{batch} / 4, std::min(cols_ / 2, threadsPerRow(kMaxThreads))}),
+        target_.warpSize, mostUsefulThreads(target_));
+    Design design = startOneRow(layoutOf({.vector = vector_, .threads = threads, .ranks = threads}, target_));
+    if (design.tile.blocks() > 1)
+      fail("the radix strategy takes a layout of one block, not {}", design.tile.blocks());
+    coverRow(design, problem_, schedule_, 16, 1);
+    design.entryBytes = entryBytes(cols_);
+    addSelection(design, design.tile.threads(), batch, std::nullopt);
+    return design;
+  }
+
+  /// What one warp holds of a pass.
+  int longestChunk() const { return target_.warpSize * vector_ * kStreamVectors; }
+
+  Streaming chooseStreaming() const {
+    const std::int64_t vectors = ceilDiv(cols_, vector_);
+    const std::int64_t processors = target_.multiprocessors;
+    Streaming streaming;
+    // Half the multiprocessors can draw nearly all the bandwidth, and a cluster's blocks are then placed
+    // sooner.
+    if (rows_ <= processors) {
+      const std::int64_t spread =
+          floorPow2(processors / (vectors * rows_ > kLongStream * processors / 2 ? 1 : 2) / rows_);
+      streaming.blocks = pow2Between(std::min(std::max<std::int64_t>(spread, 2), ceilPow2(vectors) / 2048), 1,
+                                     target_.maxCluster);
+    }
+    // Every warp pays for selecting, so a row gets few, unless rows are too few to fill the GPU.
+    const std::int64_t inBlock = ceilDiv(vectors, streaming.blocks);
+    const std::int64_t forMany =
+        std::max(std::min<std::int64_t>(ceilPow2(inBlock / 8), 128), floorPow2(inBlock / 32));
+    const std::int64_t forFew = std::min(
+        {std::max(inBlock / 8, std::min<std::int64_t>(inBlock / 2, kBlockThreads)), threadsPerRow(512)});
+    streaming.threads = pow2Between(std::max({forMany, forFew, k_ / 4}), target_.warpSize, 2 * kBlockThreads);
+    streaming.vectors = streaming.threads >= kBlockThreads || inBlock <= 8 * streaming.threads
+                            ? 2 * kStreamVectors
+                            : kStreamVectors;
+
+    // Selecting among the chunks and reading the best again cost about the same for each vector or maximum.
+    const double perWinner = static_cast<double>(cols_) / static_cast<double>(k_);
+    const std::int64_t balanced = std::llround(std::sqrt(perWinner) * 0.175 * std::max(vector_, 4));
+    // With under 3 k chunks, the best k would bound the elements too loosely for the candidates to fit.
+    const std::int64_t room = target_.sharedBytes / 2 / keyBytes_;
+    const std::int64_t wanted =
+        std::max<std::int64_t>(6 * k_, (rows_ * 4 <= processors ? 2 : 1) * kMaximaBytes / keyBytes_);
+    const std::int64_t fitting = ceilDiv(cols_, std::min(wanted, room));
+    streaming.chunk = pow2Between(std::max(balanced, fitting), 1, longestChunk());
+
+    const bool leavesGpuIdle = rows_ * streaming.blocks * 2 < processors && inBlock > kLongStream;
+    const bool fits = fitting <= longestChunk() && (fitting <= balanced || 6 * k_ <= room);
+    if (schedule_.slices <= 1 && fits && !leavesGpuIdle) return streaming;
+
+    // Slices, chunks and elements are then three levels, each about as wide as the one above.
+    const std::int64_t passCols = std::int64_t{kBlockThreads} * vector_ * kStreamVectors;
+    const std::int64_t sliceCols =
+        std::max(passCols, ceilPow2(std::llround(std::cbrt(perWinner * perWinner))));
+    const std::int64_t slices = ceilDiv(cols_, sliceCols);
+    const std::int64_t chunk = slices > 2 * mostChunks() ? std::llround(std::sqrt(sliceCols)) : balanced;
+    return {.threads = kBlockThreads,
+            .vectors = kStreamVectors,
+            .chunk = pow2Between(chunk, 1, longestChunk()),
+            .slices = slices};
+  }
+
+  Design threshold() const {
+    if (k_ > maxBatch()) fail("k is {}, but the threshold strategy takes at most {} here", k_, maxBatch());
+    Streaming stream = chooseStreaming();
+    int& chunk = stream.chunk;
+    if (schedule_.chunk != 0) chunk = schedule_.chunk;
+    if (!std::has_single_bit(static_cast<unsigned>(chunk)))
+      fail("the chunk, {}, is not a power of two", chunk);
+
+    Design design =
+        startOneRow(chunkedLayout(std::min(chunk, longestChunk()), stream.threads, stream.blocks));
+    coverRow(design, problem_, schedule_, stream.vectors * std::max(vector_, 4),
+             schedule_.layout ? 1 : stream.slices);
+    if (design.tile.blocks() > 1 && design.slices > 1)
+      fail("the threshold strategy takes a cluster or slices, not both");
+    const auto chunksOf = [&](int size) {
+      return Tile(splitIntoChunks(design.tile, size), target_.warpSize);
+    };
+    const auto staysInWarp = [&](int size) {
+      return size <= design.tile.cols() && chunksOf(size).ranks() == 1 << chunksOf(size).laneSteps;
+    };
+    while (schedule_.chunk == 0 && !staysInWarp(chunk)) chunk /= 2;
+    if (!staysInWarp(chunk))
+      fail("under this layout, a chunk of {} elements does not lie within one warp", chunk);
+
+    design.entryBytes = entryBytes(design.slices * design.sliceCols() + kVectorBytes);
+    const int selectThreads = design.slices > 1
+                                  ? pow2Between(k_ * 4, kBlockThreads, mostUsefulThreads(target_))
+                                  : design.tile.threads();
+    addSelection(design, selectThreads, static_cast<int>(k_), chunksOf(chunk));
+    return design;
+  }
+
+  /// Lanes that fill a line, then registers, then more lanes: a chunk costs few shuffles, and loads coalesce.
+  LinearLayout chunkedLayout(int chunk, int threads, int blocks) const {
+    const int lanes = std::clamp(chunk / vector_, 1, kLanesPerLine);
+    const int registers = std::clamp(chunk / vector_ / lanes, 1, kStreamVectors);
+    return withWarps(identity1D(vector_, "register", "col") * identity1D(lanes, "thread", "col") *
+                         identity1D(registers, "register", "col") *
+                         identity1D(threads * blocks / lanes, "thread", "col"),
+                     blocks, target_);
+  }
+
+  Design startOneRow(const LinearLayout& fallback) const {
+    Design design = startDesign(problem_, target_, schedule_, fallback);
+    if (design.tile.rows() > 1)
+      fail("the threshold and radix strategies take a layout of one row, not {}", design.tile.rows());
+    return design;
+  }
+
+  /// A bound that a few too many entries reach is found in fewer rounds than an exact one.
+  int mostChunks() const { return static_cast<int>(k_ + k_ / 4 + 8); }
+
+  void addSelection(Design& design, int threads, int batch, std::optional<Tile> chunks) const {
+    Selection selection{
+        .block = Tile(layoutOf({.threads = threads, .ranks = threads}, target_), target_.warpSize),
+        .chunks = std::move(chunks),
+        .batch = batch,
+        .candidates = batch + batch / 2 + 32,
+        .samples = batch > kMostToCount ? pow2Between(batch / 8, 16, 256) : 0,
+        .binBits = std::clamp(std::max(ceilLog2(threads) + 2, ceilLog2(batch)), 8, 12)};
+    selection.binBits = std::min(selection.binBits, ceilLog2(threads) + 4);
+    std::int64_t maximaBytes = 0;
+    if (selection.chunks) {
+      selection.mostChunks = mostChunks();
+      const std::int64_t maxima = design.slices * design.sliceCols() / selection.chunks->cols();
+      if (design.slices > 1) {
+        design.scratchPerRow = roundUp(maxima * keyBytes_, kVectorBytes) +
+                               roundUp(std::int64_t{design.slices} * (sumBytes_ + keyBytes_), kVectorBytes);
+      } else {
+        maximaBytes = std::min<std::int64_t>(maxima * keyBytes_, 1 << 28);
+        selection.sharedMaxima = static_cast<int>(maximaBytes / keyBytes_);
+      }
+    }
+    design.sharedBytes =
+        std::max(selection.candidates * design.entryBytes, static_cast<int>(maximaBytes)) +
+        (selection.candidates + selection.samples) * design.entryBytes + (4 << selection.binBits) +
+        reduceScratchBytes(selection.block, 2 * design.entryBytes + 2 * sumBytes_ + keyBytes_) +
+        reduceScratchBytes(design.tile, sumBytes_ + 2 * keyBytes_) + kSharedSlack;
+    design.selection = std::move(selection);
+  }
+
+  const Problem& problem_;
+  const Target& target_;
+  const Schedule& schedule_;
+  const std::int64_t k_;
+  const std::int64_t cols_;
+  const std::int64_t rows_;
+  const DType keyType_;
+  const int keyBytes_;
+  const int sumBytes_;
+  const int vector_;
+};
+
+}  // namespace
+
+Design designTopK(const Problem& problem, const Target& target, const Schedule& schedule) {
+  return TopKDesigner(problem, target, schedule).design();
+}
+
+}  // namespace xorlane

@@ -1,0 +1,93 @@
+#include "codegen/schedule/tiling.h"
+
+#include <algorithm>
+
+#include "layout/fail.h"
+
+namespace xorlane {
+namespace {
+
+constexpr int kMaxSlots = 512;  // Twice the registers that a thread can have.
+constexpr std::int64_t kMostTuningRows = 1 << 20;
+/// A schedule that may not know the row count assumes rows enough to fill the GPU.
+constexpr std::int64_t kInvariantElements = 1 << 24;
+
+}  // namespace
+
+LinearLayout withWarps(const LinearLayout& layout, int blocks, const Target& target) {
+  const std::uint64_t warps = layout.getInDimSize("thread") / target.warpSize / blocks;
+  return layout.reshapeIns({{"register", layout.getInDimSize("register")},
+                            {"lane", target.warpSize},
+                            {"warp", warps},
+                            {"block", blocks}});
+}
+
+LinearLayout layoutOf(const TileShape& shape, const Target& target) {
+  const auto threads = [](int count, DimName dim) { return identity1D(count, "thread", dim); };
+  const int rowThreads = shape.threads / shape.ranks;
+  // After the lanes that lie side by side come those along columns, so that shuffles do all that they can.
+  const int firstRowThreads =
+      shape.along == Along::rows
+          ? std::min(rowThreads, std::max(shape.rowLanes, target.warpSize / shape.ranks))
+          : 1;
+  const int rowLanes =
+      std::clamp(target.warpSize / firstRowThreads / shape.ranks, 1, rowThreads / firstRowThreads);
+  const LinearLayout layout =
+      identity1D(shape.vector, "register", shape.along == Along::rows ? "row" : "col") *
+      threads(firstRowThreads, "row") * threads(shape.ranks, "col") * threads(rowLanes, "row") *
+      identity1D(shape.rowSlots, "register", "row") *
+      threads(rowThreads / firstRowThreads / rowLanes, "row") * threads(shape.blocks, "col");
+  return withWarps(layout, shape.blocks, target);
+}
+
+std::int64_t tuningRows(const Problem& problem) {
+  const std::int64_t rows = problem.operation.batchInvariant
+                                ? kInvariantElements / ceilPow2(problem.colCount())
+                                : problem.rowCount();
+  return std::min(ceilPow2(rows), kMostTuningRows);
+}
+
+int pow2Between(std::int64_t n, std::int64_t low, std::int64_t high) {
+  return static_cast<int>(std::min(std::max(ceilPow2(n), low), high));
+}
+
+Design startDesign(const Problem& problem, const Target& target, const Schedule& schedule,
+                   const LinearLayout& fallback) {
+  if (std::min({schedule.repeats, schedule.slices, schedule.chunk, schedule.registers}) < 0) {
+    fail("the schedule's repeats, slices, chunk and registers may not be negative");
+  }
+  Tile tile(schedule.layout.value_or(fallback), target.warpSize);
+  if (tile.threads() > kMaxThreads)
+    fail("the layout has {} threads in a block; the most is {}", tile.threads(), kMaxThreads);
+  if (tile.blocks() > target.maxCluster) {
+    fail("the layout spans {} blocks, but a cluster on {} has at most {}", tile.blocks(), target.name,
+         target.maxCluster);
+  }
+  const Access access = deriveAccess(problem, tile);
+  return {.tile = std::move(tile), .access = access};
+}
+
+void coverRow(Design& design, const Problem& problem, const Schedule& schedule, int mostSlots,
+              std::int64_t slices) {
+  const Tile& tile = design.tile;
+  const std::int64_t tiles = std::max<std::int64_t>(ceilDiv(design.access.bodyCols(problem), tile.cols()), 1);
+  const std::int64_t tileSlots = std::int64_t{tile.rowSlots()} * tile.colSlots();
+  const std::int64_t tilesInSlice = ceilDiv(tiles, schedule.slices > 0 ? schedule.slices : slices);
+  const std::int64_t repeats =
+      schedule.repeats > 0 ? schedule.repeats : std::max<std::int64_t>(mostSlots / tileSlots, 1);
+  if (repeats * tileSlots > kMaxSlots) {
+    fail("the schedule gives a thread {} elements at once; the most is {}", repeats * tileSlots, kMaxSlots);
+  }
+  design.passes = ceilDiv(tilesInSlice, repeats);
+  design.repeats = static_cast<int>(schedule.repeats > 0 ? repeats : ceilDiv(tilesInSlice, design.passes));
+  design.slices = static_cast<int>(ceilDiv(tiles, design.passes * design.repeats));
+}
+
+int reduceScratchBytes(const Tile& tile, int stateBytes) {
+  const auto parts = [](int steps) { return steps > 0 ? 1 << steps : 0; };
+  const std::int64_t states = std::int64_t{parts(tile.warpSteps) + parts(tile.blockSteps)} * tile.rows();
+  return static_cast<int>(
+      std::min(roundUp(std::max<std::int64_t>(states, 1) * stateBytes, kVectorBytes), std::int64_t{1} << 28));
+}
+
+}  // namespace xorlane

@@ -1,0 +1,55 @@
+// The part of the CUDA driver API that HIP does not share.
+#pragma once
+
+#include "jit/backends/gpu_api.h"
+
+namespace xorlane::gpu::cuda {
+
+enum DeviceAttribute : std::uint8_t {
+  kMultiprocessorCount = 16,
+  kComputeCapabilityMajor = 75,
+  kComputeCapabilityMinor = 76,
+  kPageableMemoryAccess = 88,
+  kMaxSharedMemoryPerBlockOptIn = 97,
+  kClusterLaunch = 120,
+};
+inline constexpr int kMaxDynamicSharedSizeBytes = 8;       // A function attribute.
+inline constexpr int kNonPortableClusterSizeAllowed = 14;  // Likewise.
+inline constexpr int kPointerMemoryType = 2;
+inline constexpr int kPointerIsManaged = 8;
+inline constexpr int kPointerDeviceOrdinal = 9;
+
+/// The launch attribute that allows a programmatic dependent launch.
+struct DependentLaunch {
+  int id = 6;
+  alignas(8) std::array<int, 16> value{1};
+};
+
+struct LaunchConfig {
+  std::array<unsigned, 3> grid;
+  std::array<unsigned, 3> block;
+  unsigned sharedBytes;
+  Handle stream;
+  const DependentLaunch* attributes;
+  unsigned attributeCount;
+};
+
+struct Api : CommonApi {
+  Function<int*, int, int> deviceAttribute{library, "cuDeviceGetAttribute"};
+  Function<Handle*, int> retainPrimaryContext{library, "cuDevicePrimaryCtxRetain"};
+  Function<int*> contextDevice{library, "cuCtxGetDevice"};
+  Function<Handle*> currentContext{library, "cuCtxGetCurrent"};
+  Function<Handle> pushContext{library, "cuCtxPushCurrent_v2"};
+  Function<Handle*> popContext{library, "cuCtxPopCurrent_v2"};
+  Function<Handle*, const void*, void*, void*, unsigned, void*, void*, unsigned> loadLibrary{
+      library, "cuLibraryLoadData"};
+  Function<int, int, Handle, int> setKernelAttribute{library, "cuKernelSetAttribute"};
+  Function<const LaunchConfig*, Handle, void**, void**> launchWithConfig{library, "cuLaunchKernelEx"};
+  Function<unsigned, const int*, void**, const void*> pointerAttributes{library, "cuPointerGetAttributes"};
+  Function<void*, const void*, std::size_t> copy{library, "cuMemcpy"};
+};
+
+/// Loads and starts the driver on first use. Throws UnavailableError.
+const Api& api();
+
+}  // namespace xorlane::gpu::cuda

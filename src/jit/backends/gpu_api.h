@@ -1,0 +1,82 @@
+// What xorlane uses of the CUDA driver API and of HIP, declared here so that building needs no toolkit. HIP
+// copies most of CUDA's interface, and that part is declared once.
+// tests/jit/backends/hip/declarations_test.cpp checks it all against the vendors' headers.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "jit/system.h"
+#include "xorlane/target.h"
+
+namespace xorlane::gpu {
+
+using Result = int;
+using Handle = void*;
+
+struct Library {
+  SharedLibrary shared;
+  Vendor vendor;
+  Result (*errorString)(Result, const char**) = shared.function<Result(Result, const char**)>(
+      vendor == Vendor::amd ? "hipDrvGetErrorString" : "cuGetErrorString");
+
+  const char* describe(Result result) const;
+  [[noreturn]] void throwError(const char* function, Result result) const;
+};
+
+/// An entry point that throws DriverError when it fails.
+template <class... Arguments>
+struct Function {
+  Function(const Library& owner, const char* cudaName, const char* hipName)
+      : Function(owner, owner.vendor == Vendor::amd ? hipName : cudaName) {}
+  Function(const Library& owner, const char* symbol)
+      : library(owner), name(symbol), unchecked(owner.shared.function<Result(Arguments...)>(symbol)) {}
+
+  void operator()(Arguments... arguments) const {
+    if (const Result result = unchecked(arguments...); result != 0) library.throwError(name, result);
+  }
+
+  Library library;
+  const char* name;
+  Result (*unchecked)(Arguments...);
+};
+
+inline constexpr int kPoolReleaseThreshold = 4;
+inline constexpr int kRelaxedCapture = 2;
+inline constexpr int kMemoryTypeDevice = 2;
+
+/// For pinned memory on a device.
+struct PoolProperties {
+  int allocationType = 1;
+  int handleTypes = 0;
+  int locationType = 1;
+  int device = 0;
+  std::array<std::uint64_t, 9> unused{};
+};
+
+/// Symbols are named with their versions, which fixes their signatures under any later driver.
+struct CommonApi {
+  Library library;
+  Function<unsigned> init{library, "cuInit", "hipInit"};
+  Function<int*> deviceCount{library, "cuDeviceGetCount", "hipGetDeviceCount"};
+  Function<char*, int, int> deviceName{library, "cuDeviceGetName", "hipDeviceGetName"};
+  Function<Handle*, Handle, const char*> getKernel{library, "cuLibraryGetKernel", "hipModuleGetFunction"};
+  Function<Handle> unload{library, "cuLibraryUnload", "hipModuleUnload"};
+  Function<Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Handle, void**,
+           void**>
+      launch{library, "cuLaunchKernel", "hipModuleLaunchKernel"};
+  Function<void**, std::size_t> allocate{library, "cuMemAlloc_v2", "hipMalloc"};
+  Function<void*> free{library, "cuMemFree_v2", "hipFree"};
+  Function<Handle*, const PoolProperties*> createPool{library, "cuMemPoolCreate", "hipMemPoolCreate"};
+  Function<Handle, int, void*> setPoolAttribute{library, "cuMemPoolSetAttribute", "hipMemPoolSetAttribute"};
+  Function<void**, std::size_t, Handle, Handle> allocateAsync{library, "cuMemAllocFromPoolAsync",
+                                                              "hipMallocFromPoolAsync"};
+  Function<void*, Handle> freeAsync{library, "cuMemFreeAsync", "hipFreeAsync"};
+  Function<int*> exchangeCaptureMode{library, "cuThreadExchangeStreamCaptureMode",
+                                     "hipThreadExchangeStreamCaptureMode"};
+  Function<Handle, int*> isCapturing{library, "cuStreamIsCapturing", "hipStreamIsCapturing"};
+  Function<Handle> synchronize{library, "cuStreamSynchronize", "hipStreamSynchronize"};
+};
+
+}  // namespace xorlane::gpu

@@ -1,0 +1,59 @@
+// A GPU of either vendor. What their interfaces do not share is left to a subclass.
+#pragma once
+
+#include "jit/backends/backend.h"
+#include "jit/backends/gpu_api.h"
+
+namespace xorlane::gpu {
+
+class GpuDevice : public Device {
+ public:
+  std::string name() const override;
+  const Target& target() const override { return target_; }
+  std::unique_ptr<Module> load(const std::string& binary, const std::vector<Kernel>& kernels) const override;
+  std::optional<std::string> objectionTo(const void* address) const override;
+  void* allocate(std::size_t bytes) const override;
+  void release(void* memory) const noexcept override { common_.free.unchecked(memory); }
+  void* borrow(std::size_t bytes, Stream stream) const override;
+  void giveBack(void* memory, Stream stream) const override;
+  void copy(void* to, const void* from, std::size_t bytes) const override;
+  void synchronize(Stream stream) const override;
+
+ protected:
+  /// Throws unless the GPU exists.
+  GpuDevice(const CommonApi& common, int ordinal);
+  int ordinal() const { return ordinal_; }
+
+  /// Where some memory is.
+  struct Place {
+    bool isKnown;
+    /// Empty for what any GPU can use: pinned host memory, or managed memory.
+    std::optional<int> gpu;
+  };
+
+  /// Makes this GPU the thread's current one. Returns what `leave` needs, if anything had to change.
+  virtual std::optional<int> enter() const = 0;
+  virtual void leave(int before) const noexcept = 0;
+  /// Whether a launch in `stream` does not depend on which GPU is current.
+  virtual bool bringsItsContext(Stream /*stream*/) const { return false; }
+  virtual Handle loadBinary(const std::string& binary) const = 0;
+  virtual void configure(Handle /*function*/, const Kernel& /*kernel*/) const {}
+  virtual void enqueue(Handle function, const Kernel& kernel, unsigned blocks, void** parameters,
+                       Stream stream) const;
+  virtual Place placeOf(const void* address) const = 0;
+  virtual void copyBytes(void* to, const void* from, std::size_t bytes) const = 0;
+
+  Target target_;
+  bool seesHostMemory_ = false;
+
+ private:
+  class Scope;
+  class GpuModule;
+  struct Lasting;
+
+  const CommonApi& common_;
+  const int ordinal_;
+  Lasting& lasting_;
+};
+
+}  // namespace xorlane::gpu

@@ -1,0 +1,117 @@
+#include "jit/cache/disk_cache.h"
+
+#include <fmt/format.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <charconv>
+#include <random>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "jit/system.h"
+#include "layout/fail.h"
+
+namespace xorlane {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kFormatVersion = 1;
+constexpr std::size_t kKeyLength = 32;
+/// A draft this old was left by a process that was killed.
+constexpr std::chrono::hours kAbandoned{1};
+
+/// Entries get executed, so nothing that anyone may write is used.
+bool isTrusted(const fs::path& path, fs::file_type type) {
+  std::error_code error;
+  const fs::file_status status = fs::status(path, error);
+  return status.type() == type && (status.permissions() & fs::perms::others_write) == fs::perms::none;
+}
+
+std::string headerOf(const std::string& key, std::string_view binary) {
+  return fmt::format("xorlane-kernel {} {} {}\n", kFormatVersion, key, hashOf(binary));
+}
+
+}  // namespace
+
+std::string hashOf(std::string_view bytes) {
+  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
+  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+fs::path DiskCache::defaultFolder() {
+  if (const auto folder = environment("XORLANE_CACHE_DIR")) return *folder;
+  if (const auto folder = environment("XDG_CACHE_HOME")) return fs::path(*folder) / "xorlane";
+  if (const auto home = environment("HOME")) return fs::path(*home) / ".cache" / "xorlane";
+  return {};
+}
+
+std::uint64_t DiskCache::defaultMaxBytes() {
+  const std::string text = environment("XORLANE_CACHE_MIB").value_or("1024");
+  std::uint32_t mebibytes = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), mebibytes);
+  if (error != std::errc() || *end != '\0')
+    fail("XORLANE_CACHE_MIB is \"{}\", but must be a whole number of MiB", text);
+  return std::uint64_t{mebibytes} << 20;
+}
+
+std::optional<std::string> DiskCache::find(const std::string& key) const {
+  const fs::path entry = folder_ / (key + ".kernel");
+  if (!isTrusted(folder_, fs::file_type::directory) || !isTrusted(entry, fs::file_type::regular))
+    return std::nullopt;
+  const std::string file = readFile(entry);
+  std::string binary = file.substr(file.find('\n') + 1);
+  if (!file.starts_with(headerOf(key, binary))) return std::nullopt;
+  std::error_code readOnly;
+  fs::last_write_time(entry, fs::file_time_type::clock::now(), readOnly);  // Eviction goes by this.
+  return binary;
+}
+
+bool DiskCache::store(const std::string& key, const std::string& binary) const {
+  std::error_code error;
+  fs::create_directories((folder_ / "").parent_path().parent_path(), error);
+  mkdir(folder_.c_str(), S_IRWXU);
+  if (!isTrusted(folder_, fs::file_type::directory)) return false;
+  std::random_device random;
+  const fs::path draft = folder_ / fmt::format("{}.{:08x}{:08x}.draft", key, random(), random());
+  bool stored = writeFile(draft, headerOf(key, binary) + binary);
+  if (stored) {
+    fs::permissions(draft, fs::perms::others_write, fs::perm_options::remove, error);
+    fs::rename(draft, folder_ / (key + ".kernel"), error);
+    stored = !error;
+  }
+  fs::remove(draft, error);
+  evict();
+  return stored;
+}
+
+/// Other processes may be doing the same, so any file may be gone at any point.
+void DiskCache::evict() const {
+  std::vector<std::tuple<fs::file_time_type, std::uint64_t, fs::path>> entries;
+  std::uint64_t total = 0;
+  std::error_code error;
+  std::error_code gone;
+  for (fs::directory_iterator file(folder_, error), end; !error && file != end; file.increment(error)) {
+    const fs::path& path = file->path();
+    if (path.filename().string().find_first_not_of("0123456789abcdef") != kKeyLength) continue;
+    const fs::file_time_type used = file->last_write_time(gone);
+    const std::uint64_t bytes = file->file_size(gone);
+    if (gone) continue;
+    if (path.extension() == ".kernel") {
+      entries.emplace_back(used, bytes, path);
+      total += bytes;
+    } else if (path.extension() == ".draft" && used < fs::file_time_type::clock::now() - kAbandoned) {
+      fs::remove(path, gone);
+    }
+  }
+  std::ranges::sort(entries);
+  for (const auto& [used, bytes, path] : entries) {
+    if (total <= maxBytes_) break;
+    fs::remove(path, gone);
+    total -= bytes;
+  }
+}
+
+}  // namespace xorlane

@@ -1,0 +1,69 @@
+#include "jit/cache/kernel_cache.h"
+
+#include <chrono>
+#include <cstdio>
+
+#include "jit/system.h"
+#include "layout/fail.h"
+
+namespace xorlane {
+namespace {
+
+std::function<void(std::string_view)> logOf(const ContextOptions& options) {
+  if (options.log) return options.log;
+  if (environment("XORLANE_LOG").value_or("0") == "0") return [](std::string_view /*line*/) {};
+  return [](std::string_view line) { std::fputs(fmt::format("xorlane: {}\n", line).c_str(), stderr); };
+}
+
+}  // namespace
+
+KernelCache::KernelCache(const Device* device, std::unique_ptr<Compiler> compiler,
+                         const ContextOptions& options)
+    : device_(device),
+      compiler_(std::move(compiler)),
+      compilerIdentity_(compiler_ ? compiler_->identity() : ""),
+      disk_(options.cacheDir.value_or(DiskCache::defaultFolder()),
+            options.maxCacheBytes ? *options.maxCacheBytes : DiskCache::defaultMaxBytes()),
+      log_(logOf(options)) {}
+
+std::shared_ptr<KernelCache::Slot> KernelCache::slotFor(const std::string& key) {
+  const std::scoped_lock lock(slotsMutex_);
+  std::shared_ptr<Slot> slot = slots_[key].lock();
+  if (slot == nullptr) {
+    slots_[key] = slot = std::make_shared<Slot>();
+    std::erase_if(slots_, [](const auto& entry) { return entry.second.expired(); });
+  }
+  return slot;
+}
+
+SharedExecutable KernelCache::get(Program program) {
+  if (!compiler_) fail("a preview compiles nothing; make a CustomKernel with another Context");
+  const auto start = std::chrono::steady_clock::now();
+  const std::string key = hashOf(compilerIdentity_ + '\0' + program.source);
+  const std::shared_ptr<Slot> slot = slotFor(key);
+  const std::scoped_lock lock(slot->building);
+  if (std::optional<Executable>& built = slot->executable) {
+    countMemoryHit();
+    return {slot, &*built};
+  }
+
+  const std::string title = program.explanation.substr(0, program.explanation.find('\n'));
+  std::string_view outcome = "loaded from the cache";
+  std::optional<std::string> binary = disk_.find(key);
+  if (binary) {
+    ++diskHits_;
+  } else {
+    if (frozen_)
+      fail<FrozenError>("the Context is frozen, and has no kernel for {}; add this call to the warm-up",
+                        title);
+    binary = compiler_->compile(program);
+    ++compiles_;
+    outcome = disk_.store(key, *binary) ? "compiled" : "compiled, with no usable cache folder to keep it in,";
+  }
+  std::unique_ptr<Module> module = device_ != nullptr ? device_->load(*binary, program.kernels) : nullptr;
+  const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
+  log_(fmt::format("{}: {} in {:.1f} ms ({})", title, outcome, time.count(), key));
+  return {slot, &slot->executable.emplace(Executable{std::move(program), std::move(module)})};
+}
+
+}  // namespace xorlane

@@ -1,0 +1,97 @@
+#include <algorithm>
+#include <cstdlib>
+#include <span>
+#include <utility>
+
+#include "jit/call/call.h"
+#include "layout/fail.h"
+
+namespace xorlane {
+namespace {
+
+/// The bytes that a tensor's elements lie between.
+struct Span {
+  std::int64_t begin;
+  std::int64_t end;
+};
+
+Span packedSpanOf(const ConstTensorView& tensor) {
+  const auto address = reinterpret_cast<std::intptr_t>(tensor.data());
+  return {address, address + tensor.size() * sizeOf(tensor.dtype())};
+}
+
+/// With a `period`, leaves out the dims that step by multiples of it.
+Span spanOf(const ConstTensorView& tensor, std::int64_t period = 0) {
+  const int size = sizeOf(tensor.dtype());
+  const auto address = reinterpret_cast<std::intptr_t>(tensor.data());
+  Span span{address, address + size};
+  for (int dim = 0; dim < tensor.rank(); ++dim) {
+    const std::int64_t step = tensor.strides()[dim] * size;
+    if (period == 0 || step % period != 0)
+      (step < 0 ? span.begin : span.end) += step * (tensor.shape()[dim] - 1);
+  }
+  return span;
+}
+
+/// As different columns of one matrix do, which share no element.
+bool interleave(const ConstTensorView& a, const ConstTensorView& b) {
+  return std::ranges::any_of(a.strides(), [&](std::int64_t stride) {
+    const std::int64_t period = std::abs(stride) * sizeOf(a.dtype());
+    if (period == 0) return false;
+    const Span first = spanOf(a, period);
+    const Span second = spanOf(b, period);
+    const std::int64_t gap = ((second.begin - first.begin) % period + period) % period;
+    return gap >= first.end - first.begin && gap + second.end - second.begin <= period;
+  });
+}
+
+bool areSameElements(const ConstTensorView& a, const ConstTensorView& b) {
+  bool same = a.data() == b.data() && sizeOf(a.dtype()) == sizeOf(b.dtype());
+  for (int dim = 0; dim < a.rank(); ++dim)
+    same &= a.shape()[dim] == 1 || a.strides()[dim] == b.strides()[dim];
+  return same;
+}
+
+/// Each dim must step over all that the dims with smaller strides reach.
+bool overlapsItself(const ConstTensorView& tensor) {
+  const auto stride = [&](int dim) { return std::abs(tensor.strides()[dim]); };
+  for (int dim = 0; dim < tensor.rank(); ++dim) {
+    std::int64_t reach = 0;
+    for (int other = 0; other < tensor.rank(); ++other) {
+      if (other != dim && stride(other) <= stride(dim)) reach += stride(other) * (tensor.shape()[other] - 1);
+    }
+    if (tensor.shape()[dim] > 1 && stride(dim) <= reach) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+void checkOverlaps(const Call& call, const Tensors& tensors) {
+  struct Present {
+    Role role;
+    Span span;
+  };
+  InlineVector<Present, xl::kRoles> present;
+  for (int role = 0; role < xl::kRoles; ++role) {
+    if (const ConstTensorView* tensor = tensors[role]; tensor != nullptr && tensor->size() > 0)
+      present.push_back(
+          {static_cast<Role>(role), tensor->isPacked() ? packedSpanOf(*tensor) : spanOf(*tensor)});
+  }
+  for (const Present* written = present.begin(); written != present.end() && isWritten(written->role);
+       ++written) {
+    const ConstTensorView& output = *tensors[written->role];
+    if (!output.isPacked() && overlapsItself(output))
+      fail("{}: the strides of `{}` make its elements overlap", call.operation.name(), nameOf(written->role));
+    for (const auto& [role, span] : std::span(written + 1, std::as_const(present).end())) {
+      if (span.end <= written->span.begin || written->span.end <= span.begin) continue;
+      const bool mayShare = call.operation.maps() && (role == xl::kInput || role == xl::kGradient);
+      if ((mayShare && areSameElements(output, *tensors[role])) || interleave(output, *tensors[role]))
+        continue;
+      fail("{}: `{}` overlaps `{}`{}", call.operation.name(), nameOf(written->role), nameOf(role),
+           mayShare ? "; to work in place, pass the same view for both" : "");
+    }
+  }
+}
+
+}  // namespace xorlane

@@ -1,0 +1,197 @@
+// Layouts over threads. In a matrix product's, the last two dims are m and n, and a first of three is the
+// batch.
+#include "layout/encodings/tile_builder.h"
+
+namespace xorlane {
+namespace {
+
+constexpr Word kWaveSize = 64;
+constexpr int kMaxSliceDepth = LinearLayout::kMaxDims;
+
+TileBuilder distributed(std::string_view name, const Shape& shape, const CgaLayout& cga) {
+  return {name, {"register", "lane", "warp"}, shape, cga};
+}
+
+LinearLayout layoutOf(const Blocked& encoding, const Shape& shape) {
+  TileBuilder tile = distributed("Blocked", shape, encoding.cgaLayout);
+  tile.requireOneEach("sizePerThread", encoding.sizePerThread);
+  tile.requireOneEach("threadsPerWarp", encoding.threadsPerWarp);
+  tile.requireOneEach("warpsPerCTA", encoding.warpsPerCTA);
+  tile.requireOrder(encoding.order);
+  for (const int dim : encoding.order) {
+    tile.along("register", encoding.sizePerThread[dim], dim)
+        .along("lane", encoding.threadsPerWarp[dim], dim)
+        .along("warp", encoding.warpsPerCTA[dim], dim);
+  }
+  return tile.finish(encoding.order);
+}
+
+void check(const TileBuilder& tile, const NvidiaMma& mma) {
+  tile.require(mma.version == 2 || mma.version == 3, "the version is 2 or 3");
+  const Shape& size = mma.instrShape;
+  if (mma.version == 2) {
+    tile.require(size == Shape{16, 8} || size == Shape{1, 16, 8},
+                 "version 2 has the instrShape {16, 8} or {1, 16, 8}");
+  } else {
+    tile.require(tile.rank() == 2 && size.size() == 3 && size[0] == 16 && size[1] >= 8,
+                 "version 3 has two dims, and an instrShape {16, n, k}");
+  }
+}
+
+void check(const TileBuilder& tile, const AmdMfma& mfma) {
+  const Shape& size = mfma.instrShape;
+  const bool known =
+      size.size() >= 2 && (size[0] == size[1] ? size[0] == 16 || size[0] == 32
+                                              : size[0] * size[1] == 256 && size[0] + size[1] == 68);
+  tile.require(known, "instrShape starts with 32x32, 16x16, 64x4 or 4x64");
+  tile.require(mfma.elementBitWidth == 32 || mfma.elementBitWidth == 64, "elementBitWidth is 32 or 64");
+}
+
+void check(const TileBuilder& tile, const AmdWmma& wmma) {
+  tile.require(wmma.version >= 1 && wmma.version <= 3, "the version is 1, 2 or 3");
+  tile.require(wmma.instrShape.size() == 3 && wmma.instrShape[0] == 16 && wmma.instrShape[1] == 16,
+               "instrShape is {16, 16, k}");
+}
+
+template <class Matrix>
+TileBuilder matrixTile(std::string_view name, const Matrix& encoding, const Shape& shape,
+                       const CgaLayout& cga) {
+  const TileBuilder tile = distributed(name, shape, cga);
+  tile.require(tile.rank() == 2 || tile.rank() == 3, "the shape has two dims, or three with a batch");
+  tile.requireOneEach("warpsPerCTA", encoding.warpsPerCTA);
+  tile.requirePowersOfTwo("instrShape", encoding.instrShape);
+  if constexpr (requires { encoding.tilesPerWarp; }) {
+    if (!encoding.tilesPerWarp.empty()) tile.requireOneEach("tilesPerWarp", encoding.tilesPerWarp);
+  }
+  check(tile, encoding);
+  return tile;
+}
+
+DimOrder warpOrder(const TileBuilder& tile, const NvidiaMma& mma) {
+  return mma.version == 3 ? DimOrder{0, 1} : tile.rowMajor();
+}
+Word tilesAlong(const Shape& tilesPerWarp, int dim) { return tilesPerWarp.empty() ? 1 : tilesPerWarp[dim]; }
+
+LinearLayout layoutOf(const NvidiaMma& mma, const Shape& shape) {
+  TileBuilder tile = matrixTile("NvidiaMma", mma, shape, mma.cgaLayout);
+  const int m = tile.rank() - 2;
+  const int n = m + 1;
+  tile.along("register", 2, n).along("lane", 4, n).along("lane", 8, m).along("register", 2, m);
+  if (mma.version == 3) tile.growTo(n, mma.instrShape[1]);
+  for (const int dim : warpOrder(tile, mma)) tile.along("warp", mma.warpsPerCTA[dim], dim);
+  return tile.finish(tile.rowMajor());
+}
+
+/// AMD's accumulators cover n before they go on along m. As in Triton they cover all of it, and their
+/// operands all of k, so the registers that reach into another block's part hold copies.
+template <class Matrix>
+LinearLayout finishAmd(TileBuilder& tile, const Matrix& encoding) {
+  for (const int dim : tile.rowMajor()) {
+    if (dim >= tile.rank() - 2) tile.along("register", tilesAlong(encoding.tilesPerWarp, dim), dim);
+    tile.along("warp", encoding.warpsPerCTA[dim], dim);
+    dim == tile.rank() - 1 ? tile.growTo(dim, tile.wholeExtent(dim)) : tile.grow(dim);
+  }
+  return tile.finish({});
+}
+
+LinearLayout layoutOf(const AmdMfma& mfma, const Shape& shape) {
+  TileBuilder tile = matrixTile("AmdMfma", mfma, shape, mfma.cgaLayout);
+  const int side = mfma.transposed ? 0 : 1;
+  const int across = tile.rank() - 2 + side;
+  const int down = tile.rank() - 1 - side;
+  const Word width = mfma.instrShape[side];
+  tile.along("register", mfma.elementBitWidth == 64 ? 1 : 4, down)
+      .along("lane", width, across)
+      .along("lane", kWaveSize / width, down);
+  return finishAmd(tile.growTo(down, mfma.instrShape[1 - side]), mfma);
+}
+
+LinearLayout layoutOf(const AmdWmma& wmma, const Shape& shape) {
+  TileBuilder tile = matrixTile("AmdWmma", wmma, shape, wmma.cgaLayout);
+  const int across = tile.rank() - (wmma.transposed ? 2 : 1);
+  const int down = tile.rank() - (wmma.transposed ? 1 : 2);
+  tile.along("register", wmma.version == 1 ? 1 : 8, down).along("lane", 16, across).along("lane", 2, down);
+  return finishAmd(tile.growTo(down, 16), wmma);
+}
+
+/// The dims of an operand: the one that is summed over, and the one that the result keeps.
+struct Operand {
+  int k;
+  int kept;
+  int side;
+  Word width;
+};
+
+DimOrder layWarp(TileBuilder& tile, const NvidiaMma& mma, const Operand& operand) {
+  tile.along("lane", 4, operand.k)
+      .along("lane", 8, operand.kept)
+      .along("register", operand.side == 0 ? 2 : 1, operand.kept);
+  return warpOrder(tile.along("register", 2, operand.k), mma);
+}
+
+DimOrder layWarp(TileBuilder& tile, const AmdMfma& mfma, const Operand& operand) {
+  const Word width = mfma.instrShape[operand.side];
+  tile.along("lane", width, operand.kept)
+      .along("lane", kWaveSize / width, operand.k)
+      .along("register", width == kWaveSize ? 16 : 1, operand.k);
+  return tile.growTo(operand.k, tile.wholeExtent(operand.k))
+      .along("register", tilesAlong(mfma.tilesPerWarp, operand.kept), operand.kept)
+      .rowMajor();
+}
+
+DimOrder layWarp(TileBuilder& tile, const AmdWmma& wmma, const Operand& operand) {
+  tile.along("lane", 16, operand.kept);
+  wmma.version == 1 ? tile.copies("lane", 2) : tile.along("lane", 2, operand.k);
+  const Word tiles = tilesAlong(wmma.tilesPerWarp, operand.kept);
+  const Word depth = std::max(wmma.instrShape[2], tiles > 1 ? tile.wholeExtent(operand.k) : 1);
+  return tile.along("register", depth / 2 / operand.width, operand.k)
+      .along("register", tiles, operand.kept)
+      .rowMajor();
+}
+
+template <class Matrix>
+LinearLayout operandLayout(const DotOperand& dot, const Matrix& parent, const Shape& shape) {
+  if (dot.opIdx != 0 && dot.opIdx != 1) fail("DotOperand: opIdx is 0 or 1, not {}", dot.opIdx);
+  const int rank = static_cast<int>(shape.size());
+  const Operand operand{rank - 1 - dot.opIdx, rank - 2 + dot.opIdx, dot.opIdx, dot.kWidth};
+  // Every warp that works on the same part of the result needs all of k. On NVIDIA, so does every block.
+  CgaLayout cga = parent.cgaLayout;
+  for (LinearLayout::Basis& step : cga) {
+    if (std::is_same_v<Matrix, NvidiaMma> && rank >= 2 && std::ssize(step) == rank) step[operand.k] = 0;
+  }
+  TileBuilder tile = matrixTile("DotOperand", parent, shape, cga);
+  tile.requirePowersOfTwo("kWidth", {dot.kWidth});
+  for (const int dim : layWarp(tile.along("register", operand.width, operand.k), parent, operand)) {
+    dim == operand.k ? tile.copies("warp", parent.warpsPerCTA[dim])
+                     : tile.along("warp", parent.warpsPerCTA[dim], dim);
+  }
+  return tile.finish({operand.k, operand.kept, 0});
+}
+
+LinearLayout layoutOf(const DotOperand& dot, const Shape& shape) {
+  return std::visit([&](const auto& parent) { return operandLayout(dot, parent, shape); }, dot.parent);
+}
+
+LinearLayout layoutOf(const Slice& slice, const Shape& shape) {
+  if (slice.dim < 0 || slice.dim > std::ssize(shape) || shape.size() >= kMaxSliceDepth) {
+    fail("Slice: dim {} is out of range for a parent of {} dims", slice.dim, shape.size() + 1);
+  }
+  Shape parentShape = shape;
+  parentShape.insert(parentShape.begin() + slice.dim, 1);
+  const LinearLayout parent = toLinearLayout(*slice.parent, parentShape);
+  if (!parent.hasInDim("register")) fail("Slice: the parent must be a distributed encoding");
+  LinearLayout::DimValues sizes;
+  for (const Word size : shape) sizes.emplace_back(tensorDim(sizes.size()), size);
+  return parent.reshapeOuts(sizes).removeZeroBasesAlongDim("register");
+}
+
+}  // namespace
+
+Slice::Slice(int slicedDim, Encoding parentEncoding)
+    : dim(slicedDim), parent(std::make_shared<const Encoding>(std::move(parentEncoding))) {}
+
+LinearLayout toLinearLayout(const Encoding& encoding, const Shape& shape) {
+  return std::visit([&](const auto& kind) { return layoutOf(kind, shape); }, encoding);
+}
+
+}  // namespace xorlane

@@ -1,0 +1,57 @@
+// Layouts of shared memory.
+#include "layout/encodings/tile_builder.h"
+
+namespace xorlane {
+namespace {
+
+/// The most elements that one box of the tensor memory accelerator has along a dim.
+constexpr Word kMaxBox = 256;
+
+LinearLayout swizzledTile(const SwizzledShared& swizzle, int colDim, Word cols, int rowDim, Word rows) {
+  std::vector<LinearLayout::Basis> bases;
+  for (Word col = 1; col < cols; col *= 2) bases.push_back({col, 0});
+  for (Word row = 1; row < rows; row *= 2)
+    bases.push_back({swizzle.vec * (row / swizzle.perPhase % swizzle.maxPhase) % cols, row});
+  return {{{"offset", bases}}, {{tensorDim(colDim), cols}, {tensorDim(rowDim), rows}}};
+}
+
+}  // namespace
+
+LinearLayout layoutOf(const SwizzledShared& encoding, const Shape& shape) {
+  TileBuilder tile("SwizzledShared", {"offset"}, shape, encoding.cgaLayout);
+  const DimOrder& order = encoding.order;
+  tile.requireOrder(order);
+  tile.requirePowersOfTwo("{vec, perPhase, maxPhase}", {encoding.vec, encoding.perPhase, encoding.maxPhase});
+  if (tile.rank() > 1)
+    tile.times(swizzledTile(encoding, order[0], tile.extent(order[0]), order[1], tile.extent(order[1])));
+  return tile.finish(order);
+}
+
+LinearLayout layoutOf(const NvmmaShared& encoding, const Shape& shape) {
+  TileBuilder tile("NvmmaShared", {"offset"}, shape, encoding.cgaLayout);
+  const Word bytes = encoding.swizzleBytes;
+  const Word bits = encoding.elementBitWidth;
+  tile.require(bytes == 0 || bytes == 32 || bytes == 64 || bytes == 128, "swizzleBytes is 0, 32, 64 or 128");
+  tile.require(bits == 8 || bits == 16 || bits == 32 || bits == 64, "elementBitWidth is 8, 16, 32 or 64");
+  DimOrder order = tile.rowMajor();
+  if (bytes == 0) {
+    for (const int dim : order) tile.growTo(dim, std::min(tile.extent(dim), kMaxBox));
+  } else {
+    tile.require(tile.rank() >= 2, "a swizzle needs two dims or more");
+    if (encoding.transposed) std::ranges::rotate(order, order.end() - 1);
+    // A box is one swizzle wide. Its other dims count as rows, of which eight make the pattern.
+    const Word cols = 8 * bytes / bits;
+    LinearLayout::DimValues box{{tensorDim(order[0]), cols}};
+    Word rows = 1;
+    for (const int dim : std::span(order).subspan(1)) {
+      rows *= box.emplace_back(tensorDim(dim), std::min(tile.extent(dim), kMaxBox)).second;
+    }
+    tile.require(tile.extent(order[0]) >= cols && rows >= 8,
+                 "a block's part must have 8 rows, each as wide as the swizzle");
+    tile.times(swizzledTile({128 / bits, 128 / bytes, bytes / 16}, 0, cols, 1, rows).reshapeOuts(box));
+  }
+  std::ranges::sort(order);
+  return tile.finish(order);
+}
+
+}  // namespace xorlane

@@ -1,0 +1,109 @@
+// Builds an encoding's layout from the lowest bits up, and then fits it to a tensor.
+#pragma once
+
+#include <fmt/ranges.h>
+
+#include <numeric>
+
+#include "layout/algebra/dims.h"
+#include "layout/fail.h"
+#include "xorlane/encodings.h"
+
+namespace xorlane {
+
+/// "dim0", "dim1" and so on.
+inline DimName tensorDim(std::size_t index) { return fmt::format("dim{}", index); }
+
+class TileBuilder {
+ public:
+  /// The first of `ins` is the one along which a tile repeats.
+  TileBuilder(std::string_view encoding, const std::vector<DimName>& ins, Shape shape, const CgaLayout& cga)
+      : encoding_(encoding), first_(ins.front()), inBlock_(std::move(shape)) {
+    if (inBlock_.size() > LinearLayout::kMaxDims)
+      fail("{}: a tensor has at most {} dims", encoding, LinearLayout::kMaxDims);
+    requirePowersOfTwo("shape", inBlock_);
+    DimList inDims;
+    DimList outDims;
+    for (const DimName name : ins) inDims.push_back({name, 0});
+    for (int dim = 0; dim < rank(); ++dim) outDims.push_back({tensorDim(dim), 0});
+    layout_ = LinearLayout::fromFlatBases(inDims, outDims, {});
+    blocks_ = clipped(layoutOfBlocks(cga, namesOf(outDims)));
+    for (int dim = 0; dim < rank(); ++dim) inBlock_[dim] /= blocks_.getOutDimSize(tensorDim(dim));
+  }
+
+  int rank() const { return static_cast<int>(inBlock_.size()); }
+  /// A block's part of the tensor.
+  Word extent(int dim) const { return inBlock_[dim]; }
+  Word wholeExtent(int dim) const { return inBlock_[dim] * blocks_.getOutDimSize(tensorDim(dim)); }
+  DimOrder rowMajor() const {
+    DimOrder order(rank());
+    std::iota(order.rbegin(), order.rend(), 0);
+    return order;
+  }
+
+  void require(bool holds, std::string_view what) const {
+    if (!holds) fail("{}: {}", encoding_, what);
+  }
+  void requirePowersOfTwo(std::string_view name, const Shape& sizes) const {
+    if (!std::ranges::all_of(sizes, std::has_single_bit<Word>))
+      fail("{}: {} is {}, but must be powers of two", encoding_, name, sizes);
+  }
+  void requireOneEach(std::string_view name, const Shape& sizes) const {
+    if (std::ssize(sizes) != rank())
+      fail("{}: {} is {}, but the shape has {} dims", encoding_, name, sizes, rank());
+    requirePowersOfTwo(name, sizes);
+  }
+  void requireOrder(const DimOrder& order) const {
+    if (!std::ranges::is_permutation(order, rowMajor()))
+      fail("{}: the order {} must name each of {} dims once", encoding_, order, rank());
+  }
+
+  /// The next `size` values of `in` go along `dim`, or hold copies.
+  TileBuilder& along(DimName in, Word size, int dim) { return times(identity1D(size, in, tensorDim(dim))); }
+  TileBuilder& copies(DimName in, Word size) { return times(zeros1D(size, in, tensorDim(0))); }
+  TileBuilder& times(const LinearLayout& major) {
+    layout_ = (layout_ * major).transposeOuts(layout_.getOutDimNames());
+    return *this;
+  }
+
+  /// Repeats the tile along `dim` until it has `size` elements there.
+  TileBuilder& growTo(int dim, Word size) {
+    return along(first_, size / layout_.getOutDimSize(tensorDim(dim)), dim);
+  }
+  TileBuilder& grow(int dim) { return growTo(dim, extent(dim)); }
+
+  LinearLayout finish(const DimOrder& growth) {
+    for (const int dim : growth) grow(dim);
+    return clipped(layout_) * blocks_;
+  }
+
+ private:
+  LinearLayout layoutOfBlocks(const CgaLayout& cga, const std::vector<DimName>& dims) const {
+    try {
+      return LinearLayout::fromBases({{"block", cga}}, dims);
+    } catch (const ArgumentError&) {
+      fail("{}: the cgaLayout {} must have a coordinate for each of {} dims, and skip no block", encoding_,
+           cga, rank());
+    }
+  }
+
+  /// What reaches beyond a block's part of the tensor becomes a copy.
+  LinearLayout clipped(LinearLayout layout) const {
+    for (int dim = 0; dim < rank(); ++dim) {
+      layout =
+          layout.resizeOutDim(tensorDim(dim), std::min(extent(dim), layout.getOutDimSize(tensorDim(dim))));
+    }
+    return layout;
+  }
+
+  std::string_view encoding_;
+  DimName first_;
+  Shape inBlock_;
+  LinearLayout layout_;
+  LinearLayout blocks_;
+};
+
+LinearLayout layoutOf(const SwizzledShared& encoding, const Shape& shape);
+LinearLayout layoutOf(const NvmmaShared& encoding, const Shape& shape);
+
+}  // namespace xorlane

@@ -1,0 +1,95 @@
+// The benchmark's kernels keep their values in registers, by the compilers' own count.
+#include <elf.h>
+#include <gtest/gtest.h>
+
+#include <cstring>
+#include <fstream>
+
+#include "jit/backends/backend.h"
+#include "jit/call/call.h"
+#include "support/devices.h"
+
+namespace xorlane::test {
+namespace {
+
+std::string sectionOf(const std::string& elf, std::string_view name) {
+  Elf64_Ehdr header;
+  std::memcpy(&header, elf.data(), sizeof(header));
+  std::vector<Elf64_Shdr> sections(header.e_shnum);
+  std::memcpy(sections.data(), &elf[header.e_shoff], sections.size() * sizeof(Elf64_Shdr));
+  for (const Elf64_Shdr& section : sections) {
+    if (&elf[sections[header.e_shstrndx].sh_offset + section.sh_name] == name)
+      return elf.substr(section.sh_offset, section.sh_size);
+  }
+  return {};
+}
+
+/// Whether any kernel in the binary uses memory for its variables.
+bool usesStack(const std::string& binary, Vendor vendor) {
+  const std::string notes = sectionOf(binary, vendor == Vendor::amd ? ".note" : ".nv.info");
+  // A field of AMD's metadata, or the start of a frame size's record in a cubin: each is followed by the
+  // bytes.
+  const std::string_view mark =
+      vendor == Vendor::amd ? ".private_segment_fixed_size" : std::string_view("\x04\x11\x08\x00", 4);
+  const std::string_view zero =
+      vendor == Vendor::amd ? std::string_view("\0", 1) : std::string_view("\0\0\0\0", 4);
+  const std::size_t gap = mark.size() + (vendor == Vendor::amd ? 0 : 4);
+  EXPECT_NE(notes.find(mark), std::string::npos);
+  for (std::size_t at = notes.find(mark); at != std::string::npos; at = notes.find(mark, at + 1)) {
+    if (notes.compare(at + gap, zero.size(), zero) != 0) return true;
+  }
+  return false;
+}
+
+/// From a line of bench/cases.csv.
+Problem problemOf(std::string line) {
+  const std::map<std::string, Operation> operations{{"softmax", {Kind::softmax}},
+                                                    {"log_softmax", {.kind = Kind::softmax, .log = true}},
+                                                    {"topk", {Kind::topK}},
+                                                    {"sum", {Kind::reduce, Reduction::sum}},
+                                                    {"max", {Kind::reduce, Reduction::max}},
+                                                    {"mean", {Kind::reduce, Reduction::mean}},
+                                                    {"argmax", {Kind::reduce, Reduction::argmax}},
+                                                    {"var", {Kind::reduce, Reduction::variance}},
+                                                    {"logsumexp", {Kind::reduce, Reduction::logSumExp}}};
+  std::array<std::string, 5> fields;
+  std::istringstream columns(std::move(line));
+  for (std::string& field : fields) std::getline(columns, field, ',');
+  const Operation& operation = operations.at(fields[0]);
+  const DType type = fields[1] == "f32" ? DType::f32 : fields[1] == "f16" ? DType::f16 : DType::bf16;
+  Dims shape;
+  std::istringstream extents(fields[2]);
+  for (std::string extent; std::getline(extents, extent, 'x');) shape.push_back(std::stoll(extent));
+  const int axis = std::stoi(fields[3]);
+
+  const TensorView input(nullptr, type, shape);
+  if (!operation.maps()) shape[axis] = operation.kind == Kind::topK ? std::stoi(fields[4]) : 1;
+  const TensorView output(nullptr, operation.findsIndex() ? DType::i64 : type, shape);
+  const TensorView indices(nullptr, DType::i64, shape);
+  return describe({operation, Axes{axis}},
+                  {&output, operation.kind == Kind::topK ? &indices : nullptr, nullptr, &input});
+}
+
+class CompilesWithoutSpills : public testing::TestWithParam<std::string> {};
+INSTANTIATE_TEST_SUITE_P(For, CompilesWithoutSpills, testing::Values("sm_90", "gfx942"),
+                         [](const auto& named) { return named.param; });
+
+TEST_P(CompilesWithoutSpills, TheBenchmarksCases) {
+  if (!openCompilerOrSkip(GetParam())) return;
+  const Target target = Target::parse(GetParam());
+  const auto compiler = target.vendor == Vendor::amd ? makeHiprtc(target) : makeNvrtc(target);
+  const auto spills = [&](const Problem& problem, const Schedule& schedule) {
+    return usesStack(compiler->compile(generate(problem, target, schedule)), target.vendor);
+  };
+  const LinearLayout crowded =
+      identity1D(target.warpSize, "lane", "col") * identity1D(1024 / target.warpSize, "warp", "col");
+  ASSERT_TRUE(spills(problemOf("softmax,f32,1x163840,1,"), {.layout = crowded, .repeats = 160}));
+
+  std::ifstream cases(XORLANE_TEST_DATA "/../../bench/cases.csv");
+  std::string line;
+  ASSERT_TRUE(std::getline(cases, line));
+  while (std::getline(cases, line)) EXPECT_FALSE(spills(problemOf(line), {})) << line;
+}
+
+}  // namespace
+}  // namespace xorlane::test

@@ -1,0 +1,99 @@
+// Runs top-k's block-level device code directly, to show which inputs reach its overflow and fallback paths.
+#include <gmock/gmock.h>
+
+#include "codegen/device/select/select.cuh"
+#include "codegen/device/select/sort.cuh"
+#include "jit/backends/host/emulator.h"
+
+namespace xorlane::test {
+namespace {
+
+using xl::u32;
+using Entry = xl::u64;
+using Entries = std::vector<Entry>;
+
+/// What the generator prints for one row over two warps.
+struct Block {
+  static constexpr int kRows = 1, kRowSlots = 1, kColSlots = 1, kThreads = 64, kBlocks = 1;
+  static constexpr int kLaneSteps = 5, kWarpSteps = 1, kBlockSteps = 0;
+  static int row(int /*thread*/, int /*reg*/) { return 0; }
+  static int rank(int thread) { return thread; }
+  static int copy(int /*thread*/) { return 0; }
+  static int step(int rank) { return rank; }
+};
+constexpr int kBinBits = 8;
+using Selector = xl::Selector<Block, Entry, kBinBits>;
+
+void runBlock(const std::function<void()>& body) {
+  xorlaneHooks = emulatorHooks();
+  emulate({"selection", Block::kThreads, 1, 16, 1, 1}, 32, 1, body);
+}
+
+/// `keyOf(i)` above the inverted index, as Order makes them.
+Entries entriesOf(u32 count, const std::function<u32(u32)>& keyOf) {
+  Entries entries;
+  for (u32 i = 0; i < count; ++i) entries.push_back(Entry{keyOf(i)} << 32 | ~i);
+  return entries;
+}
+
+Entries descending(Entries entries) {
+  std::ranges::sort(entries, std::greater());
+  return entries;
+}
+
+/// Checks that the best 40 are gathered into room for 50, and returns how often that read the source.
+int readsToGather(const Entries& entries, Entry least, bool likelyFits) {
+  Selector selector;
+  Entries list(50);
+  u32 count = 0;
+  int reads = 0;
+  runBlock([&] {
+    const auto source = [&](auto visit) {
+      reads += xl::threadInBlock() == 0 ? 1 : 0;
+      xl::sourceOf<Block::kThreads, 4>(entries.size(), [&](u32 i) { return entries[i]; })(visit);
+    };
+    Entry bound = least;
+    count = selector.gather(source, 40, 50, bound, list.data(), likelyFits);
+  });
+  EXPECT_THAT(count, testing::AllOf(testing::Ge(40), testing::Le(50)));
+  Entries best = descending(entries);
+  list.resize(count);
+  best.resize(count);
+  EXPECT_EQ(descending(list), best);
+  return reads;
+}
+
+TEST(Selection, RaisesTheBoundWhenTheListOverflows) {
+  const Entries rising = entriesOf(1000, [](u32 i) { return i; });
+  EXPECT_EQ(readsToGather(rising, Entry{955} << 32, true), 1);
+  EXPECT_EQ(readsToGather(rising, 1, true), 4);  // The overflow, the range, the histogram and the list.
+}
+
+TEST(Selection, TakesAnotherRoundWhenABinIsFullOfTies) {
+  EXPECT_EQ(readsToGather(entriesOf(1000, [](u32 i) { return i < 10 ? 1 << 20 : 0; }), 1, false), 5);
+}
+
+/// Sorts, and returns how many bins were in use.
+int binsToSort(const Entries& entries) {
+  constexpr int kSamples = 32;
+  Selector selector;
+  xl::BinSorter<Block, Entry, kBinBits, kSamples> sorter;
+  Entries spare(entries.size());
+  Entries sorted(entries.size());
+  runBlock([&] {
+    sorter.sort(selector.bins, entries.data(), spare.data(), entries.size(), entries.size(),
+                [&](u32 place, Entry entry) { sorted[place] = entry; });
+  });
+  EXPECT_EQ(sorted, descending(entries));
+  int used = 1;
+  for (u32 bin = 1; bin < 1 << kBinBits; ++bin) used += selector.bins[bin] != selector.bins[bin - 1] ? 1 : 0;
+  return used;
+}
+
+TEST(Selection, SortsBySamplesWhenTiesCrowdABin) {
+  EXPECT_GE(binsToSort(entriesOf(1000, [](u32 i) { return i; })), 128);
+  EXPECT_EQ(binsToSort(entriesOf(1000, [](u32 i) { return i % 2; })), 32);  // By the range, it would be 2.
+}
+
+}  // namespace
+}  // namespace xorlane::test
