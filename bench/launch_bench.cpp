@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "codegen/device/platform/arguments.cuh"
 #include "jit/backends/backend.h"
 #include "jit/backends/cuda/cuda_api.h"
 
@@ -49,10 +50,11 @@ void compare(const Context& gpu, Stream stream, const std::string& name, const P
   const std::string binary = makeNvrtc(gpu.target())->compile({.source = plan.source()});
   api().loadLibrary(&library, binary.data(), nullptr, nullptr, 0, nullptr, nullptr, 0);
   api().getKernel(&kernel, library, ("xorlane_" + name).c_str());
-  xl::Arguments arguments{.rows = 1, .scale = 1};
-  arguments.tensors[xl::kInput] = const_cast<void*>(operands.input.data());
-  if (operands.output) arguments.tensors[xl::kOutput] = operands.output->data();
-  if (operands.indices) arguments.tensors[xl::kIndices] = operands.indices->data();
+  // Both operations' specs begin with these operands, and neither has more words than there are here.
+  xl::Launch<float, kMaxOperands, 1, 1> arguments{{.rows = 1}};
+  arguments.operands[0] = const_cast<void*>(operands.input.data());
+  if (operands.output) arguments.operands[1] = operands.output->data();
+  if (operands.indices) arguments.operands[2] = operands.indices->data();
   void* parameter = &arguments;
 
   const auto [bare, planned, called] = timeEach(

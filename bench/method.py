@@ -8,7 +8,8 @@ before it is timed. A contender whose name ends in "_unsorted" may return its to
 
 import math
 import statistics
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import cupy
 import torch
@@ -18,6 +19,8 @@ from xorlane._core import timing_source
 
 TOLERANCE = {torch.float32: 1e-4, torch.float16: 2e-3, torch.bfloat16: 1e-2}
 ROTATED_BYTES = 400 << 20
+
+Input = TypeVar("Input")
 
 _MOVE = cupy.RawKernel(timing_source, "move")
 
@@ -61,7 +64,7 @@ def is_right(case: Case, x: torch.Tensor, got: Any, any_order: bool) -> bool:
     return bool((got.double() - want).norm() <= TOLERANCE[x.dtype] * want.norm())
 
 
-def microseconds(call: Call, inputs: list[torch.Tensor], replays: int = 18) -> float:
+def microseconds(call: Callable[[Input], object], inputs: list[Input], replays: int = 18) -> float:
     call(inputs[0])
     torch.cuda.synchronize()
     graph = torch.cuda.CUDAGraph()
@@ -100,3 +103,12 @@ def measure(case: Case, data: str, contenders: dict[str, Contender], replays: in
         except Exception as error:  # One contender's failure must not cost the whole run.
             print(f"  FAILED: {name} on {case.name}: {str(error)[:200]}")
     return times
+
+
+def verdict(goal: float, times: dict[str, float]) -> str:
+    if "xorlane" not in times:
+        return ""
+    ratio = times["xorlane"] / times["floor"]
+    text = f" | {ratio:.2f}x floor, goal {goal}: {'met' if round(ratio, 2) <= goal else 'SHORT'}"
+    peers = [time for name, time in times.items() if name not in ("floor", "xorlane")]
+    return text + (f", {min(peers) / times['xorlane']:.2f}x the best peer's speed" if peers else "")

@@ -10,19 +10,10 @@ from pathlib import Path
 
 import cub
 import torch
-from cases import DATA, Case, read_cases
-from method import measure
+from cases import DATA, read_cases
+from method import measure, verdict
 from ours import ours, precompile
 from peers import PEERS
-
-
-def verdict(case: Case, times: dict[str, float]) -> str:
-    if "xorlane" not in times:
-        return ""
-    ratio = times["xorlane"] / times["floor"]
-    text = f" | {ratio:.2f}x floor, goal {case.goal}: {'met' if round(ratio, 2) <= case.goal else 'SHORT'}"
-    peers = [time for name, time in times.items() if name not in ("floor", "xorlane")]
-    return text + (f", {min(peers) / times['xorlane']:.2f}x the best peer's speed" if peers else "")
 
 
 def main() -> None:
@@ -47,7 +38,7 @@ def main() -> None:
     for case in cases:
         times = measure(case, options.data, contenders)
         figures = " ".join(f"{name}={time:.1f}" for name, time in times.items())
-        print(f"{case.name:36} {figures}{verdict(case, times)}", flush=True)
+        print(f"{case.name:36} {figures}{verdict(case.goal, times)}", flush=True)
         rows.append({"case": case.name} | {name: f"{t:.2f}" for name, t in times.items()})
         if options.csv:
             with options.csv.open("w", newline="") as file:

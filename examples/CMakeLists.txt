@@ -5,11 +5,13 @@ if(XORLANE_TESTS)
   add_compile_options(-O0)  # As tests, they take longer to optimise than to run.
 endif()
 
-foreach(name attention_softmax demo first_steps nearest_neighbours portable_reduction transpose)
+foreach(name attention_softmax demo first_steps nearest_neighbours own_operation portable_reduction transpose)
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE xorlane::jit Eigen3::Eigen fmt::fmt-header-only)
   add_test(NAME example.${name} COMMAND ${name})
 endforeach()
+
+add_subdirectory(kl_divergence)
 
 include(CheckLanguage)
 check_language(CUDA)

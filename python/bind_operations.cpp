@@ -1,62 +1,87 @@
-// Each function takes a Context, a Schedule, `batch_invariant`, its own options, and then its tensors by
-// name.
-
+// Any operation, by the names in its spec.
 #include "bindings.h"
 #include "xorlane/reduce.h"
-#include "xorlane/rms_norm.h"
-#include "xorlane/softmax.h"
-#include "xorlane/top_k.h"
+#include "xorlane/scores.h"
 
 namespace xorlane::python {
 namespace {
 
-using Tensor = const TensorView&;
 using MaybeAxes = const std::optional<std::vector<int>>&;
 
-template <class Function, class... Names>
-void definePlanner(nb::module_& module, const char* name, Function function, const Names&... names) {
-  module.def(name, function, "context"_a, "schedule"_a, "batch_invariant"_a, names...,
-             nb::call_guard<nb::gil_scoped_release>());
-}
-
-ReduceOptions reduceOptions(const Schedule& schedule, bool invariant, MaybeAxes axes, double correction) {
+CallOptions optionsOf(const Schedule& schedule, bool invariant, MaybeAxes axes) {
   return {.axes = axes ? std::optional(Axes(axes->begin(), axes->end())) : kAllAxes,
-          .correction = correction,
           .batchInvariant = invariant,
           .schedule = schedule};
 }
 
-void bindMaps(nb::module_& module) {
-  definePlanner(
-      module, "plan_softmax",
-      [](const Context& context, const Schedule& schedule, bool invariant, int axis, bool log, double scale,
-         bool causal, const std::string& maskedRows, Tensor input, Tensor output, Maybe scales, Maybe mask,
-         Maybe lengths) {
-        const SoftmaxOptions options{
-            axis, scale, scales, mask, lengths, causal, maskedRowsNamed(maskedRows), invariant, schedule};
-        return log ? planLogSoftmax(context, input, output, options)
-                   : planSoftmax(context, input, output, options);
-      },
-      "axis"_a, "log"_a, "scale"_a, "causal"_a, "masked_rows"_a, "input"_a, "output"_a, none("scales"),
-      none("mask"), none("lengths"));
-  definePlanner(
-      module, "plan_softmax_backward",
-      [](const Context& context, const Schedule& schedule, bool invariant, int axis, bool log, double scale,
-         Tensor input, Tensor gradient, Tensor output, Maybe scales) {
-        return planSoftmaxBackward(context, input, gradient, output,
-                                   {axis, log, scale, scales, invariant, schedule});
-      },
-      "axis"_a, "log"_a, "scale"_a, "input"_a, "gradient"_a, "output"_a, none("scales"));
-  definePlanner(
-      module, "plan_rms_norm",
-      [](const Context& context, const Schedule& schedule, bool invariant, int axis, double epsilon,
-         Tensor input, Tensor output, Maybe weights) {
-        return planRmsNorm(context, input, output, {axis, weights, epsilon, invariant, schedule});
-      },
-      "axis"_a, "epsilon"_a, "input"_a, "output"_a, none("weights"));
+void bindSpecs(nb::module_& module) {
+  nb::enum_<Per>(module, "Per")
+      .value("element", Per::element)
+      .value("row", Per::row)
+      .value("column", Per::column);
+  nb::class_<OperandSpec>(module, "Operand")
+      .def(
+          "__init__",
+          [](OperandSpec* self, const std::string& name, Per per, bool written) {
+            new (self) OperandSpec{.name = name, .per = per, .written = written};
+          },
+          "name"_a, "per"_a = Per::element, "written"_a = false);
 }
 
-void bindReductions(nb::module_& module) {
+}  // namespace
+
+std::vector<Argument> argumentsOf(const nb::dict& named) {
+  std::vector<Argument> arguments;
+  arguments.reserve(named.size());
+  for (const auto& [key, value] : named) {
+    const auto name = nb::cast<std::string_view>(key);
+    if (nb::isinstance<TensorView>(value)) {
+      arguments.emplace_back(name, nb::cast<const TensorView&>(value));
+    } else if (double number = 0; nb::try_cast(value, number)) {
+      arguments.emplace_back(name, number);
+    } else {
+      throw nb::type_error(
+          ("`" + std::string(name) + "` must be a number, not " + nb::repr(value).c_str()).c_str());
+    }
+  }
+  return arguments;
+}
+
+void bindOperations(nb::module_& module) {
+  bindSpecs(module);
+  nb::class_<Operation>(module, "Operation")
+      .def(
+          "__init__",
+          [](Operation* self, const std::string& name, const std::vector<OperandSpec>& operands,
+             const std::string& code, int stages) {
+            new (self) Operation({.name = name, .operands = operands, .code = code, .stages = stages});
+          },
+          "name"_a, "operands"_a, "code"_a, "stages"_a = 1)
+      .def(
+          "plan",
+          [](const Operation& operation, const Context& context, const Schedule& schedule, bool invariant,
+             MaybeAxes axes, const nb::kwargs& named) {
+            const std::vector<Argument> arguments = argumentsOf(named);
+            const nb::gil_scoped_release whileCompiling;
+            return operation.plan(context, arguments, optionsOf(schedule, invariant, axes));
+          },
+          "context"_a, "schedule"_a, "batch_invariant"_a, "axes"_a.none(), "arguments"_a);
+  module.def("built_in", builtInOperation, nb::rv_policy::copy);
+  module.def(
+      "plan_custom_reduce",
+      [](const std::string& map, const std::string& combine, const std::string& identity,
+         const std::string& finish, const Context& context, const Schedule& schedule, bool invariant,
+         MaybeAxes axes, const TensorView& input, const TensorView& output) {
+        const DType type = output.dtype();
+        const DType accumulator = sizeOf(type) >= 4 ? type : isFloat(type) ? DType::f32 : DType::i32;
+        return planReduce(context, {accumulator, map, combine, identity, finish}, input, output,
+                          {.axes = optionsOf(schedule, invariant, axes).axes,
+                           .batchInvariant = invariant,
+                           .schedule = schedule});
+      },
+      "map"_a, "combine"_a, "identity"_a, "finish"_a, "context"_a, "schedule"_a, "batch_invariant"_a,
+      "axes"_a.none(), "input"_a, "output"_a, nb::call_guard<nb::gil_scoped_release>());
+
   nb::enum_<Reduction>(module, "Reduction")
       .value("sum", Reduction::sum)
       .value("prod", Reduction::product)
@@ -68,52 +93,11 @@ void bindReductions(nb::module_& module) {
       .value("min", Reduction::min)
       .value("argmax", Reduction::argmax)
       .value("argmin", Reduction::argmin);
-  definePlanner(
-      module, "plan_reduce",
-      [](const Context& context, const Schedule& schedule, bool invariant, MaybeAxes axes,
-         Reduction reduction, double correction, Tensor input, Tensor output) {
-        return planReduce(context, reduction, input, output,
-                          reduceOptions(schedule, invariant, axes, correction));
-      },
-      "axes"_a.none(), "reduction"_a, "correction"_a, "input"_a, "output"_a);
-  definePlanner(
-      module, "plan_custom_reduce",
-      [](const Context& context, const Schedule& schedule, bool invariant, MaybeAxes axes,
-         const std::string& map, const std::string& combine, const std::string& identity,
-         const std::string& finish, Tensor input, Tensor output) {
-        const DType type = output.dtype();
-        const DType accumulator = sizeOf(type) >= 4 ? type : isFloat(type) ? DType::f32 : DType::i32;
-        return planReduce(context, {accumulator, map, combine, identity, finish}, input, output,
-                          reduceOptions(schedule, invariant, axes, 0));
-      },
-      "axes"_a.none(), "map"_a, "combine"_a, "identity"_a, "finish"_a, "input"_a, "output"_a);
-}
-
-void bindTopK(nb::module_& module) {
   nb::enum_<Scores>(module, "Scores")
       .value("raw", Scores::raw)
       .value("log_probability", Scores::logProbability)
       .value("softmax", Scores::softmax)
       .value("sigmoid", Scores::sigmoid);
-  definePlanner(
-      module, "plan_topk",
-      [](const Context& context, const Schedule& schedule, bool invariant, int axis, bool largest,
-         bool sorted, Scores scores, double scale, bool renormalize, Tensor input, Tensor indices,
-         Maybe output, Maybe lengths, Maybe payload, Maybe scales, Maybe logSumExp, Maybe bias) {
-        return planTopK(context, input, output, indices,
-                        {axis, largest, sorted, lengths, payload, scores, scale, scales, logSumExp,
-                         renormalize, bias, invariant, schedule});
-      },
-      "axis"_a, "largest"_a, "sorted"_a, "scores"_a, "scale"_a, "renormalize"_a, "input"_a, "indices"_a,
-      none("output"), none("lengths"), none("payload"), none("scales"), none("logsumexp"), none("bias"));
-}
-
-}  // namespace
-
-void bindOperations(nb::module_& module) {
-  bindMaps(module);
-  bindReductions(module);
-  bindTopK(module);
 }
 
 }  // namespace xorlane::python

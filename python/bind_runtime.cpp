@@ -137,31 +137,38 @@ void bindRuntime(nb::module_& module) {
                        "How a problem is laid on the GPU. What is left out is chosen for you.")
       .def(nb::init<Strategy, std::optional<LinearLayout>, int, int, int, int, Fit, bool>(), nb::kw_only(),
            "strategy"_a = Strategy::automatic, none("layout"), "repeats"_a = 0, "slices"_a = 0, "chunk"_a = 0,
-           "registers"_a = 0, "fit"_a = Fit::adaptive, "dependent_launch"_a = false);
+           "registers"_a = 0, "fit"_a = Fit::adaptive, "dependent_launch"_a = false)
+      .def_ro("strategy", &Schedule::strategy)
+      .def_ro("layout", &Schedule::layout)
+      .def_ro("repeats", &Schedule::repeats)
+      .def_ro("slices", &Schedule::slices)
+      .def_ro("chunk", &Schedule::chunk)
+      .def_ro("registers", &Schedule::registers)
+      .def_ro("fit", &Schedule::fit)
+      .def_ro("dependent_launch", &Schedule::dependentLaunch);
 
   nb::class_<Replay>(module, "Replay")
       .def(nb::init<Plan, TensorView, Maybe, Maybe, Maybe>(), "plan"_a, "input"_a, none("output"),
-           none("indices"), none("logsumexp"))
+           none("indices"), none("logSumExp"))
       .def("__call__", &Replay::operator(), "stream"_a, "scratch"_a, "input"_a, "first"_a, "second"_a = 0,
            "third"_a = 0, nb::call_guard<nb::gil_scoped_release>());
 
   nb::class_<Plan>(module, "Plan", "A compiled operation.")
       .def("explain", &Plan::explain, "The schedule, the layout and what was derived from it.")
+      .def("schedule", &Plan::schedule, "That schedule. Passed in again, it gives the same kernel.")
       .def("source", &Plan::source, "The kernel's source.")
       .def("_scratch_bytes",
            [](const Plan& plan, const TensorView& input) { return plan.scratchBytes(input); })
       .def(
           "_launch",
-          [](const Plan& plan, std::uintptr_t stream, Maybe scratch, const TensorView& input, Maybe output,
-             Maybe indices, Maybe logSumExp, Maybe mask, Maybe gradient, Maybe weights, Maybe bias,
-             Maybe payload, Maybe lengths, Maybe scales) {
-            plan({input, output, indices, logSumExp, mask, gradient, weights, bias, payload, lengths, scales},
-                 std::bit_cast<Stream>(stream),
-                 scratch ? Scratch(static_cast<std::byte*>(scratch->data()), scratch->size()) : Scratch());
+          [](const Plan& plan, std::uintptr_t stream, Maybe scratch, const nb::kwargs& tensors) {
+            const std::vector<Argument> arguments = argumentsOf(tensors);
+            const nb::gil_scoped_release whileLaunching;
+            plan.run(
+                arguments, std::bit_cast<Stream>(stream),
+                scratch ? Scratch(static_cast<std::byte*>(scratch->data()), scratch->size()) : Scratch());
           },
-          "stream"_a, "scratch"_a.none(), "input"_a, none("output"), none("indices"), none("logsumexp"),
-          none("mask"), none("gradient"), none("weights"), none("bias"), none("payload"), none("lengths"),
-          none("scales"), nb::call_guard<nb::gil_scoped_release>());
+          "stream"_a, "scratch"_a.none(), "tensors"_a);
 }
 
 }  // namespace xorlane::python

@@ -84,7 +84,7 @@ std::pair<double, double> timePlan(const Context& context, const Plan& plan, con
 void bindTools(nb::module_& module) {
   module.attr("timing_source") = kTimingCode;  // So that the benchmark has the same floor.
   module.def("time_plan", timePlan, "context"_a, "plan"_a, "input"_a, none("output"), none("indices"),
-             none("logsumexp"));
+             none("logSumExp"));
   module.def("default_cache_dir", [] {
     const std::filesystem::path folder = DiskCache::defaultFolder();
     return folder.empty() ? std::nullopt : std::optional(folder);

@@ -8,6 +8,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "xorlane/argument.h"
 #include "xorlane/error.h"
 #include "xorlane/layout.h"
 #include "xorlane/masked_rows.h"
@@ -48,6 +49,9 @@ inline MaskedRows maskedRowsNamed(const std::string& name) {
   if (name == "zero") return MaskedRows::zero;
   throw ArgumentError(R"(masked_rows is "nan" or "zero", not ")" + name + '"');
 }
+
+/// Views and numbers by name. The result points into `named`.
+std::vector<Argument> argumentsOf(const nb::dict& named);
 
 void bindLayout(nb::module_& module);
 void bindEncodings(nb::module_& module);

@@ -3,8 +3,10 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/dependencies.sh
+source scripts/progress.sh
 
 install_packages "${build_packages[@]}"
-cmake -S . -B build-demo -G Ninja -DCMAKE_UNITY_BUILD=ON -DXORLANE_TESTS=OFF -DXORLANE_EXAMPLES=ON --log-level=WARNING
-cmake --build build-demo --target demo
+quietly "Configuring" cmake -S . -B build-demo -G Ninja -DCMAKE_UNITY_BUILD=ON -DXORLANE_TESTS=OFF -DXORLANE_EXAMPLES=ON
+quietly "Building, which takes a minute or two the first time" cmake --build build-demo --target demo
+echo
 build-demo/examples/demo

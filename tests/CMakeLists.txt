@@ -41,16 +41,22 @@ add_library(device_support STATIC support/devices.cpp)
 target_link_libraries(device_support PUBLIC xorlane::jit PRIVATE test_support)
 
 xorlane_test(kernel
-  operations/compilers_test.cpp
   codegen/schedule/generate_test.cpp
   codegen/select/selection_test.cpp
   codegen/schedule/spills_test.cpp
-  operations/random_layouts_test.cpp
   codegen/header/tiles_test.cpp
   codegen/header/top_k_test.cpp
   codegen/header/usage_test.cpp)
 set_source_files_properties(codegen/select/selection_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(kernel_tests PRIVATE device_support)
+
+xorlane_test(operation
+  operations/compilers_test.cpp
+  operations/language/mistakes_test.cpp
+  operations/language/operands_test.cpp
+  operations/language/verbs_test.cpp
+  operations/random_layouts_test.cpp)
+target_link_libraries(operation_tests PRIVATE device_support)
 
 xorlane_test(jit
   jit/cache/cache_test.cpp

@@ -6,7 +6,9 @@
 #include <span>
 #include <string>
 
+#include "xorlane/argument.h"
 #include "xorlane/context.h"
+#include "xorlane/schedule.h"
 #include "xorlane/tensor.h"
 
 namespace xorlane {
@@ -15,7 +17,8 @@ namespace xorlane {
 /// borrows it from a stream-ordered pool.
 using Scratch = std::span<std::byte>;
 
-/// All the tensors of one call. Each operation's header says which it takes.
+/// The tensors of one call, for an operation whose operands have these names. Each built-in's header says
+/// which it takes.
 struct Operands {
   ConstTensorView input;
   std::optional<TensorView> output;
@@ -41,16 +44,20 @@ class Plan {
   void operator()(const ConstTensorView& input, const TensorView& output, Stream stream = nullptr) const;
   void operator()(const ConstTensorView& input, const TensorView& values, const TensorView& indices,
                   Stream stream = nullptr) const;
+  /// Takes the operands by the names in the operation's spec. Numbers that are left out stay as planned.
+  void run(Arguments arguments, Stream stream = nullptr, Scratch scratch = {}) const;
 
   /// What a call on `input` needs as Scratch. Usually 0.
   std::size_t scratchBytes(const ConstTensorView& input) const;
   /// The schedule, the layout and what was derived from it. With `Fit::anyLength`, for the longest rows.
   const std::string& explain() const;
+  /// That schedule, with every choice made. Passed in again, it gives the same kernel.
+  Schedule schedule() const;
   /// Self-contained; the same text compiles as CUDA, as HIP and for the host back end.
   const std::string& source() const;
 
  private:
-  friend struct Request;
+  friend class Operation;
   struct State;
   explicit Plan(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 

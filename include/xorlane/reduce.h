@@ -1,15 +1,11 @@
 // Reductions. The output has the input's shape with the reduced axes left out, or kept with extent 1.
 #pragma once
 
-#include "xorlane/plan.h"
+#include "xorlane/operation.h"
 #include "xorlane/reduction.h"
 #include "xorlane/schedule.h"
 
 namespace xorlane {
-
-using Axes = InlineVector<int, kMaxRank>;
-/// As `ReduceOptions::axes`: reduce the whole tensor.
-inline constexpr std::nullopt_t kAllAxes = std::nullopt;
 
 struct ReduceOptions {
   std::optional<Axes> axes = Axes{-1};

@@ -23,7 +23,7 @@ enum class Fit : std::uint8_t {
 };
 
 /// How a problem is laid on the GPU. A field that is left at its default is chosen for you, and
-/// `Plan::explain` shows the choice.
+/// `Plan::schedule` gives the choice back.
 struct Schedule {
   Strategy strategy = Strategy::automatic;
   /// One tile: from "register", "lane", "warp" and "block" (of a cluster) onto "row" and "col".

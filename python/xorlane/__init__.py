@@ -50,7 +50,7 @@ from ._core import (
 )
 from ._frameworks import Placeholder
 from ._launch import record_plans, warm_up
-from ._maps import log_softmax, log_softmax_backward, rms_norm, softmax, softmax_backward
+from ._maps import layer_norm, log_softmax, log_softmax_backward, rms_norm, softmax, softmax_backward
 from ._reductions import argmax, argmin, logsumexp, max, mean, min, prod, reduce, sum, sum_of_squares, var
 from ._topk import route_experts, topk, topk_indices, topk_logprobs
 
@@ -96,6 +96,7 @@ __all__ = [
     "freeze",
     "identity_1d",
     "largest_vectorisation",
+    "layer_norm",
     "log_softmax",
     "log_softmax_backward",
     "logsumexp",

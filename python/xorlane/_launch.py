@@ -2,19 +2,22 @@
 
 import contextlib
 import contextvars
-from collections.abc import Callable, Iterable, Iterator
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
+from . import _core
 from ._arguments import flag
 from ._contexts import context_for, offline_context
-from ._core import ArgumentError, Plan, Schedule, View
+from ._core import ArgumentError, Context, Plan, Schedule, View
 from ._frameworks import Array, Placeholder, framework_of
 
+Planner = Callable[..., Plan]
 # For each GPU, or None for the host: functions of a Context and some tensors, and those tensors.
 Rehearsal = dict[int | None, list[tuple[Callable[..., Plan], dict[str, View]]]]
 
 _AUTOMATIC = Schedule()
-_OUTPUTS = ("output", "indices", "logsumexp")
+_OUTPUTS = ("output", "indices", "logSumExp")
 
 
 @dataclass
@@ -40,19 +43,22 @@ def observing(rehearsal: Rehearsal | None = None) -> Iterator[Observer]:
         outer.plans += seen.plans
 
 
-def _bind(planner: Callable[..., Plan], *arguments: object) -> Callable[..., Plan]:
-    return lambda context, **views: planner(context, *arguments, **views)
+@functools.cache
+def planner_of(built_in: str) -> Planner:
+    return _core.built_in(built_in).plan
 
 
 def launch(
-    planner: Callable[..., Plan],
+    planner: Planner,
     schedule: Schedule | None,
     batch_invariant: bool,
-    *options: object,
+    axes: list[int] | None,
+    numbers: Mapping[str, float],
     **tensors: Array | None,
 ) -> None:
+    """`numbers` and `tensors` go by the names in the operation's spec. The first tensor is its first operand."""
     batch_invariant = flag("batch_invariant", batch_invariant)
-    x = tensors["input"]
+    lead, x = next(iter(tensors.items()))
     framework = framework_of(x)
     gpu = framework.gpu_of(x)
     views = {}
@@ -67,18 +73,20 @@ def launch(
             raise ArgumentError(f"`{name}` is read-only")
         views[name] = own.view(tensor)
 
+    def plan_on(context: Context, **given: View) -> Plan:
+        return planner(context, schedule or _AUTOMATIC, batch_invariant, axes, **given, **numbers)
+
     if (seen := observer.get()) and seen.rehearsal is not None:
-        bound = _bind(planner, schedule or _AUTOMATIC, batch_invariant, *options)
-        seen.rehearsal.setdefault(gpu, []).append((bound, views))
+        seen.rehearsal.setdefault(gpu, []).append((plan_on, views))
         return
     if type(x) is Placeholder:
         raise ArgumentError("a Placeholder has no elements, so only the calls of a warm_up take one")
-    plan = planner(context_for(gpu), schedule or _AUTOMATIC, batch_invariant, *options, **views)
+    plan = plan_on(context_for(gpu), **views)
     if seen:
         seen.plans.append(plan)
         seen.views = views
     # The framework's allocator is quicker than the driver's, and knows about graph capture.
-    size = plan._scratch_bytes(views["input"])
+    size = plan._scratch_bytes(views[lead])
     scratch = framework.empty(x, (size,), "uint8") if size else None
     stream = 0 if gpu is None else framework.stream(gpu)
     plan._launch(stream, None if scratch is None else framework.view(scratch), **views)

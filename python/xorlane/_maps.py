@@ -2,11 +2,10 @@
 
 from typing import Literal
 
-from . import _core
 from ._arguments import dim_of, flag, split_scale
 from ._core import ArgumentError, Schedule
 from ._frameworks import Array, DType, framework_of
-from ._launch import launch
+from ._launch import launch, planner_of
 from ._named import named
 from ._replay import replayable
 
@@ -30,8 +29,8 @@ class Softmax:
     `batch_invariant` makes a row's bits independent of the other rows and of its alignment.
     """
 
-    def __init__(self, *, log: bool) -> None:
-        self._log = log
+    def __init__(self, built_in: str) -> None:
+        self._planner = planner_of(built_in)
 
     def __call__(
         self,
@@ -51,17 +50,23 @@ class Softmax:
     ) -> Array:
         out = _output(x, out, dtype)
         factor, scales = split_scale(scale, temperature)
-        options = (dim_of(axis, x), self._log, factor, flag("causal", causal), str(masked_rows))
+        if masked_rows not in ("nan", "zero"):
+            raise ArgumentError(f'masked_rows is "nan" or "zero", not "{masked_rows}"')
+        numbers = {
+            "scale": factor,
+            "causal": flag("causal", causal),
+            "zeroesMaskedRows": masked_rows == "zero",
+        }
         tensors = {"input": x, "output": out, "scales": scales, "mask": mask, "lengths": lengths}
-        launch(_core.plan_softmax, schedule, batch_invariant, *options, **tensors)
+        launch(self._planner, schedule, batch_invariant, [dim_of(axis, x)], numbers, **tensors)
         return out
 
 
 class SoftmaxBackward:
     """`y` is the forward pass's result and `grad` its gradient. The options are the forward pass's."""
 
-    def __init__(self, *, log: bool) -> None:
-        self._log = log
+    def __init__(self, built_in: str) -> None:
+        self._planner = planner_of(built_in)
 
     def __call__(
         self,
@@ -79,23 +84,17 @@ class SoftmaxBackward:
         out = _output(y, out, dtype)
         factor, scales = split_scale(scale, temperature)
         tensors = {"input": y, "gradient": grad, "output": out, "scales": scales}
-        launch(
-            _core.plan_softmax_backward,
-            schedule,
-            batch_invariant,
-            dim_of(axis, y),
-            self._log,
-            factor,
-            **tensors,
-        )
+        launch(self._planner, schedule, batch_invariant, [dim_of(axis, y)], {"scale": factor}, **tensors)
         return out
 
 
-softmax = replayable(named("softmax", Softmax(log=False), "exp(x) / sum(exp(x)) along `axis`."))
-log_softmax = replayable(named("log_softmax", Softmax(log=True), "x - log(sum(exp(x))) along `axis`."))
-softmax_backward = named("softmax_backward", SoftmaxBackward(log=False), "The gradient of softmax's logits.")
+softmax = replayable(named("softmax", Softmax("softmax"), "exp(x) / sum(exp(x)) along `axis`."))
+log_softmax = replayable(named("log_softmax", Softmax("logSoftmax"), "x - log(sum(exp(x))) along `axis`."))
+softmax_backward = named(
+    "softmax_backward", SoftmaxBackward("softmaxBackward"), "The gradient of softmax's logits."
+)
 log_softmax_backward = named(
-    "log_softmax_backward", SoftmaxBackward(log=True), "The gradient of log_softmax's logits."
+    "log_softmax_backward", SoftmaxBackward("logSoftmaxBackward"), "The gradient of log_softmax's logits."
 )
 
 
@@ -113,14 +112,29 @@ def rms_norm(
 ) -> Array:
     """x / sqrt(mean(x**2) + eps) * weight along `axis`, rounded once. `weight` may have any float type."""
     out = _output(x, out, dtype)
-    launch(
-        _core.plan_rms_norm,
-        schedule,
-        batch_invariant,
-        dim_of(axis, x),
-        eps,
-        input=x,
-        output=out,
-        weights=weight,
-    )
+    tensors = {"input": x, "output": out, "weights": weight}
+    launch(planner_of("rmsNorm"), schedule, batch_invariant, [dim_of(axis, x)], {"epsilon": eps}, **tensors)
+    return out
+
+
+@replayable
+def layer_norm(
+    x: Array,
+    weight: Array | None = None,
+    bias: Array | None = None,
+    axis: int = -1,
+    *,
+    eps: float = 1e-5,
+    out: Array | None = None,
+    dtype: DType | None = None,
+    batch_invariant: bool = False,
+    schedule: Schedule | None = None,
+) -> Array:
+    """(x - mean(x)) / sqrt(var(x) + eps) * weight + bias along `axis`, rounded once.
+
+    `weight` and `bias` may each have any float type.
+    """
+    out = _output(x, out, dtype)
+    tensors = {"input": x, "output": out, "weights": weight, "bias": bias}
+    launch(planner_of("layerNorm"), schedule, batch_invariant, [dim_of(axis, x)], {"epsilon": eps}, **tensors)
     return out

@@ -1,16 +1,25 @@
 """The operations that give one value a row."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from . import _core
 from ._arguments import dim_of
 from ._core import Reduction, Schedule
 from ._frameworks import Array, DType, framework_of
-from ._launch import launch
+from ._launch import launch, planner_of
 from ._named import named
 from ._replay import replayable
 
 Axis = int | Sequence[int] | None
+
+# Where C++ has another name.
+_BUILT_INS = {
+    "prod": "product",
+    "sum_of_squares": "sumOfSquares",
+    "var": "variance",
+    "logsumexp": "logSumExp",
+}
 
 
 def _prepare(
@@ -40,10 +49,18 @@ def _run(
     dtype: DType | None,
     batch_invariant: bool,
     schedule: Schedule | None,
-    correction: float = 0,
+    **numbers: float,
 ) -> Array:
     dims, out = _prepare(x, axis, keepdims, dtype, reduction)
-    launch(_core.plan_reduce, schedule, batch_invariant, dims, reduction, correction, input=x, output=out)
+    launch(
+        planner_of(_BUILT_INS.get(reduction.name, reduction.name)),
+        schedule,
+        batch_invariant,
+        dims,
+        numbers,
+        input=x,
+        output=out,
+    )
     return out
 
 
@@ -93,7 +110,7 @@ def var(
     schedule: Schedule | None = None,
 ) -> Array:
     """The sum of squared deviations, over the count minus `correction`. Otherwise as `sum`."""
-    return _run(Reduction.var, x, axis, keepdims, dtype, batch_invariant, schedule, correction)
+    return _run(Reduction.var, x, axis, keepdims, dtype, batch_invariant, schedule, correction=correction)
 
 
 def reduce(
@@ -115,16 +132,6 @@ def reduce(
     `finish` of the total `a` and the count `n`. A mistake in one raises CompileError.
     """
     dims, out = _prepare(x, axis, keepdims, dtype)
-    launch(
-        _core.plan_custom_reduce,
-        schedule,
-        batch_invariant,
-        dims,
-        map,
-        combine,
-        identity,
-        finish,
-        input=x,
-        output=out,
-    )
+    planner = partial(_core.plan_custom_reduce, map, combine, identity, finish)
+    launch(planner, schedule, batch_invariant, dims, {}, input=x, output=out)
     return out

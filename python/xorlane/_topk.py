@@ -3,12 +3,13 @@
 import operator
 from typing import Literal
 
-from . import _core
 from ._arguments import dim_of, flag, split_scale
 from ._core import ArgumentError, Schedule, Scores
 from ._frameworks import Array, DType, framework_of
-from ._launch import launch
+from ._launch import launch, planner_of
 from ._replay import replayable
+
+_TOP_K = planner_of("topK")
 
 
 class _Results:
@@ -42,8 +43,9 @@ class _Results:
         return self.per_place(self._x.dtype if dtype is None else dtype)
 
 
-def _plain(dim: int, largest: bool, sorted: bool) -> tuple[object, ...]:
-    return dim, flag("largest", largest), flag("sorted", sorted), Scores.raw, 1.0, False
+def _order(largest: bool, sorted: bool) -> dict[str, float]:
+    flag("sorted", sorted)  # The results are sorted all the same.
+    return {"largest": flag("largest", largest)}
 
 
 @replayable
@@ -67,7 +69,7 @@ def topk(
     results = _Results(x, k, axis, lengths)
     values, indices = results.per_place(x.dtype), results.indices(index_dtype, payload)
     tensors = {"input": x, "output": values, "indices": indices, "lengths": lengths, "payload": payload}
-    launch(_core.plan_topk, schedule, False, *_plain(results.dim, largest, sorted), **tensors)
+    launch(_TOP_K, schedule, False, [results.dim], _order(largest, sorted), **tensors)
     return values, indices
 
 
@@ -88,7 +90,7 @@ def topk_indices(
     results = _Results(x, k, axis, lengths)
     indices = results.indices(index_dtype, payload)
     tensors = {"input": x, "indices": indices, "lengths": lengths, "payload": payload}
-    launch(_core.plan_topk, schedule, False, *_plain(results.dim, largest, sorted), **tensors)
+    launch(_TOP_K, schedule, False, [results.dim], _order(largest, sorted), **tensors)
     return indices
 
 
@@ -110,15 +112,15 @@ def topk_logprobs(
     logprobs, indices = results.scores(dtype), results.indices(index_dtype)
     logsumexp = results.per_row(logprobs.dtype)
     factor, scales = split_scale(None, temperature)
-    options = (results.dim, True, True, Scores.log_probability, factor, False)
+    numbers = {"scores": Scores.log_probability.value, "scale": factor}
     tensors = {
         "output": logprobs,
         "indices": indices,
-        "logsumexp": logsumexp,
+        "logSumExp": logsumexp,
         "lengths": lengths,
         "scales": scales,
     }
-    launch(_core.plan_topk, schedule, batch_invariant, *options, input=logits, **tensors)
+    launch(_TOP_K, schedule, batch_invariant, [results.dim], numbers, input=logits, **tensors)
     return logprobs, indices, logsumexp
 
 
@@ -145,15 +147,7 @@ def route_experts(
         raise ArgumentError(f'scoring is "softmax" or "sigmoid", not {scoring!r}')
     results = _Results(logits, k, axis, None)
     weights, indices = results.scores(dtype), results.indices(index_dtype)
-    options = (results.dim, True, True, Scores[scoring], 1.0, flag("renormalize", renormalize))
-    launch(
-        _core.plan_topk,
-        schedule,
-        batch_invariant,
-        *options,
-        input=logits,
-        output=weights,
-        indices=indices,
-        bias=bias,
-    )
+    numbers = {"scores": Scores[scoring].value, "renormalize": flag("renormalize", renormalize)}
+    tensors = {"input": logits, "output": weights, "indices": indices, "bias": bias}
+    launch(_TOP_K, schedule, batch_invariant, [results.dim], numbers, **tensors)
     return weights, indices

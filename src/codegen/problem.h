@@ -1,90 +1,94 @@
-// A call reduced to what its kernel depends on: rows, columns, and each tensor's strides along them.
+// A call reduced to what its kernel depends on: rows, columns, and each operand's strides along them.
 #pragma once
 
-#include <array>
-#include <optional>
+#include <bit>
 #include <string>
-#include <string_view>
 
-#include "codegen/device/platform/arguments.cuh"
-#include "xorlane/reduction.h"
-#include "xorlane/scores.h"
+#include "codegen/definition.h"
 #include "xorlane/tensor.h"
 
 namespace xorlane {
 
-using xl::Role;
-template <class T>
-using ByRole = std::array<T, xl::kRoles>;
-
 /// The widest access, in bytes.
 inline constexpr int kVectorBytes = 16;
-inline constexpr int kMaxNetworkK = 32;
 
-enum class Kind : std::uint8_t { softmax, softmaxBackward, rmsNorm, reduce, topK };
+/// The members of an OperandSet, for a loop.
+class Members {
+ public:
+  explicit Members(OperandSet set) : rest_(set) {}
+  Members begin() const { return *this; }
+  static Members end() { return Members(0); }
+  int operator*() const { return std::countr_zero(rest_); }
+  void operator++() { rest_ &= rest_ - 1; }
+  bool operator==(const Members&) const = default;
 
-/// What to compute, whatever the tensors.
-struct Operation {
-  Kind kind;
-  Reduction reduction = Reduction::sum;
-  Scores scores = Scores::raw;
-  bool log = false;
-  bool zeroesMaskedRows = false;
-  bool largest = true;
-  bool renormalizes = false;
-  bool batchInvariant = false;
-  const CustomReduction* custom = nullptr;
-
-  /// Gives a row for a row.
-  bool maps() const { return kind < Kind::reduce; }
-  bool findsIndex() const {
-    return kind == Kind::reduce && custom == nullptr && reduction >= Reduction::argmax;
-  }
-  bool needsFloats() const {
-    return maps() || (kind == Kind::reduce && custom == nullptr && reduction >= Reduction::mean &&
-                      reduction < Reduction::max);
-  }
-  bool routes() const { return scores >= Scores::softmax; }
-  std::string_view name() const;
+ private:
+  OperandSet rest_;
 };
 
 struct Axis {
   std::int64_t extent;
-  ByRole<std::int64_t> strides;
+  ByOperand<std::int64_t> strides;
   bool operator==(const Axis&) const = default;
 };
 /// Outermost first, never empty.
 using AxisList = InlineVector<Axis, kMaxRank>;
 
-struct Problem {
-  Operation operation;
-  std::int64_t k = 0;
-  /// Empty for a tensor that the call does not have.
-  ByRole<std::optional<DType>> types{};
+/// All of a Problem but its axes. It has no padding, so its bytes serve as a key.
+struct Signature {
+  std::int64_t k = 0;  ///< The extent of the operands by place.
+  ByOperand<int> constants{};
+  ByOperand<DType> types{};
   /// Each tensor's distance from a 16-byte boundary, in elements.
-  ByRole<int> phases{};
+  ByOperand<std::uint8_t> phases{};
+  OperandSet given = 0;
+  bool batchInvariant = false;
+  /// This is the sample for a kernel that takes any length up to its own: see bounded.h.
+  bool isBounded = false;
+  std::uint16_t unused = 0;
+};
+
+struct Problem : Signature {
+  const Definition* definition = nullptr;
   /// The extent of `rows[0]` guides the schedule, but is not part of the kernel.
   AxisList rows;
   AxisList cols;
-  /// This is the sample for a kernel that takes any length up to its own: see bounded.h.
-  bool isBounded = false;
 
-  bool has(Role role) const { return types[role].has_value(); }
-  DType type(Role role) const { return types[role].value_or(DType::u8); }
+  const std::string& name() const { return definition->name(); }
+  bool has(int operand) const { return operand >= 0 && (given & only(operand)) != 0; }
+  bool has(std::string_view operand) const { return has(definition->operandNamed(operand)); }
+  DType type(int operand) const { return types[operand]; }
+  DType type(std::string_view operand) const { return types.at(definition->operandNamed(operand)); }
+  int constant(std::string_view name) const { return constants.at(definition->constantNamed(name)); }
+  OperandSet per(Per kind) const { return given & definition->operandsPer(kind); }
+  OperandSet inputs(Per kind) const { return per(kind) & ~definition->written; }
+  OperandSet outputs(Per kind) const { return per(kind) & definition->written; }
+  /// Those that move in the layout's vectors.
+  OperandSet tiled() const { return per(Per::element) | inputs(Per::column) | per(Per::group); }
+  /// Whether the kernel stores while it sweeps the row.
+  bool storesElements() const {
+    return (outputs(Per::element) | outputs(Per::group) | outputs(Per::column)) != 0;
+  }
+  /// Whether the row is swept more than once, and so is best held in registers.
+  bool revisits() const { return storesElements() || definition->spec.stages > 1; }
+  /// Whether rows have columns of their own, such as a length or a target.
+  bool hasPositions() const;
+  bool endsAtLength() const { return has(definition->lengths); }
+  /// The columns in a group, or 0.
+  int groupSize() const { return definition->groupSize < 0 ? 0 : constants[definition->groupSize]; }
+  /// Whether a thread must hold the same columns of every row.
+  bool pinsColumns() const { return groupSize() > 0 || outputs(Per::column) != 0; }
+
   std::int64_t rowCount() const;
   std::int64_t colCount() const;
+  /// An operand's extent along an axis on which the lead has `extent`.
+  std::int64_t extentAlong(int operand, std::int64_t extent) const;
+  /// Whether the call writes nothing.
+  bool isEmpty() const;
   /// The type in which floats are computed.
   DType realType() const;
-  /// Whether the tensor has an element for each of the input's.
-  bool isElementwise(Role role) const;
   /// "softmax of 4096 x 1024 bf16"
   std::string describe() const;
 };
-
-/// Throws if the accumulator is too narrow or an expression is missing.
-void checkCustomReduction(const CustomReduction& reduction);
-
-/// As in the public API: "input", "logSumExp".
-std::string_view nameOf(Role role);
 
 }  // namespace xorlane

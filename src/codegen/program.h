@@ -4,9 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "codegen/schedule/access.h"
-#include "xorlane/schedule.h"
-#include "xorlane/target.h"
+#include "codegen/schedule/design.h"
 
 namespace xorlane {
 
@@ -19,17 +17,42 @@ struct Kernel {
   int rowsPerGroup;
   std::int64_t blocksPerGroup;
   bool isDependent = false;  ///< It waits by itself for the kernel before it.
+  int stages = 1;            ///< It is launched once for each.
+  int bands =
+      0;  ///< If any, the grid has blocks for only this many groups, and they take the others in turn.
+  bool isOverColumns = false;  ///< Its rows are the call's columns.
 };
 
 struct Program {
   std::string source;
   std::string explanation;
   std::vector<Kernel> kernels;  ///< To be launched in order.
-  std::int64_t scratchPerRow = 0;
+  ScratchNeed scratch;
   Access access;
-  bool isBounded = false;  ///< Its kernels take BoundedArguments.
-  bool isCustom = false;   ///< A CustomKernel, which may use anything that the compiler declares.
+  Schedule schedule;        ///< With every choice made.
+  DType real = DType::f32;  ///< The type in which its kernels take numbers.
+  bool isBounded = false;   ///< Its kernels take the tensors' extents and strides at launch.
+  bool isCustom = false;    ///< A CustomKernel, which may use anything that the compiler declares.
 };
+
+/// What a family of kernels makes of a problem, for `generate` to put together.
+struct Blueprint {
+  struct Entry {
+    Kernel kernel;     ///< Its name is only the suffix.
+    std::string call;  ///< The kernel's body.
+  };
+
+  /// Adds a kernel that runs `tilesPerGroup` tiles on each group of rows.
+  Kernel& add(std::string suffix, const Tile& tile, std::int64_t tilesPerGroup, std::string call);
+
+  Design design;
+  std::string header;        ///< The device header that the calls need.
+  std::string declarations;  ///< The Spec, and whatever else they name.
+  std::vector<Entry> entries;
+};
+
+Blueprint draftRows(const Problem& problem, const Target& target, const Schedule& schedule);
+Blueprint draftTopK(const Problem& problem, const Target& target, const Schedule& schedule);
 
 /// Pure: the same arguments give the same text.
 Program generate(const Problem& problem, const Target& target, const Schedule& schedule);

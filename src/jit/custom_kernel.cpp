@@ -21,15 +21,11 @@ Program programOf(const KernelSource& given, std::span<const std::size_t> parame
     fail("CustomKernel: a block on {} has 0 to {} bytes of shared memory, not {}", target.name,
          target.sharedBytes, given.dynamicSharedBytes);
   }
-  if (std::ranges::any_of(given.fileName, [](unsigned char c) { return c < ' ' || c == '"' || c == '\\'; })) {
-    fail("CustomKernel: the file name may not have quotes, backslashes or control characters");
-  }
+  requireFileName(given.fileName, "CustomKernel");
 
   std::string source = printDeviceHeaders({"platform_user.cuh"});
   const auto append = [&](std::string_view fileName, std::string_view text) {
-    constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";  // Compilers take one only at a file's start.
-    if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
-    source += fmt::format("#line 1 \"{}\"\n{}\n\n", fileName, text);
+    source += asFile(fileName, text);
   };
   for (std::size_t i = 0; i < given.headers.size(); ++i)
     append(fmt::format("header {}", i + 1), given.headers[i]);

@@ -14,9 +14,11 @@ namespace {
 constexpr std::size_t kExactPerBound = 4;
 
 /// A schedule that the caller tuned suits one length. Batch invariance may not depend on earlier calls.
+/// A kernel for any length that cannot set a row's head apart has only narrow accesses.
 bool adapts(const Problem& problem, const Schedule& schedule) {
-  return schedule.fit == Fit::adaptive && !problem.operation.batchInvariant && !schedule.layout &&
-         schedule.repeats == 0 && schedule.slices == 0 && schedule.chunk == 0 && canBound(problem);
+  return schedule.fit == Fit::adaptive && !problem.batchInvariant && !problem.pinsColumns() &&
+         !schedule.layout && schedule.repeats == 0 && schedule.slices == 0 && schedule.chunk == 0 &&
+         canBound(problem);
 }
 
 }  // namespace

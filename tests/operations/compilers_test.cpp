@@ -56,12 +56,49 @@ TEST_P(Compiles, RowForRowOperations) {
     expectKernel(
         planSoftmax(context(), x, x, {.axis = axis, .mask = mask, .causal = axis == 1, .schedule = schedule}),
         explanation);
-    expectKernel(planLogSoftmax(context(), x, x, {.axis = axis, .schedule = schedule}), explanation);
+    const TensorView lengths(nullptr, DType::i32, {x.shape()[1 - axis]});
+    const TensorView scales(nullptr, DType::f32, lengths.shape());
+    expectKernel(
+        planLogSoftmax(context(), x, x,
+                       {.axis = axis, .scales = scales, .mask = x, .lengths = lengths, .schedule = schedule}),
+        explanation);
     for (const bool log : {false, true}) {
-      expectKernel(planSoftmaxBackward(context(), x, x, x, {.axis = axis, .log = log, .schedule = schedule}),
+      expectKernel(planSoftmaxBackward(context(), x, x, x,
+                                       {.axis = axis, .log = log, .scales = scales, .schedule = schedule}),
                    explanation);
     }
     expectKernel(planRmsNorm(context(), x, x, {.axis = axis, .weights = x, .schedule = schedule}),
+                 explanation);
+    const TensorView bias(nullptr, DType::f32, {x.shape()[axis]});
+    expectKernel(
+        planLayerNorm(context(), x, x, {.axis = axis, .weights = bias, .bias = bias, .schedule = schedule}),
+        explanation);
+  }
+}
+
+TEST_P(Compiles, TheVerbsThatNoBuiltInUses) {
+  const Operation others({.name = "others",
+                          .operands = {{.name = "x"},
+                                       {.name = "groups", .per = Per::group, .written = true},
+                                       {.name = "sums", .per = Per::column, .written = true}},
+                          .constants = {{"width", 4, 4, 4}},
+                          .code = R"(
+    template <class Row>
+    XL_FN void others(Row& row) {
+      const auto [sums, positive] = together(exponentialsOf(row.x, tanh(row.x)), countOf(row.x > 0));
+      const auto y = cast<bf16>(row.x - at(row.x, positive)) * sums.mean();
+      store(into(row.groups, inGroups(maxOf(y))), into(row.sums, sumOverRows(pow(y, 2))));
+    })",
+                          .stages = 2,
+                          .groupSize = "width"});
+  for (const auto& [x, axis, schedule, explanation] : formsFor(context().target())) {
+    Dims groups = x.shape();
+    groups[axis] = (groups[axis] + 3) / 4;
+    expectKernel(others.plan(context(),
+                             {{"x", x},
+                              {"groups", TensorView(nullptr, DType::f32, groups)},
+                              {"sums", TensorView(nullptr, DType::f32, {x.shape()[axis]})}},
+                             {.axes = Axes{axis}, .schedule = schedule}),
                  explanation);
   }
 }
@@ -94,6 +131,42 @@ TEST_P(Compiles, TopK) {
   expectKernel(planTopK(context(), {DType::f32, 8, 5},
                         {.schedule = {.strategy = Strategy::threshold, .fit = Fit::anyLength}}),
                "up to");
+}
+
+TEST_P(Compiles, TopKWithEveryOperand) {
+  const TensorView lengths(nullptr, DType::i32, {4096});
+  const TensorView byRow(nullptr, DType::f32, {4096});
+  const auto byColumn = [](DType type) { return TensorView(nullptr, type, {1000}); };
+  expectKernel(planTopK(context(), {DType::f32, 1000, 4},
+                        {.lengths = lengths,
+                         .payload = byColumn(DType::i64),
+                         .scores = Scores::softmax,
+                         .scales = byRow,
+                         .bias = byColumn(DType::f32)}),
+               "network");
+  for (const Strategy strategy : {Strategy::threshold, Strategy::radix}) {
+    expectKernel(planTopK(context(), {DType::bf16, 1000, 40},
+                          {.lengths = lengths,
+                           .payload = byColumn(DType::i64),
+                           .scores = Scores::logProbability,
+                           .scales = byRow,
+                           .logSumExp = byRow,
+                           .schedule = {.strategy = strategy}}));
+  }
+}
+
+TEST_P(Compiles, NoMistakenBody) {
+  const auto plan = [&](const std::string& statement) {
+    const Operation wrong(
+        {.name = "wrong",
+         .operands = {{.name = "x"}, {.name = "y", .written = true}},
+         .code = "template <class Row>\nXL_FN void wrong(Row& row) {\n" + statement + "\n}"});
+    wrong.plan(context(), {{"x", Rows{.cols = 9}.view()}, {"y", Rows{.cols = 9}.view()}});
+  };
+  EXPECT_THAT([&] { plan("row.y = row.z;"); },
+              testing::ThrowsMessage<CompileError>(ContainsRegex("wrong.cuh[:(]3.*z")));
+  EXPECT_FAILS_WITH(CompileError, plan("row.y = sum(row.x - max(row.x));"),
+                    "more_stages_than_its_spec_declares");
 }
 
 TEST_P(Compiles, NoMistakenReductionAndCannotLaunch) {

@@ -1,72 +1,26 @@
 // The proof that kernels take everything from their layout: under any valid one, they match their references.
-#include <rapidcheck.h>
-
 #include <algorithm>
 #include <numeric>
-#include <random>
 
 #include "support/devices.h"
+#include "support/draw.h"
 #include "support/few_cases.h"
-#include "support/layouts.h"
-#include "xorlane/eigen.h"
 
 namespace xorlane::test {
 namespace {
 
-using Matrix = RowMajorMatrix<double>;
 using Half = Eigen::bfloat16;
 
-/// A random layout, a random cover of the row, and data to match, laid along either axis.
-template <class T>
-struct Draw {
-  Schedule schedule;
-  int axis = 1;
-  Matrix rows;  // The exact input, one reduced row to a row.
-  std::optional<DeviceBuffer> buffer;
-
-  Draw(const Context& device, const TileLimits& limits, int mostSlices) {
-    const LinearLayout layout = drawTileLayout(limits);
-    const auto tileRows = static_cast<int>(layout.getOutDimSize("row"));
-    const auto tileCols = static_cast<int>(layout.getOutDimSize("col"));
-    const bool spansBlocks = layout.getInDimSize("block") > 1;
-    schedule = {.layout = layout,
-                .repeats = drawBetween(1, 2),
-                .slices = spansBlocks && tileRows == 1 ? 1 : drawBetween(1, mostSlices)};
-    axis = 1 - drawBetween(0, 2) / 2;
-    const int multiple = drawBetween(0, 1) == 0 ? 1 : 8;
-    rows.resize(roundUp(drawBetween(1, 2 * tileRows + 1), multiple),
-                roundUp(drawBetween(1, 5 * tileCols), multiple));
-
-    // Coarse values, so that ties are common.
-    std::mt19937 random(drawBetween(0, 1000));
-    std::uniform_int_distribution<int> steps(-128, 127);
-    for (double& value : rows.reshaped()) value = steps(random) / 16.0;
-    buffer.emplace(upload(device, along(rows).template cast<T>()));
-    RC_LOG() << layout << "\nrepeats " << schedule.repeats << ", slices " << schedule.slices << ", "
-             << rows.rows() << " x " << rows.cols() << ", axis " << axis << "\n";
+/// Each row's columns, best first.
+Matrix rankingOf(const Matrix& rows) {
+  Matrix order(rows.rows(), rows.cols());
+  for (Eigen::Index r = 0; r < rows.rows(); ++r) {
+    std::iota(order.row(r).begin(), order.row(r).end(), 0);
+    std::ranges::sort(std::span(order.row(r).data(), order.cols()), {},
+                      [&](double col) { return std::pair(-rows(r, std::lround(col)), col); });
   }
-
-  const DeviceBuffer& input() const { return buffer.value(); }  // NOLINT(bugprone-unchecked-optional-access)
-  Matrix along(const Matrix& matrix) const { return axis == 1 ? matrix : Matrix(matrix.transpose()); }
-  Dims shapeWith(std::int64_t cols) const {
-    return axis == 1 ? Dims{rows.rows(), cols} : Dims{cols, rows.rows()};
-  }
-  template <class Element>
-  Matrix fetch(const DeviceBuffer& result) const {
-    return along(download<Element>(result).template cast<double>());
-  }
-
-  /// Each row's columns, best first.
-  Matrix ranking() const {
-    Matrix order(rows.rows(), rows.cols());
-    for (Eigen::Index r = 0; r < rows.rows(); ++r) {
-      std::iota(order.row(r).begin(), order.row(r).end(), 0);
-      std::ranges::sort(std::span(order.row(r).data(), order.cols()), {},
-                        [&](double col) { return std::pair(-rows(r, std::lround(col)), col); });
-    }
-    return order;
-  }
-};
+  return order;
+}
 
 class RandomLayouts : public OnDevice {
  protected:
@@ -77,12 +31,12 @@ class RandomLayouts : public OnDevice {
 
   void checkTopK(Strategy strategy, const TileLimits& tileLimits, int mostK, int mostSlices) const {
     checkFewCases([&] {
-      Draw<float> draw(device(), tileLimits, mostSlices);
+      auto draw = drawUnder<float>(device(), tileLimits, mostSlices);
       draw.schedule.strategy = strategy;
       const int k = drawBetween(1, std::min(mostK, static_cast<int>(draw.rows.cols())));
       const DeviceBuffer indices(device(), DType::i32, draw.shapeWith(k));
-      topK(device(), draw.input(), std::nullopt, indices, {.axis = draw.axis, .schedule = draw.schedule});
-      RC_ASSERT((draw.fetch<int>(indices) == draw.ranking().leftCols(k)));
+      topK(device(), draw.input, std::nullopt, indices, {.axis = draw.axis, .schedule = draw.schedule});
+      RC_ASSERT((draw.fetch<int>(indices) == rankingOf(draw.rows).leftCols(k)));
     });
   }
 };
@@ -90,20 +44,99 @@ RUN_ON_EVERY_DEVICE(RandomLayouts);
 
 TEST_P(RandomLayouts, Softmax) {
   checkFewCases([&] {
-    const Draw<Half> draw(device(), limits(4, true), 2);
-    const DeviceBuffer output(device(), DType::f32, draw.input().shape());
-    softmax(device(), draw.input(), output, {.axis = draw.axis, .schedule = draw.schedule});
-    const Matrix powers = draw.rows.array().exp();
-    const Matrix want = powers.array().colwise() / powers.array().rowwise().sum();
-    RC_ASSERT((((draw.fetch<float>(output) - want).array().abs() <= 2e-5 * want.array()).all()));
+    const auto draw = drawUnder<Half>(device(), limits(4, true), 2);
+    const DeviceBuffer output(device(), DType::f32, draw.input.shape());
+    softmax(device(), draw.input, output, {.axis = draw.axis, .schedule = draw.schedule});
+    RC_ASSERT(isNear(draw.fetch<float>(output), softmaxOf(draw.rows), 2e-5));
   });
+}
+
+TEST_P(RandomLayouts, CausalSoftmaxWithLengthsAndScales) {
+  checkFewCases(
+      [&] {
+        auto draw = drawUnder<Half>(device(), limits(4, true), 2);
+        draw.axis = 1;
+        const Matrix scales = draw.noise(draw.rows.rows(), 1).array() / 8 + 1.5;
+        const Matrix lengths =
+            (draw.noise(draw.rows.rows(), 1).array() / 8 * static_cast<double>(draw.rows.cols()))
+                .abs()
+                .ceil();
+        Matrix logits = scales.col(0).asDiagonal() * draw.rows / 2;
+        for (Eigen::Index r = 0; r < logits.rows(); ++r) {
+          const Eigen::Index edge = logits.cols() - (logits.rows() - 1 - r);
+          const Eigen::Index visible = std::clamp<Eigen::Index>(edge, 0, std::lround(lengths(r, 0)));
+          logits.row(r).tail(logits.cols() - visible).fill(-std::numeric_limits<double>::infinity());
+        }
+        const DeviceBuffer output(device(), DType::f32, draw.shapeWith(logits.cols()));
+        softmax(device(), draw.put<Half>(draw.rows), output,
+                {.scale = 0.5,
+                 .scales = draw.put<float>(scales),
+                 .lengths = draw.put<int>(lengths),
+                 .causal = true,
+                 .maskedRows = MaskedRows::zero,
+                 .schedule = draw.schedule});
+        const Matrix want = softmaxOf(logits);
+        RC_ASSERT(isNear(draw.fetch<float>(output), want.array().isNaN().select(0, want), 2e-5));
+      },
+      fewCases() / 2 + 1);
+}
+
+TEST_P(RandomLayouts, SoftmaxBackward) {
+  checkFewCases(
+      [&] {
+        auto draw = drawUnder<Half>(device(), limits(4, true), 2);
+        const bool log = drawBetween(0, 1) == 1;
+        const Eigen::ArrayXXd p = softmaxOf(draw.noise());
+        const Eigen::ArrayXXd gradient = draw.rows;
+        const Matrix want = 3 * (log ? (gradient - p.colwise() * gradient.rowwise().sum()).eval()
+                                     : p * (gradient.colwise() - (p * gradient).rowwise().sum()));
+        const DeviceBuffer result = draw.put<float>(log ? p.log() : p);
+        softmaxBackward(device(), result, draw.input, result,
+                        {.axis = draw.axis, .log = log, .scale = 3, .schedule = draw.schedule});
+        RC_ASSERT(isNear(draw.fetch<float>(result), want, 1e-5, log ? 8 : 8 * p.maxCoeff()));
+      },
+      fewCases() / 2 + 1);
+}
+
+TEST_P(RandomLayouts, RoutingChoosesWithTheBiasAndWeighsWithout) {
+  checkFewCases(
+      [&] {
+        auto draw = drawUnder<float>(device(), limits(4, false), 1);
+        const bool isSigmoid = drawBetween(0, 1) == 1;
+        const bool renormalize = drawBetween(0, 1) == 1;
+        const int k = drawBetween(1, std::min(6, static_cast<int>(draw.rows.cols())));
+        const Matrix bias = draw.noise(1, draw.rows.cols()) / 64;
+        const DeviceBuffer weights(device(), DType::f32, draw.shapeWith(k));
+        const DeviceBuffer experts(device(), DType::i32, draw.shapeWith(k));
+        topK(device(), draw.input, weights, experts,
+             {.axis = draw.axis,
+              .scores = isSigmoid ? Scores::sigmoid : Scores::softmax,
+              .renormalize = renormalize,
+              .bias = draw.put<float>(bias),
+              .schedule = draw.schedule});
+
+        const Matrix scores = isSigmoid ? Matrix(draw.rows.array().logistic()) : softmaxOf(draw.rows);
+        const Matrix biased = scores.rowwise() + bias.row(0);
+        const auto gather = [](const Matrix& from, const Matrix& cols) {
+          return Matrix(Matrix::NullaryExpr(cols.rows(), cols.cols(), [&](Eigen::Index r, Eigen::Index i) {
+            return from(r, std::lround(cols(r, i)));
+          }));
+        };
+        // Experts whose biased scores are within rounding of each other may change places.
+        const Matrix chosen = draw.fetch<int>(experts);
+        RC_ASSERT(isNear(gather(biased, chosen), gather(biased, rankingOf(biased).leftCols(k)), 1e-6, 1));
+        Matrix want = gather(scores, chosen);
+        if (renormalize) want.array().colwise() /= Eigen::ArrayXd(want.rowwise().sum());
+        RC_ASSERT(isNear(draw.fetch<float>(weights), want, 2e-5));
+      },
+      fewCases() / 2 + 1);
 }
 
 TEST_P(RandomLayouts, SumCountsEachElementOnce) {
   checkFewCases([&] {
-    const Draw<float> draw(device(), limits(4, true), 3);
+    const auto draw = drawUnder<float>(device(), limits(4, true), 3);
     const DeviceBuffer output(device(), DType::f32, draw.shapeWith(1));
-    reduce(device(), Reduction::sum, draw.input(), output,
+    reduce(device(), Reduction::sum, draw.input, output,
            {.axes = Axes{draw.axis}, .schedule = draw.schedule});
     RC_ASSERT((draw.fetch<float>(output) == draw.rows.rowwise().sum()));  // Sixteenths add up exactly.
   });
@@ -111,11 +144,11 @@ TEST_P(RandomLayouts, SumCountsEachElementOnce) {
 
 TEST_P(RandomLayouts, Argmax) {
   checkFewCases([&] {
-    const Draw<Half> draw(device(), limits(4, true), 3);
+    const auto draw = drawUnder<Half>(device(), limits(4, true), 3);
     const DeviceBuffer output(device(), DType::i32, draw.shapeWith(1));
-    reduce(device(), Reduction::argmax, draw.input(), output,
+    reduce(device(), Reduction::argmax, draw.input, output,
            {.axes = Axes{draw.axis}, .schedule = draw.schedule});
-    RC_ASSERT((draw.fetch<int>(output) == draw.ranking().leftCols(1)));
+    RC_ASSERT((draw.fetch<int>(output) == rankingOf(draw.rows).leftCols(1)));
   });
 }
 

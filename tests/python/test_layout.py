@@ -93,5 +93,12 @@ def test_the_docs_examples(page, tmp_path, monkeypatch):
         assert picture.read_text() == (ROOT / "docs/pictures" / picture.name).read_text()
 
 
+def test_the_tutorials_code_is_the_code_that_is_run():
+    blocks = (ROOT / "docs/writing-an-operation.md").read_text().split("```")[1::2]
+    assert blocks
+    for block in blocks:
+        assert block.removeprefix("cpp\n") in (ROOT / "examples/own_operation.cpp").read_text()
+
+
 def test_the_readmes_example_is_the_one_that_is_compiled():
     assert (ROOT / "examples/first_steps.cpp").read_text() in (ROOT / "README.md").read_text()

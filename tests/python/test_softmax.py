@@ -181,20 +181,6 @@ def test_backward_passes(on, axis):
     assert_close(on(xorlane.log_softmax_backward, y, grad, axis), want, absolute=4e-5)
 
 
-@pytest.mark.parametrize("weight_type", [BF16, np.float32, None])
-def test_rms_norm(on, weight_type):
-    x = noise((5, 1031), BF16)
-    weight = None if weight_type is None else noise(1031, weight_type, seed=1)
-    exact = x.astype(float)
-    want = (
-        exact
-        / np.sqrt((exact**2).mean(-1, keepdims=True) + 0.5)
-        * (1 if weight is None else weight.astype(float))
-    )
-    assert_close(on(xorlane.rms_norm, x, weight, eps=0.5), want)
-    assert_close(on(xorlane.rms_norm, x.T, weight, 0, eps=0.5), want.T)
-
-
 @pytest.mark.parametrize("cols", [4096, 151936])
 @pytest.mark.parametrize("name", ["softmax", "sum", "var"])
 def test_batch_invariance(once, name, cols):

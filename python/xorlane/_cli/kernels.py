@@ -17,7 +17,7 @@ from .._launch import rehearse
 from .common import Commands, Options, add_command, add_target, read, shape, whole_number
 
 TOP_K = ("topk", "topk_indices", "topk_logprobs", "route_experts")
-OPERATIONS = ("softmax", "log_softmax", "rms_norm", *TOP_K, *_core.Reduction.__members__)
+OPERATIONS = ("softmax", "log_softmax", "rms_norm", "layer_norm", *TOP_K, *_core.Reduction.__members__)
 
 
 def add_problem(parser: argparse.ArgumentParser) -> None:

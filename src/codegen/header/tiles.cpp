@@ -58,31 +58,56 @@ OnTile accessOf(const std::string& name, const LinearLayout& layout, DType dtype
   return function;
 }
 
-/// Returns the class that does the work.
-std::string useRowOperation(OnTile& function, const Operation& operation, DType dtype) {
-  if (!isFloat(dtype) && operation.needsFloats())
-    fail("{}: {} needs a float type, not {}", function.name, operation.name(), nameOf(dtype));
-  const RowOperation rows = rowOperationOf(operation, "InRegisters<Spec>");
-  function.needs.emplace_back(rows.header);
-  function.spec.member(fmt::format("struct Input {{ using Element = {}; }}", nameOf(dtype)));
+/// `worker` is the device class that does the work.
+void useRowLanguage(OnTile& function, std::string_view what, DType dtype, bool needsFloats,
+                    const std::string& worker) {
+  if (!isFloat(dtype) && needsFloats)
+    fail("{}: {} needs a float type, not {}", function.name, what, nameOf(dtype));
+  function.spec.alias("Element", nameOf(dtype));
   function.spec.alias("Real", dtype == DType::f64 ? "f64" : "f32");
   function.spec.alias("Integer", sizeOf(dtype) == 8 ? "u64" : "u32");
-  if (operation.custom != nullptr) function.afterSpec = printCustomRule(*operation.custom);
-  function.afterSpec += fmt::format("using Rows = BlockRows<Spec, {}>;\n\n", rows.type);
+  function.afterSpec += fmt::format("using Rows = row::{};\n\n", worker);
   function.scratch = function.scope() + "::Rows::Scratch";
   function.scratchBytes = reduceScratchBytes(function.tile, 4);
-  function.describe(fmt::format("{} of each row", operation.name()));
-  return function.scope() + "::Rows";
+  function.describe(fmt::format("{} of each row", what));
 }
 
-OnTile reductionOf(OnTile function, const Operation& operation, DType dtype, DType result,
+/// A reducer of `x` and `col`, and the value that is wanted of its result `r`.
+struct Verb {
+  std::string_view name;
+  std::string_view reducer;
+  int stateSize = 1;  ///< In numbers.
+  bool needsFloats = false;
+  std::string_view value = "r";
+};
+/// In the order of Reduction.
+constexpr std::array<Verb, 10> kVerbs{{{"sum", "row::sumOf(x)"},
+                                       {"product", "row::productOf(x)"},
+                                       {"sumOfSquares", "row::dotOf(x, x)"},
+                                       {"mean", "row::meanOf(x)", 1, true},
+                                       {"variance", "row::momentsOf(x)", 4, true, "r.variance()"},
+                                       {"logSumExp", "row::exponentialsOf(x)", 2, true, "r.logSumExp()"},
+                                       {"max", "row::maxOf(x)"},
+                                       {"min", "row::minOf(x)"},
+                                       {"argmax", "row::argmaxOf(x)", 2},
+                                       {"argmin", "row::argminOf(x)", 2}}};
+
+OnTile reductionOf(OnTile function, const Verb& verb, DType dtype, DType result,
                    const BlockReduceOptions& options) {
-  const std::string rows = useRowOperation(function, operation, dtype);
+  function.afterSpec += fmt::format(
+      "struct Verb {{\n"
+      "  template <class X, class Col> XL_FN static auto of(const X& x, const Col& col) {{ return {}; }}\n"
+      "  template <class Result> XL_FN static auto valueOf(const Result& r) {{ return {}; }}\n"
+      "}};\n",
+      verb.reducer, verb.value);
+  function.spec.constant("int", "kStateWords",
+                         verb.stateSize * std::max({sizeOf(dtype), sizeOf(result), 4}) / 4);
+  useRowLanguage(function, verb.name, dtype, verb.needsFloats, "BlockReduce<Spec, Verb>");
   function.signature = fmt::format("XL_FN bool {0}(const {1}, {2}, {0}Scratch& scratch, int cols = {3})",
                                    function.name, function.registers(dtype, "x"),
                                    function.registers(result, "results"), function.tile.cols());
-  function.body =
-      fmt::format("return {}::reduce<{}>(x, results, scratch, cols)", rows, options.inEveryThread);
+  function.body = fmt::format("return {}::Rows::run<{}>(x, results, scratch, cols)", function.scope(),
+                              options.inEveryThread);
   return function;
 }
 
@@ -128,27 +153,28 @@ void DeviceHeader::addStore(const std::string& name, const LinearLayout& layout,
 
 void DeviceHeader::addReduce(const std::string& name, const LinearLayout& layout, DType dtype,
                              Reduction reduction, const BlockReduceOptions& options) {
-  const Operation operation{Kind::reduce, reduction};
-  add(reductionOf({name, "block_rows.cuh", layout, target_}, operation, dtype,
-                  operation.findsIndex() ? DType::i32 : widened(dtype), options));
+  add(reductionOf({name, "block_rows.cuh", layout, target_}, kVerbs.at(static_cast<std::size_t>(reduction)),
+                  dtype, reduction >= Reduction::argmax ? DType::i32 : widened(dtype), options));
 }
 
 void DeviceHeader::addReduce(const std::string& name, const LinearLayout& layout, DType dtype,
                              const CustomReduction& reduction, const BlockReduceOptions& options) {
-  checkCustomReduction(reduction);
-  add(reductionOf({name, "block_rows.cuh", layout, target_}, {.kind = Kind::reduce, .custom = &reduction},
-                  dtype, reduction.accumulator, options));
+  OnTile function(name, "block_rows.cuh", layout, target_);
+  function.afterSpec = printCustomReducer(reduction);
+  add(reductionOf(function, {"customReduction", "Custom::of(x, col)"}, dtype, reduction.accumulator,
+                  options));
 }
 
 void DeviceHeader::addSoftmax(const std::string& name, const LinearLayout& layout, DType dtype,
                               const BlockSoftmaxOptions& options) {
   OnTile function(name, "block_rows.cuh", layout, target_);
-  function.spec.constant("bool", "kZeroesMaskedRows", options.maskedRows == MaskedRows::zero);
-  const std::string rows = useRowOperation(function, {.kind = Kind::softmax, .log = options.log}, dtype);
+  useRowLanguage(function, options.log ? "logSoftmax" : "softmax", dtype, true,
+                 fmt::format("BlockSoftmax<Spec, row::{}, {}>", options.log ? "kWithLogs" : "kNoLogs",
+                             options.maskedRows == MaskedRows::zero));
   function.signature =
       fmt::format("XL_FN void {0}({1}, {0}Scratch& scratch, {2} scale = 1, int cols = {3})", name,
                   function.registers(dtype, "x"), deviceType(widened(dtype)), function.tile.cols());
-  function.body = fmt::format("{}::map(x, scratch, scale, cols)", rows);
+  function.body = fmt::format("{}::Rows::run(x, scratch, scale, cols)", function.scope());
   add(function);
 }
 

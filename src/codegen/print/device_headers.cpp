@@ -8,13 +8,10 @@ namespace xorlane {
 namespace {
 
 void paste(std::string_view name, std::set<std::string_view>& pasted, std::string& text) {
-  static const std::map<std::string_view, std::string_view> kHeaders{
-#include "device_headers.inc"
-  };
   if (!pasted.insert(name).second) return;
   text += fmt::format("#ifndef XL_HAS_{0}\n#define XL_HAS_{0}\n", name.substr(0, name.find('.')));
   constexpr std::string_view kInclude = "#include \"";
-  for (std::string_view rest = kHeaders.at(name); !rest.empty();) {
+  for (std::string_view rest = deviceFile(name); !rest.empty();) {
     const std::string_view line = rest.substr(0, rest.find('\n') + 1);
     rest.remove_prefix(line.size());
     if (line.starts_with(kInclude)) {
@@ -28,6 +25,14 @@ void paste(std::string_view name, std::set<std::string_view>& pasted, std::strin
 }
 
 }  // namespace
+
+std::string_view deviceFile(std::string_view name) {
+  static const auto& files = *new std::map<std::string_view, std::string_view>{
+      // Calls may come during exit.
+#include "device_headers.inc"
+  };
+  return files.at(name);
+}
 
 std::string printDeviceHeaders(const std::vector<std::string>& names) {
   std::set<std::string_view> pasted;

@@ -9,19 +9,15 @@ std::string explain(const Problem& problem, const Design& design) {
   constexpr std::array<std::string_view, 4> kStrategies{"", "network", "threshold", "radix"};
   const Tile& tile = design.tile;
   const Access& access = design.access;
-  std::string text =
-      fmt::format("{} over rows of {}{} {}{}\n", problem.operation.name(), problem.isBounded ? "up to " : "",
-                  problem.colCount(), nameOf(problem.type(xl::kInput)),
-                  problem.operation.kind == Kind::topK ? fmt::format(", k = {}", problem.k) : "");
+  std::string text = fmt::format(
+      "{} over rows of {}{} {}{}\n", problem.name(), problem.isBounded ? "up to " : "", problem.colCount(),
+      nameOf(problem.type(kLead)), problem.per(Per::place) != 0 ? fmt::format(", k = {}", problem.k) : "");
   const auto line = [&](std::string_view label, const std::string& value) {
     text += fmt::format("{:<10} {}\n", label, value);
   };
 
   if (design.strategy != Strategy::automatic) {
-    std::string chunk;
-    if (design.selection) {
-      if (const auto& chunks = design.selection->chunks) chunk = fmt::format(", chunk {}", chunks->cols());
-    }
+    const std::string chunk = design.chunk() > 0 ? fmt::format(", chunk {}", design.chunk()) : "";
     line("strategy",
          fmt::format("{}{}, {}-bit entries", kStrategies.at(static_cast<std::size_t>(design.strategy)), chunk,
                      8 * design.entryBytes));
@@ -32,11 +28,8 @@ std::string explain(const Problem& problem, const Design& design) {
        fmt::format("repeats {}, passes {}, slices {}", design.repeats, design.passes, design.slices));
 
   std::vector<std::string> widths;
-  for (int i = 0; i < xl::kRoles; ++i) {
-    const auto role = static_cast<Role>(i);
-    if (problem.isElementwise(role))
-      widths.push_back(fmt::format("{} {}", nameOf(role), access.widths[role]));
-  }
+  for (const int operand : Members(problem.tiled()))
+    widths.push_back(fmt::format("{} {}", problem.definition->operand(operand).name, access.widths[operand]));
   line("vectors",
        fmt::format(
            "along {}: {}{}", access.along == Along::rows ? "rows" : "columns", fmt::join(widths, ", "),
@@ -45,7 +38,12 @@ std::string explain(const Problem& problem, const Design& design) {
        fmt::format("thread xor [{}]: {} by shuffle, {} by shared memory, {} by cluster",
                    fmt::join(tile.steps, ", "), tile.laneSteps, tile.warpSteps, tile.blockSteps));
   line("memory", fmt::format("{} shared bytes a block, {} scratch bytes a row", design.sharedBytes,
-                             design.scratchPerRow));
+                             design.scratch.perRow));
+  if (design.scratch.partialRows > 0) {
+    line("columns",
+         fmt::format("up to {} partial sums of each, in {} scratch bytes", design.scratch.partialRows,
+                     design.scratch.partialRows * design.scratch.perPartialRow));
+  }
   return text + "layout" + tile.layout.toString() + "\n";
 }
 

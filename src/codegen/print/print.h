@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "codegen/schedule/design.h"
+#include "xorlane/reduction.h"
 
 namespace xorlane {
 
@@ -21,38 +22,44 @@ class SpecPrinter {
   void constant(std::string_view type, std::string_view name, const Value& value) {
     member(fmt::format("static constexpr {} {} = {}", type, name, value));
   }
+  void function(std::string_view signature, std::string_view result) {
+    members_ += fmt::format("XL_FN static {} {{ return {}; }}\n", signature, result);
+  }
   void nested(std::string_view name, const SpecPrinter& inner) { members_ += inner.asStruct(name); }
   /// The tile's sizes and linear maps, or else `Absent`.
   void tile(std::string_view name, const std::optional<Tile>& tile);
   /// A Map of registers.cuh: the layout's first in dim counts registers, and the others threads.
   void map(std::string_view name, const LinearLayout& layout);
 
+  std::string asStruct(std::string_view name) const;
   std::string text() const { return asStruct("Spec") + '\n'; }
 
  private:
-  void function(std::string_view signature, const std::string& result);
-  std::string asStruct(std::string_view name) const;
-
   std::string members_;
 };
 
-std::string printSpec(const Problem& problem, const Design& design);
+/// What a Window needs of any operation's Spec.
+SpecPrinter printCover(const Problem& problem, const Design& design);
+/// An operand's type and addresses, for a struct within that Spec.
+SpecPrinter printTensor(const Problem& problem, const Design& design, int operand);
+/// A struct `Custom`, whose `of(x, col)` is a reducer. Throws if the accumulator is too narrow or an
+/// expression is missing.
+std::string printCustomReducer(const CustomReduction& reduction);
 
-/// An operation for the kernels of rows.cuh: its device header, and its class on `spec`.
-struct RowOperation {
-  std::string_view header;
-  std::string type;
-};
-RowOperation rowOperationOf(const Operation& operation, std::string_view spec);
-/// A caller's reduction as a Rule named `Custom`.
-std::string printCustomRule(const CustomReduction& reduction);
-/// Embedded device headers, with those that they include pasted in, once each. Each has an include guard.
+/// A file of device code that the build has embedded, by its name alone.
+std::string_view deviceFile(std::string_view name);
+/// Such files, with those that they include pasted in, once each. Each has an include guard.
 std::string printDeviceHeaders(const std::vector<std::string>& names);
 /// The schedule in words.
 std::string explain(const Problem& problem, const Design& design);
 
 /// Whatever the lines hold, it stays a comment.
 std::string asComment(const std::string& lines);
+/// Compilers' messages then give that name, and count lines from the text's first.
+std::string asFile(std::string_view fileName, std::string_view text);
+void requireFileName(std::string_view name, std::string_view who);
 void requireIdentifier(const std::string& name, std::string_view who);
+/// For a name that gets a prefix, and so may be a keyword.
+void requireIdentifierPart(const std::string& name, std::string_view who);
 
 }  // namespace xorlane

@@ -41,10 +41,6 @@ std::string printPosition(const BitMap& ofThread, const BitMap& ofRegister) {
 
 }  // namespace
 
-void SpecPrinter::function(std::string_view signature, const std::string& result) {
-  members_ += fmt::format("XL_FN static constexpr int {} {{ return {}; }}\n", signature, result);
-}
-
 std::string SpecPrinter::asStruct(std::string_view name) const {
   std::string text = fmt::format("struct {} {{\n", name);
   std::istringstream lines(members_);
@@ -65,11 +61,11 @@ void SpecPrinter::tile(std::string_view name, const std::optional<Tile>& tile) {
   inner.member(fmt::format("static constexpr int kLaneSteps = {}, kWarpSteps = {}, kBlockSteps = {}",
                            tile->laneSteps, tile->warpSteps, tile->blockSteps));
   inner.constant("bool", "kColsAdd", areDisjoint(tile->threadCol, tile->registerCol));
-  inner.function("row(int thread, int reg)", printPosition(tile->threadRow, tile->registerRow));
-  inner.function("col(int thread, int reg)", printPosition(tile->threadCol, tile->registerCol));
-  inner.function("rank(int thread)", printMap(tile->rank, "thread"));
-  inner.function("copy(int thread)", printMap(tile->copy, "thread"));
-  inner.function("step(int rank)", printMap(tile->steps, "rank"));
+  inner.function("constexpr int row(int thread, int reg)", printPosition(tile->threadRow, tile->registerRow));
+  inner.function("constexpr int col(int thread, int reg)", printPosition(tile->threadCol, tile->registerCol));
+  inner.function("constexpr int rank(int thread)", printMap(tile->rank, "thread"));
+  inner.function("constexpr int copy(int thread)", printMap(tile->copy, "thread"));
+  inner.function("constexpr int step(int rank)", printMap(tile->steps, "rank"));
   nested(name, inner);
 }
 
@@ -79,8 +75,8 @@ void SpecPrinter::map(std::string_view name, const LinearLayout& layout) {
   const BitMap ofThread(bases.begin() + layout.ins()[0].bits, bases.end());
   SpecPrinter inner;
   inner.constant("int", "kThreadBits", touchedBy(ofThread));
-  inner.function("ofRegister(int reg)", printMap(ofRegister, "reg"));
-  inner.function("ofThread(int thread)", printMap(ofThread, "thread"));
+  inner.function("constexpr int ofRegister(int reg)", printMap(ofRegister, "reg"));
+  inner.function("constexpr int ofThread(int thread)", printMap(ofThread, "thread"));
   nested(name, inner);
 }
 

@@ -16,7 +16,7 @@ struct Access {
   bool endsAtLength = false;
   /// The most elements of a row that are in no whole vector.
   int fringe = 0;
-  ByRole<int> widths{};
+  ByOperand<int> widths{};
 
   /// The most elements of a row that are in whole vectors.
   std::int64_t bodyCols(const Problem& problem) const {
@@ -24,8 +24,8 @@ struct Access {
   }
 };
 
-inline int widestVector(const Problem& problem, Role role) {
-  return kVectorBytes / sizeOf(problem.type(role));
+inline int widestVector(const Problem& problem, int operand) {
+  return kVectorBytes / sizeOf(problem.type(operand));
 }
 /// Whether a row's first few elements may be set apart, so that its vectors are aligned.
 bool canPeel(const Problem& problem);
@@ -36,6 +36,6 @@ int usefulVector(const Problem& problem, Along along);
 
 Access deriveAccess(const Problem& problem, const Tile& tile);
 /// The first tensor of `problem` that is not aligned as `access` needs, if any.
-std::optional<Role> findMisaligned(const Problem& problem, const Access& access);
+std::optional<int> findMisaligned(const Problem& problem, const Access& access);
 
 }  // namespace xorlane

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/launch_words.h"
 #include "codegen/schedule/access.h"
 
 namespace xorlane {
@@ -17,17 +18,6 @@ constexpr std::int64_t kRowClassFactor = 8;
 constexpr std::int64_t kNearStride = 3;
 constexpr std::int64_t kFarStride = 2 * kVectorBytes;
 
-bool isPerPlace(const Problem& problem, Role role) {
-  return problem.operation.kind == Kind::topK && role <= xl::kIndices;
-}
-
-template <class Visit>
-void forEachTensor(const Problem& problem, Visit visit) {
-  for (int role = 0; role < xl::kRoles; ++role) {
-    if (problem.has(static_cast<Role>(role))) visit(static_cast<Role>(role));
-  }
-}
-
 /// The count to tune for: the middle of its class.
 std::int64_t sampleCount(std::int64_t count) {
   std::int64_t most = kRowClassFactor;
@@ -37,33 +27,36 @@ std::int64_t sampleCount(std::int64_t count) {
 
 /// Rows start anywhere. Behind a peeled head, a tensor keeps its vectors if it moves in step with the input.
 void sampleAlongCols(Problem& sample, const Problem& problem, std::int64_t rowCount) {
-  forEachTensor(problem, [&](Role role) {
-    const auto inStep = [&](const Axis& axis) { return axis.strides[role] == axis.strides[xl::kInput]; };
-    const int width = std::min(widestVector(problem, role), widestVector(problem, xl::kInput));
-    const bool isAligned = problem.isElementwise(role) && std::ranges::all_of(problem.rows, inStep) &&
-                           (problem.phases[role] - problem.phases[xl::kInput]) % width == 0;
-    sample.phases[role] = isAligned || !canPeel(sample) ? 1 : 2;
-    for (Axis& axis : sample.rows) axis.strides[role] = kFarStride;
-  });
+  for (const int operand : Members(problem.given)) {
+    const auto inStep = [&](const Axis& axis) { return axis.strides[operand] == axis.strides[kLead]; };
+    const int width = std::min(widestVector(problem, operand), widestVector(problem, kLead));
+    const bool isAligned = (problem.tiled() & only(operand)) != 0 &&
+                           std::ranges::all_of(problem.rows, inStep) &&
+                           (problem.phases[operand] - problem.phases[kLead]) % width == 0;
+    sample.phases[operand] = isAligned || !canPeel(sample) ? 1 : 2;
+    for (Axis& axis : sample.rows) axis.strides[operand] = kFarStride;
+  }
   for (Axis& axis : sample.rows) axis.extent = 1;
   sample.rows[0].extent = sampleCount(rowCount);
 }
 
 /// Vectors lie across rows, so the length does not disturb them. Each size keeps whether they divide it.
 void sampleAlongRows(Problem& sample, const Problem& problem, std::int64_t rowCount) {
-  const int vector = widestVector(problem, xl::kInput);
+  const int vector = widestVector(problem, kLead);
   const Axis& near = problem.rows.back();
-  forEachTensor(problem, [&](Role role) {
+  for (const int operand : Members(problem.given)) {
     const auto isAligned = [&](const Axis& axis) {
-      return &axis == &near || axis.strides[role] % vector == 0;
+      return &axis == &near || axis.strides[operand] % vector == 0;
     };
-    sample.phases[role] = near.extent % vector == 0 && problem.phases[role] == 0 &&
-                                  std::ranges::all_of(problem.rows, isAligned) && isAligned(problem.cols[0])
-                              ? 0
-                              : 1;
-    sample.cols[0].strides[role] = kFarStride;
-    for (Axis& axis : std::span(sample.rows).first(sample.rows.size() - 1)) axis.strides[role] = kFarStride;
-  });
+    sample.phases[operand] = near.extent % vector == 0 && problem.phases[operand] == 0 &&
+                                     std::ranges::all_of(problem.rows, isAligned) &&
+                                     isAligned(problem.cols[0])
+                                 ? 0
+                                 : 1;
+    sample.cols[0].strides[operand] = kFarStride;
+    for (Axis& axis : std::span(sample.rows).first(sample.rows.size() - 1))
+      axis.strides[operand] = kFarStride;
+  }
   for (Axis& axis : sample.rows) axis.extent = 1;
   const std::int64_t across = sampleCount(problem.rows.size() == 1 ? rowCount : near.extent);
   sample.rows[0].extent = std::max<std::int64_t>(sampleCount(rowCount) / across, 1);
@@ -73,7 +66,7 @@ void sampleAlongRows(Problem& sample, const Problem& problem, std::int64_t rowCo
 }  // namespace
 
 bool canBound(const Problem& problem) {
-  return problem.cols.size() == 1 && problem.rows.size() <= xl::kMaxRowAxes &&
+  return problem.cols.size() == 1 && problem.rows.size() <= kMaxRowAxes &&
          boundFor(problem) <= kGreatestBound;
 }
 
@@ -88,10 +81,10 @@ Problem sampleFor(const Problem& problem, std::int64_t bound, std::int64_t rowCo
   sample.isBounded = true;
   sample.cols[0].extent = bound;
   if (problem.colCount() <= 1 && problem.k <= 1) {  // Its strides mean nothing, so it may pass for packed.
-    forEachTensor(problem, [&](Role role) {
-      sample.cols[0].strides[role] =
-          problem.isElementwise(role) || isPerPlace(problem, role) || role == xl::kPayload ? 1 : 0;
-    });
+    for (const int operand : Members(problem.given)) {
+      const Per per = problem.definition->operand(operand).per;
+      sample.cols[0].strides[operand] = per == Per::row || per == Per::diagonal ? 0 : 1;
+    }
   }
   const bool alongRows = contiguousDim(sample) == Along::rows;
   for (std::int64_t& stride : (alongRows ? sample.rows : sample.cols).back().strides) {
@@ -137,24 +130,13 @@ bool conform(Problem& given, const Problem& sample) {
     if (extent <= 1) stride = wanted;
     conforms &= stride == wanted;
   };
-  forEachTensor(sample, [&](Role role) {
-    compare(given.cols[0].strides[role], sample.cols[0].strides[role],
-            isPerPlace(given, role) ? given.k : given.colCount());
-    compare(given.rows.back().strides[role], sample.rows.back().strides[role], given.rows.back().extent);
-  });
-  return conforms;
-}
-
-xl::Geometry geometryOf(const Problem& problem) {
-  xl::Geometry geometry{.cols = problem.colCount()};
-  std::ranges::copy(problem.cols[0].strides, geometry.colStrides);
-  std::ranges::fill(geometry.rowExtents, 1);
-  for (std::size_t i = 0; i < problem.rows.size(); ++i) {
-    const Axis& axis = problem.rows[problem.rows.size() - 1 - i];
-    geometry.rowExtents[i] = axis.extent;
-    std::ranges::copy(axis.strides, geometry.rowStrides[i]);
+  for (const int operand : Members(sample.given)) {
+    compare(given.cols[0].strides[operand], sample.cols[0].strides[operand],
+            given.extentAlong(operand, given.colCount()));
+    compare(given.rows.back().strides[operand], sample.rows.back().strides[operand],
+            given.rows.back().extent);
   }
-  return geometry;
+  return conforms;
 }
 
 }  // namespace xorlane

@@ -32,6 +32,4 @@ std::vector<Problem> samplesUpTo(const Problem& problem);
 /// a dim of at most one element, to the sample's.
 bool conform(Problem& given, const Problem& sample);
 
-xl::Geometry geometryOf(const Problem& problem);
-
 }  // namespace xorlane

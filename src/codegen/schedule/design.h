@@ -8,6 +8,8 @@
 
 namespace xorlane {
 
+inline constexpr int kMaxNetworkK = 32;
+
 /// The sizes of a block's lists in the threshold and radix strategies.
 struct Selection {
   Tile block;                  ///< One row over the selecting block's threads.
@@ -21,6 +23,18 @@ struct Selection {
   int binBits = 0;
 };
 
+/// The scratch memory of a launch: what each row's slices leave, and then the partial sums of columns.
+struct ScratchNeed {
+  std::int64_t perRow = 0;
+  std::int64_t partialRows = 0;  ///< The most that there are.
+  std::int64_t perPartialRow = 0;
+
+  std::int64_t bytes(std::int64_t rows) const {
+    if (partialRows == 0) return perRow * rows;
+    return roundUp(perRow * rows, kVectorBytes) + std::min(rows, partialRows) * perPartialRow;
+  }
+};
+
 struct Design {
   Strategy strategy = Strategy::automatic;
   Tile tile;
@@ -30,15 +44,31 @@ struct Design {
   int slices = 1;
   int registers = 0;
   int sharedBytes = 0;
-  std::int64_t scratchPerRow = 0;
-  std::optional<Tile> finish;  ///< For a split reduction's second kernel.
-  int entryBytes = 0;          ///< For top-k.
+  ScratchNeed scratch;
+  int entryBytes = 0;  ///< For top-k.
   std::optional<Selection> selection;
 
   std::int64_t sliceCols() const { return passes * repeats * tile.cols(); }
+  int chunk() const { return selection && selection->chunks ? selection->chunks->cols() : 0; }
 };
 
-Design designRows(const Problem& problem, const Target& target, const Schedule& schedule);
+/// What the row language's engine needs besides.
+struct Stages {
+  int stateBytes = 0;
+  int exchangeBytes = 0;  ///< Of each of the buffers in shared memory that stages take in turn.
+  /// The inputs that are loaded with the first verb. The others wait until they are used.
+  OperandSet loadedFirst = 0;
+  std::optional<Tile> finish;  ///< For the last kernel of a split row that has only outputs by row.
+
+  std::optional<Tile> groups;
+  int groupsSharedAt = 0;
+
+  std::optional<Tile> columns;  ///< For the kernel that adds up the columns' partial sums.
+  int bands = 0;
+  std::int64_t partialCols = 0;
+};
+
+std::pair<Design, Stages> designRows(const Problem& problem, const Target& target, const Schedule& schedule);
 Design designTopK(const Problem& problem, const Target& target, const Schedule& schedule);
 
 }  // namespace xorlane

@@ -1,5 +1,4 @@
-// Schedules for softmax, RMS norm and the reductions. docs/performance.md gives the measurements behind the
-// rules.
+// Schedules for the row language. docs/performance.md gives the measurements behind the rules.
 #include <algorithm>
 
 #include "codegen/schedule/tiling.h"
@@ -25,30 +24,31 @@ constexpr int kMostSlices = 1 << 14;
 /// With this many threads on each multiprocessor, more would not move bytes faster.
 constexpr int kBusyThreads = 1024;
 
+/// A number has 64 bits if floats do or if the body may sum integers. Sizes keep any state aligned.
 int stateBytes(const Problem& problem) {
-  const Operation& operation = problem.operation;
-  const int real = sizeOf(problem.realType());
-  if (operation.kind == Kind::softmax) return 2 * real;
-  if (operation.maps()) return real;
-  if (operation.custom != nullptr) return sizeOf(operation.custom->accumulator);
-  if (operation.findsIndex()) return 16;
-  if (operation.reduction == Reduction::variance) return 4 * real;
-  if (operation.reduction == Reduction::logSumExp) return 2 * real;
-  return isFloat(problem.type(xl::kInput)) ? real : 8;
+  int number = sizeOf(problem.realType());
+  for (const int operand : Members(problem.tiled() & ~problem.definition->written)) {
+    if (!isFloat(problem.type(operand)) && problem.definition->operand(operand).types != Types::masks)
+      number = 8;
+  }
+  const int bytes = problem.definition->spec.stateSize * number;
+  return bytes <= 8 ? bytes : static_cast<int>(roundUp(bytes, kVectorBytes));
 }
 
 /// The bytes that a thread holds for each of its elements.
 int heldBytes(const Problem& problem) {
-  int bytes = 0;
-  for (const Role role : {xl::kInput, xl::kMask, xl::kGradient})
-    bytes += problem.has(role) ? sizeOf(problem.type(role)) : 0;
+  int bytes = std::popcount(problem.outputs(Per::column)) * sizeOf(problem.realType());
+  for (const int operand : Members(problem.inputs(Per::element))) bytes += sizeOf(problem.type(operand));
   return bytes;
 }
 
-/// Whether a thread needs few registers besides those that hold the input.
+/// Whether a thread needs few registers besides those that hold the first operand: no other is loaded, no
+/// column is compared with a row's own, and there is one small state.
 bool isLean(const Problem& problem) {
-  return problem.operation.kind == Kind::softmax && problem.realType() == DType::f32 &&
-         !problem.has(xl::kMask) && !problem.has(xl::kLengths) && !problem.has(xl::kQueries);
+  const OperandSet others =
+      problem.given & ~only(kLead) & ~problem.outputs(Per::element) & ~problem.inputs(Per::row);
+  return others == 0 && !problem.hasPositions() && problem.storesElements() && problem.groupSize() == 0 &&
+         problem.definition->spec.stages == 1 && stateBytes(problem) <= 8;
 }
 
 /// Left alone, the compiler spends on a long row the registers that would let one more block in.
@@ -60,6 +60,14 @@ int registerLimit(const Problem& problem, const Design& design) {
   return !applies ? 0 : held <= 40 ? 64 : 80;
 }
 
+/// Inputs by column come with the row if there is room, so that no store waits for them after the exchange.
+OperandSet loadedFirst(const Problem& problem, const Design& design) {
+  int bytes = 0;
+  for (const int operand : Members(problem.inputs(Per::column))) bytes += sizeOf(problem.type(operand));
+  const bool hasRoom = design.repeats * design.tile.colSlots() * bytes <= kMostVectors / 2 * kVectorBytes;
+  return problem.inputs(Per::element) | (hasRoom ? problem.inputs(Per::column) : 0);
+}
+
 struct Choice {
   TileShape shape;
   int slots;
@@ -68,9 +76,10 @@ struct Choice {
 
 class Chooser {
  public:
-  Chooser(const Problem& problem, const Target& target)
+  Chooser(const Problem& problem, const Target& target, int mostRowLanes)
       : problem_(problem),
         target_(target),
+        mostRowLanes_(mostRowLanes),
         along_(contiguousDim(problem)),
         vector_(std::min(usefulVector(problem, along_), holdsColumns() ? kMostHeldRows : kVectorBytes)),
         // Along rows a thread's vector spans rows, and it needs one for each column.
@@ -78,12 +87,12 @@ class Chooser {
         rowVectors_(ceilDiv(tuningRows(problem), along_ == Along::rows ? vector_ : 1)),
         busyThreads_(std::int64_t{target.multiprocessors} * kBusyThreads) {}
 
-  Choice choose() const { return problem_.operation.maps() ? forMap() : forReduce(); }
+  Choice choose() const { return problem_.revisits() ? forMap() : forReduce(); }
 
  private:
-  bool holdsColumns() const { return along_ == Along::rows && problem_.operation.maps(); }
+  bool holdsColumns() const { return along_ == Along::rows && problem_.revisits(); }
   bool isNarrow() const {
-    return along_ == Along::cols && vector_ * sizeOf(problem_.type(xl::kInput)) < kVectorBytes;
+    return along_ == Along::cols && vector_ * sizeOf(problem_.type(kLead)) < kVectorBytes;
   }
 
   /// How many of the tile's vectors take the registers of `vectors` 16-byte ones.
@@ -96,8 +105,9 @@ class Chooser {
   /// held.
   int rowThreads() const {
     if (along_ == Along::cols) return 1;
-    return pow2Between(ceilDiv(problem_.rows.back().extent, vector_), 1,
-                       holdsColumns() ? kLanesPerLine * kMostHeldRows / vector_ : target_.warpSize);
+    return pow2Between(
+        ceilDiv(problem_.rows.back().extent, vector_), 1,
+        std::min(mostRowLanes_, holdsColumns() ? kLanesPerLine * kMostHeldRows / vector_ : target_.warpSize));
   }
 
   /// The threads that share a row if each takes up to `vectors`. They are more if the rows leave the GPU
@@ -107,7 +117,8 @@ class Chooser {
     // Narrow accesses fill no line anyway, and a short row is better off with fewer shuffles.
     const std::int64_t lanes = isNarrow() ? ceilPow2(ceilDiv(vectorsInRow_, kNarrowVectors)) : kLanesPerLine;
     const std::int64_t coalescing = along_ == Along::cols ? std::min<std::int64_t>(lanes, kLanesPerLine) : 1;
-    return std::min(all, std::max({ceilPow2(ceilDiv(vectorsInRow_, vectors)), coalescing,
+    const std::int64_t grouping = groupColsOf(problem_) / (along_ == Along::cols ? vector_ : kUsualVectors);
+    return std::min(all, std::max({ceilPow2(ceilDiv(vectorsInRow_, vectors)), coalescing, grouping,
                                    floorPow2(busyThreads_ / 2 / rowVectors_)}));
   }
 
@@ -116,10 +127,11 @@ class Chooser {
         .along = along_, .vector = vector_, .threads = threads, .blocks = blocks, .rowLanes = rowThreads()};
     shape.ranks = static_cast<int>(std::min<std::int64_t>(ranks / blocks, threads / rowThreads()));
     // Short rows come several to a thread, as long as there are rows to spare.
-    const int vectors = isNarrow() && problem_.operation.maps() ? kNarrowVectors : fitting(kUsualVectors);
+    const int vectors = isNarrow() && problem_.revisits() ? kNarrowVectors : fitting(kUsualVectors);
     const bool hasFringe = along_ == Along::cols && problem_.colCount() % vector_ != 0;
     const std::int64_t spare = std::min(vectors / (ceilDiv(vectorsInRow_, shape.ranks) + (hasFringe ? 1 : 0)),
                                         rowVectors_ * shape.ranks / busyThreads_);
+    if (problem_.outputs(Per::column) != 0) return shape;  // Bands take rows in turn instead.
     shape.rowSlots = static_cast<int>(floorPow2(std::min<std::int64_t>(spare, kUsualVectors)));
     return shape;
   }
@@ -148,7 +160,7 @@ class Chooser {
     const int vectors = fitting(kUsualVectors);
     const std::int64_t passes = passesOf(shape, vectors);
     const std::int64_t filling = std::clamp<std::int64_t>(busyThreads_ / threadsOf(shape), 1, passes);
-    const std::int64_t most = problem_.operation.maps() ? kMostSlices / kUsualVectors : kMostSlices;
+    const std::int64_t most = problem_.revisits() ? kMostSlices / kUsualVectors : kMostSlices;
     const std::int64_t fine = along_ == Along::cols ? std::min(passes / kFewPasses, most) : 1;
     return {shape, vectors * vector_, std::max({filling, fine, ceilDiv(passes, kMostPasses)})};
   }
@@ -169,11 +181,13 @@ class Chooser {
   /// Streams the row. Many rows get a block each, as large as they can use; few get a cluster, or else a
   /// split.
   Choice forReduce() const {
-    const int vectors = fitting(along_ == Along::cols ? 2 * kUsualVectors : kUsualVectors);
+    // The largest blocks leave a thread too few registers for a body of several inputs.
+    const bool mayBeLarge = along_ == Along::cols && std::has_single_bit(problem_.inputs(Per::element));
+    const int vectors = fitting(mayBeLarge ? 2 * kUsualVectors : kUsualVectors);
     const std::int64_t ranks = ranksUpTo(fitting(2 * kUsualVectors));
     const TileShape own = shapeFor(
         ranks,
-        along_ == Along::cols ? pow2Between(ranks, kBlockThreads, mostUsefulThreads(target_)) : kBlockThreads,
+        mayBeLarge ? pow2Between(ranks, kBlockThreads, mostUsefulThreads(target_)) : kBlockThreads,
         1);
     if (threadsOf(own) >= busyThreads_ && passesOf(own, vectors) <= kMostPasses)
       return {own, vectors * vector_};
@@ -186,6 +200,7 @@ class Chooser {
 
   const Problem& problem_;
   const Target& target_;
+  const int mostRowLanes_;
   const Along along_;
   const int vector_;
   const std::int64_t vectorsInRow_;
@@ -193,28 +208,72 @@ class Chooser {
   const std::int64_t busyThreads_;
 };
 
-}  // namespace
+void planExchanges(const Problem& problem, const Target& target, Design& design, Stages& stages) {
+  const int count = problem.definition->spec.stages;
+  stages.stateBytes = stateBytes(problem);
+  stages.exchangeBytes = reduceScratchBytes(design.tile, stages.stateBytes);
+  if (design.slices > 1) {
+    design.scratch.perRow = std::int64_t{count} * design.slices * stages.stateBytes;
+    if (!problem.storesElements()) {
+      const int ranks = pow2Between(design.slices / 2, 1, kMaxThreads);
+      const int threads = std::max(ranks, kBlockThreads / 2);
+      const Tile& finish =
+          stages.finish.emplace(layoutOf({.threads = threads, .ranks = ranks}, target), target.warpSize);
+      stages.exchangeBytes = std::max(stages.exchangeBytes, reduceScratchBytes(finish, stages.stateBytes));
+    }
+  }
+  design.sharedBytes = stages.groupsSharedAt = std::min(count, 2) * stages.exchangeBytes;
+  if (problem.groupSize() > 0) {
+    const Tile& groups =
+        stages.groups.emplace(splitIntoChunks(design.tile, groupColsOf(problem)), target.warpSize);
+    design.sharedBytes += reduceScratchBytes(groups, stages.stateBytes);
+  }
+}
 
-Design designRows(const Problem& problem, const Target& target, const Schedule& schedule) {
-  if (schedule.strategy != Strategy::automatic || schedule.chunk != 0)
-    fail("only top-k takes a strategy or a chunk");
-  const Choice choice = Chooser(problem, target).choose();
+/// As many bands as keep the GPU busy, since each leaves partial sums to be written and read again.
+void planColumnSums(const Problem& problem, const Target& target, Design& design, Stages& stages) {
+  const Tile& tile = design.tile;
+  const std::int64_t threadsInBand = std::int64_t{tile.threads()} * tile.blocks() * design.slices;
+  stages.bands = static_cast<int>(
+      std::clamp<std::int64_t>(std::int64_t{target.multiprocessors} * kBusyThreads / 2 / threadsInBand, 1,
+                               ceilDiv(tuningRows(problem), tile.rows())));
+  const int real = sizeOf(problem.realType());
+  stages.partialCols = roundUp(problem.colCount(), kVectorBytes / real);
+  design.scratch.partialRows = std::int64_t{stages.bands} * tile.rows();
+  design.scratch.perPartialRow = std::popcount(problem.outputs(Per::column)) * stages.partialCols * real;
+
+  const int threads = 2 * kBlockThreads;
+  const int lanes = pow2Between(problem.colCount() / target.multiprocessors, 1, kLanesPerLine);
+  const int ranks = pow2Between(design.scratch.partialRows / kUsualVectors, 1, threads / lanes);
+  const Tile& columns = stages.columns.emplace(
+      layoutOf({.along = Along::rows, .threads = threads, .ranks = ranks, .rowLanes = lanes}, target),
+      target.warpSize);
+  design.sharedBytes = std::max(design.sharedBytes, reduceScratchBytes(columns, real));
+}
+
+std::pair<Design, Stages> designWith(const Problem& problem, const Target& target, const Schedule& schedule,
+                                     int mostRowLanes) {
+  const Choice choice = Chooser(problem, target, mostRowLanes).choose();
   Design design = startDesign(problem, target, schedule, layoutOf(choice.shape, target));
   coverRow(design, problem, schedule, choice.slots, schedule.layout ? 1 : choice.slices);
   design.registers = schedule.registers > 0 ? schedule.registers : registerLimit(problem, design);
 
-  const int state = stateBytes(problem);
-  design.sharedBytes = reduceScratchBytes(design.tile, state);
-  if (design.slices > 1) {
-    design.scratchPerRow = std::int64_t{design.slices} * state;
-    if (!problem.operation.maps()) {
-      const int ranks = pow2Between(design.slices / 2, 1, kMaxThreads);
-      const int threads = std::max(ranks, kBlockThreads / 2);
-      design.finish.emplace(layoutOf({.threads = threads, .ranks = ranks}, target), target.warpSize);
-      design.sharedBytes = std::max(design.sharedBytes, reduceScratchBytes(*design.finish, state));
-    }
+  Stages stages{.loadedFirst = loadedFirst(problem, design)};
+  planExchanges(problem, target, design, stages);
+  if (problem.outputs(Per::column) != 0) planColumnSums(problem, target, design, stages);
+  return {std::move(design), std::move(stages)};
+}
+
+}  // namespace
+
+std::pair<Design, Stages> designRows(const Problem& problem, const Target& target, const Schedule& schedule) {
+  if (schedule.strategy != Strategy::automatic || schedule.chunk != 0)
+    fail("only top-k takes a strategy or a chunk");
+  // Each of a tile's rows has its states in shared memory, so large ones get a tile of fewer rows.
+  for (int rowLanes = target.warpSize;; rowLanes /= 2) {
+    auto designed = designWith(problem, target, schedule, rowLanes);
+    if (designed.first.sharedBytes <= target.sharedBytes || schedule.layout || rowLanes == 1) return designed;
   }
-  return design;
 }
 
 }  // namespace xorlane

@@ -4,6 +4,7 @@
 
 #include "codegen/schedule/tiling.h"
 #include "layout/fail.h"
+#include "xorlane/scores.h"
 
 namespace xorlane {
 namespace {
@@ -40,7 +41,7 @@ class TopKDesigner {
         k_(problem.k),
         cols_(problem.colCount()),
         rows_(tuningRows(problem)),
-        keyType_(problem.has(xl::kBias) ? problem.realType() : problem.type(xl::kInput)),
+        keyType_(problem.has("bias") ? problem.realType() : problem.type(kLead)),
         keyBytes_(std::max(sizeOf(keyType_), 4)),
         sumBytes_(2 * sizeOf(problem.realType())),
         vector_(usefulVector(problem, Along::cols)) {}
@@ -48,7 +49,7 @@ class TopKDesigner {
   Design design() const {
     const Strategy strategy =
         schedule_.strategy == Strategy::automatic ? chooseStrategy() : schedule_.strategy;
-    if (problem_.operation.routes() && strategy != Strategy::network)
+    if (routes() && strategy != Strategy::network)
       fail("softmax and sigmoid scores need the network strategy");
     if (schedule_.chunk != 0 && strategy != Strategy::threshold)
       fail("only the threshold strategy takes a chunk");
@@ -63,6 +64,8 @@ class TopKDesigner {
   }
 
  private:
+  bool routes() const { return static_cast<Scores>(problem_.constant("scores")) >= Scores::softmax; }
+
   /// An Entry has room for a key and for every column up to `cols`.
   int entryBytes(std::int64_t cols) const {
     const int keyBits = keyType_ == DType::f16 ? 19 : 8 * sizeOf(keyType_);
@@ -80,7 +83,7 @@ class TopKDesigner {
   }
 
   Strategy chooseStrategy() const {
-    if (problem_.operation.routes()) return Strategy::network;
+    if (routes()) return Strategy::network;
     if (k_ <= kMaxNetworkK) {
       // In instructions for a row, over one thread: a network pays for each element, a threshold mostly for
       // the row.
@@ -123,7 +126,7 @@ class TopKDesigner {
     coverRow(design, problem_, schedule_, slots, 1);
     design.entryBytes = entry;
     const int k = static_cast<int>(k_);
-    const int scoreBytes = problem_.operation.renormalizes ? k * sumBytes_ / 2 : 0;
+    const int scoreBytes = problem_.constant("renormalize") != 0 ? k * sumBytes_ / 2 : 0;
     design.sharedBytes = design.tile.rows() * (k * entry + sumBytes_ + scoreBytes) +
                          reduceScratchBytes(design.tile, k * entry) +
                          reduceScratchBytes(design.tile, sumBytes_) + kSharedSlack;
@@ -264,8 +267,8 @@ class TopKDesigner {
       selection.mostChunks = mostChunks();
       const std::int64_t maxima = design.slices * design.sliceCols() / selection.chunks->cols();
       if (design.slices > 1) {
-        design.scratchPerRow = roundUp(maxima * keyBytes_, kVectorBytes) +
-                               roundUp(std::int64_t{design.slices} * (sumBytes_ + keyBytes_), kVectorBytes);
+        design.scratch.perRow = roundUp(maxima * keyBytes_, kVectorBytes) +
+                                roundUp(std::int64_t{design.slices} * (sumBytes_ + keyBytes_), kVectorBytes);
       } else {
         maximaBytes = std::min<std::int64_t>(maxima * keyBytes_, 1 << 28);
         selection.sharedMaxima = static_cast<int>(maximaBytes / keyBytes_);

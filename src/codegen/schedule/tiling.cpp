@@ -41,10 +41,13 @@ LinearLayout layoutOf(const TileShape& shape, const Target& target) {
 }
 
 std::int64_t tuningRows(const Problem& problem) {
-  const std::int64_t rows = problem.operation.batchInvariant
-                                ? kInvariantElements / ceilPow2(problem.colCount())
-                                : problem.rowCount();
+  const std::int64_t rows =
+      problem.batchInvariant ? kInvariantElements / ceilPow2(problem.colCount()) : problem.rowCount();
   return std::min(ceilPow2(rows), kMostTuningRows);
+}
+
+int groupColsOf(const Problem& problem) {
+  return static_cast<int>(std::min<std::int64_t>(problem.groupSize(), ceilPow2(problem.colCount())));
 }
 
 int pow2Between(std::int64_t n, std::int64_t low, std::int64_t high) {
@@ -57,6 +60,8 @@ Design startDesign(const Problem& problem, const Target& target, const Schedule&
     fail("the schedule's repeats, slices, chunk and registers may not be negative");
   }
   Tile tile(schedule.layout.value_or(fallback), target.warpSize);
+  if (const int missing = groupColsOf(problem) / tile.cols(); missing > 1)  // A tile holds whole groups.
+    tile = Tile(tile.layout * identity1D(missing, "register", "col"), target.warpSize);
   if (tile.threads() > kMaxThreads)
     fail("the layout has {} threads in a block; the most is {}", tile.threads(), kMaxThreads);
   if (tile.blocks() > target.maxCluster) {

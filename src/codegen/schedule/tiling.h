@@ -33,6 +33,8 @@ LinearLayout withWarps(const LinearLayout& layout, int blocks, const Target& tar
 /// The row count that a schedule is tuned for. It moves in powers of two, so that few counts need a new
 /// kernel.
 std::int64_t tuningRows(const Problem& problem);
+/// The columns of a group that a tile must hold, or 0.
+int groupColsOf(const Problem& problem);
 /// `n` rounded up to a power of two, within bounds that are powers of two.
 int pow2Between(std::int64_t n, std::int64_t low, std::int64_t high);
 

@@ -13,33 +13,21 @@ void ProblemKey::assign(const Problem& problem, const Schedule& schedule) {
     ((std::memcpy(next, &values, sizeof(values)), next += sizeof(values)), ...);
     bytes_.append(packed.data(), packed.size());
   };
-  const auto addText = [&](const std::string& text) {
-    add(text.size());
-    bytes_ += text;
-  };
-  const Operation& operation = problem.operation;
+  static_assert(std::has_unique_object_representations_v<Signature>);
   bytes_.clear();
-  add(operation.kind, operation.reduction, operation.scores, operation.log, operation.zeroesMaskedRows,
-      operation.largest, operation.renormalizes, operation.batchInvariant, operation.custom != nullptr,
-      problem.isBounded, problem.k, problem.rows.size(), problem.cols.size(), schedule.layout.has_value(),
-      schedule.strategy, schedule.repeats, schedule.slices, schedule.chunk, schedule.registers,
-      schedule.dependentLaunch);
+  add(problem.definition->id, static_cast<const Signature&>(problem), problem.rows.size(),
+      problem.cols.size());
+  // This binding stops compiling if a Schedule gets a field that the key lacks. `fit` only picks the problem.
+  const auto& [strategy, layout, repeats, slices, chunk, registers, fit, dependentLaunch] = schedule;
+  add(strategy, repeats, slices, chunk, registers, dependentLaunch);
   for (const Axis& axis : std::span(problem.rows).subspan(1)) add(axis.extent);
   for (const Axis& axis : problem.cols) add(axis.extent);
-  for (int i = 0; i < xl::kRoles; ++i) {
-    const auto role = static_cast<Role>(i);
-    if (!problem.has(role)) continue;
-    add(role, problem.type(role), problem.phases[role]);
-    for (const Axis& axis : problem.rows) add(axis.strides[role]);
-    for (const Axis& axis : problem.cols) add(axis.strides[role]);
+  const std::size_t strideBytes = std::bit_width(problem.given) * sizeof(std::int64_t);
+  for (const AxisList* axes : {&problem.rows, &problem.cols}) {
+    for (const Axis& axis : *axes)
+      bytes_.append(reinterpret_cast<const char*>(axis.strides.data()), strideBytes);
   }
-  add(xl::kRoles);
-  if (schedule.layout) addText(schedule.layout->toString());
-  if (const CustomReduction* custom = operation.custom) {
-    add(custom->accumulator);
-    for (const std::string* text : {&custom->map, &custom->combine, &custom->identity, &custom->finish})
-      addText(*text);
-  }
+  if (layout) bytes_ += layout->toString();
 
   // Vectors along the outermost dim depend on what divides its extent.
   const bool vectorsCrossRows = problem.rows.size() == 1 && contiguousDim(problem) == Along::rows;

@@ -2,36 +2,57 @@
 #pragma once
 
 #include "codegen/problem.h"
-#include "xorlane/reduce.h"
+#include "xorlane/operation.h"
 
 namespace xorlane {
 
-/// Null for a tensor that the call does not have.
-using Tensors = ByRole<const ConstTensorView*>;
+/// The operands that a call has tensors for.
+class Tensors {
+ public:
+  Tensors() {}  // NOLINT(modernize-use-equals-default): `{}` must not clear the views, which `given_` guards.
+
+  void add(int operand, const ConstTensorView& view) {
+    views_[operand] = &view;
+    given_ |= only(operand);
+  }
+  OperandSet given() const { return given_; }
+  const ConstTensorView& operator[](int operand) const { return *views_[operand]; }
+
+ private:
+  ByOperand<const ConstTensorView*> views_;
+  OperandSet given_ = 0;
+};
 
 /// All of a call but its tensors.
 struct Call {
-  Operation operation;
+  /// With the spec's fallbacks.
+  Call(const Definition& called, const CallOptions& options);
+
+  /// Checks each argument by itself, keeps those that are no tensors, and returns the others.
+  Tensors take(Arguments arguments);
+  const std::string& name() const { return definition->name(); }
+  const std::string& nameOf(int operand) const { return definition->operand(operand).name; }
+
+  const Definition* definition;
   std::optional<Axes> axes;
-  bool causal = false;
-  double scale = 1;
-  double addend = 0;
+  bool batchInvariant;
+  OperandSet diagonal = 0;  ///< If its flag is set.
+  ByOperand<double> numbers{};
+  ByOperand<int> constants{};
 };
 
-/// Checks the call's options and types.
+/// Checks that the call has each operand that it must, and that each has a type that it may.
 void checkTypes(const Call& call, const Tensors& tensors);
 /// Checks the call's shapes, and merges its dims into as few rows and columns as their strides allow.
 Problem describe(const Call& call, const Tensors& tensors);
-/// Checks that no output overlaps itself or another tensor, unless the operation works in place.
+/// Checks that no output overlaps itself or another tensor, unless the spec lets it work in place.
 void checkOverlaps(const Call& call, const Tensors& tensors);
 
 /// The axis of an operation that takes one, counted from the front.
-int axisOf(const Call& call, const ConstTensorView& input);
-/// Whether `input` has a first dim, which is not reduced.
-bool keepsFirstDim(const Call& call, const ConstTensorView& input);
-/// How many rows the call makes of `input`.
-std::int64_t rowCountOf(const Call& call, const ConstTensorView& input);
-
-constexpr bool isWritten(int role) { return role < xl::kInput; }
+int axisOf(const Call& call, const ConstTensorView& lead);
+/// Whether `lead` has a first dim, which is not reduced.
+bool keepsFirstDim(const Call& call, const ConstTensorView& lead);
+/// How many rows the call makes of `lead`.
+std::int64_t rowCountOf(const Call& call, const ConstTensorView& lead);
 
 }  // namespace xorlane

@@ -1,7 +1,5 @@
 #include <algorithm>
 #include <cstdlib>
-#include <span>
-#include <utility>
 
 #include "jit/call/call.h"
 #include "layout/fail.h"
@@ -46,8 +44,8 @@ bool interleave(const ConstTensorView& a, const ConstTensorView& b) {
 }
 
 bool areSameElements(const ConstTensorView& a, const ConstTensorView& b) {
-  bool same = a.data() == b.data() && sizeOf(a.dtype()) == sizeOf(b.dtype());
-  for (int dim = 0; dim < a.rank(); ++dim)
+  bool same = a.data() == b.data() && sizeOf(a.dtype()) == sizeOf(b.dtype()) && a.shape() == b.shape();
+  for (int dim = 0; same && dim < a.rank(); ++dim)
     same &= a.shape()[dim] == 1 || a.strides()[dim] == b.strides()[dim];
   return same;
 }
@@ -68,27 +66,25 @@ bool overlapsItself(const ConstTensorView& tensor) {
 }  // namespace
 
 void checkOverlaps(const Call& call, const Tensors& tensors) {
-  struct Present {
-    Role role;
-    Span span;
-  };
-  InlineVector<Present, xl::kRoles> present;
-  for (int role = 0; role < xl::kRoles; ++role) {
-    if (const ConstTensorView* tensor = tensors[role]; tensor != nullptr && tensor->size() > 0)
-      present.push_back(
-          {static_cast<Role>(role), tensor->isPacked() ? packedSpanOf(*tensor) : spanOf(*tensor)});
+  ByOperand<Span> spans;
+  OperandSet others = 0;
+  for (const int operand : Members(tensors.given())) {
+    const ConstTensorView& tensor = tensors[operand];
+    if (tensor.size() == 0) continue;
+    spans[operand] = tensor.isPacked() ? packedSpanOf(tensor) : spanOf(tensor);
+    others |= only(operand);
   }
-  for (const Present* written = present.begin(); written != present.end() && isWritten(written->role);
-       ++written) {
-    const ConstTensorView& output = *tensors[written->role];
+  for (const int written : Members(others & call.definition->written)) {
+    const ConstTensorView& output = tensors[written];
     if (!output.isPacked() && overlapsItself(output))
-      fail("{}: the strides of `{}` make its elements overlap", call.operation.name(), nameOf(written->role));
-    for (const auto& [role, span] : std::span(written + 1, std::as_const(present).end())) {
-      if (span.end <= written->span.begin || written->span.end <= span.begin) continue;
-      const bool mayShare = call.operation.maps() && (role == xl::kInput || role == xl::kGradient);
-      if ((mayShare && areSameElements(output, *tensors[role])) || interleave(output, *tensors[role]))
+      fail("{}: the strides of `{}` make its elements overlap", call.name(), call.nameOf(written));
+    others &= ~only(written);
+    for (const int other : Members(others)) {
+      if (spans[other].end <= spans[written].begin || spans[written].end <= spans[other].begin) continue;
+      const bool mayShare = (call.definition->inPlaceOf[written] & only(other)) != 0;
+      if ((mayShare && areSameElements(output, tensors[other])) || interleave(output, tensors[other]))
         continue;
-      fail("{}: `{}` overlaps `{}`{}", call.operation.name(), nameOf(written->role), nameOf(role),
+      fail("{}: `{}` overlaps `{}`{}", call.name(), call.nameOf(written), call.nameOf(other),
            mayShare ? "; to work in place, pass the same view for both" : "");
     }
   }

@@ -20,9 +20,9 @@ Word reducedDims(const Call& call, int rank) {
   Word dims = 0;
   for (const int axis : *call.axes) {
     if (axis < -limit || axis >= limit)
-      fail("{}: axis {} is out of range for a tensor of {} dims", call.operation.name(), axis, rank);
+      fail("{}: axis {} is out of range for a tensor of {} dims", call.name(), axis, rank);
     const Word dim = bit(axis < 0 ? axis + limit : axis);
-    if ((dims & dim) != 0) fail("{}: axis {} is named twice", call.operation.name(), axis);
+    if ((dims & dim) != 0) fail("{}: axis {} is named twice", call.name(), axis);
     dims |= dim;
   }
   return dims & lowMask(rank);
@@ -38,93 +38,85 @@ void append(AxisList& axes, const Axis& axis) {
   }
 }
 
-/// Puts `axes` in the input's memory order, from `first` on, and merges them.
-AxisList merged(AxisList axes, std::size_t first) {
-  const auto stride = [](const Axis& axis) { return -std::abs(axis.strides[xl::kInput]); };
+/// Puts `axes` in the lead's memory order, from `first` on, and merges them into `result`.
+void merge(AxisList& axes, std::size_t first, AxisList& result) {
+  const auto stride = [](const Axis& axis) { return -std::abs(axis.strides[kLead]); };
   for (std::size_t i = first; i < axes.size(); ++i) {  // An insertion sort: stable, and with no allocation.
     std::rotate(std::ranges::upper_bound(axes.begin() + first, axes.begin() + i, stride(axes[i]), {}, stride),
                 axes.begin() + i, axes.begin() + i + 1);
   }
-  AxisList result;
   for (const Axis& axis : axes) append(result, axis);
   if (result.empty()) result.push_back({1, {}});
-  return result;
 }
 
 class Describer {
  public:
   Describer(const Call& call, const Tensors& tensors)
       : call_(call),
+        definition_(*call.definition),
         tensors_(tensors),
-        input_(*tensors[xl::kInput]),
-        reduced_(reducedDims(call, input_.rank())) {
-    for (const std::int64_t extent : input_.shape()) dims_.push_back({extent, {}});
+        lead_(tensors[kLead]),
+        reduced_(reducedDims(call, lead_.rank())) {
+    for (const std::int64_t extent : lead_.shape()) dims_.push_back({extent, {}});
   }
 
   Problem describe() {
     Problem problem;  // With braces, GCC would clear all of its lists' storage.
-    problem.operation = call_.operation;
-    if (problem.operation.kind == Kind::topK) problem.k = findK();
-    for (int i = 0; i < xl::kQueries; ++i) {
-      if (tensors_[i] == nullptr) continue;
-      const DType type = tensors_[i]->dtype();
-      problem.types[i] = type;
-      problem.phases[i] = static_cast<int>(reinterpret_cast<std::uintptr_t>(tensors_[i]->data()) %
-                                           kVectorBytes / sizeOf(type));
-      lay(static_cast<Role>(i), problem.k);
+    problem.definition = &definition_;
+    problem.given = tensors_.given() | call_.diagonal;
+    problem.constants = call_.constants;
+    problem.batchInvariant = call_.batchInvariant;
+    const bool needsOneAxis = problem.groupSize() > 0 || call_.diagonal != 0 || problem.per(Per::place) != 0;
+    if (needsOneAxis && std::popcount(reduced_) != std::min(lead_.rank(), 1))
+      fail("{}: this call works along one axis, but {} are named", name(), std::popcount(reduced_));
+    for (const int operand : Members(problem.per(Per::place) & definition_.required))
+      problem.k = findK(operand);
+    for (const int operand : Members(tensors_.given())) {
+      const DType type = problem.types[operand] = tensors_[operand].dtype();
+      problem.phases[operand] =
+          reinterpret_cast<std::uintptr_t>(tensors_[operand].data()) % kVectorBytes / sizeOf(type);
+      lay(operand, problem);
     }
-    if (call_.causal) {
-      const int axis = axisOf(call_, input_);
-      if (axis == 0) fail("{}: causal masking needs a dim of queries before the axis", name());
-      problem.types[xl::kQueries] = DType::i64;
-      dims_[axis - 1].strides[xl::kQueries] = 1;
+    for (const int operand : Members(call_.diagonal)) {
+      const int axis = axisOf(call_, lead_);
+      if (axis == 0) fail("{}: `{}` needs a dim of queries before the axis", name(), call_.nameOf(operand));
+      problem.types[operand] = DType::i64;
+      dims_[axis - 1].strides[operand] = 1;
     }
-
-    // The outermost row dim stays, even with extent 1, so that its extent does not change the kernel.
-    AxisList rows;
-    AxisList cols;
-    bool hasEmptyRows = false;
-    for (int dim = 0; dim < input_.rank(); ++dim) {
-      const bool isCol = isReduced(dim);
-      hasEmptyRows |= isCol && dims_[dim].extent == 0;
-      const bool isLeading = !isCol && rows.empty();
-      if (dims_[dim].extent != 1 || isLeading || (isCol && problem.k > 1))
-        (isCol ? cols : rows).push_back(dims_[dim]);
-    }
-    const bool orderMatters = problem.operation.findsIndex() || problem.operation.custom != nullptr ||
-                              problem.operation.batchInvariant;
-    if (hasEmptyRows && cols.size() > 1) cols = {{0, {}}};
-    problem.rows = merged(rows, 1);
-    problem.cols = merged(cols, orderMatters ? cols.size() : 0);
-    checkCounts(problem);
+    mergeDims(problem);
+    checkColumnIndices(problem);
+    if (definition_.kernels) definition_.kernels->check(problem, call_.numbers);
     return problem;
   }
 
  private:
-  std::string_view name() const { return call_.operation.name(); }
+  std::string_view name() const { return call_.name(); }
   bool isReduced(int dim) const { return (reduced_ & bit(dim)) != 0; }
 
-  std::int64_t findK() const {
-    const ConstTensorView& indices = *tensors_[xl::kIndices];
-    if (indices.rank() != input_.rank())
-      fail("topK: `indices` has shape {}, but the input has {} dims", indices.shape(), input_.rank());
-    return input_.rank() == 0 ? 1 : indices.shape()[axisOf(call_, input_)];
+  std::int64_t findK(int operand) const {
+    const ConstTensorView& places = tensors_[operand];
+    if (places.rank() != lead_.rank())
+      fail("{}: `{}` has shape {}, but the input has {} dims", name(), call_.nameOf(operand), places.shape(),
+           lead_.rank());
+    return lead_.rank() == 0 ? 1 : places.shape()[axisOf(call_, lead_)];
   }
 
-  /// Finds the tensor's stride along each of the input's dims.
-  void lay(Role role, std::int64_t k) {
-    const ConstTensorView& tensor = *tensors_[role];
-    const bool perRow = role == xl::kLogSumExp || role == xl::kLengths || role == xl::kScales ||
-                        (role == xl::kOutput && call_.operation.kind == Kind::reduce);
-    const bool perPlace = call_.operation.kind == Kind::topK && role <= xl::kIndices;
-    const bool alongAxis = role >= xl::kWeights && role <= xl::kPayload && tensor.rank() == 1;
-    const bool broadcasts = role >= xl::kMask && role != xl::kGradient;
+  /// Finds the tensor's stride along each of the lead's dims.
+  void lay(int operand, const Problem& problem) {
+    const ConstTensorView& tensor = tensors_[operand];
+    const OperandSpec& spec = definition_.operand(operand);
+    const bool lacksAxes = spec.per == Per::row && tensor.rank() != lead_.rank();
+    const bool hasOnlyAxes =
+        spec.per == Per::column &&
+        (spec.written || (tensor.rank() > 0 && tensor.rank() == std::popcount(reduced_)));
+    const bool broadcasts = (definition_.broadcasting & only(operand)) != 0;
 
     Dims wanted;
     Dims dims;
-    for (int dim = 0; dim < input_.rank(); ++dim) {
-      if (isReduced(dim) ? perRow && tensor.rank() != input_.rank() : alongAxis) continue;
-      wanted.push_back(isReduced(dim) && perRow ? 1 : isReduced(dim) && perPlace ? k : input_.shape()[dim]);
+    for (int dim = 0; dim < lead_.rank(); ++dim) {
+      if (isReduced(dim) ? lacksAxes : hasOnlyAxes) continue;
+      wanted.push_back(isReduced(dim) ? problem.extentAlong(operand, lead_.shape()[dim])
+                                      : lead_.shape()[dim]);
       dims.push_back(dim);
     }
     const int missing = static_cast<int>(wanted.size()) - tensor.rank();
@@ -133,34 +125,51 @@ class Describer {
       const std::int64_t extent = tensor.shape()[i];
       const auto dim = static_cast<int>(dims[i + missing]);
       fits = extent == wanted[i + missing] || (broadcasts && extent == 1);
-      if (extent == wanted[i + missing] && !(perRow && isReduced(dim)))
-        dims_[dim].strides[role] = tensor.strides()[i];
+      if (extent == wanted[i + missing] && !(spec.per == Per::row && isReduced(dim)))
+        dims_[dim].strides[operand] = tensor.strides()[i];
     }
     if (!fits) {
-      fail("{}: `{}` has shape {}, but for an input of shape {} it must {} {}", name(), nameOf(role),
-           tensor.shape(), input_.shape(), broadcasts ? "broadcast to" : "have shape", wanted);
+      fail("{}: `{}` has shape {}, but for an input of shape {} it must {} {}", name(), spec.name,
+           tensor.shape(), lead_.shape(), broadcasts ? "broadcast to" : "have shape", wanted);
     }
   }
 
-  void checkCounts(const Problem& problem) const {
-    const std::int64_t cols = problem.colCount();
-    const bool findsIndex = problem.operation.findsIndex();
-    if (findsIndex && cols == 0) fail("{}: an empty axis has no index to give", name());
-    if (problem.k > cols && !problem.has(xl::kLengths)) {
-      fail("topK: k is {}, but rows have only {} elements; with `lengths`, short rows are padded", problem.k,
-           cols);
+  void mergeDims(Problem& problem) const {
+    // The outermost row dim stays, even with extent 1, so that its extent does not change the kernel.
+    AxisList rows;
+    AxisList cols;
+    bool hasEmptyRows = false;
+    bool hasNoRows = false;
+    for (int dim = 0; dim < lead_.rank(); ++dim) {
+      const bool isCol = isReduced(dim);
+      const bool isLeading = !isCol && rows.empty();
+      hasEmptyRows |= isCol && dims_[dim].extent == 0;
+      hasNoRows |= !isCol && !isLeading && dims_[dim].extent == 0;
+      if (dims_[dim].extent != 1 || isLeading || (isCol && problem.k > 1))
+        (isCol ? cols : rows).push_back(dims_[dim]);
     }
-    if (problem.k > kMaxI32 / 2) fail("topK: k is {}; the most is {}", problem.k, kMaxI32 / 2);
-    if (problem.k == 0 && problem.has(xl::kLogSumExp)) fail("topK: `logSumExp` needs a k of 1 or more");
-    const Role index = findsIndex ? xl::kOutput : xl::kIndices;
-    if (problem.type(index) == DType::i32 && !problem.has(xl::kPayload) && cols - 1 > kMaxI32) {
-      fail("{}: rows of {} elements need i64 indices", name(), cols);
+    if (hasEmptyRows && cols.size() > 1) cols = {{0, {}}};
+    if (hasNoRows && problem.outputs(Per::column) != 0)
+      rows = {{0, {}}};  // A kernel still writes their zeros.
+    const bool mayReorder = definition_.spec.ignoresColumnOrder && !call_.batchInvariant;
+    merge(rows, 1, problem.rows);
+    merge(cols, mayReorder ? 0 : cols.size(), problem.cols);
+  }
+
+  void checkColumnIndices(const Problem& problem) const {
+    for (const int operand : Members(problem.given & definition_.written)) {
+      if (definition_.operand(operand).types != Types::columnIndex) continue;
+      const std::int64_t cols = problem.colCount();
+      if (cols == 0) fail("{}: an empty axis has no index to give", name());
+      if (problem.type(operand) == DType::i32 && cols - 1 > kMaxI32)
+        fail("{}: rows of {} elements need i64 indices", name(), cols);
     }
   }
 
   const Call& call_;
+  const Definition& definition_;
   const Tensors& tensors_;
-  const ConstTensorView& input_;
+  const ConstTensorView& lead_;
   const Word reduced_;
   AxisList dims_;
 };
@@ -169,18 +178,18 @@ class Describer {
 
 Problem describe(const Call& call, const Tensors& tensors) { return Describer(call, tensors).describe(); }
 
-int axisOf(const Call& call, const ConstTensorView& input) {
-  return std::max(bitWidth(reducedDims(call, input.rank())) - 1, 0);
+int axisOf(const Call& call, const ConstTensorView& lead) {
+  return std::max(bitWidth(reducedDims(call, lead.rank())) - 1, 0);
 }
 
-bool keepsFirstDim(const Call& call, const ConstTensorView& input) {
-  return input.rank() > 0 && (reducedDims(call, input.rank()) & 1) == 0;
+bool keepsFirstDim(const Call& call, const ConstTensorView& lead) {
+  return lead.rank() > 0 && (reducedDims(call, lead.rank()) & 1) == 0;
 }
 
-std::int64_t rowCountOf(const Call& call, const ConstTensorView& input) {
-  const Word reduced = reducedDims(call, input.rank());
+std::int64_t rowCountOf(const Call& call, const ConstTensorView& lead) {
+  const Word reduced = reducedDims(call, lead.rank());
   std::int64_t count = 1;
-  for (int dim = 0; dim < input.rank(); ++dim) count *= (reduced & bit(dim)) != 0 ? 1 : input.shape()[dim];
+  for (int dim = 0; dim < lead.rank(); ++dim) count *= (reduced & bit(dim)) != 0 ? 1 : lead.shape()[dim];
   return count;
 }
 

@@ -1,30 +1,62 @@
+#include "jit/call/launch.h"
+
 #include <algorithm>
 #include <limits>
 
-#include "codegen/schedule/bounded.h"
-#include "jit/call/request.h"
+#include "codegen/device/platform/arguments.cuh"
+#include "codegen/launch_words.h"
 #include "layout/fail.h"
 
 namespace xorlane {
 namespace {
+
+/// Room for any operation's `xl::Launch`. A kernel reads only as much as its own.
+struct Parameter {
+  xl::Arguments arguments;
+  std::array<std::int64_t, LaunchWords::kMost> words;
+};
 
 /// Why kernels cannot use this address, if they cannot.
 std::optional<std::string> objectionTo(const Device& device, const void* address) {
   return address == nullptr ? "is a null pointer" : device.objectionTo(address);
 }
 
-void launchKernels(const Executable& executable, xl::BoundedArguments& arguments, Stream stream) {
-  void* parameter = &arguments;  // A kernel that is not bounded reads only its start.
+std::int64_t wordOf(double number, DType real) {
+  if (real == DType::f64) return std::bit_cast<std::int64_t>(number);
+  return std::bit_cast<std::int64_t>(std::array{static_cast<float>(number), 0.0F});
+}
+
+void writeGeometry(const Problem& problem, std::span<std::int64_t> integers) {
+  std::ranges::fill(integers.subspan(LaunchWords::kCols), 0);
+  integers[LaunchWords::kCols] = problem.colCount();
+  for (const int operand : Members(problem.given))
+    integers[LaunchWords::colStride(operand)] = problem.cols[0].strides[operand];
+  for (int i = 0; i < kMaxRowAxes; ++i) integers[LaunchWords::rowExtent(i)] = 1;
+  for (int i = 0; i < std::ssize(problem.rows); ++i) {
+    const Axis& axis = problem.rows[problem.rows.size() - 1 - i];
+    integers[LaunchWords::rowExtent(i)] = axis.extent;
+    for (const int operand : Members(problem.given))
+      integers[LaunchWords::rowStride(operand, i)] = axis.strides[operand];
+  }
+}
+
+void launchKernels(const Executable& executable, Parameter& parameter, std::int64_t cols, Stream stream) {
+  void* address = &parameter;
+  xl::Arguments& arguments = parameter.arguments;
   const std::vector<Kernel>& kernels = executable.program.kernels;
   for (std::size_t i = 0; i < kernels.size(); ++i) {
+    const Kernel& kernel = kernels[i];
     // The lower of the vendors' limits: AMD's, of 2^32 threads in a grid.
     const std::int64_t mostGroups = std::max<std::int64_t>(
-        std::numeric_limits<std::uint32_t>::max() / (kernels[i].threads * kernels[i].blocksPerGroup), 1);
-    const std::int64_t groups = ceilDiv(arguments.rows, kernels[i].rowsPerGroup);
-    for (arguments.firstGroup = 0; arguments.firstGroup < groups; arguments.firstGroup += mostGroups) {
-      const std::int64_t blocks =
-          std::min<std::int64_t>(groups - arguments.firstGroup, mostGroups) * kernels[i].blocksPerGroup;
-      executable.module->launch(i, static_cast<unsigned>(blocks), &parameter, stream);
+        std::numeric_limits<std::uint32_t>::max() / (kernel.threads * kernel.blocksPerGroup), 1);
+    std::int64_t groups = ceilDiv(kernel.isOverColumns ? cols : arguments.rows, kernel.rowsPerGroup);
+    if (kernel.bands > 0) groups = std::min<std::int64_t>(groups, kernel.bands);
+    for (arguments.stage = 0; arguments.stage < kernel.stages; ++arguments.stage) {
+      for (arguments.firstGroup = 0; arguments.firstGroup < groups; arguments.firstGroup += mostGroups) {
+        const std::int64_t blocks =
+            std::min<std::int64_t>(groups - arguments.firstGroup, mostGroups) * kernel.blocksPerGroup;
+        executable.module->launch(i, static_cast<unsigned>(blocks), &address, stream);
+      }
     }
   }
 }
@@ -33,41 +65,46 @@ void launchKernels(const Executable& executable, xl::BoundedArguments& arguments
 
 void launch(const Device& device, const Executable& executable, const Call& call, const Tensors& tensors,
             const Problem& problem, std::int64_t rows, Stream stream, Scratch scratch) {
-  xl::BoundedArguments arguments;
-  static_cast<xl::Arguments&>(arguments) = {
-      .scratch = scratch.data(), .rows = rows, .scale = call.scale, .addend = call.addend};
-  if (executable.program.isBounded) arguments.geometry = geometryOf(problem);
-  for (int role = 0; role < xl::kQueries; ++role) {
-    if (tensors[role] == nullptr || tensors[role]->size() == 0) continue;
-    if (const auto objection = objectionTo(device, tensors[role]->data()))
-      fail("{}: `{}` {}", call.operation.name(), nameOf(static_cast<Role>(role)), *objection);
-    arguments.tensors[role] = const_cast<void*>(tensors[role]->data());
+  const LaunchWords counts(*call.definition, executable.program.isBounded);
+  Parameter parameter;
+  parameter.arguments = {.scratch = scratch.data(), .rows = rows};
+  const std::span addresses = std::span(parameter.words).first(counts.operands);
+  const std::span numbers = std::span(parameter.words).subspan(counts.operands, counts.numbers);
+  const std::span integers =
+      std::span(parameter.words).subspan(counts.operands + counts.numbers, counts.integers);
+
+  std::ranges::fill(addresses, 0);
+  for (const int operand : Members(tensors.given())) {
+    if (tensors[operand].size() == 0) continue;
+    if (const auto objection = objectionTo(device, tensors[operand].data()))
+      fail("{}: `{}` {}", call.name(), call.nameOf(operand), *objection);
+    addresses[operand] = std::bit_cast<std::int64_t>(tensors[operand].data());
   }
   checkOverlaps(call, tensors);
-  if (call.causal) {
-    const ConstTensorView& input = *tensors[xl::kInput];
-    arguments.causalShift = problem.colCount() - input.shape()[axisOf(call, input) - 1] + 1;
-  }
+  for (int i = 0; i < counts.numbers; ++i) numbers[i] = wordOf(call.numbers[i], executable.program.real);
+  const std::int64_t cols = problem.colCount();
+  integers[LaunchWords::kDiagonal] =
+      call.diagonal != 0 ? cols - tensors[kLead].shape()[axisOf(call, tensors[kLead]) - 1] : 0;
+  if (executable.program.isBounded) writeGeometry(problem, integers);
 
-  const std::size_t needed = executable.program.scratchPerRow * arguments.rows;
+  const std::size_t needed = executable.program.scratch.bytes(rows);
   const bool borrows = needed > 0 && scratch.empty();
   if (needed > 0 && !borrows) {
     if (scratch.size() < needed)
-      fail("{}: `scratch` has {} bytes, but the call needs {}", call.operation.name(), scratch.size(),
-           needed);
+      fail("{}: `scratch` has {} bytes, but the call needs {}", call.name(), scratch.size(), needed);
     if (reinterpret_cast<std::uintptr_t>(scratch.data()) % kVectorBytes != 0)
-      fail("{}: `scratch` is not aligned to 16 bytes", call.operation.name());
+      fail("{}: `scratch` is not aligned to 16 bytes", call.name());
     if (const auto objection = objectionTo(device, scratch.data()))
-      fail("{}: `scratch` {}", call.operation.name(), *objection);
+      fail("{}: `scratch` {}", call.name(), *objection);
   }
-  if (borrows) arguments.scratch = device.borrow(needed, stream);
+  if (borrows) parameter.arguments.scratch = device.borrow(needed, stream);
   try {
-    launchKernels(executable, arguments, stream);
+    launchKernels(executable, parameter, cols, stream);
   } catch (...) {
-    if (borrows) device.giveBack(arguments.scratch, stream);
+    if (borrows) device.giveBack(parameter.arguments.scratch, stream);
     throw;
   }
-  if (borrows) device.giveBack(arguments.scratch, stream);
+  if (borrows) device.giveBack(parameter.arguments.scratch, stream);
 }
 
 }  // namespace xorlane

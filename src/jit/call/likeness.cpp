@@ -1,7 +1,5 @@
 #include "jit/call/likeness.h"
 
-#include <algorithm>
-
 namespace xorlane {
 namespace {
 
@@ -12,31 +10,31 @@ std::uintptr_t phaseOf(const ConstTensorView& tensor) {
 }  // namespace
 
 Likeness::Likeness(const Call& call, const Tensors& tensors, Along along)
-    : rows_(rowCountOf(call, *tensors[xl::kInput])) {
-  for (int role = 0; role < xl::kRoles; ++role) {
-    if (tensors[role] != nullptr) planned_.emplace_back(static_cast<Role>(role), *tensors[role]);
+    : given_(tensors.given()), rows_(rowCountOf(call, tensors[kLead])) {
+  const ConstTensorView& lead = tensors[kLead];
+  // Vectors along rows must divide the first extent.
+  bool mayVary = along == Along::cols && rows_ > 0 && keepsFirstDim(call, lead);
+  for (const int operand : Members(given_)) {
+    const bool isByColumn =
+        call.definition->operand(operand).per == Per::column && tensors[operand].rank() < lead.rank();
+    mayVary &=
+        isByColumn ? tensors[operand].rank() == 1 : (call.definition->broadcasting & only(operand)) == 0;
+    planned_.push_back({operand, !isByColumn, tensors[operand]});
   }
-  // Other tensors than the input and the outputs may broadcast, and vectors along rows must divide the
-  // extent.
-  const ConstTensorView& input = *tensors[xl::kInput];
-  if (planned_.back().first == xl::kInput && along == Along::cols && rows_ > 0 &&
-      keepsFirstDim(call, input)) {
-    rowsPerStep_ = rows_ / input.shape()[0];
-  }
+  if (mayVary) rowsPerStep_ = rows_ / lead.shape()[0];
 }
 
 std::int64_t Likeness::rowsOf(const Tensors& tensors) const {
-  if (xl::kRoles - std::ranges::count(tensors, nullptr) != std::ssize(planned_)) return 0;
-  const Dims& shape = tensors[xl::kInput]->shape();
+  if (tensors.given() != given_) return 0;
+  const Dims& shape = tensors[kLead].shape();
   if (rowsPerStep_ > 0 && shape.empty()) return 0;
-  for (const auto& [role, like] : planned_) {
-    const ConstTensorView* given = tensors[role];
-    if (given == nullptr || given->dtype() != like.dtype() || given->rank() != like.rank() ||
-        phaseOf(*given) != phaseOf(like))
+  for (const auto& [operand, hasFirstDim, like] : planned_) {
+    const ConstTensorView& given = tensors[operand];
+    if (given.dtype() != like.dtype() || given.rank() != like.rank() || phaseOf(given) != phaseOf(like))
       return 0;
     for (int dim = 0; dim < like.rank(); ++dim) {
-      const std::int64_t extent = dim == 0 && rowsPerStep_ > 0 ? shape[0] : like.shape()[dim];
-      if (given->shape()[dim] != extent || given->strides()[dim] != like.strides()[dim]) return 0;
+      const std::int64_t extent = dim == 0 && hasFirstDim && rowsPerStep_ > 0 ? shape[0] : like.shape()[dim];
+      if (given.shape()[dim] != extent || given.strides()[dim] != like.strides()[dim]) return 0;
     }
   }
   return rowsPerStep_ > 0 ? rowsPerStep_ * shape[0] : rows_;

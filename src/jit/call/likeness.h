@@ -17,7 +17,14 @@ class Likeness {
   std::int64_t rowsOf(const Tensors& tensors) const;
 
  private:
-  std::vector<std::pair<Role, ConstTensorView>> planned_;
+  struct Planned {
+    int operand;
+    bool hasFirstDim;
+    ConstTensorView view;
+  };
+
+  OperandSet given_;
+  std::vector<Planned> planned_;
   std::int64_t rows_;
   /// The rows for each step along the first dim, if that may have any extent.
   std::int64_t rowsPerStep_ = 0;

@@ -1,144 +1,163 @@
-#include "xorlane/plan.h"
-
 #include <algorithm>
 
 #include "codegen/schedule/bounded.h"
-#include "jit/call/likeness.h"
-#include "jit/call/request.h"
+#include "jit/call/launch.h"
+#include "jit/call/plan_state.h"
 #include "layout/fail.h"
 
 namespace xorlane {
+namespace {
 
-struct Plan::State {
-  Context context;
-  Call call;
-  CustomReduction custom;  // What `call` and `problem` point to, if anything.
-  Problem problem;
-  /// For Fit::anyLength: the strides that are fixed.
-  std::optional<Problem> sample;
-  /// One, or one for each bound from the least up. None if no row count gives the call anything to write.
-  std::vector<SharedExecutable> executables;
+constexpr std::array<std::string_view, 11> kFieldNames{"input",   "output",   "indices", "logSumExp",
+                                                       "mask",    "gradient", "weights", "bias",
+                                                       "payload", "lengths",  "scales"};
+constexpr int kOutputField = 1;
+constexpr int kIndicesField = 2;
+constexpr int kFirstReadField = 4;
 
-  /// Set if there is something to launch.
-  std::optional<Likeness> planned;
+}  // namespace
 
-  void requireMade() const {
-    if (rehearsalOf(context) != nullptr)
-      fail("{}: a Plan from inside a warm-up has no kernel; plan again after it", call.operation.name());
+Plan::State::State(Context on, std::shared_ptr<const Definition> planned, Call arguments,
+                   const Problem& checked)
+    : context(std::move(on)), definition(std::move(planned)), call(arguments), problem(checked) {
+  for (int field = 0; field < kFields; ++field) {
+    const int operand = definition->operandNamed(kFieldNames.at(field));
+    const bool fits = operand >= 0 && definition->operand(operand).per != Per::diagonal &&
+                      (!definition->operand(operand).written || (field > 0 && field < kFirstReadField));
+    fields_.at(field) = fits ? operand : -1;
   }
+  // Any operation with one input and one output can then be called with just those.
+  if (fields_[0] < 0) fields_[0] = kLead;
+  if (fields_[kOutputField] < 0) fields_[kOutputField] = *Members(problem.given & definition->written);
+  if (fields_[kOutputField] >= kMaxOperands) fields_[kOutputField] = -1;
+}
 
-  void run(const Tensors& tensors, Stream stream, Scratch scratch) const {
-    if (const std::int64_t rows = planned ? planned->rowsOf(tensors) : 0; rows > 0) {
-      launch(runtimeOf(context).device(), *executables.back(), call, tensors, problem, rows, stream, scratch);
-    } else {
-      checkAndRun(tensors, stream, scratch);
-    }
-  }
+void Plan::State::add(Tensors& tensors, int field, const ConstTensorView& view) const {
+  if (fields_[field] < 0)
+    fail("{}: the Plan takes none as `{}`, but was given {}", call.name(), kFieldNames[field],
+         nameOf(view.dtype()));
+  tensors.add(fields_[field], view);
+}
 
-  void checkAndRun(const Tensors& tensors, Stream stream, Scratch scratch) const {
-    const std::string_view name = call.operation.name();
-    requireMade();
-    for (int i = 0; i < xl::kQueries; ++i) {
-      const auto role = static_cast<Role>(i);
-      const std::optional<DType> type =
-          tensors[role] != nullptr ? std::optional(tensors[role]->dtype()) : std::nullopt;
-      if (type == problem.types[role]) continue;
-      fail("{}: the Plan takes {} as `{}`, but was given {}", name,
-           problem.has(role) ? nameOf(problem.type(role)) : "none", nameOf(role),
-           type ? nameOf(*type) : "none");
-    }
-    Problem given = describe(call, tensors);
-    if (isEmpty(given) && (given.rowCount() == 0 || executables.empty() || (sample && given.k == problem.k)))
-      return;
-    if (!accepts(given)) {
-      fail(
-          "{}: the Plan is for {}{}, with the shapes and strides that it was planned with; this is {}, or is "
-          "laid out otherwise",
-          name, problem.describe(), sample ? " or shorter rows" : "", given.describe());
-    }
-    const Executable& executable = executableFor(given.colCount());
-    if (const auto role = findMisaligned(given, executable.program.access)) {
-      fail("{}: `{}` is less well aligned than the tensor that the Plan was made for; plan with this one",
-           name, nameOf(*role));
-    }
-    launch(runtimeOf(context).device(), executable, call, tensors, given, given.rowCount(), stream, scratch);
-  }
-
-  bool accepts(Problem& given) const {
-    if (executables.empty() || given.k != problem.k) return false;
-    if (sample) return given.colCount() <= problem.colCount() && conform(given, *sample);
-    return given.cols == problem.cols &&
-           std::ranges::equal(std::span(given.rows).subspan(1), std::span(problem.rows).subspan(1)) &&
-           (given.rows[0].extent == 1 || given.rows[0].strides == problem.rows[0].strides);
-  }
-
-  const Executable& executableFor(std::int64_t cols) const {
-    const int last = static_cast<int>(executables.size()) - 1;
-    return *executables[std::clamp(ceilLog2(cols) - ceilLog2(leastBound(problem)), 0, last)];
-  }
-};
-
-Plan Request::plan(const Context& context) const {
-  if (stream != nullptr || !scratch.empty())
-    fail("{}: a Plan takes its stream and scratch with each call, and not in the options",
-         call.operation.name());
-  const auto state = std::make_shared<Plan::State>(Plan::State{.context = context, .call = call});
-  Problem& problem = state->problem = check();
-  if (call.operation.custom != nullptr) {
-    state->custom = *call.operation.custom;
-    state->call.operation.custom = problem.operation.custom = &state->custom;
-  }
-  problem.rows[0].extent = std::max<std::int64_t>(problem.rows[0].extent, 1);
-  if (isEmpty(problem)) return Plan(state);
-
-  Runtime& runtime = runtimeOf(context);
-  if (rehearsalOf(context) != nullptr) {
-    rehearse(context, problem);
-  } else if (schedule.fit == Fit::anyLength) {
-    state->sample = sampleFor(problem, boundFor(problem), problem.rowCount());
-    state->executables = runtime.prepareEach(samplesByLength(problem, problem.rowCount()), schedule);
+void Plan::State::run(const Call& made, const Tensors& tensors, Stream stream, Scratch scratch) const {
+  if (const std::int64_t rows = likeness ? likeness->rowsOf(tensors) : 0; rows > 0) {
+    launch(runtimeOf(context).device(), *executables.back(), made, tensors, problem, rows, stream, scratch);
   } else {
-    state->executables = {runtime.prepare(problem, schedule)};
+    checkAndRun(made, tensors, stream, scratch);
   }
-  if (!state->executables.empty())
-    state->planned.emplace(call, tensors, state->executables.back()->program.access.along);
-  return Plan(state);
+}
+
+void Plan::State::checkAndRun(const Call& made, const Tensors& tensors, Stream stream,
+                              Scratch scratch) const {
+  const bool hasKernel = program() != nullptr;
+  for (const int operand : Members((problem.given & ~call.diagonal) | tensors.given())) {
+    const std::string_view planned = problem.has(operand) ? nameOf(problem.type(operand)) : "none";
+    const std::string_view given =
+        (tensors.given() & only(operand)) != 0 ? nameOf(tensors[operand].dtype()) : "none";
+    if (planned != given)
+      fail("{}: the Plan takes {} as `{}`, but was given {}", call.name(), planned, call.nameOf(operand),
+           given);
+  }
+  Problem given = describe(made, tensors);
+  if (given.isEmpty() && (given.rowCount() == 0 || !hasKernel || (sample && given.k == problem.k))) return;
+  if (!accepts(given)) {
+    fail(
+        "{}: the Plan is for {}{}, with the shapes and strides that it was planned with; this is {}, or is "
+        "laid out otherwise",
+        call.name(), problem.describe(), sample ? " or shorter rows" : "", given.describe());
+  }
+  const Executable& executable = executableFor(given.colCount());
+  if (const auto operand = findMisaligned(given, executable.program.access)) {
+    fail("{}: `{}` is less well aligned than the tensor that the Plan was made for; plan with this one",
+         call.name(), call.nameOf(*operand));
+  }
+  launch(runtimeOf(context).device(), executable, made, tensors, given, given.rowCount(), stream, scratch);
+}
+
+bool Plan::State::accepts(Problem& given) const {
+  if (executables.empty() || given.k != problem.k) return false;
+  if (sample) return given.colCount() <= problem.colCount() && conform(given, *sample);
+  return given.cols == problem.cols &&
+         std::ranges::equal(std::span(given.rows).subspan(1), std::span(problem.rows).subspan(1)) &&
+         (given.rows[0].extent <= 1 || given.rows[0].strides == problem.rows[0].strides);
+}
+
+const Program* Plan::State::program() const {
+  if (rehearsalOf(context) != nullptr)
+    fail("{}: a Plan from inside a warm-up has no kernel; plan again after it", call.name());
+  return executables.empty() ? nullptr : &executables.back()->program;
+}
+
+const Executable& Plan::State::executableFor(std::int64_t cols) const {
+  const int last = static_cast<int>(executables.size()) - 1;
+  return *executables[std::clamp(ceilLog2(cols) - ceilLog2(leastBound(problem)), 0, last)];
 }
 
 void Plan::operator()(const Operands& operands, Stream stream, Scratch scratch) const {
-  const auto of = [](const auto& tensor) -> const ConstTensorView* { return tensor ? &*tensor : nullptr; };
-  state_->run({of(operands.output), of(operands.indices), of(operands.logSumExp), &operands.input,
-               of(operands.mask), of(operands.gradient), of(operands.weights), of(operands.bias),
-               of(operands.payload), of(operands.lengths), of(operands.scales)},
-              stream, scratch);
+  Tensors tensors;
+  state_->add(tensors, 0, operands.input);
+  const auto add = [&](const auto&... fields) {
+    int field = 0;
+    ((++field, fields ? state_->add(tensors, field, *fields) : void()), ...);
+  };
+  add(operands.output, operands.indices, operands.logSumExp, operands.mask, operands.gradient,
+      operands.weights, operands.bias, operands.payload, operands.lengths, operands.scales);
+  state_->run(state_->call, tensors, stream, scratch);
 }
 
 void Plan::operator()(const ConstTensorView& input, const TensorView& output, Stream stream) const {
-  state_->run({&output, nullptr, nullptr, &input}, stream, {});
+  Tensors tensors;
+  state_->add(tensors, 0, input);
+  state_->add(tensors, kOutputField, output);
+  state_->run(state_->call, tensors, stream, {});
 }
 
 void Plan::operator()(const ConstTensorView& input, const TensorView& values, const TensorView& indices,
                       Stream stream) const {
-  state_->run({&values, &indices, nullptr, &input}, stream, {});
+  Tensors tensors;
+  state_->add(tensors, 0, input);
+  state_->add(tensors, kOutputField, values);
+  state_->add(tensors, kIndicesField, indices);
+  state_->run(state_->call, tensors, stream, {});
+}
+
+void Plan::run(Arguments arguments, Stream stream, Scratch scratch) const {
+  const Call& planned = state_->call;
+  Call call = planned;
+  const Tensors tensors = call.take(arguments);
+  const auto refuse = [&](const std::string& name) {
+    fail("{}: `{}` is compiled in; make another Plan to change it", call.name(), name);
+  };
+  if (call.diagonal != planned.diagonal) refuse(call.nameOf(*Members(call.diagonal | planned.diagonal)));
+  if (const auto [own, other] = std::ranges::mismatch(call.constants, planned.constants);
+      own != call.constants.end())
+    refuse(call.definition->spec.constants[own - call.constants.begin()].name);
+  if (call.definition->kernels && call.numbers != planned.numbers)
+    call.definition->kernels->check(state_->problem, call.numbers);
+  state_->run(call, tensors, stream, scratch);
 }
 
 std::size_t Plan::scratchBytes(const ConstTensorView& input) const {
-  state_->requireMade();
+  const bool hasKernel = state_->program() != nullptr;
   const std::int64_t rows = rowCountOf(state_->call, input);
-  if (rows == 0 || state_->executables.empty()) return 0;
-  return state_->executableFor(input.size() / rows).program.scratchPerRow * rows;
+  return rows > 0 && hasKernel ? state_->executableFor(input.size() / rows).program.scratch.bytes(rows) : 0;
 }
 
 const std::string& Plan::explain() const {
-  state_->requireMade();
   static const std::string kNothing = "nothing to launch: the result is empty\n";
-  return state_->executables.empty() ? kNothing : state_->executables.back()->program.explanation;
+  const Program* program = state_->program();
+  return program != nullptr ? program->explanation : kNothing;
+}
+
+Schedule Plan::schedule() const {
+  const Program* program = state_->program();
+  return program != nullptr ? program->schedule : Schedule{};
 }
 
 const std::string& Plan::source() const {
-  state_->requireMade();
   static const std::string kNothing;
-  return state_->executables.empty() ? kNothing : state_->executables.back()->program.source;
+  const Program* program = state_->program();
+  return program != nullptr ? program->source : kNothing;
 }
 
 }  // namespace xorlane

@@ -91,7 +91,7 @@ int Tile::vectorWidth(Along along, int limit) const {
 }
 
 LinearLayout splitIntoChunks(const Tile& tile, int chunk) {
-  return tile.layout.reshapeOuts({{"col", chunk}, {"row", tile.cols() / chunk}});
+  return tile.layout.reshapeOuts({{"col", chunk}, {"row", tile.rows() * (tile.cols() / chunk)}});
 }
 
 }  // namespace xorlane

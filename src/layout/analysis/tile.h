@@ -56,7 +56,7 @@ struct Tile {
   BitMap copy;
 };
 
-/// Sees a one-row layout as rows of `chunk` consecutive elements, so that reducing a row reduces a chunk.
+/// Sees a layout as rows of `chunk` consecutive elements, so that reducing a row reduces a chunk.
 LinearLayout splitIntoChunks(const Tile& tile, int chunk);
 
 }  // namespace xorlane

@@ -2,9 +2,10 @@
 #include <rapidcheck/gtest.h>
 
 #include "codegen/program.h"
-#include "jit/call/call.h"
 #include "support/layouts.h"
+#include "support/problems.h"
 #include "support/throws.h"
+#include "xorlane/scores.h"
 
 namespace xorlane::test {
 namespace {
@@ -13,8 +14,7 @@ using testing::HasSubstr;
 
 Program generateSoftmax(const TensorView& x, const Schedule& schedule = {},
                         std::string_view target = "sm_90") {
-  return generate(describe({{Kind::softmax}, Axes{-1}}, {&x, nullptr, nullptr, &x}), Target::parse(target),
-                  schedule);
+  return generate(problemOf("softmax", {{"input", x}, {"output", x}}), Target::parse(target), schedule);
 }
 
 const TensorView& packed() {
@@ -26,14 +26,14 @@ TEST(Generate, TakesTheVectorWidthFromTheLayout) {
   const LinearLayout lanes = identity1D(32, "lane", "col");
   const LinearLayout registers = identity1D(4, "register", "col");
   EXPECT_THAT(generateSoftmax(packed(), {.layout = registers * lanes}).explanation,
-              HasSubstr("output 4, input 4"));
+              HasSubstr("input 4, output 4"));
   EXPECT_THAT(generateSoftmax(packed(), {.layout = lanes * registers}).explanation,
-              HasSubstr("output 1, input 1"));
+              HasSubstr("input 1, output 1"));
 }
 
 TEST(Generate, KeepsWideAccessesOnOddRows) {
   const Program program = generateSoftmax({nullptr, DType::bf16, {4096, 50257}});
-  EXPECT_THAT(program.explanation, HasSubstr("output 8, input 8; up to 14 single elements"));
+  EXPECT_THAT(program.explanation, HasSubstr("input 8, output 8; up to 14 single elements"));
 }
 
 TEST(Generate, PutsTheLayoutOnTopAndLeavesTheRowCountOut) {
@@ -62,9 +62,13 @@ TEST(Generate, FitsTheWidestNetworksInLittleSharedMemory) {
         best[axis] = kMaxNetworkK;
         const TensorView x(nullptr, DType::f64, shape);
         const TensorView indices(nullptr, DType::i64, best);
-        const Problem problem =
-            describe({{.kind = Kind::topK, .scores = Scores::softmax, .renormalizes = true}, Axes{axis}},
-                     {nullptr, &indices, nullptr, &x});
+        const Problem problem = problemOf("topK",
+                                          {{"input", x},
+                                           {"output", TensorView(nullptr, DType::f64, best)},
+                                           {"indices", indices},
+                                           {"scores", static_cast<int>(Scores::softmax)},
+                                           {"renormalize", true}},
+                                          axis);
         EXPECT_LE(generate(problem, target, {}).kernels[0].sharedBytes, target.sharedBytes);
       }
     }
@@ -84,9 +88,10 @@ RC_GTEST_PROP(Generate, FindsAScheduleForAnyShapeOnAnyTarget, ()) {
     const TensorView totals(nullptr, type, {shape[1 - axis]});
     const Target target = Target::parse(name);
     for (const Problem& problem :
-         {describe({{Kind::softmax}, Axes{axis}}, {&x, nullptr, nullptr, &x}),
-          describe({{Kind::reduce, Reduction::variance}, Axes{axis}}, {&totals, nullptr, nullptr, &x}),
-          describe({{Kind::topK}, Axes{axis}}, {nullptr, &indices, nullptr, &x})}) {
+         {problemOf("softmax", {{"input", x}, {"output", x}}, axis),
+          problemOf("layerNorm", {{"input", x}, {"output", x}, {"weights", x}}, axis),
+          problemOf("variance", {{"input", x}, {"output", totals}}, axis),
+          problemOf("topK", {{"input", x}, {"indices", indices}}, axis)}) {
       RC_LOG() << problem.describe() << " on " << name << "\n";
       for (const Kernel& kernel : generate(problem, target, {}).kernels) {
         RC_ASSERT(kernel.sharedBytes <= target.sharedBytes);

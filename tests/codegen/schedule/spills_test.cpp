@@ -6,8 +6,8 @@
 #include <fstream>
 
 #include "jit/backends/backend.h"
-#include "jit/call/call.h"
 #include "support/devices.h"
+#include "support/problems.h"
 
 namespace xorlane::test {
 namespace {
@@ -42,20 +42,13 @@ bool usesStack(const std::string& binary, Vendor vendor) {
 }
 
 /// From a line of bench/cases.csv.
-Problem problemOf(std::string line) {
-  const std::map<std::string, Operation> operations{{"softmax", {Kind::softmax}},
-                                                    {"log_softmax", {.kind = Kind::softmax, .log = true}},
-                                                    {"topk", {Kind::topK}},
-                                                    {"sum", {Kind::reduce, Reduction::sum}},
-                                                    {"max", {Kind::reduce, Reduction::max}},
-                                                    {"mean", {Kind::reduce, Reduction::mean}},
-                                                    {"argmax", {Kind::reduce, Reduction::argmax}},
-                                                    {"var", {Kind::reduce, Reduction::variance}},
-                                                    {"logsumexp", {Kind::reduce, Reduction::logSumExp}}};
+Problem problemOfCase(std::string line) {
   std::array<std::string, 5> fields;
   std::istringstream columns(std::move(line));
   for (std::string& field : fields) std::getline(columns, field, ',');
-  const Operation& operation = operations.at(fields[0]);
+  const std::map<std::string, std::string> renamed{
+      {"log_softmax", "logSoftmax"}, {"topk", "topK"}, {"var", "variance"}, {"logsumexp", "logSumExp"}};
+  const std::string name = renamed.contains(fields[0]) ? renamed.at(fields[0]) : fields[0];
   const DType type = fields[1] == "f32" ? DType::f32 : fields[1] == "f16" ? DType::f16 : DType::bf16;
   Dims shape;
   std::istringstream extents(fields[2]);
@@ -63,11 +56,12 @@ Problem problemOf(std::string line) {
   const int axis = std::stoi(fields[3]);
 
   const TensorView input(nullptr, type, shape);
-  if (!operation.maps()) shape[axis] = operation.kind == Kind::topK ? std::stoi(fields[4]) : 1;
-  const TensorView output(nullptr, operation.findsIndex() ? DType::i64 : type, shape);
-  const TensorView indices(nullptr, DType::i64, shape);
-  return describe({operation, Axes{axis}},
-                  {&output, operation.kind == Kind::topK ? &indices : nullptr, nullptr, &input});
+  if (!fields[0].ends_with("softmax")) shape[axis] = name == "topK" ? std::stoi(fields[4]) : 1;
+  const TensorView output(nullptr, name == "argmax" ? DType::i64 : type, shape);
+  if (name != "topK") return problemOf(name, {{"input", input}, {"output", output}}, axis);
+  return problemOf(
+      name, {{"input", input}, {"output", output}, {"indices", TensorView(nullptr, DType::i64, shape)}},
+      axis);
 }
 
 class CompilesWithoutSpills : public testing::TestWithParam<std::string> {};
@@ -83,12 +77,12 @@ TEST_P(CompilesWithoutSpills, TheBenchmarksCases) {
   };
   const LinearLayout crowded =
       identity1D(target.warpSize, "lane", "col") * identity1D(1024 / target.warpSize, "warp", "col");
-  ASSERT_TRUE(spills(problemOf("softmax,f32,1x163840,1,"), {.layout = crowded, .repeats = 160}));
+  ASSERT_TRUE(spills(problemOfCase("softmax,f32,1x163840,1,"), {.layout = crowded, .repeats = 160}));
 
   std::ifstream cases(XORLANE_TEST_DATA "/../../bench/cases.csv");
   std::string line;
   ASSERT_TRUE(std::getline(cases, line));
-  while (std::getline(cases, line)) EXPECT_FALSE(spills(problemOf(line), {})) << line;
+  while (std::getline(cases, line)) EXPECT_FALSE(spills(problemOfCase(line), {})) << line;
 }
 
 }  // namespace

@@ -1,125 +1,118 @@
-// Runs the operations of rows.cuh on a tile that a caller's kernel already holds. They reach their elements
-// only through a Window and Fragments, so those two are all that differs.
+// Runs the row language's verbs on a tile that a caller's kernel already holds.
 #pragma once
 
-#include "../row/rows.cuh"
+#include "../row/exponentials.cuh"
+#include "../row/maths.cuh"
+#include "../row/moments.cuh"
+#include "../row/positions.cuh"
+#include "../tile/all_reduce.cuh"
 #include "registers.cuh"
 
-namespace xl {
+namespace xl::row {
 
-/// The Spec of one pass over one tile, with no other tensor.
-template <class Given>
-struct InRegisters : Given {
-  using Col = int;
-  using Output = typename Given::Input;
-  using Mask = Absent;
-  using Lengths = Absent;
-  using Queries = Absent;
-  using Scales = Absent;
-  static constexpr int kCols = Given::Tile::kCols, kPasses = 1, kSlices = 1;
-  static constexpr bool kBounded = false, kAlongRows = false;
-};
-
+/// As much of an Engine as one verb needs.
 template <class Spec>
-struct Window<InRegisters<Spec>> {
-  using Held = Slots<Spec, typename Spec::Input::Element>;
-  static constexpr int kSlots = Spec::Tile::kColSlots;
+struct HeldTile {
+  using Tile = typename Spec::Tile;
+  using Element = typename Spec::Element;
+  using Held = Slots<Spec, Element>;
+  using Real = typename Spec::Real;
+  using Col = int;
+  using Integer = typename Spec::Integer;
+  static constexpr int kRowSlots = Tile::kRowSlots, kSlots = Tile::kColSlots;
+  static constexpr bool kHasRoomToKeep = sizeof(Element) == sizeof(Real) || kRowSlots * kSlots <= 40;
 
-  Held& held;
+  struct Elements : Source<HeldTile> {
+    using Value = Wide<Element>;
+    XL_FN Value operator()(int r, int s) const { return widen(this->engine().held(r, s)); }
+  };
+  struct Columns : Source<HeldTile> {
+    using Value = int;
+    XL_FN int operator()(int r, int s) const { return col(r, s); }
+  };
+
+  Held held;
   int validCols;
-  Arguments arguments;
 
   XL_FN int cols() const { return validCols; }
-  XL_FN int row(int r) const { return Held::row(r); }
-  XL_FN bool hasRow(int /*r*/) const { return true; }
-  XL_FN int col(int r, int s) const { return Held::col(r, s); }
-  XL_FN int distance(int r, int s) const { return col(r, s) - col(r, 0); }
-  XL_FN bool holds(int r, int s) const { return validCols >= Spec::Tile::kCols || col(r, s) < validCols; }
-};
+  XL_FN static bool hasRow(int /*r*/) { return true; }
+  XL_FN static int col(int r, int s) { return Held::col(r, s); }
+  XL_FN static int distance(int r, int s) { return col(r, s) - col(r, 0); }
+  XL_FN bool holds(int r, int s) const { return validCols >= Tile::kCols || col(r, s) < validCols; }
+  XL_FN static bool isLive(int /*r*/) { return true; }
 
-template <class Spec, class Tensor>
-class Fragment<InRegisters<Spec>, Tensor> {
-  using Place = Window<InRegisters<Spec>>;
-  using Element = typename Tensor::Element;
-
- public:
-  template <class... Unused>
-  XL_FN void load(const Place& window, Element fill = {}, Unused... /*wanted*/) {
-    if constexpr (kPresent<Tensor>) {
-      forEachSlot(
-          [&](int r, int s) { values_(r, s) = window.holds(r, s) ? widen(window.held(r, s)) : widen(fill); });
-    }
-  }
-  template <class Value>
-  XL_FN static void store(const Place& window, Value value) {
-    forEachSlot([&](int r, int s) { window.held(r, s) = narrow<Element>(value(r, s)); });
-  }
-
-  XL_FN Wide<Element> operator()(int r, int s) const { return values_(r, s); }
-  XL_FN Wide<Element> max(int r) const {
-    return maxOfSlots<Place::kSlots>([&](int s) { return values_(r, s); });
-  }
-  XL_FN void repack(f32 /*after*/) {}
-
- private:
-  template <class Visit>
-  XL_FN static void forEachSlot(Visit visit) {
+  /// Without `kEverywhere`, only the first thread of each row gets its result.
+  template <bool kEverywhere, class Reducer, class Scratch>
+  XL_FN static auto reduce(const Reducer& reducer, Scratch& room) {
+    using State = typename Reducer::State;
+    static_assert(sizeof(ReduceScratch<Tile, State>) <= sizeof(Scratch));
+    auto& scratch = reinterpret_cast<ReduceScratch<Tile, State>&>(room);
+    State states[kRowSlots];
     XL_UNROLL
-    for (int i = 0; i < Place::Held::kCount; ++i) visit(i / Place::kSlots, i % Place::kSlots);
+    for (int r = 0; r < kRowSlots; ++r) states[r] = reducer.partial(r);
+    const auto combine = [&](int r, const State& a, const State& b) { return reducer.combine(r, a, b); };
+    kEverywhere ? allReduce<Tile>(states, scratch, combine) : reduceToFirst<Tile>(states, scratch, combine);
+    return reducer.result([&](int r) { return states[r]; });
   }
-
-  Slots<Spec, Wide<Element>> values_;
 };
 
-template <class Spec, class Op>
-class BlockRows {
+/// `Verb::of(x, col)` is a reducer, and `Verb::valueOf` picks a value for each row from its result.
+template <class Spec, class Verb>
+class BlockReduce {
+  using Engine = HeldTile<Spec>;
   using Tile = typename Spec::Tile;
-  using Element = typename Spec::Input::Element;
-  using Place = Window<InRegisters<Spec>>;
-  using State = typename Op::State;
+  using Elements = typename Engine::Elements;
+  using Columns = typename Engine::Columns;
 
  public:
-  using Scratch = ReduceScratch<Tile, State>;
+  /// By its size alone: nvcc does not let a device function's deduced type be named outside device code.
+  struct Room {
+    u32 words[Spec::kStateWords];
+  };
+  using Scratch = ReduceScratch<Tile, Room>;
 
-  /// Returns whether this thread is the first of its rows. With `kEverywhere`, the others get the results
-  /// too.
+  /// Returns whether this thread is the first of its rows.
   template <bool kEverywhere, class Result, int kRegisters>
-  XL_FN static bool reduce(const Element (&x)[kRegisters], Result (&results)[kRegisters], Scratch& scratch,
-                           int cols) {
-    auto held = Place::Held::of(x);
-    const Place window{held, lesser(greater(cols, 0), int{Tile::kCols}), {}};
-    Op op(window);
-    State states[Tile::kRowSlots];
-    reduceRows<kEverywhere>(op, states, scratch);
+  XL_FN static bool run(const typename Spec::Element (&x)[kRegisters], Result (&results)[kRegisters],
+                        Scratch& scratch, int cols) {
+    Engine engine{Engine::Held::of(x), lesser(greater(cols, 0), int{Tile::kCols})};
+    const auto values = Verb::valueOf(
+        Engine::template reduce<kEverywhere>(Verb::of(Elements{&engine}, Columns{&engine}), scratch));
     Slots<Spec, Result> slots;
     XL_UNROLL
-    for (int i = 0; i < slots.kCount; ++i)
-      slots.values[i] = static_cast<Result>(op.result(states[i / Tile::kColSlots]));
+    for (int i = 0; i < slots.kCount; ++i) slots.values[i] = static_cast<Result>(values(i / Tile::kColSlots));
     slots.copyTo(results);
     return Tile::copy(threadInBlock()) == 0 && Tile::rank(threadInBlock()) == 0;
   }
+};
+
+template <class Spec, Logs kLog, bool kZeroesMaskedRows>
+class BlockSoftmax {
+  using Engine = HeldTile<Spec>;
+  using Real = typename Spec::Real;
+
+ public:
+  using Scratch = ReduceScratch<typename Spec::Tile, WeightedSums<Real, 0>>;
 
   template <int kRegisters>
-  XL_FN static void map(Element (&x)[kRegisters], Scratch& scratch, f64 scale, int cols) {
-    auto held = Place::Held::of(x);
-    Place window{held, cols, {}};
-    window.arguments.scale = scale;
-    Op op(window);
-    State states[Tile::kRowSlots];
-    reduceRows<true>(op, states, scratch);
-    op.store(states);
-    held.copyTo(x);
-  }
-
- private:
-  template <bool kEverywhere>
-  XL_FN static void reduceRows(Op& op, State (&states)[Tile::kRowSlots], Scratch& scratch) {
-    op.load();
+  XL_FN static void run(typename Spec::Element (&x)[kRegisters], Scratch& scratch, Real scale, int cols) {
+    Engine engine{Engine::Held::of(x), cols};
+    const auto counts = cols >= Spec::Tile::kCols || typename Engine::Columns{&engine} < cols;
+    const auto logits = where(counts, typename Engine::Elements{&engine}, -kInfinity);
+    const auto sums = Engine::template reduce<true>(exponentialsOf<kLog>(scaled(logits, scale)), scratch);
+    const auto results = [&] {
+      if constexpr (kLog) {
+        return where(kZeroesMaskedRows && sums.isEmpty(), -kInfinity, sums.logProbabilities());
+      } else {
+        return where(kZeroesMaskedRows && sums.isEmpty(), 0, sums.probabilities());
+      }
+    }();
+    typename Engine::Held normalized;
     XL_UNROLL
-    for (int r = 0; r < Tile::kRowSlots; ++r) states[r] = op.partial(r);
-    const auto combine = [&](int r, const State& a, const State& b) { return op.combine(r, a, b); };
-    kEverywhere ? allReduce<Tile>(states, scratch, combine) : reduceToFirst<Tile>(states, scratch, combine);
+    for (int i = 0; i < normalized.kCount; ++i)
+      normalized.values[i] = narrow<typename Spec::Element>(results(i / Engine::kSlots, i % Engine::kSlots));
+    normalized.copyTo(x);
   }
 };
 
-}  // namespace xl
+}  // namespace xl::row

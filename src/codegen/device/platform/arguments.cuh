@@ -1,48 +1,27 @@
-// What a launch passes to a kernel. The launcher includes this file too, so the two cannot disagree.
+// What a launch passes to a kernel. The launcher includes this file too.
 #pragma once
 
 namespace xl {
 
-/// The part that a tensor plays in an operation.
-enum Role : unsigned char {
-  kOutput,
-  kIndices,
-  kLogSumExp,
-  kInput,
-  kMask,
-  kGradient,
-  kWeights,
-  kBias,
-  kPayload,
-  kLengths,
-  kScales,
-  kQueries,  // Has no memory: a row's offset in it is the row's query, for causal masking.
-  kRoles
-};
-
 struct Arguments {
-  void* tensors[kQueries];
   void* scratch;
   long long rows;
-  long long firstGroup;   // Of rows, when there are too many for one grid.
-  long long causalShift;  // Query q sees the keys below q + causalShift.
-  double scale;
-  double addend;  // RMS norm's epsilon, or minus the variance's correction.
+  long long firstGroup;  // Of rows, when there are too many for one grid.
+  long long stage;       // Of the body, in the kernel that reduces a split row's slices.
 };
 
-constexpr int kMaxRowAxes = 4;
-
-/// What other kernels have as constants. Row axes come innermost first.
-struct Geometry {
-  long long cols;
-  long long colStrides[kRoles];
-  long long rowExtents[kMaxRowAxes];
-  long long rowStrides[kMaxRowAxes][kRoles];
+/// In the kernel's own type, so that it is used straight from the parameters and takes no register.
+template <class Real>
+struct alignas(8) Number {
+  Real value;
 };
 
-/// For a kernel that takes any length up to a bound.
-struct BoundedArguments : Arguments {
-  Geometry geometry;
+/// An operation's own follow as words of 8 bytes, which `LaunchWords` lays out on the host.
+template <class Real, int kOperands, int kNumbers, int kIntegers>
+struct Launch : Arguments {
+  void* operands[kOperands];
+  Number<Real> numbers[kNumbers];
+  long long integers[kIntegers];
 };
 
 }  // namespace xl

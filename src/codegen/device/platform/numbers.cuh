@@ -56,6 +56,15 @@ XL_FN T canonical(T x) {
 }
 
 template <class T>
+XL_FN T magnitude(T x) {
+  if constexpr (kFloat<T>) {
+    return fabs(x);
+  } else {
+    return x < 0 ? -x : x;
+  }
+}
+
+template <class T>
 XL_FN T reciprocal(T x) {
   return 1 / x;
 }

@@ -10,6 +10,8 @@
 #define XL_PRAGMA(text) _Pragma(#text)
 #define XL_UNROLL_BY(count) XL_PRAGMA(unroll count)
 #define XL_ENTRY(kernel)
+#define XL_MATH_1(name) using ::name;
+#define XL_MATH_2(name) using ::name;
 #else
 #define XL_FN inline
 #define XL_UNROLL
@@ -57,3 +59,15 @@ XL_FN u16 roundToBf16Bits(f32 x) {
 #else
 #include "platform_host.cuh"
 #endif
+
+// The C maths functions that kernels may use, for f32 and f64.
+#define XL_EACH_MATH_1(X)                                                                               \
+  X(ceil)                                                                                               \
+  X(cos) X(erf) X(exp) X(exp2) X(expm1) X(fabs) X(floor) X(log) X(log1p) X(log2) X(rint) X(sin) X(sqrt) \
+      X(tanh)
+#define XL_EACH_MATH_2(X) X(fmax) X(fmin) X(pow)
+
+namespace xl {
+XL_EACH_MATH_1(XL_MATH_1)
+XL_EACH_MATH_2(XL_MATH_2)
+}  // namespace xl

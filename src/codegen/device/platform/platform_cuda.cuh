@@ -3,10 +3,18 @@
 
 #define XL_KERNEL(threads, residentBlocks) extern "C" __global__ __launch_bounds__(threads, residentBlocks)
 #define XL_CLUSTER(blocks) __attribute__((cluster_dims(blocks, 1, 1)))
+/// Declares a function for a mistake that shows only once constants are folded. If a call is left, the kernel
+/// does not link, and the message has the function's name.
+#define XL_MISTAKE(name) extern "C" __device__ void name();
 
 namespace xl {
 
 [[maybe_unused]] constexpr int kLeastLanes = 32, kMostLanes = 32;
+
+using ::abs;
+using ::fma;
+using ::max;
+using ::min;
 
 XL_FN int threadInBlock() { return threadIdx.x; }
 XL_FN u32 blockInGrid() { return blockIdx.x; }
@@ -161,7 +169,7 @@ XL_FN f32 reciprocal(f32 x) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
 }
-XL_FN f64 powerOf2(f64 x) { return exp2(x); }
+XL_FN f64 powerOf2(f64 x) { return ::exp2(x); }
 XL_FN int leadingZeros(u64 x) { return __clzll(static_cast<i64>(x)); }
 
 }  // namespace xl

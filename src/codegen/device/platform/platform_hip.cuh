@@ -3,6 +3,8 @@
 
 #define XL_KERNEL(threads, residentBlocks) \
   extern "C" __attribute__((global, amdgpu_flat_work_group_size(threads, threads)))
+/// A call that is left once constants are folded fails to link, since the function is hidden.
+#define XL_MISTAKE(name) extern "C" __attribute__((visibility("hidden"), device)) void name();
 
 namespace xl {
 
@@ -11,6 +13,11 @@ constexpr int kLeastLanes = 32, kMostLanes = 32;
 #else
 constexpr int kLeastLanes = 64, kMostLanes = 64;
 #endif
+
+using ::abs;
+using ::fma;
+using ::max;
+using ::min;
 
 XL_FN int threadInBlock() { return __builtin_amdgcn_workitem_id_x(); }
 XL_FN u32 blockInGrid() { return __builtin_amdgcn_workgroup_id_x(); }
@@ -68,7 +75,7 @@ XL_FN u32 roundPair(bf16 /*type*/, f32 low, f32 high) {
 }
 
 XL_FN f32 powerOf2(f32 x) { return __builtin_amdgcn_exp2f(x); }
-XL_FN f64 powerOf2(f64 x) { return exp2(x); }
+XL_FN f64 powerOf2(f64 x) { return ::exp2(x); }
 XL_FN int leadingZeros(u64 x) { return x == 0 ? 64 : __builtin_clzll(x); }
 
 }  // namespace xl

@@ -8,6 +8,9 @@
 /// Lets the loader pass a kernel its parameters as a driver does: as an array of their addresses.
 #define XL_ENTRY(kernel) \
   XL_KERNEL(0, 0) void kernel##_entry(void** parameters) { xl::enter(kernel, parameters); }
+/// Nothing is sure to be folded here, so the mistake shows when the kernel runs.
+#define XL_MISTAKE(name) \
+  XL_FN void name() { xorlaneHooks.fault("a mistake: " #name); }
 
 extern "C" {
 __attribute__((visibility("default"))) xl::HostHooks xorlaneHooks;  // Filled by the loader.
@@ -76,23 +79,29 @@ XL_FN f32 powerOf2(f32 x) { return x < -126 ? 0 : __builtin_exp2f(x); }
 XL_FN f64 powerOf2(f64 x) { return __builtin_exp2(x); }
 XL_FN int leadingZeros(u64 x) { return x == 0 ? 64 : __builtin_clzll(x); }
 
-// The GPU compilers declare the C maths functions by themselves. These are the ones that kernels may use.
+// The GPU compilers declare the C maths functions by themselves.
 #define XL_MATH_1(name)                                    \
   XL_FN f32 name(f32 x) { return __builtin_##name##f(x); } \
   XL_FN f64 name(f64 x) { return __builtin_##name(x); }
 #define XL_MATH_2(name)                                              \
   XL_FN f32 name(f32 x, f32 y) { return __builtin_##name##f(x, y); } \
   XL_FN f64 name(f64 x, f64 y) { return __builtin_##name(x, y); }
-XL_MATH_1(exp)
-XL_MATH_1(fabs)
-XL_MATH_1(log)
-XL_MATH_1(log1p)
-XL_MATH_1(sqrt)
-XL_MATH_1(tanh)
-XL_MATH_2(fmax)
-XL_MATH_2(fmin)
-XL_MATH_2(pow)
 XL_FN f32 fma(f32 a, f32 b, f32 c) { return __builtin_fmaf(a, b, c); }
 XL_FN f64 fma(f64 a, f64 b, f64 c) { return __builtin_fma(a, b, c); }
+/// The row language has functions of these names for its own values.
+template <class T>
+using IfNumber = decltype(static_cast<f64>(T{}));
+template <class T, class = IfNumber<T>>
+XL_FN T abs(T x) {
+  return x <= 0 ? 0 - x : x;
+}
+template <class A, class B, class = IfNumber<A>, class = IfNumber<B>>
+XL_FN auto max(A a, B b) {
+  return +(a > b || b != b ? a : b);
+}
+template <class A, class B, class = IfNumber<A>, class = IfNumber<B>>
+XL_FN auto min(A a, B b) {
+  return +(a < b || b != b ? a : b);
+}
 
 }  // namespace xl

@@ -1,13 +1,28 @@
 // The last step of every top-k: turns sorted Entries into values, indices and the fused results.
 #pragma once
 
+#include "../tile/all_reduce.cuh"
 #include "../tile/exp_sum.cuh"
+#include "../tile/fragment.cuh"
 #include "order.cuh"
 
 namespace xl {
 
 /// What top-k writes as its values.
 enum class Scores : u8 { raw, logProbability, softmax, sigmoid };
+
+/// The call's scale, times the row's own. One that is not positive makes the row NaN.
+template <class Spec>
+XL_FN typename Spec::Real scaleOf(const Arguments& arguments, i64 row) {
+  using Real = typename Spec::Real;
+  const auto scale = static_cast<Real>(Spec::scale(arguments));
+  if constexpr (kPresent<typename Spec::Scales>) {
+    const Real own = row < arguments.rows ? widen(*addressOf<typename Spec::Scales>(arguments, row)) : 1;
+    return own > 0 ? scale * own : notANumber<Real>();
+  } else {
+    return scale;
+  }
+}
 
 template <class Spec>
 struct Winners {
@@ -25,7 +40,7 @@ struct Winners {
   /// The part of a row's Sum that is in the slots of `input`.
   XL_FN static Sum sumOf(const Fragment<Spec, typename Spec::Input>& input, int r, Decay<Real> decay) {
     return Sum::template of<Window<Spec>::kSlots, Spec::kScores == Scores::logProbability>(
-        [&](int s) -> Real { return input(r, s); }, input.max(r), decay);
+        [&](int s) -> Real { return input(r, s); }, input.max(r), decay, [](int /*s*/, Real /*root*/) {});
   }
 
   XL_FN static Real scoreOf(Real x, const Sum& sum, Decay<Real> decay) {

@@ -1,7 +1,7 @@
 // The sum of exp(scale * x) over some logits, in a form that neither overflows nor cancels.
 #pragma once
 
-#include "../row/rows.cuh"
+#include "../platform/numbers.cuh"
 
 namespace xl {
 
@@ -29,9 +29,9 @@ struct ExpSum {
   XL_FN static Real baseFor(Real max) { return max == lowest<Real>() ? 0 : max; }
 
   /// Over `logit(0)` to `logit(kSlots - 1)`, whose greatest is `max`. Only a logarithm needs `kExactRest`,
-  /// which costs a comparison.
-  template <int kSlots, bool kExactRest, class Logit>
-  XL_FN static ExpSum of(Logit logit, Real max, Decay<Real> decay, Real* powers = nullptr) {
+  /// which costs a comparison. `visit(s, root)` gets the root of each term.
+  template <int kSlots, bool kExactRest, class Logit, class Visit>
+  XL_FN static ExpSum of(Logit logit, Real max, Decay<Real> decay, Visit visit) {
     const Real base = baseFor(max);
     Real sum = 0;
     Real ties = -1;
@@ -40,8 +40,8 @@ struct ExpSum {
       const Real distance = logit(s) - base;
       const Real root = decay.root(distance);
       const bool tied = kExactRest && distance == 0;
-      if (powers != nullptr) powers[s] = root * root;
-      sum = tied ? sum : powers != nullptr ? sum + powers[s] : fma(root, root, sum);
+      visit(s, root);
+      sum = tied ? sum : fma(root, root, sum);
       ties = tied ? ties + 1 : ties;
     }
     return {max, sum + ties};
@@ -79,18 +79,5 @@ struct Normalizer {
     return root * term * root;
   }
 };
-
-/// The call's scale, times the row's own. One that is not positive makes the row NaN.
-template <class Spec>
-XL_FN typename Spec::Real scaleOf(const Arguments& arguments, i64 row) {
-  using Real = typename Spec::Real;
-  const auto scale = static_cast<Real>(arguments.scale);
-  if constexpr (kPresent<typename Spec::Scales>) {
-    const Real own = row < arguments.rows ? widen(*addressOf<typename Spec::Scales>(arguments, row)) : 1;
-    return own > 0 ? scale * own : notANumber<Real>();
-  } else {
-    return scale;
-  }
-}
 
 }  // namespace xl

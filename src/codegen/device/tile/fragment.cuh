@@ -12,9 +12,16 @@ class Fragment {
   using Place = Window<Spec>;
   using Body = Vector<Element, Tensor::kAccess>;
   using Single = Vector<Element, 1>;
-  static constexpr int kRowStep = Spec::kAlongRows ? Tensor::kAccess : 1;
-  static constexpr int kColStep = Spec::kAlongRows ? 1 : Tensor::kAccess;
+  /// The slots of a vector that share one element of a tensor by groups.
+  static constexpr int kSpread = lesser(Tensor::kGroup, Place::kVector);
+  static constexpr int kRowStep = Tensor::kSameInRows ? Place::kRowSlots
+                                  : Spec::kAlongRows  ? Tensor::kAccess
+                                                      : 1;
+  static constexpr int kColStep = Spec::kAlongRows ? 1 : Tensor::kAccess * kSpread;
+  static constexpr bool kHasPairs = kHalf<Element> && !Spec::kAlongRows && Tensor::kAccess > 1;
   static constexpr int kBodyAccesses = Place::kBodySlots / kColStep;
+  /// Tested first, so that the front end drops the fringe's code. That is quicker than inlining it.
+  static constexpr bool kIsAllBody = Place::kFringeSlots == 0;
 
  public:
   /// Slots outside the tensor get `fill`, so that a reduction to which it is neutral needs no mask.
@@ -27,49 +34,61 @@ class Fragment {
   XL_FN void load(const Place& window, Element fill, Wanted wanted) {
     if constexpr (kPresent<Tensor>) {
       forEachAccess(window, [&](int r, int s, bool inside, const Element* address) {
-        if (s < Place::kBodySlots) {
-          body_[r / kRowStep][s / kColStep] =
-              Body::template load<Spec::kReuse>(inside && wanted(r, s), address, fill);
+        const bool reads = inside && (Tensor::kSameInRows || wanted(r, s));
+        if (kIsAllBody || s < Place::kBodySlots) {
+          body_[r / kRowStep][s / kColStep] = Body::template load<Spec::kReuse>(reads, address, fill);
         } else {
-          fringe_[r][s - Place::kBodySlots] = Single::load(inside && wanted(r, s), address, fill);
+          fringe_[r / kRowStep][s - Place::kBodySlots] = Single::load(reads, address, fill);
         }
       });
     }
   }
 
-  /// Writes `value(r, s)` to each slot.
+  /// Writes `value(r, s)` to each slot. A tensor by groups gets that of each group's first column.
   template <class Value>
   XL_FN static void store(const Place& window, Value value) {
     forEachAccess(window, [&](int r, int s, bool inside, Element* address) {
       const auto element = [&](int i) { return Spec::kAlongRows ? value(r + i, s) : value(r, s + i); };
-      if (s < Place::kBodySlots) {
-        Body::of(element).store(inside && window.owns(), address);
+      const bool writes =
+          inside && window.owns() && (Tensor::kGroup == 1 || window.col(r, s) % Tensor::kGroup == 0);
+      if (kIsAllBody || s < Place::kBodySlots) {
+        Body::of(element).store(writes, address);
       } else {
-        Single::of(element).store(inside && window.owns(), address);
+        Single::of(element).store(writes, address);
       }
     });
   }
 
   XL_FN Wide<Element> operator()(int r, int s) const {
-    if (s >= Place::kBodySlots) return fringe_[r][s - Place::kBodySlots][0];
-    return body_[r / kRowStep][s / kColStep][r % kRowStep + s % kColStep];
+    if (!kIsAllBody && s >= Place::kBodySlots) return fringe_[r / kRowStep][s - Place::kBodySlots][0];
+    return body_[r / kRowStep][s / kColStep][(Spec::kAlongRows ? r : s) % Tensor::kAccess];
   }
 
   /// The greatest of `kCount` slots from `first` on, or NaN. Whole words of 16-bit floats need no widening.
   template <int kCount = Place::kSlots>
   XL_FN Wide<Element> max(int r, int first = 0) const {
-    constexpr int kPairs = kHalf<Element> && kColStep > 1 ? lesser(kCount, Place::kBodySlots) / 2 : 0;
+    return max<kCount>(r, first, [](int /*s*/) { return true; });
+  }
+
+  /// Leaves out the vectors where `counts(s)` is false.
+  template <int kCount, class Counts>
+  XL_FN Wide<Element> max(int r, int first, Counts counts) const {
+    constexpr int kPairs = kHasPairs ? lesser(kCount, Place::kBodySlots) / 2 : 0;
     Vector<Element, kPairs == 0 ? 1 : 2> best{};
     if constexpr (kPairs > 0) {
       const auto pair = [&](int i) {
-        return body_[r][(first + 2 * i) / kColStep].packet.words[(first + 2 * i) % kColStep / 2];
+        const int s = first + 2 * i;
+        return counts(s) ? body_[r / kRowStep][s / kColStep].packet.words[s % kColStep / 2]
+                         : lowest<Element>().bits * 0x10001u;
       };
       best.packet.words[0] =
           foldSlots<kPairs>(pair, [](u32 a, u32 b) { return maxOfPairs(Element{}, a, b); });
     }
     constexpr int kHalves = kPairs > 0 ? 2 : 0;
-    return maxOfSlots<kHalves + kCount - 2 * kPairs>(
-        [&](int i) { return i < kHalves ? best[i] : (*this)(r, first + 2 * kPairs + i - kHalves); });
+    return maxOfSlots<kHalves + kCount - 2 * kPairs>([&](int i) {
+      const int s = first + 2 * kPairs + i - kHalves;
+      return i < kHalves ? best[i] : counts(s) ? (*this)(r, s) : widen(lowest<Element>());
+    });
   }
 
   /// Comes between two uses of the elements, with the last result of the first.
@@ -93,15 +112,17 @@ class Fragment {
       XL_UNROLL
       for (int i = 0; i < kBodyAccesses + Place::kFringeSlots; ++i) {
         const int s = i < kBodyAccesses ? i * kColStep : Place::kBodySlots + (i - kBodyAccesses);
-        const bool isStep = Spec::kColsAreLinear && s < Place::kBodySlots;
-        access(r, s, window.hasRow(r) && window.holds(r, s),
-               isStep ? start + Tensor::colOffset(window.arguments, window.distance(r, s)) : exact(s));
+        constexpr bool kSteps = Spec::kColsAreLinear && Tensor::kGroup == 1;
+        access(r, s, (Tensor::kSameInRows || window.hasRow(r)) && window.holds(r, s),
+               kSteps && (kIsAllBody || s < Place::kBodySlots)
+                   ? start + Tensor::colOffset(window.arguments, window.distance(r, s))
+                   : exact(s));
       }
     }
   }
 
   Body body_[Place::kRowSlots / kRowStep][kBodyAccesses];
-  Single fringe_[Place::kRowSlots][greater(Place::kFringeSlots, 1)];
+  Single fringe_[Place::kRowSlots / kRowStep][greater(Place::kFringeSlots, 1)];
 };
 
 }  // namespace xl

@@ -5,28 +5,18 @@
 
 namespace xl {
 
-/// Stands for a tensor that the call does not have.
+/// Stands for an operand that the call does not have.
 struct Absent {
   using Element = u8;
-  static constexpr int kAccess = 1;
+  static constexpr int kAccess = 1, kGroup = 1;
+  static constexpr bool kSameInRows = false;
 };
 template <class Tensor>
 constexpr bool kPresent = !kSame<Tensor, Absent>;
 
-XL_FN const Geometry& geometryOf(const Arguments& arguments) {
-  return static_cast<const BoundedArguments&>(arguments).geometry;
-}
-
-/// The number of columns, of which `Spec::kCols` may be only a bound.
-template <class Spec>
-XL_FN typename Spec::Col colsOf(const Arguments& arguments) {
-  return Spec::kBounded ? static_cast<typename Spec::Col>(geometryOf(arguments).cols) : Spec::kCols;
-}
-
 template <class Tensor>
 XL_FN typename Tensor::Element* addressOf(const Arguments& arguments, i64 row, i64 col = 0) {
-  return static_cast<typename Tensor::Element*>(arguments.tensors[Tensor::kRole]) +
-         Tensor::rowOffset(arguments, row) + Tensor::colOffset(arguments, col);
+  return Tensor::data(arguments) + Tensor::rowOffset(arguments, row) + Tensor::colOffset(arguments, col);
 }
 
 /// A thread's index in its tile, which may span a cluster.
@@ -35,14 +25,14 @@ XL_FN int threadInTile() {
   return threadInBlock() + static_cast<int>(blockInGrid() % Tile::kBlocks) * Tile::kThreads;
 }
 
-/// A row's entry in `lengths`, clamped; or, without them, its whole length.
+/// The columns that a row has: all, unless it ends at its entry in `lengths`.
 template <class Spec>
 XL_FN typename Spec::Col lengthOf(const Arguments& arguments, i64 row) {
-  if constexpr (kPresent<typename Spec::Lengths>) {
+  if constexpr (Spec::kEndsAtLength) {
     const i64 length = row < arguments.rows ? *addressOf<typename Spec::Lengths>(arguments, row) : 0;
-    return static_cast<typename Spec::Col>(lesser<i64>(greater<i64>(length, 0), colsOf<Spec>(arguments)));
+    return static_cast<typename Spec::Col>(lesser<i64>(greater<i64>(length, 0), Spec::cols(arguments)));
   } else {
-    return colsOf<Spec>(arguments);
+    return Spec::cols(arguments);
   }
 }
 
@@ -72,18 +62,19 @@ struct Window {
   int head[kRowSlots];
 
   /// `tilesPerGroup` consecutive tiles of the grid work on the same rows, on a slice each if there are
-  /// slices.
-  XL_FN explicit Window(const Arguments& launch, u32 tilesPerGroup = Spec::kSlices) : arguments(launch) {
+  /// slices. A tile that takes several groups in turn passes over `skipped` of them.
+  XL_FN explicit Window(const Arguments& launch, u32 tilesPerGroup = Spec::kSlices, i64 skipped = 0)
+      : arguments(launch) {
     const u32 tile = blockInGrid() / Tile::kBlocks;
-    firstRow = (arguments.firstGroup + tile / tilesPerGroup) * Tile::kRows;
+    firstRow = (arguments.firstGroup + skipped + tile / tilesPerGroup) * Tile::kRows;
     slice = static_cast<int>(tile % tilesPerGroup % Spec::kSlices);
     moveTo(0);
     XL_UNROLL
     for (int r = 0; r < kRowSlots; ++r) {
-      length[r] = Spec::kEndsAtLength ? lengthOf<Spec>(arguments, row(r)) : colsOf<Spec>(arguments);
+      length[r] = lengthOf<Spec>(arguments, row(r));
       head[r] = 0;
       if constexpr (Spec::kPeelsHead) {
-        const auto* start = addressOf<typename Spec::Input>(arguments, row(r));
+        const auto* start = addressOf<typename Spec::Lead>(arguments, row(r));
         head[r] = static_cast<int>(
             lesser<Col>(-static_cast<u32>(bitCast<u64>(start) / sizeof(*start)) % kVector, length[r]));
       }
@@ -92,30 +83,32 @@ struct Window {
 
   XL_FN void moveTo(int pass) { origin = slice * kSliceCols + pass * kPassCols; }
 
-  XL_FN Col cols() const { return colsOf<Spec>(arguments); }
+  XL_FN Col cols() const { return Spec::cols(arguments); }
   XL_FN int rowInTile(int r) const { return Tile::row(thread, r * Tile::kColSlots); }
   XL_FN i64 row(int r) const { return firstRow + rowInTile(r); }
   XL_FN bool hasRow(int r) const { return Tile::kRows == 1 || row(r) < arguments.rows; }
   XL_FN Col bodyLength(int r) const { return (length[r] - head[r]) & -kVector; }
 
   XL_FN Col col(int r, int s) const {
-    if (s < kBodySlots) return head[r] + origin + colInPass(thread, r, s);
+    if (kFringeSlots == 0 || s < kBodySlots) return head[r] + origin + colInPass(thread, r, s);
     const int item = Tile::rank(thread) + (s - kBodySlots) * Tile::kRanks;
     return fringeCol(r, item);
   }
   /// From the row slot's first column. Most layouts make it a constant, which costs an address nothing.
   XL_FN Col distance(int r, int s) const {
-    if (s >= kBodySlots || !Tile::kColsAdd) return col(r, s) - col(r, 0);
+    if ((kFringeSlots > 0 && s >= kBodySlots) || !Tile::kColsAdd) return col(r, s) - col(r, 0);
     return colInPass(0, r, s) - colInPass(0, r, 0);
   }
   XL_FN Col fringeCol(int r, int item) const { return item < head[r] ? item : bodyLength(r) + item; }
 
   /// Whether the slot lies within its row's length.
   XL_FN bool holds(int r, int s) const {
-    if (s >= kBodySlots) return origin == 0 && col(r, s) < length[r];
+    if (kFringeSlots > 0 && s >= kBodySlots) return origin == 0 && col(r, s) < length[r];
     constexpr Col kShortestBody = Spec::kEndsAtLength || Spec::kBounded ? 0 : Spec::kCols - Spec::kFringe;
     constexpr Col kLastOrigin = Spec::kSlices * kSliceCols - kPassCols;
-    if (kLastOrigin + Col{s / Tile::kColSlots + 1} * Tile::kCols <= kShortestBody) return true;
+    if (kLastOrigin + kPassCols <= kShortestBody ||
+        kLastOrigin + Col{s / Tile::kColSlots + 1} * Tile::kCols <= kShortestBody)
+      return true;
     return origin + colInPass(thread, r, s - s % kVector) < bodyLength(r);
   }
 

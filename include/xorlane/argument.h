@@ -1,0 +1,48 @@
+#pragma once
+
+#include <concepts>
+#include <initializer_list>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "xorlane/tensor.h"
+
+namespace xorlane {
+
+/// An operand, a number or a constant, under its name in the OperationSpec. Like a `string_view`, it owns
+/// neither the name nor the view, so it belongs in the call itself.
+class Argument {
+ public:
+  Argument(std::string_view name, const TensorView& tensor)
+      : name_(name), tensor_(&tensor), isWritable_(true) {}
+  template <std::same_as<ConstTensorView> View>
+  Argument(std::string_view name, const View& tensor) : name_(name), tensor_(&tensor) {}
+  /// An empty one is left out.
+  template <std::derived_from<ConstTensorView> View>
+  Argument(std::string_view name, const std::optional<View>& tensor)
+      : name_(name), tensor_(tensor ? &*tensor : nullptr), isWritable_(std::derived_from<View, TensorView>) {}
+  template <class Number>
+    requires std::is_arithmetic_v<Number>
+  Argument(std::string_view name, Number number) : name_(name), number_(static_cast<double>(number)) {}
+
+  std::string_view name() const { return name_; }
+  const ConstTensorView* tensor() const { return tensor_; }
+  bool isWritable() const { return isWritable_; }
+  const std::optional<double>& number() const { return number_; }
+
+ private:
+  std::string_view name_;
+  const ConstTensorView* tensor_ = nullptr;
+  bool isWritable_ = false;
+  std::optional<double> number_;
+};
+
+/// In any order: `{{"x", x}, {"y", y}, {"epsilon", 1e-5}}`, or a vector or an array of them.
+class Arguments : public std::span<const Argument> {
+ public:
+  using span::span;
+  Arguments(std::initializer_list<Argument> arguments) : span(arguments.begin(), arguments.size()) {}
+};
+
+}  // namespace xorlane

@@ -1,0 +1,121 @@
+#include "codegen/definition.h"
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <set>
+
+#include "codegen/print/print.h"
+#include "layout/fail.h"
+
+namespace xorlane {
+namespace {
+
+constexpr int kMostStages = 256;
+constexpr int kMostStateSize = 64;
+
+template <class Specs>
+int indexOf(const Specs& specs, std::string_view name) {
+  const auto found = std::ranges::find(specs, name, &Specs::value_type::name);
+  return found == specs.end() ? -1 : static_cast<int>(found - specs.begin());
+}
+
+/// Each becomes a member of the body's Row.
+void checkNames(const OperationSpec& spec) {
+  constexpr std::array<std::string_view, 9> kTaken{"col", "cols",   "readUpTo", "engine_", "Real",
+                                                   "Row", "Engine", "Spec",     "Basics"};
+  std::set<std::string_view> names;
+  const auto check = [&](const auto& specs, std::string_view kind) {
+    if (specs.size() > kMaxOperands)
+      fail("{}: the spec has {} {}; the most is {}", spec.name, specs.size(), kind, kMaxOperands);
+    for (const auto& member : specs) {
+      requireIdentifier(member.name, spec.name);
+      if (std::ranges::count(kTaken, member.name) > 0)
+        fail("{}: the name `{}` is one of the Row's own", spec.name, member.name);
+      if (!names.insert(member.name).second) fail("{}: the name `{}` is given twice", spec.name, member.name);
+    }
+  };
+  check(spec.operands, "operands");
+  check(spec.numbers, "numbers");
+  check(spec.constants, "constants");
+}
+
+void checkBody(const OperationSpec& spec) {
+  requireIdentifier(spec.function, spec.name);
+  requireFileName(spec.fileName, spec.name);
+  if (spec.code.find(spec.function) == std::string::npos) {
+    fail("{0}: `code` must define `template <class Row> XL_FN void {1}(Row& row)`, in UTF-8", spec.name,
+         spec.function);
+  }
+  if (spec.stages < 0 || spec.stages > kMostStages)
+    fail("{}: `stages` is {}, but must be from 0 to {}", spec.name, spec.stages, kMostStages);
+  if (spec.stateSize < 1 || spec.stateSize > kMostStateSize)
+    fail("{}: `stateSize` is {}, but must be from 1 to {}", spec.name, spec.stateSize, kMostStateSize);
+}
+
+}  // namespace
+
+Definition::Definition(OperationSpec given, std::optional<OwnKernels> own)
+    : spec(std::move(given)), kernels(own) {
+  static std::atomic<std::uint64_t> count;
+  id = count++;
+  requireIdentifierPart(spec.name, "Operation");
+  if (spec.function.empty()) spec.function = spec.name;
+  if (spec.fileName.empty()) spec.fileName = spec.name + ".cuh";
+  checkNames(spec);
+  if (kernels) {
+    lengths = operandNamed(kernels->lengths);
+  } else {
+    checkBody(spec);
+  }
+
+  for (const ConstantSpec& constant : spec.constants) {
+    if (constant.fallback < constant.least || constant.fallback > constant.most) {
+      fail("{}: the constant `{}` falls back on {}, but its `least` is {} and its `most` {}", name(),
+           constant.name, constant.fallback, constant.least, constant.most);
+    }
+  }
+  groupSize = constantNamed(spec.groupSize);
+  if (groupSize < 0 && !spec.groupSize.empty())
+    fail("{}: `groupSize` must name a constant, and there is no `{}`", name(), spec.groupSize);
+
+  for (int i = 0; i < operandCount(); ++i) resolveOperand(i);
+  if ((operandsPer(Per::element) & required & ~written & ~broadcasting & only(kLead)) == 0)
+    fail("{}: the first operand must be an input by element that is not optional and does not broadcast",
+         name());
+  if (written == 0) fail("{}: no operand is written", name());
+  if (std::popcount(operandsPer(Per::diagonal)) > 1) fail("{}: only one operand may be the diagonal", name());
+}
+
+void Definition::resolveOperand(int index) {
+  const OperandSpec& own = operand(index);
+  const auto require = [&](bool holds, std::string_view what) {
+    if (!holds) fail("{}: `{}` {}", name(), own.name, what);
+  };
+  require(own.per != Per::place || kernels, "is by place, which only the library's top-k can be");
+  require(own.per != Per::group || groupSize >= 0, "is by group, so the spec needs a `groupSize`");
+  require(own.per != Per::diagonal || !own.written, "is the diagonal, which cannot be written");
+  require(own.per != Per::column || !own.written || own.types == Types::floats,
+          "is a sum over rows, so it must take floats");
+  require(!own.written || !own.broadcasts, "is written, so it cannot broadcast");
+  require(own.fallback == 0 || (!own.written && (own.optional || own.per == Per::diagonal)),
+          "has a fallback, but is no optional input");
+  for (const std::string& other : own.inPlaceOf) {
+    const int input = operandNamed(other);
+    require(own.written && own.per == Per::element && input >= 0 && !operand(input).written &&
+                operand(input).per == Per::element,
+            fmt::format("cannot be in place of `{}`: that takes an output by element and an input by element",
+                        other));
+    inPlaceOf.at(index) |= only(input);
+  }
+  byPer_.at(static_cast<std::size_t>(own.per)) |= only(index);
+  if (own.written) written |= only(index);
+  if (!own.optional && own.per != Per::diagonal) required |= only(index);
+  if (!own.written && (own.broadcasts || own.per != Per::element)) broadcasting |= only(index);
+}
+
+int Definition::operandNamed(std::string_view name) const { return indexOf(spec.operands, name); }
+int Definition::numberNamed(std::string_view name) const { return indexOf(spec.numbers, name); }
+int Definition::constantNamed(std::string_view name) const { return indexOf(spec.constants, name); }
+
+}  // namespace xorlane

@@ -1,0 +1,76 @@
+// An OperationSpec that has been checked, with its names resolved to indices.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string_view>
+
+#include "xorlane/operation_spec.h"
+
+namespace xorlane {
+
+struct Blueprint;
+struct Problem;
+struct Schedule;
+struct Target;
+
+/// The operand whose shape the others follow, and whose strides the layout suits.
+inline constexpr int kLead = 0;
+/// In the order of the spec. The same goes for its numbers and its constants.
+template <class T>
+using ByOperand = std::array<T, kMaxOperands>;
+/// A bit for each.
+using OperandSet = std::uint32_t;
+
+constexpr OperandSet only(int operand) { return OperandSet{1} << operand; }
+
+/// What an operation that has kernels of its own gives in place of a body.
+struct OwnKernels {
+  Blueprint (*draft)(const Problem& problem, const Target& target, const Schedule& schedule);
+  /// Throws if operands, numbers and constants that are each right do not go together.
+  void (*check)(const Problem& problem, const ByOperand<double>& numbers);
+  /// The operand by row at whose values rows end, where the call has it.
+  std::string_view lengths;
+};
+
+namespace detail {
+
+struct Definition {
+  explicit Definition(OperationSpec given, std::optional<OwnKernels> own = std::nullopt);
+
+  const std::string& name() const { return spec.name; }
+  int operandCount() const { return static_cast<int>(spec.operands.size()); }
+  const OperandSpec& operand(int index) const { return spec.operands[index]; }
+  /// -1 if there is none of that name.
+  int operandNamed(std::string_view name) const;
+  int numberNamed(std::string_view name) const;
+  int constantNamed(std::string_view name) const;
+  OperandSet operandsPer(Per per) const { return byPer_.at(static_cast<std::size_t>(per)); }
+
+  /// With its defaults filled in.
+  OperationSpec spec;
+  std::optional<OwnKernels> kernels;
+  /// No other Definition of this process has it, so it stands for the whole spec in a key.
+  std::uint64_t id;
+
+  OperandSet written = 0;
+  OperandSet required = 0;
+  /// Those that may have fewer elements than their kind calls for.
+  OperandSet broadcasting = 0;
+  /// For each output, the inputs whose memory it may take.
+  ByOperand<OperandSet> inPlaceOf{};
+  /// Indices, or -1.
+  int groupSize = -1;
+  int lengths = -1;
+
+ private:
+  void resolveOperand(int index);
+
+  std::array<OperandSet, static_cast<std::size_t>(Per::place) + 1> byPer_{};
+};
+
+}  // namespace detail
+
+using detail::Definition;
+
+}  // namespace xorlane

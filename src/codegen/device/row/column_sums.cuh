@@ -1,0 +1,81 @@
+// Sums across rows. Each of `kBands` tiles takes every `kBands`-th group of rows in turn, and so leaves a
+// partial sum for each row of the tile. A last kernel adds those in an order that only its layout decides.
+#pragma once
+
+#include "../tile/all_reduce.cuh"
+#include "../tile/fragment.cuh"
+
+namespace xl::row {
+
+/// An output's partial sums, as a tensor in scratch memory. They follow the states of the rows' slices.
+template <class Spec, class Tensor>
+struct Partials {
+  using Element = typename Spec::Real;
+  static constexpr int kAccess = lesser<int>(Window<Spec>::kVector, 16 / sizeof(Element)), kGroup = 1;
+  static constexpr bool kSameInRows = false;
+  static constexpr i64 kRows = i64{Spec::kBands} * Spec::Tile::kRows;
+
+  XL_FN static Element* data(const Arguments& arguments) {
+    u8* start = static_cast<u8*>(arguments.scratch) + (arguments.rows * Spec::kScratchPerRow + 15) / 16 * 16;
+    return reinterpret_cast<Element*>(start) + Tensor::kPartialsAt;
+  }
+  XL_FN static i64 rowOffset(const Arguments& /*arguments*/, i64 row) {
+    return row % kRows * Spec::kPartialsPerRow;
+  }
+  XL_FN static i64 colOffset(const Arguments& /*arguments*/, i64 col) { return col; }
+};
+
+/// A thread's share of the partial sums. It stays in registers if the row does.
+template <class Spec, class Tensor>
+class BandSum {
+  using Real = typename Spec::Real;
+  using Place = Window<Spec>;
+  using Stored = Fragment<Spec, Partials<Spec, Tensor>>;
+
+ public:
+  template <class X>
+  XL_FN void add(const Place& window, const X& x) {
+    if constexpr (Spec::kPasses == 1) {
+      XL_UNROLL
+      for (int i = 0; i < Place::kRowSlots * Place::kSlots; ++i) {
+        const int r = i / Place::kSlots;
+        if (window.hasRow(r)) sums_[r][i % Place::kSlots] += static_cast<Real>(x(r, i % Place::kSlots));
+      }
+    } else {
+      Stored before;
+      before.load(window, 0,
+                  [&](int /*r*/, int /*s*/) { return window.firstRow >= Partials<Spec, Tensor>::kRows; });
+      Stored::store(window, [&](int r, int s) { return before(r, s) + static_cast<Real>(x(r, s)); });
+    }
+  }
+
+  /// Given the Window on the band's first group.
+  XL_FN void finish(const Place& window) const {
+    if constexpr (Spec::kPasses == 1) Stored::store(window, [&](int r, int s) { return sums_[r][s]; });
+  }
+
+ private:
+  Real sums_[Place::kRowSlots][Place::kSlots] = {};
+};
+
+/// Under `ColumnTile`, a row is one of the output's columns, and its elements are that column's partial sums.
+template <class Spec, class Tensor>
+XL_FN void addPartials(const Arguments& arguments) {
+  using Tile = typename Spec::ColumnTile;
+  using Real = typename Spec::Real;
+  using Parts = Partials<Spec, Tensor>;
+  const i64 col = (arguments.firstGroup + blockInGrid()) * Tile::kRows + Tile::row(threadInBlock(), 0);
+  const bool exists = col < Spec::cols(arguments);
+  const i64 parts = exists ? lesser(arguments.rows, i64{Parts::kRows}) : 0;
+  Real sum[1] = {};
+  XL_UNROLL_BY(8)
+  for (i64 part = Tile::rank(threadInBlock()); part < parts; part += Tile::kRanks)
+    sum[0] += Parts::data(arguments)[part * Spec::kPartialsPerRow + col];
+  reduceToFirst<Tile>(sum, sharedAs<ReduceScratch<Tile, Real>, Spec::kSharedBytes>(),
+                      [](int /*r*/, Real a, Real b) { return a + b; });
+  if (exists && Tile::rank(threadInBlock()) == 0)
+    *addressOf<Tensor>(arguments, 0, col) = narrow<typename Tensor::Element>(sum[0]);
+  syncBlock();
+}
+
+}  // namespace xl::row

@@ -1,0 +1,291 @@
+// Runs a body's verbs and stores under a schedule, of which the body knows nothing.
+//
+// A row of one pass is loaded once. A longer one is streamed for each stage, each time from the end at which
+// the last sweep stopped, whose pass is still in registers and whose neighbours are still in the cache. A row
+// that is split takes a launch for each stage: that runs the body again, finds the states of earlier stages
+// in scratch memory, and does nothing after its own.
+//
+// The engine's own members are known at each point of a straight-line body, so the compiler folds them away.
+#pragma once
+
+#include "../tile/all_reduce.cuh"
+#include "../tile/fragment.cuh"
+#include "values.cuh"
+
+namespace xl::row {
+
+XL_MISTAKE(the_body_has_more_stages_than_its_spec_declares)
+XL_MISTAKE(the_body_leaves_an_output_unwritten)
+XL_MISTAKE(the_body_writes_an_output_twice)
+XL_MISTAKE(the_body_reads_an_input_after_a_store_that_may_overwrite_it)
+XL_MISTAKE(the_body_calls_readUpTo_after_its_first_verb_or_twice)
+
+template <class... Tensors>
+struct List {};
+
+/// One `Part` for each tensor of a list.
+template <template <class, class> class Part, class Spec, class Tensors>
+struct ForEach;
+template <template <class, class> class Part, class Spec, class... Tensors>
+struct ForEach<Part, Spec, List<Tensors...>> : Part<Spec, Tensors>... {
+  template <u32 kOperands = ~0u, class Visit>
+  XL_FN void visit([[maybe_unused]] Visit visit) {
+    (((kOperands >> Tensors::kIndex & 1) != 0
+          ? visit(static_cast<Part<Spec, Tensors>&>(*this), 1u << Tensors::kIndex)
+          : void()),
+     ...);
+  }
+};
+template <class Spec, class Tensor>
+class BandSum;
+template <class Spec>
+using Fragments = ForEach<Fragment, Spec, typename Spec::Inputs>;
+template <class Spec>
+using BandSums = ForEach<BandSum, Spec, typename Spec::ColumnOutputs>;
+
+/// What a kernel does with the body.
+enum class Phase : u8 {
+  whole,   ///< All of it, but for the sweeps of a split row's stages.
+  slices,  ///< One of those sweeps.
+  finish,  ///< As `whole`, for a split row with no output but by row: it loads no element.
+};
+
+template <class Spec, Phase kPhase>
+class Engine {
+  using Place = Window<Spec>;
+  static constexpr bool kIsSplit = Spec::kSlices > 1;
+
+ public:
+  using Real = typename Spec::Real;
+  using Col = typename Spec::Col;
+  using Integer = u64;
+  using Tile = typename Spec::Tile;
+  using GroupTile = typename Spec::GroupTile;
+  static constexpr int kRowSlots = Place::kRowSlots, kSlots = Place::kSlots;
+  static constexpr bool kHasGroupTile = kPresent<GroupTile>;
+  static constexpr bool kHoldsRow = kPhase == Phase::whole && Spec::kPasses == 1;
+  /// Whether a verb may keep a Real for each slot, in place of the element that it came from.
+  static constexpr bool kHasRoomToKeep =
+      kHoldsRow && !kIsSplit &&
+      (sizeof(typename Spec::Lead::Element) == sizeof(Real) || kRowSlots * kSlots <= 40);
+  /// Unless `readUpTo` may yet spare some loads.
+  static constexpr u32 kLoadedAtOnce = kHoldsRow && !Spec::kMayLimitReads ? Spec::kLoadedFirst : 0;
+
+  /// The arrays are apart from the engine, so that its members fold before their loops are unrolled.
+  XL_FN Engine(Place& window, Fragments<Spec>& fragments, PerRow<Engine, Col>& limit, BandSums<Spec>* sums)
+      : window_(window), fragments_(fragments), limit_(limit), sums_(sums) {
+    if constexpr (kLoadedAtOnce != 0) load<kLoadedAtOnce>();
+  }
+
+  XL_FN const Arguments& arguments() const { return window_.arguments; }
+  XL_FN Col cols() const { return window_.cols(); }
+  XL_FN i64 row(int r) const { return window_.row(r); }
+  XL_FN bool hasRow(int r) const { return window_.hasRow(r); }
+  XL_FN bool holds(int r, int s) const { return window_.holds(r, s); }
+  XL_FN Col col(int r, int s) const { return window_.col(r, s); }
+  XL_FN Col distance(int r, int s) const { return window_.distance(r, s); }
+  /// Whether the row's results so far are true ones.
+  XL_FN bool isLive(int r) const { return hasRow(r) && (kPhase != Phase::slices || stages_ <= ownStage()); }
+  template <class Tensor>
+  XL_FN const Fragment<Spec, Tensor>& held() const {
+    return fragments_;
+  }
+
+  XL_FN void readUpTo(const PerRow<Engine, Col>& limit) {
+    if (isLimited_ || hasSwept_ || stages_ > 0) the_body_calls_readUpTo_after_its_first_verb_or_twice();
+    limit_ = limit;
+    isLimited_ = true;
+  }
+
+  /// Calls `visit()` with each pass loaded.
+  template <class Work, class Visit>
+  XL_FN void sweep(const Work& work, Visit visit) {
+    if ((overwritten_ & Work::kReads) != 0) the_body_reads_an_input_after_a_store_that_may_overwrite_it();
+    hasSwept_ = true;
+    if constexpr (Spec::kPasses == 1) {
+      constexpr u32 kLoads = (Work::kReads | (kHoldsRow ? Spec::kLoadedFirst : 0)) & ~kLoadedAtOnce;
+      if constexpr (kLoads != 0) load<kLoads>();
+      if constexpr (Work::kHasGroups) work.prepare();
+      visit();
+    } else {
+      XL_NO_UNROLL
+      for (int i = 0; i < Spec::kPasses; ++i) {
+        window_.moveTo(isAtEnd_ ? Spec::kPasses - 1 - i : i);
+        if (i > 0) loaded_ = 0;
+        load<Work::kReads>();
+        if constexpr (Work::kHasGroups) work.prepare();
+        visit();
+      }
+      isAtEnd_ = !isAtEnd_;
+      loaded_ = Work::kReads;
+    }
+  }
+
+  template <class Reducer>
+  XL_FN auto reduce(const Reducer& reducer) {
+    using State = typename Reducer::State;
+    static_assert(sizeof(State) <= Spec::kStateBytes,
+                  "a stage carries more than the spec's stateSize; raise it");
+    State states[kRowSlots];
+    XL_UNROLL
+    for (State& state : states) state = reducer.identity();
+    if (stages_ >= Spec::kStages) the_body_has_more_stages_than_its_spec_declares();
+    if (kPhase != Phase::slices || stages_ <= ownStage()) runStage(reducer, states);
+    ++stages_;
+    return reducer.result([&](int r) { return states[r]; });
+  }
+
+  template <class State, int kGroups, class Combine>
+  XL_FN void exchangeInGroups(State (&states)[kGroups], Combine combine) {
+    static_assert(sizeof(State) <= Spec::kStateBytes,
+                  "a group carries more than the spec's stateSize; raise it");
+    exchange<GroupTile>(states, Spec::kGroupsSharedAt, combine);
+    if constexpr (GroupTile::kWarpSteps > 0) syncBlock();
+  }
+
+  template <u32 kWrites, u32 kOverwrites, class Work, class Visit>
+  XL_FN void store(const Work& work, Visit visit) {
+    if constexpr (kPhase == Phase::whole && kWrites != 0) sweep(work, visit);
+    markWritten(kWrites);
+    overwritten_ |= kOverwrites;
+  }
+  template <class Tensor, class ValueOf>
+  XL_FN void write(ValueOf valueOf) const {
+    if constexpr (kPhase == Phase::whole) Fragment<Spec, Tensor>::store(window_, valueOf);
+  }
+  template <class Tensor, class X>
+  XL_FN void addToColumns(const X& x) const {
+    if constexpr (kPhase == Phase::whole) static_cast<BandSum<Spec, Tensor>&>(*sums_).add(window_, x);
+  }
+  template <class Tensor, class ValueOf>
+  XL_FN void writeRows(ValueOf valueOf) {
+    markWritten(1u << Tensor::kIndex);
+    XL_UNROLL
+    for (int r = 0; r < kRowSlots; ++r) {
+      if (kPhase != Phase::slices && window_.leads(r) && window_.slice == 0)
+        *addressOf<Tensor>(arguments(), row(r)) = narrow<typename Tensor::Element>(valueOf(r));
+    }
+  }
+
+  XL_FN void finish() const {
+    if (written_ != Spec::kOutputs) the_body_leaves_an_output_unwritten();
+  }
+
+ private:
+  XL_FN int ownStage() const { return Spec::kStages == 1 ? 0 : static_cast<int>(arguments().stage); }
+
+  XL_FN void markWritten(u32 outputs) {
+    if ((written_ & outputs) != 0) the_body_writes_an_output_twice();
+    written_ |= outputs;
+  }
+
+  template <u32 kOperands>
+  XL_FN void load() {
+    fragments_.template visit<kOperands>([&](auto& fragment, u32 operand) {
+      if ((loaded_ & operand) == 0) load(fragment);
+    });
+    loaded_ |= kOperands;
+  }
+  template <class Tensor>
+  XL_FN void load(Fragment<Spec, Tensor>& fragment) const {
+    if constexpr (Spec::kMayLimitReads) {
+      fragment.load(window_, {},
+                    [&](int r, int s) { return !isLimited_ || distance(r, s) < limit_(r) - col(r, 0); });
+    } else {
+      fragment.load(window_);
+    }
+  }
+
+  template <class Reducer, class State>
+  XL_FN void runStage(const Reducer& reducer, State (&states)[kRowSlots]) {
+    const auto combine = [&](int r, const State& a, const State& b) { return reducer.combine(r, a, b); };
+    const bool sweeps = !kIsSplit || (kPhase == Phase::slices && stages_ == ownStage());
+    join<Tile>();
+    if constexpr (!kIsSplit || kPhase == Phase::slices) {
+      if (sweeps) {
+        sweep(reducer, [&] {
+          XL_UNROLL
+          for (int r = 0; r < kRowSlots; ++r) {
+            if constexpr (Spec::kPasses == 1) {
+              states[r] = reducer.partial(r);
+            } else {
+              states[r] = reducer.combine(r, states[r], reducer.partial(r));
+            }
+          }
+        });
+      }
+    }
+    if constexpr (kIsSplit && (kPhase != Phase::slices || Spec::kStages > 1)) {
+      if (!sweeps) gatherSlices(states, combine);
+    }
+    // With two buffers in turn, each exchange's barrier also ends the reads of the one before it.
+    exchange<Tile>(states, stages_ % 2 * Spec::kExchangeBytes, combine);
+
+    if constexpr (kPhase == Phase::slices) {
+      XL_UNROLL
+      for (int r = 0; r < kRowSlots; ++r) {
+        if (sweeps && window_.leads(r)) sliceStates<State>(row(r))[window_.slice] = states[r];
+      }
+    } else if constexpr (!kIsSplit && Spec::kRevisits) {
+      f32 after = 0;  // The state's last word, which is usually the last to be known.
+      constexpr int kBytes = lesser(sizeof(State), sizeof(after));
+      XL_COPY(&after, reinterpret_cast<const u8*>(&states[0]) + sizeof(State) - kBytes, kBytes);
+      fragments_.visit([&](auto& fragment, u32 /*operand*/) { fragment.repack(after); });
+    }
+  }
+
+  template <class State>
+  XL_FN State* sliceStates(i64 ofRow) const {
+    u8* ofStage = static_cast<u8*>(arguments().scratch) +
+                  (ofRow * Spec::kStages + stages_) * Spec::kSlices * Spec::kStateBytes;
+    return reinterpret_cast<State*>(ofStage);
+  }
+
+  /// A row's threads share out its slices' states, which hold the identity when they are called.
+  template <class State, class Combine>
+  XL_FN void gatherSlices(State (&states)[kRowSlots], Combine combine) {
+    if constexpr (kPhase == Phase::whole) {  // The loads then overlap the exchange.
+      window_.moveTo(isAtEnd_ ? Spec::kPasses - 1 : 0);
+      load<Spec::kLoadedFirst & ~kLoadedAtOnce>();
+    }
+    XL_UNROLL
+    for (int r = 0; r < kRowSlots; ++r) {
+      const State* slices = sliceStates<State>(lesser(row(r), arguments().rows - 1));
+      const State identity = states[r];
+      XL_UNROLL_BY(8)
+      for (int first = 0; first < Spec::kSlices; first += Tile::kRanks) {
+        const int slice = first + Tile::rank(window_.thread);
+        states[r] = combine(r, states[r], slice < Spec::kSlices ? slices[slice] : identity);
+      }
+    }
+  }
+
+  /// Comes well before a cluster's exchange, so that no block then waits for another to get there.
+  template <class Over>
+  XL_FN void join() {
+    if constexpr (Over::kBlockSteps > 0) {
+      if (!hasJoined_) prepareAllReduce<Over>();
+      hasJoined_ = true;
+    }
+  }
+
+  template <class Over, class State, class Combine>
+  XL_FN void exchange(State (&states)[Over::kRowSlots], int sharedAt, Combine combine) {
+    join<Over>();
+    allReduce<Over>(
+        states, *reinterpret_cast<ReduceScratch<Over, State>*>(static_cast<u8*>(sharedMemory()) + sharedAt),
+        combine);
+    if constexpr (Over::kBlockSteps > 0) hasJoined_ = false;
+  }
+
+  Place& window_;
+  Fragments<Spec>& fragments_;
+  PerRow<Engine, Col>& limit_;
+  BandSums<Spec>* sums_;
+  int stages_ = 0;  // Those that are done.
+  u32 loaded_ = 0, written_ = 0, overwritten_ = 0;
+  bool isAtEnd_ = kIsSplit && kPhase == Phase::whole;
+  bool isLimited_ = false, hasSwept_ = false, hasJoined_ = false;
+};
+
+}  // namespace xl::row

@@ -1,0 +1,10 @@
+// All that a body can use. docs/row-language.md is its manual.
+#pragma once
+
+#include "exponentials.cuh"
+#include "folds.cuh"
+#include "groups.cuh"
+#include "kernels.cuh"
+#include "maths.cuh"
+#include "moments.cuh"
+#include "positions.cuh"

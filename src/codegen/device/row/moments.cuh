@@ -1,0 +1,99 @@
+// A row's mean and variance in one stage, without cancellation.
+#pragma once
+
+#include "reducers.cuh"
+
+namespace xl::row {
+
+/// A mean is measured from one of its elements, so that it keeps its precision when the spread is far below
+/// the magnitude, and is exact when there is none.
+template <class Real>
+struct Spread {
+  Real count;
+  Real pivot;
+  Real mean;  ///< Less the pivot.
+  Real squares;
+
+  /// Chan's update, in a form that commutes exactly.
+  XL_FN static Spread combine(const Spread& a, const Spread& b) {
+    const Real count = a.count + b.count;
+    const Real pivot = xl::fmin(a.pivot, b.pivot);
+    const auto meanOf = [&](const Spread& part) {
+      return part.count > 0 ? (part.pivot - pivot) + part.mean : 0;
+    };
+    const Real share = reciprocal(greater<Real>(count, 1));
+    const Real gap = meanOf(a) - meanOf(b);
+    return {count, pivot, (a.count * meanOf(a) + b.count * meanOf(b)) * share,
+            xl::fma(gap * (a.count * b.count * share), gap, a.squares + b.squares)};
+  }
+};
+
+template <class X, class Real>
+struct Moments {
+  using Engine = typename X::Engine;
+  X x;
+  PerRow<Engine, Spread<Real>> spread;
+
+  XL_FN auto mean() const {
+    return map(
+        [](const Spread<Real>& all) { return all.count > 0 ? all.pivot + all.mean : notANumber<Real>(); },
+        spread);
+  }
+  /// The sum of squared deviations, over the count minus `correction`.
+  XL_FN auto variance(Real correction = 0) const {
+    const auto count = x.engine().cols();
+    const Real freedom = greater<Real>(static_cast<Real>(count) - correction, 0);
+    return map(
+        [&](const Spread<Real>& all) { return count > 0 ? all.squares / freedom : notANumber<Real>(); },
+        spread);
+  }
+  /// Each element less the mean, which is not rounded on the way.
+  XL_FN auto centred() const {
+    return map([](Real element, const Spread<Real>& all) { return (element - all.pivot) - all.mean; }, x,
+               spread);
+  }
+};
+
+/// Two passes over a thread's registers, and then Chan's update between threads.
+template <class X>
+struct Spreading : Reducer<X> {
+  using Engine = typename X::Engine;
+  using Real = If<kSame<typename X::Value, f64>, f64, typename Engine::Real>;
+  using State = Spread<Real>;
+
+  XL_FN static State identity() { return {0, highest<Real>(), 0, 0}; }
+  XL_FN static State combine(int /*r*/, const State& a, const State& b) { return State::combine(a, b); }
+
+  XL_FN State partial(int r) const {
+    Real pivot = highest<Real>();
+    XL_UNROLL
+    for (int s = Engine::kSlots - 1; s >= 0; --s) pivot = this->element(r, s, pivot);
+    const auto total = [&](auto add) {
+      Real sum = 0;
+      XL_UNROLL
+      for (int s = 0; s < Engine::kSlots; ++s) {
+        if (this->engine().holds(r, s)) sum = add(sum, static_cast<Real>(this->operand()(r, s)) - pivot);
+      }
+      return sum;
+    };
+    const Real count = total([](Real sum, Real /*x*/) { return sum + 1; });
+    const Real mean = total([](Real sum, Real x) { return sum + x; }) * reciprocal(greater<Real>(count, 1));
+    return {count, pivot, mean, total([&](Real sum, Real x) { return xl::fma(x - mean, x - mean, sum); })};
+  }
+
+  template <class StateOf>
+  XL_FN Moments<X, Real> result(StateOf stateOf) const {
+    return {this->operand(), perRow<Engine>(stateOf)};
+  }
+};
+
+template <class X>
+XL_FN auto momentsOf(const X& x) {
+  return Spreading<X>{{{{x}}}};
+}
+template <class X>
+XL_FN auto moments(const X& x) {
+  return together(momentsOf(x));
+}
+
+}  // namespace xl::row

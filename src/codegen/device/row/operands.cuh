@@ -1,0 +1,220 @@
+// The members of a body's Row: its operands, and the stores into them.
+#pragma once
+
+#include "../tile/window.cuh"
+#include "values.cuh"
+
+namespace xl::row {
+
+/// Floats are computed in one type, and a byte that is a boolean is true or false.
+template <class Engine, class Tensor>
+using ValueOf = If<kFloat<typename Tensor::Element>, typename Engine::Real,
+                   If<Tensor::kIsBoolean, bool, Wide<typename Tensor::Element>>>;
+
+template <class Tensor, class T>
+XL_FN auto forStoring(T value) {
+  return static_cast<If<Tensor::kIsBoolean, bool, T>>(value);
+}
+
+/// An operand by element, column or group.
+template <class Engine, class Tensor>
+struct Input : Source<Engine, 1u << Tensor::kIndex> {
+  using Element = typename Tensor::Element;
+  using Value = ValueOf<Engine, Tensor>;
+  static constexpr bool kGiven = true;
+
+  XL_FN Value operator()(int r, int s) const {
+    return static_cast<Value>(this->engine().template held<Tensor>()(r, s));
+  }
+  XL_FN Value greatest(int r) const {
+    const auto holds = [&](int s) { return this->engine().holds(r, s); };
+    return static_cast<Value>(
+        this->engine().template held<Tensor>().template max<Engine::kSlots>(r, 0, holds));
+  }
+};
+
+template <class Engine, class Tensor>
+struct RowInput : PerRow<Engine, ValueOf<Engine, Tensor>> {
+  using Element = typename Tensor::Element;
+  static constexpr bool kGiven = true;
+
+  XL_FN explicit RowInput(Engine* engine) {
+    XL_UNROLL
+    for (int r = 0; r < Engine::kRowSlots; ++r) {
+      const Element* address = addressOf<Tensor>(engine->arguments(), engine->row(r));
+      this->values[r] = static_cast<ValueOf<Engine, Tensor>>(widen(engine->hasRow(r) ? *address : Element{}));
+    }
+  }
+};
+
+/// The column at which each row meets the diagonal. The operand has strides, but no memory.
+template <class Engine, class Tensor>
+struct Diagonal : PerRow<Engine, i64> {
+  static constexpr bool kGiven = true;
+
+  XL_FN Diagonal(Engine* engine, i64 first) {
+    XL_UNROLL
+    for (int r = 0; r < Engine::kRowSlots; ++r)
+      this->values[r] = first + Tensor::rowOffset(engine->arguments(), engine->row(r));
+  }
+};
+
+/// These two stand for inputs that the call does not have, with the spec's fallback as their value.
+template <class Engine, class T>
+struct NoInput : Source<Engine> {
+  using Value = T;
+  static constexpr bool kGiven = false;
+  T fallback;
+
+  XL_FN NoInput(Engine* engine, T value) : Source<Engine>(engine), fallback(value) {}
+  XL_FN T operator()(int /*r*/, int /*s*/) const { return fallback; }
+};
+template <class Engine, class T>
+struct NoRowInput : Leaf<Engine, false> {
+  using Value = T;
+  static constexpr bool kGiven = false;
+  T fallback;
+
+  XL_FN NoRowInput(Engine* /*engine*/, T value) : fallback(value) {}
+  XL_FN T operator()(int /*r*/, int /*s*/ = 0) const { return fallback; }
+};
+
+template <class Engine>
+struct Column : Source<Engine> {
+  using Value = typename Engine::Col;
+  XL_FN Value operator()(int r, int s) const { return this->engine().col(r, s); }
+};
+
+/// Compares a slot's constant distance with one register, where `col < limit` would take one for each.
+template <class Engine>
+struct Before : Source<Engine> {
+  using Value = bool;
+  PerRow<Engine, typename Engine::Col> limit;
+  XL_FN bool operator()(int r, int s) const {
+    return this->engine().distance(r, s) < limit(r) - this->engine().col(r, 0);
+  }
+};
+
+/// What every Row has besides its operands.
+template <class Engine>
+struct Basics {
+  using Real = typename Engine::Real;
+  Engine* engine_;
+  Column<Engine> col{engine_};
+  typename Engine::Col cols = engine_->cols();
+
+  /// Returns whether each column is before `limit`. Inputs need not be read from there on, and hold anything.
+  template <class Limit>
+  XL_FN Before<Engine> readUpTo(const Limit& limit) const {
+    static_assert(!Lifted<Limit>::kByElement, "readUpTo takes one limit for each row");
+    const auto clamped = perRow<Engine>([&](int r) {
+      return static_cast<typename Engine::Col>(lesser<i64>(greater<i64>(Lifted<Limit>(limit)(r), 0), cols));
+    });
+    engine_->readUpTo(clamped);
+    return {engine_, clamped};
+  }
+};
+
+/// A value on its way to an output.
+template <class Output, class X>
+struct Into : Bundle<Output, X> {
+  static constexpr u32 kWrites = Output::kWrites, kOverwrites = Output::kOverwrites;
+  XL_FN void write() const { itemOf<0>(*this).write(itemOf<1>(*this)); }
+};
+template <class Output, class X>
+XL_FN auto into(const Output& output, const X& x) {
+  if constexpr (Output::kGiven) {
+    return Into<Output, Lifted<X>>{{{output}, {x}}};
+  } else {
+    return Into<Output, Scalar<int>>{{{output}, {0}}};
+  }
+}
+
+template <int... kIndex, class... Stores>
+XL_FN void storeAll(const BundleOf<Indices<kIndex...>, Stores...>& all) {
+  all.engine().template store<(Stores::kWrites | ...), (Stores::kOverwrites | ...)>(
+      all, [&] { (itemOf<kIndex>(all).write(), ...); });
+}
+/// Makes several stores in one sweep over the row, each of whose passes is read before it is written.
+template <class... Stores>
+XL_FN void store(const Stores&... stores) {
+  storeAll(Bundle<Stores...>{{stores}...});
+}
+
+template <class Engine, class Tensor>
+struct Written : Source<Engine> {
+  using Element = typename Tensor::Element;
+  using Source<Engine>::Source;
+  static constexpr bool kGiven = true;
+  static constexpr u32 kWrites = 1u << Tensor::kIndex, kOverwrites = Tensor::kOverwrites;
+};
+
+/// An output by element or group.
+template <class Engine, class Tensor>
+struct Output : Written<Engine, Tensor> {
+  using Written<Engine, Tensor>::Written;
+
+  template <class X>
+  XL_FN void operator=(const X& x) const {
+    store(into(*this, x));
+  }
+  template <class X>
+  XL_FN void write(const X& x) const {
+    this->engine().template write<Tensor>([&](int r, int s) { return forStoring<Tensor>(x(r, s)); });
+  }
+};
+
+template <class Engine, class Tensor>
+struct RowOutput : Written<Engine, Tensor> {
+  using Written<Engine, Tensor>::Written;
+
+  template <class X>
+  XL_FN void operator=(const X& x) const {
+    static_assert(!Lifted<X>::kByElement,
+                  "this output has one value for each row; reduce the elements first");
+    this->engine().template writeRows<Tensor>([&](int r) { return forStoring<Tensor>(Lifted<X>(x)(r, 0)); });
+  }
+};
+
+template <class X>
+struct OverRows : Bundle<X> {
+  using Value = typename X::Value;
+};
+/// For an output by column. The order of the sum is the same on every run.
+template <class X>
+XL_FN auto sumOverRows(const X& x) {
+  return OverRows<Lifted<X>>{{{x}}};
+}
+
+template <class Engine, class Tensor>
+struct ColumnOutput : Written<Engine, Tensor> {
+  using Written<Engine, Tensor>::Written;
+
+  template <class X>
+  XL_FN void operator=(const X& x) const {
+    store(into(*this, x));
+  }
+  template <class X>
+  XL_FN void write(const OverRows<X>& x) const {
+    this->engine().template addToColumns<Tensor>(itemOf<0>(x));
+  }
+  template <class X>
+  XL_FN void write(const X& /*x*/) const {
+    static_assert(kNever<X>, "this output has one value for each column; give it sumOverRows(x)");
+  }
+};
+
+/// An output that the call does not have. What it is given is not evaluated.
+template <class Engine>
+struct NoOutput : Source<Engine> {
+  using Source<Engine>::Source;
+  static constexpr bool kGiven = false;
+  static constexpr u32 kWrites = 0, kOverwrites = 0;
+
+  template <class X>
+  XL_FN void operator=(const X& /*x*/) const {}
+  template <class X>
+  XL_FN void write(const X& /*x*/) const {}
+};
+
+}  // namespace xl::row

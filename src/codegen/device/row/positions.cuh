@@ -1,0 +1,114 @@
+// The verbs that go between an element and its column.
+#pragma once
+
+#include "folds.cuh"
+
+namespace xl::row {
+
+/// The column of the first NaN, or else of the first extreme. A slot beyond the row can only tie, and never
+/// with a lower column than the true answer, which is then 0.
+template <class X, bool kMax>
+struct ArgExtreme : Fold<X, ExtremeOf<X, kMax>> {
+  using Engine = typename X::Engine;
+  using Col = typename Engine::Col;
+  using Rule = ExtremeOf<X, kMax>;
+  using T = typename Rule::State;
+  struct State {
+    T value;
+    Col col;
+  };
+
+  XL_FN static State identity() { return {Rule::identity(), highest<Col>()}; }
+
+  XL_FN static State combine(int /*r*/, const State& a, const State& b) {
+    const T best = Rule::combine(a.value, b.value);
+    const auto colOf = [&](const State& s) {
+      return s.value == best || s.value != s.value ? s.col : highest<Col>();
+    };
+    return {best, lesser(colOf(a), colOf(b))};
+  }
+
+  XL_FN State partial(int r) const {
+    const T best = Fold<X, Rule>::partial(r);
+    if (best != best) return {best, firstCol(r, [](T x) { return x != x; })};
+    return {best, firstCol(r, [&](T x) { return x == best; })};
+  }
+
+  template <class StateOf>
+  XL_FN auto result(StateOf stateOf) const {
+    return perRow<Engine>([&](int r) { return stateOf(r).col; });
+  }
+
+ private:
+  template <class Test>
+  XL_FN Col firstCol(int r, Test test) const {
+    Col nearest = highest<Col>();
+    XL_UNROLL
+    for (int s = Engine::kSlots - 1; s >= 0; --s) {
+      if (test(this->element(r, s, Rule::identity())))
+        nearest = lesser(nearest, this->engine().distance(r, s));
+    }
+    return this->engine().col(r, 0) + nearest;
+  }
+};
+
+/// As a reduction, an element needs no read of its own, which a store in place could overtake. All threads
+/// but one have no bit set, so its own bits arrive.
+template <class X, class Index>
+struct At : Reducer<X, Index> {
+  using Engine = typename X::Engine;
+  using Col = typename Engine::Col;
+  using T = decltype(+typename X::Value{});
+  using State = Unsigned<sizeof(T)>;
+  static_assert(!Index::kByElement && !kFloat<typename Index::Value>, "at takes one integer for each row");
+
+  XL_FN static State identity() { return 0; }
+  XL_FN static State combine(int /*r*/, State a, State b) { return a | b; }
+
+  XL_FN State partial(int r) const {
+    const Engine& engine = this->engine();
+    const auto index = static_cast<u64>(itemOf<1>(*this)(r));
+    if (index >= static_cast<u64>(engine.cols())) return 0;
+    const Col distance = static_cast<Col>(index) - engine.col(r, 0);
+    T found = 0;
+    XL_UNROLL
+    for (int s = 0; s < Engine::kSlots; ++s) {
+      if (engine.holds(r, s) && engine.distance(r, s) == distance) found = this->operand()(r, s);
+    }
+    return bitCast<State>(found);
+  }
+
+  template <class StateOf>
+  XL_FN auto result(StateOf stateOf) const {
+    return perRow<Engine>([&](int r) { return bitCast<T>(stateOf(r)); });
+  }
+};
+
+template <class X>
+XL_FN auto argmaxOf(const X& x) {
+  return ArgExtreme<X, true>{{{{{x}}}, {}}};
+}
+template <class X>
+XL_FN auto argminOf(const X& x) {
+  return ArgExtreme<X, false>{{{{{x}}}, {}}};
+}
+/// 0 for an index outside the row.
+template <class X, class Index>
+XL_FN auto atOf(const X& x, const Index& index) {
+  return At<X, Lifted<Index>>{{{{x}, {index}}}};
+}
+
+template <class X>
+XL_FN auto argmax(const X& x) {
+  return together(argmaxOf(x));
+}
+template <class X>
+XL_FN auto argmin(const X& x) {
+  return together(argminOf(x));
+}
+template <class X, class Index>
+XL_FN auto at(const X& x, const Index& index) {
+  return together(atOf(x, index));
+}
+
+}  // namespace xl::row

@@ -1,0 +1,96 @@
+// What all verbs share. Each is a reducer, which `together` hands to the engine:
+//
+//   State, identity(), combine(r, a, b)   the reduction, which must commute exactly
+//   partial(r)                            the State of a thread's slots in the pass that is loaded
+//   result(stateOf)                       what the body gets, given `stateOf(r)`
+#pragma once
+
+#include "values.cuh"
+
+namespace xl::row {
+
+template <class X, class... Others>
+struct Reducer : Bundle<X, Others...> {
+  static_assert(X::kByElement, "a verb takes a value by element, and this one is the same all along its row");
+
+  XL_FN const X& operand() const { return Item<0, X>::item; }
+  /// Its element in a slot, or `outside` if the slot is beyond the row.
+  template <class T>
+  XL_FN T element(int r, int s, T outside) const {
+    return this->engine().holds(r, s) ? static_cast<T>(operand()(r, s)) : outside;
+  }
+};
+
+/// Whether a value is an operand just as it was loaded: perhaps in packed pairs, and zero beyond the row.
+template <class X, class = void>
+constexpr bool kIsLoaded = false;
+template <class X>
+constexpr bool kIsLoaded<X, decltype(static_cast<void>(&X::greatest))> = true;
+
+/// The greatest of a thread's slots, or NaN.
+template <class T, class X>
+XL_FN T greatestOf(const X& x, int r) {
+  if constexpr (kIsLoaded<X>) {
+    return x.greatest(r);
+  } else {
+    return maxOfSlots<X::Engine::kSlots>(
+        [&](int s) { return x.engine().holds(r, s) ? static_cast<T>(x(r, s)) : lowest<T>(); });
+  }
+}
+
+/// For structured bindings.
+template <class... Results>
+struct Several {
+  static_assert(sizeof...(Results) <= 6, "together takes up to six reducers; put more in a togetherOf(...)");
+};
+// clang-format off
+template <class A, class B> struct Several<A, B> { A a; B b; };
+template <class A, class B, class C> struct Several<A, B, C> { A a; B b; C c; };
+template <class A, class B, class C, class D> struct Several<A, B, C, D> { A a; B b; C c; D d; };
+template <class A, class B, class C, class D, class E> struct Several<A, B, C, D, E> { A a; B b; C c; D d; E e; };
+template <class A, class B, class C, class D, class E, class F>
+struct Several<A, B, C, D, E, F> { A a; B b; C c; D d; E e; F f; };
+// clang-format on
+
+template <class Order, class... Reducers>
+struct Joint;
+template <int... kIndex, class... Reducers>
+struct Joint<Indices<kIndex...>, Reducers...> : Bundle<Reducers...> {
+  struct State : Item<kIndex, typename Reducers::State>... {};
+
+  XL_FN State identity() const { return {{itemOf<kIndex>(*this).identity()}...}; }
+  XL_FN State partial(int r) const { return {{itemOf<kIndex>(*this).partial(r)}...}; }
+  XL_FN State combine(int r, const State& a, const State& b) const {
+    return {{itemOf<kIndex>(*this).combine(r, itemOf<kIndex>(a), itemOf<kIndex>(b))}...};
+  }
+  template <class StateOf>
+  XL_FN auto result(StateOf stateOf) const {
+    return Several<decltype(resultOf<kIndex>(stateOf))...>{resultOf<kIndex>(stateOf)...};
+  }
+
+ private:
+  template <int kWhich, class StateOf>
+  XL_FN auto resultOf(StateOf stateOf) const {
+    return itemOf<kWhich>(*this).result([&](int r) { return itemOf<kWhich>(stateOf(r)); });
+  }
+};
+
+/// Several reducers as one.
+template <class... Reducers>
+XL_FN auto togetherOf(const Reducers&... reducers) {
+  return Joint<IndicesFor<Reducers...>, Reducers...>{{{reducers}...}};
+}
+
+/// One stage: a sweep over the row and one exchange between its threads, for all the reducers.
+template <class First, class... Others>
+XL_FN auto together(const First& first, const Others&... others) {
+  static_assert(!kIsValue<First> && (!kIsValue<Others> && ...),
+                "together takes reducers: sumOf(x), not sum(x)");
+  if constexpr (sizeof...(Others) == 0) {
+    return first.engine().reduce(first);
+  } else {
+    return first.engine().reduce(togetherOf(first, others...));
+  }
+}
+
+}  // namespace xl::row

@@ -1,0 +1,166 @@
+// The values of the row language. A value is a plain number, a PerRow, or an expression with a value for each
+// element. Only the last is lazy: a verb or a store evaluates it, for each slot of each pass.
+//
+// Every value has these, as do the reducers and stores that are made of values:
+//
+//   Engine, engine()   what runs the body; only a value by element knows the instance
+//   kByElement         whether it differs along the row
+//   kReads             a bit for each operand that must be loaded before it is evaluated
+//   kHasGroups         whether `prepare()` must also be called, once for each pass
+#pragma once
+
+#include "../platform/numbers.cuh"
+
+namespace xl::row {
+
+template <class T>
+constexpr bool kNever = false;
+
+template <class A, class = void>
+constexpr bool kIsValue = false;
+template <class A>
+constexpr bool kIsValue<A, decltype(static_cast<void>(sizeof(typename A::Value) + A::kByElement))> = true;
+
+template <class Runner, bool kVaries, u32 kOperands = 0>
+struct Leaf {
+  using Engine = Runner;
+  static constexpr bool kByElement = kVaries, kHasGroups = false;
+  static constexpr u32 kReads = kOperands;
+  XL_FN void prepare() const {}
+};
+
+template <class T>
+struct Scalar : Leaf<void, false> {
+  using Value = T;
+  T value;
+
+  XL_FN Scalar(T number) : value(number) {}
+  XL_FN T operator()(int /*r*/, int /*s*/ = 0) const { return value; }
+};
+template <class A>
+using Lifted = If<kIsValue<A>, A, Scalar<A>>;
+
+/// A value for each of the rows that a thread has a part of.
+template <class Engine, class T>
+struct PerRow : Leaf<Engine, false> {
+  using Value = T;
+  If<kSame<T, bool>, int, T> values[Engine::kRowSlots];  // HIP returns a struct of one bool through memory.
+
+  XL_FN T operator()(int r, int /*s*/ = 0) const { return values[r]; }
+  XL_FN explicit operator bool() const {
+    static_assert(kNever<T>, "a row's value cannot decide a branch; use where(condition, a, b)");
+    return false;
+  }
+};
+
+template <class Engine, class ValueOf>
+XL_FN auto perRow(ValueOf valueOf) {
+  using Result = PerRow<Engine, decltype(valueOf(0))>;
+  if constexpr (Engine::kRowSlots == 1) {  // A loop is slow to compile, even one of a single turn.
+    return Result{{}, {valueOf(0)}};
+  } else {
+    Result result;
+    XL_UNROLL
+    for (int r = 0; r < Engine::kRowSlots; ++r) result.values[r] = valueOf(r);
+    return result;
+  }
+}
+
+/// The start of an expression by element.
+template <class Engine, u32 kOperands = 0>
+struct Source : Leaf<Engine, true, kOperands> {
+  Engine* runner;
+
+  XL_FN Source(Engine* engine) : runner(engine) {}
+  XL_FN Engine& engine() const { return *runner; }
+};
+
+template <int... kIndex>
+struct Indices {};
+template <int kCount, int... kIndex>
+struct CountTo : CountTo<kCount - 1, kCount - 1, kIndex...> {};
+template <int... kIndex>
+struct CountTo<0, kIndex...> {
+  using Type = Indices<kIndex...>;
+};
+
+template <class... T>
+using IndicesFor = typename CountTo<sizeof...(T)>::Type;
+
+/// A base for each member of a tuple.
+template <int kIndex, class T>
+struct Item {
+  T item;
+};
+template <int kIndex, class T>
+XL_FN const T& itemOf(const Item<kIndex, T>& tuple) {
+  return tuple.item;
+}
+
+template <class... Parts>
+struct FirstEngine {
+  using Type = void;
+};
+template <class Part, class... Others>
+struct FirstEngine<Part, Others...> {
+  using Type =
+      If<kSame<typename Part::Engine, void>, typename FirstEngine<Others...>::Type, typename Part::Engine>;
+};
+template <class Part, class... Others>
+XL_FN auto& engineOf(const Part& part, const Others&... others) {
+  if constexpr (Part::kByElement) {
+    return part.engine();
+  } else {
+    return engineOf(others...);
+  }
+}
+
+template <class Order, class... Parts>
+struct BundleOf;
+template <int... kIndex, class... Parts>
+struct BundleOf<Indices<kIndex...>, Parts...> : Item<kIndex, Parts>... {
+  using Engine = typename FirstEngine<Parts...>::Type;
+  static constexpr bool kByElement = (Parts::kByElement || ...), kHasGroups = (Parts::kHasGroups || ...);
+  static constexpr u32 kReads = (Parts::kReads | ...);
+
+  XL_FN Engine& engine() const { return engineOf(Item<kIndex, Parts>::item...); }
+  XL_FN void prepare() const { (Item<kIndex, Parts>::item.prepare(), ...); }
+};
+/// Several parts as one, which needs whatever any of them does. It and what derives from it are aggregates,
+/// since each function that a kernel calls adds to its compile time.
+template <class... Parts>
+using Bundle = BundleOf<IndicesFor<Parts...>, Parts...>;
+
+/// Only for `decltype`.
+template <class T>
+XL_FN T some();
+
+template <class Function, class Order, class... Parts>
+struct Mapped;
+template <class Function, int... kIndex, class... Parts>
+struct Mapped<Function, Indices<kIndex...>, Parts...> : Bundle<Parts...> {
+  using Value = decltype(some<Function>()(some<typename Parts::Value>()...));
+  Function function;
+
+  XL_FN Value operator()(int r, int s) const { return function(Item<kIndex, Parts>::item(r, s)...); }
+  XL_FN explicit operator bool() const {
+    static_assert(kNever<Function>, "an element's value cannot decide a branch; use where(condition, a, b)");
+    return false;
+  }
+};
+
+/// Applies a function of plain numbers to values. It may also be given those of slots that lie outside the
+/// tensor, whose results are dropped.
+template <class Function, class... A>
+XL_FN auto map(const Function& function, const A&... a) {
+  using Engine = typename FirstEngine<Lifted<A>...>::Type;
+  if constexpr ((Lifted<A>::kByElement || ...)) {
+    return Mapped<Function, IndicesFor<A...>, Lifted<A>...>{{{a}...}, function};
+  } else if constexpr (kSame<Engine, void>) {
+    return function(a...);
+  } else {
+    return perRow<Engine>([&](int r) { return function(Lifted<A>(a)(r)...); });
+  }
+}
+
+}  // namespace xl::row

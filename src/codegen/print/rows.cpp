@@ -1,0 +1,147 @@
+// The Spec, the Row and the kernels of an operation that is a body in the row language.
+#include <fmt/ranges.h>
+
+#include <cmath>
+
+#include "codegen/launch_words.h"
+#include "codegen/print/print.h"
+#include "codegen/program.h"
+
+namespace xorlane {
+namespace {
+
+std::string tensorName(const Problem& problem, int operand) {
+  return "Operand_" + problem.definition->operand(operand).name;
+}
+
+std::string printList(const Problem& problem, OperandSet operands) {
+  std::vector<std::string> names;
+  for (const int operand : Members(operands)) names.push_back(tensorName(problem, operand));
+  return fmt::format("row::List<{}>", fmt::join(names, ", "));
+}
+
+std::string printSpec(const Problem& problem, const Design& design, const Stages& stages) {
+  const Definition& definition = *problem.definition;
+  SpecPrinter spec = printCover(problem, design);
+  spec.tile("GroupTile", stages.groups);
+  if (stages.finish) spec.tile("FinishTile", stages.finish);
+  spec.constant("int", "kStages", definition.spec.stages);
+  spec.constant("int", "kStateBytes", stages.stateBytes);
+  spec.constant("int", "kExchangeBytes", stages.exchangeBytes);
+  spec.constant("int", "kGroupsSharedAt", stages.groupsSharedAt);
+  if (stages.columns) {
+    spec.tile("ColumnTile", stages.columns);
+    spec.constant("int", "kBands", stages.bands);
+    spec.constant("i64", "kScratchPerRow", design.scratch.perRow);
+    spec.constant("i64", "kPartialsPerRow", stages.partialCols * std::popcount(problem.outputs(Per::column)));
+  }
+  std::int64_t partialsAt = 0;
+  for (const int operand : Members(problem.given)) {
+    SpecPrinter tensor = printTensor(problem, design, operand);
+    if (definition.operand(operand).written)
+      tensor.constant("u32", "kOverwrites", definition.inPlaceOf[operand]);
+    if ((problem.outputs(Per::column) & only(operand)) != 0)
+      tensor.constant("i64", "kPartialsAt", std::exchange(partialsAt, partialsAt + stages.partialCols));
+    spec.nested(tensorName(problem, operand), tensor);
+  }
+  spec.alias("Lead", tensorName(problem, kLead));
+  spec.alias("Inputs", printList(problem, problem.tiled() & ~definition.written));
+  spec.alias("ColumnOutputs", printList(problem, problem.outputs(Per::column)));
+  spec.constant("u32", "kOutputs", problem.given & definition.written);
+  spec.constant("u32", "kLoadedFirst", stages.loadedFirst);
+  spec.constant("bool", "kMayLimitReads", problem.hasPositions() && design.access.along == Along::cols);
+  spec.constant("bool", "kRevisits", problem.revisits());
+  return spec.text();
+}
+
+/// The type of a missing input, and its value.
+std::pair<std::string_view, std::string> printFallback(const Problem& problem, const OperandSpec& operand) {
+  const bool followsLead = operand.types == Types::same || operand.types == Types::sameKind;
+  const bool isReal = operand.per != Per::diagonal &&
+                      (followsLead ? isFloat(problem.type(kLead))
+                                   : operand.types == Types::floats || operand.types == Types::masks ||
+                                         operand.types == Types::any);
+  const double value = operand.fallback;
+  if (!isReal) {
+    const bool isTooGreat = !(std::abs(value) < 0x1p63);
+    return {"i64", isTooGreat ? (value < 0 ? "::xl::lowest<i64>()" : "::xl::highest<i64>()")
+                              : fmt::format("{}", std::llround(value))};
+  }
+  const std::string magnitude = std::isnan(value)   ? "::xl::row::kNan"
+                                : std::isinf(value) ? "::xl::row::kInfinity"
+                                                    : fmt::format("{:#}", std::abs(value));
+  return {"Spec::Real", fmt::format("Spec::Real({}{})", std::signbit(value) ? "-" : "", magnitude)};
+}
+
+/// Types are qualified, since the members' names are the user's and could hide them.
+std::string printOperand(const Problem& problem, int index) {
+  const OperandSpec& operand = problem.definition->operand(index);
+  const auto declare = [&](std::string_view kind, std::string_view of, const std::string& value = "") {
+    return fmt::format("::xl::row::{}<Engine{}{}> {}{{this->engine_{}{}}}", kind, of.empty() ? "" : ", ", of,
+                       operand.name, value.empty() ? "" : ", ", value);
+  };
+  const bool isByRow = operand.per == Per::row || operand.per == Per::diagonal;
+  if (!problem.has(index)) {
+    if (operand.written) return declare("NoOutput", "");
+    const auto [type, value] = printFallback(problem, operand);
+    return declare(isByRow ? "NoRowInput" : "NoInput", type, value);
+  }
+  const std::string tensor = "Spec::" + tensorName(problem, index);
+  if (operand.per == Per::diagonal)
+    return declare(
+        "Diagonal", tensor,
+        fmt::format("Spec::words(this->engine_->arguments()).integers[{}]", LaunchWords::kDiagonal));
+  if (!operand.written) return declare(isByRow ? "RowInput" : "Input", tensor);
+  return declare(isByRow ? "RowOutput" : operand.per == Per::column ? "ColumnOutput" : "Output", tensor);
+}
+
+std::string printRow(const Problem& problem) {
+  const OperationSpec& spec = problem.definition->spec;
+  SpecPrinter row;
+  for (std::size_t i = 0; i < spec.constants.size(); ++i)
+    row.constant("int", spec.constants[i].name, problem.constants[i]);
+  for (std::size_t i = 0; i < spec.numbers.size(); ++i) {
+    row.member(fmt::format("Spec::Real {} = Spec::words(this->engine_->arguments()).numbers[{}].value",
+                           spec.numbers[i].name, i));
+  }
+  for (int operand = 0; operand < std::ssize(spec.operands); ++operand)
+    row.member(printOperand(problem, operand));
+  return "template <class Engine>\n" + row.asStruct("Row : row::Basics<Engine>");
+}
+
+}  // namespace
+
+Blueprint draftRows(const Problem& problem, const Target& target, const Schedule& schedule) {
+  const OperationSpec& spec = problem.definition->spec;
+  const auto [design, stages] = designRows(problem, target, schedule);
+  Blueprint blueprint{design, "language.cuh"};
+  blueprint.declarations = fmt::format(
+      "namespace xl::row::body {{\n{0}{1}}}  // namespace xl::row::body\n\n"
+      "namespace xl {{\n\n{2}{3}\n}}  // namespace xl\n\n",
+      asFile(spec.fileName, spec.code), asFile("generated", ""), printSpec(problem, design, stages),
+      printRow(problem));
+
+  const auto run = [&](std::string_view phase, std::string_view under = "Spec",
+                       std::string_view tilesPerGroup = "Spec::kSlices") {
+    return fmt::format("row::runBody<{0}, row::Phase::{1}, Row, row::body::{2}>(Window<{0}>(arguments, {3}))",
+                       under, phase, spec.function, tilesPerGroup);
+  };
+  if (design.slices > 1 && spec.stages > 0)
+    blueprint.add("_slices", design.tile, design.slices, run("slices")).stages = spec.stages;
+  if (stages.finish) {
+    blueprint.add("", *stages.finish, 1, run("finish", "row::Finishing<Spec>", "1"));
+  } else if (stages.columns) {
+    blueprint
+        .add("", design.tile, design.slices,
+             fmt::format("row::runBands<Spec, Row, row::body::{}>(arguments)", spec.function))
+        .bands = stages.bands;
+    blueprint
+        .add("_columns", *stages.columns, 1, "row::finishColumns<Spec>(arguments, Spec::ColumnOutputs{})")
+        .isOverColumns = true;
+  } else {
+    blueprint.add("", design.tile, design.slices, run("whole"));
+  }
+  return blueprint;
+}
+
+}  // namespace xorlane

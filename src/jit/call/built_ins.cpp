@@ -1,0 +1,35 @@
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "layout/fail.h"
+#include "operations/family.h"
+
+namespace xorlane {
+namespace {
+
+std::string_view nameOfOperation(const Operation& operation) { return operation.spec().name; }
+
+}  // namespace
+
+const std::vector<Operation>& builtInOperations() {
+  static const auto& operations = *[] {
+    auto* all = new std::vector<Operation>;
+#define XORLANE_FAMILY(name) std::ranges::copy(families::name(), std::back_inserter(*all));
+#include "families.inc"
+#undef XORLANE_FAMILY
+    std::ranges::sort(*all, {}, nameOfOperation);
+    return all;
+  }();
+  return operations;
+}
+
+const Operation& builtInOperation(std::string_view name) {
+  const std::vector<Operation>& all = builtInOperations();
+  if (const auto found = std::ranges::find(all, name, nameOfOperation); found != all.end()) return *found;
+  std::vector<std::string_view> names(all.size());
+  std::ranges::transform(all, names.begin(), nameOfOperation);
+  fail("there is no operation \"{}\"; the library has {}", name, fmt::join(names, ", "));
+}
+
+}  // namespace xorlane

@@ -1,0 +1,138 @@
+// Matches a call's arguments with the spec.
+#include "jit/call/call.h"
+
+#include <fmt/ranges.h>
+
+#include <cmath>
+#include <limits>
+
+#include "layout/fail.h"
+
+namespace xorlane {
+namespace {
+
+constexpr int kMostGroupCols = 1024;
+
+[[noreturn]] void refuseName(const OperationSpec& spec, std::string_view name) {
+  std::vector<std::string_view> known;
+  const auto list = [&](const auto& specs) {
+    for (const auto& member : specs) known.emplace_back(member.name);
+  };
+  list(spec.operands);
+  list(spec.numbers);
+  list(spec.constants);
+  fail("{}: there is no argument `{}`; it takes {}", spec.name, name, fmt::join(known, ", "));
+}
+
+double numberOf(const Call& call, const Argument& argument) {
+  if (const std::optional<double>& number = argument.number()) return *number;
+  fail("{}: `{}` takes a number, not a tensor", call.name(), argument.name());
+}
+
+double checked(const Call& call, const NumberSpec& spec, double value) {
+  const auto require = [&](bool holds, std::string_view wanted) {
+    if (!holds) fail("{}: `{}` must be {}; not {}", call.name(), spec.name, wanted, value);
+  };
+  using Limits = std::numeric_limits<float>;
+  switch (spec.range) {
+    case Range::any: break;
+    case Range::finite: require(std::isfinite(value), "finite"); break;
+    case Range::notNegative: require(std::isfinite(value) && value >= 0, "finite and not negative"); break;
+    case Range::positive:
+      require(value >= Limits::min() && value <= Limits::max(), "positive and finite, as a normal f32");
+      break;
+  }
+  return value;
+}
+
+int checked(const Call& call, const Argument& argument, int least, int most) {
+  const double value = numberOf(call, argument);
+  if (!(value >= least && value <= most && value == std::floor(value)))
+    fail("{}: `{}` must be a whole number from {} to {}; not {}", call.name(), argument.name(), least, most,
+         value);
+  return static_cast<int>(value);
+}
+
+/// What `type` should have been, if it will not do.
+std::optional<std::string_view> objectionTo(DType type, Types types, DType lead) {
+  const auto unless = [](bool holds, std::string_view wanted) {
+    return holds ? std::nullopt : std::optional(wanted);
+  };
+  const bool isInteger = !isFloat(type) && type != DType::boolean;
+  switch (types) {
+    case Types::floats: return unless(isFloat(type), "a float type");
+    case Types::integers: return unless(isInteger, "an integer type");
+    case Types::indices:
+    case Types::columnIndex: return unless(type == DType::i32 || type == DType::i64, "i32 or i64");
+    case Types::masks: return unless(!isInteger, "a float type or boolean");
+    case Types::same: return unless(type == lead, nameOf(lead));
+    case Types::sameKind:
+      return isFloat(lead) ? unless(isFloat(type), "a float type")
+                           : unless(isInteger, "an integer type, as the input has");
+    case Types::any: break;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Call::Call(const Definition& called, const CallOptions& options)
+    : definition(&called),
+      axes(options.axes),
+      batchInvariant(options.batchInvariant && !called.spec.isExact) {
+  std::ranges::transform(called.spec.numbers, numbers.begin(), &NumberSpec::fallback);
+  std::ranges::transform(called.spec.constants, constants.begin(), &ConstantSpec::fallback);
+}
+
+Tensors Call::take(Arguments arguments) {
+  const OperationSpec& spec = definition->spec;
+  Tensors tensors;
+  std::array<OperandSet, 3> seen{};
+  for (const Argument& argument : arguments) {
+    const auto finds = [&](int kind, int index) {
+      if (index < 0) return false;
+      if ((seen[kind] & only(index)) != 0) fail("{}: `{}` is given twice", name(), argument.name());
+      seen[kind] |= only(index);
+      return true;
+    };
+    if (const int operand = definition->operandNamed(argument.name()); finds(0, operand)) {
+      if (spec.operands[operand].per == Per::diagonal) {
+        diagonal = checked(*this, argument, 0, 1) != 0 ? only(operand) : 0;
+      } else if (argument.number()) {
+        fail("{}: `{}` takes a tensor, not a number", name(), argument.name());
+      } else if (argument.tensor() != nullptr) {
+        if (spec.operands[operand].written && !argument.isWritable())
+          fail("{}: `{}` is written, so it takes a TensorView and not a ConstTensorView", name(),
+               argument.name());
+        tensors.add(operand, *argument.tensor());
+      }
+    } else if (const int number = definition->numberNamed(argument.name()); finds(1, number)) {
+      numbers[number] = checked(*this, spec.numbers[number], numberOf(*this, argument));
+    } else if (const int constant = definition->constantNamed(argument.name()); finds(2, constant)) {
+      constants[constant] =
+          checked(*this, argument, spec.constants[constant].least, spec.constants[constant].most);
+    } else {
+      refuseName(spec, argument.name());
+    }
+  }
+  if (definition->groupSize >= 0) {
+    if (const int size = constants[definition->groupSize];
+        size < 1 || size > kMostGroupCols || !std::has_single_bit(static_cast<unsigned>(size)))
+      fail("{}: `{}` must be a power of two up to {}; not {}", name(), spec.groupSize, kMostGroupCols, size);
+  }
+  return tensors;
+}
+
+void checkTypes(const Call& call, const Tensors& tensors) {
+  for (const int operand : Members(call.definition->required & ~tensors.given()))
+    fail("{}: the call needs `{}`", call.name(), call.nameOf(operand));
+  for (const int operand : Members(tensors.given())) {
+    const DType type = tensors[operand].dtype();
+    if (const auto wanted =
+            objectionTo(type, call.definition->operand(operand).types, tensors[kLead].dtype()))
+      fail("{}: `{}` has type {}, but must have {}", call.name(), call.nameOf(operand), nameOf(type),
+           *wanted);
+  }
+}
+
+}  // namespace xorlane

@@ -1,0 +1,100 @@
+#include <map>
+#include <mutex>
+
+#include "operations/family.h"
+#include "xorlane/reduce.h"
+
+namespace xorlane {
+namespace {
+
+/// Beyond this many, the custom reductions that were seen are forgotten. Their kernels stay in the cache.
+constexpr std::size_t kMostCustomReductions = 1024;
+
+OperationSpec reductionSpec(const std::string& name, Types input, Types output, int stateSize) {
+  return {.name = name,
+          .operands = {{.name = "input", .types = input},
+                       {.name = "output", .per = Per::row, .types = output, .written = true}},
+          .function = name + "Rows",
+          .stateSize = stateSize};
+}
+
+Operation builtIn(const std::string& name, Types input, Types output, int stateSize,
+                  std::vector<NumberSpec> numbers = {}) {
+  OperationSpec spec = reductionSpec(name, input, output, stateSize);
+  spec.numbers = std::move(numbers);
+  spec.ignoresColumnOrder = output != Types::columnIndex;
+  spec.isExact = output == Types::same || output == Types::columnIndex;
+  return withBodies("reductions.cuh", std::move(spec));
+}
+
+/// The same texts give the same Operation, so that a warm call finds its kernel at once.
+Operation operationOf(const CustomReduction& reduction) {
+  using Texts = std::tuple<DType, std::string, std::string, std::string, std::string>;
+  struct Known {
+    std::mutex mutex;
+    std::map<Texts, Operation, std::less<>> operations;
+  };
+  static Known& known = *new Known;
+  const auto texts =
+      std::tie(reduction.accumulator, reduction.map, reduction.combine, reduction.identity, reduction.finish);
+  const std::scoped_lock lock(known.mutex);
+  if (const auto found = known.operations.find(texts); found != known.operations.end()) return found->second;
+
+  OperationSpec spec =
+      reductionSpec("customReduction", Types::any, Types::any, sizeOf(reduction.accumulator) > 4 ? 2 : 1);
+  spec.code = printCustomReducer(reduction) +
+              "template <class Row>\n"
+              "XL_FN void customReductionRows(Row& row) {\n"
+              "  row.output = together(Custom::of(row.input, row.col));\n"
+              "}\n";
+  if (known.operations.size() >= kMostCustomReductions) known.operations.clear();
+  return known.operations.emplace(texts, Operation(std::move(spec))).first->second;
+}
+
+auto callReduce(auto call, Reduction reduction, const ConstTensorView& input, const TensorView& output,
+                const ReduceOptions& options) {
+  const std::array<Argument, 3> arguments{
+      {{"input", input}, {"output", output}, {"correction", options.correction}}};
+  return call(families::reductions().at(static_cast<std::size_t>(reduction)),
+              Arguments(arguments.data(), reduction == Reduction::variance ? 3 : 2), callOptionsOf(options));
+}
+
+}  // namespace
+
+/// In the order of Reduction.
+const std::vector<Operation>& families::reductions() {
+  static const auto& operations =
+      *new std::vector{builtIn("sum", Types::any, Types::sameKind, 1),
+                       builtIn("product", Types::any, Types::sameKind, 1),
+                       builtIn("sumOfSquares", Types::any, Types::sameKind, 1),
+                       builtIn("mean", Types::floats, Types::floats, 1),
+                       builtIn("variance", Types::floats, Types::floats, 4, {{"correction"}}),
+                       builtIn("logSumExp", Types::floats, Types::floats, 2),
+                       builtIn("max", Types::any, Types::same, 1),
+                       builtIn("min", Types::any, Types::same, 1),
+                       builtIn("argmax", Types::any, Types::columnIndex, 4),
+                       builtIn("argmin", Types::any, Types::columnIndex, 4)};
+  return operations;
+}
+
+void reduce(const Context& context, Reduction reduction, const ConstTensorView& input,
+            const TensorView& output, const ReduceOptions& options) {
+  callReduce(runOn(context), reduction, input, output, options);
+}
+
+Plan planReduce(const Context& context, Reduction reduction, const ConstTensorView& input,
+                const TensorView& output, const ReduceOptions& options) {
+  return callReduce(planOn(context), reduction, input, output, options);
+}
+
+void reduce(const Context& context, const CustomReduction& reduction, const ConstTensorView& input,
+            const TensorView& output, const ReduceOptions& options) {
+  operationOf(reduction)(context, {{"input", input}, {"output", output}}, callOptionsOf(options));
+}
+
+Plan planReduce(const Context& context, const CustomReduction& reduction, const ConstTensorView& input,
+                const TensorView& output, const ReduceOptions& options) {
+  return operationOf(reduction).plan(context, {{"input", input}, {"output", output}}, callOptionsOf(options));
+}
+
+}  // namespace xorlane

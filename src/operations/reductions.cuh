@@ -1,0 +1,51 @@
+// The operations that give one value a row, each of which is one verb.
+
+template <class Row>
+XL_FN void sumRows(Row& row) {
+  row.output = sum(row.input);
+}
+
+template <class Row>
+XL_FN void productRows(Row& row) {
+  row.output = product(row.input);
+}
+
+template <class Row>
+XL_FN void sumOfSquaresRows(Row& row) {
+  row.output = dot(row.input, row.input);
+}
+
+template <class Row>
+XL_FN void meanRows(Row& row) {
+  row.output = mean(row.input);
+}
+
+template <class Row>
+XL_FN void varianceRows(Row& row) {
+  row.output = moments(row.input).variance(row.correction);
+}
+
+template <class Row>
+XL_FN void logSumExpRows(Row& row) {
+  row.output = exponentials(row.input).logSumExp();
+}
+
+template <class Row>
+XL_FN void maxRows(Row& row) {
+  row.output = max(row.input);
+}
+
+template <class Row>
+XL_FN void minRows(Row& row) {
+  row.output = min(row.input);
+}
+
+template <class Row>
+XL_FN void argmaxRows(Row& row) {
+  row.output = argmax(row.input);
+}
+
+template <class Row>
+XL_FN void argminRows(Row& row) {
+  row.output = argmin(row.input);
+}

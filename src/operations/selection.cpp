@@ -1,0 +1,110 @@
+// Top-k has kernels of its own, in codegen/device/select, and so no body.
+#include <limits>
+
+#include "codegen/program.h"
+#include "layout/fail.h"
+#include "operations/family.h"
+#include "xorlane/top_k.h"
+
+namespace xorlane {
+namespace {
+
+constexpr std::int64_t kMostI32 = std::numeric_limits<std::int32_t>::max();
+
+void checkScores(const Problem& problem, double scale) {
+  const auto scores = static_cast<Scores>(problem.constant("scores"));
+  const bool isRaw = scores == Scores::raw;
+  const bool routes = scores >= Scores::softmax;
+  const auto needs = [&](bool used, bool allowed, std::string_view option, std::string_view wanted) {
+    if (used && !allowed) fail("topK: `{}` goes only with {} scores", option, wanted);
+  };
+  needs(scale != 1 || problem.has("scales"), !isRaw, "scale", "logProbability, softmax or sigmoid");
+  needs(problem.has("logSumExp"), scores == Scores::logProbability, "logSumExp", "logProbability");
+  needs(problem.has("bias"), routes, "bias", "softmax or sigmoid");
+  needs(problem.constant("renormalize") != 0, routes, "renormalize", "softmax or sigmoid");
+  needs(problem.constant("largest") == 0, isRaw, "largest = false", "raw");
+  if (!isRaw && !problem.has("output")) fail("topK: scores need `values` to be written to");
+
+  const auto require = [&](std::string_view operand, auto accepts, std::string_view wanted) {
+    if (problem.has(operand) && !accepts(problem.type(operand)))
+      fail("topK: `{}` has type {}, but must have {}", operand, nameOf(problem.type(operand)), wanted);
+  };
+  const auto requireLike = [&](std::string_view operand, DType wanted) {
+    require(operand, [&](DType type) { return type == wanted; }, nameOf(wanted));
+  };
+  requireLike("payload", problem.type("indices"));
+  if (isRaw) {
+    requireLike("output", problem.type(kLead));
+  } else {
+    require("input", isFloat, "a float type");
+    require("output", isFloat, "a float type");
+  }
+}
+
+void checkTopK(const Problem& problem, const ByOperand<double>& numbers) {
+  checkScores(problem, numbers[0]);
+  const std::int64_t cols = problem.colCount();
+  if (problem.k > cols && !problem.endsAtLength())
+    fail("topK: k is {}, but rows have only {} elements; with `lengths`, short rows are padded", problem.k,
+         cols);
+  if (problem.k > kMostI32 / 2) fail("topK: k is {}; the most is {}", problem.k, kMostI32 / 2);
+  if (problem.k == 0 && problem.has("logSumExp")) fail("topK: `logSumExp` needs a k of 1 or more");
+  if (cols - 1 > kMostI32 && problem.type("indices") == DType::i32 && !problem.has("payload"))
+    fail("topK: rows of {} elements need i64 indices", cols);
+}
+
+OperationSpec topKSpec() {
+  return {
+      .name = "topK",
+      .operands =
+          {{.name = "input", .types = Types::any},
+           {.name = "output", .per = Per::place, .types = Types::any, .written = true, .optional = true},
+           {.name = "indices", .per = Per::place, .types = Types::indices, .written = true},
+           {.name = "logSumExp", .per = Per::row, .written = true, .optional = true},
+           {.name = "lengths", .per = Per::row, .types = Types::indices, .optional = true},
+           {.name = "scales", .per = Per::row, .optional = true},
+           {.name = "bias", .per = Per::column, .optional = true},
+           {.name = "payload", .per = Per::column, .types = Types::indices, .optional = true}},
+      .numbers = {{"scale", 1, Range::positive}},
+      .constants = {{"largest", 1}, {"scores", 0, 0, static_cast<int>(Scores::sigmoid)}, {"renormalize"}}};
+}
+
+auto callTopK(auto call, const ConstTensorView& input, const std::optional<TensorView>& values,
+              const TensorView& indices, const TopKOptions& options) {
+  CallOptions common = callOptionsOf(options);
+  common.batchInvariant &= options.scores != Scores::raw;
+  return call(families::selection()[0],
+              {{"input", input},
+               {"output", values},
+               {"indices", indices},
+               {"logSumExp", options.logSumExp},
+               {"lengths", options.lengths},
+               {"scales", options.scales},
+               {"bias", options.bias},
+               {"payload", options.payload},
+               {"scale", options.scale},
+               {"largest", options.largest},
+               {"scores", static_cast<int>(options.scores)},
+               {"renormalize", options.renormalize}},
+              common);
+}
+
+}  // namespace
+
+const std::vector<Operation>& families::selection() {
+  static const auto& operations = *new std::vector{
+      Operation(std::make_shared<const Definition>(topKSpec(), OwnKernels{draftTopK, checkTopK, "lengths"}))};
+  return operations;
+}
+
+void topK(const Context& context, const ConstTensorView& input, const std::optional<TensorView>& values,
+          const TensorView& indices, const TopKOptions& options) {
+  callTopK(runOn(context), input, values, indices, options);
+}
+
+Plan planTopK(const Context& context, const ConstTensorView& input, const std::optional<TensorView>& values,
+              const TensorView& indices, const TopKOptions& options) {
+  return callTopK(planOn(context), input, values, indices, options);
+}
+
+}  // namespace xorlane

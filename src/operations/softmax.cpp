@@ -1,0 +1,108 @@
+#include "xorlane/softmax.h"
+
+#include <limits>
+
+#include "operations/family.h"
+
+namespace xorlane {
+namespace {
+
+constexpr double kNoLimit = std::numeric_limits<double>::infinity();
+
+OperandSpec scalesByRow() { return {.name = "scales", .per = Per::row, .optional = true, .fallback = 1}; }
+
+Operation forward(std::string name) {
+  return withBodies(
+      "softmax.cuh",
+      {.name = std::move(name),
+       .operands = {{.name = "input"},
+                    {.name = "output", .written = true, .inPlaceOf = {"input"}},
+                    scalesByRow(),
+                    {.name = "mask", .types = Types::masks, .optional = true, .broadcasts = true},
+                    {.name = "lengths",
+                     .per = Per::row,
+                     .types = Types::indices,
+                     .optional = true,
+                     .fallback = kNoLimit},
+                    {.name = "causal", .per = Per::diagonal, .fallback = kNoLimit}},
+       .numbers = {{"scale", 1, Range::positive}},
+       .constants = {{"zeroesMaskedRows"}},
+       .stateSize = 2});
+}
+
+Operation backward(std::string name) {
+  return withBodies("softmax.cuh",
+                    {.name = std::move(name),
+                     .operands = {{.name = "input"},
+                                  {.name = "gradient"},
+                                  {.name = "output", .written = true, .inPlaceOf = {"input", "gradient"}},
+                                  scalesByRow()},
+                     .numbers = {{"scale", 1, Range::positive}},
+                     .stateSize = 1});
+}
+
+auto callForward(auto call, bool log, const ConstTensorView& input, const TensorView& output,
+                 const SoftmaxOptions& options) {
+  return call(families::softmax()[log ? 1 : 0],
+              {{"input", input},
+               {"output", output},
+               {"scales", options.scales},
+               {"mask", options.mask},
+               {"lengths", options.lengths},
+               {"causal", options.causal},
+               {"scale", options.scale},
+               {"zeroesMaskedRows", options.maskedRows == MaskedRows::zero}},
+              callOptionsOf(options));
+}
+
+auto callBackward(auto call, const ConstTensorView& result, const ConstTensorView& gradient,
+                  const TensorView& output, const SoftmaxBackwardOptions& options) {
+  return call(families::softmax()[options.log ? 3 : 2],
+              {{"input", result},
+               {"gradient", gradient},
+               {"output", output},
+               {"scales", options.scales},
+               {"scale", options.scale}},
+              callOptionsOf(options));
+}
+
+}  // namespace
+
+const std::vector<Operation>& families::softmax() {
+  static const auto& operations = *new std::vector{
+      forward("softmax"), forward("logSoftmax"), backward("softmaxBackward"), backward("logSoftmaxBackward")};
+  return operations;
+}
+
+void softmax(const Context& context, const ConstTensorView& input, const TensorView& output,
+             const SoftmaxOptions& options) {
+  callForward(runOn(context), false, input, output, options);
+}
+
+void logSoftmax(const Context& context, const ConstTensorView& input, const TensorView& output,
+                const SoftmaxOptions& options) {
+  callForward(runOn(context), true, input, output, options);
+}
+
+Plan planSoftmax(const Context& context, const ConstTensorView& input, const TensorView& output,
+                 const SoftmaxOptions& options) {
+  return callForward(planOn(context), false, input, output, options);
+}
+
+Plan planLogSoftmax(const Context& context, const ConstTensorView& input, const TensorView& output,
+                    const SoftmaxOptions& options) {
+  return callForward(planOn(context), true, input, output, options);
+}
+
+void softmaxBackward(const Context& context, const ConstTensorView& result, const ConstTensorView& gradient,
+                     const TensorView& output, const SoftmaxBackwardOptions& options) {
+  callBackward(runOn(context), result, gradient, output, options);
+}
+
+Plan planSoftmaxBackward(const Context& context, const ConstTensorView& result,
+                         const ConstTensorView& gradient, const TensorView& output,
+                         const SoftmaxBackwardOptions& options) {
+  return callBackward(planOn(context), result, gradient, output, options);
+}
+
+}  // namespace xorlane

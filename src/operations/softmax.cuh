@@ -1,0 +1,61 @@
+// Softmax and its log form, and their gradients.
+
+/// The call's scale, times the row's own. One that is not positive makes the row NaN.
+template <class Row>
+XL_FN auto scaleOf(const Row& row) {
+  if constexpr (decltype(row.scales)::kGiven) {
+    return where(row.scales > 0, row.scale * row.scales, kNan);
+  } else {
+    return row.scale;
+  }
+}
+
+/// An additive mask applies after the scale. Without one, the maximum is subtracted before it.
+template <class Row, class Hide>
+XL_FN auto logitsOf(const Row& row, Hide hide) {
+  using Mask = decltype(row.mask);
+  if constexpr (!Mask::kGiven) {
+    return scaled(hide(row.input, -kInfinity), scaleOf(row));
+  } else if constexpr (kSame<typename Mask::Value, bool>) {
+    return scaled(hide(where(row.mask, row.input, -kInfinity), -kInfinity), scaleOf(row));
+  } else {
+    return hide(fma(row.input, scaleOf(row), row.mask), -kInfinity);
+  }
+}
+
+/// Returns a function that replaces what lies past a row's length or its causal edge.
+template <class Row>
+XL_FN auto hiderOf(const Row& row) {
+  if constexpr (decltype(row.lengths)::kGiven || decltype(row.causal)::kGiven) {
+    const auto visible = row.readUpTo(min(row.lengths, min(row.causal, row.cols) + 1));
+    return [=](const auto& x, f32 hidden) { return where(visible, x, hidden); };
+  } else {
+    return [](const auto& x, f32 /*hidden*/) { return x; };
+  }
+}
+
+template <class Row>
+XL_FN void softmax(Row& row) {
+  const auto hide = hiderOf(row);
+  const auto sums = exponentials<kNoLogs>(logitsOf(row, hide));
+  row.output = hide(where(Row::zeroesMaskedRows && sums.isEmpty(), 0, sums.probabilities()), 0);
+}
+
+template <class Row>
+XL_FN void logSoftmax(Row& row) {
+  const auto hide = hiderOf(row);
+  const auto sums = exponentials(logitsOf(row, hide));
+  row.output =
+      hide(where(Row::zeroesMaskedRows && sums.isEmpty(), -kInfinity, sums.logProbabilities()), -kInfinity);
+}
+
+/// The input is the forward pass's result, and the output the gradient of its logits.
+template <class Row>
+XL_FN void softmaxBackward(Row& row) {
+  row.output = scaleOf(row) * (row.gradient - dot(row.input, row.gradient)) * row.input;
+}
+
+template <class Row>
+XL_FN void logSoftmaxBackward(Row& row) {
+  row.output = scaleOf(row) * fma(-sum(row.gradient), quickExp(row.input), row.gradient);
+}
