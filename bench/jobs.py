@@ -18,10 +18,10 @@ import torch
 import xorlane
 from cases import DTYPES
 from method import ROTATED_BYTES, TOLERANCE, microseconds, verdict
+from torch import Tensor
 from torch.nn import functional
 from xorlane import _core, _launch
 
-Tensor = torch.Tensor
 Run = Callable[..., Tensor]
 
 EPSILON = 1e-6

@@ -56,7 +56,7 @@ def launch(
     numbers: Mapping[str, float],
     **tensors: Array | None,
 ) -> None:
-    """`numbers` and `tensors` go by the names in the operation's spec. The first tensor is its first operand."""
+    """`numbers` and `tensors` go by the names in the operation's spec. The first tensor is the lead."""
     batch_invariant = flag("batch_invariant", batch_invariant)
     lead, x = next(iter(tensors.items()))
     framework = framework_of(x)

@@ -63,6 +63,12 @@ Definition::Definition(OperationSpec given, std::optional<OwnKernels> own)
   if (spec.function.empty()) spec.function = spec.name;
   if (spec.fileName.empty()) spec.fileName = spec.name + ".cuh";
   checkNames(spec);
+  const auto list = [&](const auto& specs, Member::Kind kind) {
+    for (int i = 0; i < std::ssize(specs); ++i) members.push_back({specs[i].name, kind, i});
+  };
+  list(spec.operands, Member::operand);
+  list(spec.numbers, Member::number);
+  list(spec.constants, Member::constant);
   if (kernels) {
     lengths = operandNamed(kernels->lengths);
   } else {

@@ -35,6 +35,14 @@ struct OwnKernels {
 
 namespace detail {
 
+/// One of a spec's operands, numbers or constants.
+struct Member {
+  enum Kind : std::uint8_t { operand, number, constant };
+  std::string name;
+  Kind kind;
+  int index;
+};
+
 struct Definition {
   explicit Definition(OperationSpec given, std::optional<OwnKernels> own = std::nullopt);
 
@@ -50,6 +58,8 @@ struct Definition {
   /// With its defaults filled in.
   OperationSpec spec;
   std::optional<OwnKernels> kernels;
+  /// The operands, then the numbers, then the constants.
+  std::vector<Member> members;
   /// No other Definition of this process has it, so it stands for the whole spec in a key.
   std::uint64_t id;
 
@@ -72,5 +82,6 @@ struct Definition {
 }  // namespace detail
 
 using detail::Definition;
+using detail::Member;
 
 }  // namespace xorlane

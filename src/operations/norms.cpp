@@ -5,16 +5,24 @@
 namespace xorlane {
 namespace {
 
-Operation norm(std::string name, bool hasBias, double epsilon, int stages) {
-  OperationSpec spec{.name = std::move(name),
-                     .operands = {{.name = "input"},
-                                  {.name = "output", .written = true, .inPlaceOf = {"input"}},
-                                  {.name = "weights", .per = Per::column, .optional = true, .fallback = 1}},
-                     .numbers = {{"epsilon", epsilon, Range::notNegative}},
-                     .stages = stages,
-.stateSize = stages};
-  if (hasBias) spec.operands.push_back({.name = "bias", .per = Per::column, .optional = true});
-  return withBodies("norms.cuh", std::move(spec));
+OperationSpec rmsNormSpec() {
+  return {.name = "rmsNorm",
+          .operands = {{.name = "input"},
+                       {.name = "output", .written = true, .inPlaceOf = {"input"}},
+                       {.name = "weights", .per = Per::column, .optional = true, .fallback = 1}},
+          .numbers = {{"epsilon", RmsNormOptions().epsilon, Range::notNegative}},
+          .stateSize = 1};
+}
+
+OperationSpec layerNormSpec() {
+  return {.name = "layerNorm",
+          .operands = {{.name = "input"},
+                       {.name = "output", .written = true, .inPlaceOf = {"input"}},
+                       {.name = "weights", .per = Per::column, .optional = true, .fallback = 1},
+                       {.name = "bias", .per = Per::column, .optional = true}},
+          .numbers = {{"epsilon", LayerNormOptions().epsilon, Range::notNegative}},
+          .stages = 2,
+          .stateSize = 2};
 }
 
 auto callRmsNorm(auto call, const ConstTensorView& input, const TensorView& output,
@@ -39,8 +47,8 @@ auto callLayerNorm(auto call, const ConstTensorView& input, const TensorView& ou
 }  // namespace
 
 const std::vector<Operation>& families::norms() {
-  static const auto& operations = *new std::vector{norm("rmsNorm", false, RmsNormOptions().epsilon, 1),
-                                                   norm("layerNorm", true, LayerNormOptions().epsilon, 2)};
+  static const auto& operations =
+      *new std::vector{withBodies("norms.cuh", rmsNormSpec()), withBodies("norms.cuh", layerNormSpec())};
   return operations;
 }
 

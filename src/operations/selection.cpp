@@ -11,45 +11,51 @@ namespace {
 
 constexpr std::int64_t kMostI32 = std::numeric_limits<std::int32_t>::max();
 
+// In the order of the spec. Every call is checked, and a search by name would be a part of its time.
+enum TopKOperand : std::uint8_t { kInput, kOutput, kIndices, kLogSumExp, kLengths, kScales, kBias, kPayload };
+enum TopKConstant : std::uint8_t { kLargest, kScores, kRenormalize };
+
 void checkScores(const Problem& problem, double scale) {
-  const auto scores = static_cast<Scores>(problem.constant("scores"));
+  const auto scores = static_cast<Scores>(problem.constants[kScores]);
   const bool isRaw = scores == Scores::raw;
   const bool routes = scores >= Scores::softmax;
   const auto needs = [&](bool used, bool allowed, std::string_view option, std::string_view wanted) {
     if (used && !allowed) fail("topK: `{}` goes only with {} scores", option, wanted);
   };
-  needs(scale != 1 || problem.has("scales"), !isRaw, "scale", "logProbability, softmax or sigmoid");
-  needs(problem.has("logSumExp"), scores == Scores::logProbability, "logSumExp", "logProbability");
-  needs(problem.has("bias"), routes, "bias", "softmax or sigmoid");
-  needs(problem.constant("renormalize") != 0, routes, "renormalize", "softmax or sigmoid");
-  needs(problem.constant("largest") == 0, isRaw, "largest = false", "raw");
-  if (!isRaw && !problem.has("output")) fail("topK: scores need `values` to be written to");
+  needs(scale != 1 || problem.has(kScales), !isRaw, "scale", "logProbability, softmax or sigmoid");
+  needs(problem.has(kLogSumExp), scores == Scores::logProbability, "logSumExp", "logProbability");
+  needs(problem.has(kBias), routes, "bias", "softmax or sigmoid");
+  needs(problem.constants[kRenormalize] != 0, routes, "renormalize", "softmax or sigmoid");
+  needs(problem.constants[kLargest] == 0, isRaw, "largest = false", "raw");
+  if (!isRaw && !problem.has(kOutput)) fail("topK: scores need `values` to be written to");
 
-  const auto require = [&](std::string_view operand, auto accepts, std::string_view wanted) {
-    if (problem.has(operand) && !accepts(problem.type(operand)))
-      fail("topK: `{}` has type {}, but must have {}", operand, nameOf(problem.type(operand)), wanted);
+  const auto require = [&](TopKOperand operand, bool holds, std::string_view wanted) {
+    if (problem.has(operand) && !holds) {
+      fail("topK: `{}` has type {}, but must have {}", problem.definition->operand(operand).name,
+           nameOf(problem.type(operand)), wanted);
+    }
   };
-  const auto requireLike = [&](std::string_view operand, DType wanted) {
-    require(operand, [&](DType type) { return type == wanted; }, nameOf(wanted));
+  const auto requireLike = [&](TopKOperand operand, TopKOperand other) {
+    require(operand, problem.type(operand) == problem.type(other), nameOf(problem.type(other)));
   };
-  requireLike("payload", problem.type("indices"));
+  requireLike(kPayload, kIndices);
   if (isRaw) {
-    requireLike("output", problem.type(kLead));
+    requireLike(kOutput, kInput);
   } else {
-    require("input", isFloat, "a float type");
-    require("output", isFloat, "a float type");
+    for (const TopKOperand operand : {kInput, kOutput})
+      require(operand, isFloat(problem.type(operand)), "a float type");
   }
 }
 
 void checkTopK(const Problem& problem, const ByOperand<double>& numbers) {
   checkScores(problem, numbers[0]);
   const std::int64_t cols = problem.colCount();
-  if (problem.k > cols && !problem.endsAtLength())
+  if (problem.k > cols && !problem.has(kLengths))
     fail("topK: k is {}, but rows have only {} elements; with `lengths`, short rows are padded", problem.k,
          cols);
   if (problem.k > kMostI32 / 2) fail("topK: k is {}; the most is {}", problem.k, kMostI32 / 2);
-  if (problem.k == 0 && problem.has("logSumExp")) fail("topK: `logSumExp` needs a k of 1 or more");
-  if (cols - 1 > kMostI32 && problem.type("indices") == DType::i32 && !problem.has("payload"))
+  if (problem.k == 0 && problem.has(kLogSumExp)) fail("topK: `logSumExp` needs a k of 1 or more");
+  if (cols - 1 > kMostI32 && problem.type(kIndices) == DType::i32 && !problem.has(kPayload))
     fail("topK: rows of {} elements need i64 indices", cols);
 }
 

@@ -34,19 +34,28 @@ XL_FN auto hiderOf(const Row& row) {
   }
 }
 
+/// Replaces the results of a row whose logits are all -inf, if the call asks for that.
+template <class Row, class Sums, class X>
+XL_FN auto unlessEmpty(const Sums& sums, const X& x, f32 empty) {
+  if constexpr (Row::zeroesMaskedRows) {
+    return where(sums.isEmpty(), empty, x);
+  } else {
+    return x;
+  }
+}
+
 template <class Row>
 XL_FN void softmax(Row& row) {
   const auto hide = hiderOf(row);
   const auto sums = exponentials<kNoLogs>(logitsOf(row, hide));
-  row.output = hide(where(Row::zeroesMaskedRows && sums.isEmpty(), 0, sums.probabilities()), 0);
+  row.output = hide(unlessEmpty<Row>(sums, sums.probabilities(), 0), 0);
 }
 
 template <class Row>
 XL_FN void logSoftmax(Row& row) {
   const auto hide = hiderOf(row);
   const auto sums = exponentials(logitsOf(row, hide));
-  row.output =
-      hide(where(Row::zeroesMaskedRows && sums.isEmpty(), -kInfinity, sums.logProbabilities()), -kInfinity);
+  row.output = hide(unlessEmpty<Row>(sums, sums.logProbabilities(), -kInfinity), -kInfinity);
 }
 
 /// The input is the forward pass's result, and the output the gradient of its logits.

@@ -38,7 +38,8 @@ def test_layer_norm(once, dtype, vector_type):
     want = layer_norm(x, weight, bias, 0.5)
     wide = np.promote_types(vector_type, np.float32).type
     assert_close(once(xorlane.layer_norm, x, weight, bias, eps=0.5, dtype=wide), want, absolute=1e-5)
-    assert_close(once(xorlane.layer_norm, x.T, weight, None, 0, eps=0.5), layer_norm(x, weight, eps=0.5).T)
+    down = once(xorlane.layer_norm, x.T, weight, None, 0, eps=0.5)
+    assert_close(down, layer_norm(x, weight, eps=0.5).T, absolute=1e-5)
 
 
 def test_layer_norm_on_every_rung_and_in_place(on):

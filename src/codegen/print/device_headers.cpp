@@ -28,7 +28,7 @@ void paste(std::string_view name, std::set<std::string_view>& pasted, std::strin
 
 std::string_view deviceFile(std::string_view name) {
   static const auto& files = *new std::map<std::string_view, std::string_view>{
-      // Calls may come during exit.
+  // Calls may come during exit.
 #include "device_headers.inc"
   };
   return files.at(name);

@@ -186,9 +186,7 @@ class Chooser {
     const int vectors = fitting(mayBeLarge ? 2 * kUsualVectors : kUsualVectors);
     const std::int64_t ranks = ranksUpTo(fitting(2 * kUsualVectors));
     const TileShape own = shapeFor(
-        ranks,
-        mayBeLarge ? pow2Between(ranks, kBlockThreads, mostUsefulThreads(target_)) : kBlockThreads,
-        1);
+        ranks, mayBeLarge ? pow2Between(ranks, kBlockThreads, mostUsefulThreads(target_)) : kBlockThreads, 1);
     if (threadsOf(own) >= busyThreads_ && passesOf(own, vectors) <= kMostPasses)
       return {own, vectors * vector_};
 

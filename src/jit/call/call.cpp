@@ -88,31 +88,29 @@ Tensors Call::take(Arguments arguments) {
   const OperationSpec& spec = definition->spec;
   Tensors tensors;
   std::array<OperandSet, 3> seen{};
+  auto next = definition->members.begin();
   for (const Argument& argument : arguments) {
-    const auto finds = [&](int kind, int index) {
-      if (index < 0) return false;
-      if ((seen[kind] & only(index)) != 0) fail("{}: `{}` is given twice", name(), argument.name());
-      seen[kind] |= only(index);
-      return true;
-    };
-    if (const int operand = definition->operandNamed(argument.name()); finds(0, operand)) {
-      if (spec.operands[operand].per == Per::diagonal) {
-        diagonal = checked(*this, argument, 0, 1) != 0 ? only(operand) : 0;
-      } else if (argument.number()) {
-        fail("{}: `{}` takes a tensor, not a number", name(), argument.name());
-      } else if (argument.tensor() != nullptr) {
-        if (spec.operands[operand].written && !argument.isWritable())
-          fail("{}: `{}` is written, so it takes a TensorView and not a ConstTensorView", name(),
-               argument.name());
-        tensors.add(operand, *argument.tensor());
-      }
-    } else if (const int number = definition->numberNamed(argument.name()); finds(1, number)) {
-      numbers[number] = checked(*this, spec.numbers[number], numberOf(*this, argument));
-    } else if (const int constant = definition->constantNamed(argument.name()); finds(2, constant)) {
-      constants[constant] =
-          checked(*this, argument, spec.constants[constant].least, spec.constants[constant].most);
-    } else {
-      refuseName(spec, argument.name());
+    // Arguments mostly come in the spec's order, so the search starts after the last one.
+    if (next == definition->members.end() || next->name != argument.name()) {
+      next = std::ranges::find(definition->members, argument.name(), &Member::name);
+      if (next == definition->members.end()) refuseName(spec, argument.name());
+    }
+    const auto& [ownName, kind, index] = *next++;
+    if ((seen[kind] & only(index)) != 0) fail("{}: `{}` is given twice", name(), ownName);
+    seen[kind] |= only(index);
+
+    if (kind == Member::number) {
+      numbers[index] = checked(*this, spec.numbers[index], numberOf(*this, argument));
+    } else if (kind == Member::constant) {
+      constants[index] = checked(*this, argument, spec.constants[index].least, spec.constants[index].most);
+    } else if (spec.operands[index].per == Per::diagonal) {
+      diagonal = checked(*this, argument, 0, 1) != 0 ? only(index) : 0;
+    } else if (argument.number()) {
+      fail("{}: `{}` takes a tensor, not a number", name(), ownName);
+    } else if (argument.tensor() != nullptr) {
+      if (spec.operands[index].written && !argument.isWritable())
+        fail("{}: `{}` is written, so it takes a TensorView and not a ConstTensorView", name(), ownName);
+      tensors.add(index, *argument.tensor());
     }
   }
   if (definition->groupSize >= 0) {

@@ -6,6 +6,7 @@
 
 #if defined(__CUDACC__) || defined(__HIP__)
 #define XL_FN __device__ __attribute__((always_inline)) inline
+#define XL_CONSTANT __device__ constexpr
 #define XL_UNROLL _Pragma("unroll")
 #define XL_PRAGMA(text) _Pragma(#text)
 #define XL_UNROLL_BY(count) XL_PRAGMA(unroll count)
@@ -14,6 +15,7 @@
 #define XL_MATH_2(name) using ::name;
 #else
 #define XL_FN inline
+#define XL_CONSTANT constexpr
 #define XL_UNROLL
 #define XL_UNROLL_BY(count)
 #endif
@@ -61,10 +63,10 @@ XL_FN u16 roundToBf16Bits(f32 x) {
 #endif
 
 // The C maths functions that kernels may use, for f32 and f64.
-#define XL_EACH_MATH_1(X)                                                                               \
-  X(ceil)                                                                                               \
-  X(cos) X(erf) X(exp) X(exp2) X(expm1) X(fabs) X(floor) X(log) X(log1p) X(log2) X(rint) X(sin) X(sqrt) \
-      X(tanh)
+#define XL_EACH_MATH_1(X) \
+  X(ceil)                 \
+  X(cos)                  \
+  X(erf) X(exp) X(exp2) X(expm1) X(fabs) X(floor) X(log) X(log1p) X(log2) X(rint) X(sin) X(sqrt) X(tanh)
 #define XL_EACH_MATH_2(X) X(fmax) X(fmin) X(pow)
 
 namespace xl {

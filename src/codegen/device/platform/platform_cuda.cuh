@@ -106,6 +106,9 @@ XL_FN void storeIf(bool wanted, void* to, const Packet<Word, kWords>& from) {
 /// `after` stops it from making the copy early and holding both.
 XL_FN void launder(u32& word, f32 after) { word ^= bitCast<u32>(after) & blockIdx.y; }
 
+/// Stops the assembler from starting on what follows before it is done with what precedes. For whole warps.
+XL_FN void endOverlap() { __syncwarp(); }
+
 XL_FN f32 widen(f16 x) {
   f32 wide;
   asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x.bits));

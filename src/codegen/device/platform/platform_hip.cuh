@@ -64,6 +64,7 @@ template <class Word, int kWords>
 XL_FN void storeIf(bool wanted, void* to, const Packet<Word, kWords>& from) {
   if (wanted) *static_cast<Packet<Word, kWords>*>(to) = from;
 }
+XL_FN void endOverlap() {}
 XL_FN void launder(u32& word, f32 /*after*/) { asm volatile("" : "+v"(word)); }
 
 XL_FN f32 widen(f16 x) { return bitCast<_Float16>(x); }

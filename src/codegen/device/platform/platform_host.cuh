@@ -65,6 +65,7 @@ XL_FN void storeIf(bool wanted, void* to, const Packet<Word, kWords>& from) {
   requireAligned(to, sizeof(from));
   __builtin_memcpy(to, &from, sizeof(from));
 }
+XL_FN void endOverlap() {}
 XL_FN void launder(u32& /*word*/, f32 /*after*/) {}
 
 XL_FN f32 widen(f16 x) { return bitCast<_Float16>(x); }

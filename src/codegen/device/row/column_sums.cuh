@@ -43,7 +43,7 @@ class BandSum {
       }
     } else {
       Stored before;
-      before.load(window, 0,
+      before.load(window, Zeros{},
                   [&](int /*r*/, int /*s*/) { return window.firstRow >= Partials<Spec, Tensor>::kRows; });
       Stored::store(window, [&](int r, int s) { return before(r, s) + static_cast<Real>(x(r, s)); });
     }

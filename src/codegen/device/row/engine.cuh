@@ -27,15 +27,7 @@ struct List {};
 template <template <class, class> class Part, class Spec, class Tensors>
 struct ForEach;
 template <template <class, class> class Part, class Spec, class... Tensors>
-struct ForEach<Part, Spec, List<Tensors...>> : Part<Spec, Tensors>... {
-  template <u32 kOperands = ~0u, class Visit>
-  XL_FN void visit([[maybe_unused]] Visit visit) {
-    (((kOperands >> Tensors::kIndex & 1) != 0
-          ? visit(static_cast<Part<Spec, Tensors>&>(*this), 1u << Tensors::kIndex)
-          : void()),
-     ...);
-  }
-};
+struct ForEach<Part, Spec, List<Tensors...>> : Part<Spec, Tensors>... {};
 template <class Spec, class Tensor>
 class BandSum;
 template <class Spec>
@@ -53,6 +45,7 @@ enum class Phase : u8 {
 template <class Spec, Phase kPhase>
 class Engine {
   using Place = Window<Spec>;
+  using Inputs = typename Spec::Inputs;
   static constexpr bool kIsSplit = Spec::kSlices > 1;
 
  public:
@@ -74,10 +67,11 @@ class Engine {
   /// The arrays are apart from the engine, so that its members fold before their loops are unrolled.
   XL_FN Engine(Place& window, Fragments<Spec>& fragments, PerRow<Engine, Col>& limit, BandSums<Spec>* sums)
       : window_(window), fragments_(fragments), limit_(limit), sums_(sums) {
-    if constexpr (kLoadedAtOnce != 0) load<kLoadedAtOnce>();
+    if constexpr (kLoadedAtOnce != 0) load<kLoadedAtOnce>(Inputs{});
   }
 
   XL_FN const Arguments& arguments() const { return window_.arguments; }
+  XL_FN const Place& window() const { return window_; }
   XL_FN Col cols() const { return window_.cols(); }
   XL_FN i64 row(int r) const { return window_.row(r); }
   XL_FN bool hasRow(int r) const { return window_.hasRow(r); }
@@ -104,7 +98,7 @@ class Engine {
     hasSwept_ = true;
     if constexpr (Spec::kPasses == 1) {
       constexpr u32 kLoads = (Work::kReads | (kHoldsRow ? Spec::kLoadedFirst : 0)) & ~kLoadedAtOnce;
-      if constexpr (kLoads != 0) load<kLoads>();
+      if constexpr (kLoads != 0) load<kLoads>(Inputs{});
       if constexpr (Work::kHasGroups) work.prepare();
       visit();
     } else {
@@ -112,7 +106,7 @@ class Engine {
       for (int i = 0; i < Spec::kPasses; ++i) {
         window_.moveTo(isAtEnd_ ? Spec::kPasses - 1 - i : i);
         if (i > 0) loaded_ = 0;
-        load<Work::kReads>();
+        load<Work::kReads>(Inputs{});
         if constexpr (Work::kHasGroups) work.prepare();
         visit();
       }
@@ -179,21 +173,24 @@ class Engine {
     written_ |= outputs;
   }
 
-  template <u32 kOperands>
-  XL_FN void load() {
-    fragments_.template visit<kOperands>([&](auto& fragment, u32 operand) {
-      if ((loaded_ & operand) == 0) load(fragment);
-    });
+  template <u32 kOperands, class... Tensors>
+  XL_FN void load(List<Tensors...> /*inputs*/) {
+    (((kOperands >> Tensors::kIndex & 1) != 0 ? load<Tensors>(fragments_) : void()), ...);
     loaded_ |= kOperands;
   }
   template <class Tensor>
   XL_FN void load(Fragment<Spec, Tensor>& fragment) const {
+    if ((loaded_ >> Tensor::kIndex & 1) != 0) return;
     if constexpr (Spec::kMayLimitReads) {
-      fragment.load(window_, {},
+      fragment.load(window_, Zeros{},
                     [&](int r, int s) { return !isLimited_ || distance(r, s) < limit_(r) - col(r, 0); });
     } else {
       fragment.load(window_);
     }
+  }
+  template <class... Tensors>
+  XL_FN void repack(List<Tensors...> /*inputs*/, f32 after) {
+    (static_cast<Fragment<Spec, Tensors>&>(fragments_).repack(after), ...);
   }
 
   template <class Reducer, class State>
@@ -230,7 +227,7 @@ class Engine {
       f32 after = 0;  // The state's last word, which is usually the last to be known.
       constexpr int kBytes = lesser(sizeof(State), sizeof(after));
       XL_COPY(&after, reinterpret_cast<const u8*>(&states[0]) + sizeof(State) - kBytes, kBytes);
-      fragments_.visit([&](auto& fragment, u32 /*operand*/) { fragment.repack(after); });
+      repack(Inputs{}, after);
     }
   }
 
@@ -246,7 +243,7 @@ class Engine {
   XL_FN void gatherSlices(State (&states)[kRowSlots], Combine combine) {
     if constexpr (kPhase == Phase::whole) {  // The loads then overlap the exchange.
       window_.moveTo(isAtEnd_ ? Spec::kPasses - 1 : 0);
-      load<Spec::kLoadedFirst & ~kLoadedAtOnce>();
+      load<Spec::kLoadedFirst & ~kLoadedAtOnce>(Inputs{});
     }
     XL_UNROLL
     for (int r = 0; r < kRowSlots; ++r) {

@@ -105,7 +105,9 @@ struct Exponentials {
 
   XL_FN auto probabilities() const {
     if constexpr (kKeepsRoots) {
-      const auto factor = perRow<Engine>([&](int r) { return normalizer<false>(r)(roots.ownMax[r]); });
+      const auto factor = perRow<Engine>([&](int r) {
+        return Normalizer<Real, false>{x.decay(r), sums(r).sum.max, sums(r).sum.share()}(roots.ownMax[r]);
+      });
       return KeptProbabilities<Engine, Real>{&x.engine(), roots, factor};
     } else {
       return normalized<false>();
@@ -118,13 +120,10 @@ struct Exponentials {
 
  private:
   template <bool kLog>
-  XL_FN Normalizer<Real, kLog> normalizer(int r) const {
-    return Normalizer<Real, kLog>::of(sums(r).sum, x.decay(r));
-  }
-  template <bool kLog>
   XL_FN auto normalized() const {
     return map([](Real logit, const Normalizer<Real, kLog>& normalize) { return normalize(logit); },
-               x.logits(), perRow<Engine>([&](int r) { return normalizer<kLog>(r); }));
+               x.logits(),
+               perRow<Engine>([&](int r) { return Normalizer<Real, kLog>::of(sums(r).sum, x.decay(r)); }));
   }
 };
 
@@ -162,11 +161,9 @@ struct Exponentiating<kLogs, Indices<kMean...>, X, Y...> : Reducer<X, Y...> {
   }
 
   XL_FN State partial(int r) const {
-    const auto& logits = this->operand().logits();
-    const auto logit = [&](int s) {
-      return this->engine().holds(r, s) ? static_cast<Real>(logits(r, s)) : lowest<Real>();
-    };
-    const Real max = greatestOf<Real>(logits, r);
+    const auto logits = padded<Real, Real, true>(this->operand().logits(), r);
+    const auto logit = [&](int s) { return static_cast<Real>(logits(r, s)); };
+    const Real max = logits.max(r);
     State state{};
     if constexpr (Result::kKeepsRoots) roots.ownMax[r] = max;
     state.sum = ExpSum<Real>::template of<Engine::kSlots, kLogs>(logit, max, this->operand().decay(r),

@@ -20,8 +20,8 @@ struct Fold : Reducer<X> {
   XL_FN State combine(int /*r*/, const State& a, const State& b) const { return rule.combine(a, b); }
 
   XL_FN State partial(int r) const {
-    if constexpr (Rule::kIsMax && kIsLoaded<X>) {
-      return this->operand().greatest(r);
+    if constexpr (Rule::kIsMax) {
+      return Rule::slotsOf(this->operand(), r).max(r);
     } else {
       return partial<Engine::kSlots>(r, 0);
     }
@@ -97,6 +97,10 @@ struct Extreme : PlainRule {
   XL_FN static State identity() { return widen(kMax ? lowest<Bound>() : highest<Bound>()); }
   XL_FN static State combine(State a, State b) { return kMax ? maxOrNan(a, b) : minOrNan(a, b); }
   XL_FN static State finish(State extreme, i64 /*count*/) { return extreme; }
+  template <class X>
+  XL_FN static auto slotsOf(const X& x, int r) {
+    return padded<State, Bound, kMax>(x, r);
+  }
 };
 /// An operand's own type, which may be narrower than its values'.
 template <class X, bool = kIsLoaded<X>>

@@ -29,6 +29,11 @@ struct Finishing : Spec {
   static constexpr bool kPeelsHead = false;
 };
 
+template <class Spec, class... Tensors>
+XL_FN void finishBand(const BandSums<Spec>& sums, const Window<Spec>& first, List<Tensors...> /*outputs*/) {
+  (static_cast<const BandSum<Spec, Tensors>&>(sums).finish(first), ...);
+}
+
 /// For a body with outputs by column: see column_sums.cuh.
 template <class Spec, template <class> class Row, Body<Engine<Spec, Phase::whole>, Row> kBody>
 XL_FN void runBands(const Arguments& arguments) {
@@ -40,7 +45,7 @@ XL_FN void runBands(const Arguments& arguments) {
     runBody<Spec, Phase::whole, Row, kBody>(window, &sums);
     if constexpr (Spec::Tile::kWarpSteps > 0) syncBlock();
   }
-  sums.visit([&](const auto& sum, u32 /*operand*/) { sum.finish(Window<Spec>(arguments)); });
+  finishBand(sums, Window<Spec>(arguments), typename Spec::ColumnOutputs{});
 }
 
 template <class Spec, class... Tensors>

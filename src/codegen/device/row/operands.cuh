@@ -21,15 +21,14 @@ template <class Engine, class Tensor>
 struct Input : Source<Engine, 1u << Tensor::kIndex> {
   using Element = typename Tensor::Element;
   using Value = ValueOf<Engine, Tensor>;
+  using Loaded = Tensor;
   static constexpr bool kGiven = true;
 
   XL_FN Value operator()(int r, int s) const {
     return static_cast<Value>(this->engine().template held<Tensor>()(r, s));
   }
-  XL_FN Value greatest(int r) const {
-    const auto holds = [&](int s) { return this->engine().holds(r, s); };
-    return static_cast<Value>(
-        this->engine().template held<Tensor>().template max<Engine::kSlots>(r, 0, holds));
+  XL_FN auto padded(int r, Element fill) const {
+    return this->engine().template held<Tensor>().padded(this->engine().window(), r, fill);
   }
 };
 

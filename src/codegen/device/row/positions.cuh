@@ -29,9 +29,16 @@ struct ArgExtreme : Fold<X, ExtremeOf<X, kMax>> {
   }
 
   XL_FN State partial(int r) const {
-    const T best = Fold<X, Rule>::partial(r);
-    if (best != best) return {best, firstCol(r, [](T x) { return x != x; })};
-    return {best, firstCol(r, [&](T x) { return x == best; })};
+    const auto slots = Rule::slotsOf(this->operand(), r);
+    T best;
+    if constexpr (kMax) {
+      best = slots.max(r);
+    } else {
+      best = foldSlots<Engine::kSlots>([&](int s) { return static_cast<T>(slots(r, s)); },
+                                       [](T a, T b) { return Rule::combine(a, b); });
+    }
+    if (best != best) return {best, firstCol(r, [&](int s) { return slots(r, s) != slots(r, s); })};
+    return {best, firstCol(r, [&](int s) { return slots(r, s) == best; })};
   }
 
   template <class StateOf>
@@ -45,8 +52,7 @@ struct ArgExtreme : Fold<X, ExtremeOf<X, kMax>> {
     Col nearest = highest<Col>();
     XL_UNROLL
     for (int s = Engine::kSlots - 1; s >= 0; --s) {
-      if (test(this->element(r, s, Rule::identity())))
-        nearest = lesser(nearest, this->engine().distance(r, s));
+      if (test(s)) nearest = lesser(nearest, this->engine().distance(r, s));
     }
     return this->engine().col(r, 0) + nearest;
   }

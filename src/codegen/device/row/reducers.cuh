@@ -25,16 +25,28 @@ struct Reducer : Bundle<X, Others...> {
 template <class X, class = void>
 constexpr bool kIsLoaded = false;
 template <class X>
-constexpr bool kIsLoaded<X, decltype(static_cast<void>(&X::greatest))> = true;
+constexpr bool kIsLoaded<X, decltype(static_cast<void>(sizeof(typename X::Loaded)))> = true;
 
-/// The greatest of a thread's slots, or NaN.
-template <class T, class X>
-XL_FN T greatestOf(const X& x, int r) {
-  if constexpr (kIsLoaded<X>) {
-    return x.greatest(r);
+/// A thread's slots of one row, as T's, with an end of the range of `Bound` in those beyond the row.
+template <class X, class T, class Bound, bool kLow>
+struct Padded {
+  const X& x;
+
+  XL_FN T operator()(int r, int s) const {
+    return x.engine().holds(r, s) ? static_cast<T>(x(r, s))
+                                  : widen(kLow ? lowest<Bound>() : highest<Bound>());
+  }
+  XL_FN T max(int r) const {
+    return maxOfSlots<X::Engine::kSlots>([&](int s) { return (*this)(r, s); });
+  }
+};
+/// An operand is padded a vector at a time.
+template <class T, class Bound, bool kLow, class X>
+XL_FN auto padded(const X& x, int r) {
+  if constexpr (kIsLoaded<X> && kFloat<typename X::Value>) {
+    return x.padded(r, kLow ? lowest<typename X::Element>() : highest<typename X::Element>());
   } else {
-    return maxOfSlots<X::Engine::kSlots>(
-        [&](int s) { return x.engine().holds(r, s) ? static_cast<T>(x(r, s)) : lowest<T>(); });
+    return Padded<X, T, Bound, kLow>{x};
   }
 }
 

@@ -56,6 +56,12 @@ struct ExpSum {
     return {max, fma(low.rest, weight, high.rest) + weight};
   }
 
+  /// 1 / (1 + rest), by a step of Newton's. A division's code for extreme operands is slow to compile.
+  XL_FN Real share() const {
+    const Real guess = reciprocal(1 + rest);
+    return fma(fma(-(1 + rest), guess, Real{1}), guess, guess);
+  }
+
   XL_FN Real logSumExp(Real scale) const {
     return max == highest<Real>() ? max : fma(max, scale, log1p(rest));
   }

@@ -6,6 +6,10 @@
 
 namespace xl {
 
+struct Everywhere {
+  XL_FN bool operator()(int /*r*/, int /*s*/) const { return true; }
+};
+
 template <class Spec, class Tensor>
 class Fragment {
   using Element = typename Tensor::Element;
@@ -24,14 +28,10 @@ class Fragment {
   static constexpr bool kIsAllBody = Place::kFringeSlots == 0;
 
  public:
-  /// Slots outside the tensor get `fill`, so that a reduction to which it is neutral needs no mask.
-  XL_FN void load(const Place& window, Element fill = {}) {
-    load(window, fill, [](int /*r*/, int /*s*/) { return true; });
-  }
-
-  /// So do those of an access that starts at a slot where `wanted(r, s)` is false.
-  template <class Wanted>
-  XL_FN void load(const Place& window, Element fill, Wanted wanted) {
+  /// Slots outside the tensor get `fill`, so that a reduction to which it is neutral needs no mask. So do
+  /// those of an access that starts at a slot where `wanted(r, s)` is false.
+  template <class Fill = Zeros, class Wanted = Everywhere>
+  XL_FN void load(const Place& window, Fill fill = {}, Wanted wanted = {}) {
     if constexpr (kPresent<Tensor>) {
       forEachAccess(window, [&](int r, int s, bool inside, const Element* address) {
         const bool reads = inside && (Tensor::kSameInRows || wanted(r, s));
@@ -53,6 +53,7 @@ class Fragment {
           inside && window.owns() && (Tensor::kGroup == 1 || window.col(r, s) % Tensor::kGroup == 0);
       if (kIsAllBody || s < Place::kBodySlots) {
         Body::of(element).store(writes, address);
+        if constexpr (kBodyAccesses > 8) endOverlap();  // A long row leaves no registers for it.
       } else {
         Single::of(element).store(writes, address);
       }
@@ -64,31 +65,40 @@ class Fragment {
     return body_[r / kRowStep][s / kColStep][(Spec::kAlongRows ? r : s) % Tensor::kAccess];
   }
 
+  /// A copy with `fill` outside row slot r's row. That takes a choice for each vector, and none for each
+  /// slot.
+  XL_FN Fragment padded(const Place& window, int r, Element fill) const {
+    Fragment copy = *this;
+    XL_UNROLL
+    for (int i = 0; i < kBodyAccesses; ++i) {
+      if (!window.holds(r, i * kColStep)) copy.body_[r / kRowStep][i] = Body::filledWith(fill);
+    }
+    if constexpr (!kIsAllBody) {
+      XL_UNROLL
+      for (int i = 0; i < Place::kFringeSlots; ++i) {
+        if (!window.holds(r, Place::kBodySlots + i)) copy.fringe_[r / kRowStep][i] = Single::filledWith(fill);
+      }
+    }
+    return copy;
+  }
+
   /// The greatest of `kCount` slots from `first` on, or NaN. Whole words of 16-bit floats need no widening.
   template <int kCount = Place::kSlots>
   XL_FN Wide<Element> max(int r, int first = 0) const {
-    return max<kCount>(r, first, [](int /*s*/) { return true; });
-  }
-
-  /// Leaves out the vectors where `counts(s)` is false.
-  template <int kCount, class Counts>
-  XL_FN Wide<Element> max(int r, int first, Counts counts) const {
     constexpr int kPairs = kHasPairs ? lesser(kCount, Place::kBodySlots) / 2 : 0;
     Vector<Element, kPairs == 0 ? 1 : 2> best{};
     if constexpr (kPairs > 0) {
       const auto pair = [&](int i) {
         const int s = first + 2 * i;
-        return counts(s) ? body_[r / kRowStep][s / kColStep].packet.words[s % kColStep / 2]
-                         : lowest<Element>().bits * 0x10001u;
+        return body_[r / kRowStep][s / kColStep].packet.words[s % kColStep / 2];
       };
       best.packet.words[0] =
           foldSlots<kPairs>(pair, [](u32 a, u32 b) { return maxOfPairs(Element{}, a, b); });
+      if constexpr (kCount == 2 * kPairs) return maxOrNan(best[0], best[1]);
     }
     constexpr int kHalves = kPairs > 0 ? 2 : 0;
-    return maxOfSlots<kHalves + kCount - 2 * kPairs>([&](int i) {
-      const int s = first + 2 * kPairs + i - kHalves;
-      return i < kHalves ? best[i] : counts(s) ? (*this)(r, s) : widen(lowest<Element>());
-    });
+    return maxOfSlots<kHalves + kCount - 2 * kPairs>(
+        [&](int i) { return i < kHalves ? best[i] : (*this)(r, first + 2 * kPairs + i - kHalves); });
   }
 
   /// Comes between two uses of the elements, with the last result of the first.

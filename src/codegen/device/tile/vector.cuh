@@ -5,6 +5,8 @@
 
 namespace xl {
 
+struct Zeros {};
+
 template <class T, int kSize>
 struct Vector {
   static constexpr int kBytes = sizeof(T) * kSize;
@@ -19,25 +21,36 @@ struct Vector {
   template <class Value>
   XL_FN static Vector of(Value value) {
     Vector vector{};
-    Word* words = vector.packet.words;
-    XL_UNROLL
-    for (int i = 0; i < kSize; ++i) {
-      if constexpr (kHalf<T> && kSize > 1) {
-        if (i % 2 == 0)
-          words[i / 2] = roundPair(T{}, static_cast<f32>(value(i)), static_cast<f32>(value(i + 1)));
-      } else {
-        vector.set(i, narrow<T>(value(i)));
-      }
+    if constexpr (kHalf<T> && kSize > 1) {
+      XL_UNROLL
+      for (int i = 0; i < kWords; ++i)
+        vector.packet.words[i] =
+            roundPair(T{}, static_cast<f32>(value(2 * i)), static_cast<f32>(value(2 * i + 1)));
+    } else {
+      XL_UNROLL
+      for (int i = 0; i < kSize; ++i) vector.set(i, narrow<T>(value(i)));
     }
+    return vector;
+  }
+
+  XL_FN static Vector filledWith(T fill) {
+    Vector vector{};
+    XL_UNROLL
+    for (int i = 0; i < kSize; ++i) vector.set(i, fill);
     return vector;
   }
 
   /// Reads from `address` if `wanted`, and otherwise holds `fill` throughout.
   template <Reuse kReuse = Reuse::likely>
   XL_FN static Vector load(bool wanted, const T* address, T fill) {
+    Vector vector = filledWith(fill);
+    loadIf<kReuse>(wanted, address, vector.packet);
+    return vector;
+  }
+  /// With zeros as the fill, which is quicker to compile.
+  template <Reuse kReuse = Reuse::likely>
+  XL_FN static Vector load(bool wanted, const T* address, Zeros /*fill*/) {
     Vector vector{};
-    XL_UNROLL
-    for (int i = 0; i < kSize; ++i) vector.set(i, fill);
     loadIf<kReuse>(wanted, address, vector.packet);
     return vector;
   }
@@ -76,7 +89,7 @@ struct Vector {
 
 template <int kSize, class T>
 XL_FN Vector<T, kSize> loadVector(bool wanted, const T* address) {
-  return Vector<T, kSize>::load(wanted, address, {});
+  return Vector<T, kSize>::load(wanted, address, Zeros{});
 }
 
 }  // namespace xl
