@@ -145,7 +145,14 @@ void bindRuntime(nb::module_& module) {
       .def_ro("chunk", &Schedule::chunk)
       .def_ro("registers", &Schedule::registers)
       .def_ro("fit", &Schedule::fit)
-      .def_ro("dependent_launch", &Schedule::dependentLaunch);
+      .def_ro("dependent_launch", &Schedule::dependentLaunch)
+      .def("__repr__", [](const Schedule& s) {
+        return nb::str(
+                   "Schedule(strategy={}, layout={!r}, repeats={}, slices={}, chunk={}, registers={}, "
+                   "fit={}, dependent_launch={})")
+            .format(s.strategy, s.layout, s.repeats, s.slices, s.chunk, s.registers, s.fit,
+                    s.dependentLaunch);
+      });
 
   nb::class_<Replay>(module, "Replay")
       .def(nb::init<Plan, TensorView, Maybe, Maybe, Maybe>(), "plan"_a, "input"_a, none("output"),

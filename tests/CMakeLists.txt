@@ -54,6 +54,7 @@ xorlane_test(operation
   operations/compilers_test.cpp
   operations/language/mistakes_test.cpp
   operations/language/operands_test.cpp
+  operations/language/values_test.cpp
   operations/language/verbs_test.cpp
   operations/random_layouts_test.cpp)
 target_link_libraries(operation_tests PRIVATE device_support)

@@ -43,7 +43,9 @@ struct OperandSpec {
   std::string name;
   Per per = Per::element;
   Types types = Types::floats;
+  /// It is an output, which the body assigns to and cannot read.
   bool written = false;
+  /// A call may leave it out.
   bool optional = false;
   /// What the body reads in place of an optional input that the call does not have.
   double fallback = 0;
@@ -60,9 +62,10 @@ enum class Range : std::uint8_t {
   positive,     ///< As a normal f32, so that it has a finite reciprocal.
 };
 
-/// A value that comes with each launch.
+/// A value that comes with each launch, as the body's Real.
 struct NumberSpec {
   std::string name;
+  /// If it is out of range, each call must give the number.
   double fallback = 0;
   Range range = Range::finite;
 };

@@ -44,8 +44,10 @@ void checkBody(const OperationSpec& spec) {
   requireIdentifier(spec.function, spec.name);
   requireFileName(spec.fileName, spec.name);
   if (spec.code.find(spec.function) == std::string::npos) {
-    fail("{0}: `code` must define `template <class Row> XL_FN void {1}(Row& row)`, in UTF-8", spec.name,
-         spec.function);
+    fail(
+        "{0}: `code` must define `template <class Row> XL_FN void {1}(Row& row)` in UTF-8 text, unless "
+        "`function` names another",
+        spec.name, spec.function);
   }
   if (spec.stages < 0 || spec.stages > kMostStages)
     fail("{}: `stages` is {}, but must be from 0 to {}", spec.name, spec.stages, kMostStages);

@@ -42,7 +42,9 @@ Operation operationOf(const CustomReduction& reduction) {
 
   OperationSpec spec =
       reductionSpec("customReduction", Types::any, Types::any, sizeOf(reduction.accumulator) > 4 ? 2 : 1);
-  spec.code = printCustomReducer(reduction) +
+  // The expressions get the compiler's own maths functions, which the row language's would hide.
+  spec.code = "}\nnamespace xl {\n" + printCustomReducer(reduction) +
+              "}\nnamespace xl::row::body {\n"
               "template <class Row>\n"
               "XL_FN void customReductionRows(Row& row) {\n"
               "  row.output = together(Custom::of(row.input, row.col));\n"

@@ -71,10 +71,17 @@ def test_layer_norm_keeps_a_row_that_is_not_finite_to_itself(once):
     assert_close(got[2], layer_norm(x[2]), absolute=1e-5)
 
 
+def test_a_wide_result_is_rounded_once(once):
+    bias = np.float64([1, -1]) * (1 + 2.0**-11 + 2.0**-30)
+    for cols in (1, 8):
+        got = once(xorlane.layer_norm, np.zeros((1, 2 * cols)), None, np.tile(bias, cols), dtype=np.float16)
+        assert got[0, :2].tolist() == [1 + 2.0**-10, -1 - 2.0**-10]
+
+
 def test_a_plans_schedule_gives_the_same_kernel():
     x = noise((3, 1500))
     with xorlane.record_plans() as plans:
         xorlane.layer_norm(x)
         xorlane.layer_norm(x, schedule=plans[0].schedule())
-    assert plans[0].schedule().repeats > 0
+    assert f"repeats={plans[0].schedule().repeats}," in repr(plans[0].schedule())
     assert plans[1].source() == plans[0].source()

@@ -56,11 +56,11 @@ std::string printSpec(const Problem& problem, const Design& design, const Stages
 
 /// The type of a missing input, and its value.
 std::pair<std::string_view, std::string> printFallback(const Problem& problem, const OperandSpec& operand) {
-  const bool followsLead = operand.types == Types::same || operand.types == Types::sameKind;
+  const bool followsLead =
+      operand.types == Types::same || operand.types == Types::sameKind || operand.types == Types::any;
   const bool isReal = operand.per != Per::diagonal &&
                       (followsLead ? isFloat(problem.type(kLead))
-                                   : operand.types == Types::floats || operand.types == Types::masks ||
-                                         operand.types == Types::any);
+                                   : operand.types == Types::floats || operand.types == Types::masks);
   const double value = operand.fallback;
   if (!isReal) {
     const bool isTooGreat = !(std::abs(value) < 0x1p63);

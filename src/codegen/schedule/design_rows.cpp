@@ -60,12 +60,14 @@ int registerLimit(const Problem& problem, const Design& design) {
   return !applies ? 0 : held <= 40 ? 64 : 80;
 }
 
-/// Inputs by column come with the row if there is room, so that no store waits for them after the exchange.
+/// A short row's inputs by column come with it, so that no store waits for them. Once a row has a barrier,
+/// their registers are better spent on another block.
 OperandSet loadedFirst(const Problem& problem, const Design& design) {
   int bytes = 0;
   for (const int operand : Members(problem.inputs(Per::column))) bytes += sizeOf(problem.type(operand));
-  const bool hasRoom = design.repeats * design.tile.colSlots() * bytes <= kMostVectors / 2 * kVectorBytes;
-  return problem.inputs(Per::element) | (hasRoom ? problem.inputs(Per::column) : 0);
+  const bool isShort = design.tile.warpSteps == 0 && design.access.fringe == 0 &&
+                       design.repeats * design.tile.colSlots() * bytes <= kMostVectors / 2 * kVectorBytes;
+  return problem.inputs(Per::element) | (isShort ? problem.inputs(Per::column) : 0);
 }
 
 struct Choice {
@@ -148,6 +150,14 @@ class Chooser {
     return usual <= inBlock ? usual : std::max<std::int64_t>(ranksFor(most), inBlock);
   }
 
+  /// Each stage is another exchange, so a row of more than a warp goes to fewer threads that hold more.
+  std::int64_t ranksForStages(int most) const {
+    const std::int64_t inWarp = std::min<std::int64_t>(ranksFor(fitting(kUsualVectors)), target_.warpSize);
+    const std::int64_t inBlock =
+        std::min<std::int64_t>(ranksFor(fitting(2 * kUsualVectors - 1)), kBlockThreads);
+    return std::max({inWarp, inBlock, ranksFor(most)});
+  }
+
   std::int64_t passesOf(const TileShape& shape, int vectors) const {
     return ceilDiv(vectorsInRow_, std::int64_t{shape.ranks} * shape.blocks * vectors);
   }
@@ -155,9 +165,9 @@ class Chooser {
 
   /// Enough slices to fill the GPU. Along columns there are more, of a few passes each: the blocks that run
   /// together then read neighbouring memory, and they finish together.
-  Choice split(std::int64_t ranks, int threads) const {
+  Choice split(std::int64_t ranks, int threads, int inFlight = kUsualVectors) const {
     const TileShape shape = shapeFor(ranks, threads, 1);
-    const int vectors = fitting(kUsualVectors);
+    const int vectors = fitting(inFlight);
     const std::int64_t passes = passesOf(shape, vectors);
     const std::int64_t filling = std::clamp<std::int64_t>(busyThreads_ / threadsOf(shape), 1, passes);
     const std::int64_t most = problem_.revisits() ? kMostSlices / kUsualVectors : kMostSlices;
@@ -167,8 +177,10 @@ class Chooser {
 
   /// Holds the row in registers if a block or a cluster can, so that it is read once.
   Choice forMap() const {
-    const int most = fitting(isLean(problem_) ? kMostVectors : kMostVectors / 2);
-    const std::int64_t ranks = ranksUpTo(most);
+    const bool hasStages = along_ == Along::cols && problem_.definition->spec.stages > 1;
+    const bool holdsMost = isLean(problem_) || (hasStages && !problem_.pinsColumns());
+    const int most = fitting(holdsMost ? kMostVectors : kMostVectors / 2);
+    const std::int64_t ranks = hasStages ? ranksForStages(most) : ranksUpTo(most);
     const std::int64_t needed = ceilDiv(vectorsInRow_, most) * rowThreads();
     const int threads = pow2Between(ceilDiv(needed, target_.maxCluster), kBlockThreads, 2 * kBlockThreads);
     const TileShape shape = shapeFor(ranks, threads, blocksFor(ranks, threads));
@@ -181,12 +193,18 @@ class Chooser {
   /// Streams the row. Many rows get a block each, as large as they can use; few get a cluster, or else a
   /// split.
   Choice forReduce() const {
-    // The largest blocks leave a thread too few registers for a body of several inputs.
-    const bool mayBeLarge = along_ == Along::cols && std::has_single_bit(problem_.inputs(Per::element));
-    const int vectors = fitting(mayBeLarge ? 2 * kUsualVectors : kUsualVectors);
+    const int vectors = fitting(along_ == Along::cols ? 2 * kUsualVectors : kUsualVectors);
+    // A body of several inputs takes many registers and much arithmetic. Small blocks of a few passes each
+    // keep every multiprocessor full to the end.
+    if (along_ == Along::cols && !std::has_single_bit(problem_.inputs(Per::element))) {
+      const std::int64_t few = ranksFor(vectors * kFewPasses);
+      if (rowVectors_ * few >= busyThreads_) return split(few, kBlockThreads / 2, 2 * kUsualVectors);
+    }
     const std::int64_t ranks = ranksUpTo(fitting(2 * kUsualVectors));
     const TileShape own = shapeFor(
-        ranks, mayBeLarge ? pow2Between(ranks, kBlockThreads, mostUsefulThreads(target_)) : kBlockThreads, 1);
+        ranks,
+        along_ == Along::cols ? pow2Between(ranks, kBlockThreads, mostUsefulThreads(target_)) : kBlockThreads,
+        1);
     if (threadsOf(own) >= busyThreads_ && passesOf(own, vectors) <= kMostPasses)
       return {own, vectors * vector_};
 

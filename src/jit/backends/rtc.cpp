@@ -13,9 +13,17 @@ struct Dialect {
   std::string prefix;
   std::string binaryName;
   std::vector<std::string> options;
-  /// Saves time by leaving out declarations that the library's kernels do not use. The binary is the same.
-  const char* leanOption = nullptr;
+  /// Only for generated kernels: a CustomKernel may need what these take away.
+  std::vector<const char*> leanOptions;
+  bool hasPtx = false;
 };
+
+/// See XL_MISTAKE in platform_cuda.cuh.
+void refuseSureMistake(std::string_view ptx, const std::string& source) {
+  const std::size_t at = ptx.find("mistake: ");
+  if (at != std::string_view::npos && ptx.find("// the body ends") == std::string_view::npos)
+    throw CompileError("NVRTC", std::string(ptx.substr(at, ptx.find('\n', at) - at)), source);
+}
 
 class RuntimeCompiler : public Compiler {
   using Handle = struct OpaqueProgram*;
@@ -38,10 +46,8 @@ class RuntimeCompiler : public Compiler {
     const auto destroy = [this](Handle* handle) { call("DestroyProgram", handle); };
     const std::unique_ptr<Handle, decltype(destroy)> owner(&program, destroy);
 
-    std::vector<const char*> options;
-    options.reserve(dialect_.options.size() + 1);
+    std::vector<const char*> options = given.isCustom ? std::vector<const char*>() : dialect_.leanOptions;
     for (const std::string& option : dialect_.options) options.push_back(option.c_str());
-    if (dialect_.leanOption != nullptr && !given.isCustom) options.push_back(dialect_.leanOption);
     if (const int status = call("CompileProgram", program, static_cast<int>(options.size()), options.data());
         status != 0) {
       std::string log = fetch(program, "ProgramLog");
@@ -50,6 +56,7 @@ class RuntimeCompiler : public Compiler {
           dialect_.name,
           log.empty() ? fmt::format("error {}, with no log; is TMPDIR writable?", status) : log, source);
     }
+    if (dialect_.hasPtx && !given.isCustom) refuseSureMistake(fetch(program, "PTX"), source);
     return fetch(program, dialect_.binaryName);
   }
 
@@ -120,12 +127,14 @@ std::unique_ptr<Compiler> makeNvrtc(const Target& target) {
       "nvrtc",
       "CUBIN",
       {"-arch=" + target.name, "-std=c++17", "--fmad=false", "--device-int128", "-default-device"}};
+  dialect.hasPtx = true;
   // From 12.9 it starts the driver for a cache of its own, after which a forked process could not use the
   // GPU.
   std::pair<int, int> version;
   library.function<int(int*, int*)>("nvrtcVersion")(&version.first, &version.second);
   if (version >= std::pair(12, 9)) dialect.options.emplace_back("--no-cache");
-  if (version >= std::pair(12, 4)) dialect.leanOption = "--minimal";
+  // Saves time by leaving out declarations. The binary is the same.
+  if (version >= std::pair(12, 4)) dialect.leanOptions = {"--minimal"};
   return std::make_unique<RuntimeCompiler>(library, std::move(dialect));
 }
 
@@ -135,11 +144,14 @@ std::unique_ptr<Compiler> makeHiprtc(const Target& target) {
       "HIPRTC was not found. Install ROCm 6.2 or later, and set XORLANE_HIPRTC to the path of libhiprtc.so "
       "if the loader does not see it.");
   checkAmdTarget(library, target.name);
-  return std::make_unique<RuntimeCompiler>(library, Dialect{"HIPRTC",
-                                                            "hiprtc",
-                                                            "Code",
-                                                            {"--offload-arch=" + target.name, "-std=c++17",
-                                                             "-O3", "-ffp-contract=off", "-fuse-cuid=none"}});
+  // A call that is left in a kernel would put its arrays in memory.
+  return std::make_unique<RuntimeCompiler>(
+      library,
+      Dialect{"HIPRTC",
+              "hiprtc",
+              "Code",
+              {"--offload-arch=" + target.name, "-std=c++17", "-O3", "-ffp-contract=off", "-fuse-cuid=none"},
+              {"-mllvm", "-amdgpu-early-inline-all=true", "-mllvm", "-amdgpu-function-calls=false"}});
 }
 
 }  // namespace xorlane

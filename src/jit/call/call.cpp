@@ -6,6 +6,7 @@
 #include <cmath>
 #include <limits>
 
+#include "layout/bits.h"
 #include "layout/fail.h"
 
 namespace xorlane {
@@ -113,6 +114,8 @@ Tensors Call::take(Arguments arguments) {
       tensors.add(index, *argument.tensor());
     }
   }
+  for (const int number : Members(lowMask(static_cast<int>(spec.numbers.size())) & ~seen[Member::number]))
+    checked(*this, spec.numbers[number], numbers[number]);
   if (definition->groupSize >= 0) {
     if (const int size = constants[definition->groupSize];
         size < 1 || size > kMostGroupCols || !std::has_single_bit(static_cast<unsigned>(size)))

@@ -39,6 +39,10 @@ TEST_F(Mistakes, InABodyAreShownAtTheirLine) {
   expectAtItsLine("row.z = sum(max(row.x));", "a verb takes a value by element");
   expectAtItsLine("together(sum(row.x), maxOf(row.x));", "sumOf(x), not sum(x)");
   expectAtItsLine("row.y = inGroups(sumOf(row.x));", "groupSize");
+  expectAtItsLine("row.y = inGroups(argmaxOf(row.x));", "inGroups takes sumOf");
+  expectAtItsLine("row.y = sumOf(row.x);", "this is no value");
+  expectAtItsLine("row.x = 1;", "an input cannot be assigned to");
+  expectAtItsLine("row.y = sumOverRows(row.x);", "an output by column");
 }
 
 TEST_F(Mistakes, InTheOrderOfABodyAreNamed) {
@@ -46,6 +50,7 @@ TEST_F(Mistakes, InTheOrderOfABodyAreNamed) {
     EXPECT_FAILS_WITH(Error, run(specWith(statement)), name);
   };
   expect("row.z = sum(row.x - max(row.x)); row.y = 0;", "more_stages");
+  expect("row.y = 0; row.z = exponentials(row.col, 1).mean(1);", "asks_for_a_mean");
   expect("row.y = row.x;", "leaves_an_output_unwritten");
   expect("row.z = 0; row.y = 1; row.y = 2;", "writes_an_output_twice");
   expect("row.y = row.x; row.z = sum(row.x);", "after_a_store_that_may_overwrite_it");
@@ -76,6 +81,9 @@ TEST_F(Mistakes, InACallAreRefusedBeforeAnythingIsWritten) {
   EXPECT_REFUSED(mine(host, {{"x", x}}), "`y`");
   EXPECT_REFUSED(mine(host, {{"x", x}, {"y", y}, {"gian", 2}}), "gain");
   EXPECT_REFUSED(mine(host, {{"x", x}, {"y", y}, {"gain", 0}}), "positive");
+  OperationSpec needsGain = specWith();
+  needsGain.numbers[0].fallback = 0;
+  EXPECT_REFUSED(run(needsGain), "`gain` must be positive");
   EXPECT_REFUSED(mine(host, {{"x", x}, {"y", y}, {"flag", 2}}), "`flag`");
   EXPECT_REFUSED(mine(host, {{"x", x}, {"x", x}, {"y", y}}), "twice");
   EXPECT_REFUSED(mine(host, {{"x", x}, {"y", ConstTensorView(y)}}), "`y`");

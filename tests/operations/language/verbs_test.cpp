@@ -112,6 +112,21 @@ TEST_P(Verbs, Fold) {
   });
 }
 
+TEST_P(Verbs, RunInALoopThatANumberBounds) {
+  const Operation descent = define({.name = "descent", .numbers = {{"turns"}}, .stages = 4}, {"level"}, R"(
+    auto level = max(row.x);
+    for (int turn = 0; turn < row.turns; ++turn) level = max(where(row.x < level, row.x, -9));
+    row.level = level;
+  )");
+  underEachCover([&](const Rows16& draw) {
+    const int turns = drawBetween(0, 3);
+    Eigen::VectorXd level = draw.rows.rowwise().maxCoeff();
+    for (int turn = 0; turn < turns; ++turn)
+      level = ((draw.rows.colwise() - level).array() < 0).select(draw.rows, -9).rowwise().maxCoeff().eval();
+    expectOutputs(descent, draw, {{"turns", turns}}, {{"level", level}});
+  });
+}
+
 TEST_P(Verbs, FindPositions) {
   const Operation positions =
       define({.name = "positions",

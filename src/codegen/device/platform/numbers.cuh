@@ -84,15 +84,6 @@ XL_FN u32 maxOfPairs(T type, u32 a, u32 b) {
   return roundPair(type, half(0), half(16));
 }
 
-template <class T, class From>
-XL_FN T narrow(From x) {
-  if constexpr (kHalf<T>) {
-    return T{static_cast<u16>(roundPair(T{}, static_cast<f32>(x), 0))};
-  } else {
-    return static_cast<T>(x);
-  }
-}
-
 /// Infinity, or an integer type's maximum.
 template <class T>
 XL_FN T highest() {
@@ -112,6 +103,29 @@ XL_FN T lowest() {
     return -highest<T>();
   } else {
     return static_cast<T>(~highest<T>());
+  }
+}
+
+/// An f32 that rounds to the 16-bit float that `x` itself would. An inexact one gets an odd last bit.
+template <class From>
+XL_FN f32 beforeRounding(From x) {
+  const auto near = static_cast<f32>(x);
+  if constexpr (kSame<From, f64>) {
+    if (near != x && x == x) return bitCast<f32>((bitCast<u32>(near) - (fabs(f64{near}) > fabs(x))) | 1);
+  }
+  return near;
+}
+
+/// Floats are rounded once. On their way to an integer they are truncated and saturate, and NaN gives 0.
+template <class T, class From>
+XL_FN T narrow(From x) {
+  if constexpr (kHalf<T>) {
+    return T{static_cast<u16>(roundPair(T{}, beforeRounding(x), 0))};
+  } else if constexpr (kFloat<From> && !kFloat<T> && !kSame<T, bool>) {
+    if (x >= static_cast<From>(highest<T>())) return highest<T>();
+    return x > static_cast<From>(lowest<T>()) ? static_cast<T>(x) : x == x ? lowest<T>() : T{0};
+  } else {
+    return static_cast<T>(x);
   }
 }
 

@@ -63,11 +63,12 @@ XL_FN u16 roundToBf16Bits(f32 x) {
 #endif
 
 // The C maths functions that kernels may use, for f32 and f64.
+// clang-format off
 #define XL_EACH_MATH_1(X) \
-  X(ceil)                 \
-  X(cos)                  \
-  X(erf) X(exp) X(exp2) X(expm1) X(fabs) X(floor) X(log) X(log1p) X(log2) X(rint) X(sin) X(sqrt) X(tanh)
-#define XL_EACH_MATH_2(X) X(fmax) X(fmin) X(pow)
+  X(atan) X(ceil) X(cos) X(erf) X(exp) X(exp2) X(expm1) X(fabs) X(floor) X(log) X(log1p) X(log2) X(rint) X(round) \
+  X(sin) X(sqrt) X(tanh) X(trunc)
+#define XL_EACH_MATH_2(X) X(copysign) X(fmax) X(fmin) X(pow)
+// clang-format on
 
 namespace xl {
 XL_EACH_MATH_1(XL_MATH_1)

@@ -3,9 +3,14 @@
 
 #define XL_KERNEL(threads, residentBlocks) extern "C" __global__ __launch_bounds__(threads, residentBlocks)
 #define XL_CLUSTER(blocks) __attribute__((cluster_dims(blocks, 1, 1)))
-/// Declares a function for a mistake that shows only once constants are folded. If a call is left, the kernel
-/// does not link, and the message has the function's name.
-#define XL_MISTAKE(name) extern "C" __device__ void name();
+/// Defines a check. Once constants are folded, a sure mistake leaves its mark in the PTX and makes the mark
+/// of `bodyEnds` unreachable, which the JIT looks for.
+#define XL_MISTAKE(name)                       \
+  XL_FN void name(bool isMade) {               \
+    if (!isMade) return;                       \
+    asm volatile("trap;  // mistake: " #name); \
+    __builtin_unreachable();                   \
+  }
 
 namespace xl {
 
@@ -15,6 +20,8 @@ using ::abs;
 using ::fma;
 using ::max;
 using ::min;
+
+XL_FN void bodyEnds() { asm volatile("// the body ends"); }
 
 XL_FN int threadInBlock() { return threadIdx.x; }
 XL_FN u32 blockInGrid() { return blockIdx.x; }

@@ -3,8 +3,13 @@
 
 #define XL_KERNEL(threads, residentBlocks) \
   extern "C" __attribute__((global, amdgpu_flat_work_group_size(threads, threads)))
-/// A call that is left once constants are folded fails to link, since the function is hidden.
-#define XL_MISTAKE(name) extern "C" __attribute__((visibility("hidden"), device)) void name();
+/// Defines a check. Once constants are folded, a sure mistake leaves a call that does not link.
+#define XL_MISTAKE(name)                                                          \
+  extern "C" __attribute__((visibility("hidden"), device)) void mistake_##name(); \
+  XL_FN void name(bool isMade) {                                                  \
+    if (__builtin_constant_p(isMade) && isMade) mistake_##name();                 \
+    if (isMade) __builtin_trap();                                                 \
+  }
 
 namespace xl {
 
@@ -18,6 +23,8 @@ using ::abs;
 using ::fma;
 using ::max;
 using ::min;
+
+XL_FN void bodyEnds() {}
 
 XL_FN int threadInBlock() { return __builtin_amdgcn_workitem_id_x(); }
 XL_FN u32 blockInGrid() { return __builtin_amdgcn_workgroup_id_x(); }

@@ -8,9 +8,11 @@
 /// Lets the loader pass a kernel its parameters as a driver does: as an array of their addresses.
 #define XL_ENTRY(kernel) \
   XL_KERNEL(0, 0) void kernel##_entry(void** parameters) { xl::enter(kernel, parameters); }
-/// Nothing is sure to be folded here, so the mistake shows when the kernel runs.
-#define XL_MISTAKE(name) \
-  XL_FN void name() { xorlaneHooks.fault("a mistake: " #name); }
+/// Defines a check. Nothing is sure to be folded here, so a mistake shows when the kernel runs.
+#define XL_MISTAKE(name)                                 \
+  XL_FN void name(bool isMade) {                         \
+    if (isMade) xorlaneHooks.fault("a mistake: " #name); \
+  }
 
 extern "C" {
 __attribute__((visibility("default"))) xl::HostHooks xorlaneHooks;  // Filled by the loader.
@@ -27,6 +29,8 @@ void enter(void (*kernel)(Parameters...), void** addresses) {
 }
 
 constexpr int kLeastLanes = 32, kMostLanes = 64;
+
+XL_FN void bodyEnds() {}
 
 XL_FN int threadInBlock() { return xorlaneHooks.threadInBlock(); }
 XL_FN u32 blockInGrid() { return xorlaneHooks.blockInGrid(); }
@@ -89,7 +93,7 @@ XL_FN int leadingZeros(u64 x) { return x == 0 ? 64 : __builtin_clzll(x); }
   XL_FN f64 name(f64 x, f64 y) { return __builtin_##name(x, y); }
 XL_FN f32 fma(f32 a, f32 b, f32 c) { return __builtin_fmaf(a, b, c); }
 XL_FN f64 fma(f64 a, f64 b, f64 c) { return __builtin_fma(a, b, c); }
-/// The row language has functions of these names for its own values.
+/// The row language has functions of these names, and its values would find these too.
 template <class T>
 using IfNumber = decltype(static_cast<f64>(T{}));
 template <class T, class = IfNumber<T>>

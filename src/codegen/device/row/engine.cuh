@@ -6,6 +6,7 @@
 // in scratch memory, and does nothing after its own.
 //
 // The engine's own members are known at each point of a straight-line body, so the compiler folds them away.
+// In a loop that it keeps, they are ordinary variables.
 #pragma once
 
 #include "../tile/all_reduce.cuh"
@@ -86,7 +87,7 @@ class Engine {
   }
 
   XL_FN void readUpTo(const PerRow<Engine, Col>& limit) {
-    if (isLimited_ || hasSwept_ || stages_ > 0) the_body_calls_readUpTo_after_its_first_verb_or_twice();
+    the_body_calls_readUpTo_after_its_first_verb_or_twice(isLimited_ || hasSwept_ || stages_ > 0);
     limit_ = limit;
     isLimited_ = true;
   }
@@ -94,7 +95,7 @@ class Engine {
   /// Calls `visit()` with each pass loaded.
   template <class Work, class Visit>
   XL_FN void sweep(const Work& work, Visit visit) {
-    if ((overwritten_ & Work::kReads) != 0) the_body_reads_an_input_after_a_store_that_may_overwrite_it();
+    the_body_reads_an_input_after_a_store_that_may_overwrite_it((overwritten_ & Work::kReads) != 0);
     hasSwept_ = true;
     if constexpr (Spec::kPasses == 1) {
       constexpr u32 kLoads = (Work::kReads | (kHoldsRow ? Spec::kLoadedFirst : 0)) & ~kLoadedAtOnce;
@@ -123,7 +124,7 @@ class Engine {
     State states[kRowSlots];
     XL_UNROLL
     for (State& state : states) state = reducer.identity();
-    if (stages_ >= Spec::kStages) the_body_has_more_stages_than_its_spec_declares();
+    the_body_has_more_stages_than_its_spec_declares(stages_ >= Spec::kStages);
     if (kPhase != Phase::slices || stages_ <= ownStage()) runStage(reducer, states);
     ++stages_;
     return reducer.result([&](int r) { return states[r]; });
@@ -162,14 +163,15 @@ class Engine {
   }
 
   XL_FN void finish() const {
-    if (written_ != Spec::kOutputs) the_body_leaves_an_output_unwritten();
+    the_body_leaves_an_output_unwritten(written_ != Spec::kOutputs);
+    if constexpr (kPhase != Phase::slices) bodyEnds();
   }
 
  private:
   XL_FN int ownStage() const { return Spec::kStages == 1 ? 0 : static_cast<int>(arguments().stage); }
 
   XL_FN void markWritten(u32 outputs) {
-    if ((written_ & outputs) != 0) the_body_writes_an_output_twice();
+    the_body_writes_an_output_twice((written_ & outputs) != 0);
     written_ |= outputs;
   }
 

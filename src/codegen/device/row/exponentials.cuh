@@ -6,6 +6,8 @@
 
 namespace xl::row {
 
+XL_MISTAKE(the_body_asks_for_a_mean_that_exponentials_was_not_given)
+
 /// Logits times a positive factor. The verb subtracts their maximum first, so that they cannot overflow.
 template <class X, class Scale>
 struct Scaled : Bundle<X, Scale> {
@@ -100,6 +102,7 @@ struct Exponentials {
   /// Of the value that was given in that place after the logits.
   XL_FN auto mean(int which = 0) const {
     static_assert(kMeans > 0, "for a mean, give exponentials a value after the logits");
+    the_body_asks_for_a_mean_that_exponentials_was_not_given(which < 0 || which >= kMeans);
     return perRow<Engine>([&](int r) { return sums(r).weighted[which] / (1 + sums(r).sum.rest); });
   }
 

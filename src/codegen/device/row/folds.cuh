@@ -142,15 +142,16 @@ XL_FOLD(max, ExtremeOf<X, true>)
 XL_FOLD(min, ExtremeOf<X, false>)
 
 /// `combine(a, b)` is associative and commutative, since the layout decides the order. The elements may be
-/// structs, which `map` makes. The result is `finish(state, count)`.
+/// structs, which `map` makes. The state has the type that `combine` returns. The result is `finish(state,
+/// count)`.
 template <class X, class Identity, class Combine, class Finish>
-XL_FN auto foldOf(const X& x, const Identity& identity, const Combine& combine, const Finish& finish) {
-  using T = typename X::Value;
+XL_FN auto foldOf(const X& x, const Identity& identity, Combine combine, Finish finish) {
+  using T = decltype(combine(some<typename X::Value>(), some<typename X::Value>()));
   return Fold<X, UsersRule<T, Combine, Finish>>{{{{x}}}, {{}, static_cast<T>(identity), combine, finish}};
 }
 template <class X, class Identity, class Combine>
-XL_FN auto foldOf(const X& x, const Identity& identity, const Combine& combine) {
-  return foldOf(x, identity, combine, [](const typename X::Value& state, i64 /*count*/) { return state; });
+XL_FN auto foldOf(const X& x, const Identity& identity, Combine combine) {
+  return foldOf(x, identity, combine, [](const auto& state, i64 /*count*/) { return state; });
 }
 template <class... Arguments>
 XL_FN auto fold(const Arguments&... arguments) {

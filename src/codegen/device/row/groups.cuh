@@ -61,11 +61,16 @@ struct InGroups : Bundle<Folding> {
   }
 };
 
-/// Takes `sumOf`, `meanOf`, `productOf`, `countOf`, `maxOf`, `minOf` or `foldOf`.
+template <class Folding>
+constexpr bool kIsFold = false;
 template <class X, class Rule>
-XL_FN auto inGroups(const Fold<X, Rule>& folding) {
-  static_assert(X::Engine::kHasGroupTile, "inGroups needs a spec with a groupSize");
-  return InGroups<Fold<X, Rule>>(folding);
+constexpr bool kIsFold<Fold<X, Rule>> = true;
+
+template <class Folding>
+XL_FN auto inGroups(const Folding& folding) {
+  static_assert(kIsFold<Folding>, "inGroups takes sumOf, meanOf, productOf, countOf, maxOf, minOf or foldOf");
+  static_assert(Folding::Engine::kHasGroupTile, "inGroups needs a spec with a groupSize");
+  return InGroups<Folding>(folding);
 }
 
 }  // namespace xl::row

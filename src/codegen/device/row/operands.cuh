@@ -27,6 +27,12 @@ struct Input : Source<Engine, 1u << Tensor::kIndex> {
   XL_FN Value operator()(int r, int s) const {
     return static_cast<Value>(this->engine().template held<Tensor>()(r, s));
   }
+  template <class X>
+  XL_FN void operator=(const X& /*x*/) const {
+    static_assert(
+        kNever<X>,
+        "an input cannot be assigned to, nor can a copy of one; an output is `.written` in the spec");
+  }
   XL_FN auto padded(int r, Element fill) const {
     return this->engine().template held<Tensor>().padded(this->engine().window(), r, fill);
   }
@@ -140,10 +146,20 @@ XL_FN void store(const Stores&... stores) {
   storeAll(Bundle<Stores...>{{stores}...});
 }
 
+template <class X>
+struct OverRows : Bundle<X> {
+  using Value = typename X::Value;
+};
+/// For an output by column. The order of the sum is the same on every run.
+template <class X>
+XL_FN auto sumOverRows(const X& x) {
+  return OverRows<Lifted<X>>{{{x}}};
+}
+
 template <class Engine, class Tensor>
 struct Written : Source<Engine> {
   using Element = typename Tensor::Element;
-  using Source<Engine>::Source;
+  XL_FN explicit Written(Engine* engine) : Source<Engine>(engine) {}
   static constexpr bool kGiven = true;
   static constexpr u32 kWrites = 1u << Tensor::kIndex, kOverwrites = Tensor::kOverwrites;
 };
@@ -156,6 +172,10 @@ struct Output : Written<Engine, Tensor> {
   template <class X>
   XL_FN void operator=(const X& x) const {
     store(into(*this, x));
+  }
+  template <class X>
+  XL_FN void write(const OverRows<X>& /*x*/) const {
+    static_assert(kNever<X>, "sumOverRows(x) goes to an output by column");
   }
   template <class X>
   XL_FN void write(const X& x) const {
@@ -174,16 +194,6 @@ struct RowOutput : Written<Engine, Tensor> {
     this->engine().template writeRows<Tensor>([&](int r) { return forStoring<Tensor>(Lifted<X>(x)(r, 0)); });
   }
 };
-
-template <class X>
-struct OverRows : Bundle<X> {
-  using Value = typename X::Value;
-};
-/// For an output by column. The order of the sum is the same on every run.
-template <class X>
-XL_FN auto sumOverRows(const X& x) {
-  return OverRows<Lifted<X>>{{{x}}};
-}
 
 template <class Engine, class Tensor>
 struct ColumnOutput : Written<Engine, Tensor> {
@@ -206,7 +216,7 @@ struct ColumnOutput : Written<Engine, Tensor> {
 /// An output that the call does not have. What it is given is not evaluated.
 template <class Engine>
 struct NoOutput : Source<Engine> {
-  using Source<Engine>::Source;
+  XL_FN explicit NoOutput(Engine* engine) : Source<Engine>(engine) {}
   static constexpr bool kGiven = false;
   static constexpr u32 kWrites = 0, kOverwrites = 0;
 

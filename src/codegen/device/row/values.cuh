@@ -29,8 +29,16 @@ struct Leaf {
   XL_FN void prepare() const {}
 };
 
+template <class A, class = void>
+constexpr bool kIsPart = false;
+template <class A>
+constexpr bool kIsPart<A, decltype(static_cast<void>(A::kByElement))> = true;
+
 template <class T>
 struct Scalar : Leaf<void, false> {
+  static_assert(
+      !kIsPart<T>,
+      "this is no value: an output cannot be read, and sumOf(x) is for together; alone, it is sum(x)");
   using Value = T;
   T value;
 
@@ -143,6 +151,10 @@ struct Mapped<Function, Indices<kIndex...>, Parts...> : Bundle<Parts...> {
   Function function;
 
   XL_FN Value operator()(int r, int s) const { return function(Item<kIndex, Parts>::item(r, s)...); }
+  template <class X>
+  XL_FN void operator=(const X& /*x*/) const {
+    static_assert(kNever<X>, "a value by element is a lazy expression; give the new one a new name");
+  }
   XL_FN explicit operator bool() const {
     static_assert(kNever<Function>, "an element's value cannot decide a branch; use where(condition, a, b)");
     return false;
@@ -152,7 +164,10 @@ struct Mapped<Function, Indices<kIndex...>, Parts...> : Bundle<Parts...> {
 /// Applies a function of plain numbers to values. It may also be given those of slots that lie outside the
 /// tensor, whose results are dropped.
 template <class Function, class... A>
-XL_FN auto map(const Function& function, const A&... a) {
+XL_FN auto map(Function function, const A&... a) {
+  static_assert(
+      !kIsValue<decltype(function(some<typename Lifted<A>::Value>()...))>,
+      "map's function works on plain numbers; pass it a value as an argument, and not as a capture");
   using Engine = typename FirstEngine<Lifted<A>...>::Type;
   if constexpr ((Lifted<A>::kByElement || ...)) {
     return Mapped<Function, IndicesFor<A...>, Lifted<A>...>{{{a}...}, function};

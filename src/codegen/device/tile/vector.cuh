@@ -25,7 +25,7 @@ struct Vector {
       XL_UNROLL
       for (int i = 0; i < kWords; ++i)
         vector.packet.words[i] =
-            roundPair(T{}, static_cast<f32>(value(2 * i)), static_cast<f32>(value(2 * i + 1)));
+            roundPair(T{}, beforeRounding(value(2 * i)), beforeRounding(value(2 * i + 1)));
     } else {
       XL_UNROLL
       for (int i = 0; i < kSize; ++i) vector.set(i, narrow<T>(value(i)));

@@ -1,0 +1,117 @@
+// The language's arithmetic, and that what runs on the host also compiles for GPUs.
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "jit/system.h"
+#include "support/devices.h"
+
+namespace xorlane::test {
+namespace {
+
+using testing::ElementsAre;
+
+Operation operationOf(const std::string& statements, int stages = 4) {
+  return Operation(
+      {.name = "values",
+       .operands = {{.name = "x", .types = Types::any},
+                    {.name = "y", .types = Types::any, .written = true},
+                    {.name = "none", .types = Types::any, .optional = true}},
+       .numbers = {{"half", 0.5}},
+       .constants = {{"three", 3, 0, 3}},
+       .code =
+           "XL_FN f32 twice(f32 x) { return 2 * x; }\ntemplate <class Row> XL_FN void values(Row& row) {" +
+           statements + "}",
+       .stages = stages});
+}
+
+void compileForGpus(const Operation& operation, const TensorView& x, const TensorView& y) {
+  for (const char* target : {"sm_90", "gfx942"}) {
+    if (const auto compiler = openCompilerOrSkip(target))
+      EXPECT_FALSE(operation.plan(*compiler, {{"x", x}, {"y", y}}).source().empty());
+  }
+}
+
+template <class Out, class In>
+std::vector<Out> evaluate(const std::string& statements, std::vector<In> input, int stages = 4) {
+  std::vector<Out> output(input.size());
+  const TensorView x(input.data(), {std::ssize(input)});
+  const TensorView y(output.data(), {std::ssize(output)});
+  const Operation operation = operationOf(statements, stages);
+  operation(Context::host(), {{"x", x}, {"y", y}});
+  if (environment("XORLANE_REQUIRE_COMPILERS")) compileForGpus(operation, x, y);
+  return output;
+}
+
+constexpr float kInf = std::numeric_limits<float>::infinity();
+constexpr int kLeastInt = std::numeric_limits<int>::min();
+
+TEST(Values, MixWithPlainNumbers) {
+  EXPECT_THAT(
+      evaluate<float>(
+          "row.y = row.x * rsqrt(row.cols) + pow(2, Row::three) + max(row.half, 0) + fmin(row.half, 1.0) + "
+          "map([](auto v) { return max(v, 0) + isnan(v); }, row.x) + map(twice, +row.x);",
+          std::vector<float>{-2, 0, 2, 4}),
+      ElementsAre(4, 9, 16, 23));
+  EXPECT_THAT(evaluate<float>("row.y = 0;", std::vector<float>{1}), ElementsAre(0));
+}
+
+TEST(Values, AreClassifiedAndClamped) {
+  EXPECT_THAT(
+      evaluate<float>(
+          "row.y = where(isfinite(row.x), clamp(round(row.x), -2, 2), isnan(row.x) + 7 * isinf(row.x));",
+          std::vector<float>{-5, 0.5, -kInf, std::nanf("")}),
+      ElementsAre(-2, 1, 7, 1));
+}
+
+TEST(Values, SaturateOnTheirWayToIntegers) {
+  EXPECT_THAT(evaluate<std::int8_t>("row.y = row.x;", std::vector<float>{-1.9F, 300, -kInf, std::nanf("")}),
+              ElementsAre(-1, 127, -128, 0));
+}
+
+TEST(Values, ThatAreIntegersDivideByAnythingAndStayExact) {
+  EXPECT_THAT(evaluate<int>("row.y = row.x / (row.col - 1) + row.x % (row.col - 1) + row.none;",
+                            std::vector{kLeastInt, 5, 16777217}),
+              ElementsAre(kLeastInt, 0, 16777217));
+}
+
+TEST(Values, AreFoldedInTheTypeThatIsCombined) {
+  EXPECT_THAT(evaluate<float>("row.y = fold(row.x > 0, 0, [](int a, int b) { return a + b; }) + "
+                              "10 * fold(row.x, 0, [](f64 a, f64 b) { return a + b; });",
+                              std::vector<float>{1e8, 1, -1e8, 1}),
+              testing::Each(23));
+}
+
+TEST(Values, MayBeStructs) {
+  EXPECT_THAT(evaluate<float>(R"(
+    struct Span { f32 low, high; };
+    const auto span = fold(map([](f32 x) { return Span{x, x}; }, row.x), Span{kInfinity, -kInfinity},
+                           [](Span a, Span b) { return Span{fmin(a.low, b.low), fmax(a.high, b.high)}; });
+    row.y = map([](Span all) { return all.high - all.low; }, span);
+  )",
+                              std::vector<float>{3, 9, 2}),
+              testing::Each(7));
+}
+
+constexpr const char* kBisection = R"(
+  auto low = min(row.x), width = max(row.x) - low;
+  for (int i = 0; i < 32; ++i) {
+    width /= 2;
+    low += where(count(row.x >= low + width) >= 3, width, 0);
+  }
+  row.y = row.x >= low;
+)";
+
+TEST(Values, ByRowMayChangeInALoopOfStages) {
+  EXPECT_THAT(evaluate<int>(kBisection, std::vector<float>{5, 1, 9, 7, 2}, 34), ElementsAre(1, 0, 1, 1, 0));
+}
+
+TEST(Values, CompilesHoweverLittleIsUnrolledOrInlined) {
+  const TensorView longRows = Rows{DType::bf16, 200003, 4}.view();
+  compileForGpus(operationOf(kBisection, 34), longRows, longRows);
+  const TensorView wide = Rows{DType::f64, 9001, 3}.view();
+  compileForGpus(operationOf("row.y = tanh(row.x) * tanh(row.x + 1) * tanh(row.x + 2);"), wide, wide);
+}
+
+}  // namespace
+}  // namespace xorlane::test
