@@ -73,7 +73,8 @@ TEST_P(OwnOperation, SumsOverManyRowsOrNone) {
                                    {.schedule = schedule});
     for (const int rows : {999, 3, 0}) {
       plan.run({{"x", put(counting(rows, 70).array() + 5)}, {"sums", sums}});
-      EXPECT_EQ(fetch(sums), Matrix(counting(rows, 70).colwise().sum().transpose()));
+      EXPECT_EQ(fetch(sums), rows == 0 ? Matrix(Matrix::Zero(70, 1))
+                                       : Matrix(counting(rows, 70).colwise().sum().transpose()));
     }
   }
 }

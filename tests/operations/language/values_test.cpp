@@ -27,8 +27,9 @@ Operation operationOf(const std::string& statements, int stages = 4) {
 
 void compileForGpus(const Operation& operation, const TensorView& x, const TensorView& y) {
   for (const char* target : {"sm_90", "gfx942"}) {
-    if (const auto compiler = openCompilerOrSkip(target))
-      EXPECT_FALSE(operation.plan(*compiler, {{"x", x}, {"y", y}}).source().empty());
+    const auto compiler = openCompilerOrSkip(target);
+    if (!compiler) continue;
+    EXPECT_FALSE(operation.plan(*compiler, {{"x", x}, {"y", y}}).source().empty());
   }
 }
 
@@ -80,6 +81,16 @@ TEST(Values, AreFoldedInTheTypeThatIsCombined) {
                               "10 * fold(row.x, 0, [](f64 a, f64 b) { return a + b; });",
                               std::vector<float>{1e8, 1, -1e8, 1}),
               testing::Each(23));
+}
+
+TEST(Values, OutsideTheRowCountForNoVerbInAnyOrder) {
+  EXPECT_THAT(evaluate<float>(R"(
+    const auto [most, total, least, squares] = together(maxOf(row.x), sumOf(row.x), argminOf(row.x), dotOf(row.x, row.x));
+    const auto again = max(row.x);
+    row.y = most + total + least + squares + again + mean(row.x);
+  )",
+                              std::vector<float>{-1, -3, -2}),
+              testing::Each(-1 - 6 + 1 + 14 - 1 - 2));
 }
 
 TEST(Values, MayBeStructs) {

@@ -72,7 +72,6 @@ class Engine {
   }
 
   XL_FN const Arguments& arguments() const { return window_.arguments; }
-  XL_FN const Place& window() const { return window_; }
   XL_FN Col cols() const { return window_.cols(); }
   XL_FN i64 row(int r) const { return window_.row(r); }
   XL_FN bool hasRow(int r) const { return window_.hasRow(r); }
@@ -83,6 +82,26 @@ class Engine {
   XL_FN bool isLive(int r) const { return hasRow(r) && (kPhase != Phase::slices || stages_ <= ownStage()); }
   template <class Tensor>
   XL_FN const Fragment<Spec, Tensor>& held() const {
+    return fragments_;
+  }
+
+  /// Changes the padding in place, since a padded copy would double the registers.
+  template <class Tensor, Padding kPadding>
+  XL_FN const Fragment<Spec, Tensor>& padded() {
+    if constexpr (!Place::kIsFull || Place::kFringeSlots > 0) {
+      using Element = typename Tensor::Element;
+      constexpr u32 kBit = 1u << Tensor::kIndex;
+      constexpr u32 kLow = kPadding == Padding::lowest ? kBit : 0,
+                    kHigh = kPadding == Padding::highest ? kBit : 0;
+      if ((low_ & kBit) != kLow || (high_ & kBit) != kHigh) {
+        static_cast<Fragment<Spec, Tensor>&>(fragments_)
+            .pad(window_, kLow    ? lowest<Element>()
+                          : kHigh ? highest<Element>()
+                                  : Element{});
+      }
+      low_ = (low_ & ~kBit) | kLow;
+      high_ = (high_ & ~kBit) | kHigh;
+    }
     return fragments_;
   }
 
@@ -181,8 +200,10 @@ class Engine {
     loaded_ |= kOperands;
   }
   template <class Tensor>
-  XL_FN void load(Fragment<Spec, Tensor>& fragment) const {
+  XL_FN void load(Fragment<Spec, Tensor>& fragment) {
     if ((loaded_ >> Tensor::kIndex & 1) != 0) return;
+    low_ &= ~(1u << Tensor::kIndex);
+    high_ &= ~(1u << Tensor::kIndex);
     if constexpr (Spec::kMayLimitReads) {
       fragment.load(window_, Zeros{},
                     [&](int r, int s) { return !isLimited_ || distance(r, s) < limit_(r) - col(r, 0); });
@@ -283,6 +304,7 @@ class Engine {
   BandSums<Spec>* sums_;
   int stages_ = 0;  // Those that are done.
   u32 loaded_ = 0, written_ = 0, overwritten_ = 0;
+  u32 low_ = 0, high_ = 0;  // The operands whose padding is not zeros.
   bool isAtEnd_ = kIsSplit && kPhase == Phase::whole;
   bool isLimited_ = false, hasSwept_ = false, hasJoined_ = false;
 };

@@ -164,7 +164,7 @@ struct Exponentiating<kLogs, Indices<kMean...>, X, Y...> : Reducer<X, Y...> {
   }
 
   XL_FN State partial(int r) const {
-    const auto logits = padded<Real, Real, true>(this->operand().logits(), r);
+    const auto& logits = padded<Real, Real, true>(this->operand().logits());
     const auto logit = [&](int s) { return static_cast<Real>(logits(r, s)); };
     const Real max = logits.max(r);
     State state{};

@@ -21,7 +21,7 @@ struct Fold : Reducer<X> {
 
   XL_FN State partial(int r) const {
     if constexpr (Rule::kIsMax) {
-      return Rule::slotsOf(this->operand(), r).max(r);
+      return Rule::slotsOf(this->operand()).max(r);
     } else {
       return partial<Engine::kSlots>(r, 0);
     }
@@ -29,6 +29,7 @@ struct Fold : Reducer<X> {
   /// Of `kCount` slots from `first` on.
   template <int kCount>
   XL_FN State partial(int r, int first) const {
+    if constexpr (Rule::kIgnoresZeros && kIsLoaded<X>) padWithZeros(this->operand());
     State terms[kCount];
     XL_UNROLL
     for (int i = 0; i < kCount; ++i) {
@@ -98,8 +99,8 @@ struct Extreme : PlainRule {
   XL_FN static State combine(State a, State b) { return kMax ? maxOrNan(a, b) : minOrNan(a, b); }
   XL_FN static State finish(State extreme, i64 /*count*/) { return extreme; }
   template <class X>
-  XL_FN static auto slotsOf(const X& x, int r) {
-    return padded<State, Bound, kMax>(x, r);
+  XL_FN static decltype(auto) slotsOf(const X& x) {
+    return padded<State, Bound, kMax>(x);
   }
 };
 /// An operand's own type, which may be narrower than its values'.
@@ -168,6 +169,7 @@ struct Dot : Reducer<X, Y> {
   XL_FN static State identity() { return 0; }
   XL_FN static State combine(int /*r*/, State a, State b) { return a + b; }
   XL_FN State partial(int r) const {
+    if constexpr (kIsLoaded<X> && kIsLoaded<Y>) padWithZeros(this->operand()), padWithZeros(itemOf<1>(*this));
     State sum = 0;
     XL_UNROLL
     for (int s = 0; s < Engine::kSlots; ++s) {

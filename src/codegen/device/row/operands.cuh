@@ -33,9 +33,6 @@ struct Input : Source<Engine, 1u << Tensor::kIndex> {
         kNever<X>,
         "an input cannot be assigned to, nor can a copy of one; an output is `.written` in the spec");
   }
-  XL_FN auto padded(int r, Element fill) const {
-    return this->engine().template held<Tensor>().padded(this->engine().window(), r, fill);
-  }
 };
 
 template <class Engine, class Tensor>

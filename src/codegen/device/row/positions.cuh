@@ -29,7 +29,7 @@ struct ArgExtreme : Fold<X, ExtremeOf<X, kMax>> {
   }
 
   XL_FN State partial(int r) const {
-    const auto slots = Rule::slotsOf(this->operand(), r);
+    const auto& slots = Rule::slotsOf(this->operand());
     T best;
     if constexpr (kMax) {
       best = slots.max(r);

@@ -21,7 +21,7 @@ struct Reducer : Bundle<X, Others...> {
   }
 };
 
-/// Whether a value is an operand just as it was loaded: perhaps in packed pairs, and zero beyond the row.
+/// Whether a value is an operand just as it was loaded: perhaps in packed pairs, and padded beyond the row.
 template <class X, class = void>
 constexpr bool kIsLoaded = false;
 template <class X>
@@ -42,12 +42,17 @@ struct Padded {
 };
 /// An operand is padded a vector at a time.
 template <class T, class Bound, bool kLow, class X>
-XL_FN auto padded(const X& x, int r) {
+XL_FN decltype(auto) padded(const X& x) {
   if constexpr (kIsLoaded<X> && kFloat<typename X::Value>) {
-    return x.padded(r, kLow ? lowest<typename X::Element>() : highest<typename X::Element>());
+    return x.engine().template padded<typename X::Loaded, kLow ? Padding::lowest : Padding::highest>();
   } else {
     return Padded<X, T, Bound, kLow>{x};
   }
+}
+/// After this, a sum of an operand needs no mask.
+template <class X>
+XL_FN void padWithZeros(const X& x) {
+  x.engine().template padded<typename X::Loaded, Padding::zeros>();
 }
 
 /// For structured bindings.

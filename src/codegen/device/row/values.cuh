@@ -21,6 +21,9 @@ constexpr bool kIsValue = false;
 template <class A>
 constexpr bool kIsValue<A, decltype(static_cast<void>(sizeof(typename A::Value) + A::kByElement))> = true;
 
+/// What an operand holds in the slots beyond its row.
+enum class Padding : u8 { zeros, lowest, highest };
+
 template <class Runner, bool kVaries, u32 kOperands = 0>
 struct Leaf {
   using Engine = Runner;

@@ -65,21 +65,19 @@ class Fragment {
     return body_[r / kRowStep][s / kColStep][(Spec::kAlongRows ? r : s) % Tensor::kAccess];
   }
 
-  /// A copy with `fill` outside row slot r's row. That takes a choice for each vector, and none for each
-  /// slot.
-  XL_FN Fragment padded(const Place& window, int r, Element fill) const {
-    Fragment copy = *this;
+  /// Puts another `fill` outside the rows. That takes a choice for each vector, and none for each slot.
+  XL_FN void pad(const Place& window, Element fill) {
     XL_UNROLL
-    for (int i = 0; i < kBodyAccesses; ++i) {
-      if (!window.holds(r, i * kColStep)) copy.body_[r / kRowStep][i] = Body::filledWith(fill);
-    }
-    if constexpr (!kIsAllBody) {
+    for (int r = 0; r < Place::kRowSlots; r += kRowStep) {
+      XL_UNROLL
+      for (int i = 0; i < kBodyAccesses; ++i) {
+        if (!window.holds(r, i * kColStep)) body_[r / kRowStep][i] = Body::filledWith(fill);
+      }
       XL_UNROLL
       for (int i = 0; i < Place::kFringeSlots; ++i) {
-        if (!window.holds(r, Place::kBodySlots + i)) copy.fringe_[r / kRowStep][i] = Single::filledWith(fill);
+        if (!window.holds(r, Place::kBodySlots + i)) fringe_[r / kRowStep][i] = Single::filledWith(fill);
       }
     }
-    return copy;
   }
 
   /// The greatest of `kCount` slots from `first` on, or NaN. Whole words of 16-bit floats need no widening.

@@ -52,6 +52,10 @@ struct Window {
   static constexpr int kSlots = kBodySlots + kFringeSlots;
   static constexpr Col kPassCols = Col{Spec::kRepeats} * Tile::kCols;
   static constexpr Col kSliceCols = kPassCols * Spec::kPasses;
+  static constexpr Col kShortestBody =
+      Spec::kEndsAtLength || Spec::kBounded ? 0 : Spec::kCols - Spec::kFringe;
+  /// Whether every slot of the body lies within its row.
+  static constexpr bool kIsFull = Spec::kSlices * kSliceCols <= kShortestBody;
 
   const Arguments& arguments;
   const int thread = threadInTile<Tile>();
@@ -104,11 +108,8 @@ struct Window {
   /// Whether the slot lies within its row's length.
   XL_FN bool holds(int r, int s) const {
     if (kFringeSlots > 0 && s >= kBodySlots) return origin == 0 && col(r, s) < length[r];
-    constexpr Col kShortestBody = Spec::kEndsAtLength || Spec::kBounded ? 0 : Spec::kCols - Spec::kFringe;
     constexpr Col kLastOrigin = Spec::kSlices * kSliceCols - kPassCols;
-    if (kLastOrigin + kPassCols <= kShortestBody ||
-        kLastOrigin + Col{s / Tile::kColSlots + 1} * Tile::kCols <= kShortestBody)
-      return true;
+    if (kIsFull || kLastOrigin + Col{s / Tile::kColSlots + 1} * Tile::kCols <= kShortestBody) return true;
     return origin + colInPass(thread, r, s - s % kVector) < bodyLength(r);
   }
 
