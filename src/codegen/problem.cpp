@@ -35,10 +35,9 @@ bool Problem::isEmpty() const {
 }
 
 bool Problem::hasPositions() const {
-  for (const int operand : Members(inputs(Per::row) | per(Per::diagonal))) {
-    if (!isFloat(type(operand))) return true;
-  }
-  return false;
+  bool found = per(Per::diagonal) != 0;
+  for (const int operand : Members(inputs(Per::row))) found |= !isFloat(type(operand));
+  return found;
 }
 
 DType Problem::realType() const {

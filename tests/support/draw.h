@@ -25,8 +25,8 @@ struct Draw {
   DeviceBuffer input;
 
   /// Rows are from `leastCols` to `mostCols` long, or up to 7 longer where they are made a multiple of 8.
-  Draw(const Context& on, Schedule given, int mostRows, int leastCols, int mostCols)
-      : device(on),
+  Draw(Context on, Schedule given, int mostRows, int leastCols, int mostCols)
+      : device(std::move(on)),
         schedule(std::move(given)),
         rows(drawRows(mostRows, leastCols, mostCols)),
         input(put<T>(rows)) {

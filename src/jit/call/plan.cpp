@@ -17,9 +17,11 @@ constexpr int kFirstReadField = 4;
 
 }  // namespace
 
-Plan::State::State(Context on, std::shared_ptr<const Definition> planned, Call arguments,
-                   const Problem& checked)
-    : context(std::move(on)), definition(std::move(planned)), call(arguments), problem(checked) {
+Plan::State::State(Context on, std::shared_ptr<const Definition> planned, Call arguments, Problem checked)
+    : context(std::move(on)),
+      definition(std::move(planned)),
+      call(std::move(arguments)),
+      problem(std::move(checked)) {
   for (int field = 0; field < kFields; ++field) {
     const int operand = definition->operandNamed(kFieldNames.at(field));
     const bool fits = operand >= 0 && definition->operand(operand).per != Per::diagonal &&

@@ -6,7 +6,7 @@
 namespace xorlane {
 
 struct Plan::State {
-  State(Context on, std::shared_ptr<const Definition> planned, Call arguments, const Problem& checked);
+  State(Context on, std::shared_ptr<const Definition> planned, Call arguments, Problem checked);
 
   /// The operands that a Plan's own overloads stand for, in the order of `Operands`. -1 where there is none.
   static constexpr int kFields = 11;

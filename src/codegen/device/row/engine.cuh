@@ -36,6 +36,12 @@ using Fragments = ForEach<Fragment, Spec, typename Spec::Inputs>;
 template <class Spec>
 using BandSums = ForEach<BandSum, Spec, typename Spec::ColumnOutputs>;
 
+/// The operands that a reducer would pad with their lowest value, which their loads then do for nothing.
+template <class Work, class = void>
+constexpr u32 kPaddedLow = 0;
+template <class Work>
+constexpr u32 kPaddedLow<Work, decltype(static_cast<void>(Work::kPadsLow))> = Work::kPadsLow;
+
 /// What a kernel does with the body.
 enum class Phase : u8 {
   whole,   ///< All of it, but for the sweeps of a split row's stages.
@@ -48,6 +54,7 @@ class Engine {
   using Place = Window<Spec>;
   using Inputs = typename Spec::Inputs;
   static constexpr bool kIsSplit = Spec::kSlices > 1;
+  static constexpr bool kHasPadding = !Place::kIsFull || Place::kFringeSlots > 0;
 
  public:
   using Real = typename Spec::Real;
@@ -62,8 +69,9 @@ class Engine {
   static constexpr bool kHasRoomToKeep =
       kHoldsRow && !kIsSplit &&
       (sizeof(typename Spec::Lead::Element) == sizeof(Real) || kRowSlots * kSlots <= 40);
-  /// Unless `readUpTo` may yet spare some loads.
-  static constexpr u32 kLoadedAtOnce = kHoldsRow && !Spec::kMayLimitReads ? Spec::kLoadedFirst : 0;
+  /// Unless `readUpTo` may yet spare some loads, or any vector may need the first verb's padding.
+  static constexpr u32 kLoadedAtOnce =
+      kHoldsRow && !Spec::kMayLimitReads && !Spec::kBounded ? Spec::kLoadedFirst : 0;
 
   /// The arrays are apart from the engine, so that its members fold before their loops are unrolled.
   XL_FN Engine(Place& window, Fragments<Spec>& fragments, PerRow<Engine, Col>& limit, BandSums<Spec>* sums)
@@ -88,7 +96,7 @@ class Engine {
   /// Changes the padding in place, since a padded copy would double the registers.
   template <class Tensor, Padding kPadding>
   XL_FN const Fragment<Spec, Tensor>& padded() {
-    if constexpr (!Place::kIsFull || Place::kFringeSlots > 0) {
+    if constexpr (kHasPadding) {
       using Element = typename Tensor::Element;
       constexpr u32 kBit = 1u << Tensor::kIndex;
       constexpr u32 kLow = kPadding == Padding::lowest ? kBit : 0,
@@ -118,7 +126,7 @@ class Engine {
     hasSwept_ = true;
     if constexpr (Spec::kPasses == 1) {
       constexpr u32 kLoads = (Work::kReads | (kHoldsRow ? Spec::kLoadedFirst : 0)) & ~kLoadedAtOnce;
-      if constexpr (kLoads != 0) load<kLoads>(Inputs{});
+      if constexpr (kLoads != 0) load<kLoads, kPaddedLow<Work>>(Inputs{});
       if constexpr (Work::kHasGroups) work.prepare();
       visit();
     } else {
@@ -126,7 +134,7 @@ class Engine {
       for (int i = 0; i < Spec::kPasses; ++i) {
         window_.moveTo(isAtEnd_ ? Spec::kPasses - 1 - i : i);
         if (i > 0) loaded_ = 0;
-        load<Work::kReads>(Inputs{});
+        load<Work::kReads, kPaddedLow<Work>>(Inputs{});
         if constexpr (Work::kHasGroups) work.prepare();
         visit();
       }
@@ -194,21 +202,26 @@ class Engine {
     written_ |= outputs;
   }
 
-  template <u32 kOperands, class... Tensors>
+  template <u32 kOperands, u32 kLow = 0, class... Tensors>
   XL_FN void load(List<Tensors...> /*inputs*/) {
-    (((kOperands >> Tensors::kIndex & 1) != 0 ? load<Tensors>(fragments_) : void()), ...);
+    (((kOperands >> Tensors::kIndex & 1) != 0                          ? load < Tensors,
+      kHasPadding && (kLow >> Tensors::kIndex & 1) != 0 > (fragments_) : void()),
+     ...);
     loaded_ |= kOperands;
   }
-  template <class Tensor>
+  template <class Tensor, bool kLow>
   XL_FN void load(Fragment<Spec, Tensor>& fragment) {
-    if ((loaded_ >> Tensor::kIndex & 1) != 0) return;
-    low_ &= ~(1u << Tensor::kIndex);
-    high_ &= ~(1u << Tensor::kIndex);
+    constexpr u32 kBit = 1u << Tensor::kIndex;
+    if ((loaded_ & kBit) != 0) return;
+    low_ = kLow ? low_ | kBit : low_ & ~kBit;
+    high_ &= ~kBit;
+    If<kLow, typename Tensor::Element, Zeros> fill{};
+    if constexpr (kLow) fill = lowest<typename Tensor::Element>();
     if constexpr (Spec::kMayLimitReads) {
-      fragment.load(window_, Zeros{},
+      fragment.load(window_, fill,
                     [&](int r, int s) { return !isLimited_ || distance(r, s) < limit_(r) - col(r, 0); });
     } else {
-      fragment.load(window_);
+      fragment.load(window_, fill);
     }
   }
   template <class... Tensors>

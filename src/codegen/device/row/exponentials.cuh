@@ -13,6 +13,7 @@ template <class X, class Scale>
 struct Scaled : Bundle<X, Scale> {
   static_assert(!Scale::kByElement, "scaled takes one factor for each row");
   using Value = If<kSame<typename X::Value, f64>, f64, typename X::Engine::Real>;
+  using Logits = X;
 
   XL_FN const X& logits() const { return Item<0, X>::item; }
   XL_FN Decay<Value> decay(int r) const { return {static_cast<Value>(Item<1, Scale>::item(r))}; }
@@ -138,6 +139,7 @@ struct Exponentiating<kLogs, Indices<kMean...>, X, Y...> : Reducer<X, Y...> {
   using Real = typename X::Value;
   using Result = Exponentials<kLogs, X, sizeof...(Y)>;
   using State = WeightedSums<Real, sizeof...(Y)>;
+  static constexpr u32 kPadsLow = kIsPaddedInPlace<typename X::Logits> ? X::Logits::kReads : 0;
   mutable Roots<Engine, Real, Result::kKeepsRoots> roots;
 
   XL_FN static State identity() { return {ExpSum<Real>::none()}; }

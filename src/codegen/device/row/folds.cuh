@@ -14,6 +14,7 @@ template <class X, class Rule>
 struct Fold : Reducer<X> {
   using Engine = typename X::Engine;
   using State = typename Rule::State;
+  static constexpr u32 kPadsLow = Rule::kIsMax && kIsPaddedInPlace<X> ? X::kReads : 0;
   Rule rule;
 
   XL_FN State identity() const { return rule.identity(); }

@@ -27,6 +27,9 @@ constexpr bool kIsLoaded = false;
 template <class X>
 constexpr bool kIsLoaded<X, decltype(static_cast<void>(sizeof(typename X::Loaded)))> = true;
 
+template <class X>
+constexpr bool kIsPaddedInPlace = kIsLoaded<X> && kFloat<typename X::Value>;
+
 /// A thread's slots of one row, as T's, with an end of the range of `Bound` in those beyond the row.
 template <class X, class T, class Bound, bool kLow>
 struct Padded {
@@ -43,7 +46,7 @@ struct Padded {
 /// An operand is padded a vector at a time.
 template <class T, class Bound, bool kLow, class X>
 XL_FN decltype(auto) padded(const X& x) {
-  if constexpr (kIsLoaded<X> && kFloat<typename X::Value>) {
+  if constexpr (kIsPaddedInPlace<X>) {
     return x.engine().template padded<typename X::Loaded, kLow ? Padding::lowest : Padding::highest>();
   } else {
     return Padded<X, T, Bound, kLow>{x};
