@@ -58,7 +58,6 @@ struct Problem : Signature {
   bool has(int operand) const { return operand >= 0 && (given & only(operand)) != 0; }
   bool has(std::string_view operand) const { return has(definition->operandNamed(operand)); }
   DType type(int operand) const { return types[operand]; }
-  DType type(std::string_view operand) const { return types.at(definition->operandNamed(operand)); }
   int constant(std::string_view name) const { return constants.at(definition->constantNamed(name)); }
   OperandSet per(Per kind) const { return given & definition->operandsPer(kind); }
   OperandSet inputs(Per kind) const { return per(kind) & ~definition->written; }
