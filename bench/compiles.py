@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times a cold compile and a disk hit for each case, and Triton's compile and launch beside them."""
+"""Times a cold compile and a disk hit for each case, and Triton's beside them."""
 
 import os
 import statistics
@@ -7,15 +7,12 @@ import subprocess
 import sys
 import tempfile
 import time
-import timeit
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import torch
 import triton
-import xorlane
-import xorlane.torch
 from cases import DTYPES, Case, read_cases
 from ours import ours
 from peers import softmax_in_registers
@@ -55,20 +52,6 @@ def report(label: str) -> None:
         ("Triton", [first_call(case, triton_call) for case in in_registers]),
     ):
         print(f"{name}, {label}: median {statistics.median(times):.2f} ms, most {max(times):.2f} ms")
-    x = torch.zeros((1, 128), device="cuda")
-    calls: dict[str, Callable[[], object]] = {
-        "xorlane.softmax": lambda: xorlane.softmax(x, -1),
-        "xorlane.torch.softmax": lambda: xorlane.torch.softmax(x, -1),
-        "torch.softmax": lambda: torch.softmax(x, -1),
-        "xorlane.topk": lambda: xorlane.topk(x, 4),
-        "torch.topk": lambda: torch.topk(x, 4),
-        "Triton": lambda: triton_call(x),
-    }
-    # The contenders take turns, so that a drift hits all alike.
-    batches = [partial(timeit.Timer(call).timeit, 200) for call in calls.values()]
-    rounds = [[milliseconds(batch) * 5 for batch in batches] for _ in range(30)]
-    for name, each in zip(calls, zip(*rounds, strict=True), strict=True):
-        print(f"{name}, a warm call from Python: {statistics.median(each):.1f} us")
 
 
 def main() -> None:

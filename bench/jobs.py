@@ -8,10 +8,12 @@ import argparse
 import csv
 import math
 import re
+import runpy
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import cupy
 import torch
@@ -20,30 +22,36 @@ from cases import DTYPES
 from method import ROTATED_BYTES, TOLERANCE, microseconds, verdict
 from torch import Tensor
 from torch.nn import functional
-from xorlane import _core, _launch
+from xorlane import _core
+from xorlane._function import operation
+from xorlane._options import Rounded
+from xorlane._types import A, Array, Unpack
+from xorlane._variants import Result, launch
 
 Run = Callable[..., Tensor]
 
 EPSILON = 1e-6
+EXAMPLES = Path(__file__).parents[1] / "examples"
 
 _MOVE = cupy.RawKernel(Path(__file__).with_name("move.cu").read_text(), "move")
-_KL = _core.Operation(
+_KL_IN_CPP = _core.Operation(
     "klDivergence",
     [
-        _core.Operand("student"),
-        _core.Operand("teacher"),
+        _core.Operand("student", _core.Per.element),
+        _core.Operand("teacher", _core.Per.element),
         _core.Operand("divergence", _core.Per.row, written=True),
     ],
-    (Path(__file__).parents[1] / "examples/kl_divergence/kl_divergence.cuh").read_text(),
+    [],
+    (EXAMPLES / "kl_divergence/kl_divergence.cuh").read_text().replace("klDivergence", "rowBody"),
+    stages=1,
+    state_size=8,
+    group_size=0,
 )
 
 
-def our_kl(student: Tensor, teacher: Tensor, schedule: xorlane.Schedule | None = None) -> Tensor:
-    divergence = student.new_empty(student.shape[0], dtype=torch.float32)
-    _launch.launch(
-        _KL.plan, schedule, False, [1], {}, student=student, teacher=teacher, divergence=divergence
-    )
-    return divergence
+@operation
+def kl_in_cpp(student: A, teacher: Array, axis: int = -1, **options: Unpack[Rounded]) -> Any:
+    return launch(_KL_IN_CPP, student=student, teacher=teacher, divergence=Result("float32"))
 
 
 def torch_kl(student: Tensor, teacher: Tensor) -> Tensor:
@@ -67,7 +75,8 @@ class Job:
 
 
 JOBS = {
-    "kl": Job(2, 0, our_kl, torch_kl),
+    "kl": Job(2, 0, runpy.run_path(str(EXAMPLES / "kl_divergence.py"))["kl_divergence"], torch_kl),
+    "kl_in_cpp": Job(2, 0, kl_in_cpp, torch_kl),
     "rms_norm": Job(
         1,
         1,

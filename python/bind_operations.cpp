@@ -1,87 +1,102 @@
-// Any operation, by the names in its spec.
-#include "bindings.h"
+// Operations, their specs, and the calls that have been bound to them.
+#include "bound_call.h"
+#include "codegen/definition.h"
+#include "jit/call/shapes.h"
 #include "xorlane/reduce.h"
 #include "xorlane/scores.h"
 
 namespace xorlane::python {
 namespace {
 
-using MaybeAxes = const std::optional<std::vector<int>>&;
-
-CallOptions optionsOf(const Schedule& schedule, bool invariant, MaybeAxes axes) {
-  return {.axes = axes ? std::optional(Axes(axes->begin(), axes->end())) : kAllAxes,
-          .batchInvariant = invariant,
-          .schedule = schedule};
-}
+using Name = const std::string&;
+using Names = const std::vector<std::string>&;
 
 void bindSpecs(nb::module_& module) {
   nb::enum_<Per>(module, "Per")
       .value("element", Per::element)
       .value("row", Per::row)
-      .value("column", Per::column);
+      .value("column", Per::column)
+      .value("group", Per::group)
+      .value("diagonal", Per::diagonal)
+      .value("place", Per::place);
   nb::class_<OperandSpec>(module, "Operand")
       .def(
           "__init__",
-          [](OperandSpec* self, const std::string& name, Per per, bool written) {
-            new (self) OperandSpec{.name = name, .per = per, .written = written};
+          [](OperandSpec* self, Name name, Per per, bool written, bool isFloat, bool broadcasts,
+             Names inPlaceOf) {
+            new (self) OperandSpec{.name = name,
+                                   .per = per,
+                                   .types = isFloat ? Types::floats : Types::any,
+                                   .written = written,
+                                   .broadcasts = broadcasts,
+                                   .inPlaceOf = inPlaceOf};
           },
-          "name"_a, "per"_a = Per::element, "written"_a = false);
+          "name"_a, "per"_a, nb::kw_only(), "written"_a = false, "is_float"_a = false, "broadcasts"_a = false,
+          "in_place_of"_a = nb::tuple())
+      .def_ro("name", &OperandSpec::name)
+      .def_ro("per", &OperandSpec::per)
+      .def(
+          "lead_dims",
+          [](const OperandSpec& operand, int rank, int leadRank, const std::vector<int>& axes) {
+            const Axes dims = leadDimsOf(operand, rank, leadRank,
+                                         reducedDims(operand.name, Axes(axes.begin(), axes.end()), leadRank));
+            return std::vector(dims.begin(), dims.end());
+          },
+          "rank"_a, "lead_rank"_a, "axes"_a);
+
+  nb::class_<Operation>(module, "Operation")
+      .def(
+          "__init__",
+          [](Operation* self, Name name, const std::vector<OperandSpec>& operands, Names numbers, Name code,
+             int stages, int stateSize, int groupSize) {
+            OperationSpec spec{.name = name,
+                               .operands = operands,
+                               .code = code,
+                               .function = "rowBody",
+                               .stages = stages,
+                               .stateSize = stateSize};
+            for (Name number : numbers) spec.numbers.push_back({.name = number, .range = Range::any});
+            if (groupSize > 0) {
+              spec.groupSize = "groupSize";
+              spec.constants = {{spec.groupSize, groupSize, groupSize, groupSize}};
+            }
+            new (self) Operation(std::move(spec));
+          },
+          "name"_a, "operands"_a, "numbers"_a, "code"_a, "stages"_a, "state_size"_a, "group_size"_a)
+      .def_prop_ro("name", [](const Operation& operation) { return operation.spec().name; })
+      .def_prop_ro("operands", [](const Operation& operation) { return operation.spec().operands; });
+  module.def("built_in", builtInOperation, nb::rv_policy::copy);
+  module.def("custom_reduction", [](int code, Name map, Name combine, Name identity, Name finish) {
+    const auto type = static_cast<DType>(code);
+    const DType accumulator = sizeOf(type) >= 4 ? type : isFloat(type) ? DType::f32 : DType::i32;
+    return operationOf({accumulator, map, combine, identity, finish});
+  });
+}
+
+void bindCalls(nb::module_& module) {
+  nb::class_<Variant>(module, "Variant")
+      .def("__init__",
+           [](Variant* self, const Operation& operation,
+              const std::vector<std::tuple<std::string, int, bool>>& inputs,
+              const std::vector<std::pair<std::string, double>>& constants, const nb::list& results,
+              int groupSize, bool keepsDims, bool batchInvariant, const nb::callable& reword) {
+             Variant variant{operation, {}, constants, {}, groupSize, keepsDims, batchInvariant, reword};
+             for (const auto& [name, slot, isReciprocal] : inputs)
+               variant.inputs.push_back({name, slot, isReciprocal});
+             for (const nb::handle result : results) {
+               variant.results.push_back(
+                   {operation.definition().operandNamed(nb::cast<std::string_view>(result[0])), result[1]});
+             }
+             new (self) Variant(std::move(variant));
+           });
+  nb::class_<BoundCall>(module, "BoundCall").def(nb::init<std::size_t>());
 }
 
 }  // namespace
 
-std::vector<Argument> argumentsOf(const nb::dict& named) {
-  std::vector<Argument> arguments;
-  arguments.reserve(named.size());
-  for (const auto& [key, value] : named) {
-    const auto name = nb::cast<std::string_view>(key);
-    if (nb::isinstance<TensorView>(value)) {
-      arguments.emplace_back(name, nb::cast<const TensorView&>(value));
-    } else if (double number = 0; nb::try_cast(value, number)) {
-      arguments.emplace_back(name, number);
-    } else {
-      throw nb::type_error(
-          ("`" + std::string(name) + "` must be a number, not " + nb::repr(value).c_str()).c_str());
-    }
-  }
-  return arguments;
-}
-
 void bindOperations(nb::module_& module) {
   bindSpecs(module);
-  nb::class_<Operation>(module, "Operation")
-      .def(
-          "__init__",
-          [](Operation* self, const std::string& name, const std::vector<OperandSpec>& operands,
-             const std::string& code, int stages) {
-            new (self) Operation({.name = name, .operands = operands, .code = code, .stages = stages});
-          },
-          "name"_a, "operands"_a, "code"_a, "stages"_a = 1)
-      .def(
-          "plan",
-          [](const Operation& operation, const Context& context, const Schedule& schedule, bool invariant,
-             MaybeAxes axes, const nb::kwargs& named) {
-            const std::vector<Argument> arguments = argumentsOf(named);
-            const nb::gil_scoped_release whileCompiling;
-            return operation.plan(context, arguments, optionsOf(schedule, invariant, axes));
-          },
-          "context"_a, "schedule"_a, "batch_invariant"_a, "axes"_a.none(), "arguments"_a);
-  module.def("built_in", builtInOperation, nb::rv_policy::copy);
-  module.def(
-      "plan_custom_reduce",
-      [](const std::string& map, const std::string& combine, const std::string& identity,
-         const std::string& finish, const Context& context, const Schedule& schedule, bool invariant,
-         MaybeAxes axes, const TensorView& input, const TensorView& output) {
-        const DType type = output.dtype();
-        const DType accumulator = sizeOf(type) >= 4 ? type : isFloat(type) ? DType::f32 : DType::i32;
-        return planReduce(context, {accumulator, map, combine, identity, finish}, input, output,
-                          {.axes = optionsOf(schedule, invariant, axes).axes,
-                           .batchInvariant = invariant,
-                           .schedule = schedule});
-      },
-      "map"_a, "combine"_a, "identity"_a, "finish"_a, "context"_a, "schedule"_a, "batch_invariant"_a,
-      "axes"_a.none(), "input"_a, "output"_a, nb::call_guard<nb::gil_scoped_release>());
-
+  bindCalls(module);
   nb::enum_<Reduction>(module, "Reduction")
       .value("sum", Reduction::sum)
       .value("prod", Reduction::product)

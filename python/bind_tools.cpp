@@ -4,7 +4,8 @@
 #include <chrono>
 #include <deque>
 
-#include "bindings.h"
+#include "bound_call.h"
+#include "codegen/definition.h"
 #include "jit/backends/backend.h"
 #include "jit/cache/disk_cache.h"
 #include "xorlane/custom_kernel.h"
@@ -48,8 +49,9 @@ double microsecondsOf(const Context& context, const std::function<void(std::size
 }
 
 /// The Plan's time and the floor's. Calls go round several inputs, so that the L2 cache does not hold them.
-std::pair<double, double> timePlan(const Context& context, const Plan& plan, const TensorView& input,
-                                   Maybe output, Maybe indices, Maybe logSumExp) {
+std::pair<double, double> timePlan(const Context& context, const BoundCall& call) {
+  const Plan plan = call.plan(context);
+  const ConstTensorView& input = *call.arguments.front().tensor();
   const std::int64_t lines = std::max<std::int64_t>((input.size() * sizeOf(input.dtype()) + 15) / 16, 1);
   const std::int64_t sets = std::clamp<std::int64_t>((25 << 20) / lines, 2, 32);
   const DeviceBuffer inputs(context, DType::u32, {sets, 4 * lines});
@@ -60,19 +62,27 @@ std::pair<double, double> timePlan(const Context& context, const Plan& plan, con
     return buffer.as<char>() + i % sets * 16 * lines;
   };
 
+  // The input and a result of its size move on with each call. Any other result stays in one buffer.
+  TensorView from(nullptr, input.dtype(), input.shape());
+  TensorView to = from;
   std::deque<DeviceBuffer> results;
-  const auto like = [&](Maybe view) {
-    return view ? std::optional<TensorView>(results.emplace_back(context, view->dtype(), view->shape()))
-                : view;
-  };
-  Operands operands{input, like(output), like(indices), like(logSumExp)};
-  const bool writes = !indices && output && output->shape() == input.shape();
+  std::vector<Argument> arguments{{call.arguments.front().name(), from}};
+  bool writes = false;
+  for (const Argument& argument : std::span(call.arguments).subspan(1)) {
+    const ConstTensorView* like = argument.tensor();
+    if (like == nullptr) continue;
+    const Definition& definition = call.variant().operation.definition();
+    const bool isByElement = definition.operand(definition.operandNamed(argument.name())).per == Per::element;
+    writes |= isByElement;
+    arguments.emplace_back(argument.name(),
+                           isByElement ? to : results.emplace_back(context, like->dtype(), like->shape()));
+  }
   const CustomKernel<void*, void*, std::int64_t, int> move(context, {.name = "move", .code = kTimingCode});
   return {microsecondsOf(context,
                          [&](std::size_t i) {
-                           operands.input = {setOf(inputs, i), input.dtype(), input.shape()};
-                           if (writes) operands.output = {setOf(copies, i), input.dtype(), input.shape()};
-                           plan(operands);
+                           from = {setOf(inputs, i), input.dtype(), input.shape()};
+                           to = {setOf(copies, i), input.dtype(), input.shape()};
+                           plan.run(arguments);
                          }),
           microsecondsOf(context, [&](std::size_t i) {
             move((lines + 1023) / 1024, nullptr, setOf(inputs, i), setOf(copies, i), lines, writes ? 1 : 0);
@@ -83,8 +93,7 @@ std::pair<double, double> timePlan(const Context& context, const Plan& plan, con
 
 void bindTools(nb::module_& module) {
   module.attr("timing_source") = kTimingCode;  // So that the benchmark has the same floor.
-  module.def("time_plan", timePlan, "context"_a, "plan"_a, "input"_a, none("output"), none("indices"),
-             none("logSumExp"));
+  module.def("time_plan", timePlan);
   module.def("default_cache_dir", [] {
     const std::filesystem::path folder = DiskCache::defaultFolder();
     return folder.empty() ? std::nullopt : std::optional(folder);

@@ -8,11 +8,9 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "xorlane/argument.h"
 #include "xorlane/error.h"
 #include "xorlane/layout.h"
 #include "xorlane/masked_rows.h"
-#include "xorlane/tensor.h"
 
 namespace nanobind::detail {
 
@@ -40,7 +38,9 @@ namespace xorlane::python {
 namespace nb = nanobind;
 using namespace nb::literals;
 
-using Maybe = const std::optional<TensorView>&;
+inline nb::object fromPackage(const std::string& module, const char* name) {
+  return nb::module_::import_(("xorlane." + module).c_str()).attr(name);
+}
 
 inline auto none(const char* name) { return nb::arg(name) = nb::none(); }
 
@@ -50,12 +50,11 @@ inline MaskedRows maskedRowsNamed(const std::string& name) {
   throw ArgumentError(R"(masked_rows is "nan" or "zero", not ")" + name + '"');
 }
 
-/// Views and numbers by name. The result points into `named`.
-std::vector<Argument> argumentsOf(const nb::dict& named);
-
 void bindLayout(nb::module_& module);
 void bindEncodings(nb::module_& module);
 void bindAnalysis(nb::module_& module);
+void bindArrays(nb::module_& module);
+void bindFunctions(nb::module_& module);
 void bindRuntime(nb::module_& module);
 void bindOperations(nb::module_& module);
 void bindDeviceHeader(nb::module_& module);

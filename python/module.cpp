@@ -19,6 +19,8 @@ NB_MODULE(_core, module) {
   python::bindLayout(module);
   python::bindEncodings(module);
   python::bindAnalysis(module);
+  python::bindArrays(module);
+  python::bindFunctions(module);
   python::bindRuntime(module);
   python::bindOperations(module);
   python::bindDeviceHeader(module);

@@ -27,7 +27,7 @@ quick() {
   cp -r python/xorlane build-quick/site
   cp --remove-destination build-quick/python/_core*.so build-quick/site/xorlane
   PYTHONPATH=$PWD/build-quick/site "$python" -m pytest -q -n auto --maxprocesses 8 -m 'not gpu' -k 'not gfx942' \
-    tests/python/test_{errors,layout,norms,reduce,softmax}.py
+    tests/python/test_{arrays,errors,layout,norms,reduce,softmax}.py
 }
 
 full() {

@@ -7,6 +7,7 @@ function(xorlane_library name)
   add_library(xorlane_${name} ${sources})
   add_library(xorlane::${name} ALIAS xorlane_${name})
   target_compile_features(xorlane_${name} PUBLIC cxx_std_20)
+  target_compile_options(xorlane_${name} PRIVATE -fno-semantic-interposition)  # Or GCC inlines little under -fPIC.
   set_target_properties(xorlane_${name} PROPERTIES
     EXPORT_NAME ${name} INSTALL_RPATH $ORIGIN VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
   target_include_directories(xorlane_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE .)

@@ -1,6 +1,7 @@
 // Operations of your own. The library's are made the same way, and can be called by name too.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -23,6 +24,9 @@ struct CallOptions {
   Schedule schedule;
   Stream stream = nullptr;
   Scratch scratch;
+  /// In place of `scratch`: asked for the bytes that the call needs, if it needs any. For a framework's own
+  /// allocator, which is quicker than the driver's.
+  std::function<Scratch(std::size_t)> allocateScratch;
 };
 
 namespace detail {

@@ -18,6 +18,10 @@ struct ReduceOptions {
   Scratch scratch;
 };
 
+/// It takes `input` and `output`. The same texts give the same Operation, so a warm call finds its kernel at
+/// once.
+Operation operationOf(const CustomReduction& reduction);
+
 void reduce(const Context& context, Reduction reduction, const ConstTensorView& input,
             const TensorView& output, const ReduceOptions& options = {});
 void reduce(const Context& context, const CustomReduction& reduction, const ConstTensorView& input,

@@ -11,7 +11,7 @@ struct SoftmaxOptions {
   int axis = -1;
   /// Multiplies the logits: 1 / temperature. Positive and finite.
   double scale = 1;
-  /// A further factor for each row, of a float type. One that is not positive makes its row NaN.
+  /// A further factor for each row. One that is not positive makes its row NaN.
   std::optional<ConstTensorView> scales;
   /// Broadcast to the input. A float mask is added after scaling; a boolean one keeps the logits where it is
   /// true.
@@ -56,6 +56,10 @@ struct SoftmaxBackwardOptions {
   Schedule schedule;
   Stream stream = nullptr;
   Scratch scratch;
+  /// As in the forward pass. What they mask gets a gradient of 0, and its own gradient is ignored.
+  std::optional<ConstTensorView> mask;
+  std::optional<ConstTensorView> lengths;
+  bool causal = false;
 };
 
 /// Writes the gradient of the logits, given the forward pass's result and that result's gradient.

@@ -2,8 +2,10 @@
 
 PyTorch and CuPy arrays on a GPU run on their framework's current stream. NumPy arrays and CPU
 tensors run the same kernels on the host back end. Results come back in the caller's array type.
+Any other array that has DLPack is taken too.
 """
 
+from . import row
 from ._contexts import cache_stats, freeze
 from ._core import (
     AmdMfma,
@@ -25,7 +27,6 @@ from ._core import (
     NvidiaMma,
     NvmmaShared,
     Plan,
-    Schedule,
     Shuffles,
     Slice,
     Strategy,
@@ -48,11 +49,15 @@ from ._core import (
     strided_1d,
     zeros_1d,
 )
-from ._frameworks import Placeholder
-from ._launch import record_plans, warm_up
-from ._maps import layer_norm, log_softmax, log_softmax_backward, rms_norm, softmax, softmax_backward
+from ._norms import layer_norm, rms_norm
+from ._observing import record_plans, warm_up
 from ._reductions import argmax, argmin, logsumexp, max, mean, min, prod, reduce, sum, sum_of_squares, var
+from ._results import Routing, TopK, TopKLogprobs
+from ._schedule import Schedule
+from ._softmax import log_softmax, log_softmax_backward, softmax, softmax_backward
 from ._topk import route_experts, topk, topk_indices, topk_logprobs
+from ._types import Placeholder
+from .row._operation import row_operation
 
 __all__ = [
     "AmdMfma",
@@ -75,6 +80,7 @@ __all__ = [
     "NvmmaShared",
     "Placeholder",
     "Plan",
+    "Routing",
     "Schedule",
     "Shuffles",
     "Slice",
@@ -82,6 +88,8 @@ __all__ = [
     "Subspace",
     "Swizzle",
     "SwizzledShared",
+    "TopK",
+    "TopKLogprobs",
     "UnavailableError",
     "Vectorisation",
     "__version__",
@@ -111,6 +119,8 @@ __all__ = [
     "register_order_for_divide",
     "rms_norm",
     "route_experts",
+    "row",
+    "row_operation",
     "softmax",
     "softmax_backward",
     "strided_1d",

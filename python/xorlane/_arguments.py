@@ -1,37 +1,102 @@
-"""Arguments that several operations read alike."""
+"""A function's parameters, and the checks and errors of their arguments."""
 
+import inspect
 import numbers
-import operator
+import re
+import typing
+from dataclasses import dataclass
+from typing import Any, Literal
 
-from ._core import ArgumentError
-from ._frameworks import Array, framework_of
+from ._core import ArgumentError, Role
+from ._types import Axes, SupportsDLPack
 
-
-def dim_of(axis: int, x: Array) -> int:
-    """`axis` counted from the front. A scalar counts as a vector of one element."""
-    rank: int = x.ndim or 1
-    if not -rank <= (axis := operator.index(axis)) < rank:
-        raise ArgumentError(f"axis {axis} is out of range for an array of {x.ndim} dims")
-    return axis % rank
+_ROLES = {"axis": Role.axis, "out": Role.out, "schedule": Role.schedule}
+_WANTED = {
+    Role.array: "an array",
+    Role.number: "a number",
+    Role.array_or_number: "a number or an array",
+    Role.axis: "an integer",
+    Role.axes: "an integer, a sequence of them or None",
+    Role.k: "one integer",
+    Role.schedule: "a xorlane.Schedule",
+}
 
 
 def flag(name: str, value: object) -> bool:
     """Takes NumPy's booleans, 0 and 1 too, but not a None or a "False" that would pass for its opposite."""
-    if value not in (False, True):
+    if getattr(value, "ndim", 0) or value not in (False, True):
         raise ArgumentError(f"`{name}` must be True or False, not {value!r}")
     return bool(value)
 
 
-def split_scale(scale: float | Array | None, temperature: float | Array | None) -> tuple[float, Array | None]:
-    """The factor for all rows, and the array of one for each."""
-    if temperature is not None:
-        if scale is not None:
-            raise ArgumentError("give a scale or a temperature, not both")
-        if not isinstance(temperature, numbers.Real):
-            return 1.0, framework_of(temperature).reciprocal(temperature)
-        if not float(temperature) > 0:
-            raise ArgumentError(f"the temperature must be positive, not {temperature}")
-        return 1 / float(temperature), None
-    if scale is None:
-        return 1.0, None
-    return (float(scale), None) if isinstance(scale, numbers.Real) else (1.0, scale)
+def dim_of(axis: int, rank: int) -> int:
+    """`axis` counted from the front. A scalar counts as a vector of one element."""
+    if not -max(rank, 1) <= axis < max(rank, 1):
+        raise ArgumentError(f"axis {axis} is out of range for a tensor of {rank} dims")
+    return axis % max(rank, 1)
+
+
+def ascii_name(name: str, place: int) -> str:
+    """An identifier in any language. `place` keeps names apart that lose a letter."""
+    plain = "_".join(re.findall("[A-Za-z0-9]+", name)).lstrip("0123456789_")[:64]
+    return plain if plain == name else f"{plain or 'v'}_{place}_"
+
+
+def describe(value: object) -> str:
+    if value is None or isinstance(value, (numbers.Number, str)):
+        return f"{type(value).__name__} {value!r}" if value is not None else "None"
+    return type(value).__name__
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    role: Role
+    default: Any = inspect.Parameter.empty
+    is_keyword: bool = True
+    # For a fixed one: bool, int, str, a tuple of choices, or None for an element type.
+    kind: Any = None
+
+    @staticmethod
+    def of(given: inspect.Parameter) -> "Parameter":
+        """Its role follows from its name or its annotation."""
+        hint, kind = given.annotation, None
+        parts = (*typing.get_args(hint), getattr(hint, "__bound__", hint))
+        parts += typing.get_args(parts[-1])
+        if given.name in _ROLES:
+            role = Role.axes if hint == Axes else _ROLES[given.name]
+        elif SupportsDLPack in parts:
+            role = Role.array_or_number if float in parts else Role.array
+        elif float in parts:
+            role = Role.number
+        elif given.name == "k":
+            role = Role.k
+        else:
+            role = Role.fixed
+            is_choice = typing.get_origin(hint) is Literal
+            kind = typing.get_args(hint) if is_choice else hint if hint in (bool, int, str) else None
+        return Parameter(given.name, role, given.default, given.kind is given.KEYWORD_ONLY, kind)
+
+    @property
+    def is_required(self) -> bool:
+        return self.default is inspect.Parameter.empty
+
+    def checked(self, value: Any) -> Any:
+        """The value of a fixed parameter that is no element type."""
+        if value is None and self.default is None:
+            return None
+        if self.kind is bool:
+            return False if value is None and self.name == "keepdims" else flag(self.name, value)
+        if isinstance(self.kind, tuple):
+            if not (isinstance(value, str) and value in self.kind):
+                choices = " or ".join([f'"{choice}"' for choice in self.kind])
+                raise ArgumentError(f"`{self.name}` is {choices}, not {value!r}")
+        elif self.kind is int and hasattr(value, "__index__"):
+            return int(value)
+        elif not isinstance(value, self.kind):
+            wanted = "an integer" if self.kind is int else "a string"
+            raise TypeError(f"`{self.name}` must be {wanted}, not {describe(value)}")
+        return value
+
+    def objection_to(self, value: object) -> str:
+        return f"`{self.name}` must be {_WANTED[self.role]}, not {describe(value)}"

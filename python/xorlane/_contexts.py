@@ -6,11 +6,11 @@ import os
 import sys
 from pathlib import Path
 
+from ._arguments import flag
 from ._core import Context
 
 _contexts: dict[int | str, Context] = {}
 _frozen = False
-replays = [0]  # The memory hits that never reached a Context.
 
 
 @functools.cache
@@ -43,14 +43,14 @@ def offline_context(target: str, multiprocessors: int | None = None) -> Context:
 def freeze(frozen: bool = True) -> None:
     """While frozen, a call that would compile raises FrozenError."""
     global _frozen
-    _frozen = frozen
+    _frozen = flag("frozen", frozen)
     for context in list(_contexts.values()):
-        context.freeze(frozen)
+        context.freeze(_frozen)
 
 
 def cache_stats() -> dict[str, int]:
     """Where this process's kernels came from: `compiles`, `disk_hits` and `memory_hits`."""
-    counts = [(0, 0, replays[0]), *(context.cache_stats() for context in list(_contexts.values()))]
+    counts = [context.cache_stats() for context in list(_contexts.values())]
     return {
         name: sum(count[i] for count in counts)
         for i, name in enumerate(("compiles", "disk_hits", "memory_hits"))

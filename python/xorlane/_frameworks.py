@@ -1,193 +1,216 @@
-"""What differs between NumPy, PyTorch and CuPy. None is imported unless the caller has imported it."""
+"""What differs between the frameworks that arrays come from. None is imported unless the caller has."""
 
+import functools
 import sys
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any
 
-from ._core import ArgumentError, View, view_at
+from . import _core
+from ._contexts import context_for
+from ._core import ArgumentError, View
+from ._types import SHORT_TYPE_NAMES, TYPE_NAMES, DType, Placeholder, code_of, name_of
 
-Array = Any
-DType = Any
-
-# In the order of C++'s DType.
-_TYPE_NAMES = "float32 float16 bfloat16 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64 bool"
-_TYPE_CODES = {name: code for code, name in enumerate(_TYPE_NAMES.split())}
-SHORT_TYPE_NAMES = {"f32": "float32", "f16": "float16", "bf16": "bfloat16", "f64": "float64"} | {
-    f"{kind[0]}{bits}": f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)
-}
+Dims = tuple[int, ...]
+# Takes a shape, its packed strides and a type.
+Allocator = Callable[[Dims, Dims, DType], Any]
 
 
-@dataclass(frozen=True)
-class Placeholder:
-    """Stands in a `warm_up` for a packed array, on a GPU or else the CPU.
+class Framework:
+    """Any that has DLPack. The native call reads these attributes once."""
 
-    `dtype` is a framework's, or a name such as "bfloat16" or "bf16". Give PyTorch's for a sum or a product of
-    its unsigned integers, whose result it makes signed.
-    """
+    has_memory = True
+    # Its streams are unknown, so a call waits for the GPU, and its results are made by us and then adopted.
+    is_foreign = True
+    # DLPack's table of C functions, which then stands in for `view`, and the types by their codes.
+    exchange: object = None
+    dtypes: tuple[DType, ...] = ()
+    # While nothing traces, each probe returns something false, and each flag, a variable, has this value.
+    probes: tuple[Callable[[], object], ...] = ()
+    flags: tuple[tuple[dict[str, Any], str, object], ...] = ()
+    # Whether gradients are being recorded. None if the framework has no dispatch to hand a call to.
+    is_recording: Callable[[], bool] | None = None
 
-    shape: Sequence[int]
-    dtype: DType
-    gpu: int | None = None
+    def intercepts(self, array_type: type) -> bool:
+        return False
 
-    def __post_init__(self) -> None:
-        name: Any = getattr(self.dtype, "__name__", self.dtype)  # NumPy's types are classes.
-        object.__setattr__(self, "dtype", SHORT_TYPE_NAMES.get(name, name))
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-
-class NumPy:
-    module_name = "numpy"
-    class_name = "ndarray"
-    can_be_read_only = True
-
-    def __init__(self) -> None:
-        self.module = sys.modules[self.module_name]
-
-    def gpu_of(self, x: Array) -> int | None:
-        return None
+    def view(self, x: Any) -> View:
+        view = View.through_dlpack(x, TYPE_NAMES)
+        if view.gpu is not None:  # DLPack has made it ready for the default stream, which may not be ours.
+            context_for(view.gpu).synchronize()
+        return view
 
     def stream(self, gpu: int) -> int:
         return 0
 
     def dtype(self, given: DType) -> DType:
-        return self.module.dtype(given)
+        return TYPE_NAMES[code_of(given)]
 
-    def mark_written(self, x: Array) -> None:
+    def allocator(self, gpu: int | None) -> Allocator:
+        return lambda shape, strides, dtype: _core.empty_array(gpu, shape, code_of(dtype))
+
+    def empty_like(self, x: Any, dtype: DType) -> Any:
+        """With its dims in the same order in memory, where the framework can."""
+        view = self.view(x)
+        return self.allocator(view.gpu)(view.shape, (), dtype)
+
+    def adopt(self, beside: Any, result: Any) -> Any:
+        return (
+            beside.__array_namespace__().from_dlpack(result)
+            if hasattr(beside, "__array_namespace__")
+            else result
+        )
+
+    def mark_written(self, x: Any) -> None:
         pass
 
-    def reciprocal(self, x: Array) -> Array:
-        """In 32 bits at least."""
-        return 1 / (x.astype("float32") if x.itemsize < 4 else x)
 
-    def empty(self, beside: Array, shape: Sequence[int], dtype: DType) -> Array:
-        return self.module.empty(shape, dtype)
+class NumPy(Framework):
+    is_foreign = False
 
-    def empty_like(self, x: Array, dtype: DType) -> Array:
-        return self.module.empty_like(x, dtype, subok=False)
+    def __init__(self, module: Any) -> None:
+        self._module = module
 
-    def view(self, x: Array) -> View:
-        if x.dtype.name == "bfloat16":  # NumPy cannot export the type of ml_dtypes.
-            return View(x.view("uint16"), is_bfloat16=True)
-        if x.dtype.kind not in "biuf" or x.itemsize > 8 or not (x.dtype.isnative and x.flags.aligned):
-            raise ArgumentError(f"arrays of {x.dtype} are not supported, nor are unaligned ones; use astype")
-        return View(x)
+    def view(self, x: Any) -> View:
+        if not x.flags.aligned:
+            raise ArgumentError("the array is not aligned to its elements; copy it")
+        if hasattr(x, "mask"):
+            raise ArgumentError("a masked array's mask would be ignored; pass x.filled(value)")
+        return self._view(x, x.ctypes.data, None, x.flags.writeable)
+
+    def _view(self, x: Any, address: int, gpu: int | None, is_writable: bool) -> View:
+        """Not through DLPack, which NumPy has no bfloat16 for, and in which CuPy spoils negative strides."""
+        strides = [stride // x.itemsize for stride in x.strides]
+        return View(address, self._code_of(x.dtype), x.shape, strides, gpu, x.dtype, is_writable)
+
+    @staticmethod
+    @functools.cache
+    def _code_of(dtype: Any) -> int:
+        if dtype.name not in TYPE_NAMES or not dtype.isnative:
+            raise ArgumentError(f"arrays of {dtype} are not supported; use astype")
+        return code_of(dtype.name)
+
+    def dtype(self, given: DType) -> DType:
+        if isinstance(given, str) and given not in ("i8", "u8"):  # In those two, NumPy counts bytes.
+            given = SHORT_TYPE_NAMES.get(given, given)
+        try:
+            dtype = self._module.dtype(given)
+        except TypeError:
+            advice = "; import ml_dtypes for it" if name_of(given) == "bfloat16" else ""
+            raise ArgumentError(f"{given!r} is not one of NumPy's types{advice}") from None
+        self._code_of(dtype)
+        return dtype
+
+    def allocator(self, gpu: int | None) -> Allocator:
+        return lambda shape, strides, dtype: self._module.empty(shape, dtype)
+
+    def empty_like(self, x: Any, dtype: DType) -> Any:
+        return self._module.empty_like(x, dtype, subok=False)
 
 
 class CuPy(NumPy):
-    module_name = "cupy"
-    can_be_read_only = False
-
-    def gpu_of(self, x: Array) -> int | None:
-        return int(x.device.id)
+    def view(self, x: Any) -> View:
+        return self._view(x, x.data.ptr, x.device.id, True)
 
     def stream(self, gpu: int) -> int:
-        return int(self.module.cuda.get_current_stream(gpu).ptr)
+        return int(self._module.cuda.get_current_stream(gpu).ptr)
 
-    def empty(self, beside: Array, shape: Sequence[int], dtype: DType) -> Array:
-        with beside.device:
-            return self.module.empty(shape, dtype)
+    def allocator(self, gpu: int | None) -> Allocator:
+        def allocate(shape: Dims, strides: Dims, dtype: DType) -> Any:
+            with self._module.cuda.Device(gpu):
+                return self._module.empty(shape, dtype)
 
-    def empty_like(self, x: Array, dtype: DType) -> Array:
+        return allocate
+
+    def empty_like(self, x: Any, dtype: DType) -> Any:
         with x.device:
-            return self.module.empty_like(x, dtype)
-
-    def view(self, x: Array) -> View:
-        return View(x.__dlpack__(stream=-1))  # No synchronisation: we launch on CuPy's own stream.
+            return self._module.empty_like(x, dtype)
 
 
-class PyTorch(NumPy):
-    module_name = "torch"
-    class_name = "Tensor"
-    can_be_read_only = False
+class PyTorch(Framework):
+    """Its public functions for a stream and for an empty tensor would each take as long as a launch."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._forward = self.module.autograd.forward_ad
-        self._codes = {getattr(self.module, name, None): code for name, code in _TYPE_CODES.items()}
+    is_foreign = False
 
-    def gpu_of(self, x: Array) -> int | None:
-        if x.is_cuda:
-            return x.get_device()  # type: ignore[no-any-return]
-        if not x.is_cpu:
-            raise ArgumentError(f"tensors on {x.device} are not supported; use a CUDA or a CPU tensor")
-        return None
+    def __init__(self, torch: Any) -> None:
+        self._torch = torch
+        self.exchange = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)  # From PyTorch 2.10 on.
+        self.dtypes = tuple(getattr(torch, name) for name in TYPE_NAMES)
+        self.is_recording = torch.is_grad_enabled
+        self.probes = (
+            torch._C._len_torch_dispatch_stack,
+            torch._C._are_functorch_transforms_active,
+            torch._C._is_tracing,
+        )
+        self.flags = (
+            (vars(torch.utils._python_dispatch), "_is_in_torch_dispatch_mode", False),
+            (vars(torch.autograd.forward_ad), "_current_level", -1),
+        )
+        # A backward pass that saved the tensor then knows that it has changed.
+        self.mark_written = torch.autograd.graph.increment_version  # type: ignore[method-assign]
+        self.stream = getattr(torch._C, "_cuda_getCurrentRawStream", self.stream)  # type: ignore[method-assign]
 
-    def stream(self, gpu: int) -> int:
-        # The public current_stream() takes as long as a launch.
-        return int(self.module._C._cuda_getCurrentRawStream(gpu))
+    def intercepts(self, array_type: type) -> bool:
+        return array_type not in (self._torch.Tensor, self._torch.nn.Parameter)
+
+    def view(self, x: Any) -> View:
+        return View.through_dlpack(self._torch.utils.dlpack.to_dlpack(x), self.dtypes)
 
     def dtype(self, given: DType) -> DType:
-        dtype = getattr(self.module, given, None) if isinstance(given, str) else given
-        if not isinstance(dtype, self.module.dtype):
+        dtype = getattr(self._torch, name_of(given), None) if isinstance(given, str) else given
+        if not isinstance(dtype, self._torch.dtype):
             raise ArgumentError(f"{given!r} is not one of PyTorch's types")
+        code_of(dtype)
         return dtype
 
-    def mark_written(self, x: Array) -> None:
-        """A backward pass that saved `x` then knows that it has changed."""
-        self.module.autograd.graph.increment_version(x)
+    def allocator(self, gpu: int | None) -> Allocator:
+        torch = self._torch
+        on_cpu: Allocator = torch._C._dynamo.guards._empty_strided_cpu
+        on_current_gpu: Allocator = torch._C._dynamo.guards._empty_strided_cuda
+        if gpu is None or torch.cuda.device_count() == 1:
+            return on_cpu if gpu is None else on_current_gpu
 
-    def reciprocal(self, x: Array) -> Array:
-        return (x.float() if x.element_size() < 4 else x).reciprocal()
+        def on_gpu(shape: Dims, strides: Dims, dtype: DType) -> Any:
+            if torch._C._cuda_getDevice() == gpu:
+                return on_current_gpu(shape, strides, dtype)
+            return torch.empty(shape, dtype=dtype, device=gpu)
 
-    def empty(self, beside: Array, shape: Sequence[int], dtype: DType) -> Array:
-        return beside.new_empty(shape, dtype=self.dtype(dtype))
+        return on_gpu
 
-    def empty_like(self, x: Array, dtype: DType) -> Array:
-        if dtype is x.dtype:
-            return self.module.empty_like(x)
-        return self.module.empty_like(x, dtype=self.dtype(dtype))
-
-    def view(self, x: Array) -> View:
-        if x.requires_grad and self.module.is_grad_enabled():
-            raise ArgumentError(
-                "this call would not record a gradient; detach the tensor, or use torch.no_grad()"
-            )
-        if self._forward._current_level >= 0 and self._forward.unpack_dual(x).tangent is not None:
-            raise ArgumentError("this call would drop a forward-mode gradient; detach the tensor")
-        if (code := self._codes.get(x.dtype)) is None or x.is_neg():
-            raise ArgumentError(f"tensors of {x.dtype} are not supported, nor are lazily negated ones")
-        return view_at(x.data_ptr(), code, x.shape, x.stride())
+    def empty_like(self, x: Any, dtype: DType) -> Any:
+        return self._torch.empty_like(x, dtype=dtype)
 
 
-class Placeholders(NumPy):
-    module_name = __name__
-    class_name = "Placeholder"
-    can_be_read_only = False
+class Placeholders(Framework):
+    has_memory = False
+    is_foreign = False
 
-    def gpu_of(self, x: Array) -> int | None:
-        return x.gpu  # type: ignore[no-any-return]
+    def view(self, x: Placeholder) -> View:
+        return View(0, code_of(x.dtype), tuple(x.shape), (), x.gpu, x.dtype)
 
     def dtype(self, given: DType) -> DType:
+        code_of(given)
         return given
 
-    def reciprocal(self, x: Array) -> Array:
-        return x if str(x.dtype).endswith("float64") else self.empty_like(x, "float32")
-
-    def empty(self, beside: Array, shape: Sequence[int], dtype: DType) -> Array:
-        return Placeholder(shape, dtype, beside.gpu)
-
-    def empty_like(self, x: Array, dtype: DType) -> Array:
-        return self.empty(x, x.shape, dtype)
-
-    def view(self, x: Array) -> View:
-        if (code := _TYPE_CODES.get(str(x.dtype).removeprefix("torch."))) is None:
-            raise ArgumentError(f"the type is {x.dtype!r}, but must be one of {_TYPE_NAMES}")
-        return view_at(0, code, tuple(x.shape), ())
+    def allocator(self, gpu: int | None) -> Allocator:
+        return lambda shape, strides, dtype: Placeholder(shape, dtype, gpu)
 
 
-_known: dict[type, NumPy] = {}
+@functools.cache
+def _made(kind: type[Framework], *module: Any) -> Framework:
+    return kind(*module)
 
 
-def framework_of(x: Array) -> NumPy:
-    if type(x) not in _known:
-        for framework in (NumPy, PyTorch, CuPy, Placeholders):
-            if isinstance(x, getattr(sys.modules.get(framework.module_name), framework.class_name, ())):
-                _known[type(x)] = framework()
-                break
-        else:
-            raise TypeError(f"expected a NumPy, PyTorch or CuPy array, not {type(x).__name__}")
-    return _known[type(x)]
+def framework_of(array_type: type) -> Framework | None:
+    """None if that is no type of array."""
+    for kind, name, base in (
+        (NumPy, "numpy", "ndarray"),
+        (PyTorch, "torch", "Tensor"),
+        (CuPy, "cupy", "ndarray"),
+    ):
+        if issubclass(array_type, getattr(sys.modules.get(name), base, ())):
+            return _made(kind, sys.modules[name])
+    if hasattr(array_type, "__torch_function__"):  # Such as the proxies of torch.fx.
+        return _made(PyTorch, sys.modules["torch"])
+    if issubclass(array_type, Placeholder):
+        return _made(Placeholders)
+    return _made(Framework) if hasattr(array_type, "__dlpack__") else None

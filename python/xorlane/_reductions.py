@@ -1,137 +1,145 @@
-"""The operations that give one value a row."""
+"""The operations that give one value a row. `axis` is one, several, or all for None."""
 
-from collections.abc import Sequence
-from functools import partial
+from typing import Any
 
 from . import _core
-from ._arguments import dim_of
-from ._core import Reduction, Schedule
-from ._frameworks import Array, DType, framework_of
-from ._launch import launch, planner_of
-from ._named import named
-from ._replay import replayable
-
-Axis = int | Sequence[int] | None
-
-# Where C++ has another name.
-_BUILT_INS = {
-    "prod": "product",
-    "sum_of_squares": "sumOfSquares",
-    "var": "variance",
-    "logsumexp": "logSumExp",
-}
+from ._function import operation
+from ._options import Reducing
+from ._types import A, Array, Axes, DType, Unpack, code_of, is_float
+from ._variants import Result, dtype_of, launch
 
 
-def _prepare(
-    x: Array, axis: Axis, keepdims: bool, dtype: DType | None, reduction: Reduction | None = None
-) -> tuple[list[int] | None, Array]:
-    """The dims to reduce, and the array for the result."""
-    framework = framework_of(x)
-    dims = None if axis is None else [dim_of(a, x) for a in (axis if isinstance(axis, Sequence) else (axis,))]
-    reduced = range(x.ndim) if dims is None else dims
-    shape = [1 if dim in reduced else n for dim, n in enumerate(x.shape) if keepdims or dim not in reduced]
-    return dims, framework.empty(x, shape, _result_type(reduction, x) if dtype is None else dtype)
+def _launch(name: str, x: Array, dtype: DType | None = None, **numbers: float) -> Any:
+    return launch(name, input=x, output=Result(dtype_of(x) if dtype is None else dtype), **numbers)
 
 
-def _result_type(reduction: Reduction | None, x: Array) -> DType:
-    if reduction in (Reduction.argmax, Reduction.argmin):
-        return "int64"
-    if reduction in (Reduction.max, Reduction.min, None) or "float" in str(x.dtype):
-        return x.dtype
-    return "uint64" if str(x.dtype).startswith("uint") else "int64"  # As each framework's own sum.
+def _total_type(x: Array) -> DType:
+    """As each framework's own sum: PyTorch's types have a prefix, and its totals are signed."""
+    if is_float(dtype := dtype_of(x)):
+        return None
+    return "uint64" if str(dtype).startswith("uint") else "int64"
 
 
-def _run(
-    reduction: Reduction,
-    x: Array,
-    axis: Axis,
-    keepdims: bool,
-    dtype: DType | None,
-    batch_invariant: bool,
-    schedule: Schedule | None,
-    **numbers: float,
-) -> Array:
-    dims, out = _prepare(x, axis, keepdims, dtype, reduction)
-    launch(
-        planner_of(_BUILT_INS.get(reduction.name, reduction.name)),
-        schedule,
-        batch_invariant,
-        dims,
-        numbers,
-        input=x,
-        output=out,
-    )
-    return out
+@operation
+def sum(x: A, axis: Axes = -1, **options: Unpack[Reducing]) -> A:
+    """The sum over `axis`: one, several, or all for None. Integers are added in 64 bits.
 
-
-class Reducer:
-    """Reduces `x` over `axis`: one, several, or all for None.
-
-    The result has `dtype`: by default that of `x`, but 64 bits for indices and for sums and products of
-    integers. `batch_invariant` makes a row's bits independent of the other rows and of its alignment.
+    >>> xorlane.sum(np.int8([[100, 100], [1, 2]]))
+    array([200,   3])
     """
-
-    def __init__(self, reduction: Reduction) -> None:
-        self._reduction = reduction
-
-    def __call__(
-        self,
-        x: Array,
-        axis: Axis = -1,
-        *,
-        keepdims: bool = False,
-        dtype: DType | None = None,
-        batch_invariant: bool = False,
-        schedule: Schedule | None = None,
-    ) -> Array:
-        return _run(self._reduction, x, axis, keepdims, dtype, batch_invariant, schedule)
+    return _launch("sum", x, _total_type(x))
 
 
-sum = replayable(named("sum", Reducer(Reduction.sum), "The sum."))
-prod = replayable(named("prod", Reducer(Reduction.prod), "The product."))
-sum_of_squares = replayable(named("sum_of_squares", Reducer(Reduction.sum_of_squares), "The sum of x * x."))
-mean = replayable(named("mean", Reducer(Reduction.mean), "The mean."))
-logsumexp = replayable(named("logsumexp", Reducer(Reduction.logsumexp), "log(sum(exp(x)))."))
-max = replayable(named("max", Reducer(Reduction.max), "The greatest element, or NaN."))
-min = replayable(named("min", Reducer(Reduction.min), "The least element, or NaN."))
-argmax = replayable(named("argmax", Reducer(Reduction.argmax), "The index of the first maximum or NaN."))
-argmin = replayable(named("argmin", Reducer(Reduction.argmin), "The index of the first minimum or NaN."))
+@operation
+def prod(x: A, axis: Axes = -1, **options: Unpack[Reducing]) -> A:
+    """The product over `axis`. Integers are multiplied in 64 bits.
+
+    >>> xorlane.prod(np.float32([[2, 3], [4, 5]]), 0)
+    array([ 8., 15.], dtype=float32)
+    """
+    return _launch("product", x, _total_type(x))
 
 
-@replayable
-def var(
-    x: Array,
-    axis: Axis = -1,
-    *,
-    correction: float = 0,
-    keepdims: bool = False,
-    dtype: DType | None = None,
-    batch_invariant: bool = False,
-    schedule: Schedule | None = None,
-) -> Array:
-    """The sum of squared deviations, over the count minus `correction`. Otherwise as `sum`."""
-    return _run(Reduction.var, x, axis, keepdims, dtype, batch_invariant, schedule, correction=correction)
+@operation
+def sum_of_squares(x: A, axis: Axes = -1, **options: Unpack[Reducing]) -> A:
+    """The sum of x * x over `axis`. Integers are added in 64 bits.
+
+    >>> xorlane.sum_of_squares(np.float32([[3, 4]]))
+    array([25.], dtype=float32)
+    """
+    return _launch("sumOfSquares", x, _total_type(x))
 
 
+@operation
+def mean(x: A, axis: Axes = -1, **options: Unpack[Reducing]) -> A:
+    """The mean over `axis`.
+
+    >>> xorlane.mean(np.float32([[1, 2], [3, 6]]), None, keepdims=True)
+    array([[3.]], dtype=float32)
+    """
+    return _launch("mean", x)
+
+
+@operation
+def var(x: A, axis: Axes = -1, *, correction: float = 0, **options: Unpack[Reducing]) -> A:
+    """The sum of squared deviations over `axis`, divided by the count minus `correction`.
+
+    >>> xorlane.var(np.float32([[1, 3]]), correction=1)
+    array([2.], dtype=float32)
+    """
+    return _launch("variance", x, correction=correction)
+
+
+@operation
+def logsumexp(x: A, axis: Axes = -1, **options: Unpack[Reducing]) -> A:
+    """log(sum(exp(x))) over `axis`.
+
+    >>> xorlane.logsumexp(np.float32([[1000, -np.inf]]))
+    array([1000.], dtype=float32)
+    """
+    return _launch("logSumExp", x)
+
+
+@operation
+def max(x: A, axis: Axes = -1, **options: Unpack[Reducing]) -> A:
+    """The greatest element over `axis`, or NaN if there is one.
+
+    >>> xorlane.max(np.float32([[1, 3], [np.nan, 0]]))
+    array([ 3., nan], dtype=float32)
+    """
+    return _launch("max", x)
+
+
+@operation
+def min(x: A, axis: Axes = -1, **options: Unpack[Reducing]) -> A:
+    """The least element over `axis`, or NaN if there is one.
+
+    >>> xorlane.min(np.int32([[1, 3], [2, 0]]), dim=0)
+    array([1, 0], dtype=int32)
+    """
+    return _launch("min", x)
+
+
+@operation
+def argmax(x: A, axis: Axes = -1, **options: Unpack[Reducing]) -> A:
+    """The index of the first NaN over `axis`, or else of the first maximum. It is int64.
+
+    >>> xorlane.argmax(np.float32([[1, 3, 3]]))
+    array([1])
+    """
+    return _launch("argmax", x, "int64")
+
+
+@operation
+def argmin(x: A, axis: Axes = -1, **options: Unpack[Reducing]) -> A:
+    """The index of the first NaN over `axis`, or else of the first minimum. It is int64.
+
+    >>> xorlane.argmin(np.float32([[1, 3, 0]]), dtype="int32")
+    array([2], dtype=int32)
+    """
+    return _launch("argmin", x, "int64")
+
+
+@operation
 def reduce(
-    x: Array,
-    axis: Axis = -1,
+    x: A,
+    axis: Axes = -1,
     *,
     combine: str,
     identity: str,
     map: str = "x",
     finish: str = "a",
-    keepdims: bool = False,
-    dtype: DType | None = None,
-    batch_invariant: bool = False,
-    schedule: Schedule | None = None,
-) -> Array:
-    """A reduction of your own, as C++ expressions that are computed in `dtype`, widened to 32 bits.
+    **options: Unpack[Reducing],
+) -> A:
+    """A reduction of your own over `axis`, as C++ expressions computed in `dtype`, widened to 32 bits.
 
-    `map` is of an element `x` and its index `i`; `combine`, associative and commutative, of `a` and `b`;
-    `finish` of the total `a` and the count `n`. A mistake in one raises CompileError.
+    `map` is of an element `x` and its index `i`; `combine`, associative and commutative, of `a` and `b`, with
+    `identity` as its neutral value; `finish` of the total `a` and the count `n`. A mistake in one raises
+    CompileError.
+
+    >>> xorlane.reduce(np.float32([[1, -7, 3]]), map="fabs(x)", combine="fmax(a, b)", identity="0")
+    array([7.], dtype=float32)
     """
-    dims, out = _prepare(x, axis, keepdims, dtype)
-    planner = partial(_core.plan_custom_reduce, map, combine, identity, finish)
-    launch(planner, schedule, batch_invariant, dims, {}, input=x, output=out)
-    return out
+    dtype = next(each for each in (*options["out"], options["dtype"], dtype_of(x)) if each is not None)
+    custom = _core.custom_reduction(code_of(dtype), map, combine, identity, finish)
+    return launch(custom, input=x, output=Result(dtype))

@@ -1,153 +1,102 @@
 """Top-k and its fused forms. NaN ranks above +inf, -0 equals +0, and the lower index wins a tie."""
 
-import operator
-from typing import Literal
+from typing import Any, Literal
 
-from ._arguments import dim_of, flag, split_scale
-from ._core import ArgumentError, Schedule, Scores
-from ._frameworks import Array, DType, framework_of
-from ._launch import launch, planner_of
-from ._replay import replayable
+from ._core import Scores
+from ._function import operation
+from ._options import Scoring, ScoringLogits, Selecting
+from ._results import Routing, TopK, TopKLogprobs
+from ._types import A, Array, Unpack, is_float
+from ._variants import Result, dtype_of, launch, scaling
 
-_TOP_K = planner_of("topK")
-
-
-class _Results:
-    """Makes the arrays for the best `k` of `x` along `axis`."""
-
-    def __init__(self, x: Array, k: int, axis: int, lengths: Array | None) -> None:
-        self._framework = framework_of(x)
-        self._x = x
-        self._k = operator.index(k)
-        self.dim = dim_of(axis, x)
-        cols = x.shape[self.dim] if x.ndim else 1
-        if k < 0 or (k > cols and lengths is None):  # Before arrays of that size are asked for.
-            raise ArgumentError(
-                f"k is {k}, but must be from 0 to the {cols} elements of a row, unless `lengths` are given"
-            )
-
-    def _empty(self, along: tuple[int, ...], dtype: DType) -> Array:
-        shape = self._x.shape
-        return self._framework.empty(self._x, (*shape[: self.dim], *along, *shape[self.dim + 1 :]), dtype)
-
-    def per_place(self, dtype: DType) -> Array:
-        return self._empty((self._k,) if self._x.ndim else (), dtype)
-
-    def per_row(self, dtype: DType) -> Array:
-        return self._empty((), dtype)
-
-    def indices(self, dtype: DType | None, payload: Array | None = None) -> Array:
-        return self.per_place(dtype if dtype is not None else "int64" if payload is None else payload.dtype)
-
-    def scores(self, dtype: DType | None) -> Array:
-        return self.per_place(self._x.dtype if dtype is None else dtype)
+_INDICES = Result("int64", "index_dtype")
 
 
-def _order(largest: bool, sorted: bool) -> dict[str, float]:
-    flag("sorted", sorted)  # The results are sorted all the same.
-    return {"largest": flag("largest", largest)}
+def _scores(logits: Array) -> Result:
+    """Of a float type in any case, so that an error is about the logits."""
+    return Result(dtype_of(logits) if is_float(dtype_of(logits)) else "float32")
 
 
-@replayable
-def topk(
-    x: Array,
-    k: int,
-    axis: int = -1,
-    *,
-    largest: bool = True,
-    sorted: bool = True,
-    lengths: Array | None = None,
-    payload: Array | None = None,
-    index_dtype: DType | None = None,
-    schedule: Schedule | None = None,
-) -> tuple[Array, Array]:
-    """The best `k` values along `axis` and their indices (int64, or `index_dtype`), best first.
+def _select(x: Array, options: Selecting, **values: Result) -> Any:
+    payload = options["payload"]
+    return launch(
+        "topK",
+        input=x,
+        **values,
+        indices=_INDICES if payload is None else Result(dtype_of(payload), "index_dtype"),
+        lengths=options["lengths"],
+        payload=payload,
+        largest=options["largest"],
+    )
 
-    `lengths` ends each row early; one shorter than `k` is padded with index -1. `payload`, an int32 or
-    int64 vector along `axis` or an array that broadcasts to `x`, is returned in place of the indices.
+
+@operation
+def topk(x: A, k: int, axis: int = -1, **options: Unpack[Selecting]) -> TopK[A]:
+    """The best `k` values along `axis` and their indices, best first.
+
+    A row that its length makes shorter than `k` is padded with index -1.
+
+    >>> xorlane.topk(np.float32([1, 3, 2, 3]), 2)
+    TopK(values=array([3., 3.], dtype=float32), indices=array([1, 3]))
     """
-    results = _Results(x, k, axis, lengths)
-    values, indices = results.per_place(x.dtype), results.indices(index_dtype, payload)
-    tensors = {"input": x, "output": values, "indices": indices, "lengths": lengths, "payload": payload}
-    launch(_TOP_K, schedule, False, [results.dim], _order(largest, sorted), **tensors)
-    return values, indices
+    return _select(x, options, output=Result(dtype_of(x), None))
 
 
-@replayable
-def topk_indices(
-    x: Array,
-    k: int,
-    axis: int = -1,
-    *,
-    largest: bool = True,
-    sorted: bool = True,
-    lengths: Array | None = None,
-    payload: Array | None = None,
-    index_dtype: DType | None = None,
-    schedule: Schedule | None = None,
-) -> Array:
-    """As `topk`, without the values."""
-    results = _Results(x, k, axis, lengths)
-    indices = results.indices(index_dtype, payload)
-    tensors = {"input": x, "indices": indices, "lengths": lengths, "payload": payload}
-    launch(_TOP_K, schedule, False, [results.dim], _order(largest, sorted), **tensors)
-    return indices
+@operation
+def topk_indices(x: A, k: int, axis: int = -1, **options: Unpack[Selecting]) -> A:
+    """The indices of the best `k` along `axis`, as `topk` gives them.
+
+    >>> xorlane.topk_indices(np.float32([[1, 3, 2, 9]]), 4, lengths=np.int32([3]))
+    array([[ 1,  2,  0, -1]])
+    """
+    return _select(x, options)
 
 
-@replayable
-def topk_logprobs(
-    logits: Array,
-    k: int,
-    axis: int = -1,
-    *,
-    temperature: float | Array | None = None,
-    lengths: Array | None = None,
-    dtype: DType | None = None,
-    index_dtype: DType | None = None,
-    batch_invariant: bool = False,
-    schedule: Schedule | None = None,
-) -> tuple[Array, Array, Array]:
-    """The `k` greatest log-probabilities, their indices and each row's logsumexp, from one read."""
-    results = _Results(logits, k, axis, lengths)
-    logprobs, indices = results.scores(dtype), results.indices(index_dtype)
-    logsumexp = results.per_row(logprobs.dtype)
-    factor, scales = split_scale(None, temperature)
-    numbers = {"scores": Scores.log_probability.value, "scale": factor}
-    tensors = {
-        "output": logprobs,
-        "indices": indices,
-        "logSumExp": logsumexp,
-        "lengths": lengths,
-        "scales": scales,
-    }
-    launch(_TOP_K, schedule, batch_invariant, [results.dim], numbers, input=logits, **tensors)
-    return logprobs, indices, logsumexp
+@operation
+def topk_logprobs(logits: A, k: int, axis: int = -1, **options: Unpack[ScoringLogits]) -> TopKLogprobs[A]:
+    """The `k` greatest log-probabilities along `axis`, their indices and each row's logsumexp, from one read.
+
+    >>> best = xorlane.topk_logprobs(np.float32([[-np.inf, 6]]), 1, temperature=2)
+    >>> best.indices, best.logsumexp
+    (array([[1]]), array([3.], dtype=float32))
+    """
+    return launch(
+        "topK",
+        input=logits,
+        output=_scores(logits),
+        indices=_INDICES,
+        logSumExp=_scores(logits),
+        lengths=options["lengths"],
+        scores=Scores.log_probability.value,
+        **scaling(temperature=options["temperature"]),
+    )
 
 
-@replayable
+@operation
 def route_experts(
-    logits: Array,
+    logits: A,
     k: int,
     axis: int = -1,
     *,
     scoring: Literal["softmax", "sigmoid"] = "softmax",
     renormalize: bool = False,
     bias: Array | None = None,
-    dtype: DType | None = None,
-    index_dtype: DType | None = None,
-    batch_invariant: bool = False,
-    schedule: Schedule | None = None,
-) -> tuple[Array, Array]:
-    """The weights and indices of each token's best `k` experts, for `k` up to 32.
+    **options: Unpack[Scoring],
+) -> Routing[A]:
+    """The weights and indices of each token's best `k` experts along `axis`, for `k` up to 32.
 
-    `bias` is added to the weights to choose and order the experts, but not to those returned.
-    `renormalize` divides the chosen weights by their sum.
+    `scoring` makes weights of the logits. `bias` is added to those to choose and order the experts, but not
+    to the weights returned. `renormalize` divides the chosen weights by their sum.
+
+    >>> xorlane.route_experts(np.float32([2, 0, 2]), 2, renormalize=True)
+    Routing(weights=array([0.5, 0.5], dtype=float32), indices=array([0, 2]))
     """
-    if scoring not in ("softmax", "sigmoid"):
-        raise ArgumentError(f'scoring is "softmax" or "sigmoid", not {scoring!r}')
-    results = _Results(logits, k, axis, None)
-    weights, indices = results.scores(dtype), results.indices(index_dtype)
-    numbers = {"scores": Scores[scoring].value, "renormalize": flag("renormalize", renormalize)}
-    tensors = {"input": logits, "output": weights, "indices": indices, "bias": bias}
-    launch(_TOP_K, schedule, batch_invariant, [results.dim], numbers, **tensors)
-    return weights, indices
+    return launch(
+        "topK",
+        input=logits,
+        output=_scores(logits),
+        indices=_INDICES,
+        bias=bias,
+        scores=Scores[scoring].value,
+        renormalize=renormalize,
+    )

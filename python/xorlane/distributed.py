@@ -11,7 +11,7 @@ from typing import TypeAlias
 import torch
 import torch.distributed as dist
 
-from . import _maps, _topk
+from . import _softmax, _topk
 from ._arguments import dim_of
 from ._core import ArgumentError
 
@@ -25,7 +25,11 @@ def _checked_dim(axis: int, x: torch.Tensor, group: Group) -> int:
         raise ArgumentError("this process is not in the group")
     if x.ndim == 0:
         raise ArgumentError("a shard needs an axis, and this one is a scalar")
-    return dim_of(axis, x)
+    if x.requires_grad and torch.is_grad_enabled():
+        raise ArgumentError(
+            "this call would not record a gradient; detach the tensor, or use torch.no_grad()"
+        )
+    return dim_of(axis, x.ndim)
 
 
 def _gather(x: torch.Tensor, group: Group) -> list[torch.Tensor]:
@@ -67,14 +71,14 @@ def logsumexp(x: torch.Tensor, axis: int = -1, *, group: Group = None) -> torch.
 def softmax(x: torch.Tensor, axis: int = -1, *, group: Group = None) -> torch.Tensor:
     """This rank's shard of the whole row's softmax."""
     _, total, own = _totals(x, _checked_dim(axis, x, group), group)
-    within = _maps.softmax(x, axis, dtype=total.dtype, masked_rows="zero")
+    within = _softmax.softmax(x, axis, dtype=total.dtype, masked_rows="zero")
     return torch.mul(within, (own - total).exp(), out=torch.empty_like(x))
 
 
 def log_softmax(x: torch.Tensor, axis: int = -1, *, group: Group = None) -> torch.Tensor:
     """This rank's shard of the whole row's log-softmax."""
     _, total, own = _totals(x, _checked_dim(axis, x, group), group)
-    within = _maps.log_softmax(x, axis, dtype=total.dtype, masked_rows="zero")
+    within = _softmax.log_softmax(x, axis, dtype=total.dtype, masked_rows="zero")
     return torch.add(within, own - total, out=torch.empty_like(x))
 
 

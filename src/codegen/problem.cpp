@@ -18,14 +18,18 @@ std::int64_t countOf(const AxisList& axes) {
 std::int64_t Problem::rowCount() const { return countOf(rows); }
 std::int64_t Problem::colCount() const { return countOf(cols); }
 
-std::int64_t Problem::extentAlong(int operand, std::int64_t extent) const {
-  switch (definition->operand(operand).per) {
+std::int64_t extentAlong(Per per, std::int64_t extent, std::int64_t k, int groupSize) {
+  switch (per) {
     case Per::row:
     case Per::diagonal: return 1;
-    case Per::group: return ceilDiv(extent, groupSize());
+    case Per::group: return ceilDiv(extent, groupSize);
     case Per::place: return k;
     default: return extent;
   }
+}
+
+std::int64_t Problem::extentAlong(int operand, std::int64_t extent) const {
+  return xorlane::extentAlong(definition->operand(operand).per, extent, k, groupSize());
 }
 
 bool Problem::isEmpty() const {

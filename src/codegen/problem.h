@@ -34,6 +34,9 @@ struct Axis {
 /// Outermost first, never empty.
 using AxisList = InlineVector<Axis, kMaxRank>;
 
+/// An operand's extent along a reduced axis on which the lead has `extent`.
+std::int64_t extentAlong(Per per, std::int64_t extent, std::int64_t k, int groupSize);
+
 /// All of a Problem but its axes. It has no padding, so its bytes serve as a key.
 struct Signature {
   std::int64_t k = 0;  ///< The extent of the operands by place.
@@ -80,7 +83,6 @@ struct Problem : Signature {
 
   std::int64_t rowCount() const;
   std::int64_t colCount() const;
-  /// An operand's extent along an axis on which the lead has `extent`.
   std::int64_t extentAlong(int operand, std::int64_t extent) const;
   /// Whether the call writes nothing.
   bool isEmpty() const;

@@ -27,7 +27,16 @@ Operation builtIn(const std::string& name, Types input, Types output, int stateS
   return withBodies("reductions.cuh", std::move(spec));
 }
 
-/// The same texts give the same Operation, so that a warm call finds its kernel at once.
+auto callReduce(auto call, Reduction reduction, const ConstTensorView& input, const TensorView& output,
+                const ReduceOptions& options) {
+  const std::array<Argument, 3> arguments{
+      {{"input", input}, {"output", output}, {"correction", options.correction}}};
+  return call(families::reductions().at(static_cast<std::size_t>(reduction)),
+              Arguments(arguments.data(), reduction == Reduction::variance ? 3 : 2), callOptionsOf(options));
+}
+
+}  // namespace
+
 Operation operationOf(const CustomReduction& reduction) {
   using Texts = std::tuple<DType, std::string, std::string, std::string, std::string>;
   struct Known {
@@ -52,16 +61,6 @@ Operation operationOf(const CustomReduction& reduction) {
   if (known.operations.size() >= kMostCustomReductions) known.operations.clear();
   return known.operations.emplace(texts, Operation(std::move(spec))).first->second;
 }
-
-auto callReduce(auto call, Reduction reduction, const ConstTensorView& input, const TensorView& output,
-                const ReduceOptions& options) {
-  const std::array<Argument, 3> arguments{
-      {{"input", input}, {"output", output}, {"correction", options.correction}}};
-  return call(families::reductions().at(static_cast<std::size_t>(reduction)),
-              Arguments(arguments.data(), reduction == Reduction::variance ? 3 : 2), callOptionsOf(options));
-}
-
-}  // namespace
 
 /// In the order of Reduction.
 const std::vector<Operation>& families::reductions() {

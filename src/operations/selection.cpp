@@ -60,19 +60,21 @@ void checkTopK(const Problem& problem, const ByOperand<double>& numbers) {
 }
 
 OperationSpec topKSpec() {
-  return {
-      .name = "topK",
-      .operands =
-          {{.name = "input", .types = Types::any},
-           {.name = "output", .per = Per::place, .types = Types::any, .written = true, .optional = true},
-           {.name = "indices", .per = Per::place, .types = Types::indices, .written = true},
-           {.name = "logSumExp", .per = Per::row, .written = true, .optional = true},
-           {.name = "lengths", .per = Per::row, .types = Types::indices, .optional = true},
-           {.name = "scales", .per = Per::row, .optional = true},
-           {.name = "bias", .per = Per::column, .optional = true},
-           {.name = "payload", .per = Per::column, .types = Types::indices, .optional = true}},
-      .numbers = {{"scale", 1, Range::positive}},
-      .constants = {{"largest", 1}, {"scores", 0, 0, static_cast<int>(Scores::sigmoid)}, {"renormalize"}}};
+  return {.name = "topK",
+          .operands =
+              {{.name = "input", .types = Types::any},
+               {.name = "output", .per = Per::place, .types = Types::any, .written = true, .optional = true},
+               {.name = "indices", .per = Per::place, .types = Types::indices, .written = true},
+               {.name = "logSumExp", .per = Per::row, .written = true, .optional = true},
+               {.name = "lengths", .per = Per::row, .types = Types::indices, .optional = true},
+               {.name = "scales", .per = Per::row, .types = Types::any, .optional = true},
+               {.name = "bias", .per = Per::column, .optional = true},
+               {.name = "payload", .per = Per::column, .types = Types::indices, .optional = true}},
+          .numbers = {{"scale", 1, Range::positive}},
+          .constants = {{"largest", 1},
+                        {"scores", 0, 0, static_cast<int>(Scores::sigmoid)},
+                        {"renormalize"},
+                        {"dividesByScales"}}};
 }
 
 auto callTopK(auto call, const ConstTensorView& input, const std::optional<TensorView>& values,

@@ -9,36 +9,33 @@ namespace {
 
 constexpr double kNoLimit = std::numeric_limits<double>::infinity();
 
-OperandSpec scalesByRow() { return {.name = "scales", .per = Per::row, .optional = true, .fallback = 1}; }
+/// Adds the scales and the masks, which a backward pass takes as its forward pass does.
+Operation withOptions(OperationSpec spec) {
+  spec.operands.insert(
+      spec.operands.end(),
+      {{.name = "scales", .per = Per::row, .types = Types::any, .optional = true, .fallback = 1},
+       {.name = "mask", .types = Types::masks, .optional = true, .broadcasts = true},
+       {.name = "lengths", .per = Per::row, .types = Types::indices, .optional = true, .fallback = kNoLimit},
+       {.name = "causal", .per = Per::diagonal, .fallback = kNoLimit}});
+  spec.numbers = {{"scale", 1, Range::positive}};
+  spec.constants.push_back({"dividesByScales"});
+  return withBodies("softmax.cuh", std::move(spec));
+}
 
 Operation forward(std::string name) {
-  return withBodies(
-      "softmax.cuh",
+  return withOptions(
       {.name = std::move(name),
-       .operands = {{.name = "input"},
-                    {.name = "output", .written = true, .inPlaceOf = {"input"}},
-                    scalesByRow(),
-                    {.name = "mask", .types = Types::masks, .optional = true, .broadcasts = true},
-                    {.name = "lengths",
-                     .per = Per::row,
-                     .types = Types::indices,
-                     .optional = true,
-                     .fallback = kNoLimit},
-                    {.name = "causal", .per = Per::diagonal, .fallback = kNoLimit}},
-       .numbers = {{"scale", 1, Range::positive}},
+       .operands = {{.name = "input"}, {.name = "output", .written = true, .inPlaceOf = {"input"}}},
        .constants = {{"zeroesMaskedRows"}},
        .stateSize = 2});
 }
 
 Operation backward(std::string name) {
-  return withBodies("softmax.cuh",
-                    {.name = std::move(name),
-                     .operands = {{.name = "input"},
-                                  {.name = "gradient"},
-                                  {.name = "output", .written = true, .inPlaceOf = {"input", "gradient"}},
-                                  scalesByRow()},
-                     .numbers = {{"scale", 1, Range::positive}},
-                     .stateSize = 1});
+  return withOptions({.name = std::move(name),
+                      .operands = {{.name = "input"},
+                                   {.name = "gradient"},
+                                   {.name = "output", .written = true, .inPlaceOf = {"input", "gradient"}}},
+                      .stateSize = 1});
 }
 
 auto callForward(auto call, bool log, const ConstTensorView& input, const TensorView& output,
@@ -62,6 +59,9 @@ auto callBackward(auto call, const ConstTensorView& result, const ConstTensorVie
                {"gradient", gradient},
                {"output", output},
                {"scales", options.scales},
+               {"mask", options.mask},
+               {"lengths", options.lengths},
+               {"causal", options.causal},
                {"scale", options.scale}},
               callOptionsOf(options));
 }

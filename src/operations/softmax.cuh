@@ -3,10 +3,13 @@
 /// The call's scale, times the row's own. One that is not positive makes the row NaN.
 template <class Row>
 XL_FN auto scaleOf(const Row& row) {
-  if constexpr (decltype(row.scales)::kGiven) {
-    return where(row.scales > 0, row.scale * row.scales, kNan);
-  } else {
+  const auto times = [&](const auto& own) { return where(own > 0, row.scale * own, kNan); };
+  if constexpr (!decltype(row.scales)::kGiven) {
     return row.scale;
+  } else if constexpr (Row::dividesByScales) {
+    return times(1.0F / row.scales);
+  } else {
+    return times(row.scales);
   }
 }
 
@@ -58,13 +61,38 @@ XL_FN void logSoftmax(Row& row) {
   row.output = hide(unlessEmpty<Row>(sums, sums.logProbabilities(), -kInfinity), -kInfinity);
 }
 
+/// Whether the mask leaves each logit in.
+template <class Mask>
+XL_FN auto keptBy(const Mask& mask) {
+  if constexpr (kSame<typename Mask::Value, bool>) {
+    return mask;
+  } else {
+    return mask != -kInfinity;
+  }
+}
+
+/// As `hiderOf`, for what the mask takes out too.
+template <class Row>
+XL_FN auto maskerOf(const Row& row) {
+  const auto hide = hiderOf(row);
+  if constexpr (decltype(row.mask)::kGiven) {
+    const auto kept = keptBy(row.mask);
+    return [=](const auto& x, f32 hidden) { return hide(where(kept, x, hidden), hidden); };
+  } else {
+    return hide;
+  }
+}
+
 /// The input is the forward pass's result, and the output the gradient of its logits.
 template <class Row>
 XL_FN void softmaxBackward(Row& row) {
-  row.output = scaleOf(row) * (row.gradient - dot(row.input, row.gradient)) * row.input;
+  const auto mask = maskerOf(row);
+  const auto mean = dot(mask(row.input, 0), mask(row.gradient, 0));
+  row.output = mask(scaleOf(row) * (row.gradient - mean) * row.input, 0);
 }
 
 template <class Row>
 XL_FN void logSoftmaxBackward(Row& row) {
-  row.output = scaleOf(row) * fma(-sum(row.gradient), quickExp(row.input), row.gradient);
+  const auto mask = maskerOf(row);
+  row.output = mask(scaleOf(row) * fma(-sum(mask(row.gradient, 0)), quickExp(row.input), row.gradient), 0);
 }

@@ -52,6 +52,10 @@ def test_layouts_from_files_and_pipes(run, monkeypatch):
     assert "no quotient" in run("divide", PAIR, "{lane: [[1]]} -> {col: 2}", status=1)
 
 
+def test_an_endless_file_is_refused(run):
+    assert "longer than 16 MiB" in run("show", "@/dev/zero", status=2)
+
+
 def test_pictures_and_headers(run):
     run("draw", BLOCKED, "--shape", "8x16", "-o", "tile.svg")
     assert ElementTree.parse("tile.svg").getroot().tag.endswith("svg")
@@ -96,7 +100,7 @@ def test_explains_for_any_target_with_no_compiler(run, monkeypatch):
 
 def test_prebuild_list_and_clear(run):
     Path("bad.txt").write_text("sum f32 8x8\n\nsoftmax i8 8x8\n")
-    assert "bad.txt, line 3: softmax: `input` has type i8" in run("prebuild", "bad.txt", status=2)
+    assert "bad.txt, line 3: softmax: `x` has type i8" in run("prebuild", "bad.txt", status=2)
     if "NVRTC          MISSING" in run("doctor"):
         pytest.skip("no NVRTC")
     Path("list.txt").write_bytes(

@@ -102,6 +102,12 @@ def test_cupy_arrays(torch):
         values, indices = xorlane.topk(cupy.arange(10, dtype="float32"), 2)
         assert isinstance(values, cupy.ndarray)
         assert indices.tolist() == [9, 8]
+        assert xorlane.topk_indices(cupy.arange(10, dtype="float32")[::-1], 2).tolist() == [0, 1]
+
+
+def test_a_scalar_tensor_on_the_cpu_is_a_number(torch):
+    x = torch.randn((2, 3), device="cuda")
+    assert xorlane.softmax(x, temperature=torch.tensor(2.0)).equal(xorlane.softmax(x, temperature=2))
 
 
 def test_mixed_devices_are_refused(torch):

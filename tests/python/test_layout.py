@@ -81,7 +81,9 @@ def test_errors_are_exceptions():
         xl.LinearLayout().draw_table("rows")
 
 
-@pytest.mark.parametrize("page", ["layouts.md", "layout-formats.md", "python.md", "device-functions.md"])
+@pytest.mark.parametrize(
+    "page", ["layouts.md", "layout-formats.md", "python.md", "python-operations.md", "device-functions.md"]
+)
 def test_the_docs_examples(page, tmp_path, monkeypatch):
     """Also checks that the pictures are the ones that the examples draw."""
     monkeypatch.chdir(tmp_path)

@@ -1,6 +1,8 @@
 """The module as a Python object: names, help, flags and what watches its calls."""
 
+import doctest
 import importlib.metadata
+import inspect
 import pickle
 from functools import partial
 
@@ -15,6 +17,22 @@ def test_each_function_has_its_own_name_and_help():
     assert [function.__name__ for function in functions] == names
     assert len({function.__doc__.splitlines()[0] for function in functions}) == len(names) > 20
     assert pickle.loads(pickle.dumps(functions)) == functions
+
+
+FUNCTIONS = [each for name in xorlane.__all__ if hasattr(each := getattr(xorlane, name), "_function")]
+
+
+@pytest.mark.parametrize(
+    "function", [*FUNCTIONS, xorlane.row_operation], ids=lambda function: function.__name__
+)
+def test_each_docstring_has_the_options_and_an_example_that_runs(function):
+    for name in list(inspect.signature(function).parameters)[1:]:
+        assert f"`{name}`" in function.__doc__ or f"    {name}: " in function.__doc__
+    example = doctest.DocTestParser().get_doctest(
+        function.__doc__, {"np": np, "xorlane": xorlane}, "", None, 0
+    )
+    failed, tried = doctest.DocTestRunner().run(example)
+    assert tried and not failed
 
 
 def test_the_version_is_the_packages():

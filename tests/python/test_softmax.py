@@ -181,6 +181,23 @@ def test_backward_passes(on, axis):
     assert_close(on(xorlane.log_softmax_backward, y, grad, axis), want, absolute=4e-5)
 
 
+def test_backward_passes_take_the_forward_passs_masks(on):
+    x, grad = noise((2, 9, 70)), noise((2, 9, 70), seed=1)
+    lengths, keeps = np.int32([[70], [33]]), np.arange(70) % 3 != 1
+    kept = keeps & (np.arange(70) < lengths[..., None]) & np.tri(9, 70, 61, dtype=bool)
+    p = support.softmax(np.where(kept, x, -np.inf))
+    wanted = (
+        p * (grad - (p * grad).sum(-1, keepdims=True)),
+        kept * grad - p * (kept * grad).sum(-1, keepdims=True),
+    )
+    grad[~kept] = np.nan
+    for mask in (keeps, np.where(keeps, 0, -np.inf).astype(np.float32)):
+        for name, want in zip(("softmax", "log_softmax"), wanted, strict=True):
+            masks = {"mask": mask, "lengths": lengths, "causal": True}
+            y = on(getattr(xorlane, name), x, **masks)
+            assert_close(on(getattr(xorlane, f"{name}_backward"), y, grad, **masks), want, absolute=4e-5)
+
+
 @pytest.mark.parametrize("cols", [4096, 151936])
 @pytest.mark.parametrize("name", ["softmax", "sum", "var"])
 def test_batch_invariance(once, name, cols):

@@ -1,6 +1,7 @@
 """What several commands share."""
 
 import argparse
+import contextlib
 import re
 import sys
 from collections.abc import Callable
@@ -11,6 +12,8 @@ from .._core import ArgumentError
 
 Options = argparse.Namespace
 Commands = Any  # What add_subparsers returns has no public type.
+
+_MOST_MIB = 16
 
 
 def add_command(commands: Commands, run: Callable[[Options], int | None]) -> argparse.ArgumentParser:
@@ -45,8 +48,12 @@ def shape(text: str) -> list[int]:
 
 def read(name: str) -> str:
     """A file, or standard input for "-"."""
+    with contextlib.nullcontext(sys.stdin.buffer) if name == "-" else Path(name).open("rb") as file:
+        data = file.read((_MOST_MIB << 20) + 1)
+    if len(data) > _MOST_MIB << 20:
+        raise ArgumentError(f"{name} is longer than {_MOST_MIB} MiB")
     try:
-        return (sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()).decode("utf-8-sig")
+        return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise ArgumentError(f"{name} is not UTF-8 text: {error}") from None
 

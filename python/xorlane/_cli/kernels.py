@@ -12,8 +12,8 @@ import xorlane
 from .. import _core
 from .._contexts import context_for, offline_context
 from .._core import ArgumentError
-from .._frameworks import SHORT_TYPE_NAMES
-from .._launch import rehearse
+from .._observing import rehearse
+from .._types import SHORT_TYPE_NAMES
 from .common import Commands, Options, add_command, add_target, read, shape, whole_number
 
 TOP_K = ("topk", "topk_indices", "topk_logprobs", "route_experts")
@@ -99,8 +99,8 @@ def time(options: Options) -> None:
     The host's clock times a run of launches, so a figure of a few microseconds is that of launching.
     """
     context = context_for(None if options.host else options.gpu)
-    ((planner, views),) = rehearse([call_of(options)])[None]
-    ours, floor = _core.time_plan(context, planner(context, **views), **views)
+    (call,) = rehearse([call_of(options)])[None]
+    ours, floor = _core.time_plan(context, call)
     print(f"{context.name()}: {ours:.1f} us, {ours / floor:.2f} times the floor of {floor:.1f} us")
 
 

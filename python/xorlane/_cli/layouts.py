@@ -4,7 +4,7 @@ import argparse
 
 from .. import _core
 from .._core import ArgumentError, LinearLayout
-from .._frameworks import SHORT_TYPE_NAMES
+from .._types import SHORT_TYPE_NAMES
 from .common import (
     Commands,
     Options,

@@ -3,6 +3,26 @@
 #include "layout/fail.h"
 
 namespace xorlane {
+namespace {
+
+// Compilers spend more than linear time on either.
+constexpr std::size_t kMostExpressionBytes = 64 << 10;
+constexpr int kMostNesting = 256;
+
+void checkExpression(std::string_view field, const std::string& expression) {
+  if (expression.find_first_not_of(" \t\r\n") == std::string::npos)
+    fail("customReduction: map, combine, identity and finish each need an expression");
+  if (expression.size() > kMostExpressionBytes)
+    fail("customReduction: `{}` has {} bytes; the most is {}", field, expression.size(),
+         kMostExpressionBytes);
+  int depth = 0;
+  for (const char c : expression) {
+    depth += c == '(' ? 1 : c == ')' ? -1 : 0;
+    if (depth > kMostNesting) fail("customReduction: `{}` nests more than {} brackets", field, kMostNesting);
+  }
+}
+
+}  // namespace
 
 std::string printCustomReducer(const CustomReduction& reduction) {
   if (sizeOf(reduction.accumulator) < 4)
@@ -12,8 +32,7 @@ std::string printCustomReducer(const CustomReduction& reduction) {
   // it.
   const auto function = [](std::string_view signature, std::string_view field,
                            const std::string& expression) {
-    if (expression.find_first_not_of(" \t\r\n") == std::string::npos)
-      fail("customReduction: map, combine, identity and finish each need an expression");
+    checkExpression(field, expression);
     return fmt::format("  XL_FN static State {} {{ return State(\n{}); }}\n", signature,
                        asFile(field, expression));
   };

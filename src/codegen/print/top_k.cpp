@@ -15,6 +15,7 @@ std::string printSpec(const Problem& problem, const Design& design) {
   spec.constant("bool", "kLargest", problem.constant("largest") != 0);
   spec.constant("Scores", "kScores", fmt::format("Scores::{}", kScores.at(problem.constant("scores"))));
   spec.constant("bool", "kRenormalizes", problem.constant("renormalize") != 0);
+  spec.constant("bool", "kDividesByScales", problem.constant("dividesByScales") != 0);
   spec.function("Real scale(const Arguments& a)",
                 fmt::format("words(a).numbers[{}].value", problem.definition->numberNamed("scale")));
   if (const std::optional<Selection>& selection = design.selection) {

@@ -20,6 +20,8 @@ constexpr int kSharedSlack = 640;
 
 /// Leaves room for several blocks on a multiprocessor.
 constexpr int kMaximaBytes = 32 << 10;
+/// Kernels count a row's chunks in an int.
+constexpr std::int64_t kMostChunks = 1 << 30;
 /// The vectors that one block reads in about the time of a launch.
 constexpr std::int64_t kLongStream = 1 << 14;
 
@@ -224,6 +226,8 @@ class TopKDesigner {
     while (schedule_.chunk == 0 && !staysInWarp(chunk)) chunk /= 2;
     if (!staysInWarp(chunk))
       fail("under this layout, a chunk of {} elements does not lie within one warp", chunk);
+    if (design.slices * design.sliceCols() / chunk > kMostChunks)
+      fail("rows of {} elements are too long: the most is 2^30 chunks of {}", problem_.colCount(), chunk);
 
     design.entryBytes = entryBytes(design.slices * design.sliceCols() + kVectorBytes);
     const int selectThreads = design.slices > 1

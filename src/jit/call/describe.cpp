@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "jit/call/call.h"
-#include "layout/bits.h"
+#include "jit/call/shapes.h"
 #include "layout/fail.h"
 
 namespace xorlane {
@@ -13,20 +13,7 @@ namespace {
 
 constexpr std::int64_t kMaxI32 = std::numeric_limits<std::int32_t>::max();
 
-/// A bit for each reduced dim. A scalar counts as a vector of one element.
-Word reducedDims(const Call& call, int rank) {
-  if (!call.axes) return lowMask(rank);
-  const int limit = std::max(rank, 1);
-  Word dims = 0;
-  for (const int axis : *call.axes) {
-    if (axis < -limit || axis >= limit)
-      fail("{}: axis {} is out of range for a tensor of {} dims", call.name(), axis, rank);
-    const Word dim = bit(axis < 0 ? axis + limit : axis);
-    if ((dims & dim) != 0) fail("{}: axis {} is named twice", call.name(), axis);
-    dims |= dim;
-  }
-  return dims & lowMask(rank);
-}
+Word reducedDims(const Call& call, int rank) { return xorlane::reducedDims(call.name(), call.axes, rank); }
 
 /// Appends `axis` as the innermost, merged with the last one if every tensor steps over both alike.
 void append(AxisList& axes, const Axis& axis) {
@@ -105,25 +92,18 @@ class Describer {
   void lay(int operand, const Problem& problem) {
     const ConstTensorView& tensor = tensors_[operand];
     const OperandSpec& spec = definition_.operand(operand);
-    const bool lacksAxes = spec.per == Per::row && tensor.rank() != lead_.rank();
-    const bool hasOnlyAxes =
-        spec.per == Per::column &&
-        (spec.written || (tensor.rank() > 0 && tensor.rank() == std::popcount(reduced_)));
     const bool broadcasts = (definition_.broadcasting & only(operand)) != 0;
-
+    const Axes dims = leadDimsOf(spec, tensor.rank(), lead_.rank(), reduced_);
     Dims wanted;
-    Dims dims;
-    for (int dim = 0; dim < lead_.rank(); ++dim) {
-      if (isReduced(dim) ? lacksAxes : hasOnlyAxes) continue;
-      wanted.push_back(isReduced(dim) ? problem.extentAlong(operand, lead_.shape()[dim])
-                                      : lead_.shape()[dim]);
-      dims.push_back(dim);
+    for (const int dim : dims) {
+      const std::int64_t extent = lead_.shape()[dim];
+      wanted.push_back(isReduced(dim) ? problem.extentAlong(operand, extent) : extent);
     }
     const int missing = static_cast<int>(wanted.size()) - tensor.rank();
     bool fits = missing == 0 || (missing > 0 && broadcasts);
     for (int i = 0; fits && i < tensor.rank(); ++i) {
       const std::int64_t extent = tensor.shape()[i];
-      const auto dim = static_cast<int>(dims[i + missing]);
+      const int dim = dims[i + missing];
       fits = extent == wanted[i + missing] || (broadcasts && extent == 1);
       if (extent == wanted[i + missing] && !(spec.per == Per::row && isReduced(dim)))
         dims_[dim].strides[operand] = tensor.strides()[i];

@@ -48,12 +48,15 @@ void Operation::operator()(const Context& context, Arguments arguments, const Ca
   }
   const Device& device = runtimeOf(context).device();
   if (problem.isEmpty()) return;
-  launch(device, *runtimeOf(context).prepare(problem, options.schedule), call, tensors, problem,
-         problem.rowCount(), options.stream, options.scratch);
+  const SharedExecutable executable = runtimeOf(context).prepare(problem, options.schedule);
+  const std::int64_t rows = problem.rowCount();
+  const std::size_t asked = options.allocateScratch ? executable->program.scratch.bytes(rows) : 0;
+  launch(device, *executable, call, tensors, problem, rows, options.stream,
+         asked > 0 ? options.allocateScratch(asked) : options.scratch);
 }
 
 Plan Operation::plan(const Context& context, Arguments arguments, const CallOptions& options) const {
-  if (options.stream != nullptr || !options.scratch.empty())
+  if (options.stream != nullptr || !options.scratch.empty() || options.allocateScratch)
     fail("{}: a Plan takes its stream and scratch with each call, and not in the options",
          definition_->name());
   const Schedule& schedule = options.schedule;

@@ -17,7 +17,8 @@ XL_FN typename Spec::Real scaleOf(const Arguments& arguments, i64 row) {
   using Real = typename Spec::Real;
   const auto scale = static_cast<Real>(Spec::scale(arguments));
   if constexpr (kPresent<typename Spec::Scales>) {
-    const Real own = row < arguments.rows ? widen(*addressOf<typename Spec::Scales>(arguments, row)) : 1;
+    const Real given = row < arguments.rows ? widen(*addressOf<typename Spec::Scales>(arguments, row)) : 1;
+    const Real own = Spec::kDividesByScales ? 1 / given : given;
     return own > 0 ? scale * own : notANumber<Real>();
   } else {
     return scale;

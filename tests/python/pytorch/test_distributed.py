@@ -5,10 +5,9 @@ import os
 from functools import partial
 
 import pytest
+import torch
 import xorlane
-
-torch = pytest.importorskip("torch")
-sharded = pytest.importorskip("xorlane.distributed")
+import xorlane.distributed as sharded
 
 
 def rows():

@@ -1,22 +1,13 @@
-import itertools
+"""The functions of xorlane.torch, and the ops with few options."""
+
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import torch
 import xorlane
-
-torch = pytest.importorskip("torch")
-ours = pytest.importorskip("xorlane.torch")
-
-
-@pytest.fixture(params=["cpu", "gpu"])
-def noise(request):
-    if request.param == "gpu":
-        request.getfixturevalue("gpu")
-    torch.manual_seed(0)
-    device = "cuda" if request.param == "gpu" else "cpu"
-    return lambda *shape, **options: torch.randn(shape, device=device, **options)
+import xorlane.torch as ours
 
 
 def test_opcheck(noise):
@@ -82,50 +73,13 @@ def test_in_a_cuda_graph_and_under_autocast(gpu):
 
 def test_the_sampling_example():
     pytest.importorskip("transformers")
-    example = Path(__file__).parents[2] / "examples/sampling.py"
+    example = Path(__file__).parents[3] / "examples/sampling.py"
     assert b"the same tokens" in subprocess.check_output([sys.executable, example, "--steps", "8"])
 
 
-def test_repeated_calls_take_a_shortcut_to_the_same_results(noise):
-    calls = [
-        lambda x: xorlane.softmax(x),
-        lambda x: xorlane.softmax(x, 0, dtype=torch.float64),
-        lambda x: xorlane.softmax(x, scale=2.0),
-        lambda x: xorlane.softmax(x, temperature=2.0),
-        lambda x: xorlane.topk_indices(x, 2),
-        lambda x: xorlane.topk_logprobs(x, 2),
-    ]
-    shapes = [lambda: noise(3, 5), lambda: noise(5, 3).t(), lambda: noise(3, 6)[:, 1:]]
-    for call, make in [*itertools.product(calls, shapes), (xorlane.sum, lambda: noise(1, 1 << 21))]:
-        first, x = call(make()), make()
-        before = xorlane.cache_stats()["memory_hits"]
-        again = call(x)
-        assert xorlane.cache_stats()["memory_hits"] == before + 1
-        with xorlane.record_plans() as plans:
-            torch.testing.assert_close(again, call(x), rtol=0, atol=0, check_stride=True)
-        assert len(plans) == 1 and first is not again
-
-
 def test_what_would_give_a_wrong_gradient_or_type_is_refused(noise):
-    x = noise(2, 4, requires_grad=True)
+    x = noise(2, 4)
     with pytest.raises(NotImplementedError, match="forward-mode"):
-        torch.func.jacfwd(lambda x: ours.softmax(x, -1))(x.detach())
-    with pytest.raises(xorlane.ArgumentError, match="would not record a gradient"):
-        xorlane.softmax(x)
-    xorlane.softmax(x.detach())
-    forward = torch.autograd.forward_ad
-    with forward.dual_level(), pytest.raises(xorlane.ArgumentError, match="forward-mode"):
-        xorlane.softmax(forward.make_dual(x.detach(), x.detach()))
-    y = x.exp()
-    with torch.no_grad():
-        xorlane.softmax(y, out=y)
-    with pytest.raises(RuntimeError, match="inplace"):
-        y.sum().backward()
-    with torch.inference_mode():
-        z = noise(2, 4)
-        assert xorlane.softmax(z, out=z) is z
+        torch.func.jacfwd(lambda x: ours.softmax(x, -1))(x)
     with pytest.raises(xorlane.ArgumentError, match="`out` has the types"):
-        ours.topk(z, 1, out=(z.int(), z.long()))
-    xorlane.topk(z, 3)
-    with pytest.raises(TypeError):
-        xorlane.topk(z, 3.0)
+        ours.topk(x, 1, out=(x.int(), x.long()))

@@ -1,0 +1,57 @@
+#include "bound_call.h"
+
+namespace xorlane::python {
+
+BoundCall::BoundCall(std::size_t arrays) { arrays_.reserve(arrays); }
+
+void BoundCall::choose(nb::object variant) {
+  variantObject_ = std::move(variant);
+  variant_ = nb::inst_ptr<Variant>(variantObject_);
+  options.batchInvariant = variant_->batchInvariant;
+  arguments.reserve(variant_->inputs.size() + variant_->results.size() + variant_->constants.size());
+}
+
+template <class Work>
+auto BoundCall::perform(Work work) const {
+  const auto reworded = [&](const Error& error) {
+    return nb::cast<std::string>(variant_->reword(error.what()));
+  };
+  try {
+    const nb::gil_scoped_release meanwhile;
+    return work();
+  } catch (const ArgumentError& error) {
+    throw ArgumentError(reworded(error));
+  } catch (const FrozenError& error) {
+    throw FrozenError(reworded(error));
+  }
+}
+
+Plan BoundCall::plan(const Context& context) const {
+  return perform([&] { return variant_->operation.plan(context, arguments, options); });
+}
+
+void BoundCall::run(Framework& framework, int gpu, const Plan* plan, bool isForeign) {
+  const Context& context = contextFor(gpu);
+  options.stream = framework.stream(gpu);
+  // The framework's allocator is quicker than the driver's, and knows about graph capture.
+  nb::object scratch;
+  const auto allocate = [&](std::size_t bytes) {
+    const nb::gil_scoped_acquire meanwhile;
+    Extents extents;
+    scratch = framework.allocate(gpu, {static_cast<std::int64_t>(bytes)}, framework.byte, extents);
+    return Scratch(static_cast<std::byte*>(Framework::of(scratch)->read(scratch).view.data()), bytes);
+  };
+  options.allocateScratch = std::ref(allocate);
+  perform([&] {
+    if (plan == nullptr) {
+      variant_->operation(context, arguments, options);
+    } else {
+      const std::size_t bytes = plan->scratchBytes(*arguments.front().tensor());
+      plan->run(arguments, options.stream, bytes > 0 ? allocate(bytes) : Scratch());
+    }
+    if (isForeign) context.synchronize(options.stream);
+  });
+  options.allocateScratch = nullptr;
+}
+
+}  // namespace xorlane::python

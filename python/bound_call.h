@@ -1,0 +1,67 @@
+#pragma once
+
+#include <memory_resource>
+
+#include "arrays.h"
+#include "xorlane/operation.h"
+
+namespace xorlane::python {
+
+/// What a function's options and its arrays' types decide: see xorlane/_variants.py.
+struct Variant {
+  /// An operand or a number of the spec, which takes the argument in `slot`.
+  struct Input {
+    std::string name;
+    int slot;
+    bool isReciprocal;
+  };
+  struct Result {
+    int operand;  ///< -1 for a result that is None.
+    nb::object dtype;
+    mutable Extents last;
+  };
+
+  Operation operation;
+  std::vector<Input> inputs;
+  std::vector<std::pair<std::string, double>> constants;
+  std::vector<Result> results;
+  int groupSize;
+  bool keepsDims;
+  bool batchInvariant;
+  /// Puts Python's names in a message, in place of the spec's.
+  nb::object reword;
+};
+
+/// A call whose arguments have been read. It points into itself, so it stays where it is.
+class BoundCall {
+  /// Room for a usual call's lists, which the heap would take a tenth of its time to find.
+  std::array<std::byte, 8192> room_;
+  std::pmr::monotonic_buffer_resource arena_{room_.data(), room_.size()};
+
+ public:
+  /// No more than `arrays` may be added.
+  explicit BoundCall(std::size_t arrays);
+
+  /// The result stays where it is.
+  const Array& hold(Array&& array) { return arrays_.emplace_back(std::move(array)); }
+  void choose(nb::object variant);
+  const Variant& variant() const { return *variant_; }
+
+  Plan plan(const Context& context) const;
+  /// With `plan`, if there is one. Waits for the work if `isForeign`.
+  void run(Framework& framework, int gpu, const Plan* plan, bool isForeign);
+
+  std::pmr::vector<Argument> arguments{&arena_};
+  CallOptions options;
+
+ private:
+  /// Without the GIL, and with errors in Python's words.
+  template <class Work>
+  auto perform(Work work) const;
+
+  std::pmr::vector<Array> arrays_{&arena_};
+  nb::object variantObject_;
+  const Variant* variant_ = nullptr;
+};
+
+}  // namespace xorlane::python

@@ -1,0 +1,80 @@
+// xorlane/_function.py describes each function, and words the errors of its arguments.
+#pragma once
+
+#include <map>
+
+#include "bound_call.h"
+
+namespace xorlane::python {
+
+/// What a parameter is to a call. One that is `fixed` only chooses the Variant.
+enum class Role : std::uint8_t { array, number, arrayOrNumber, fixed, axis, axes, k, out, schedule };
+
+struct Parameter {
+  nb::str name;
+  Role role;
+  /// Null if a call must give it.
+  nb::object fallback;
+};
+
+inline constexpr std::size_t kMostParameters = 64;
+template <class T>
+using BySlot = std::array<T, kMostParameters>;
+
+/// Finds a Variant by the identities of what it depends on, which spares hashing their values.
+class VariantMemo {
+ public:
+  using Key = InlineVector<PyObject*, kMostParameters + kMaxOperands + 1>;
+
+  nb::handle find(const Key& key) const {
+    const auto found = entries_.find(bytesOf(key));
+    return found == entries_.end() ? nullptr : found->second.variant.ptr();
+  }
+
+  void add(const Key& key, nb::object variant) {
+    if (entries_.size() == kMostEntries) std::exchange(entries_, {});
+    std::vector<nb::object> kept;
+    for (PyObject* item : key) kept.push_back(nb::borrow(item));
+    entries_.emplace(bytesOf(key), Entry{std::move(variant), std::move(kept)});
+  }
+
+ private:
+  static constexpr std::size_t kMostEntries = 256;
+  struct Entry {
+    nb::object variant;
+    std::vector<nb::object> kept;  ///< So that no other object comes to have the same address.
+  };
+  static std::string_view bytesOf(const Key& key) {
+    return {reinterpret_cast<const char*>(key.data()), key.size() * sizeof(PyObject*)};
+  }
+
+  std::map<std::string, Entry, std::less<>> entries_;
+};
+
+/// The native half of a Python Function.
+struct Function {
+  explicit Function(nb::handle python);
+
+  /// Whether the arguments fit the signature.
+  bool bind(const nb::tuple& arguments, const nb::dict& options, std::size_t mostPositional,
+            BySlot<nb::handle>& values) const;
+  /// A direct call comes from the framework's dispatch, so it is not handed back to that, and it may give
+  /// every argument by position.
+  nb::object call(const nb::tuple& arguments, const nb::dict& options, bool isDirect) const;
+
+  nb::handle self;  ///< It owns this.
+  std::string name;
+  std::vector<Parameter> parameters;
+  /// Each keyword's slot, under its other names too.
+  nb::dict slots;
+  std::size_t positional;
+  int lead;
+  std::size_t results;
+  /// The type of the tuple of results, or None for a single one.
+  nb::object resultType;
+  mutable VariantMemo variants;
+  nb::object currentObserver;
+  std::size_t mostArrays;
+};
+
+}  // namespace xorlane::python

@@ -1,0 +1,332 @@
+// The one way from a Python call to its launch.
+#include <fmt/ranges.h>
+
+#include <limits>
+
+#include "codegen/problem.h"
+#include "function.h"
+#include "jit/call/shapes.h"
+#include "layout/fail.h"
+#include "schedule_caster.h"
+
+namespace xorlane::python {
+namespace {
+
+std::string describePlace(int gpu) { return gpu == kCpu ? "the CPU" : fmt::format("GPU {}", gpu); }
+
+/// Whether a packed array has its dims in the same order in memory.
+bool isInOrder(const TensorView& view) {
+  std::int64_t last = std::numeric_limits<std::int64_t>::max();
+  for (int dim = 0; dim < view.rank(); ++dim) {
+    const std::int64_t stride = std::abs(view.strides()[dim]);
+    if (view.shape()[dim] > 1 && std::exchange(last, stride) <= stride) return false;
+  }
+  return true;
+}
+
+/// Thrown where the framework must dispatch the call.
+struct Dispatched {};
+
+class Invocation {
+ public:
+  Invocation(const Function& function, bool isDirect, BoundCall& call, nb::handle observer)
+      : function_(function), isDirect_(isDirect), call_(call), observer_(observer) {}
+
+  bool bind(const nb::tuple& arguments, const nb::dict& options) {
+    return function_.bind(arguments, options, isDirect_ ? slots() : function_.positional, values_);
+  }
+
+  bool needsDispatch() const {
+    if (isDirect_) return false;
+    const Framework* asked = nullptr;
+    const auto needs = [&](nb::handle value) {
+      const Framework* own = isPlain(value) ? nullptr : Framework::of(value);
+      return own != nullptr &&
+             ((std::exchange(asked, own) != own && own->isWatching()) || own->dispatches(value));
+    };
+    for (std::size_t slot = 0; slot < slots(); ++slot) {
+      const Role role = function_.parameters[slot].role;
+      if (role == Role::out && isSequence(values_[slot])) {
+        for (const nb::handle each : values_[slot]) {
+          if (needs(each)) return true;
+        }
+      } else if (role == Role::array || role == Role::arrayOrNumber || role == Role::out) {
+        if (needs(values_[slot])) return true;
+      }
+    }
+    return false;
+  }
+
+  nb::object run() {
+    framework_ = Framework::of(values_[function_.lead]);
+    if (framework_ == nullptr) refuse(function_.lead);
+    lead_ = &read(function_.lead, values_[function_.lead], *framework_);
+    chooseVariant();
+    addInputs();
+    addResults();
+    for (const auto& [name, value] : call_.variant().constants) call_.arguments.emplace_back(name, value);
+    launch();
+    return packResults();
+  }
+
+ private:
+  std::size_t slots() const { return function_.parameters.size(); }
+  const char* nameOf(std::size_t slot) const { return function_.parameters[slot].name.c_str(); }
+  static bool isPlain(nb::handle value) {
+    return value.is_none() || PyFloat_CheckExact(value.ptr()) || PyLong_CheckExact(value.ptr());
+  }
+  static bool isSequence(nb::handle value) { return PyTuple_Check(value.ptr()) || PyList_Check(value.ptr()); }
+
+  [[noreturn]] void refuse(std::size_t slot) const {
+    PyErr_Clear();
+    function_.self.attr("refuse")(slot, values_[slot]);
+    throw nb::type_error(nameOf(slot));  // Not reached.
+  }
+
+  const Array& read(std::size_t slot, nb::handle value, const Framework& framework) {
+    isForeign_ |= framework.isForeign;
+    try {
+      return call_.hold(framework.read(value));
+    } catch (const ArgumentError& error) {
+      fail("{}: `{}`: {}", function_.name, nameOf(slot), error.what());
+    } catch (const nb::python_error& error) {
+      if (error.matches(PyExc_ValueError))
+        fail("{}: `{}`: {}", function_.name, nameOf(slot), nb::str(error.value()).c_str());
+      if (!isDirect_ && framework.hasDispatch()) throw Dispatched();  // It has no memory: a meta tensor, say.
+      throw;
+    }
+  }
+
+  const Array& beside(std::size_t slot, const Array& array) const {
+    if (array.gpu != lead_->gpu) {
+      fail("{}: `{}` is on {}, but the input is on {}", function_.name, nameOf(slot),
+           describePlace(array.gpu), describePlace(lead_->gpu));
+    }
+    return array;
+  }
+
+  std::int64_t integerOf(std::size_t slot, nb::handle value) const {
+    const std::int64_t integer = PyLong_AsLongLong(value.ptr());
+    if (integer == -1 && PyErr_Occurred() != nullptr) refuse(slot);
+    return integer;
+  }
+
+  /// Returns what the Variant depends on: an array's type, `float` for a number, or None.
+  nb::handle takeOperand(std::size_t slot) {
+    const auto& [name, role, fallback] = function_.parameters[slot];
+    const nb::handle value = values_[slot];
+    arrays_[slot] = static_cast<int>(slot) == function_.lead ? lead_ : nullptr;
+    if (arrays_[slot] != nullptr) return lead_->dtype;
+    if (value.is_none() && value.is(fallback)) return value;
+    if (const Framework* own = role == Role::number || isPlain(value) ? nullptr : Framework::of(value)) {
+      const Array& array = read(slot, value, *own);
+      const bool isScalar = array.view.rank() == 0 && array.gpu == kCpu && lead_->gpu != kCpu;
+      if (role == Role::array || !isScalar) return (arrays_[slot] = &beside(slot, array))->dtype;
+    }
+    if (role == Role::array) refuse(slot);
+    numbers_[slot] = PyFloat_AsDouble(value.ptr());
+    if (numbers_[slot] == -1 && PyErr_Occurred() != nullptr) refuse(slot);
+    return reinterpret_cast<PyObject*>(&PyFloat_Type);
+  }
+
+  void takeAxes(std::size_t slot, bool takesSeveral) {
+    std::optional<Axes>& axes = call_.options.axes;
+    const nb::handle value = values_[slot];
+    const auto axisOf = [&](nb::handle each) {
+      const std::int64_t axis = integerOf(slot, each);
+      if (!std::in_range<int>(axis)) fail("{}: axis {} is out of range", function_.name, axis);
+      return static_cast<int>(axis);
+    };
+    if (takesSeveral && value.is_none()) {
+      axes = kAllAxes;
+    } else if (takesSeveral && PyIndex_Check(value.ptr()) == 0 && PySequence_Check(value.ptr()) != 0) {
+      axes = Axes();
+      for (const nb::handle each : value) axes->push_back(axisOf(each));
+    } else {
+      axes = Axes{axisOf(value)};
+    }
+  }
+
+  /// Each array's type goes in the key, or None.
+  void takeOut(std::size_t slot) {
+    const nb::handle value = values_[slot];
+    const bool isSingle = function_.resultType.is_none();
+    if (!value.is_none() && !isSingle && (!isSequence(value) || nb::len(value) != function_.results))
+      refuse(slot);
+    for (std::size_t i = 0; i < function_.results; ++i) {
+      outs_[i] = nullptr;
+      if (nb::object out = isSingle || value.is_none() ? nb::borrow(value) : nb::object(value[i]);
+          !out.is_none()) {
+        const Framework* own = Framework::of(out);
+        if (own == nullptr) refuse(slot);
+        outs_[i] = &beside(slot, read(slot, out, *own));
+        if (!outs_[i]->isWritable) fail("{}: `out` is read-only", function_.name);
+        results_[i] = std::move(out);
+      }
+      key_.push_back(outs_[i] != nullptr ? outs_[i]->dtype.ptr() : Py_None);
+    }
+  }
+
+  void take(std::size_t slot) {
+    const nb::handle value = values_[slot];
+    switch (const Role role = function_.parameters[slot].role) {
+      case Role::array:
+      case Role::number:
+      case Role::arrayOrNumber: key_.push_back(takeOperand(slot).ptr()); break;
+      case Role::fixed: key_.push_back(value.ptr()); break;
+      case Role::out: takeOut(slot); break;
+      case Role::axis:
+      case Role::axes: takeAxes(slot, role == Role::axes); break;
+      case Role::k: k_ = integerOf(slot, value); break;
+      case Role::schedule:
+        if (!value.is_none() && !nb::try_cast(value, call_.options.schedule)) refuse(slot);
+        break;
+    }
+  }
+
+  void chooseVariant() {
+    key_.push_back(framework_->self.ptr());
+    for (std::size_t slot = 0; slot < slots(); ++slot) take(slot);
+    nb::object variant = nb::borrow(function_.variants.find(key_));
+    if (!variant) {
+      nb::list items;
+      for (PyObject* item : key_) items.append(nb::handle(item));
+      variant = function_.self.attr("variant")(*items).attr("native");
+      function_.variants.add(key_, variant);
+    }
+    call_.choose(std::move(variant));
+  }
+
+  void addInputs() {
+    for (const auto& [name, slot, isReciprocal] : call_.variant().inputs) {
+      if (arrays_[slot] != nullptr) {
+        call_.arguments.emplace_back(name, arrays_[slot]->view);
+        continue;
+      }
+      const double number = numbers_[slot];
+      using Limits = std::numeric_limits<float>;
+      if (isReciprocal && !(1 / number >= Limits::min() && 1 / number <= Limits::max()))
+        fail("{}: the {} must be positive, with a reciprocal that is a normal f32; not {}", function_.name,
+             nameOf(slot), number);
+      call_.arguments.emplace_back(name, isReciprocal ? 1 / number : number);
+    }
+  }
+
+  /// Before arrays of that size are asked for.
+  void checkK(Word reduced) const {
+    const TensorView& lead = lead_->view;
+    if (lead.rank() == 0 && *k_ != 1) fail("{}: k is {}, but must be 1 for a 0-d array", function_.name, *k_);
+    const std::int64_t cols = lead.rank() == 0 ? 1 : lead.shape()[bitWidth(reduced) - 1];
+    const Definition& definition = call_.variant().operation.definition();
+    const auto isLengths = [&](const Variant::Input& input) {
+      return definition.operandNamed(input.name) == definition.lengths;
+    };
+    if (*k_ < 0 || (*k_ > cols && std::ranges::none_of(call_.variant().inputs, isLengths))) {
+      fail("{}: k is {}, but must be from 0 to the {} elements of a row, unless `lengths` are given",
+           function_.name, *k_, cols);
+    }
+  }
+
+  Dims shapeOf(const OperandSpec& operand, Word reduced) const {
+    const TensorView& lead = lead_->view;
+    const Variant& variant = call_.variant();
+    Dims shape;
+    for (const int dim : leadDimsOf(operand, variant.keepsDims ? lead.rank() : -1, lead.rank(), reduced)) {
+      const std::int64_t extent = lead.shape()[dim];
+      shape.push_back((reduced & bit(dim)) != 0
+                          ? extentAlong(operand.per, extent, k_.value_or(0), variant.groupSize)
+                          : extent);
+    }
+    return shape;
+  }
+
+  void addResults() {
+    const Word reduced = reducedDims(function_.name, call_.options.axes, lead_->view.rank());
+    if (k_) checkK(reduced);
+    for (std::size_t i = 0; i < function_.results; ++i) {
+      auto& [index, dtype, last] = call_.variant().results[i];
+      if (index < 0) continue;
+      const OperandSpec& operand = call_.variant().operation.spec().operands[index];
+      const Dims shape = shapeOf(operand, reduced);
+      nb::object& result = results_[i];
+      if (!result) {
+        result = operand.per != Per::element || isInOrder(lead_->view)
+                     ? framework_->allocate(lead_->gpu, shape, dtype, last)
+                     : framework_->self.attr("empty_like")(values_[function_.lead], dtype);
+        call_.arguments.emplace_back(operand.name, call_.hold(Framework::of(result)->read(result)).view);
+        continue;
+      }
+      if (outs_[i]->view.shape() != shape)
+        fail("{}: `out` has shape {}, but must have {}", function_.name, outs_[i]->view.shape(), shape);
+      call_.arguments.emplace_back(operand.name, outs_[i]->view);
+    }
+  }
+
+  void launch() {
+    if (const nb::object rehearsal = observer_.is_none() ? nb::none() : nb::getattr(observer_, "rehearsal");
+        !rehearsal.is_none()) {
+      rehearsal.attr("setdefault")(placeOf(lead_->gpu), nb::list()).attr("append")(nb::find(call_));
+      return;
+    }
+    if (!framework_->hasMemory)
+      fail("{}: a Placeholder has no elements, so only the calls of a warm_up take one", function_.name);
+    std::optional<Plan> plan;  // One for any length also compiles for the shorter ones.
+    if (!observer_.is_none() || call_.options.schedule.fit == Fit::anyLength)
+      plan = call_.plan(contextFor(lead_->gpu));
+    if (!observer_.is_none()) observer_.attr("plans").attr("append")(*plan);
+    call_.run(*framework_, lead_->gpu, plan ? &*plan : nullptr, isForeign_);
+    for (std::size_t i = 0; i < function_.results; ++i) {
+      if (outs_[i] != nullptr) Framework::of(results_[i])->markWritten(results_[i]);
+    }
+  }
+
+  nb::object packResults() {
+    for (std::size_t i = 0; i < function_.results; ++i) {
+      if (!results_[i]) {
+        results_[i] = nb::none();
+      } else if (framework_->isForeign && outs_[i] == nullptr) {
+        results_[i] = framework_->self.attr("adopt")(values_[function_.lead], results_[i]);
+      }
+    }
+    if (function_.resultType.is_none()) return results_[0];
+    const nb::object all = nb::steal(PyTuple_New(static_cast<Py_ssize_t>(function_.results)));
+    for (std::size_t i = 0; i < function_.results; ++i)
+      PyTuple_SetItem(all.ptr(), static_cast<Py_ssize_t>(i), results_[i].release().ptr());
+    // A named tuple's own constructor is Python code.
+    static const nb::handle makeTuple = nb::getattr(all.type(), "__new__").release();
+    return makeTuple(function_.resultType, all);
+  }
+
+  const Function& function_;
+  const bool isDirect_;
+  BoundCall& call_;
+  const nb::handle observer_;
+  VariantMemo::Key key_;
+  BySlot<nb::handle> values_;
+  BySlot<const Array*> arrays_;
+  BySlot<double> numbers_;
+  ByOperand<nb::object> results_;
+  ByOperand<const Array*> outs_;
+  Framework* framework_ = nullptr;
+  const Array* lead_ = nullptr;
+  std::optional<std::int64_t> k_;
+  bool isForeign_ = false;
+};
+
+}  // namespace
+
+nb::object Function::call(const nb::tuple& arguments, const nb::dict& options, bool isDirect) const {
+  // A rehearsal keeps the call, so one that is observed is a Python object.
+  const nb::object observer = currentObserver();
+  BoundCall unobserved(mostArrays);
+  const nb::object observed = observer.is_none() ? nb::object() : nb::type<BoundCall>()(mostArrays);
+  Invocation invocation(*this, isDirect, observed ? nb::cast<BoundCall&>(observed) : unobserved, observer);
+  if (!invocation.bind(arguments, options)) return self.attr("bind")(arguments, options);  // It raises.
+  try {
+    if (!invocation.needsDispatch()) return invocation.run();
+  } catch (const Dispatched&) {  // NOLINT(bugprone-empty-catch): as below.
+  }
+  return self.attr("dispatch")(arguments, options);
+}
+
+}  // namespace xorlane::python

@@ -1,0 +1,190 @@
+"""Makes a public function of a signature and a body. Its native call and its PyTorch op follow from those."""
+
+import contextlib
+import functools
+import inspect
+import sys
+import textwrap
+import typing
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, NoReturn, TypeVar
+
+from . import _core
+from ._arguments import Parameter, describe
+from ._core import ArgumentError, Role
+from ._options import Alias
+from ._variants import Variant, arguments_for, variant_of
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_MOST_VARIANTS = 1024  # For each function. Beyond that they are forgotten, and made again.
+
+
+class Function:
+    """All that is known of a public function. python/function.cpp reads it once, and makes the calls."""
+
+    _all: ClassVar[weakref.WeakValueDictionary[str, "Function"]] = weakref.WeakValueDictionary()
+    _listeners: ClassVar[list[Callable[["Function"], None]]] = []
+
+    def __init__(
+        self,
+        name: str,
+        parameters: Sequence[Parameter],
+        aliases: Mapping[str, str],
+        body: Callable[..., Any],
+        *,
+        op_name: str,
+        result_type: type | None = None,
+        result_count: int = 1,
+        lead: int = 0,
+        is_users: bool = False,
+    ) -> None:
+        self.name = name
+        self.parameters = tuple(parameters)
+        self.positional = sum(not parameter.is_keyword for parameter in parameters)
+        self.slots = {parameter.name: slot for slot, parameter in enumerate(parameters)}
+        self.slots |= {alias: self.slots[own] for alias, own in aliases.items()}
+        self.lead = lead
+        self.result_type = result_type
+        self.result_count = result_count
+        self.is_users = is_users
+        # For an operation of the user's: the function that gives its gradients.
+        self.backward: Function | None = None
+        self._variants: dict[tuple[Any, ...], Variant] = {}
+        self._body = body
+        self.native = _core.Function(self)
+
+        self.op_name = op_name
+        while self.op_name in self._all:
+            self.op_name += "x"
+        self._all[self.op_name] = self
+        for listener in self._listeners:
+            listener(self)
+
+    @classmethod
+    def for_each(cls, listener: Callable[["Function"], None]) -> None:
+        """Those to come, too."""
+        cls._listeners.append(listener)
+        for function in list(cls._all.values()):
+            listener(function)
+
+    def variant(self, *key: Any) -> Variant:
+        """`key` is the first array's Framework, and then the items that `arguments_for` takes."""
+        try:
+            return self._variants[(key, *map(type, key))]
+        except (KeyError, TypeError):  # The second for an argument that has no hash, which is refused below.
+            pass
+        framework, *items = key
+        try:
+            arguments = arguments_for(self.parameters, items, self.result_count, framework)
+            variant = variant_of(self.name, self._body(**arguments), arguments, framework)
+        except (ArgumentError, TypeError) as error:
+            error.args = (f"{self.name}: {error}",)
+            raise
+        if len(self._variants) >= _MOST_VARIANTS:
+            self._variants.clear()
+        with contextlib.suppress(TypeError):
+            self._variants[(key, *map(type, key))] = variant
+        return variant
+
+    def bind(self, arguments: Sequence[Any], options: Mapping[str, Any]) -> list[Any]:
+        """A value for each parameter."""
+        if len(arguments) > self.positional:
+            names = ", ".join([parameter.name for parameter in self.parameters[: self.positional]])
+            raise TypeError(f"{self.name} takes only {names} by position; {self._keywords()} are keywords")
+        given = dict(enumerate(arguments))
+        for name, value in options.items():
+            if name not in self.slots:
+                raise TypeError(f"{self.name} has no option `{name}`; it has {self._keywords()}")
+            if self.slots[name] in given:
+                raise TypeError(f"{self.name}: `{self.parameters[self.slots[name]].name}` is given twice")
+            given[self.slots[name]] = value
+        for slot, parameter in enumerate(self.parameters):
+            if slot not in given and parameter.is_required:
+                raise TypeError(f"{self.name} needs `{parameter.name}`")
+        return [given.get(slot, each.default) for slot, each in enumerate(self.parameters)]
+
+    def refuse(self, slot: int, value: object) -> NoReturn:
+        parameter = self.parameters[slot]
+        if parameter.role is Role.out:
+            wanted = "an array" if self.result_type is None else f"a tuple of {self.result_count} arrays"
+            raise TypeError(f"{self.name}: `out` must be {wanted}, not {describe(value)}")
+        message = f"{self.name}: {parameter.objection_to(value)}"
+        numbers = [each.name for each in self.parameters if each.role is Role.number and each.is_keyword]
+        if isinstance(value, float) and numbers and not parameter.is_keyword:
+            message += f"; {numbers[0]} is a keyword, as in {numbers[0]}={value}"
+        elif hasattr(value, "advice"):
+            message += f"; {value.advice(self.name)}"
+        raise TypeError(message)
+
+    def dispatch(self, arguments: Sequence[Any], options: Mapping[str, Any]) -> Any:
+        """Calls the PyTorch op."""
+        from .torch._dispatch import dispatch
+
+        return dispatch(self, self.bind(arguments, options))
+
+    def _keywords(self) -> str:
+        return ", ".join([parameter.name for parameter in self.parameters if parameter.is_keyword])
+
+    def publish(self, like: Callable[..., Any], signature: inspect.Signature, doc: str) -> Any:
+        """The plain function that users call."""
+        native, modules = self.native.call, sys.modules
+
+        def call(*arguments: Any, **options: Any) -> Any:
+            # PyTorch's compiler reads this code in place of running it, and cannot read the native call.
+            if "torch.compiler" in modules and modules["torch.compiler"].is_dynamo_compiling():
+                return self.dispatch(arguments, options)
+            return native(arguments, options)
+
+        # It also counts its recompiles by the code object, so each function has its own.
+        call.__code__ = call.__code__.replace(co_name=self.name)
+        functools.update_wrapper(call, like)
+        vars(call).update(__signature__=signature, _function=self)
+        call.__doc__ = doc
+        return call
+
+
+def function_of(public: Any) -> Function:
+    function: Function = public._function
+    return function
+
+
+def expand(options: type) -> tuple[list[inspect.Parameter], dict[str, str], str]:
+    """The parameters of a TypedDict of _options.py, their aliases, and their part of a docstring."""
+    parameters, aliases, lines = [], {}, []
+    for name, hint in sorted(typing.get_type_hints(options, include_extras=True).items()):
+        annotation, option = typing.get_args(hint)
+        if isinstance(option, Alias):
+            aliases[name] = option.of
+            meaning = f"PyTorch's name for `{option.of}`."
+        else:
+            keyword = inspect.Parameter.KEYWORD_ONLY
+            parameters.append(inspect.Parameter(name, keyword, default=option.default, annotation=annotation))
+            meaning = option.meaning
+        lines.append(
+            textwrap.fill(f"{name}: {meaning}", 100, initial_indent=" " * 4, subsequent_indent=" " * 8)
+        )
+    return parameters, aliases, "\n".join(["Options:", *lines])
+
+
+def operation(body: F) -> F:
+    """For a built-in. Its last parameter is `**options`, and _variants.py says what its body does."""
+    signature = inspect.signature(body)
+    *own, rest = signature.parameters.values()
+    shared, aliases, options_doc = expand(typing.get_args(rest.annotation)[0])
+    result_type: Any = typing.get_origin(signature.return_annotation)
+    name = body.__name__
+    function = Function(
+        name,
+        [Parameter.of(parameter) for parameter in own + shared],
+        aliases,
+        body,
+        # These three names are those of the ops with fewer options, in torch/__init__.py.
+        op_name=f"{name}_ex" if name in ("softmax", "softmax_backward", "topk") else name,
+        result_type=result_type,
+        result_count=len(result_type._fields) if result_type else 1,
+    )
+    text, prompt, example = (inspect.getdoc(body) or "").partition(">>>")
+    doc = f"{text}{options_doc}\n\n{prompt}{example}"
+    return typing.cast(F, function.publish(body, signature.replace(parameters=own + shared), doc))

@@ -1,0 +1,88 @@
+"""The options that several functions take, each with its default and its line of the docstring."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, TypedDict
+
+from ._schedule import Schedule
+from ._types import Array, Axes, DType
+
+
+@dataclass(frozen=True)
+class Option:
+    default: Any
+    meaning: str
+
+
+@dataclass(frozen=True)
+class Alias:
+    """PyTorch's name for a parameter."""
+
+    of: str
+
+
+class Common(TypedDict, total=False):
+    dim: Annotated[Axes, Alias("axis")]
+    out: Annotated[Any, Option(None, "Takes the result: an array, or a tuple of them for several.")]
+    schedule: Annotated[Schedule | None, Option(None, "Overrides how the work is laid on the GPU.")]
+
+
+class Rounded(Common, total=False):
+    dtype: Annotated[DType, Option(None, "The type of the result, which is rounded once.")]
+    batch_invariant: Annotated[
+        bool, Option(False, "Makes a row's bits independent of the other rows and of its alignment.")
+    ]
+
+
+class Reducing(Rounded, total=False):
+    keepdims: Annotated[bool, Option(False, "Keeps the reduced axes, with extent 1.")]
+    keepdim: Annotated[bool, Alias("keepdims")]
+
+
+class Ending(TypedDict, total=False):
+    lengths: Annotated[Array | None, Option(None, "One integer for each row, which ends there.")]
+
+
+class Tempered(TypedDict, total=False):
+    temperature: Annotated[
+        float | Array | None, Option(None, "Divides the logits: a number, or an array with one for each row.")
+    ]
+
+
+class Logits(Tempered, Ending, Rounded, total=False):
+    scale: Annotated[float | Array | None, Option(None, "Multiplies the logits, in place of a temperature.")]
+    mask: Annotated[
+        Array | None,
+        Option(None, "Broadcasts to the logits. Floats are added after scaling, and False masks a logit."),
+    ]
+    causal: Annotated[
+        bool,
+        Option(
+            False,
+            "The dim before `axis` counts queries. Each sees one key less than the next; the last, all.",
+        ),
+    ]
+
+
+class Normalising(Logits, total=False):
+    masked_rows: Annotated[Literal["nan", "zero"], Option("nan", 'A fully masked row is "nan" or "zero".')]
+
+
+class Indexing(TypedDict, total=False):
+    index_dtype: Annotated[DType, Option(None, "The type of the indices: int64, or int32.")]
+
+
+class Selecting(Ending, Indexing, Common, total=False):
+    largest: Annotated[bool, Option(True, "False selects the least.")]
+    sorted: Annotated[bool, Option(True, "False allows any order.")]
+    payload: Annotated[
+        Array | None,
+        Option(None, "Returned in place of the indices: integers along `axis`, or that broadcast to `x`."),
+    ]
+
+
+class Scoring(Indexing, Rounded, total=False):
+    pass
+
+
+class ScoringLogits(Tempered, Ending, Scoring, total=False):
+    pass

@@ -1,0 +1,79 @@
+"""What the functions' signatures are written in, and the names of the element types."""
+
+import typing
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
+
+from ._core import ArgumentError
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack as Unpack
+else:
+    Unpack = getattr(typing, "Unpack", list)  # Python 3.10 has none, and only its argument is read.
+
+DType: TypeAlias = Any  # A framework's, or a name such as "bfloat16" or "bf16".
+Axes: TypeAlias = int | Sequence[int] | None
+
+# In the order of C++'s DType.
+TYPE_NAMES = (
+    *("float32", "float16", "bfloat16", "float64"),
+    *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
+    "bool",
+)
+SHORT_TYPE_NAMES = {
+    name.replace("loat", "").replace("int", "i").replace("ui", "u"): name for name in TYPE_NAMES[:-1]
+}
+
+
+def name_of(dtype: DType) -> str:
+    """Such as "float32", for any framework's type."""
+    name = str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")  # NumPy's types are classes.
+    return SHORT_TYPE_NAMES.get(name, name)
+
+
+def code_of(dtype: DType) -> int:
+    if (name := name_of(dtype)) not in TYPE_NAMES:
+        raise ArgumentError(f"the type is {dtype!r}, but must be one of {', '.join(TYPE_NAMES)}")
+    return TYPE_NAMES.index(name)
+
+
+def is_float(dtype: DType) -> bool:
+    return "float" in name_of(dtype)
+
+
+class SupportsDLPack(Protocol):
+    def __dlpack__(self) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Placeholder:
+    """Stands in a `warm_up` for a packed array, on a GPU or else the CPU.
+
+    `dtype` is a framework's, or a name such as "bfloat16" or "bf16". Give PyTorch's for a sum or a product of
+    its unsigned integers, whose result it makes signed.
+    """
+
+    shape: Sequence[int]
+    dtype: DType
+    gpu: int | None = None
+
+    def __post_init__(self) -> None:
+        def is_extent(n: Any) -> bool:
+            return hasattr(n, "__index__") and 0 <= n < 2**63
+
+        if not (hasattr(self.shape, "__len__") and all(map(is_extent, self.shape))):
+            raise ArgumentError(f"a Placeholder's shape is a sequence of whole numbers, not {self.shape!r}")
+        if not (self.gpu is None or (is_extent(self.gpu) and self.gpu < 2**16)):
+            raise ArgumentError(f"a Placeholder's gpu is an ordinal or None, not {self.gpu!r}")
+        name: Any = getattr(self.dtype, "__name__", self.dtype)
+        object.__setattr__(self, "dtype", SHORT_TYPE_NAMES.get(name, name))
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+
+Array: TypeAlias = SupportsDLPack | Placeholder
+# Results come back in the type of the first array.
+A = TypeVar("A", bound=Array)

@@ -1,0 +1,154 @@
+"""A function's body says which operation it launches, and which argument goes where.
+
+It runs on stand-ins, once for each Variant: a choice of the fixed options, the arrays' types and what is left
+out. Shapes, addresses and numbers never reach it, so the native call can keep what it said.
+"""
+
+import dataclasses
+import functools
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from . import _core
+from ._arguments import Parameter
+from ._core import ArgumentError, Operand, Operation, Role
+from ._frameworks import Framework
+from ._types import DType, name_of
+
+ARRAY_ROLES = (Role.array, Role.array_or_number)
+OPERAND_ROLES = (*ARRAY_ROLES, Role.number)
+
+
+@dataclass(frozen=True)
+class StandIn:
+    slot: int
+    dtype: DType  # None for a number.
+    is_reciprocal: bool = False
+
+
+@dataclass(frozen=True)
+class Result:
+    """A new array of `dtype`, unless the call has `out` or the option of that name."""
+
+    dtype: DType
+    option: str | None = "dtype"
+
+
+@dataclass(frozen=True)
+class _Launch:
+    operation: Operation
+    arguments: Mapping[str, Any]
+    results: Sequence[str | None]
+    group_size: int
+
+
+def launch(operation: str | Operation, /, **arguments: Any) -> Any:
+    """What a body returns. `arguments` have the spec's names: the first operand first, Results in order."""
+    results = [name for name, value in arguments.items() if isinstance(value, Result)]
+    return launch_with(
+        _core.built_in(operation) if isinstance(operation, str) else operation, arguments, results
+    )
+
+
+def launch_with(
+    operation: Operation, arguments: Mapping[str, Any], results: Sequence[str | None], group_size: int = 0
+) -> Any:
+    """A result without a name is None."""
+    return _Launch(operation, arguments, results, group_size)
+
+
+def dtype_of(array: Any) -> DType:
+    return array.dtype
+
+
+def scaling(scale: Any = None, temperature: Any = None) -> dict[str, Any]:
+    """The arguments of a spec for either."""
+    if scale is not None and temperature is not None:
+        raise ArgumentError("give a scale or a temperature, not both")
+    if (given := scale or temperature) is None:
+        return {}
+    if given.dtype is not None:
+        return {"scales": given, "dividesByScales": given is temperature}
+    return {"scale": dataclasses.replace(given, is_reciprocal=given is temperature)}
+
+
+def _reword(operation: str, function: str, names: Mapping[str, str], message: str) -> str:
+    def replace(match: re.Match[str]) -> str:
+        return function if match[1] is None else f"`{names.get(match[1], match[1])}`"
+
+    return re.sub(rf"`(\w+)`|\b{operation}\b", replace, message).replace("Fit::anyLength", "Fit.any_length")
+
+
+@dataclass(frozen=True)
+class Variant:
+    inputs: Mapping[int, Operand]  # The arrays, by their slots.
+    results: Sequence[tuple[Operand, DType] | None]
+    keeps_dims: bool
+    group_size: int
+    native: _core.Variant
+
+
+def arguments_for(
+    parameters: Sequence[Parameter], items: Sequence[Any], results: int, framework: Framework
+) -> dict[str, Any]:
+    """What a body gets.
+
+    `items` has each array's type, `float` for a number, None for either if it is left out, each fixed
+    option's value, and for `out` a type or None for each result. Other parameters have no item.
+    """
+    arguments: dict[str, Any] = {}
+    rest = iter(items)
+    for slot, parameter in enumerate(parameters):
+        item = next(rest) if parameter.role in (*OPERAND_ROLES, Role.fixed) else None
+        if parameter.role is Role.out:
+            item = [next(rest) for _ in range(results)]
+        elif parameter.role in OPERAND_ROLES and item is not None:
+            item = StandIn(slot, None if item is float else item)
+        elif parameter.role is Role.fixed and parameter.kind is not None:
+            item = parameter.checked(item)
+        elif parameter.role is Role.fixed and item is not None:
+            try:
+                item = framework.dtype(item)
+            except ArgumentError as error:
+                raise ArgumentError(f"`{parameter.name}`: {error}") from None
+        arguments[parameter.name] = item
+    return arguments
+
+
+def variant_of(function: str, said: _Launch, arguments: Mapping[str, Any], framework: Framework) -> Variant:
+    operands = {operand.name: operand for operand in said.operation.operands}
+    given = {name: value for name, value in said.arguments.items() if isinstance(value, StandIn)}
+    constants = [(name, float(value)) for name, value in said.arguments.items() if isinstance(value, int)]
+    names = {name: list(arguments)[value.slot] for name, value in given.items()}
+
+    dtypes: list[DType] = []
+    for name, out in zip(said.results, arguments["out"], strict=True):
+        if name is None:
+            dtypes.append(None)
+            continue
+        result: Result = said.arguments[name]
+        asked = arguments.get(result.option or "")
+        if out is not None and asked is not None and name_of(out) != name_of(asked):
+            raise ArgumentError(f"`out` has type {out}, but `{result.option}` is {asked}")
+        dtypes.append(name_of(out) if out is not None else result.dtype if asked is None else asked)
+        names[name] = result.option if out is None and result.option else "out"
+    results = [
+        None if name is None else (operands[name], framework.dtype(dtype))
+        for name, dtype in zip(said.results, dtypes, strict=True)
+    ]
+
+    keeps_dims = arguments.get("keepdims", False)
+    native = _core.Variant(
+        said.operation,
+        [(name, value.slot, value.is_reciprocal) for name, value in given.items()],
+        constants,
+        [("", "") if result is None else (result[0].name, result[1]) for result in results],
+        said.group_size,
+        keeps_dims,
+        arguments.get("batch_invariant", False),
+        functools.partial(_reword, said.operation.name, function, names),
+    )
+    inputs = {value.slot: operands[name] for name, value in given.items() if value.dtype is not None}
+    return Variant(inputs, results, keeps_dims, said.group_size, native)

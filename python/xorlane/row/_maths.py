@@ -1,0 +1,62 @@
+"""Functions of each element."""
+
+from collections.abc import Callable
+
+from .._types import SHORT_TYPE_NAMES, TYPE_NAMES, DType, code_of, is_float
+from ._graph import Kind
+from ._values import Number, Value, apply, condition, real
+
+_SHORT_NAMES = {name: short for short, name in SHORT_TYPE_NAMES.items()}
+
+
+def _of_one(name: str, kind: Kind | None = None) -> Callable[[Number], Value]:
+    def function(x: Number, /) -> Value:
+        return apply(name + "({0})", real(x), kind=kind)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"As the row language's {name}."
+    return function
+
+
+atan, cos, sin, tanh = _of_one("atan"), _of_one("cos"), _of_one("sin"), _of_one("tanh")
+ceil, floor, trunc, rint = _of_one("ceil"), _of_one("floor"), _of_one("trunc"), _of_one("rint")
+exp, exp2, expm1, erf = _of_one("exp"), _of_one("exp2"), _of_one("expm1"), _of_one("erf")
+log, log2, log1p = _of_one("log"), _of_one("log2"), _of_one("log1p")
+sqrt, rsqrt = _of_one("sqrt"), _of_one("rsqrt")
+isfinite = _of_one("isfinite", Kind.boolean)
+isinf = _of_one("isinf", Kind.boolean)
+isnan = _of_one("isnan", Kind.boolean)
+
+
+def abs(x: Number, /) -> Value:
+    """The magnitude."""
+    return apply("abs({0})", x)
+
+
+def sigmoid(x: Number, /) -> Value:
+    """1 / (1 + exp(-x))."""
+    return 1 / (1 + exp(-real(x)))
+
+
+def copysign(x: Number, sign: Number, /) -> Value:
+    """The magnitude of `x`, with the sign of `sign`."""
+    return apply("copysign({0}, {1})", real(x), real(sign))
+
+
+def fma(a: Number, b: Number, c: Number, /) -> Value:
+    """a * b + c, rounded once."""
+    return apply("fma({0}, {1}, {2})", real(a), real(b), real(c))
+
+
+def clamp(x: Number, low: Number, high: Number) -> Value:
+    """NaN stays NaN."""
+    return apply("clamp({0}, {1}, {2})", x, low, high)
+
+
+def cast(x: Number, dtype: DType) -> Value:
+    """Rounds to a float type, or truncates to an integer type and saturates. A result then has that type."""
+    name = TYPE_NAMES[code_of(dtype)]
+    if name == "bool":
+        return condition(x)
+    kind = Kind.real if is_float(name) else Kind.integer
+    return apply(f"cast<{_SHORT_NAMES[name]}>({{0}})", x, kind=kind, dtype=name, is_wide=name.endswith("64"))

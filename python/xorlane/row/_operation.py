@@ -1,0 +1,106 @@
+"""Makes a public function of a user's."""
+
+import hashlib
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+from .._arguments import Parameter, ascii_name
+from .._core import ArgumentError
+from .._function import Function, expand
+from .._options import Reducing
+from .._types import Axes, DType, is_float
+from .._variants import Result
+from ._backward import MASKS, backward_of
+from ._graph import Kind, Node
+from ._results import body_for, launch_storing, results_of
+from ._signature import Input, call_by_name, inputs_of, trace
+
+_SHARED, _ALIASES, _OPTIONS_DOC = expand(Reducing)
+_OPTIONS = [inspect.Parameter("axis", inspect.Parameter.KEYWORD_ONLY, default=-1, annotation=Axes), *_SHARED]
+
+
+class RowOperation(Protocol):
+    """Takes the function's own arguments, and by keyword `axis` and the options of `xorlane.sum`."""
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any: ...
+
+    def backward(self, gradients: Callable[..., Any]) -> Callable[..., Any]:
+        """Gives the operation a gradient in PyTorch.
+
+        `gradients` is traced too. It takes the gradient of each result, and then any of the operation's own
+        parameters by their names. It returns a gradient, or None, for each parameter that takes an array.
+        Where a row or a column shares an input, the sum along it is added for you.
+        """
+
+
+def _type_of(node: Node, lead: DType) -> DType:
+    if node.dtype is not None:
+        return node.dtype
+    if node.kind is Kind.real:
+        return lead if is_float(lead) else "float32"
+    return "int64" if node.kind is Kind.integer else "bool"
+
+
+def _function_of(user: Callable[..., Any], name: str, inputs: Sequence[Input]) -> Function:
+    own = [each.parameter for each in inputs]
+    options = [Parameter.of(each) for each in _OPTIONS]
+    taken = {*_ALIASES, *(each.name for each in options + MASKS)}
+    if clash := next((each.name for each in own if each.name in taken), None):
+        raise ArgumentError(f"every operation has an option `{clash}`; give the parameter another name")
+    returned = call_by_name(user, {each.parameter.name: each.trial() for each in inputs})
+    trial = results_of(returned)
+
+    def body(**given: Any) -> Any:
+        results = results_of(trace(user, inputs, given))
+        if len(results) != len(trial):
+            raise ArgumentError(f"it returns {len(results)} results here, but {len(trial)} with its defaults")
+        lead, widest = given[own[0].name].dtype, max(each.node.kind for each in results)
+        types = [Result(_type_of(x.node, lead), "dtype" if x.node.kind is widest else None) for x in results]
+        return launch_storing(name, inputs, given, list(zip(results, types, strict=True)))
+
+    # PyTorch's caches know an op by its name, so that changes with the function and not with the process.
+    digest = hashlib.sha256(f"{own} {body_for(trial).code}".encode()).hexdigest()[:8]
+    return Function(
+        name,
+        own + options,
+        _ALIASES,
+        body,
+        op_name=f"{ascii_name(name, 0).rstrip('_')}_{digest}",
+        result_type=type(returned) if isinstance(returned, tuple) else None,
+        result_count=len(trial),
+        is_users=True,
+    )
+
+
+def row_operation(function: Callable[..., Any], /) -> RowOperation:
+    """Makes an operation of a function that says, with those of `xorlane.row`, what happens to one row.
+
+    A parameter is an array with a value for each element, unless it is annotated `row.ByRow` or
+    `row.ByColumn`. One whose annotation or default is a float comes with each launch; a bool, an int or a str
+    is compiled in, and may decide `if` and `for`. The function is traced now, and again for each choice of
+    types and such options.
+
+    >>> from xorlane import row
+    >>> normalise = xorlane.row_operation(lambda x: x / row.sqrt(row.sum(x * x)))
+    >>> normalise(np.float32([[3, 4]]))
+    array([[0.6, 0.8]], dtype=float32)
+    """
+    name = getattr(function, "__name__", type(function).__name__).strip("<>")
+    try:
+        inputs = inputs_of(function)
+        described = _function_of(function, name, inputs)
+    except ArgumentError as error:
+        error.args = (f"{name}: {error}",)
+        raise
+
+    def backward(gradients: Callable[..., Any]) -> Callable[..., Any]:
+        described.backward = backward_of(described, function, inputs, gradients)
+        return gradients
+
+    parameters = [*inspect.signature(function).parameters.values(), *_OPTIONS]
+    axes = "A row is what lies along `axis`: one, several, or all for None."
+    doc = "\n\n".join([inspect.getdoc(function) or name, axes, _OPTIONS_DOC])
+    public: RowOperation = described.publish(function, inspect.Signature(parameters), doc)
+    vars(public)["backward"] = backward
+    return public

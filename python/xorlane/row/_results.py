@@ -1,0 +1,57 @@
+"""From what a traced function returns to the operation that stores it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .._arguments import ascii_name
+from .._core import Operand, Operation, Per
+from .._variants import Result, StandIn, launch_with
+from ._graph import Extent, Kind
+from ._print import Body, print_body
+from ._signature import Input
+from ._values import node_of
+from ._verbs import Stored
+
+
+def _stored(result: object) -> Stored:
+    if isinstance(result, Stored):
+        return result
+    if result is None or isinstance(result, (list, tuple, dict)):
+        raise TypeError(f"a row operation returns a value or a tuple of them, not {result!r}")
+    node = node_of(result)
+    return Stored(node, Per.element if node.extent is Extent.element else Per.row)
+
+
+def results_of(returned: object) -> list[Stored]:
+    return [_stored(each) for each in (returned if isinstance(returned, tuple) and returned else (returned,))]
+
+
+def body_for(results: Sequence[Stored | None]) -> Body:
+    return print_body({f"out_{i}": (each.node, each.per) for i, each in enumerate(results) if each})
+
+
+def launch_storing(
+    name: str,
+    inputs: Sequence[Input],
+    given: Mapping[str, Any],
+    results: Sequence[tuple[Stored, Result] | None],
+) -> Any:
+    """The first of `inputs` is the first operand, and `given` has their stand-ins."""
+    taken = [(each, x) for each in inputs if isinstance(x := given[each.parameter.name], StandIn)]
+    arrays = [each for each, x in taken if x.dtype is not None]
+    numbers = [each.member for each, x in taken if x.dtype is None]
+    operands = [Operand(each.member, each.per, broadcasts=each is not inputs[0]) for each in arrays]
+    arguments: dict[str, Any] = {each.member: x for each, x in taken}
+
+    names = [f"out_{i}" if result else None for i, result in enumerate(results)]
+    for own, result in zip(names, results, strict=True):
+        if own and result:
+            stored, arguments[own] = result
+            places = [each.member for each in arrays if each.per is stored.per is Per.element]
+            is_float = stored.node.kind is Kind.real
+            operands.append(Operand(own, stored.per, written=True, is_float=is_float, in_place_of=places))
+
+    body = body_for([result[0] if result else None for result in results])
+    sizes = body.stages, body.state_size, body.group_size
+    operation = Operation(ascii_name(name, 0), operands, numbers, body.code, *sizes)
+    return launch_with(operation, arguments, names, body.group_size)

@@ -1,0 +1,190 @@
+"""The values that a row operation's function works on, and their operators."""
+
+import math
+import numbers
+from typing import Any, NoReturn, TypeAlias
+
+from .._core import ArgumentError
+from ._graph import Extent, Kind, Node
+
+Number: TypeAlias = "Value | float"
+
+_MOST_MULTIPLICATIONS = 8
+
+
+def node_of(x: object) -> Node:
+    if isinstance(x, Value):
+        return x.node
+    if isinstance(x, bool) or type(x).__name__ in ("bool", "bool_"):  # NumPy's too.
+        return Node("true" if x else "false", (), Extent.number, Kind.boolean)
+    if isinstance(x, numbers.Integral):
+        if abs(whole := int(x)) >= 2**63:
+            raise ArgumentError(f"{whole} does not fit 64 bits")
+        return Node(
+            str(whole) if abs(whole) < 2**31 else f"i64({whole}LL)",
+            (),
+            Extent.number,
+            Kind.integer,
+            is_operator=whole < 0,
+        )
+    if isinstance(x, numbers.Real):
+        text = repr(float(x)).replace("inf", "kInfinity").replace("nan", "kNan")
+        return Node(f"Real({text})", (), Extent.number, Kind.real)
+    advice = (
+        "pass it as an argument" if hasattr(x, "__dlpack__") else "it takes numbers, and its own arguments"
+    )
+    raise TypeError(
+        f"a row operation cannot compute with {'None' if x is None else type(x).__name__}; {advice}"
+    )
+
+
+def apply(text: str, *given: object, kind: Kind | None = None, **details: Any) -> "Value":
+    """By default it has the widest extent and kind of its parts, and at least an integer's."""
+    parts = tuple(map(node_of, given))
+    extent = details.pop("extent", max(part.extent for part in parts))
+    # A verb's result stands for itself, unless it is again by element.
+    terms = 1 + sum(part.terms for part in parts) if extent is Extent.element or "verb" in details else 1
+    details.setdefault("is_wide", any(part.is_wide for part in parts))
+    kind = max(Kind.integer, *(part.kind for part in parts)) if kind is None else kind
+    return Value(Node(text, parts, extent, kind, terms, **details))
+
+
+def real(x: Number) -> "Value":
+    value = Value(node_of(x))
+    return value if value.node.kind >= Kind.real else apply("cast<Real>({0})", x, kind=Kind.real)
+
+
+def condition(x: Number) -> "Value":
+    value = Value(node_of(x))
+    return value if value.node.kind is Kind.boolean else value != 0
+
+
+def where(test: Number, a: Number, b: Number) -> "Value":
+    """`a` where `test` holds, and else `b`. Both are evaluated."""
+    kind = max(node_of(a).kind, node_of(b).kind)
+    chosen = apply("where({0}, {1}, {2})", condition(test), a, b, kind=max(kind, Kind.integer))
+    return condition(chosen) if kind is Kind.boolean else chosen
+
+
+def _binary(symbol: str, a: object, b: object, kind: Kind | None = None) -> "Value":
+    return apply(f"{{0}} {symbol} {{1}}", a, b, kind=kind, is_operator=True)
+
+
+def _bitwise(symbol: str, logical: str | None, a: object, b: object) -> "Value":
+    kind = max(node_of(a).kind, node_of(b).kind)
+    if kind is Kind.real:
+        raise TypeError(
+            f"`{symbol}` takes conditions or integers, not floats; write (a < b) {symbol} (c < d)"
+        )
+    return _binary(logical, a, b, kind) if kind is Kind.boolean and logical else _binary(symbol, a, b)
+
+
+def _divide(a: Number, b: Number) -> "Value":
+    return _binary("/", a if node_of(b).kind >= Kind.real else real(a), b)
+
+
+def _floor_and_rest(a: Number, b: Number) -> tuple["Value", "Value"]:
+    """Python's, which round down where C++ rounds to zero."""
+    if max(node_of(a).kind, node_of(b).kind) >= Kind.real:
+        floor = apply("floor({0})", _divide(a, b))
+        return floor, apply("fma({0}, {1}, {2})", -floor, b, a)
+    rest = _binary("%", a, b)
+    is_over = (rest != 0) & ((rest < 0) != (Value(node_of(b)) < 0))
+    return _binary("/", a, b) - is_over, where(is_over, rest + b, rest)
+
+
+def _power(base: Number, exponent: Number) -> "Value":
+    if isinstance(base, Value) and not isinstance(exponent, Value):
+        if exponent in (0.5, -0.5):
+            return apply("sqrt({0})" if exponent > 0 else "rsqrt({0})", real(base))
+        if exponent in range(1, _MOST_MULTIPLICATIONS + 1):
+            base = base if isinstance(exponent, numbers.Integral) else real(base)
+            return math.prod([base] * (int(exponent) - 1), start=base)
+    return apply("pow({0}, {1})", real(base), real(exponent))
+
+
+class Value:
+    """A number, or one for each row or element, that is known only when the kernel runs."""
+
+    __array_ufunc__ = None  # NumPy's scalars then leave the operators to us.
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+    # fmt: off
+    def __add__(self, b: Number) -> "Value": return _binary("+", self, b)
+    def __radd__(self, a: Number) -> "Value": return _binary("+", a, self)
+    def __sub__(self, b: Number) -> "Value": return _binary("-", self, b)
+    def __rsub__(self, a: Number) -> "Value": return _binary("-", a, self)
+    def __mul__(self, b: Number) -> "Value": return _binary("*", self, b)
+    def __rmul__(self, a: Number) -> "Value": return _binary("*", a, self)
+    def __truediv__(self, b: Number) -> "Value": return _divide(self, b)
+    def __rtruediv__(self, a: Number) -> "Value": return _divide(a, self)
+    def __floordiv__(self, b: Number) -> "Value": return _floor_and_rest(self, b)[0]
+    def __rfloordiv__(self, a: Number) -> "Value": return _floor_and_rest(a, self)[0]
+    def __mod__(self, b: Number) -> "Value": return _floor_and_rest(self, b)[1]
+    def __rmod__(self, a: Number) -> "Value": return _floor_and_rest(a, self)[1]
+    def __pow__(self, b: Number) -> "Value": return _power(self, b)
+    def __rpow__(self, a: Number) -> "Value": return _power(a, self)
+    def __and__(self, b: Number) -> "Value": return _bitwise("&", "&&", self, b)
+    def __rand__(self, a: Number) -> "Value": return _bitwise("&", "&&", a, self)
+    def __or__(self, b: Number) -> "Value": return _bitwise("|", "||", self, b)
+    def __ror__(self, a: Number) -> "Value": return _bitwise("|", "||", a, self)
+    def __xor__(self, b: Number) -> "Value": return _bitwise("^", "!=", self, b)
+    def __rxor__(self, a: Number) -> "Value": return _bitwise("^", "!=", a, self)
+    def __lshift__(self, b: Number) -> "Value": return _bitwise("<<", None, self, b)
+    def __rlshift__(self, a: Number) -> "Value": return _bitwise("<<", None, a, self)
+    def __rshift__(self, b: Number) -> "Value": return _bitwise(">>", None, self, b)
+    def __rrshift__(self, a: Number) -> "Value": return _bitwise(">>", None, a, self)
+    def __lt__(self, b: Number) -> "Value": return _binary("<", self, b, Kind.boolean)
+    def __le__(self, b: Number) -> "Value": return _binary("<=", self, b, Kind.boolean)
+    def __gt__(self, b: Number) -> "Value": return _binary(">", self, b, Kind.boolean)
+    def __ge__(self, b: Number) -> "Value": return _binary(">=", self, b, Kind.boolean)
+    def __eq__(self, b: object) -> "Value": return _binary("==", self, b, Kind.boolean)  # type: ignore[override]
+    def __ne__(self, b: object) -> "Value": return _binary("!=", self, b, Kind.boolean)  # type: ignore[override]
+    def __pos__(self) -> "Value": return self
+    def __neg__(self) -> "Value": return apply("-{0}", self, is_operator=True)
+    def __abs__(self) -> "Value": return apply("abs({0})", self)
+    # fmt: on
+
+    def __invert__(self) -> "Value":
+        if self.node.kind is Kind.boolean:
+            return apply("!{0}", self, kind=Kind.boolean, is_operator=True)
+        return _bitwise("^", None, self, -1)
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError(
+            "a traced value is known only when the kernel runs, so it cannot decide `if` or `while`. Use "
+            "row.where(test, a, b); &, | and ~ for `and`, `or` and `not`; and row.max(a, b) for max(a, b). A "
+            "parameter of type bool or int is known when tracing, and can decide them"
+        )
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError(
+            "a traced value cannot be iterated over; use a verb of xorlane.row: row.sum(x), not sum(x)"
+        )
+
+    def __len__(self) -> NoReturn:
+        raise TypeError("a traced value has no len(); the row's length is row.cols")
+
+    def __getitem__(self, index: object) -> NoReturn:
+        raise TypeError("a traced value cannot be indexed; use row.at(x, index), or row.where with row.col")
+
+    def __float__(self, *_: object, **__: object) -> NoReturn:
+        raise TypeError(
+            "a traced value is no Python number or array; use the functions of xorlane.row, such as "
+            "row.sqrt(x) and row.cast(x, dtype). A loop's count must come from a parameter of type int"
+        )
+
+    __int__ = __index__ = __round__ = __array__ = __float__
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(
+            f"a traced value has no `{name}`; use the functions of xorlane.row, such as row.sum(x)"
+        )
+
+    def __repr__(self) -> str:
+        return f"<a traced value, by {self.node.extent.name}>"
+
+    def advice(self, function: str) -> str:
+        return f"inside a row operation, use the functions of xorlane.row in place of {function}"

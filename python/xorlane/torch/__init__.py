@@ -1,0 +1,108 @@
+"""`install`, and functions with PyTorch's own signatures.
+
+Importing this registers the ops `torch.ops.xorlane.*`.
+"""
+
+import sys
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+import xorlane
+
+from .._core import ArgumentError
+from ._install import Installation, install
+from ._ops import library
+
+if "torch.distributed.tensor" in sys.modules:
+    from . import _sharding  # noqa: F401
+
+__all__ = ["Installation", "install", "log_softmax", "softmax", "topk"]
+
+_HALVES = (torch.float16, torch.bfloat16)
+
+
+def _refuse_forward_mode() -> None:
+    raise NotImplementedError("xorlane.torch has no forward-mode gradients")
+
+
+def _into(out: Tensor, result: Tensor) -> Tensor:
+    if out.dtype != result.dtype:
+        raise ArgumentError(f"`out` has the type {out.dtype}, but must have {result.dtype}")
+    return out.resize_(result.shape).copy_(result)
+
+
+def _normalise(function: Any, x: Tensor, dim: int, dtype: torch.dtype | None, out: Tensor | None) -> Tensor:
+    if forward_ad._current_level >= 0:
+        _refuse_forward_mode()
+    if dtype is None:
+        if x.dtype in _HALVES and torch.is_autocast_enabled() and x.is_cuda:
+            dtype = torch.float32
+    elif not (dtype == torch.float32 and x.dtype in _HALVES):  # The kernel widens by itself.
+        x = x.to(dtype)
+    result = function(x, dim, dtype=dtype).contiguous()
+    return result if out is None else _into(out, result)
+
+
+def softmax(
+    input: Tensor, dim: int, dtype: torch.dtype | None = None, *, out: Tensor | None = None
+) -> Tensor:
+    """As `torch.softmax`."""
+    return _normalise(xorlane.softmax, input, dim, dtype, out)
+
+
+def log_softmax(
+    input: Tensor, dim: int, dtype: torch.dtype | None = None, *, out: Tensor | None = None
+) -> Tensor:
+    """As `torch.log_softmax`."""
+    return _normalise(xorlane.log_softmax, input, dim, dtype, out)
+
+
+def topk(
+    input: Tensor,
+    k: int,
+    dim: int | None = None,
+    largest: bool = True,
+    sorted: bool = True,
+    *,
+    out: tuple[Tensor, Tensor] | None = None,
+) -> torch.return_types.topk:
+    """As `torch.topk`. It is always sorted, and the lower index wins a tie."""
+    if forward_ad._current_level >= 0:
+        _refuse_forward_mode()
+    if out is not None and (given := [to.dtype for to in out]) != [input.dtype, torch.int64]:
+        raise ArgumentError(f"`out` has the types {given}, but must have {input.dtype} and torch.int64")
+    values, indices = xorlane.topk(input, k, -1 if dim is None else dim, largest=largest)
+    return torch.return_types.topk(
+        (values, indices) if out is None else (_into(out[0], values), _into(out[1], indices))
+    )
+
+
+def _softmax_op(x: Tensor, dim: int, log: bool, dtype: torch.dtype) -> Tensor:
+    op = torch.ops.xorlane.log_softmax if log else torch.ops.xorlane.softmax_ex
+    return op(x, dim, dtype=dtype).contiguous()
+
+
+def _softmax_backward_op(y: Tensor, grad: Tensor, dim: int, log: bool, dtype: torch.dtype) -> Tensor:
+    op = torch.ops.xorlane.log_softmax_backward if log else torch.ops.xorlane.softmax_backward_ex
+    return op(y, grad, dim, dtype=dtype).contiguous()
+
+
+def _topk_op(x: Tensor, k: int, dim: int, largest: bool) -> Any:
+    return torch.ops.xorlane.topk_ex(x, k, dim, largest=largest)
+
+
+# Three ops with few options. Those with all of them end in `_ex`.
+for _schema, _kernel in (
+    ("softmax(Tensor x, SymInt dim, bool log, ScalarType dtype) -> Tensor", _softmax_op),
+    (
+        "softmax_backward(Tensor y, Tensor grad, SymInt dim, bool log, ScalarType dtype) -> Tensor",
+        _softmax_backward_op,
+    ),
+    ("topk(Tensor x, SymInt k, SymInt dim, bool largest) -> (Tensor, Tensor)", _topk_op),
+):
+    library.impl(
+        library.define(_schema, tags=[torch.Tag.pt2_compliant_tag]), _kernel, "CompositeImplicitAutograd"
+    )

@@ -1,0 +1,160 @@
+"""Records an op for autograd, by the rules of _gradients.py or by the user's own backward function."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._core import ArgumentError, Per
+from .._function import Function
+from .._variants import ARRAY_ROLES
+from ._batching import call_batched
+from ._call import Call, aligned, as_tuple
+from ._gradients import RULES, Rule
+from ._schema import Schema
+
+_BACK_ENDS = (torch.DispatchKey.CPU, torch.DispatchKey.CUDA)
+
+
+def _users_rule(call: Call, slots: Sequence[int], backward: Function) -> Rule:
+    """One call of the backward function gives all the gradients."""
+    parameters = call.function.parameters
+    wanted = sum(1 << slot for slot in slots)
+    # A sum over all rows is the gradient only of a weight that they all share.
+    by_element = sum(
+        1 << slot
+        for slot in slots
+        if call.variant.inputs[slot].per is Per.column and not set(call.input_dims(slot)) <= set(call.axes)
+    )
+    arrays = [slot for slot, parameter in enumerate(parameters) if parameter.role in ARRAY_ROLES]
+    axes, rank, inputs = call.axes, call.rank, call.variant.inputs
+
+    def gradients(*grads: Tensor, **given: Any) -> list[Tensor | None]:
+        options = given | {"keepdims": True, "_wanted": wanted, "_by_element": by_element}
+        results = dict(zip(arrays, backward.native.call(grads, options), strict=True))
+
+        def of(slot: int) -> Tensor | None:
+            if (result := results[slot]) is None or result.dtype == torch.bool:  # An op's way to say None.
+                return None
+            is_summed = inputs[slot].per is Per.column and not by_element >> slot & 1
+            return aligned(result, axes, rank) if is_summed else result
+
+        return [of(slot) for slot in slots]
+
+    needs = [each.name for each in parameters if each.name not in ("out", "keepdims", "dtype", "schedule")]
+    return Rule([parameters[slot].name for slot in slots], gradients, needs)
+
+
+def _rules(call: Call, slots: Sequence[int]) -> list[Rule]:
+    function = call.function
+    if function.backward is not None:
+        return [_users_rule(call, slots, function.backward)]
+    rules = []
+    for slot in slots:
+        name = function.parameters[slot].name
+
+        def refuse(*grads: Tensor, name: str = name) -> None:
+            advice = f"; write one with @{function.name}.backward" if function.is_users else ""
+            raise ArgumentError(f"{function.name} has no gradient for `{name}`{advice}")
+
+        known = (rule for rule in RULES.get(function, ()) if name in rule.inputs and rule.applies(call))
+        rules.append(next(known, Rule([name], refuse, ())))
+    return rules
+
+
+class _Saved:
+    """What a call's rules need. Each tensor comes back with the first array's rank, so they all broadcast."""
+
+    def __init__(self, call: Call, results: Sequence[Tensor | None]) -> None:
+        inputs = call.variant.inputs
+        self.rules = _rules(call, [slot for slot in inputs if call.values[slot].requires_grad])
+        self.rank = call.rank
+        self.result_dims = [call.result_dims(result[0]) if result else [] for result in call.variant.results]
+        self.inputs = {
+            call.function.parameters[slot].name: (slot, call.input_dims(slot), call.values[slot].shape)
+            for slot in inputs
+        }
+
+        known = {each.name: value for each, value in zip(call.function.parameters, call.values, strict=True)}
+        dims: dict[str, Any] = {name: own for name, (_, own, _) in self.inputs.items()}
+        if not call.function.is_users:
+            known |= {
+                "shape": call.lead.shape,
+                "lead_dtype": call.lead.dtype,
+                "axes": call.axes,
+            }
+            fields = getattr(call.function.result_type, "_fields", ("result",))
+            known |= dict(zip(fields, results, strict=True))
+            dims |= dict(zip(fields, self.result_dims, strict=True))
+        needed = {name: known[name] for rule in self.rules for name in rule.needs}
+        self.tensors = [value for value in needed.values() if isinstance(value, Tensor)]
+        self.tensor_dims = {name: dims[name] for name, value in needed.items() if isinstance(value, Tensor)}
+        self.others = {name: value for name, value in needed.items() if not isinstance(value, Tensor)}
+
+    def gradients(self, grads: Sequence[Tensor | None], tensors: Sequence[Tensor]) -> dict[int, Tensor]:
+        """By the slots of the inputs."""
+        known = self.others | {
+            name: aligned(x, dims, self.rank)
+            for (name, dims), x in zip(self.tensor_dims.items(), tensors, strict=True)
+        }
+        grads = [
+            None if grad is None else aligned(grad, dims, self.rank)
+            for grad, dims in zip(grads, self.result_dims, strict=True)
+        ]
+        found = {}
+        for rule in self.rules:
+            results = as_tuple(rule.gradients(*grads, **{name: known[name] for name in rule.needs}))
+            for name, result in zip(rule.inputs, results, strict=True):
+                slot, dims, shape = self.inputs[name]
+                if result is not None:
+                    sizes = [shape[dims.index(dim)] if dim in dims else 1 for dim in range(self.rank)]
+                    found[slot] = result.sum_to_size(sizes).reshape(shape)
+        return found
+
+
+def register(library: torch.library.Library, op: Any, function: Function, schema: Schema, kernel: Any) -> Any:
+    """Returns the op in the form that torch.func can differentiate.
+
+    torch.library.register_autograd would double the time of a call that records nothing.
+    """
+
+    def below(keys: Any, arguments: Sequence[Any]) -> Any:
+        keys = keys & torch._C._after_autograd_keyset
+        if keys.highestPriorityTypeId() in _BACK_ENDS:
+            return kernel(*arguments)
+        with torch._C._AutoDispatchBelowAutograd():
+            return op.redispatch(keys, *arguments)
+
+    def save(ctx: Any, arguments: Sequence[Any], results: Any) -> None:
+        ctx.saved = _Saved(Call(function, schema.values(arguments)), as_tuple(results))
+        ctx.save_for_backward(*ctx.saved.tensors)
+        del ctx.saved.tensors  # A result that held itself would never be freed.
+
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        found = {schema.places[slot]: x for slot, x in ctx.saved.gradients(grads, ctx.saved_tensors).items()}
+        return tuple(found.get(place) for place in range(len(ctx.needs_input_grad)))
+
+    def forward(ctx: Any, *given: Any) -> Any:
+        *arguments, keys = given
+        save(ctx, arguments, results := below(keys, arguments))
+        return results
+
+    def autograd(keys: Any, *arguments: Any) -> Any:
+        if torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments):
+            return recorded(*arguments, keys)
+        return below(keys, arguments)
+
+    def vmap(info: Any, in_dims: Any, *arguments: Any) -> Any:
+        return call_batched(transformable, function, schema, info, in_dims, *arguments)
+
+    def apply_of(**methods: Any) -> Any:
+        statics = {name: staticmethod(method) for name, method in methods.items()}
+        return type(function.op_name, (torch.autograd.Function,), statics).apply  # type: ignore[attr-defined]
+
+    recorded = apply_of(forward=forward, backward=backward)
+    transformable = apply_of(
+        forward=lambda *given: op(*given), setup_context=save, backward=backward, vmap=vmap
+    )
+    library.impl(op, autograd, "Autograd", with_keyset=True)
+    return transformable

@@ -1,0 +1,84 @@
+"""An op's arguments, and what the operation's spec says of their shapes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._arguments import dim_of
+from .._core import ArgumentError, Operand, Per, Role
+from .._frameworks import framework_of
+from .._function import Function
+from .._variants import OPERAND_ROLES
+
+
+class Call:
+    """`values` has one for each parameter. Of an array, only `shape` and `dtype` are read."""
+
+    def __init__(self, function: Function, values: Sequence[Any]) -> None:
+        self.function = function
+        self.values = values
+        self.lead = values[function.lead]
+        self.rank = len(self.lead.shape)
+
+        items: list[Any] = []
+        for parameter, value in zip(function.parameters, values, strict=True):
+            if parameter.role in OPERAND_ROLES:
+                items.append(None if value is None else getattr(value, "dtype", float))
+            elif parameter.role is Role.fixed:
+                items.append(value)
+            elif parameter.role is Role.out:
+                items += [None] * function.result_count
+        self.variant = function.variant(framework_of(Tensor), *items)
+        axis = self["axis"]
+        axes = range(self.rank) if axis is None else axis if isinstance(axis, Sequence) else [axis]
+        # A scalar's axis is no dim.
+        self.axes = sorted(dim_of(each, self.rank) for each in axes)[: self.rank]
+        self.is_causal = "causal" in function.slots and not function.is_users and self["causal"]
+
+    def __getitem__(self, name: str) -> Any:
+        return self.values[self.function.slots[name]]
+
+    def input_dims(self, slot: int) -> list[int]:
+        """The first array's dim along which each dim of this one lies."""
+        operand, rank = self.variant.inputs[slot], len(self.values[slot].shape)
+        dims = operand.lead_dims(rank, self.rank, self.axes)
+        if rank > len(dims):
+            name = self.function.parameters[slot].name
+            raise ArgumentError(f"{self.function.name}: `{name}` has {rank} dims, but may have {len(dims)}")
+        return dims[len(dims) - rank :]
+
+    def result_dims(self, operand: Operand) -> list[int]:
+        return operand.lead_dims(self.rank if self.variant.keeps_dims else -1, self.rank, self.axes)
+
+    def empty_result(self, operand: Operand, dtype: torch.dtype) -> Tensor:
+        """As the native call makes it, but with sizes that may be symbols."""
+        if operand.per is Per.element:
+            return torch.empty_like(self.lead, dtype=dtype)
+
+        def extent(dim: int) -> Any:
+            whole, group = self.lead.shape[dim], self.variant.group_size
+            if dim not in self.axes or operand.per is Per.column:
+                return whole
+            return (
+                1
+                if operand.per is Per.row
+                else self["k"]
+                if operand.per is Per.place
+                else (whole + group - 1) // group
+            )
+
+        return self.lead.new_empty([extent(dim) for dim in self.result_dims(operand)], dtype=dtype)
+
+
+def aligned(x: Tensor, dims: Sequence[int], rank: int) -> Tensor:
+    """A view of `rank` dims, in which those of `x` are at `dims`."""
+    for dim in range(rank):
+        if dim not in dims:
+            x = x.unsqueeze(dim)
+    return x
+
+
+def as_tuple(results: Any) -> tuple[Any, ...]:
+    return tuple(results) if isinstance(results, (tuple, list)) else (results,)

@@ -1,0 +1,120 @@
+"""Calls a function's op. torch.compile traces this code, so it reads nothing native."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from .._core import ArgumentError, Role
+from .._function import Function
+from .._schedule import Schedule
+from .._types import name_of
+from . import _ops
+
+_TENSORS = (Tensor, torch.fx.Proxy)
+_NUMBERS = (int, float, torch.SymInt, torch.SymFloat)
+
+
+def _tensor(function: Function, slot: int, value: Any) -> Any:
+    if not isinstance(value, _TENSORS):
+        if not hasattr(value, "__dlpack__"):
+            function.refuse(slot, value)
+        return torch.from_dlpack(value)
+    if forward_ad._current_level >= 0 and forward_ad.unpack_dual(value).tangent is not None:
+        raise ArgumentError(f"{function.name} has no forward-mode gradient; detach the tensor")
+    return value
+
+
+def _number(function: Function, slot: int, value: Any) -> Any:
+    if isinstance(value, _NUMBERS):
+        return value
+    if not hasattr(value, "__float__"):
+        function.refuse(slot, value)
+    return float(value)
+
+
+def _integer(function: Function, slot: int, value: Any) -> Any:
+    if isinstance(value, (int, torch.SymInt)):
+        return value
+    if not hasattr(value, "__index__") or getattr(value, "ndim", 0) > 0:
+        function.refuse(slot, value)
+    return int(value)
+
+
+def _arguments(function: Function, slot: int, value: Any, lead: Tensor) -> list[Any]:
+    """The op's, for one parameter."""
+    parameter = function.parameters[slot]
+    role = parameter.role
+    if role is Role.array_or_number:
+        if value is None and parameter.default is None:
+            return [None, None]
+        if isinstance(value, _NUMBERS) or not (isinstance(value, _TENSORS) or hasattr(value, "__dlpack__")):
+            return [None, _number(function, slot, value)]
+        if isinstance(value, Tensor) and value.ndim == 0 and value.is_cpu and lead.is_cuda:
+            value = value.to(lead.device)
+        return [_tensor(function, slot, value), None]
+    if value is None and (parameter.default is None or role is Role.axes):
+        return [None]
+    if role is Role.array:
+        return [_tensor(function, slot, value)]
+    if role is Role.number:
+        return [_number(function, slot, value)]
+    if role is Role.axes:
+        return [
+            [_integer(function, slot, each) for each in (value if isinstance(value, Sequence) else [value])]
+        ]
+    if role is Role.axis or role is Role.k:
+        return [_integer(function, slot, value)]
+    if role is Role.schedule:
+        return [value._text if isinstance(value, Schedule) else function.refuse(slot, value)]
+    if parameter.kind is not None:
+        return [parameter.checked(value)]
+    dtype = getattr(torch, name_of(value), None) if isinstance(value, str) else value
+    if not isinstance(dtype, torch.dtype):
+        raise ArgumentError(f"{function.name}: `{parameter.name}`: {value!r} is not one of PyTorch's types")
+    return [dtype]
+
+
+def _records(values: list[Any]) -> bool:
+    return torch.is_grad_enabled() and any([isinstance(x, Tensor) and x.requires_grad for x in values])
+
+
+def dispatch(function: Function, values: list[Any]) -> Any:
+    lead, out_slot = values[function.lead], function.slots["out"]
+    out = values[out_slot]
+    is_single = function.result_type is None
+    outs = [] if out is None else [out] if is_single or not isinstance(out, (tuple, list)) else list(out)
+    if not isinstance(lead, _TENSORS):
+        if _records(values + outs):
+            raise ArgumentError(f"{function.name}: only a call on a tensor can record a gradient; detach it")
+        return function.native.run(
+            tuple([x.resolve_neg() if isinstance(x, Tensor) else x for x in values]), {}
+        )
+    if hasattr(lead, "placements") and isinstance(lead, Tensor):
+        from . import _sharding  # noqa: F401
+
+    arguments = []
+    for slot, value in enumerate(values):
+        if slot != out_slot:
+            arguments += _arguments(function, slot, value, lead)
+    if out is None and not torch.compiler.is_compiling() and torch._C._are_functorch_transforms_active():
+        results = _ops.transformable[function](*arguments)
+    elif out is None:
+        results = getattr(torch.ops.xorlane, function.op_name).default(*arguments)
+    else:
+        if len(outs) != function.result_count:
+            function.refuse(out_slot, out)
+        if _records(arguments + outs):
+            raise ArgumentError(
+                f"{function.name}: a call with `out` would not record a gradient; leave it out, detach the "
+                "tensors, or use torch.no_grad()"
+            )
+        written = [_tensor(function, out_slot, each) for each in outs]
+        getattr(torch.ops.xorlane, function.op_name + "_out").default(*written, *arguments)
+        results = out if is_single else outs
+    if function.result_type is None:
+        return results
+    parts = [results[i] for i in range(function.result_count)] if function.result_count > 1 else [results]
+    return tuple(parts) if function.result_type is tuple else function.result_type(*parts)

@@ -1,0 +1,126 @@
+"""Puts xorlane in the place of PyTorch's own kernels, below autograd."""
+
+import warnings
+from collections.abc import Callable
+from types import TracebackType
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import xorlane
+
+from .._core import ArgumentError, FrozenError, UnavailableError
+from .._function import function_of
+
+# Beyond it, PyTorch's sort is often the quicker.
+_MOST_K = 4096
+
+
+def _run(function: Any, *arguments: Any, **options: Any) -> Any:
+    """These calls have been through PyTorch's dispatcher already."""
+    return function_of(function).native.run(arguments, options)
+
+
+def _softmax(function: Any, x: Tensor, dim: int, half_to_float: bool) -> Any:
+    return _run(function, x, dim, dtype=torch.float32 if half_to_float else None).contiguous()
+
+
+def _softmax_backward(function: Any, grad: Tensor, y: Tensor, dim: int, input_dtype: torch.dtype) -> Any:
+    return _run(function, y, grad, dim, dtype=input_dtype).contiguous()
+
+
+def _topk(x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
+    if k > _MOST_K or x.dtype == torch.bool:
+        return None
+    return _run(xorlane.topk, x, k, dim, largest=largest, sorted=sorted)
+
+
+def _logsumexp(x: Tensor, dim: list[int], keepdim: bool = False) -> Any:
+    return _run(xorlane.logsumexp, x, dim, keepdims=keepdim) if dim else None
+
+
+def _argmax(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+    return _run(xorlane.argmax, x, dim, keepdims=keepdim) if x.dtype != torch.bool else None
+
+
+def _var(x: Tensor, dim: list[int] | None = None, *, correction: Any = None, keepdim: bool = False) -> Any:
+    correction = 1 if correction is None else correction
+    result = _run(xorlane.var, x, dim or None, correction=correction, keepdims=keepdim)
+    return result if x.numel() > correction * result.numel() else None  # Otherwise PyTorch warns.
+
+
+# For each of ATen's ops. One that returns None leaves the call to PyTorch.
+_KERNELS: dict[str, Callable[..., Any]] = {
+    "_softmax": lambda *given: _softmax(xorlane.softmax, *given),
+    "_log_softmax": lambda *given: _softmax(xorlane.log_softmax, *given),
+    "_softmax_backward_data": lambda *given: _softmax_backward(xorlane.softmax_backward, *given),
+    "_log_softmax_backward_data": lambda *given: _softmax_backward(xorlane.log_softmax_backward, *given),
+    "topk": _topk,
+    "logsumexp": _logsumexp,
+    "argmax": _argmax,
+    "var.correction": _var,
+}
+
+
+def _before(theirs: Any, ours: Callable[..., Any]) -> Callable[..., Any]:
+    def kernel(keys: Any, *arguments: Any, **options: Any) -> Any:
+        try:
+            result = ours(*arguments, **options) if arguments[0].numel() else None
+        except (ArgumentError, FrozenError):
+            result = None
+        return theirs.call_boxed(keys, *arguments, **options) if result is None else result
+
+    return kernel
+
+
+# For each dispatch key: the library that holds our kernels, and the Installations that want it.
+_installed: dict[str, tuple[torch.library.Library, set["Installation"]]] = {}
+
+
+class Installation:
+    """What `install` returns. Leaving it as a context manager uninstalls it."""
+
+    def __init__(self, key: str) -> None:
+        self._key = key
+        if key not in _installed:
+            library = torch.library.Library("aten", "IMPL")
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
+                for name, ours in _KERNELS.items():
+                    theirs = torch.library.get_kernel(f"aten::{name}", key)
+                    library.impl(name, _before(theirs, ours), key, with_keyset=True)
+            _installed[key] = library, set()
+        _installed[key][1].add(self)
+
+    def uninstall(self) -> None:
+        """PyTorch's kernels come back once every Installation is gone."""
+        if self._key in _installed:
+            library, holders = _installed[self._key]
+            holders.discard(self)
+            if not holders:
+                del _installed[self._key]
+                library._destroy()
+
+    def __enter__(self) -> "Installation":
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self.uninstall()
+
+
+def install(device_type: str = "cuda") -> Installation:
+    """Runs PyTorch's softmax, log_softmax, topk, logsumexp, argmax and var on xorlane, in all threads.
+
+    What xorlane does not take goes on to PyTorch, as does a call that would compile while frozen. With "cpu",
+    CPU tensors run on the host back end, which is for testing.
+
+    >>> with xorlane.torch.install("cpu"), xorlane.record_plans() as plans:
+    ...     torch.zeros(2).softmax(0), len(plans)
+    (tensor([0.5000, 0.5000]), 1)
+    """
+    if device_type not in ("cuda", "cpu"):
+        raise ArgumentError(f'install: `device_type` is "cuda" or "cpu", not {device_type!r}')
+    if not hasattr(torch.library, "get_kernel"):
+        raise UnavailableError(f"install needs PyTorch 2.9 or later, and this is {torch.__version__}")
+    return Installation(device_type.upper())

@@ -1,0 +1,63 @@
+"""Makes two ops of each function, `torch.ops.xorlane.NAME` and `NAME_out`. Importing this registers them."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils import _pytree
+
+from .. import _results
+from .._function import Function
+from . import _autograd, _batching
+from ._call import Call
+from ._schema import Schema
+
+library = torch.library.Library("xorlane", "FRAGMENT")
+# Each op in the form that torch.func can differentiate.
+transformable: dict[Function, Callable[..., Any]] = {}
+
+
+def _define(name: str, schema: str, kernel: Any, fake: Any) -> Any:
+    library.define(name + schema, tags=[torch.Tag.pt2_compliant_tag])
+    for device in ("CPU", "CUDA"):
+        library.impl(name, kernel, device)
+    op = getattr(torch.ops.xorlane, name).default
+    torch.library.register_fake(op, fake, lib=library)
+    return op
+
+
+def _register(function: Function) -> None:
+    schema, run = Schema(function), function.native.run
+    count, out_slot = function.result_count, function.slots["out"]
+
+    def packed(results: Any, lead: Tensor) -> Any:
+        tensors = [lead.new_empty(0, dtype=torch.bool) if each is None else each for each in results]
+        return tuple(tensors) if count > 1 else tensors[0]
+
+    def kernel(*arguments: Any) -> Any:
+        results = run(values := tuple(schema.values(arguments)), {})
+        return results if function.result_type is None else packed(results, values[function.lead])
+
+    def fake(*arguments: Any) -> Any:
+        call = Call(function, schema.values(arguments))
+        return packed([result and call.empty_result(*result) for result in call.variant.results], call.lead)
+
+    def out_kernel(*arguments: Any) -> None:
+        values = schema.values(arguments[count:])
+        values[out_slot] = arguments[0] if function.result_type is None else arguments[:count]
+        run(tuple(values), {})
+
+    op = _define(function.op_name, schema.functional, kernel, fake)
+    out_op = _define(f"{function.op_name}_out", schema.out, out_kernel, lambda *arguments: None)
+    transformable[function] = _autograd.register(library, op, function, schema, kernel)
+    if hasattr(torch.library, "register_vmap"):  # From PyTorch 2.5 on.
+        batched = partial(_batching.call_batched, op, function, schema)
+        torch.library.register_vmap(op, batched, lib=library)
+        torch.library.register_vmap(out_op, partial(_batching.call_batched_into, batched, count), lib=library)
+
+
+Function.for_each(_register)
+for _type in (_results.Routing, _results.TopK, _results.TopKLogprobs):  # For torch.export.save.
+    _pytree._register_namedtuple(_type, serialized_type_name=f"xorlane.{_type.__name__}")

@@ -1,0 +1,62 @@
+"""DTensors: each rank works on its own rows. Any other placement is first redistributed.
+
+Importing this registers the rules. That waits until a DTensor is in use, since PyTorch's side takes seconds.
+"""
+
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
+from torch.distributed.tensor.experimental import register_sharding
+
+from .._core import Per
+from .._function import Function
+from ._call import Call, as_tuple
+from ._ops import library
+from ._schema import Schema
+
+
+def _register(function: Function) -> None:
+    schema = Schema(function)
+    op = getattr(torch.ops.xorlane, function.op_name).default
+
+    @register_sharding(op)  # type: ignore[untyped-decorator]
+    def placements(*given: Any) -> list[Any]:
+        likes = [
+            SimpleNamespace(shape=x.shape, dtype=x.tensor_meta.dtype) if hasattr(x, "tensor_meta") else x
+            for x in given
+        ]
+        call = Call(function, schema.values(likes))
+
+        def sharded(dim: int | None) -> tuple[list[Any], list[Any]]:
+            """With the first array's `dim` cut up, or none."""
+
+            def of_input(slot: int) -> Any:
+                for own, along in enumerate(call.input_dims(slot)):
+                    if along == dim and call.values[slot].shape[own] == call.lead.shape[dim]:
+                        return Shard(own)
+                return Replicate()
+
+            def of_result(operand: Any) -> Any:
+                if dim is None:
+                    return Replicate()
+                return Partial() if operand.per is Per.column else Shard(call.result_dims(operand).index(dim))
+
+            inputs = {schema.places[slot]: of_input(slot) for slot in call.variant.inputs}
+            results = [of_result(result[0]) if result else Replicate() for result in call.variant.results]
+            return results, [inputs.get(place) for place in range(len(given))]
+
+        # A causal edge depends on the query's place, which a shard does not know.
+        whole = call.axes + ([call.axes[0] - 1] if call.is_causal else [])
+        return [sharded(dim) for dim in (None, *range(call.rank)) if dim not in whole]
+
+    def by_copy(_class: type, _op: Any, _types: Any, arguments: tuple[Any, ...], _options: Any) -> None:
+        count = function.result_count
+        for out, result in zip(arguments, as_tuple(op(*arguments[count:])), strict=False):
+            out.copy_(result)
+
+    torch.library.register_torch_dispatch(f"xorlane::{function.op_name}_out", DTensor, by_copy, lib=library)
+
+
+Function.for_each(_register)

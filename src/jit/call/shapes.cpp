@@ -1,0 +1,34 @@
+#include "jit/call/shapes.h"
+
+#include <algorithm>
+
+#include "layout/fail.h"
+
+namespace xorlane {
+
+Word reducedDims(std::string_view who, const std::optional<Axes>& axes, int rank) {
+  if (!axes) return lowMask(rank);
+  const int limit = std::max(rank, 1);
+  Word dims = 0;
+  for (const int axis : *axes) {
+    if (axis < -limit || axis >= limit)
+      fail("{}: axis {} is out of range for a tensor of {} dims", who, axis, rank);
+    const Word dim = bit(axis < 0 ? axis + limit : axis);
+    if ((dims & dim) != 0) fail("{}: axis {} is named twice", who, axis);
+    dims |= dim;
+  }
+  return dims & lowMask(rank);
+}
+
+Axes leadDimsOf(const OperandSpec& operand, int rank, int leadRank, Word reduced) {
+  const bool lacksAxes = operand.per == Per::row && rank != leadRank;
+  const bool hasOnlyAxes =
+      operand.per == Per::column && (operand.written || (rank > 0 && rank == std::popcount(reduced)));
+  Axes dims;
+  for (int dim = 0; dim < leadRank; ++dim) {
+    if (!((reduced & bit(dim)) != 0 ? lacksAxes : hasOnlyAxes)) dims.push_back(dim);
+  }
+  return dims;
+}
+
+}  // namespace xorlane

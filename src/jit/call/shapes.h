@@ -1,0 +1,17 @@
+// How an operand's shape follows from the first operand's.
+#pragma once
+
+#include "layout/bits.h"
+#include "xorlane/operation.h"
+
+namespace xorlane {
+
+/// A bit for each of `axes` in a tensor of `rank` dims. A scalar counts as a vector of one element. Errors
+/// start with `who`.
+Word reducedDims(std::string_view who, const std::optional<Axes>& axes, int rank);
+
+/// The first operand's dims along which an operand of `rank` dims lies. One that broadcasts may lack the
+/// first of them.
+Axes leadDimsOf(const OperandSpec& operand, int rank, int leadRank, Word reduced);
+
+}  // namespace xorlane

@@ -1,0 +1,114 @@
+"""A call of each function, with its options in use."""
+
+from dataclasses import dataclass, field
+
+import torch
+import xorlane as xl
+from xorlane import row
+
+
+@xl.row_operation
+def scaled_loss(x, weight: row.ByColumn, target: row.ByRow, *, scale=1.0):
+    logits = x * weight * scale
+    return row.logsumexp(logits) - row.at(logits, target), row.softmax(logits)
+
+
+@scaled_loss.backward
+def _(of_loss, of_p, x, weight, target, scale):
+    p = row.softmax(x * weight * scale)
+    of_logits = (of_loss * (p - (row.col == target)) + p * (of_p - row.sum(p * of_p))) * scale
+    return of_logits * weight, of_logits * x, None
+
+
+@xl.row_operation
+def summaries(x):
+    return row.by_group(row.in_groups(row.max, x, 2)), row.sum_over_rows(x)
+
+
+@dataclass
+class Case:
+    """`tensors` says how each array after the first is made, for a first one of A x B x C."""
+
+    function: object
+    arguments: tuple = ()
+    options: dict = field(default_factory=dict)
+    tensors: dict = field(default_factory=dict)
+    has_gradient: bool = True
+
+    def make(self, noise, shape=(2, 3, 5), dtype=torch.float64):
+        x = noise(*shape, dtype=dtype)
+        return [x, *(make(x) for make in self.tensors.values())]
+
+    def __call__(self, x, *others, **more):
+        given = dict(zip(self.tensors, others, strict=True))
+        return self.function(x, *self.arguments, **given, **self.options, **more)
+
+
+def by_element(x):
+    return torch.randn_like(x)
+
+
+def by_row(x):
+    return torch.rand_like(x[..., 0]) + 0.5
+
+
+def by_column(x):
+    return torch.randn_like(x[0, 0])
+
+
+def positions(x):
+    return torch.randint(1, x.shape[-1], x.shape[:-1], device=x.device)
+
+
+def keeping(x):
+    return (torch.randn_like(x[0]) > 0) | (torch.arange(x.shape[-1], device=x.device) == 0)
+
+
+LAYOUT = xl.identity_1d(2, "register", "col") * xl.identity_1d(32, "lane", "row")
+CASES = {
+    "softmax": Case(xl.softmax, (1,), {"scale": 0.5}),
+    "softmax, masked": Case(xl.softmax, (), {"causal": True}, {"mask": by_element, "temperature": by_row}),
+    "softmax, scheduled": Case(xl.softmax, (), {"schedule": xl.Schedule(layout=LAYOUT), "temperature": 2}),
+    "log_softmax": Case(
+        xl.log_softmax, (), {"masked_rows": "zero"}, {"mask": keeping, "lengths": positions, "scale": by_row}
+    ),
+    "softmax_backward": Case(xl.softmax_backward, (), {}, {"grad": by_element, "lengths": positions}, False),
+    "log_softmax_backward": Case(xl.log_softmax_backward, (), {"dim": 0}, {"grad": by_element}, False),
+    "rms_norm": Case(xl.rms_norm, (), {"eps": 0.1}, {"weight": by_column}),
+    "layer_norm": Case(
+        xl.layer_norm, (), {"batch_invariant": True}, {"weight": by_column, "bias": by_column}
+    ),
+    "sum": Case(xl.sum, ((0, 2),)),
+    "prod": Case(xl.prod, ((0, 2),), {"keepdim": True}),
+    "sum_of_squares": Case(xl.sum_of_squares, (None,)),
+    "mean": Case(xl.mean, (), {"dim": 1, "keepdims": True}),
+    "var": Case(xl.var, (), {"correction": 1}),
+    "logsumexp": Case(xl.logsumexp),
+    "logsumexp, of several axes": Case(xl.logsumexp, ([2, 0],)),
+    "max": Case(xl.max, (0,)),
+    "min": Case(xl.min),
+    "argmax": Case(xl.argmax, (), {"dtype": "int32"}, {}, False),
+    "argmin": Case(xl.argmin, (None,), {}, {}, False),
+    "reduce": Case(xl.reduce, (), {"map": "x * x", "combine": "a + b", "identity": "0"}, {}, False),
+    "topk": Case(xl.topk, (3,), {"largest": False, "index_dtype": torch.int32}, {"lengths": positions}),
+    "topk, with a payload": Case(xl.topk, (2,), {}, {"payload": lambda x: (100 * by_column(x)).int()}),
+    "topk_indices": Case(xl.topk_indices, (2, 1), {}, {}, False),
+    "topk_logprobs": Case(xl.topk_logprobs, (2,), {}, {"temperature": by_row, "lengths": positions}),
+    "route_experts": Case(xl.route_experts, (2,), {}, {"bias": by_column}),
+    "route_experts, renormalised": Case(xl.route_experts, (2,), {"renormalize": True}),
+    "route_experts, by sigmoid": Case(xl.route_experts, (2,), {"scoring": "sigmoid", "renormalize": True}),
+    "a user's": Case(scaled_loss, (), {"scale": 0.5}, {"weight": by_column, "target": positions}),
+    "a user's, by group and column": Case(summaries, has_gradient=False),
+}
+
+
+def as_tuple(results):
+    return tuple(results) if isinstance(results, tuple) else (results,)
+
+
+def assert_same(got, want):
+    torch.testing.assert_close(as_tuple(got), as_tuple(want), rtol=0, atol=0, equal_nan=True)
+
+
+def with_gradients(tensors):
+    return [x.requires_grad_(x.is_floating_point()) for x in tensors]

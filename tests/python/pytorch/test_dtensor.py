@@ -1,0 +1,55 @@
+"""Two processes over gloo on loopback."""
+
+import os
+
+import torch
+import xorlane as xl
+from calls import CASES, as_tuple, assert_same, with_gradients
+
+
+def check(rank, store):
+    from torch.distributed.tensor import Replicate, Shard, distribute_tensor, init_device_mesh
+    from torch.distributed.tensor.debug import CommDebugMode
+
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    torch.distributed.init_process_group("gloo", f"file://{store}", world_size=2, rank=rank)
+    mesh = init_device_mesh("cpu", (2,))
+    torch.manual_seed(0)
+
+    def spread(x):
+        return distribute_tensor(x.detach(), mesh, [Shard(0) if len(x) == 4 else Replicate()])
+
+    for name, case in CASES.items():
+        whole = case.make(torch.randn, (4, 3, 5))
+        parts = [spread(x) for x in whole]
+        if case.has_gradient:
+            with_gradients(whole + parts)
+        with CommDebugMode() as exchanges:
+            got = as_tuple(case(*parts))
+        want = as_tuple(case(*whole))
+        if name in ("softmax, masked", "rms_norm", "topk_logprobs", "var", "a user's"):
+            assert exchanges.get_total_counts() == 0 and all(y.placements == (Shard(0),) for y in got), name
+        torch.testing.assert_close([y.full_tensor() for y in got], want, msg=name)
+        if case.has_gradient:
+            for results in ([y.full_tensor() for y in got], want):
+                sum(y.nan_to_num(0, 0, 0).sin().sum() for y in results).backward()
+            for part, x in zip(parts, whole, strict=True):
+                torch.testing.assert_close(
+                    part.grad if x.grad is None else part.grad.full_tensor(), x.grad, msg=name
+                )
+
+    x = torch.randn(4, 4)
+    assert_same(xl.softmax(spread(x), causal=True).full_tensor(), xl.softmax(x, causal=True))
+    assert_same(xl.softmax(spread(x), out=spread(x * 0)).full_tensor(), xl.softmax(x))
+    assert_same(
+        torch.compile(xl.rms_norm, fullgraph=True, backend="aot_eager")(spread(x)).full_tensor(),
+        xl.rms_norm(x),
+    )
+    for scale in (1, 2):
+        assert_same(xl.softmax(spread(x), scale=scale).full_tensor(), xl.softmax(x, scale=scale))
+    assert xl.sum(spread(x), dtype=torch.float64).dtype != xl.sum(spread(x)).dtype
+    torch.distributed.destroy_process_group()
+
+
+def test_rows_stay_where_they_are(tmp_path):
+    torch.multiprocessing.spawn(check, (tmp_path / "store",), nprocs=2)

@@ -1,0 +1,109 @@
+import gc
+import math
+import weakref
+
+import pytest
+import torch
+import xorlane as xl
+from calls import CASES, as_tuple, scaled_loss, with_gradients
+
+DIFFERENTIABLE = [name for name, case in CASES.items() if case.has_gradient]
+
+
+def finite_results(case):
+    return lambda *tensors: tuple(
+        y.nan_to_num(0, 0, 0) for y in as_tuple(case(*tensors)) if y.is_floating_point()
+    )
+
+
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
+def test_against_differences(noise, name):
+    case = CASES[name]
+    tensors = with_gradients(case.make(noise))
+    assert torch.autograd.gradcheck(finite_results(case), tensors, fast_mode=True)
+    if case.function is not scaled_loss:
+        assert torch.autograd.gradgradcheck(finite_results(case), tensors, fast_mode=True)
+
+
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
+def test_a_gradient_that_is_recorded_is_the_same(noise, name):
+    tensors = with_gradients(CASES[name].make(noise))
+    total = sum((y * torch.randn_like(y)).sum() for y in finite_results(CASES[name])(*tensors))
+    inputs = [x for x in tensors if x.requires_grad]
+    recorded, plain = (
+        torch.autograd.grad(total, inputs, create_graph=records, allow_unused=True)
+        for records in (True, False)
+    )
+    torch.testing.assert_close(recorded, plain)
+
+
+@pytest.mark.parametrize("function", [xl.softmax, xl.log_softmax])
+def test_what_is_masked_has_no_gradient_whatever_comes_back(noise, function):
+    x = noise(2, 3, requires_grad=True)
+    mask = x.new_tensor([[0, 0, -math.inf], [-math.inf] * 3])
+    for given in (mask, mask == 0):
+        y = function(x, mask=given)
+        (gradient,) = torch.autograd.grad(y, x, torch.where(mask == 0, 1, math.nan))
+        assert gradient[mask != 0].tolist() == [0] * 4 and gradient.isfinite().all()
+
+
+def test_a_product_with_zeros(noise):
+    x = noise(1).new_tensor([[0, 2, 3], [0, 0, 3]]).requires_grad_()
+    assert torch.autograd.grad(xl.prod(x).sum(), x)[0].tolist() == [[6, 0, 0], [0, 0, 0]]
+
+
+def test_logsumexp_of_16_bits_is_not_rounded_on_the_way(noise):
+    x = noise(1).new_tensor([200, 199], dtype=torch.bfloat16).requires_grad_()
+    torch.testing.assert_close(torch.autograd.grad(xl.logsumexp(x), x)[0], x.detach().softmax(0))
+
+
+def test_a_users_weight_may_differ_between_rows(noise):
+    x, weight = with_gradients([noise(2, 3, 4, dtype=torch.float64), noise(2, 1, 4, dtype=torch.float64)])
+    target = torch.ones((2, 3), dtype=torch.int64, device=x.device)
+    assert torch.autograd.gradcheck(lambda *given: scaled_loss(*given, target), (x, weight), fast_mode=True)
+
+
+def test_torch_func(noise):
+    x = noise(4, 5)
+    for ours, theirs in ((xl.softmax, torch.softmax), (xl.logsumexp, torch.logsumexp)):
+        got, want = (torch.vmap(torch.func.jacrev(lambda row, f=f: f(row, -1)))(x) for f in (ours, theirs))
+        torch.testing.assert_close(got, want)
+
+
+def test_only_what_a_gradient_needs_is_kept(noise):
+    x = noise(3, 5, requires_grad=True) + 1
+    y, best = xl.softmax(x), xl.topk(x, 2)
+    x.zero_()
+    (y[0, 0] + best.values.sum()).backward()
+    gc.disable()
+    try:
+        result = weakref.ref(xl.softmax(noise(3, 5, requires_grad=True)))
+        assert result() is None
+    finally:
+        gc.enable()
+
+
+def test_a_gradient_is_never_dropped_silently(noise):
+    x = noise(2, 4, requires_grad=True)
+    with pytest.raises(xl.ArgumentError, match="reduce has no gradient for `x`"):
+        xl.reduce(x, combine="a + b", identity="0").sum().backward()
+    with pytest.raises(xl.ArgumentError, match=r"write one with @lambda\.backward"):
+        xl.row_operation(lambda x: x + 1)(x).sum().backward()
+    with pytest.raises(xl.ArgumentError, match="`out` would not record a gradient"):
+        xl.softmax(x, out=torch.empty_like(x))
+    forward = torch.autograd.forward_ad
+    with forward.dual_level(), pytest.raises(xl.ArgumentError, match="forward-mode"):
+        xl.softmax(forward.make_dual(x.detach(), x.detach()))
+    with pytest.raises(xl.ArgumentError, match="forward-mode"):
+        torch.func.jacfwd(xl.softmax)(x.detach())
+
+
+def test_a_saved_tensor_is_never_overwritten_unawares(noise):
+    y = noise(2, 4, requires_grad=True).exp()
+    with torch.no_grad():
+        xl.softmax(y, out=y)
+    with pytest.raises(RuntimeError, match="inplace"):
+        y.sum().backward()
+    with torch.inference_mode():
+        z = noise(2, 4)
+        assert xl.softmax(z, out=z) is z

@@ -1,0 +1,138 @@
+import concurrent.futures
+import os
+
+import pytest
+import torch
+import xorlane as xl
+import xorlane.torch
+from calls import as_tuple
+
+
+def kernels_of(call):
+    with xl.record_plans() as plans:
+        call()
+    return [plan.explain().split()[0] for plan in plans]
+
+
+def test_an_unmodified_program_runs_on_our_kernels(noise):
+    x = noise(4, 9)
+    calls = {
+        "softmax": lambda: torch.nn.Softmax(1)(x),
+        "logSoftmax": lambda: torch.nn.functional.cross_entropy(x, x.new_zeros(4, dtype=torch.int64)),
+        "topK": lambda: x.topk(3),
+        "logSumExp": lambda: torch.logsumexp(x, (0, 1)),
+        "argmax": lambda: x.argmax(),
+        "variance": lambda: x.var(0),
+    }
+    for name, call in calls.items():
+        want = call()
+        with xl.torch.install(x.device.type):
+            assert kernels_of(call) == [name]
+            torch.testing.assert_close(call(), want)
+        assert kernels_of(call) == []
+
+
+def test_backward_passes_and_other_threads_use_them_too(noise):
+    x = noise(4, 9, requires_grad=True)
+
+    def gradient():
+        return torch.autograd.grad((x.softmax(0) * x.log_softmax(1)).sum(), x)
+
+    want, before = gradient(), sum(xl.cache_stats().values())
+    with xl.torch.install(x.device.type), concurrent.futures.ThreadPoolExecutor() as pool:
+        torch.testing.assert_close(pool.submit(gradient).result(), want)
+    assert sum(xl.cache_stats().values()) == before + 4
+
+
+def test_what_we_do_not_take_goes_on_to_pytorch(noise):
+    x = noise(4, 9)
+    with xl.torch.install(x.device.type):
+        assert kernels_of(lambda: (x.cfloat().var(), x.int().logsumexp(0), x[:0].softmax(1))) == []
+        with pytest.raises(RuntimeError, match="selected index k out of range"):
+            x.topk(10)
+        with pytest.raises(IndexError, match="Dimension out of range"):
+            x.softmax(2)
+        xl.freeze()
+        try:
+            assert noise(3, 1237).softmax(1).sum().round() == 3
+        finally:
+            xl.freeze(False)
+
+
+def test_installations_nest(noise):
+    x = noise(4, 9)
+    outer = xl.torch.install(x.device.type)
+    with xl.torch.install(x.device.type):
+        pass
+    assert kernels_of(x.argmax) == ["argmax"]
+    outer.uninstall()
+    outer.uninstall()
+    assert kernels_of(x.argmax) == []
+
+
+@pytest.mark.parametrize("name", ["softmax", "log_softmax", "topk", "logsumexp", "argmax", "var"])
+def test_pytorchs_own_samples(noise, name):
+    """Against float64 on PyTorch's kernels. The host back end compiles slowly, so it gets one type."""
+    pytest.importorskip("expecttest")
+    from torch.testing._internal.common_methods_invocations import op_db
+
+    device = noise(1).device.type
+    seen = []
+    for info in (
+        each for each in op_db if each.name == name and (device == "cuda" or not each.variant_test_name)
+    ):
+        for dtype in info.supported_dtypes(device) if device == "cuda" else [torch.float32]:
+            records = info.supports_autograd and dtype.is_floating_point
+            for sample in info.sample_inputs(device, dtype, requires_grad=records):
+                with xl.torch.install(device), xl.record_plans() as plans:
+                    got = as_tuple(info(sample.input, *sample.args, **sample.kwargs))
+                    grad = torch.randn_like(got[0]) if records else None
+                    gradient = torch.autograd.grad(got[0], sample.input, grad)[0] if records else None
+                seen += plans
+                check_sample(info, sample, got, grad, gradient)
+            for error in info.error_inputs(device) if info.error_inputs_func else ():
+                given = error.sample_input
+                with xl.torch.install(device), pytest.raises(error.error_type, match=error.error_regex):
+                    info(given.input, *given.args, **given.kwargs)
+    assert seen
+
+
+def check_sample(info, sample, got, grad, gradient):
+    theirs = as_tuple(info(sample.input, *sample.args, **sample.kwargs))
+    assert [(y.shape, y.dtype, y.is_contiguous()) for y in got] == [
+        (y.shape, y.dtype, y.is_contiguous()) for y in theirs
+    ]
+    if info.name == "topk":  # Ties may go to other indices, and an unsorted result may have any order.
+        dim = sample.args[1] if len(sample.args) > 1 else -1
+        assert got[0].sort(dim).values.equal(theirs[0].sort(dim).values)
+        assert got[0].equal(sample.input.gather(dim, got[1]))
+        assert grad is None or gradient.equal(torch.zeros_like(gradient).scatter(dim, got[1], grad))
+    elif grad is None:
+        torch.testing.assert_close(got, theirs, equal_nan=True)
+    elif grad.dtype == sample.input.dtype == torch.float64:  # There is no finer type to compare both with.
+        own = torch.autograd.grad(theirs[0], sample.input, grad)[0]
+        torch.testing.assert_close((got, gradient), (theirs, own), rtol=1e-12, atol=1e-13, equal_nan=True)
+    else:
+        wide = sample.input.detach().double().requires_grad_()
+        options = sample.kwargs | ({"dtype": torch.float64} if sample.kwargs.get("dtype") else {})
+        want = info(wide, *sample.args, **options)
+        torch.testing.assert_close(got[0], want.to(got[0].dtype), equal_nan=True)
+        # A gradient starts from the rounded result, in PyTorch too. Ours must be as near as its own.
+        exact = torch.autograd.grad(want, wide, grad.double())[0]
+        own = torch.autograd.grad(theirs[0], sample.input, grad)[0]
+        assert gradient.isnan().equal(own.isnan())
+        errors = [(each - exact).nan_to_num().norm() for each in (gradient, own)]
+        assert errors[0] <= 2 * errors[1] + 4 * torch.finfo(own.dtype).eps * grad.double().norm()
+
+
+def test_a_hugging_face_model_generates_the_same_tokens(noise):
+    """XORLANE_TEST_MODEL may name another, or a folder."""
+    transformers = pytest.importorskip("transformers")
+    device, name = noise(1).device.type, os.environ.get("XORLANE_TEST_MODEL", "distilbert/distilgpt2")
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, attn_implementation="eager").to(device)
+    prompt = transformers.AutoTokenizer.from_pretrained(name)("The capital of France", return_tensors="pt")
+    options = {**prompt.to(device), "do_sample": False, "max_new_tokens": 100 if device == "cuda" else 4}
+    want = model.generate(**options)
+    with xl.torch.install(device), xl.record_plans() as plans:
+        assert model.generate(**options).equal(want)
+    assert {plan.explain().split()[0] for plan in plans} == {"softmax", "argmax"}

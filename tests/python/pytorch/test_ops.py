@@ -1,0 +1,248 @@
+"""Each function gives what it does in eager mode under each of PyTorch's tracers and transforms."""
+
+import io
+import subprocess
+import sys
+
+import pytest
+import torch
+import xorlane as xl
+from calls import CASES, Case, as_tuple, assert_same, with_gradients
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils._python_dispatch import TorchDispatchMode
+
+
+@pytest.fixture(params=CASES)
+def case(request):
+    return CASES[request.param]
+
+
+class Seen(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, op, types, arguments=(), options=None):
+        if op.namespace == "xorlane":
+            self.calls.append((op, arguments))
+        return op(*arguments, **(options or {}))
+
+
+class Module(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, *tensors):
+        return self.function(*tensors)
+
+
+def backend_for(x):
+    return "inductor" if x.is_cuda else "aot_eager"
+
+
+def test_every_function_has_a_case():
+    functions = {each for name in xl.__all__ if hasattr(each := getattr(xl, name), "_function")}
+    assert len(functions) > 20 and functions <= {case.function for case in CASES.values()}
+
+
+def test_opcheck(noise, case):
+    tensors = case.make(noise)
+    outs = case(*tensors)
+    with Seen() as seen:
+        case(*tensors, out=outs)
+        results = as_tuple(
+            case(*(with_gradients([x.clone() for x in tensors]) if case.has_gradient else tensors))
+        )
+        if case.has_gradient:
+            sum(result.sum() for result in results).backward()
+    assert seen.calls[0][0].name() == seen.calls[1][0].name() + "_out"
+    for op, arguments in seen.calls[:2]:
+        torch.library.opcheck(op, arguments)
+    for op, arguments in seen.calls[2:]:
+        torch.library.opcheck(op, [x.detach() if torch.is_tensor(x) else x for x in arguments])
+
+
+def test_compile_with_dynamic_shapes(noise, case):
+    def both(*tensors):
+        results = case(*tensors)
+        outs = [torch.empty_like(result) for result in as_tuple(results)]
+        return results, case(*tensors, out=tuple(outs) if isinstance(results, tuple) else outs[0])
+
+    compiled = torch.compile(both, fullgraph=True, dynamic=True, backend=backend_for(noise(1)))
+    for shape, stance in (((4, 3, 5), "default"), ((6, 4, 9), "fail_on_recompile")):
+        tensors = case.make(noise, shape)
+        want = case(*tensors)
+        with torch.compiler.set_stance(stance):
+            for got in compiled(*tensors):
+                assert type(got) is type(want)
+                assert_same(got, want)
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_export(noise, case, strict):
+    tensors = case.make(noise)
+    saved = io.BytesIO()
+    torch.export.save(torch.export.export(Module(case), tuple(tensors), strict=strict), saved)
+    others = case.make(noise)
+    assert_same(torch.export.load(saved).module()(*others), case(*others))
+
+
+def test_make_fx_and_jit_trace(noise, case):
+    def call(*tensors):
+        return as_tuple(case(*tensors))
+
+    tensors, others = case.make(noise), case.make(noise)
+    for options in ({}, {"tracing_mode": "symbolic"}, {"pre_dispatch": True}):
+        assert_same(make_fx(call, **options)(*tensors)(*others), case(*others))
+    assert_same(torch.jit.trace(call, tensors, check_trace=False)(*others), case(*others))
+
+
+def test_vmap(noise, case):
+    samples = [case.make(noise) for _ in range(2)]
+    count = len(samples[0])
+    for batched in {(True,) * count, (True,) + (False,) * (count - 1), (count == 1,) + (True,) * (count - 1)}:
+        each = [
+            [x if own else first for x, first, own in zip(s, samples[0], batched, strict=True)]
+            for s in samples
+        ]
+        given = [torch.stack(xs, -1) if own else xs[0] for *xs, own in zip(*each, batched, strict=True)]
+        got = torch.vmap(case, tuple(-1 if own else None for own in batched))(*given)
+        want = [torch.stack(parts) for parts in zip(*(as_tuple(case(*s)) for s in each), strict=True)]
+        torch.testing.assert_close(as_tuple(got), want)
+
+
+def test_vmap_of_scalars_and_into_out(noise):
+    x = noise(3, 4)
+    assert_same(torch.vmap(xl.sum)(x[0]), x[0])
+    out = torch.empty_like(x)
+    torch.vmap(lambda row, to: xl.softmax(row, out=to), 1)(x, out)
+    torch.testing.assert_close(out, x.softmax(0))
+    with pytest.raises(xl.ArgumentError, match="dim of queries"):
+        torch.vmap(lambda row: xl.softmax(row, causal=True))(x)
+
+
+def test_results_have_the_strides_that_the_fake_kernel_says(noise):
+    x = noise(4, 6, 8)
+    for given in (
+        x.permute(2, 0, 1),
+        x[:, ::2].transpose(0, 1),
+        x[:1].expand(3, 6, 8),
+        x[..., :1].expand(4, 6, 3),
+    ):
+        torch.library.opcheck(torch.ops.xorlane.rms_norm, (given,), test_utils="test_faketensor")
+
+
+def test_in_place_under_compile(noise):
+    x = noise(3, 7)
+    want = xl.softmax(x)
+    torch.compile(lambda x: xl.softmax(x, out=x), fullgraph=True, backend=backend_for(x))(x)
+    assert_same(x, want)
+
+
+def test_a_schedule_made_under_compile_reaches_the_kernel(noise):
+    def call(x):
+        return xl.softmax(x, schedule=xl.Schedule(fit=xl.Fit.any_length, repeats=2))
+
+    with xl.record_plans() as plans:
+        torch.compile(call, fullgraph=True, backend="eager")(noise(3, 7))
+    assert plans[0].schedule().repeats == 2
+
+
+def test_each_function_can_be_compiled_by_itself(noise):
+    x = noise(3, 7)
+    for function in (xl.sum, xl.prod, xl.mean, xl.var, xl.max, xl.min, xl.argmax, xl.argmin, xl.logsumexp):
+        assert_same(torch.compile(function, fullgraph=True, backend="eager")(x), function(x))
+
+
+def test_autocast_changes_no_type(noise):
+    x = noise(3, 7).bfloat16()
+    with torch.autocast(x.device.type, torch.bfloat16):
+        assert_same(xl.softmax(x.clone().requires_grad_()), xl.softmax(x))
+
+
+def test_in_a_cuda_graph(gpu, case):
+    def noise(*shape, **options):
+        return torch.randn(shape, device="cuda", **options)
+
+    tensors, graph = case.make(noise), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        results = case(*tensors)
+    tensors[0].normal_()
+    graph.replay()
+    assert_same(results, case(*tensors))
+
+
+def test_tensors_that_are_not_plain_memory(noise):
+    class Tagged(torch.Tensor):
+        pass
+
+    x = noise(3, 7)
+    assert_same(xl.softmax(torch._neg_view(x)), xl.softmax(-x))
+    assert type(xl.sum(x.as_subclass(Tagged))) is Tagged
+    assert xl.topk(x.to("meta"), 2).indices.shape == (3, 2)
+    assert_same(torch.fx.symbolic_trace(lambda x: xl.rms_norm(x))(x), xl.rms_norm(x))
+    with pytest.raises(NotImplementedError, match="Sparse"):
+        xl.softmax(x.to_sparse())
+    with pytest.raises(xl.ArgumentError, match=r"`x`: arrays of torch\.complex64 are not supported"):
+        xl.softmax(x.cfloat())
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (Case(xl.sum, (), {"keepdims": "False"}), xl.ArgumentError, "`keepdims` must be True or False"),
+        (Case(xl.rms_norm, (None, 1e-5)), TypeError, "eps is a keyword"),
+        (Case(xl.rms_norm, (), {"eps": None}), TypeError, "`eps` must be a number, not None"),
+        (Case(xl.softmax, (), {"lengths": 6}), TypeError, "`lengths` must be an array"),
+        (
+            Case(xl.softmax, (), {"temperature": [1, 2]}),
+            TypeError,
+            "`temperature` must be a number or an array",
+        ),
+        (
+            Case(xl.softmax, (), {"schedule": "any_length"}),
+            TypeError,
+            "`schedule` must be a xorlane.Schedule",
+        ),
+        (
+            Case(xl.softmax, (), {"dtype": "real"}),
+            xl.ArgumentError,
+            "`dtype`: 'real' is not one of PyTorch's",
+        ),
+        (Case(xl.topk, (torch.ones(2, dtype=torch.int64),)), TypeError, "`k` must be one integer"),
+    ],
+)
+def test_an_op_refuses_as_the_native_call_does(call, error, message):
+    for requires_grad in (False, True):
+        with pytest.raises(error, match=message):
+            call(torch.ones(2, 3, requires_grad=requires_grad))
+
+
+COLD_START = """
+import sys, xorlane
+assert "torch" not in sys.modules
+double = xorlane.row_operation(lambda x: 2 * x)
+import torch
+from torch.fx.experimental.proxy_tensor import make_fx
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return xorlane.topk(double(xorlane.rms_norm(x)), 2).values
+
+x, model = torch.randn(2, 5), Model()
+assert "xorlane.torch" not in sys.modules
+assert ({})(x).equal(model(x))
+"""
+
+
+@pytest.mark.parametrize(
+    "tracer",
+    [
+        "torch.compile(model, fullgraph=True, backend='aot_eager')",
+        "torch.export.export(model, (x + 1,)).module()",
+        "make_fx(model)(x + 1)",
+    ],
+)
+def test_from_a_cold_start(tracer):
+    subprocess.run([sys.executable, "-c", COLD_START.format(tracer)], check=True)
