@@ -10,7 +10,7 @@ from .._core import ArgumentError, Per
 from .._function import Function
 from .._variants import ARRAY_ROLES
 from ._batching import call_batched
-from ._call import Call, aligned, as_tuple
+from ._call import Call, aligned, as_tuple, records
 from ._gradients import RULES, Rule
 from ._schema import Schema
 
@@ -141,7 +141,7 @@ def register(library: torch.library.Library, op: Any, function: Function, schema
         return results
 
     def autograd(keys: Any, *arguments: Any) -> Any:
-        if torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments):
+        if records(arguments):
             return recorded(*arguments, keys)
         return below(keys, arguments)
 

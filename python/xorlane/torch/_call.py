@@ -82,3 +82,8 @@ def aligned(x: Tensor, dims: Sequence[int], rank: int) -> Tensor:
 
 def as_tuple(results: Any) -> tuple[Any, ...]:
     return tuple(results) if isinstance(results, (tuple, list)) else (results,)
+
+
+def records(values: Sequence[Any]) -> bool:
+    """Whether autograd would record a call on them."""
+    return torch.is_grad_enabled() and any([isinstance(x, Tensor) and x.requires_grad for x in values])

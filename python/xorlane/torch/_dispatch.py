@@ -12,6 +12,7 @@ from .._function import Function
 from .._schedule import Schedule
 from .._types import name_of
 from . import _ops
+from ._call import records
 
 _TENSORS = (Tensor, torch.fx.Proxy)
 _NUMBERS = (int, float, torch.SymInt, torch.SymFloat)
@@ -77,22 +78,18 @@ def _arguments(function: Function, slot: int, value: Any, lead: Tensor) -> list[
     return [dtype]
 
 
-def _records(values: list[Any]) -> bool:
-    return torch.is_grad_enabled() and any([isinstance(x, Tensor) and x.requires_grad for x in values])
-
-
 def dispatch(function: Function, values: list[Any]) -> Any:
     lead, out_slot = values[function.lead], function.slots["out"]
     out = values[out_slot]
     is_single = function.result_type is None
     outs = [] if out is None else [out] if is_single or not isinstance(out, (tuple, list)) else list(out)
     if not isinstance(lead, _TENSORS):
-        if _records(values + outs):
+        if records(values + outs):
             raise ArgumentError(f"{function.name}: only a call on a tensor can record a gradient; detach it")
         return function.native.run(
             tuple([x.resolve_neg() if isinstance(x, Tensor) else x for x in values]), {}
         )
-    if hasattr(lead, "placements") and isinstance(lead, Tensor):
+    if type(lead).__name__ == "DTensor":
         from . import _sharding  # noqa: F401
 
     arguments = []
@@ -106,7 +103,7 @@ def dispatch(function: Function, values: list[Any]) -> Any:
     else:
         if len(outs) != function.result_count:
             function.refuse(out_slot, out)
-        if _records(arguments + outs):
+        if records(arguments + outs):
             raise ArgumentError(
                 f"{function.name}: a call with `out` would not record a gradient; leave it out, detach the "
                 "tensors, or use torch.no_grad()"
