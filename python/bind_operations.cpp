@@ -77,12 +77,12 @@ void bindCalls(nb::module_& module) {
   nb::class_<Variant>(module, "Variant")
       .def("__init__",
            [](Variant* self, const Operation& operation,
-              const std::vector<std::tuple<std::string, int, bool>>& inputs,
+              const std::vector<std::tuple<std::string, int, bool, bool>>& inputs,
               const std::vector<std::pair<std::string, double>>& constants, const nb::list& results,
               int groupSize, bool keepsDims, bool batchInvariant, const nb::callable& reword) {
              Variant variant{operation, {}, constants, {}, groupSize, keepsDims, batchInvariant, reword};
-             for (const auto& [name, slot, isReciprocal] : inputs)
-               variant.inputs.push_back({name, slot, isReciprocal});
+             for (const auto& [name, slot, isReciprocal, isWhole] : inputs)
+               variant.inputs.push_back({name, slot, isReciprocal, isWhole});
              for (const nb::handle result : results) {
                variant.results.push_back(
                    {operation.definition().operandNamed(nb::cast<std::string_view>(result[0])), result[1]});

@@ -14,6 +14,7 @@ struct Variant {
     std::string name;
     int slot;
     bool isReciprocal;
+    bool isWhole;  ///< A number that the body takes as an integer.
   };
   struct Result {
     int operand;  ///< -1 for a result that is None.

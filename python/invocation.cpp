@@ -111,7 +111,7 @@ class Invocation {
     return integer;
   }
 
-  /// Returns what the Variant depends on: an array's type, `float` for a number, or None.
+  /// Returns what the Variant depends on: an array's type, `int` or `float` for a number, or None.
   nb::handle takeOperand(std::size_t slot) {
     const auto& [name, role, fallback] = function_.parameters[slot];
     const nb::handle value = values_[slot];
@@ -126,7 +126,7 @@ class Invocation {
     if (role == Role::array) refuse(slot);
     numbers_[slot] = PyFloat_AsDouble(value.ptr());
     if (numbers_[slot] == -1 && PyErr_Occurred() != nullptr) refuse(slot);
-    return reinterpret_cast<PyObject*>(&PyFloat_Type);
+    return reinterpret_cast<PyObject*>(PyLong_Check(value.ptr()) ? &PyLong_Type : &PyFloat_Type);
   }
 
   void takeAxes(std::size_t slot, bool takesSeveral) {
@@ -198,7 +198,7 @@ class Invocation {
   }
 
   void addInputs() {
-    for (const auto& [name, slot, isReciprocal] : call_.variant().inputs) {
+    for (const auto& [name, slot, isReciprocal, isWhole] : call_.variant().inputs) {
       if (arrays_[slot] != nullptr) {
         call_.arguments.emplace_back(name, arrays_[slot]->view);
         continue;
@@ -208,6 +208,8 @@ class Invocation {
       if (isReciprocal && !(1 / number >= Limits::min() && 1 / number <= Limits::max()))
         fail("{}: the {} must be positive, with a reciprocal that is a normal f32; not {}", function_.name,
              nameOf(slot), number);
+      if (isWhole && std::abs(number) > 1 << Limits::digits)
+        fail("{}: `{}` is beyond 2^24, so pass it as an array, or as a float", function_.name, nameOf(slot));
       call_.arguments.emplace_back(name, isReciprocal ? 1 / number : number);
     }
   }

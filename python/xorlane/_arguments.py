@@ -39,7 +39,7 @@ def dim_of(axis: int, rank: int) -> int:
 def ascii_name(name: str, place: int) -> str:
     """An identifier in any language. `place` keeps names apart that lose a letter."""
     plain = "_".join(re.findall("[A-Za-z0-9]+", name)).lstrip("0123456789_")[:64]
-    return plain if plain == name else f"{plain or 'v'}_{place}_"
+    return plain if plain == name != "self" else f"{plain or 'v'}_{place}_"
 
 
 def describe(value: object) -> str:
@@ -95,7 +95,8 @@ class Parameter:
             return int(value)
         elif not isinstance(value, self.kind):
             wanted = "an integer" if self.kind is int else "a string"
-            raise TypeError(f"`{self.name}` must be {wanted}, not {describe(value)}")
+            advice = f"; to take any number, declare it as {self.name}: float" if self.kind is int else ""
+            raise TypeError(f"`{self.name}` must be {wanted}, not {describe(value)}{advice}")
         return value
 
     def objection_to(self, value: object) -> str:

@@ -41,7 +41,11 @@ def offline_context(target: str, multiprocessors: int | None = None) -> Context:
 
 
 def freeze(frozen: bool = True) -> None:
-    """While frozen, a call that would compile raises FrozenError."""
+    """While frozen, a call that would compile raises FrozenError.
+
+    >>> xorlane.freeze()  # After the warm-up.
+    >>> xorlane.freeze(False)
+    """
     global _frozen
     _frozen = flag("frozen", frozen)
     for context in list(_contexts.values()):
@@ -49,7 +53,11 @@ def freeze(frozen: bool = True) -> None:
 
 
 def cache_stats() -> dict[str, int]:
-    """Where this process's kernels came from: `compiles`, `disk_hits` and `memory_hits`."""
+    """Where this process's kernels came from.
+
+    >>> list(xorlane.cache_stats())
+    ['compiles', 'disk_hits', 'memory_hits']
+    """
     counts = [context.cache_stats() for context in list(_contexts.values())]
     return {
         name: sum(count[i] for count in counts)

@@ -392,7 +392,7 @@ class Variant:
     def __init__(
         self,
         operation: Operation,
-        inputs: list[tuple[str, int, bool]],
+        inputs: list[tuple[str, int, bool, bool]],
         constants: list[tuple[str, float]],
         results: list[tuple[str, object]],
         group_size: int,

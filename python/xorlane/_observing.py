@@ -36,7 +36,13 @@ def _observing(rehearsal: Rehearsal | None = None) -> Iterator[Observer]:
 
 @contextlib.contextmanager
 def record_plans() -> Iterator[list[Plan]]:
-    """Collects the Plan of each call in the block, for its `explain()` and `source()`."""
+    """Collects the Plan of each call in the block, for its `explain()` and `source()`.
+
+    >>> with xorlane.record_plans() as plans:
+    ...     total = xorlane.sum(np.float32([1, 2]))
+    >>> plans[0].explain().startswith("sum over rows")
+    True
+    """
     with _observing() as seen:
         yield seen.plans
 
@@ -57,6 +63,8 @@ def warm_up(
     They launch nothing, so their arrays may be Placeholders, and their results hold no values. A call with
     `Schedule(fit=Fit.any_length)` stands for all lengths and row counts up to its own. With a `target`, fills
     the disk cache for that GPU, which need not be here; `cache_stats` does not count those compiles.
+
+    >>> xorlane.warm_up([lambda: xorlane.softmax(xorlane.Placeholder((8, 100), "f32"))])
     """
     if multiprocessors is not None and target is None:
         raise ArgumentError("`multiprocessors` describes a `target`, and none is given")

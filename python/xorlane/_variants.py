@@ -4,7 +4,6 @@ It runs on stand-ins, once for each Variant: a choice of the fixed options, the 
 out. Shapes, addresses and numbers never reach it, so the native call can keep what it said.
 """
 
-import dataclasses
 import functools
 import re
 from collections.abc import Mapping, Sequence
@@ -26,6 +25,7 @@ class StandIn:
     slot: int
     dtype: DType  # None for a number.
     is_reciprocal: bool = False
+    is_whole: bool = False  # A Python int, in the place of an array.
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def scaling(scale: Any = None, temperature: Any = None) -> dict[str, Any]:
         return {}
     if given.dtype is not None:
         return {"scales": given, "dividesByScales": given is temperature}
-    return {"scale": dataclasses.replace(given, is_reciprocal=given is temperature)}
+    return {"scale": StandIn(given.slot, None, is_reciprocal=given is temperature)}
 
 
 def _reword(operation: str, function: str, names: Mapping[str, str], message: str) -> str:
@@ -95,8 +95,8 @@ def arguments_for(
 ) -> dict[str, Any]:
     """What a body gets.
 
-    `items` has each array's type, `float` for a number, None for either if it is left out, each fixed
-    option's value, and for `out` a type or None for each result. Other parameters have no item.
+    `items` has each array's type, `int` or `float` for a number, None for either if it is left out, each
+    fixed option's value, and for `out` a type or None for each result. Other parameters have no item.
     """
     arguments: dict[str, Any] = {}
     rest = iter(items)
@@ -105,7 +105,11 @@ def arguments_for(
         if parameter.role is Role.out:
             item = [next(rest) for _ in range(results)]
         elif parameter.role in OPERAND_ROLES and item is not None:
-            item = StandIn(slot, None if item is float else item)
+            item = StandIn(
+                slot,
+                None if item is float or item is int else item,
+                is_whole=item is int and parameter.role is Role.array_or_number,
+            )
         elif parameter.role is Role.fixed and parameter.kind is not None:
             item = parameter.checked(item)
         elif parameter.role is Role.fixed and item is not None:
@@ -142,7 +146,7 @@ def variant_of(function: str, said: _Launch, arguments: Mapping[str, Any], frame
     keeps_dims = arguments.get("keepdims", False)
     native = _core.Variant(
         said.operation,
-        [(name, value.slot, value.is_reciprocal) for name, value in given.items()],
+        [(name, value.slot, value.is_reciprocal, value.is_whole) for name, value in given.items()],
         constants,
         [("", "") if result is None else (result[0].name, result[1]) for result in results],
         said.group_size,

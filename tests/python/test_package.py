@@ -23,7 +23,9 @@ FUNCTIONS = [each for name in xorlane.__all__ if hasattr(each := getattr(xorlane
 
 
 @pytest.mark.parametrize(
-    "function", [*FUNCTIONS, xorlane.row_operation], ids=lambda function: function.__name__
+    "function",
+    [*FUNCTIONS, xorlane.row_operation, xorlane.record_plans, xorlane.freeze, xorlane.cache_stats],
+    ids=lambda function: function.__name__,
 )
 def test_each_docstring_has_the_options_and_an_example_that_runs(function):
     for name in list(inspect.signature(function).parameters)[1:]:

@@ -69,6 +69,44 @@ def test_operators_mean_what_they_do_in_python(once):
     assert_as_numpy(once, of_integers, WHOLE, WHOLE[::-1] | 1)
 
 
+def test_a_floats_floor_and_rest_are_pythons():
+    x, y = np.float64([[1, 1e17, 5, -5, -0.3], [0.1, 0.1, np.inf, 3, -0.1]])
+    got = xl.row_operation(lambda x, y: (x // y, x % y))(x, y)
+    np.testing.assert_array_equal(got, (x // y, x % y))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.uint32])
+def test_an_unsigned_value_may_become_negative(dtype):
+    dequantise = xl.row_operation(lambda x, zero: (((x & 15) - zero) * 0.5, x > -1))
+    values, are_above = dequantise(np.array([0, 1, 15], dtype), 8)
+    assert values.tolist() == [-4, -3.5, 3.5] and are_above.all()
+
+
+def test_integers_stay_exact():
+    assert xl.row_operation(lambda x: row.cols * (row.cols - 1))(np.zeros(50_000)) == 50_000 * 49_999
+    plus = xl.row_operation(lambda x, n: x + n)
+    assert plus(np.int64([2**40]), 1).tolist() == [2**40 + 1]
+    with pytest.raises(xl.ArgumentError, match=r"`n` is beyond 2\^24"):
+        plus(WHOLE, 2**24 + 1)
+
+
+def test_outer_numbers_are_those_of_its_definition():
+    factors = [xl.row_operation(lambda x: x * factor) for factor in (1.0, 2.0)]  # noqa: B023
+    assert [each(np.ones(1)).item() for each in factors] == [1, 2]
+    settings = {"factor": 1.0}
+    scaled = xl.row_operation(lambda x: x * settings["factor"])
+    settings["factor"] = 2.0
+    with pytest.raises(xl.ArgumentError, match="has changed since it was defined"):
+        scaled(X)
+
+
+def test_postponed_annotations():
+    def shift(x: "Tensor", by: "row.ByRow | None" = None, gain: "float" = 1):  # noqa: F821
+        return (x + by) * gain
+
+    np.testing.assert_array_equal(xl.row_operation(shift)(X, X[:, 0], 0.5), (X + X[:, :1]) / 2)
+
+
 def test_maths(once):
     def functions(m, x, y):
         plain = [
@@ -94,7 +132,13 @@ def test_verbs(once):
     @xl.row_operation
     def verbs(x, y, index: row.ByRow):
         plain = row.sum(x), row.mean(x), row.prod(x), row.max(x), row.min(x), row.argmax(x), row.argmin(x)
-        others = row.count(x > 0), row.at(x, index), row.var(x, 1), row.centred(x), row.logsumexp(x)
+        others = (
+            row.count(x > 0),
+            row.at(x, index),
+            row.var(x, correction=1),
+            row.centred(x),
+            row.logsumexp(x),
+        )
         folded = row.fold(abs(x), 0, lambda a, b: row.sqrt(a * a + b * b))
         softly = row.softmax(x), row.log_softmax(x), row.exponentials(y, x).mean(), row.sigmoid(x)
         return (
@@ -191,11 +235,13 @@ def squared_often(x):
     [
         (lambda x: x if row.sum(x) > 0 else -x, r"cannot decide `if`.*row\.where"),
         (lambda x: (x > 0) and (x < 1), "&, | and ~"),
-        (lambda x: max(x, 0), r"row\.max\(a, b\)"),
+        (lambda x: max(x, 0), r"row\.maximum\(a, b\)"),
         (lambda x: sum(x), r"row\.sum\(x\), not sum\(x\)"),
         (lambda x: math.sqrt(x), r"row\.sqrt"),
         (lambda x: [x for _ in range(row.cols)], "parameter of type int"),
         (lambda x: x / len(x), r"row\.cols"),
+        (lambda x: np.exp(x), r"row\.sqrt"),
+        (lambda x: x / x.shape[-1], r"row\.cols"),
         (lambda x: x[0], r"row\.at"),
         (lambda x: x.sum(), r"no `sum`.*row\.sum"),
         (lambda x: xl.softmax(x), "use the functions of xorlane.row in place of softmax"),

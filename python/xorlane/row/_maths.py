@@ -48,6 +48,16 @@ def fma(a: Number, b: Number, c: Number, /) -> Value:
     return apply("fma({0}, {1}, {2})", real(a), real(b), real(c))
 
 
+def maximum(a: Number, b: Number, /) -> Value:
+    """NaN propagates."""
+    return apply("max({0}, {1})", a, b)
+
+
+def minimum(a: Number, b: Number, /) -> Value:
+    """NaN propagates."""
+    return apply("min({0}, {1})", a, b)
+
+
 def clamp(x: Number, low: Number, high: Number) -> Value:
     """NaN stays NaN."""
     return apply("clamp({0}, {1}, {2})", x, low, high)

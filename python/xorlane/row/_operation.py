@@ -14,7 +14,7 @@ from .._variants import Result
 from ._backward import MASKS, backward_of
 from ._graph import Kind, Node
 from ._results import body_for, launch_storing, results_of
-from ._signature import Input, call_by_name, inputs_of, trace
+from ._signature import Input, as_it_is_now, call_by_name, inputs_of, trace
 
 _SHARED, _ALIASES, _OPTIONS_DOC = expand(Reducing)
 _OPTIONS = [inspect.Parameter("axis", inspect.Parameter.KEYWORD_ONLY, default=-1, annotation=Axes), *_SHARED]
@@ -48,10 +48,16 @@ def _function_of(user: Callable[..., Any], name: str, inputs: Sequence[Input]) -
     taken = {*_ALIASES, *(each.name for each in options + MASKS)}
     if clash := next((each.name for each in own if each.name in taken), None):
         raise ArgumentError(f"every operation has an option `{clash}`; give the parameter another name")
-    returned = call_by_name(user, {each.parameter.name: each.trial() for each in inputs})
+    samples = {each.parameter.name: each.trial() for each in inputs}
+    returned = call_by_name(user, samples)
     trial = results_of(returned)
+    code = body_for(trial).code
 
     def body(**given: Any) -> Any:
+        if body_for(results_of(call_by_name(user, samples))).code != code:
+            raise ArgumentError(
+                "something that it reads has changed since it was defined; make that a parameter"
+            )
         results = results_of(trace(user, inputs, given))
         if len(results) != len(trial):
             raise ArgumentError(f"it returns {len(results)} results here, but {len(trial)} with its defaults")
@@ -60,7 +66,7 @@ def _function_of(user: Callable[..., Any], name: str, inputs: Sequence[Input]) -
         return launch_storing(name, inputs, given, list(zip(results, types, strict=True)))
 
     # PyTorch's caches know an op by its name, so that changes with the function and not with the process.
-    digest = hashlib.sha256(f"{own} {body_for(trial).code}".encode()).hexdigest()[:8]
+    digest = hashlib.sha256(f"{own} {code}".encode()).hexdigest()[:8]
     return Function(
         name,
         own + options,
@@ -87,15 +93,16 @@ def row_operation(function: Callable[..., Any], /) -> RowOperation:
     array([[0.6, 0.8]], dtype=float32)
     """
     name = getattr(function, "__name__", type(function).__name__).strip("<>")
+    user = as_it_is_now(function)
     try:
         inputs = inputs_of(function)
-        described = _function_of(function, name, inputs)
+        described = _function_of(user, name, inputs)
     except ArgumentError as error:
         error.args = (f"{name}: {error}",)
         raise
 
     def backward(gradients: Callable[..., Any]) -> Callable[..., Any]:
-        described.backward = backward_of(described, function, inputs, gradients)
+        described.backward = backward_of(described, user, inputs, as_it_is_now(gradients))
         return gradients
 
     parameters = [*inspect.signature(function).parameters.values(), *_OPTIONS]

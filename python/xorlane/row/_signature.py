@@ -1,9 +1,13 @@
 """What each parameter of a user's function is."""
 
+import builtins
 import inspect
+import sys
+import types
 import typing
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Annotated, Any, TypeAlias
 
 from .._arguments import Parameter, ascii_name
@@ -11,7 +15,7 @@ from .._core import ArgumentError, Per, Role
 from .._types import is_float, name_of
 from .._variants import StandIn
 from ._graph import Extent, Kind, Node
-from ._values import Value
+from ._values import Value, apply
 
 ByElement: TypeAlias = Annotated[Value, Per.element]
 ByRow: TypeAlias = Annotated[Value, Per.row]
@@ -30,15 +34,15 @@ class Input:
         if not isinstance(given, StandIn):
             return given
         if given.dtype is None:
-            return self._value(Extent.number, Kind.real)
-        kind = (
-            Kind.real
-            if is_float(given.dtype)
-            else Kind.boolean
-            if name_of(given.dtype) == "bool"
-            else Kind.integer
+            number = self._value(Extent.number, Kind.real)
+            return apply("cast<i32>({0})", number, kind=Kind.integer) if given.is_whole else number
+        name = name_of(given.dtype)
+        kind = Kind.real if is_float(name) else Kind.boolean if name == "bool" else Kind.integer
+        value = self._value(
+            Extent.row if self.per is Per.row else Extent.element, kind, name in ("int64", "uint64")
         )
-        return self._value(Extent.row if self.per is Per.row else Extent.element, kind)
+        # C++ would make a negative number unsigned to meet it.
+        return apply("cast<i64>({0})", value, is_wide=True) if name == "uint32" else value
 
     def trial(self) -> Any:
         """What it gets before any call is known."""
@@ -51,8 +55,8 @@ class Input:
             return parameter.default
         return parameter.kind[0] if isinstance(parameter.kind, tuple) else parameter.kind(1)
 
-    def _value(self, extent: Extent, kind: Kind) -> Value:
-        return Value(Node(f"row.{self.member}", (), extent, kind))
+    def _value(self, extent: Extent, kind: Kind, is_wide: bool = False) -> Value:
+        return Value(Node(f"row.{self.member}", (), extent, kind, is_wide=is_wide))
 
 
 def _alternatives(hint: Any) -> list[Any]:
@@ -78,18 +82,57 @@ def _input(slot: int, given: inspect.Parameter, hint: Any) -> Input:
     kind = fixed[0] if role is Role.fixed else None
     if isinstance(kind, tuple) and not all(isinstance(choice, str) for choice in kind):
         kind = type(kind[0])
+    if kind is str and given.default is given.empty:
+        raise ArgumentError(
+            f"`{given.name}` needs a default or a Literal's choices, to trace the function with"
+        )
     parameter = Parameter(given.name, role, given.default, given.kind is given.KEYWORD_ONLY, kind)
     return Input(parameter, f"in_{ascii_name(given.name, slot)}", per)
 
 
+def _hint(function: Callable[..., Any], given: inspect.Parameter) -> Any:
+    if not isinstance(given.annotation, str):
+        return None if given.annotation is given.empty else given.annotation
+    # Postponed. Its names may be a function's own, or imported only for a type checker.
+    row = sys.modules["xorlane.row"]
+    names = vars(row) | {"row": row, "xorlane": sys.modules["xorlane"], "Literal": typing.Literal}
+    try:
+        return eval(given.annotation, names | getattr(function, "__globals__", {}))
+    except NameError as error:
+        if "ByRow" in given.annotation or "ByColumn" in given.annotation:
+            raise ArgumentError(f"the annotation of `{given.name}` cannot be read: {error}") from None
+        return None
+
+
 def inputs_of(function: Callable[..., Any]) -> list[Input]:
-    parameters = inspect.signature(function, eval_str=True).parameters.values()
+    parameters = inspect.signature(function).parameters.values()
     if not parameters:
         raise ArgumentError("the function needs a parameter for its array")
-    return [
-        _input(slot, each, None if each.annotation is each.empty else each.annotation)
-        for slot, each in enumerate(parameters)
-    ]
+    return [_input(slot, each, _hint(function, each)) for slot, each in enumerate(parameters)]
+
+
+def as_it_is_now(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A copy that keeps the numbers which its outer variables hold now, since it is traced again later."""
+    if not isinstance(function, types.FunctionType):
+        return function
+
+    def kept(cell: types.CellType) -> types.CellType:
+        try:
+            return types.CellType(cell.cell_contents)
+        except ValueError:  # It is not yet assigned.
+            return cell
+
+    class Globals(dict[str, Any]):
+        def __missing__(self, name: str) -> Any:
+            return function.__globals__[name]
+
+    numbers = {name: x for name, x in function.__globals__.items() if isinstance(x, Real)}
+    cells = tuple(map(kept, function.__closure__ or ()))
+    scope = Globals(numbers, __builtins__=builtins)
+    own = types.FunctionType(function.__code__, scope, function.__name__, function.__defaults__, cells)
+    own.__kwdefaults__ = function.__kwdefaults__
+    vars(own).update(vars(function))
+    return own
 
 
 def call_by_name(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:

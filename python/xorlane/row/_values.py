@@ -85,12 +85,19 @@ def _divide(a: Number, b: Number) -> "Value":
 
 def _floor_and_rest(a: Number, b: Number) -> tuple["Value", "Value"]:
     """Python's, which round down where C++ rounds to zero."""
-    if max(node_of(a).kind, node_of(b).kind) >= Kind.real:
-        floor = apply("floor({0})", _divide(a, b))
-        return floor, apply("fma({0}, {1}, {2})", -floor, b, a)
-    rest = _binary("%", a, b)
+    is_real = max(node_of(a).kind, node_of(b).kind) >= Kind.real
+    rest = apply("fmod({0}, {1})", real(a), real(b)) if is_real else _binary("%", a, b)
     is_over = (rest != 0) & ((rest < 0) != (Value(node_of(b)) < 0))
-    return _binary("/", a, b) - is_over, where(is_over, rest + b, rest)
+    whole = apply("rint({0})", (a - rest) / b) if is_real else _binary("/", a, b)
+    return whole - is_over, where(is_over, rest + b, rest)
+
+
+def _widened(a: Number, b: Number) -> Number:
+    """`a`, in 64 bits if both are integers, since a product of two columns may already need them."""
+    first, second = node_of(a), node_of(b)
+    if first.kind is second.kind is Kind.integer and not (first.is_wide or second.is_wide):
+        return apply("cast<i64>({0})", a, is_wide=True)
+    return a
 
 
 def _power(base: Number, exponent: Number) -> "Value":
@@ -106,7 +113,7 @@ def _power(base: Number, exponent: Number) -> "Value":
 class Value:
     """A number, or one for each row or element, that is known only when the kernel runs."""
 
-    __array_ufunc__ = None  # NumPy's scalars then leave the operators to us.
+    __array_priority__ = 100  # NumPy's scalars then leave the operators to us.
 
     def __init__(self, node: Node) -> None:
         self.node = node
@@ -116,8 +123,8 @@ class Value:
     def __radd__(self, a: Number) -> "Value": return _binary("+", a, self)
     def __sub__(self, b: Number) -> "Value": return _binary("-", self, b)
     def __rsub__(self, a: Number) -> "Value": return _binary("-", a, self)
-    def __mul__(self, b: Number) -> "Value": return _binary("*", self, b)
-    def __rmul__(self, a: Number) -> "Value": return _binary("*", a, self)
+    def __mul__(self, b: Number) -> "Value": return _binary("*", _widened(self, b), b)
+    def __rmul__(self, a: Number) -> "Value": return _binary("*", _widened(a, self), self)
     def __truediv__(self, b: Number) -> "Value": return _divide(self, b)
     def __rtruediv__(self, a: Number) -> "Value": return _divide(a, self)
     def __floordiv__(self, b: Number) -> "Value": return _floor_and_rest(self, b)[0]
@@ -132,8 +139,8 @@ class Value:
     def __ror__(self, a: Number) -> "Value": return _bitwise("|", "||", a, self)
     def __xor__(self, b: Number) -> "Value": return _bitwise("^", "!=", self, b)
     def __rxor__(self, a: Number) -> "Value": return _bitwise("^", "!=", a, self)
-    def __lshift__(self, b: Number) -> "Value": return _bitwise("<<", None, self, b)
-    def __rlshift__(self, a: Number) -> "Value": return _bitwise("<<", None, a, self)
+    def __lshift__(self, b: Number) -> "Value": return _bitwise("<<", None, _widened(self, b), b)
+    def __rlshift__(self, a: Number) -> "Value": return _bitwise("<<", None, _widened(a, self), self)
     def __rshift__(self, b: Number) -> "Value": return _bitwise(">>", None, self, b)
     def __rrshift__(self, a: Number) -> "Value": return _bitwise(">>", None, a, self)
     def __lt__(self, b: Number) -> "Value": return _binary("<", self, b, Kind.boolean)
@@ -155,7 +162,7 @@ class Value:
     def __bool__(self) -> NoReturn:
         raise TypeError(
             "a traced value is known only when the kernel runs, so it cannot decide `if` or `while`. Use "
-            "row.where(test, a, b); &, | and ~ for `and`, `or` and `not`; and row.max(a, b) for max(a, b). A "
+            "row.where(test, a, b); &, | and ~ for `and`, `or` and `not`; and row.maximum(a, b) for max. A "
             "parameter of type bool or int is known when tracing, and can decide them"
         )
 
@@ -179,9 +186,8 @@ class Value:
     __int__ = __index__ = __round__ = __array__ = __float__
 
     def __getattr__(self, name: str) -> NoReturn:
-        raise AttributeError(
-            f"a traced value has no `{name}`; use the functions of xorlane.row, such as row.sum(x)"
-        )
+        instead = "row.cols" if name in ("shape", "size", "numel") else "row.sum(x) and row.cast(x, dtype)"
+        raise AttributeError(f"a traced value has no `{name}`; xorlane.row has {instead}, among others")
 
     def __repr__(self) -> str:
         return f"<a traced value, by {self.node.extent.name}>"

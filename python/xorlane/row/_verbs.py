@@ -49,14 +49,14 @@ def count(test: Number, /) -> Value:
     return _verb("count", condition(test), kind=Kind.integer)
 
 
-def max(x: Number, other: "Number | None" = None, /) -> Value:
-    """Of each row, or of two values. NaN propagates."""
-    return _verb("max", x) if other is None else apply("max({0}, {1})", x, other)
+def max(x: Number, /) -> Value:
+    """Of each row. NaN propagates."""
+    return _verb("max", x)
 
 
-def min(x: Number, other: "Number | None" = None, /) -> Value:
-    """Of each row, or of two values. NaN propagates."""
-    return _verb("min", x) if other is None else apply("min({0}, {1})", x, other)
+def min(x: Number, /) -> Value:
+    """Of each row. NaN propagates."""
+    return _verb("min", x)
 
 
 def argmax(x: Number, /) -> Value:
@@ -92,7 +92,7 @@ def fold(x: Number, identity: float, combine: Callable[[Value, Value], Number]) 
     return _verb("fold", apply(f"cast<{state}>({{0}})", x, kind=kind), identity, more=f", {function}")
 
 
-def var(x: Number, /, correction: Number = 0) -> Value:
+def var(x: Number, /, *, correction: Number = 0) -> Value:
     """The sum of squared deviations over the count minus `correction`. It does not cancel."""
     if node_of(correction).extent is not Extent.number:
         raise TypeError("`var` takes one correction for all rows")

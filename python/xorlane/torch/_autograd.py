@@ -5,12 +5,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._functorch.utils import enable_single_level_autograd_function
+from torch.autograd import forward_ad
 
 from .._core import ArgumentError, Per
 from .._function import Function
 from .._variants import ARRAY_ROLES
-from ._batching import call_batched
-from ._call import Call, aligned, as_tuple, records
+from ._call import Call, aligned, as_tuple, records, refuse_tangents
 from ._gradients import RULES, Rule
 from ._schema import Schema
 
@@ -55,7 +56,11 @@ def _rules(call: Call, slots: Sequence[int]) -> list[Rule]:
         name = function.parameters[slot].name
 
         def refuse(*grads: Tensor, name: str = name) -> None:
-            advice = f"; write one with @{function.name}.backward" if function.is_users else ""
+            advice = (
+                "; write one with its decorator `backward`"
+                if function.is_users and function.lead == 0
+                else ""
+            )
             raise ArgumentError(f"{function.name} has no gradient for `{name}`{advice}")
 
         known = (rule for rule in RULES.get(function, ()) if name in rule.inputs and rule.applies(call))
@@ -66,11 +71,12 @@ def _rules(call: Call, slots: Sequence[int]) -> list[Rule]:
 class _Saved:
     """What a call's rules need. Each tensor comes back with the first array's rank, so they all broadcast."""
 
-    def __init__(self, call: Call, results: Sequence[Tensor | None]) -> None:
+    def __init__(self, call: Call, results: Sequence[Tensor]) -> None:
         inputs = call.variant.inputs
         self.rules = _rules(call, [slot for slot in inputs if call.values[slot].requires_grad])
-        self.rank = call.rank
+        self.rank, self.is_users = call.rank, call.function.is_users
         self.result_dims = [call.result_dims(result[0]) if result else [] for result in call.variant.results]
+        self.results = [(result.shape, result.dtype) for result in results]
         self.inputs = {
             call.function.parameters[slot].name: (slot, call.input_dims(slot), call.values[slot].shape)
             for slot in inputs
@@ -98,9 +104,14 @@ class _Saved:
             name: aligned(x, dims, self.rank)
             for (name, dims), x in zip(self.tensor_dims.items(), tensors, strict=True)
         }
+        some = next((grad for grad in grads if grad is not None), None)
+        if some is None:
+            return {}
         grads = [
-            None if grad is None else aligned(grad, dims, self.rank)
-            for grad, dims in zip(grads, self.result_dims, strict=True)
+            aligned(some.new_zeros(shape, dtype=dtype) if grad is None else grad, dims, self.rank)
+            if dtype.is_floating_point or self.is_users
+            else None
+            for grad, dims, (shape, dtype) in zip(grads, self.result_dims, self.results, strict=True)
         ]
         found = {}
         for rule in self.rules:
@@ -113,11 +124,10 @@ class _Saved:
         return found
 
 
-def register(library: torch.library.Library, op: Any, function: Function, schema: Schema, kernel: Any) -> Any:
-    """Returns the op in the form that torch.func can differentiate.
-
-    torch.library.register_autograd would double the time of a call that records nothing.
-    """
+def register(
+    library: torch.library.Library, op: Any, function: Function, schema: Schema, kernel: Any
+) -> None:
+    """torch.library.register_autograd would double a call's time, and would not work under torch.func."""
 
     def below(keys: Any, arguments: Sequence[Any]) -> Any:
         keys = keys & torch._C._after_autograd_keyset
@@ -126,35 +136,29 @@ def register(library: torch.library.Library, op: Any, function: Function, schema
         with torch._C._AutoDispatchBelowAutograd():
             return op.redispatch(keys, *arguments)
 
-    def save(ctx: Any, arguments: Sequence[Any], results: Any) -> None:
+    def forward(ctx: Any, *given: Any) -> Any:
+        *arguments, keys = given
+        # Autograd has turned both modes off, but the outer levels of torch.func need them.
+        with torch.enable_grad(), forward_ad._set_fwd_grad_enabled(True):
+            results = below(keys, arguments)
         ctx.saved = _Saved(Call(function, schema.values(arguments)), as_tuple(results))
         ctx.save_for_backward(*ctx.saved.tensors)
         del ctx.saved.tensors  # A result that held itself would never be freed.
+        ctx.set_materialize_grads(False)  # Its zeros would not be DTensors.
+        return results
 
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
         found = {schema.places[slot]: x for slot, x in ctx.saved.gradients(grads, ctx.saved_tensors).items()}
         return tuple(found.get(place) for place in range(len(ctx.needs_input_grad)))
 
-    def forward(ctx: Any, *given: Any) -> Any:
-        *arguments, keys = given
-        save(ctx, arguments, results := below(keys, arguments))
-        return results
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    recorded: Any = type(function.op_name, (torch.autograd.function._SingleLevelFunction,), methods)
 
     def autograd(keys: Any, *arguments: Any) -> Any:
-        if records(arguments):
-            return recorded(*arguments, keys)
-        return below(keys, arguments)
+        refuse_tangents(function, arguments)
+        if not records(arguments):
+            return below(keys, arguments)
+        with enable_single_level_autograd_function():
+            return recorded.apply(*arguments, keys)
 
-    def vmap(info: Any, in_dims: Any, *arguments: Any) -> Any:
-        return call_batched(transformable, function, schema, info, in_dims, *arguments)
-
-    def apply_of(**methods: Any) -> Any:
-        statics = {name: staticmethod(method) for name, method in methods.items()}
-        return type(function.op_name, (torch.autograd.Function,), statics).apply  # type: ignore[attr-defined]
-
-    recorded = apply_of(forward=forward, backward=backward)
-    transformable = apply_of(
-        forward=lambda *given: op(*given), setup_context=save, backward=backward, vmap=vmap
-    )
     library.impl(op, autograd, "Autograd", with_keyset=True)
-    return transformable

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from .._arguments import dim_of
 from .._core import ArgumentError, Operand, Per, Role
@@ -25,7 +26,8 @@ class Call:
         items: list[Any] = []
         for parameter, value in zip(function.parameters, values, strict=True):
             if parameter.role in OPERAND_ROLES:
-                items.append(None if value is None else getattr(value, "dtype", float))
+                number = int if isinstance(value, (int, torch.SymInt)) else float
+                items.append(None if value is None else getattr(value, "dtype", number))
             elif parameter.role is Role.fixed:
                 items.append(value)
             elif parameter.role is Role.out:
@@ -87,3 +89,10 @@ def as_tuple(results: Any) -> tuple[Any, ...]:
 def records(values: Sequence[Any]) -> bool:
     """Whether autograd would record a call on them."""
     return torch.is_grad_enabled() and any([isinstance(x, Tensor) and x.requires_grad for x in values])
+
+
+def refuse_tangents(function: Function, values: Sequence[Any]) -> None:
+    if forward_ad._current_level >= 0:
+        for x in values:
+            if isinstance(x, Tensor) and forward_ad.unpack_dual(x).tangent is not None:
+                raise ArgumentError(f"{function.name} has no forward-mode gradient; detach the tensor")

@@ -5,14 +5,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
 from .._core import ArgumentError, Role
 from .._function import Function
 from .._schedule import Schedule
 from .._types import name_of
-from . import _ops
-from ._call import records
+from . import _ops  # noqa: F401
+from ._call import records, refuse_tangents
 
 _TENSORS = (Tensor, torch.fx.Proxy)
 _NUMBERS = (int, float, torch.SymInt, torch.SymFloat)
@@ -23,9 +22,14 @@ def _tensor(function: Function, slot: int, value: Any) -> Any:
         if not hasattr(value, "__dlpack__"):
             function.refuse(slot, value)
         return torch.from_dlpack(value)
-    if forward_ad._current_level >= 0 and forward_ad.unpack_dual(value).tangent is not None:
-        raise ArgumentError(f"{function.name} has no forward-mode gradient; detach the tensor")
     return value
+
+
+def _is_number(value: Any) -> bool:
+    """Under torch.compile, NumPy's scalars are arrays."""
+    if isinstance(value, (*_NUMBERS, *_TENSORS)):
+        return isinstance(value, _NUMBERS)
+    return getattr(value, "ndim", None) == 0 or not hasattr(value, "__dlpack__")
 
 
 def _number(function: Function, slot: int, value: Any) -> Any:
@@ -44,14 +48,14 @@ def _integer(function: Function, slot: int, value: Any) -> Any:
     return int(value)
 
 
-def _arguments(function: Function, slot: int, value: Any, lead: Tensor) -> list[Any]:
+def _arguments(function: Function, slot: int, value: Any, lead: Any) -> list[Any]:
     """The op's, for one parameter."""
     parameter = function.parameters[slot]
     role = parameter.role
     if role is Role.array_or_number:
         if value is None and parameter.default is None:
             return [None, None]
-        if isinstance(value, _NUMBERS) or not (isinstance(value, _TENSORS) or hasattr(value, "__dlpack__")):
+        if _is_number(value):
             return [None, _number(function, slot, value)]
         if isinstance(value, Tensor) and value.ndim == 0 and value.is_cpu and lead.is_cuda:
             value = value.to(lead.device)
@@ -96,13 +100,12 @@ def dispatch(function: Function, values: list[Any]) -> Any:
     for slot, value in enumerate(values):
         if slot != out_slot:
             arguments += _arguments(function, slot, value, lead)
-    if out is None and not torch.compiler.is_compiling() and torch._C._are_functorch_transforms_active():
-        results = _ops.transformable[function](*arguments)
-    elif out is None:
+    if out is None:
         results = getattr(torch.ops.xorlane, function.op_name).default(*arguments)
     else:
         if len(outs) != function.result_count:
             function.refuse(out_slot, out)
+        refuse_tangents(function, arguments)
         if records(arguments + outs):
             raise ArgumentError(
                 f"{function.name}: a call with `out` would not record a gradient; leave it out, detach the "

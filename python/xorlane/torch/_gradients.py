@@ -54,10 +54,10 @@ def _wide(x: Tensor) -> Tensor:
 
 
 def _sum(x: Tensor, axes: Sequence[int]) -> Tensor:
-    return x.sum(axes, keepdim=True) if axes else x  # To PyTorch, no axes are all.
+    return x.sum(tuple(axes), keepdim=True) if axes else x  # To PyTorch, no axes are all.
 
 
-def _count(shape: torch.Size, axes: Sequence[int]) -> Any:
+def _count(shape: Sequence[Any], axes: Sequence[int]) -> Any:
     return math.prod(shape[axis] for axis in axes)
 
 

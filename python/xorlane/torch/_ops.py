@@ -1,6 +1,5 @@
 """Makes two ops of each function, `torch.ops.xorlane.NAME` and `NAME_out`. Importing this registers them."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -15,8 +14,6 @@ from ._call import Call
 from ._schema import Schema
 
 library = torch.library.Library("xorlane", "FRAGMENT")
-# Each op in the form that torch.func can differentiate.
-transformable: dict[Function, Callable[..., Any]] = {}
 
 
 def _define(name: str, schema: str, kernel: Any, fake: Any) -> Any:
@@ -51,7 +48,7 @@ def _register(function: Function) -> None:
 
     op = _define(function.op_name, schema.functional, kernel, fake)
     out_op = _define(f"{function.op_name}_out", schema.out, out_kernel, lambda *arguments: None)
-    transformable[function] = _autograd.register(library, op, function, schema, kernel)
+    _autograd.register(library, op, function, schema, kernel)
     if hasattr(torch.library, "register_vmap"):  # From PyTorch 2.5 on.
         batched = partial(_batching.call_batched, op, function, schema)
         torch.library.register_vmap(op, batched, lib=library)

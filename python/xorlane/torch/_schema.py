@@ -16,7 +16,7 @@ from .._schedule import schedule_of
 
 _TYPES = {
     Role.array: "Tensor",
-    Role.number: "float",
+    Role.number: "Scalar",
     Role.axis: "int",
     Role.axes: "int[1]?",
     Role.k: "SymInt",
@@ -40,7 +40,7 @@ def _declare(slot: int, parameter: Parameter) -> Iterator[tuple[str, Any]]:
     name = ascii_name(parameter.name, slot)
     if parameter.role is Role.array_or_number:
         yield f"Tensor? {name}", parameter.default if parameter.is_required else None
-        yield f"float? {name}_number", None if parameter.is_required else parameter.default
+        yield f"Scalar? {name}_number", None if parameter.is_required else parameter.default
     else:
         yield f"{kind}{'?' if parameter.default is None else ''} {name}", parameter.default
 

@@ -45,6 +45,7 @@ def check(rank, store):
         torch.compile(xl.rms_norm, fullgraph=True, backend="aot_eager")(spread(x)).full_tensor(),
         xl.rms_norm(x),
     )
+    xl.topk_logprobs(spread(x).requires_grad_(), 2).logprobs.sum().backward()  # A result is left unused.
     for scale in (1, 2):
         assert_same(xl.softmax(spread(x), scale=scale).full_tensor(), xl.softmax(x, scale=scale))
     assert xl.sum(spread(x), dtype=torch.float64).dtype != xl.sum(spread(x)).dtype

@@ -68,6 +68,10 @@ def test_torch_func(noise):
     for ours, theirs in ((xl.softmax, torch.softmax), (xl.logsumexp, torch.logsumexp)):
         got, want = (torch.vmap(torch.func.jacrev(lambda row, f=f: f(row, -1)))(x) for f in (ours, theirs))
         torch.testing.assert_close(got, want)
+        got, want = (torch.func.jacrev(torch.func.jacrev(f))(x[0], -1) for f in (ours, theirs))
+        torch.testing.assert_close(got, want)
+    gradient = torch.func.grad(lambda x: xl.softmax(x)[0, 0])
+    torch.testing.assert_close(torch.compile(gradient, fullgraph=True, backend="aot_eager")(x), gradient(x))
 
 
 def test_only_what_a_gradient_needs_is_kept(noise):
@@ -87,7 +91,7 @@ def test_a_gradient_is_never_dropped_silently(noise):
     x = noise(2, 4, requires_grad=True)
     with pytest.raises(xl.ArgumentError, match="reduce has no gradient for `x`"):
         xl.reduce(x, combine="a + b", identity="0").sum().backward()
-    with pytest.raises(xl.ArgumentError, match=r"write one with @lambda\.backward"):
+    with pytest.raises(xl.ArgumentError, match="write one with its decorator `backward`"):
         xl.row_operation(lambda x: x + 1)(x).sum().backward()
     with pytest.raises(xl.ArgumentError, match="`out` would not record a gradient"):
         xl.softmax(x, out=torch.empty_like(x))
@@ -96,6 +100,8 @@ def test_a_gradient_is_never_dropped_silently(noise):
         xl.softmax(forward.make_dual(x.detach(), x.detach()))
     with pytest.raises(xl.ArgumentError, match="forward-mode"):
         torch.func.jacfwd(xl.softmax)(x.detach())
+    with pytest.raises(xl.ArgumentError, match="forward-mode"):
+        torch.func.hessian(xl.logsumexp)(x.detach()[0])
 
 
 def test_a_saved_tensor_is_never_overwritten_unawares(noise):

@@ -4,6 +4,7 @@ import io
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 import xorlane as xl
@@ -131,6 +132,30 @@ def test_results_have_the_strides_that_the_fake_kernel_says(noise):
         x[..., :1].expand(4, 6, 3),
     ):
         torch.library.opcheck(torch.ops.xorlane.rms_norm, (given,), test_utils="test_faketensor")
+
+
+def test_a_number_may_follow_from_a_dynamic_shape(noise):
+    def call(x):
+        return xl.log_softmax(x, scale=x.shape[-1] ** -0.5)
+
+    x, wider = noise(3, 6), noise(3, 8)
+    assert_same(make_fx(call, tracing_mode="symbolic")(x)(wider), call(wider))
+    exported = torch.export.export(Module(call), (x,), dynamic_shapes=[({1: torch.export.Dim("n", min=2)},)])
+    assert_same(exported.module()(wider), call(wider))
+    compiled = torch.compile(call, fullgraph=True, dynamic=True, backend=backend_for(x))
+    compiled(x)
+    with torch.compiler.set_stance("fail_on_recompile"):
+        assert_same(compiled(wider), call(wider))
+
+
+def test_numpys_scalars_under_compile(noise):
+    scale, eps = 1 / np.sqrt(64), np.float32(0.5)
+
+    def call(x):
+        return xl.softmax(xl.rms_norm(x, eps=eps), scale=scale)
+
+    x = noise(3, 6)
+    assert_same(torch.compile(call, fullgraph=True, backend=backend_for(x))(x), call(x))
 
 
 def test_in_place_under_compile(noise):

@@ -67,7 +67,7 @@ XL_FN u16 roundToBf16Bits(f32 x) {
 #define XL_EACH_MATH_1(X) \
   X(atan) X(ceil) X(cos) X(erf) X(exp) X(exp2) X(expm1) X(fabs) X(floor) X(log) X(log1p) X(log2) X(rint) X(round) \
   X(sin) X(sqrt) X(tanh) X(trunc)
-#define XL_EACH_MATH_2(X) X(copysign) X(fmax) X(fmin) X(pow)
+#define XL_EACH_MATH_2(X) X(copysign) X(fmax) X(fmin) X(fmod) X(pow)
 // clang-format on
 
 namespace xl {

@@ -6,10 +6,12 @@
 
 namespace xl::row {
 
-/// Floats are computed in one type, and a byte that is a boolean is true or false.
+/// Floats are computed in one type, narrow integers as C++ promotes them, and a boolean's byte is true or
+/// false.
 template <class Engine, class Tensor>
-using ValueOf = If<kFloat<typename Tensor::Element>, typename Engine::Real,
-                   If<Tensor::kIsBoolean, bool, Wide<typename Tensor::Element>>>;
+using ValueOf = If<
+    kFloat<typename Tensor::Element>, typename Engine::Real,
+    If<Tensor::kIsBoolean, bool, If<(sizeof(typename Tensor::Element) < 4), i32, typename Tensor::Element>>>;
 
 template <class Tensor, class T>
 XL_FN auto forStoring(T value) {
