@@ -8,7 +8,7 @@ find_package(fmt REQUIRED)
 
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE
   arrays.cpp bind_analysis.cpp bind_device_header.cpp bind_encodings.cpp bind_layout.cpp bind_operations.cpp
-  bind_runtime.cpp bind_tools.cpp bound_call.cpp function.cpp invocation.cpp module.cpp)
+  bind_runtime.cpp bind_tools.cpp bound_call.cpp exit_gate.cpp function.cpp invocation.cpp module.cpp)
 target_include_directories(_core PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(nanobind-static PRIVATE -w)
 set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF)

@@ -85,9 +85,12 @@ Array importArray(nb::handle x, const nb::tuple& dtypes) {
   const DType type = dtypeOf(array.dtype(), x);
   return {viewOf(const_cast<void*>(array.data()), type, dimsOf(array.shape_ptr(), array.ndim()),
                  dimsOf(array.stride_ptr(), array.ndim())),
-          gpuOf(array.device_type(), array.device_id(), x), dtypes[static_cast<int>(type)], isWritable,
+          gpuOf(array.device_type(), array.device_id(), x),
+          dtypes[static_cast<int>(type)],
+          isWritable,
           nb::capsule(new nb::ndarray<nb::ro>(array),
-                      [](void* held) noexcept { delete static_cast<nb::ndarray<nb::ro>*>(held); })};
+                      [](void* held) noexcept { delete static_cast<nb::ndarray<nb::ro>*>(held); }),
+          array.device_type() == nb::device::rocm::value};
 }
 
 /// An array of no framework, which any can take through DLPack.
@@ -125,6 +128,7 @@ Framework::Framework(nb::handle type, nb::object framework)
       isForeign(nb::cast<bool>(self.attr("is_foreign"))),
       type_(nb::borrow(type)),
       view_(self.attr("view")),
+      checkMemory_(self.attr("check_memory")),
       stream_(self.attr("stream")),
       isRecording_(self.attr("is_recording")),
       isSubclass_(nb::cast<bool>(self.attr("intercepts")(type))),
@@ -160,6 +164,10 @@ Array Framework::read(nb::handle x) const {
   nb::dlpack::dltensor tensor;
   if (exchange_->describe(x.ptr(), &tensor) != 0) throw nb::python_error();
   const DType type = dtypeOf(tensor.dtype, x);
+  // A view of freed memory has only its offset as its address. Asking takes time, so a GPU's high ones pass.
+  if (tensor.device.device_type == nb::device::cpu::value ||
+      std::bit_cast<std::uintptr_t>(tensor.data) >> 40 == 0)
+    checkMemory_(x);
   return {viewOf(static_cast<char*>(tensor.data) + tensor.byte_offset, type,
                  dimsOf(tensor.shape, tensor.ndim), dimsOf(tensor.strides, tensor.ndim)),
           gpuOf(tensor.device.device_type, tensor.device.device_id, x), dtypes_[static_cast<int>(type)]};
@@ -207,6 +215,7 @@ void bindArrays(nb::module_& module) {
           "address"_a, "code"_a, "shape"_a, "strides"_a, "gpu"_a.none(), "dtype"_a, "is_writable"_a = true)
       .def_static("through_dlpack", importArray)
       .def_prop_ro("shape", [](const Array& array) { return tupleOf(array.view.shape()); })
+      .def_ro("is_rocm", &Array::isRocm)
       .def_prop_ro("gpu", [](const Array& array) { return placeOf(array.gpu); });
   module.def("empty_array", emptyArray, "gpu"_a.none(), "shape"_a, "code"_a);
 }

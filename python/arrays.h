@@ -20,6 +20,7 @@ struct Array {
   bool isWritable = true;
   /// What keeps the memory alive, where the Python array alone does not.
   nb::object owner;
+  bool isRocm = false;  ///< Known only of those that came through `__dlpack__`.
 };
 
 /// A shape and its packed strides as tuples, kept from one allocation for the next.
@@ -62,6 +63,7 @@ class Framework {
   nb::object type_;
   const DlpackExchange* exchange_ = nullptr;
   nb::object view_;
+  nb::object checkMemory_;
   nb::object stream_;
   nb::object isRecording_;
   bool isSubclass_;

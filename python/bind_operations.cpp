@@ -19,6 +19,15 @@ void bindSpecs(nb::module_& module) {
       .value("group", Per::group)
       .value("diagonal", Per::diagonal)
       .value("place", Per::place);
+  nb::enum_<Types>(module, "Types")
+      .value("floats", Types::floats)
+      .value("integers", Types::integers)
+      .value("indices", Types::indices)
+      .value("masks", Types::masks)
+      .value("any", Types::any)
+      .value("same", Types::same)
+      .value("same_kind", Types::sameKind)
+      .value("column_index", Types::columnIndex);
   nb::class_<OperandSpec>(module, "Operand")
       .def(
           "__init__",
@@ -35,6 +44,8 @@ void bindSpecs(nb::module_& module) {
           "in_place_of"_a = nb::tuple())
       .def_ro("name", &OperandSpec::name)
       .def_ro("per", &OperandSpec::per)
+      .def_ro("types", &OperandSpec::types)
+      .def_ro("broadcasts", &OperandSpec::broadcasts)
       .def(
           "lead_dims",
           [](const OperandSpec& operand, int rank, int leadRank, const std::vector<int>& axes) {
@@ -81,8 +92,11 @@ void bindCalls(nb::module_& module) {
               const std::vector<std::pair<std::string, double>>& constants, const nb::list& results,
               int groupSize, bool keepsDims, bool batchInvariant, const nb::callable& reword) {
              Variant variant{operation, {}, constants, {}, groupSize, keepsDims, batchInvariant, reword};
-             for (const auto& [name, slot, isReciprocal, isWhole] : inputs)
-               variant.inputs.push_back({name, slot, isReciprocal, isWhole});
+             for (const auto& [name, slot, isReciprocal, isWhole] : inputs) {
+               const int operand = operation.definition().operandNamed(name);
+               const bool isByRow = operand >= 0 && operation.spec().operands[operand].per == Per::row;
+               variant.inputs.push_back({name, slot, isReciprocal, isWhole, isByRow});
+             }
              for (const nb::handle result : results) {
                variant.results.push_back(
                    {operation.definition().operandNamed(nb::cast<std::string_view>(result[0])), result[1]});

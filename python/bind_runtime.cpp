@@ -1,5 +1,6 @@
 // Contexts, Schedules and Plans.
 #include "bound_call.h"
+#include "exit_gate.h"
 #include "schedule_caster.h"
 
 namespace xorlane::python {
@@ -14,6 +15,7 @@ void planEach(const nb::list& calls, const Context& context) {
 
 void bindRuntime(nb::module_& module) {
   module.def("preview", [](const std::string& target, const nb::list& calls) {
+    const ExitGate gate;
     std::vector<std::pair<std::string, std::string>> kernels;
     for (const KernelText& kernel :
          Context::preview(Target::parse(target), [&](const Context& context) { planEach(calls, context); })) {
@@ -23,7 +25,14 @@ void bindRuntime(nb::module_& module) {
   });
 
   nb::class_<Context>(module, "Context")
-      .def_static("gpu", [](int device) { return Context({.device = device}); })
+      .def_static(
+          "gpu",
+          [](int device, std::optional<bool> isAmd) {
+            return Context(
+                {.device = device,
+                 .vendor = isAmd ? std::optional(*isAmd ? Vendor::amd : Vendor::nvidia) : std::nullopt});
+          },
+          "ordinal"_a, "is_amd"_a.none())
       .def_static(
           "host",
           [](const std::string& target) {
@@ -39,12 +48,13 @@ void bindRuntime(nb::module_& module) {
           "target"_a, none("multiprocessors"))
       .def("warm_up",
            [](const Context& context, const nb::list& calls) {
+             const ExitGate gate;
              const nb::gil_scoped_release whileCompiling;
              context.warmUp([&](const Context& rehearsing) { planEach(calls, rehearsing); });
            })
       .def(
           "synchronize", [](const Context& context) { context.synchronize(); },
-          nb::call_guard<nb::gil_scoped_release>())
+          nb::call_guard<ExitGate, nb::gil_scoped_release>())
       .def("freeze", &Context::freeze)
       .def("name", &Context::name)
       .def("compiler", &Context::compiler)

@@ -10,7 +10,7 @@
 #include "jit/cache/disk_cache.h"
 #include "xorlane/custom_kernel.h"
 #include "xorlane/device_buffer.h"
-#include "xorlane/plan.h"
+#include "xorlane/reduce.h"
 
 namespace xorlane::python {
 namespace {
@@ -89,6 +89,17 @@ std::pair<double, double> timePlan(const Context& context, const BoundCall& call
           })};
 }
 
+void runAKernel(const Context& context) {
+  const std::array<float, 3> values{1, 2, 4};
+  const DeviceBuffer input(context, DType::f32, {3});
+  const DeviceBuffer output(context, DType::f32, {});
+  input.upload(values.data());
+  reduce(context, Reduction::sum, input, output);
+  float sum = 0;
+  output.download(&sum);
+  if (sum != 7) throw DriverError("a kernel ran, but gave " + std::to_string(sum) + " for 1 + 2 + 4");
+}
+
 }  // namespace
 
 void bindTools(nb::module_& module) {
@@ -98,6 +109,8 @@ void bindTools(nb::module_& module) {
     const std::filesystem::path folder = DiskCache::defaultFolder();
     return folder.empty() ? std::nullopt : std::optional(folder);
   });
+  module.def("cache_objection", [] { return DiskCache(DiskCache::defaultFolder(), 0).objection(); });
+  module.def("run_a_kernel", runAKernel);
   module.def("describe_gpu", [](std::string_view vendor, int ordinal) {
     const std::unique_ptr<Device> gpu = (vendor == "amd" ? makeHipDevice : makeCudaDevice)(ordinal);
     return gpu->name() + ", " + gpu->target().name + ", " + std::to_string(gpu->target().multiprocessors) +

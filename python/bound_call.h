@@ -15,6 +15,7 @@ struct Variant {
     int slot;
     bool isReciprocal;
     bool isWhole;  ///< A number that the body takes as an integer.
+    bool isByRow;
   };
   struct Result {
     int operand;  ///< -1 for a result that is None.

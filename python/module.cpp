@@ -1,4 +1,5 @@
 #include "bindings.h"
+#include "exit_gate.h"
 #include "xorlane/version.h"
 
 namespace nb = nanobind;
@@ -16,6 +17,7 @@ NB_MODULE(_core, module) {
   const nb::exception<FrozenError> frozen(module, "FrozenError", error);
   const nb::exception<CompileError> compile(module, "CompileError", error);
 
+  python::ExitGate::install();
   python::bindLayout(module);
   python::bindEncodings(module);
   python::bindAnalysis(module);

@@ -61,8 +61,9 @@ target_link_libraries(operation_tests PRIVATE device_support)
 
 xorlane_test(jit
   jit/cache/cache_test.cpp
-  jit/backends/cuda_test.cpp
+  jit/backends/cuda/gpu_test.cpp
   jit/backends/emulator_test.cpp
+  jit/call/frozen_test.cpp
   jit/call/plan_test.cpp
   jit/cache/processes_test.cpp
   jit/call/serving_test.cpp)
@@ -70,13 +71,20 @@ target_link_libraries(jit_tests PRIVATE device_support)
 
 set(XORLANE_VENDOR_HEADERS "" CACHE STRING "Folders that have cuda.h and hip/hip_runtime_api.h, to test against")
 if(XORLANE_VENDOR_HEADERS)
-  add_library(hip_stand_in SHARED jit/backends/hip/stand_in.cpp)
-  target_include_directories(hip_stand_in PRIVATE .)
-  target_include_directories(hip_stand_in SYSTEM PUBLIC ${XORLANE_VENDOR_HEADERS})
+  foreach(driver cuda hip)
+    add_library(${driver}_stand_in SHARED jit/backends/${driver}/stand_in.cpp)
+    target_include_directories(${driver}_stand_in PRIVATE .)
+    target_include_directories(${driver}_stand_in SYSTEM PUBLIC ${XORLANE_VENDOR_HEADERS})
+  endforeach()
+  # Under the drivers' own names, so that the library takes them for those.
+  set_target_properties(cuda_stand_in PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY stand_ins)
+  set_target_properties(hip_stand_in PROPERTIES OUTPUT_NAME amdhip64 LIBRARY_OUTPUT_DIRECTORY stand_ins)
   target_compile_definitions(hip_stand_in PUBLIC __HIP_PLATFORM_AMD__)
-  xorlane_test(hip jit/backends/hip/declarations_test.cpp jit/backends/hip/launch_test.cpp)
-  target_compile_definitions(hip_tests PRIVATE XORLANE_STAND_IN="$<TARGET_FILE:hip_stand_in>")
-  target_link_libraries(hip_tests PRIVATE device_support hip_stand_in)
+  xorlane_test(driver
+    jit/backends/cuda/machines_test.cpp
+    jit/backends/declarations_test.cpp
+    jit/backends/hip/launch_test.cpp)
+  target_link_libraries(driver_tests PRIVATE device_support cuda_stand_in hip_stand_in)
 else()
-  xorlane_skipped_test(hip.NeedsVendorHeaders)
+  xorlane_skipped_test(driver.NeedsVendorHeaders)
 endif()

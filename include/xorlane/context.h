@@ -12,7 +12,7 @@
 
 namespace xorlane {
 
-/// A `cudaStream_t`, `CUstream` or `hipStream_t`. Null is the default stream.
+/// A `cudaStream_t`, `CUstream` or `hipStream_t`. Null is the legacy default stream.
 using Stream = void*;
 
 struct ContextOptions {

@@ -15,24 +15,37 @@ _frozen = False
 
 @functools.cache
 def _load_nvrtc_from_wheel() -> None:
-    """NVIDIA's wheels put it where the loader does not look. Once it is loaded, its name finds it."""
-    found = (path for folder in sys.path for path in Path(folder).glob("nvidia/*/lib/libnvrtc.so.1[23]"))
-    if not os.environ.get("XORLANE_NVRTC") and (library := next(found, None)):
-        ctypes.CDLL(str(library))
+    """NVIDIA's wheels put it where the loader does not look. Once a release is loaded, its name finds it."""
+    for name in () if os.environ.get("XORLANE_NVRTC") else ("libnvrtc.so.13", "libnvrtc.so.12"):
+        if library := next((path for at in sys.path for path in Path(at).glob(f"nvidia/*/lib/{name}")), None):
+            ctypes.CDLL(str(library))
+
+
+def _is_framework_for_amd() -> bool | None:
+    """A machine may have both vendors' drivers, and then the framework says whose its ordinals are."""
+    if (torch := sys.modules.get("torch")) and (torch.version.hip or torch.version.cuda):
+        return bool(torch.version.hip)
+    return bool(cupy.cuda.runtime.is_hip) if (cupy := sys.modules.get("cupy")) else None
 
 
 def host_target() -> str:
     return os.environ.get("XORLANE_HOST_TARGET", "")
 
 
-def context_for(gpu: int | None) -> Context:
+def context_for(gpu: int | None, is_amd: bool | None = None) -> Context:
     key = host_target() if gpu is None else gpu
     if key not in _contexts:
-        if gpu is not None:
-            _load_nvrtc_from_wheel()
-        made = Context.gpu(key) if isinstance(key, int) else Context.host(key)
+        if isinstance(key, int):
+            made = fresh_context(key, _is_framework_for_amd() if is_amd is None else is_amd)
+        else:
+            made = Context.host(key)
         _contexts.setdefault(key, made).freeze(_frozen)
     return _contexts[key]
+
+
+def fresh_context(ordinal: int, is_amd: bool | None) -> Context:
+    _load_nvrtc_from_wheel()
+    return Context.gpu(ordinal, is_amd)
 
 
 def offline_context(target: str, multiprocessors: int | None = None) -> Context:

@@ -36,8 +36,11 @@ class Framework:
     def view(self, x: Any) -> View:
         view = View.through_dlpack(x, TYPE_NAMES)
         if view.gpu is not None:  # DLPack has made it ready for the default stream, which may not be ours.
-            context_for(view.gpu).synchronize()
+            context_for(view.gpu, view.is_rocm).synchronize()
         return view
+
+    def check_memory(self, x: Any) -> None:
+        pass
 
     def stream(self, gpu: int) -> int:
         return 0
@@ -152,7 +155,18 @@ class PyTorch(Framework):
     def intercepts(self, array_type: type) -> bool:
         return array_type not in (self._torch.Tensor, self._torch.nn.Parameter)
 
+    def check_memory(self, x: Any) -> None:
+        with self._torch._C.DisableTorchFunction():
+            last = x.storage_offset() + sum(
+                (n - 1) * stride for n, stride in zip(x.shape, x.stride(), strict=True)
+            )
+            if x.numel() and (storage := x.untyped_storage()).nbytes() < (last + 1) * x.element_size():
+                raise ArgumentError(
+                    f"its storage has only {storage.nbytes()} bytes; was that freed or resized?"
+                )
+
     def view(self, x: Any) -> View:
+        self.check_memory(x)
         return View.through_dlpack(self._torch.utils.dlpack.to_dlpack(x), self.dtypes)
 
     def dtype(self, given: DType) -> DType:

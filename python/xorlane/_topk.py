@@ -56,6 +56,8 @@ def topk_indices(x: A, k: int, axis: int = -1, **options: Unpack[Selecting]) -> 
 def topk_logprobs(logits: A, k: int, axis: int = -1, **options: Unpack[ScoringLogits]) -> TopKLogprobs[A]:
     """The `k` greatest log-probabilities along `axis`, their indices and each row's logsumexp, from one read.
 
+    For a loss from 16-bit logits, ask for a `dtype` of 32 bits: in bf16, a logsumexp of 40.08 is 40.
+
     >>> best = xorlane.topk_logprobs(np.float32([[-np.inf, 6]]), 1, temperature=2)
     >>> best.indices, best.logsumexp
     (array([[1]]), array([3.], dtype=float32))

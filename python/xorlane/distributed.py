@@ -14,6 +14,7 @@ import torch.distributed as dist
 from . import _softmax, _topk
 from ._arguments import dim_of
 from ._core import ArgumentError
+from ._types import TYPE_NAMES, DType, code_of, is_float
 
 __all__ = ["log_softmax", "logsumexp", "softmax", "topk"]
 
@@ -47,8 +48,17 @@ def _real_type(x: torch.Tensor) -> torch.dtype:
     return torch.promote_types(x.dtype, torch.float32)
 
 
-def _totals(x: torch.Tensor, dim: int, group: Group) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-    """Each row's maximum, and relative to it the logs of the whole row's sum and of this shard's."""
+def _result_type(x: torch.Tensor, dtype: DType) -> torch.dtype:
+    if dtype is None:
+        return x.dtype
+    if not is_float(dtype):
+        raise ArgumentError(f"`dtype` is {dtype}, but must be a float type")
+    result: torch.dtype = getattr(torch, TYPE_NAMES[code_of(dtype)])
+    return result
+
+
+def _totals(x: torch.Tensor, dim: int, group: Group) -> tuple[torch.Tensor, torch.Tensor]:
+    """Each row's logsumexp, and the log of this shard's share of its sum."""
     own = x.new_zeros((2, *x.shape[:dim], 1, *x.shape[dim + 1 :]), dtype=_real_type(x))
     own[0] = -math.inf
     if x.shape[dim]:  # One read gives both: the maximum's log-probability is minus the log of the sum.
@@ -58,28 +68,30 @@ def _totals(x: torch.Tensor, dim: int, group: Group) -> tuple[torch.Tensor, torc
     maxima, logs = torch.stack(_gather(own, group), 1)
     peak = maxima.amax(0)
     shares = maxima - peak + logs
-    return peak, shares.logsumexp(0), shares[dist.get_rank(group)]
+    # The greatest share's own 1 stays out of the sum, so that the others count however small they are.
+    top, best = shares.max(0, keepdim=True)
+    rest = (shares - top).exp().scatter(0, best, 0).sum(0).log1p()
+    return peak + (top[0] + rest).where(peak.isfinite(), 0), shares[dist.get_rank(group)] - top[0] - rest
 
 
-def logsumexp(x: torch.Tensor, axis: int = -1, *, group: Group = None) -> torch.Tensor:
-    """The whole row's, on every rank."""
+def logsumexp(x: torch.Tensor, axis: int = -1, *, group: Group = None, dtype: DType = None) -> torch.Tensor:
+    """The whole row's, on every rank. For a loss, ask for a `dtype` of 32 bits: in bf16, 40.08 is 40."""
     dim = _checked_dim(axis, x, group)
-    peak, total, _ = _totals(x, dim, group)
-    return (peak + total.where(peak.isfinite(), 0)).squeeze(dim).to(x.dtype)
+    return _totals(x, dim, group)[0].squeeze(dim).to(_result_type(x, dtype))
 
 
-def softmax(x: torch.Tensor, axis: int = -1, *, group: Group = None) -> torch.Tensor:
+def softmax(x: torch.Tensor, axis: int = -1, *, group: Group = None, dtype: DType = None) -> torch.Tensor:
     """This rank's shard of the whole row's softmax."""
-    _, total, own = _totals(x, _checked_dim(axis, x, group), group)
-    within = _softmax.softmax(x, axis, dtype=total.dtype, masked_rows="zero")
-    return torch.mul(within, (own - total).exp(), out=torch.empty_like(x))
+    out = torch.empty_like(x, dtype=_result_type(x, dtype))
+    _, share = _totals(x, _checked_dim(axis, x, group), group)
+    return torch.mul(_softmax.softmax(x, axis, dtype=share.dtype, masked_rows="zero"), share.exp(), out=out)
 
 
-def log_softmax(x: torch.Tensor, axis: int = -1, *, group: Group = None) -> torch.Tensor:
+def log_softmax(x: torch.Tensor, axis: int = -1, *, group: Group = None, dtype: DType = None) -> torch.Tensor:
     """This rank's shard of the whole row's log-softmax."""
-    _, total, own = _totals(x, _checked_dim(axis, x, group), group)
-    within = _softmax.log_softmax(x, axis, dtype=total.dtype, masked_rows="zero")
-    return torch.add(within, own - total, out=torch.empty_like(x))
+    out = torch.empty_like(x, dtype=_result_type(x, dtype))
+    _, share = _totals(x, _checked_dim(axis, x, group), group)
+    return torch.add(_softmax.log_softmax(x, axis, dtype=share.dtype, masked_rows="zero"), share, out=out)
 
 
 def topk(

@@ -37,7 +37,7 @@ using AxisList = InlineVector<Axis, kMaxRank>;
 /// An operand's extent along a reduced axis on which the lead has `extent`.
 std::int64_t extentAlong(Per per, std::int64_t extent, std::int64_t k, int groupSize);
 
-/// All of a Problem but its axes. It has no padding, so its bytes serve as a key.
+/// All of a Problem but its axes.
 struct Signature {
   std::int64_t k = 0;  ///< The extent of the operands by place.
   ByOperand<int> constants{};
@@ -48,7 +48,6 @@ struct Signature {
   bool batchInvariant = false;
   /// This is the sample for a kernel that takes any length up to its own: see bounded.h.
   bool isBounded = false;
-  std::uint16_t unused = 0;
 };
 
 struct Problem : Signature {

@@ -21,8 +21,8 @@ std::unique_ptr<Device> openGpu(const ContextOptions& options) {
   }
 }
 
-std::unique_ptr<Compiler> compilerFor(const Target& target) {
-  return target.vendor == Vendor::amd ? makeHiprtc(target) : makeNvrtc(target);
+std::unique_ptr<Compiler> compilerFor(const Target& target, int driverVersion = 0) {
+  return target.vendor == Vendor::amd ? makeHiprtc(target) : makeNvrtc(target, driverVersion);
 }
 
 }  // namespace
@@ -30,7 +30,8 @@ std::unique_ptr<Compiler> compilerFor(const Target& target) {
 Context::Context(const ContextOptions& options) {
   std::unique_ptr<Device> device = openGpu(options);
   const Target target = device->target();
-  runtime_ = std::make_shared<Runtime>(target, std::move(device), compilerFor(target), options);
+  std::unique_ptr<Compiler> compiler = compilerFor(target, device->driverVersion());
+  runtime_ = std::make_shared<Runtime>(target, std::move(device), std::move(compiler), options);
 }
 
 Context Context::host(const std::optional<Target>& target, const ContextOptions& options) {
@@ -52,7 +53,7 @@ std::string Context::name() const {
 }
 
 std::string Context::compiler() const {
-  const std::string& identity = runtime_->cache().compilerIdentity();
+  const std::string identity = runtime_->cache().compilerIdentity();
   return identity.substr(0, identity.find('\n'));
 }
 

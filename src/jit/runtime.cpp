@@ -12,20 +12,23 @@ namespace {
 
 /// A model has a few fixed lengths between one power of two and the next. More than this keep changing.
 constexpr std::size_t kExactPerBound = 4;
+constexpr std::size_t kMostStandIns = 1 << 16;
 
 /// A schedule that the caller tuned suits one length. Batch invariance may not depend on earlier calls.
 /// A kernel for any length that cannot set a row's head apart has only narrow accesses.
 bool adapts(const Problem& problem, const Schedule& schedule) {
-  return schedule.fit == Fit::adaptive && !problem.batchInvariant && !problem.pinsColumns() &&
-         !schedule.layout && schedule.repeats == 0 && schedule.slices == 0 && schedule.chunk == 0 &&
-         canBound(problem);
+  return schedule.fit == Fit::adaptive && !problem.isBounded && !problem.batchInvariant &&
+         !problem.pinsColumns() && !schedule.layout && schedule.repeats == 0 && schedule.slices == 0 &&
+         schedule.chunk == 0 && canBound(problem);
 }
 
 }  // namespace
 
-Order::Order(const Problem& problem, const Target& target, const Schedule& schedule)
-    : program(generate(problem, target, schedule)) {
-  key.assign(problem, schedule);
+Order::Order(const Problem& wanted, Target target, const Schedule& schedule, int clusterLimit)
+    : problem(std::make_shared<const Problem>(wanted)) {
+  target.maxCluster = clusterLimit;
+  program = generate(wanted, target, schedule);
+  key.assign(wanted, schedule, clusterLimit);
 }
 
 Runtime::Runtime(Target target, std::unique_ptr<Device> device, std::unique_ptr<Compiler> compiler,
@@ -46,35 +49,60 @@ const Device& Runtime::device() const {
   return *device_;
 }
 
-SharedExecutable Runtime::prepare(const Problem& problem, const Schedule& schedule) {
-  thread_local ProblemKey exact;
-  thread_local ProblemKey bounded;
-  if (schedule.fit != Fit::anyLength) {
-    exact.assign(problem, schedule);
-    if (SharedExecutable found = find(exact)) return found;
-    if (!adapts(problem, schedule)) return make({problem, target_, schedule});
-  }
-  const Problem sample = sampleFor(problem, boundFor(problem), problem.rowCount());
-  bounded.assign(sample, schedule);
-  if (SharedExecutable found = find(bounded)) return found;
-
-  if (schedule.fit != Fit::anyLength && (cache_.isFrozen() || admitExact(exact, bounded))) {
-    try {
-      return make({problem, target_, schedule});
-    } catch (const FrozenError&) {  // NOLINT(bugprone-empty-catch): the disk may still have the bounded one.
+SharedExecutable Runtime::prepare(const Problem& problem, const Schedule& schedule, int clusterLimit) {
+  if (schedule.fit == Fit::anyLength && !problem.isBounded)
+    return prepare(sampleFor(problem, boundFor(problem), problem.rowCount()), schedule, clusterLimit);
+  thread_local ProblemKey key;
+  key.assign(problem, schedule, clusterLimit);
+  if (SharedExecutable found = find(key)) return found;
+  StandIns& standIns = schedule.fit == Fit::exact ? exactStandIns_ : standIns_;
+  if (cache_.isFrozen()) {
+    const std::shared_lock lock(mutex_);
+    if (const auto found = standIns.find(key.bytes()); found != standIns.end()) {
+      cache_.countMemoryHit();
+      return found->second;
     }
   }
-  return make({sample, target_, schedule});
+  try {
+    return makeOrAdapt(problem, schedule, clusterLimit, key);
+  } catch (const FrozenError&) {
+    SharedExecutable other = findStandIn(problem, schedule, clusterLimit);
+    if (other == nullptr) throw;
+    cache_.log(fmt::format("{}: frozen, so served by a more general kernel", problem.describe()));
+    key.assign(problem, schedule, clusterLimit);  // The log's callback may have made calls of its own.
+    const std::unique_lock lock(mutex_);
+    if (standIns.size() >= kMostStandIns) standIns.clear();
+    return standIns[key.bytes()] = other;
+  }
+}
+
+SharedExecutable Runtime::makeOrAdapt(const Problem& problem, const Schedule& schedule, int clusterLimit,
+                                      const ProblemKey& exact) {
+  if (adapts(problem, schedule)) {
+    const Problem sample = sampleFor(problem, boundFor(problem), problem.rowCount());
+    thread_local ProblemKey bounded;
+    bounded.assign(sample, schedule, clusterLimit);
+    if (SharedExecutable found = find(bounded)) return found;
+    if (!cache_.isFrozen() && !admitExact(exact, bounded)) {
+      try {
+        return make({sample, target_, schedule, clusterLimit});
+      } catch (const ArgumentError&) {  // NOLINT(bugprone-empty-catch): the bound is past a limit that the
+                                        // problem is not.
+      }
+    }
+  }
+  return make({problem, target_, schedule, clusterLimit});
 }
 
 std::vector<SharedExecutable> Runtime::prepareEach(std::span<const Problem> problems,
-                                                   const Schedule& schedule) {
+                                                   const Schedule& schedule, int clusterLimit) {
   std::vector<SharedExecutable> executables;
   std::vector<Order> missing;
   ProblemKey key;
   for (const Problem& problem : problems) {
-    key.assign(problem, schedule);
-    if (!executables.emplace_back(find(key))) missing.emplace_back(problem, target_, schedule);
+    key.assign(problem, schedule, clusterLimit);
+    if (!executables.emplace_back(cache_.isFrozen() ? prepare(problem, schedule, clusterLimit) : find(key)))
+      missing.emplace_back(problem, target_, schedule, clusterLimit);
   }
   if (missing.empty()) return executables;
   for (SharedExecutable& made : prepareAll(missing, Keep::whileUsed))
@@ -121,6 +149,8 @@ SharedExecutable Runtime::make(const Order& order, Keep keep) {
   const std::unique_lock lock(mutex_);
   Entry& entry = entries_[order.key.bytes()];
   entry.executable = executable;
+  entry.kind = order.key.kind();
+  entry.problem = order.problem;
   entry.keep = std::max(entry.keep, keep);
   entry.lastUse = clock_ + 1;
   clock_ += 2;  // Later hits then count as more recent than this entry.

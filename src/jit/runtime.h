@@ -1,12 +1,12 @@
 // What a Context is: a back end, and the choice of a kernel for each problem.
 #pragma once
 
-#include <shared_mutex>
 #include <span>
 #include <unordered_set>
 
 #include "jit/cache/kernel_cache.h"
 #include "jit/cache/problem_key.h"
+#include "jit/fork.h"
 
 namespace xorlane {
 
@@ -15,9 +15,10 @@ using detail::Runtime;
 
 /// A kernel to be made.
 struct Order {
-  Order(const Problem& problem, const Target& target, const Schedule& schedule);
+  Order(const Problem& wanted, Target target, const Schedule& schedule, int clusterLimit);
 
   ProblemKey key;
+  std::shared_ptr<const Problem> problem;
   Program program;
 };
 
@@ -38,11 +39,16 @@ class detail::Runtime {
   const Device& device() const;
   KernelCache& cache() { return cache_; }
 
+  int clusterLimit(Stream stream) const {
+    return device_ ? device_->clusterLimit(stream) : target_.maxCluster;
+  }
+
   /// A kernel that serves `problem`: its own or a bounded one, as `schedule.fit` says.
-  SharedExecutable prepare(const Problem& problem, const Schedule& schedule);
+  SharedExecutable prepare(const Problem& problem, const Schedule& schedule, int clusterLimit);
 
   /// The exact kernel of each, or the bounded one of each sample.
-  std::vector<SharedExecutable> prepareEach(std::span<const Problem> problems, const Schedule& schedule);
+  std::vector<SharedExecutable> prepareEach(std::span<const Problem> problems, const Schedule& schedule,
+                                            int clusterLimit);
 
   enum class Keep : std::uint8_t { whileUsed, always };
   /// Compiles on all cores. Throws the first error, once the other kernels are made.
@@ -51,12 +57,20 @@ class detail::Runtime {
  private:
   struct Entry {
     SharedExecutable executable;
+    std::string kind;
+    /// Its definition may be gone.
+    std::shared_ptr<const Problem> problem;
     Keep keep = Keep::whileUsed;
     std::atomic<std::uint64_t> lastUse = 0;
   };
 
   SharedExecutable find(const ProblemKey& key);
   SharedExecutable make(const Order& order, Keep keep = Keep::whileUsed);
+  SharedExecutable makeOrAdapt(const Problem& problem, const Schedule& schedule, int clusterLimit,
+                               const ProblemKey& exact);
+  /// For a frozen Context: the best kernel that it has, in memory or on disk, that can serve. Null if none.
+  SharedExecutable findStandIn(const Problem& problem, const Schedule& schedule, int clusterLimit);
+  SharedExecutable findLoaded(const Problem& problem, const Schedule& schedule, int clusterLimit);
   bool admitExact(const ProblemKey& exact, const ProblemKey& bounded);
   void evict();
 
@@ -65,8 +79,11 @@ class detail::Runtime {
   const std::size_t maxKernels_;
   KernelCache cache_;
 
-  std::shared_mutex mutex_;
+  ForkSafeMutex mutex_;
   std::unordered_map<std::string, Entry> entries_;
+  /// What `findStandIn` has found, by the key of the problem that it stands in for. A key lacks the Fit.
+  using StandIns = std::unordered_map<std::string, SharedExecutable>;
+  StandIns standIns_, exactStandIns_;
   std::uint64_t clock_ = 0;  // Ticks with each new entry, so that a hit needs no exclusive lock.
   /// For each bounded kernel, the problems that it could serve but that got a kernel of their own.
   std::unordered_map<std::string, std::unordered_set<std::string>> admitted_;

@@ -1,20 +1,38 @@
 #include "jit/system.h"
 
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <spawn.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <csignal>
+#include <cstdio>
 #include <cstdlib>
 #include <fstream>
+#include <memory>
 #include <sstream>
 
+#include "jit/fork.h"
 #include "layout/fail.h"
 
 namespace xorlane {
+namespace {
+
+[[noreturn]] void refuseTemporary(const std::string& path) {
+  const int error = errno;
+  fail<UnavailableError>(
+      "cannot write {}: {}; set TMPDIR to a writable folder with room", path,
+      error == ENOSPC || error == EDQUOT ? "the disk is full" : std::generic_category().message(error));
+}
+
+void* openLibrary(const std::string& name, int flags) {
+  const auto held = holdOffForks();
+  return dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL | flags);
+}
+
+}  // namespace
 
 std::optional<std::string> environment(const char* name) {
   const char* value = std::getenv(name);
@@ -35,12 +53,13 @@ bool writeFile(const std::filesystem::path& path, std::string_view bytes) {
   return file.good();
 }
 
+void writeTemporaryFile(const std::filesystem::path& path, std::string_view bytes) {
+  if (!writeFile(path, bytes)) refuseTemporary(path.string());
+}
+
 TemporaryFolder::TemporaryFolder() {
   std::string pattern = environment("TMPDIR").value_or("/tmp") + "/xorlane-XXXXXX";
-  if (mkdtemp(pattern.data()) == nullptr) {
-    fail<UnavailableError>("cannot create {}: {}; set TMPDIR to a writable folder", pattern,
-                           std::generic_category().message(errno));
-  }
+  if (mkdtemp(pattern.data()) == nullptr) refuseTemporary(pattern);
   path_ = pattern;
 }
 
@@ -50,8 +69,10 @@ TemporaryFolder::~TemporaryFolder() {
 }
 
 std::optional<ProcessResult> runProcess(const std::vector<std::string>& command) {
-  const TemporaryFolder folder;
-  const std::filesystem::path log = folder.path() / "output";
+  // In memory, so that a full disk cannot swallow the news of itself.
+  const std::unique_ptr<FILE, int (*)(FILE*)> log(fdopen(memfd_create("output", MFD_CLOEXEC), "r"), fclose);
+  if (log == nullptr)
+    fail<UnavailableError>("cannot run {}: {}", command[0], std::generic_category().message(errno));
   std::vector<char*> arguments;
   arguments.reserve(command.size() + 1);
   for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
@@ -59,7 +80,7 @@ std::optional<ProcessResult> runProcess(const std::vector<std::string>& command)
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT, 0600);
+  posix_spawn_file_actions_adddup2(&actions, fileno(log.get()), STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
   // A compiler waits for its own children, which it cannot if it inherits an ignored SIGCHLD.
   posix_spawnattr_t attributes;
@@ -78,7 +99,9 @@ std::optional<ProcessResult> runProcess(const std::vector<std::string>& command)
   int status = 0;
   while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
   }
-  return ProcessResult{status == 0, readFile(log)};
+  std::string output(lseek(fileno(log.get()), 0, SEEK_END), '\0');
+  output.resize(std::max<ssize_t>(pread(fileno(log.get()), output.data(), output.size(), 0), 0));
+  return ProcessResult{status == 0, output};
 }
 
 std::vector<std::string> libraryNames(const char* variable, std::vector<std::string> usual) {
@@ -87,13 +110,22 @@ std::vector<std::string> libraryNames(const char* variable, std::vector<std::str
 }
 
 SharedLibrary::SharedLibrary(const std::vector<std::string>& names, std::string_view remedy) {
+  for (const std::string& name : names) {
+    handle_ = openLibrary(name, RTLD_NOLOAD);
+    if (handle_ != nullptr) return;
+  }
   std::string errors;
   for (const std::string& name : names) {
-    handle_ = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
+    handle_ = openLibrary(name, 0);
     if (handle_ != nullptr) return;
     errors += fmt::format("\n  {}", dlerror());
   }
   fail<UnavailableError>("{}{}", remedy, errors);
+}
+
+std::optional<SharedLibrary> SharedLibrary::tryToLoad(const std::string& name) {
+  void* handle = openLibrary(name, 0);
+  return handle != nullptr ? std::optional(SharedLibrary(handle)) : std::nullopt;
 }
 
 void* SharedLibrary::symbol(const std::string& name) const {

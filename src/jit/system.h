@@ -15,6 +15,8 @@ std::optional<std::string> environment(const char* name);
 /// Empty if the file cannot be read.
 std::string readFile(const std::filesystem::path& path);
 bool writeFile(const std::filesystem::path& path, std::string_view bytes);
+/// Throws UnavailableError with the system's reason.
+void writeTemporaryFile(const std::filesystem::path& path, std::string_view bytes);
 
 /// A private folder that goes with this object.
 class TemporaryFolder {
@@ -43,8 +45,10 @@ std::vector<std::string> libraryNames(const char* variable, std::vector<std::str
 /// It stays loaded unless told otherwise: drivers and compilers leave threads and exit handlers behind.
 class SharedLibrary {
  public:
-  /// Loads the first of `names` that it can, or else throws UnavailableError with `remedy`.
+  /// Takes one of `names` that the process has loaded, since a second runtime would not know the first one's
+  /// streams. Otherwise it loads the first that it can, or throws UnavailableError with `remedy`.
   SharedLibrary(const std::vector<std::string>& names, std::string_view remedy);
+  static std::optional<SharedLibrary> tryToLoad(const std::string& name);
 
   template <class Signature>
   Signature* function(const std::string& name) const {
@@ -56,6 +60,8 @@ class SharedLibrary {
   void unload() const;
 
  private:
+  explicit SharedLibrary(void* handle) : handle_(handle) {}
+
   void* handle_ = nullptr;
 };
 

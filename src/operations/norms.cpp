@@ -11,7 +11,7 @@ OperationSpec rmsNormSpec() {
                        {.name = "output", .written = true, .inPlaceOf = {"input"}},
                        {.name = "weights", .per = Per::column, .optional = true, .fallback = 1}},
           .numbers = {{"epsilon", RmsNormOptions().epsilon, Range::notNegative}},
-          .stateSize = 1};
+          .stateSize = 2};
 }
 
 OperationSpec layerNormSpec() {
@@ -22,7 +22,7 @@ OperationSpec layerNormSpec() {
                        {.name = "bias", .per = Per::column, .optional = true}},
           .numbers = {{"epsilon", LayerNormOptions().epsilon, Range::notNegative}},
           .stages = 2,
-          .stateSize = 2};
+          .stateSize = 3};
 }
 
 auto callRmsNorm(auto call, const ConstTensorView& input, const TensorView& output,

@@ -1,6 +1,7 @@
 #include <map>
 #include <mutex>
 
+#include "jit/fork.h"
 #include "operations/family.h"
 #include "xorlane/reduce.h"
 
@@ -40,7 +41,7 @@ auto callReduce(auto call, Reduction reduction, const ConstTensorView& input, co
 Operation operationOf(const CustomReduction& reduction) {
   using Texts = std::tuple<DType, std::string, std::string, std::string, std::string>;
   struct Known {
-    std::mutex mutex;
+    ForkSafeMutex mutex;
     std::map<Texts, Operation, std::less<>> operations;
   };
   static Known& known = *new Known;

@@ -1,28 +1,29 @@
 // Softmax and its log form, and their gradients.
 
-/// The call's scale, times the row's own. One that is not positive makes the row NaN.
 template <class Row>
 XL_FN auto scaleOf(const Row& row) {
-  const auto times = [&](const auto& own) { return where(own > 0, row.scale * own, kNan); };
-  if constexpr (!decltype(row.scales)::kGiven) {
-    return row.scale;
-  } else if constexpr (Row::dividesByScales) {
-    return times(1.0F / row.scales);
+  using Real = typename Row::Real;
+  if constexpr (decltype(row.scales)::kGiven) {
+    return map([](Real all, Real own) { return rowScale<Row::dividesByScales != 0>(all, own); }, row.scale,
+               row.scales);
   } else {
-    return times(row.scales);
+    return row.scale;
   }
 }
 
-/// An additive mask applies after the scale. Without one, the maximum is subtracted before it.
+/// The maximum is subtracted before a scale above 1 applies, so that no logit overflows. An additive mask,
+/// which counts after the scale, is first divided by it.
 template <class Row, class Hide>
 XL_FN auto logitsOf(const Row& row, Hide hide) {
   using Mask = decltype(row.mask);
+  const auto scale = scaleOf(row);
   if constexpr (!Mask::kGiven) {
-    return scaled(hide(row.input, -kInfinity), scaleOf(row));
+    return scaled(hide(row.input, -kInfinity), scale);
   } else if constexpr (kSame<typename Mask::Value, bool>) {
-    return scaled(hide(where(row.mask, row.input, -kInfinity), -kInfinity), scaleOf(row));
+    return scaled(hide(where(row.mask, row.input, -kInfinity), -kInfinity), scale);
   } else {
-    return hide(fma(row.input, scaleOf(row), row.mask), -kInfinity);
+    const auto late = max(scale, 1);
+    return scaled(hide(fma(row.input, min(scale, 1), row.mask * (1 / late)), -kInfinity), late);
   }
 }
 
@@ -58,7 +59,12 @@ template <class Row>
 XL_FN void logSoftmax(Row& row) {
   const auto hide = hiderOf(row);
   const auto sums = exponentials(logitsOf(row, hide));
-  row.output = hide(unlessEmpty<Row>(sums, sums.logProbabilities(), -kInfinity), -kInfinity);
+  const auto logs = hide(unlessEmpty<Row>(sums, sums.logProbabilities(), -kInfinity), -kInfinity);
+  if constexpr (decltype(row.scales)::kGiven) {
+    row.output = map([](auto log, auto scale) { return inTheLimit(log, scale); }, logs, scaleOf(row));
+  } else {
+    row.output = logs;
+  }
 }
 
 /// Whether the mask leaves each logit in.
@@ -88,7 +94,7 @@ template <class Row>
 XL_FN void softmaxBackward(Row& row) {
   const auto mask = maskerOf(row);
   const auto mean = dot(mask(row.input, 0), mask(row.gradient, 0));
-  row.output = mask(scaleOf(row) * (row.gradient - mean) * row.input, 0);
+  row.output = mask(scaleOf(row) * ((row.gradient - mean) * row.input), 0);
 }
 
 template <class Row>

@@ -32,6 +32,15 @@ void expectKernel(const Plan& plan, const std::string& explanation = "") {
   EXPECT_THAT(plan.source(), Not(HasSubstr("#include")));
 }
 
+TEST(Targets, AreKnownByTheirCompilersNames) {
+  for (const char* name :
+       {"sm_90a", "sm_100a", "sm_120f", "sm_88", "sm_110", "gfx1030", "gfx1101", "gfx1151", "gfx1200"})
+    EXPECT_EQ(Target::parse(name).name, name);
+  EXPECT_EQ(Target::parse("gfx942:sramecc+:xnack-").name, "gfx942");
+  EXPECT_EQ(Target::parse("gfx1100").multiprocessors, 48);
+  EXPECT_REFUSED(Target::parse("sm_80a"), "unknown target");
+}
+
 /// One way to cover a row.
 struct Form {
   TensorView x;
@@ -181,7 +190,7 @@ TEST_P(Compiles, NothingForAnUnknownTarget) {
   Target unknown = context().target();
   unknown.name += "99";
   EXPECT_FAILS_WITH(Error, planSoftmax(Context::offline(unknown), {.cols = 8}),
-                    unknown.vendor == Vendor::amd ? unknown.name : "gpu-architecture");
+                    unknown.vendor == Vendor::amd ? unknown.name : "needs a newer one");
 }
 
 }  // namespace

@@ -43,7 +43,7 @@ class Gpu(Host):
             if isinstance(x, type):
                 return getattr(self.torch, np.dtype(x).name)
             if not isinstance(x, np.ndarray):
-                return x
+                return tuple(map(send, x)) if isinstance(x, tuple) else x
             owner = x
             while isinstance(owner.base, np.ndarray):
                 owner = owner.base

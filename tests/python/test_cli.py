@@ -126,6 +126,12 @@ def test_doctor_says_what_to_install(run, monkeypatch):
     assert "Install the CUDA toolkit" in report and "Host back end  found" in report
 
 
+def test_doctor_warns_of_a_cache_that_is_ignored(run):
+    Path("cache").mkdir()
+    Path("cache").chmod(0o777)
+    assert "is ignored, since anyone has permission to write it" in run("doctor")
+
+
 def test_a_placeholder_does_not_run():
     with pytest.raises(xorlane.ArgumentError, match="only the calls of a warm_up"):
         xorlane.sum(xorlane.Placeholder((2, 3), "float32"))

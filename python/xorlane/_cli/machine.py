@@ -1,15 +1,15 @@
 """The commands about this machine."""
 
 import contextlib
-import itertools
 import re
 import textwrap
 from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 
 from .. import _core
-from .._contexts import context_for, offline_context
-from .._core import ArgumentError, UnavailableError
+from .._contexts import context_for, fresh_context, offline_context
+from .._core import ArgumentError
 from .common import Commands, Options, add_command
 
 
@@ -33,42 +33,57 @@ def cache(options: Options) -> None:
     print(f"{done}{len(sizes)} kernels, {sum(sizes) / 2**20:.1f} MiB, in {folder}")
 
 
-def _gpus(vendor: str) -> str:
-    found = []
-    for ordinal in itertools.count():
-        try:
-            found.append(f"GPU {ordinal}: {_core.describe_gpu(vendor, ordinal)}")
-        except ArgumentError:
-            break
-    return "\n".join(found) or "a driver, but no GPU"
+def _gpus(vendor: str) -> list[str]:
+    found: list[str] = []
+    with contextlib.suppress(ArgumentError):
+        while True:
+            found.append(f"GPU {len(found)}: {_core.describe_gpu(vendor, len(found))}")
+    return found
+
+
+def _listed(vendor: str) -> str:
+    return "\n".join(_gpus(vendor)) or "a driver, but no GPU"
+
+
+def _compiler_for(target: str) -> str:
+    return offline_context(target).compiler()
+
+
+def _report(name: str, check: Callable[[], str], good: str = "found", bad: str = "MISSING") -> bool:
+    try:
+        text, works = check(), True
+    except _core.Error as error:
+        text, works = str(error), False
+    print(f"{name:14} {good if works else bad:8}{textwrap.indent(text, ' ' * 23).lstrip()}")
+    return works
+
+
+def _tried(open_context: Callable[[], _core.Context]) -> str:
+    _core.run_a_kernel(context := open_context())
+    return context.compiler()
 
 
 def doctor(options: Options) -> int:
-    """Say which drivers, compilers and GPUs are here, and what to install.
+    """Say which drivers, compilers and GPUs are here, and what to install. Runs a kernel on each.
 
     Exits with 1 if nothing can run.
     """
-    checks: dict[str, Callable[[], str]] = {
-        "NVIDIA driver": lambda: _gpus("nvidia"),
-        "NVRTC": lambda: offline_context("sm_80").compiler(),
-        "AMD runtime": lambda: _gpus("amd"),
-        "HIPRTC": lambda: offline_context("gfx90a").compiler(),
-        "Host back end": lambda: context_for(None).compiler(),
-    }
-    works = {}
-    for name, check in checks.items():
-        try:
-            text, works[name] = check(), True
-        except (UnavailableError, _core.DriverError) as error:
-            text, works[name] = str(error), False
-        print(
-            f"{name:14} {'found' if works[name] else 'MISSING':8}{textwrap.indent(text, ' ' * 23).lstrip()}"
-        )
+    on_gpu = False
+    for vendor, driver, compiler, target in (
+        ("nvidia", "NVIDIA driver", "NVRTC", "sm_80"),
+        ("amd", "AMD runtime", "HIPRTC", "gfx90a"),
+    ):
+        has_driver = _report(driver, partial(_listed, vendor))
+        _report(compiler, partial(_compiler_for, target))
+        for ordinal in range(len(_gpus(vendor)) if has_driver else 0):
+            opened = partial(fresh_context, ordinal, vendor == "amd")
+            on_gpu |= _report(f"GPU {ordinal}", partial(_tried, opened), "works", "FAILS")
+    on_host = _report("Host back end", partial(_tried, partial(context_for, None)))
     print(f"{'Cache':14} {_core.default_cache_dir() or 'none; set XORLANE_CACHE_DIR or HOME'}")
-    on_gpu = (works["NVIDIA driver"] and works["NVRTC"]) or (works["AMD runtime"] and works["HIPRTC"])
-    where = "on a GPU" if on_gpu else "on the CPU only" if works["Host back end"] else "nowhere"
-    print(f"Kernels can run {where}.")
-    return 0 if on_gpu or works["Host back end"] else 1
+    if objection := _core.cache_objection():
+        print(f"{'':14} WARNING {objection}")
+    print(f"Kernels can run {'on a GPU' if on_gpu else 'on the CPU only' if on_host else 'nowhere'}.")
+    return 0 if on_gpu or on_host else 1
 
 
 def add_commands(commands: Commands) -> None:

@@ -103,9 +103,10 @@ void DeviceHeader::addConvert(const std::string& name, const LinearLayout& from,
     function.body = fmt::format("xl::pick<{}::Holder>(from, to)", function.specName());
   }
   function.comment += fmt::format("\nFrom:{}\nTo:{}", pair.source.toString(), pair.destination.toString());
-  function.signature = fmt::format("XL_FN void {0}(const {1}, {2}, {0}Scratch& scratch)", name,
-                                   printArray(deviceType(dtype), "from", pair.source),
-                                   printArray(deviceType(dtype), "to", pair.destination));
+  function.runsOn(pair.source, plan.swizzle.has_value());
+  const std::string source = function.array(dtype, "from", pair.source, Use::read);
+  function.signature = fmt::format("XL_FN void {0}({1}, {2}, {0}Scratch& scratch)", name, source,
+                                   function.array(dtype, "to", pair.destination, Use::written));
   add(function);
 }
 

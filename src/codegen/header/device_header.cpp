@@ -8,13 +8,12 @@ namespace {
 
 constexpr std::uint64_t kMaxRegisters = 512;
 
+bool isHalf(DType type) { return isFloat(type) && sizeOf(type) == 2; }
+std::string elementType(DType type, Use use) { return (use == Use::read ? "const " : "") + deviceType(type); }
+
 }  // namespace
 
 std::string deviceType(DType type) { return fmt::format("xl::{}", nameOf(type)); }
-
-std::string printArray(std::string_view type, std::string_view name, const LinearLayout& layout) {
-  return fmt::format("{} (&{})[{}]", type, name, layout.getInDimSize("register"));
-}
 
 LinearLayout checkedForBlock(const LinearLayout& layout, const Target& target, const std::string& function) {
   const LinearLayout full = onWholeWarps(layout, target.warpSize, function);
@@ -28,8 +27,29 @@ LinearLayout checkedForBlock(const LinearLayout& layout, const Target& target, c
 }
 
 HeaderFunction::HeaderFunction(std::string functionName, std::string_view deviceHeader)
-    : name(std::move(functionName)), needs{std::string(deviceHeader)} {
+    : name(std::move(functionName)), needs{"parameters.cuh", std::string(deviceHeader)} {
   requireIdentifier(name, "DeviceHeader");
+}
+
+std::string HeaderFunction::array(DType type, std::string_view parameter, const LinearLayout& layout,
+                                  Use use) {
+  const std::uint64_t registers = layout.getInDimSize("register");
+  if (!isHalf(type)) return fmt::format("{} (&{})[{}]", elementType(type, use), parameter, registers);
+  prologue += fmt::format("  auto& {0} = {0}Given.values();\n", parameter);
+  return fmt::format("xl::Halves<{}, {}>&& {}Given", elementType(type, use), registers, parameter);
+}
+
+std::string HeaderFunction::pointer(DType type, std::string_view parameter, Use use) {
+  return fmt::format(fmt::runtime(isHalf(type) ? "xl::HalfPointer<{}> {}" : "{}* {}"), elementType(type, use),
+                     parameter);
+}
+
+void HeaderFunction::runsOn(const LinearLayout& layout, bool exchangesInBlock) {
+  const std::uint64_t threads = layout.getInDimSize("lane") * layout.getInDimSize("warp");
+  afterSpec += fmt::format("[[maybe_unused]] constexpr int kThreads = {}, kRegisters = {};\n\n", threads,
+                           layout.getInDimSize("register"));
+  prologue += fmt::format("  xl::requireThreads({}::kThreads, {});\n", scope(),
+                          exchangesInBlock && layout.getInDimSize("warp") > 1);
 }
 
 void DeviceHeader::add(const HeaderFunction& function) {
@@ -45,8 +65,8 @@ void DeviceHeader::add(const HeaderFunction& function) {
   functions_ += fmt::format("namespace {0} {{\n\n{1}{2}}}  // namespace {0}\n\n", function.scope(),
                             function.spec.text(), function.afterSpec);
   if (!function.scratch.empty()) functions_ += fmt::format("using {} = {};\n", scratchName, function.scratch);
-  functions_ += fmt::format("{}{} {{\n  {};\n}}\n\n", asComment(function.comment + "\n"), function.signature,
-                            function.body);
+  functions_ += fmt::format("{}{} {{\n{}  {};\n}}\n\n", asComment(function.comment + "\n"),
+                            function.signature, function.prologue, function.body);
 }
 
 std::string DeviceHeader::source() const {

@@ -42,8 +42,13 @@ struct OnTile : HeaderFunction {
     comment = fmt::format("{}, for {} x {} elements on {} threads:{}", what, tile.rows(), tile.cols(),
                           tile.threads(), layout.toString());
   }
-  std::string registers(DType type, std::string_view parameter) const {
-    return printArray(deviceType(type), parameter, layout);
+  std::string registers(DType type, std::string_view parameter, Use use) {
+    return array(type, parameter, layout, use);
+  }
+  /// For a function of whole rows.
+  void checkLaunch() {
+    runsOn(layout, tile.warpSteps > 0);
+    prologue += fmt::format("  xl::requireCols(cols, {});\n", tile.cols());
   }
 
   LinearLayout layout;
@@ -52,6 +57,7 @@ struct OnTile : HeaderFunction {
 
 OnTile accessOf(const std::string& name, const LinearLayout& layout, DType dtype, const Target& target) {
   OnTile function(name, "block_access.cuh", layout, target);
+  function.runsOn(function.layout, false);
   function.spec.alias("Element", nameOf(dtype));
   function.spec.constant("int", "kVector",
                          function.tile.vectorWidth(Along::cols, kVectorBytes / sizeOf(dtype)));
@@ -70,6 +76,7 @@ void useRowLanguage(OnTile& function, std::string_view what, DType dtype, bool n
   function.scratch = function.scope() + "::Rows::Scratch";
   function.scratchBytes = reduceScratchBytes(function.tile, 4);
   function.describe(fmt::format("{} of each row", what));
+  function.checkLaunch();
 }
 
 /// A reducer of `x` and `col`, and the value that is wanted of its result `r`.
@@ -103,9 +110,9 @@ OnTile reductionOf(OnTile function, const Verb& verb, DType dtype, DType result,
   function.spec.constant("int", "kStateWords",
                          verb.stateSize * std::max({sizeOf(dtype), sizeOf(result), 4}) / 4);
   useRowLanguage(function, verb.name, dtype, verb.needsFloats, "BlockReduce<Spec, Verb>");
-  function.signature = fmt::format("XL_FN bool {0}(const {1}, {2}, {0}Scratch& scratch, int cols = {3})",
-                                   function.name, function.registers(dtype, "x"),
-                                   function.registers(result, "results"), function.tile.cols());
+  function.signature = fmt::format("XL_FN bool {0}({1}, {2}, {0}Scratch& scratch, int cols = {3})",
+                                   function.name, function.registers(dtype, "x", Use::read),
+                                   function.registers(result, "results", Use::written), function.tile.cols());
   function.body = fmt::format("return {}::Rows::run<{}>(x, results, scratch, cols)", function.scope(),
                               options.inEveryThread);
   return function;
@@ -120,6 +127,7 @@ DType widened(DType type) {
 void DeviceHeader::addPosition(const std::string& name, const LinearLayout& layout) {
   OnTile function(name, "registers.cuh", layout, target_);
   function.describe("Where a register's element is");
+  function.runsOn(function.layout, false);
   function.spec.map("Row", function.layout.sublayout(function.layout.getInDimNames(), {"row"}));
   function.spec.map("Col", function.layout.sublayout(function.layout.getInDimNames(), {"col"}));
   function.signature = fmt::format("XL_FN xl::Position {}(int reg)", name);
@@ -132,9 +140,10 @@ void DeviceHeader::addLoad(const std::string& name, const LinearLayout& layout, 
   OnTile function = accessOf(name, layout, dtype, target_);
   function.describe("Loads a tile, with `fill` beyond `rows` and `cols`");
   function.signature = fmt::format(
-      "XL_FN void {0}({1}, const {2}* tile, xl::i64 rowStride = {4}, int rows = {3}, int cols = {4}, {2} "
+      "XL_FN void {0}({1}, {5}, xl::i64 rowStride = {4}, int rows = {3}, int cols = {4}, {2} "
       "fill = {{}})",
-      name, function.registers(dtype, "x"), deviceType(dtype), function.tile.rows(), function.tile.cols());
+      name, function.registers(dtype, "x", Use::written), deviceType(dtype), function.tile.rows(),
+      function.tile.cols(), OnTile::pointer(dtype, "tile", Use::read));
   function.body =
       fmt::format("xl::BlockAccess<{}>::load(x, tile, rowStride, rows, cols, fill)", function.specName());
   add(function);
@@ -143,9 +152,10 @@ void DeviceHeader::addLoad(const std::string& name, const LinearLayout& layout, 
 void DeviceHeader::addStore(const std::string& name, const LinearLayout& layout, DType dtype) {
   OnTile function = accessOf(name, layout, dtype, target_);
   function.describe("Stores a tile's first `rows` and `cols`");
-  function.signature = fmt::format(
-      "XL_FN void {0}(const {1}, {2}* tile, xl::i64 rowStride = {4}, int rows = {3}, int cols = {4})", name,
-      function.registers(dtype, "x"), deviceType(dtype), function.tile.rows(), function.tile.cols());
+  function.signature =
+      fmt::format("XL_FN void {0}({1}, {2}, xl::i64 rowStride = {4}, int rows = {3}, int cols = {4})", name,
+                  function.registers(dtype, "x", Use::read), OnTile::pointer(dtype, "tile", Use::written),
+                  function.tile.rows(), function.tile.cols());
   function.body =
       fmt::format("xl::BlockAccess<{}>::store(x, tile, rowStride, rows, cols)", function.specName());
   add(function);
@@ -171,9 +181,9 @@ void DeviceHeader::addSoftmax(const std::string& name, const LinearLayout& layou
   useRowLanguage(function, options.log ? "logSoftmax" : "softmax", dtype, true,
                  fmt::format("BlockSoftmax<Spec, row::{}, {}>", options.log ? "kWithLogs" : "kNoLogs",
                              options.maskedRows == MaskedRows::zero));
-  function.signature =
-      fmt::format("XL_FN void {0}({1}, {0}Scratch& scratch, {2} scale = 1, int cols = {3})", name,
-                  function.registers(dtype, "x"), deviceType(widened(dtype)), function.tile.cols());
+  function.signature = fmt::format("XL_FN void {0}({1}, {0}Scratch& scratch, {2} scale = 1, int cols = {3})",
+                                   name, function.registers(dtype, "x", Use::written),
+                                   deviceType(widened(dtype)), function.tile.cols());
   function.body = fmt::format("{}::Rows::run(x, scratch, scale, cols)", function.scope());
   add(function);
 }
@@ -223,11 +233,12 @@ void DeviceHeader::addTopK(const std::string& name, const LinearLayout& layout, 
                           (2 * sizeOf(widened(dtype)) + valueBytes + (options.sorted ? entryBytes : 0));
   function.describe(fmt::format("Calls emit(row, place, key, {}) for the best k of each row, up to {}",
                                 options.valueType ? "value" : "col", mostK));
+  function.checkLaunch();
+  const std::string keys = function.registers(dtype, "keys", Use::read);
   function.signature = fmt::format(
-      "template <class Emit>\nXL_FN void {0}(const {1}, {2}int k, {0}Scratch& scratch, Emit emit, int cols = "
+      "template <class Emit>\nXL_FN void {0}({1}, {2}int k, {0}Scratch& scratch, Emit emit, int cols = "
       "{3})",
-      name, function.registers(dtype, "keys"),
-      options.valueType ? fmt::format("const {}, ", function.registers(*options.valueType, "values")) : "",
+      name, keys, options.valueType ? function.registers(*options.valueType, "values", Use::read) + ", " : "",
       tile.cols());
   function.body = fmt::format("{}{}::run(keys, values, k, scratch, emit, cols)",
                               options.valueType ? ""

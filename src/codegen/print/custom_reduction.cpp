@@ -25,33 +25,45 @@ void checkExpression(std::string_view field, const std::string& expression) {
 }  // namespace
 
 std::string printCustomReducer(const CustomReduction& reduction) {
+  using namespace fmt::literals;
   if (sizeOf(reduction.accumulator) < 4)
     fail("customReduction: the accumulator must have 32 or 64 bits, and {} has not",
          nameOf(reduction.accumulator));
   // Each expression has lines of its own, under its field's name, so that a compiler's message points into
   // it.
-  const auto function = [](std::string_view signature, std::string_view field,
-                           const std::string& expression) {
+  const auto asState = [](std::string_view field, const std::string& expression) {
     checkExpression(field, expression);
-    return fmt::format("  XL_FN static State {} {{ return State(\n{}); }}\n", signature,
-                       asFile(field, expression));
+    return fmt::format("State(\n{})", asFile(field, expression));
   };
-  return fmt::format(
-      "struct Custom {{\n"
-      "  using State = {};\n"
-      "{}{}{}{}{}"
-      "  template <class X, class Col>\n"
-      "  XL_FN static auto of(const X& x, const Col& col) {{\n"
-      "    return row::foldOf(row::map([](State value, i64 i) {{ return map(value, i); }}, x, col), "
-      "identity(),\n"
-      "                       [](State a, State b) {{ return combine(a, b); }}, [](State a, i64 n) {{ return "
-      "finish(a, n); }});\n"
-      "  }}\n"
-      "}};\n\n",
-      nameOf(reduction.accumulator), function("identity()", "identity", reduction.identity),
-      function("map(State x, i64 i)", "map", reduction.map),
-      function("combine(State a, State b)", "combine", reduction.combine),
-      function("finish(State a, i64 n)", "finish", reduction.finish), asFile("generated", ""));
+  const std::string mapped = asState("map", reduction.map);
+  const bool hasLambda = reduction.map.find('{') != std::string::npos;  // Which `decltype` may not.
+  return fmt::format(R"(struct Custom {{
+  using State = {state};
+  XL_FN static State identity() {{ return {identity}; }}
+  template <class X>
+  XL_FN static State map(X x, i64 i) {{ return {map}; }}
+  XL_FN static State combine(State a, State b) {{ return {combine}; }}
+  XL_FN static State finish(State a, i64 n) {{ return {finish}; }}
+  // `map` sees an element in a type that holds it, unless it then would not compile, as `x & 1` of a float.
+  template <class X>
+  XL_FN static auto seenAs(X x, i64 i, int) -> decltype(static_cast<void>({probe}), X());
+  template <class X>
+  XL_FN static State seenAs(X, i64, long);
+{generated}  template <class X, class Col>
+  XL_FN static auto of(const X& x, const Col& col) {{
+    using Element = typename X::Value;
+    using Seen = decltype(seenAs(Element() + State(), 0, 0));
+    return row::foldOf(row::map([](Element value, i64 i) {{ return map(static_cast<Seen>(value), i); }}, x, col), identity(),
+                       [](State a, State b) {{ return combine(a, b); }}, [](State a, i64 n) {{ return finish(a, n); }});
+  }}
+}};
+
+)",
+                     "state"_a = nameOf(reduction.accumulator),
+                     "identity"_a = asState("identity", reduction.identity), "map"_a = mapped,
+                     "combine"_a = asState("combine", reduction.combine),
+                     "finish"_a = asState("finish", reduction.finish), "probe"_a = hasLambda ? "0" : mapped,
+                     "generated"_a = asFile("generated", ""));
 }
 
 }  // namespace xorlane

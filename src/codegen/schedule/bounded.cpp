@@ -9,10 +9,12 @@ namespace xorlane {
 namespace {
 
 constexpr std::int64_t kLeastBound = 4;
-constexpr std::int64_t kGreatestBound = 1 << 30;
 
 /// Row counts that differ by less than about this factor share a kernel.
 constexpr std::int64_t kRowClassFactor = 8;
+
+/// One count for all the spare kernels, so that a Context can tell their source without the warm-up.
+constexpr std::int64_t kSpareRows = 256;
 
 // Stand-ins for strides: along the dim in which memory is nearest, and along any other.
 constexpr std::int64_t kNearStride = 3;
@@ -121,6 +123,58 @@ std::vector<Problem> samplesUpTo(const Problem& problem) {
     }
   }
   return samples;
+}
+
+Problem looseSampleFor(const Problem& sample) {
+  Problem loose = sample;
+  if (contiguousDim(sample) == Along::rows) return loose;
+  for (const int operand : Members(sample.given & ~only(kLead)))
+    loose.phases[operand] = canPeel(sample) ? 2 : 1;
+  loose.rows[0].extent = kSpareRows;
+  return loose;
+}
+
+Problem lastResortFor(const Problem& sample, std::int64_t bound) {
+  Problem any = sample;
+  Axis row{1, {}};
+  any.cols = {{bound, {}}};
+  for (const int operand : Members(sample.given)) {
+    const Per per = sample.definition->operand(operand).per;
+    any.phases[operand] = 1;
+    any.cols[0].strides[operand] = per == Per::row || per == Per::diagonal ? 0 : kNearStride;
+    row.strides[operand] = kFarStride;
+  }
+  any.rows = {};
+  while (any.rows.size() < kMaxRowAxes) any.rows.push_back(row);
+  any.rows[0].extent = kSpareRows;
+  return any;
+}
+
+bool isLastResort(const Problem& sample) {
+  return sample.isBounded && sample.cols[0].strides[kLead] == kNearStride &&
+         sample.rows.size() == kMaxRowAxes;
+}
+
+std::vector<Problem> sparesFor(const Problem& problem) {
+  const std::vector<Problem> samples = samplesByLength(problem, problem.rowCount());
+  std::vector<Problem> spares;
+  if (!problem.batchInvariant) spares.push_back(lastResortFor(samples.back(), boundFor(problem)));
+  for (const Problem& sample : samples) {
+    const Problem loose = looseSampleFor(sample);
+    if (loose.phases != sample.phases) spares.push_back(loose);
+  }
+  return spares;
+}
+
+bool standsFor(const Problem& sample, const Problem& other) {
+  const auto takes = [](const Axis& own, const Axis& given, int operand) {
+    return !isExactStride(own.strides[operand]) || own.strides[operand] == given.strides[operand];
+  };
+  bool stands = other.colCount() <= sample.colCount() && other.rows.size() <= sample.rows.size();
+  for (const int operand : Members(sample.given))
+    stands &= takes(sample.cols[0], other.cols[0], operand) &&
+              takes(sample.rows.back(), other.rows.back(), operand);
+  return stands;
 }
 
 bool conform(Problem& given, const Problem& sample) {

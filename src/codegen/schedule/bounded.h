@@ -10,6 +10,8 @@
 
 namespace xorlane {
 
+inline constexpr std::int64_t kGreatestBound = 1 << 30;
+
 constexpr bool isExactStride(std::int64_t stride) { return stride == 0 || stride == 1; }
 
 /// Whether the problem has few enough dims, and short enough rows.
@@ -27,6 +29,16 @@ Problem sampleFor(const Problem& problem, std::int64_t bound, std::int64_t rowCo
 std::vector<Problem> samplesByLength(const Problem& problem, std::int64_t rowCount);
 /// Those for all lengths and row counts up to `problem`'s.
 std::vector<Problem> samplesUpTo(const Problem& problem);
+
+/// As `sample`, but for tensors that are not aligned with each other, as a slice and a new result are not.
+Problem looseSampleFor(const Problem& sample);
+/// Slow, but for any strides and any length up to `bound`.
+Problem lastResortFor(const Problem& sample, std::int64_t bound);
+bool isLastResort(const Problem& sample);
+/// What a frozen Context needs to serve the slices of `problem`'s tensors.
+std::vector<Problem> sparesFor(const Problem& problem);
+/// Whether the kernel of `sample` takes all that `other` stands for, alignment apart.
+bool standsFor(const Problem& sample, const Problem& other);
 
 /// Whether `given` has the exact strides of `sample`, and no more dims. Sets those that do not matter, along
 /// a dim of at most one element, to the sample's.

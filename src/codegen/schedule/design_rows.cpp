@@ -140,7 +140,7 @@ class Chooser {
 
   /// The blocks of a cluster that give a row `ranks` threads.
   int blocksFor(std::int64_t ranks, int threads) const {
-    return pow2Between(ranks * rowThreads() / threads, 1, target_.maxCluster);
+    return pow2Between(ranks * rowThreads() / threads, 1, mostUsefulCluster(target_));
   }
 
   /// As `ranksFor`, with the usual vectors up to one block, and then up to `most`.
@@ -182,7 +182,8 @@ class Chooser {
     const int most = fitting(holdsMost ? kMostVectors : kMostVectors / 2);
     const std::int64_t ranks = hasStages ? ranksForStages(most) : ranksUpTo(most);
     const std::int64_t needed = ceilDiv(vectorsInRow_, most) * rowThreads();
-    const int threads = pow2Between(ceilDiv(needed, target_.maxCluster), kBlockThreads, 2 * kBlockThreads);
+    const int threads =
+        pow2Between(ceilDiv(needed, mostUsefulCluster(target_)), kBlockThreads, 2 * kBlockThreads);
     const TileShape shape = shapeFor(ranks, threads, blocksFor(ranks, threads));
     const std::int64_t passes = passesOf(shape, most);
     if (passes == 1 || (passes <= kFewPasses && threadsOf(shape) >= busyThreads_ / 2))

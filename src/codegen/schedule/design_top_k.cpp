@@ -164,7 +164,7 @@ class TopKDesigner {
       const std::int64_t spread =
           floorPow2(processors / (vectors * rows_ > kLongStream * processors / 2 ? 1 : 2) / rows_);
       streaming.blocks = pow2Between(std::min(std::max<std::int64_t>(spread, 2), ceilPow2(vectors) / 2048), 1,
-                                     target_.maxCluster);
+                                     mostUsefulCluster(target_));
     }
     // Every warp pays for selecting, so a row gets few, unless rows are too few to fill the GPU.
     const std::int64_t inBlock = ceilDiv(vectors, streaming.blocks);

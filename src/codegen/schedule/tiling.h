@@ -30,6 +30,12 @@ LinearLayout layoutOf(const TileShape& shape, const Target& target);
 /// Cuts the in dim "thread", which follows "register", into lanes and warps.
 LinearLayout withWarps(const LinearLayout& layout, int blocks, const Target& target);
 
+/// The largest cluster to choose. One of 16 needs that many multiprocessors in one group, which a GPU with
+/// few may lack.
+inline int mostUsefulCluster(const Target& target) {
+  return target.multiprocessors >= 112 ? target.maxCluster : std::min(target.maxCluster, 8);
+}
+
 /// The row count that a schedule is tuned for. It moves in powers of two, so that few counts need a new
 /// kernel.
 std::int64_t tuningRows(const Problem& problem);

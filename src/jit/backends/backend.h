@@ -16,7 +16,7 @@ class Compiler {
   virtual ~Compiler() = default;
   /// All that decides the binary besides the source: a line with the compiler's release, and then its options
   /// and the target.
-  virtual std::string identity() const = 0;
+  virtual std::string identity(bool isCustom) const = 0;
   /// Thread-safe. Throws CompileError.
   virtual std::string compile(const Program& program) const = 0;
 };
@@ -35,6 +35,10 @@ class Device {
   virtual std::string name() const = 0;
   virtual bool isHost() const { return false; }
   virtual const Target& target() const = 0;
+  /// The most blocks that a cluster may have in `stream`, which may run on only a part of the GPU.
+  virtual int clusterLimit(Stream /*stream*/) const { return target().maxCluster; }
+  /// As CUDA counts: 12040 is 12.4. 0 if it does not matter.
+  virtual int driverVersion() const { return 0; }
   virtual std::unique_ptr<Module> load(const std::string& binary,
                                        const std::vector<Kernel>& kernels) const = 0;
 
@@ -50,7 +54,7 @@ class Device {
   virtual void synchronize(Stream stream) const = 0;
 };
 
-std::unique_ptr<Compiler> makeNvrtc(const Target& target);
+std::unique_ptr<Compiler> makeNvrtc(const Target& target, int driverVersion = 0);
 std::unique_ptr<Compiler> makeHiprtc(const Target& target);
 std::unique_ptr<Compiler> makeHostCompiler();
 

@@ -33,13 +33,19 @@ const cuda::Api& cuda::api() {
   return kApi;
 }
 
+std::vector<std::string> hip::rocmNames(const char* variable, const std::string& library) {
+  const std::string home = environment("ROCM_PATH").value_or("/opt/rocm");
+  // The last is how PyTorch's wheels name theirs.
+  return libraryNames(variable, {library + ".7", library + ".6", home + "/lib/" + library, library});
+}
+
 const hip::Api& hip::api() {
-  static const auto kApi = start<Api>(
-      {{libraryNames("XORLANE_HIP", {"libamdhip64.so.7", "libamdhip64.so.6", "/opt/rocm/lib/libamdhip64.so"}),
-        "No HIP runtime was found. Install ROCm 6 or 7, and set XORLANE_HIP to the path of libamdhip64.so if "
-        "the loader does not see it."},
-       Vendor::amd},
-      "The HIP runtime", "Check rocminfo and HIP_VISIBLE_DEVICES.");
+  static const auto kApi = start<Api>({{rocmNames("XORLANE_HIP", "libamdhip64.so"),
+                                        "No HIP runtime was found. Install ROCm 6 or 7, and set ROCM_PATH, "
+                                        "or XORLANE_HIP to the path of libamdhip64.so, if "
+                                        "the loader does not see it."},
+                                       Vendor::amd},
+                                      "The HIP runtime", "Check rocminfo and HIP_VISIBLE_DEVICES.");
   return kApi;
 }
 

@@ -1,6 +1,6 @@
 // What xorlane uses of the CUDA driver API and of HIP, declared here so that building needs no toolkit. HIP
 // copies most of CUDA's interface, and that part is declared once.
-// tests/jit/backends/hip/declarations_test.cpp checks it all against the vendors' headers.
+// tests/jit/backends/declarations_test.cpp checks it all against the vendors' headers.
 #pragma once
 
 #include <array>
@@ -43,6 +43,7 @@ struct Function {
 };
 
 inline constexpr int kPoolReleaseThreshold = 4;
+inline constexpr Result kNotSupported = 801;
 inline constexpr int kRelaxedCapture = 2;
 inline constexpr int kMemoryTypeDevice = 2;
 

@@ -8,19 +8,13 @@
 #include "layout/fail.h"
 
 namespace xorlane::gpu {
+
 namespace {
 
-/// A first call may come while a graph is captured. What it then sets up is no part of the graph.
-class RelaxedCapture {
- public:
-  explicit RelaxedCapture(const CommonApi& api) : api_(api) { api_.exchangeCaptureMode(&mode_); }
-  RelaxedCapture(const RelaxedCapture&) = delete;
-  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
-  ~RelaxedCapture() { api_.exchangeCaptureMode.unchecked(&mode_); }
-
- private:
-  const CommonApi& api_;
-  int mode_ = kRelaxedCapture;
+/// ROCm 6.2 reads a module's image after it has loaded it.
+struct Loaded {
+  std::string image;
+  Handle handle = nullptr;
 };
 
 }  // namespace
@@ -36,61 +30,45 @@ struct GpuDevice::Lasting {
 
   std::once_flag pooled;
   /// A pool of our own keeps its memory; the default one returns it to the system at each synchronisation.
+  /// Null on a GPU that has no pools, as some virtual ones.
   Handle pool = nullptr;
   std::mutex retiring;
   /// Modules that nobody holds. The next load unloads them, since a destructor may run at exit.
-  std::vector<Handle> retired;
-};
-
-/// Leaves the caller's context or device as it was.
-class GpuDevice::Scope {
- public:
-  explicit Scope(const GpuDevice& device, bool isNeeded = true)
-      : device_(device), before_(isNeeded ? device.enter() : std::nullopt) {}
-  Scope(const Scope&) = delete;
-  Scope& operator=(const Scope&) = delete;
-  ~Scope() {
-    if (before_) device_.leave(*before_);
-  }
-
- private:
-  const GpuDevice& device_;
-  std::optional<int> before_;
+  std::vector<std::unique_ptr<Loaded>> retired;
+  /// A graph may launch these at any later time.
+  std::vector<std::unique_ptr<Loaded>> inGraphs;
 };
 
 class GpuDevice::GpuModule : public Module {
  public:
-  GpuModule(const GpuDevice& device, Handle handle)
-      : device_(device), lasting_(device.lasting_), handle_(handle) {}
+  GpuModule(const GpuDevice& device, const std::string& binary)
+      : device_(device), lasting_(device.lasting_), loaded_(std::make_unique<Loaded>(Loaded{binary})) {
+    loaded_->handle = device.loadBinary(loaded_->image);
+  }
   GpuModule(const GpuModule&) = delete;
   GpuModule& operator=(const GpuModule&) = delete;
   ~GpuModule() override {
-    if (isInGraph_) return;  // The graph may be launched at any later time.
     const std::scoped_lock lock(lasting_.retiring);
-    lasting_.retired.push_back(handle_);
+    (isInGraph_ ? lasting_.inGraphs : lasting_.retired).push_back(std::move(loaded_));
   }
 
   void add(const Kernel& kernel) {
     Handle function = nullptr;
-    device_.common_.getKernel(&function, handle_, kernel.name.c_str());
+    device_.common_.getKernel(&function, loaded_->handle, kernel.name.c_str());
     device_.configure(function, kernel);
     kernels_.emplace_back(kernel, function);
   }
 
   void launch(std::size_t kernel, unsigned blocks, void** parameters, Stream stream) const override {
     const Scope scope(device_, !device_.bringsItsContext(stream));
-    if (stream != nullptr && !isInGraph_.load(std::memory_order_relaxed)) {
-      int status = 0;
-      device_.common_.isCapturing(stream, &status);
-      if (status != 0) isInGraph_ = true;
-    }
+    if (!isInGraph_.load(std::memory_order_relaxed) && device_.isCapturing(stream)) isInGraph_ = true;
     device_.enqueue(kernels_[kernel].second, kernels_[kernel].first, blocks, parameters, stream);
   }
 
  private:
   const GpuDevice& device_;
   Lasting& lasting_;
-  Handle handle_;
+  std::unique_ptr<Loaded> loaded_;
   std::vector<std::pair<Kernel, Handle>> kernels_;
   mutable std::atomic<bool> isInGraph_ = false;
 };
@@ -111,16 +89,22 @@ std::string GpuDevice::name() const {
 std::unique_ptr<Module> GpuDevice::load(const std::string& binary, const std::vector<Kernel>& kernels) const {
   const Scope scope(*this);
   const RelaxedCapture relaxed(common_);
-  std::vector<Handle> retired;
+  std::vector<std::unique_ptr<Loaded>> retired;
   {
     const std::scoped_lock lock(lasting_.retiring);
     retired.swap(lasting_.retired);
   }
-  for (Handle handle : retired) common_.unload.unchecked(handle);
+  for (const auto& loaded : retired) common_.unload.unchecked(loaded->handle);
 
-  auto module = std::make_unique<GpuModule>(*this, loadBinary(binary));
+  auto module = std::make_unique<GpuModule>(*this, binary);
   for (const Kernel& kernel : kernels) module->add(kernel);
   return module;
+}
+
+bool GpuDevice::isCapturing(Stream stream) const {
+  int status = 0;
+  if (stream != nullptr) common_.isCapturing(stream, &status);
+  return status != 0;
 }
 
 void GpuDevice::enqueue(Handle function, const Kernel& kernel, unsigned blocks, void** parameters,
@@ -164,10 +148,18 @@ void* GpuDevice::borrow(std::size_t bytes, Stream stream) const {
   std::call_once(lasting_.pooled, [&] {
     const RelaxedCapture relaxed(common_);
     const PoolProperties properties{.device = ordinal_};
-    common_.createPool(&lasting_.pool, &properties);
+    if (const Result result = common_.createPool.unchecked(&lasting_.pool, &properties); result != 0) {
+      if (result != kNotSupported) common_.library.throwError(common_.createPool.name, result);
+      lasting_.pool = nullptr;
+      return;
+    }
     std::uint64_t keep = std::numeric_limits<std::uint64_t>::max();
     common_.setPoolAttribute(lasting_.pool, kPoolReleaseThreshold, &keep);
   });
+  if (lasting_.pool == nullptr) {
+    const RelaxedCapture relaxed(common_);
+    return allocate(bytes);
+  }
   void* memory = nullptr;
   common_.allocateAsync(&memory, bytes, lasting_.pool, stream);
   return memory;
@@ -175,7 +167,13 @@ void* GpuDevice::borrow(std::size_t bytes, Stream stream) const {
 
 void GpuDevice::giveBack(void* memory, Stream stream) const {
   const Scope scope(*this);
-  common_.freeAsync(memory, stream);
+  if (lasting_.pool != nullptr) {
+    common_.freeAsync(memory, stream);
+  } else if (!isCapturing(stream)) {  // A graph keeps it.
+    common_.synchronize(stream);
+    const RelaxedCapture relaxed(common_);
+    release(memory);
+  }
 }
 
 void GpuDevice::copy(void* to, const void* from, std::size_t bytes) const {

@@ -6,6 +6,19 @@
 
 namespace xorlane::gpu {
 
+/// A first call may come while a graph is captured. What it then sets up is no part of the graph.
+class RelaxedCapture {
+ public:
+  explicit RelaxedCapture(const CommonApi& api) : api_(api) { api_.exchangeCaptureMode(&mode_); }
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+  ~RelaxedCapture() { api_.exchangeCaptureMode.unchecked(&mode_); }
+
+ private:
+  const CommonApi& api_;
+  int mode_ = kRelaxedCapture;
+};
+
 class GpuDevice : public Device {
  public:
   std::string name() const override;
@@ -43,17 +56,36 @@ class GpuDevice : public Device {
   virtual Place placeOf(const void* address) const = 0;
   virtual void copyBytes(void* to, const void* from, std::size_t bytes) const = 0;
 
+  class Scope;
+
   Target target_;
   bool seesHostMemory_ = false;
 
  private:
-  class Scope;
   class GpuModule;
   struct Lasting;
+
+  bool isCapturing(Stream stream) const;
 
   const CommonApi& common_;
   const int ordinal_;
   Lasting& lasting_;
+};
+
+/// Leaves the caller's context or device as it was.
+class GpuDevice::Scope {
+ public:
+  explicit Scope(const GpuDevice& device, bool isNeeded = true)
+      : device_(device), before_(isNeeded ? device.enter() : std::nullopt) {}
+  Scope(const Scope&) = delete;
+  Scope& operator=(const Scope&) = delete;
+  ~Scope() {
+    if (before_) device_.leave(*before_);
+  }
+
+ private:
+  const GpuDevice& device_;
+  std::optional<int> before_;
 };
 
 }  // namespace xorlane::gpu

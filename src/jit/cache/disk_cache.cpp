@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <charconv>
 #include <random>
 
@@ -22,6 +24,8 @@ constexpr int kFormatVersion = 1;
 constexpr std::size_t kKeyLength = 32;
 /// A draft this old was left by a process that was killed.
 constexpr std::chrono::hours kAbandoned{1};
+/// Within this, a file's date may be ahead only because it was written just now.
+constexpr std::chrono::seconds kClockSkew{5};
 
 /// Entries get executed, so nothing that anyone may write is used.
 bool isTrusted(const fs::path& path, fs::file_type type) {
@@ -83,12 +87,31 @@ bool DiskCache::store(const std::string& key, const std::string& binary) const {
     stored = !error;
   }
   fs::remove(draft, error);
-  evict();
+  evict(folder_ / (key + ".kernel"));
   return stored;
 }
 
+std::optional<std::string> DiskCache::objection(const std::string& key) const {
+  if (folder_.empty()) return std::nullopt;
+  for (const fs::path& path : {folder_ / "", folder_ / (key + ".kernel")}) {
+    const bool isFolder = !path.has_filename();
+    if (eaccess(path.c_str(), isFolder ? X_OK : R_OK) != 0) {
+      if (errno != EACCES) return std::nullopt;
+      return fmt::format(
+          "this user has no permission to read {}; its owner can give it with `chmod -R go+rX {}`",
+          path.string(), folder_.string());
+    }
+    if (!isTrusted(path, isFolder ? fs::file_type::directory : fs::file_type::regular)) {
+      return fmt::format("{} is ignored, since anyone has permission to write it; run `chmod -R o-w {}`",
+                         path.string(), folder_.string());
+    }
+  }
+  return std::nullopt;
+}
+
 /// Other processes may be doing the same, so any file may be gone at any point.
-void DiskCache::evict() const {
+void DiskCache::evict(const fs::path& newest) const {
+  const fs::file_time_type now = fs::file_time_type::clock::now();
   std::vector<std::tuple<fs::file_time_type, std::uint64_t, fs::path>> entries;
   std::uint64_t total = 0;
   std::error_code error;
@@ -96,13 +119,16 @@ void DiskCache::evict() const {
   for (fs::directory_iterator file(folder_, error), end; !error && file != end; file.increment(error)) {
     const fs::path& path = file->path();
     if (path.filename().string().find_first_not_of("0123456789abcdef") != kKeyLength) continue;
-    const fs::file_time_type used = file->last_write_time(gone);
+    fs::file_time_type used = file->last_write_time(gone);
+    // A date in the future is another clock's, and says nothing.
+    if (used > now + kClockSkew) used = fs::file_time_type::min();
+    if (path == newest) used = fs::file_time_type::max();
     const std::uint64_t bytes = file->file_size(gone);
     if (gone) continue;
     if (path.extension() == ".kernel") {
       entries.emplace_back(used, bytes, path);
       total += bytes;
-    } else if (path.extension() == ".draft" && used < fs::file_time_type::clock::now() - kAbandoned) {
+    } else if (path.extension() == ".draft" && used < now - kAbandoned && used != fs::file_time_type::min()) {
       fs::remove(path, gone);
     }
   }

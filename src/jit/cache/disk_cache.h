@@ -26,9 +26,11 @@ class DiskCache {
   std::optional<std::string> find(const std::string& key) const;
   /// Returns whether it could.
   bool store(const std::string& key, const std::string& binary) const;
+  /// Why the folder, or that entry in it, is there but cannot be used.
+  std::optional<std::string> objection(const std::string& key = "") const;
 
  private:
-  void evict() const;
+  void evict(const std::filesystem::path& newest) const;
 
   std::filesystem::path folder_;
   std::uint64_t maxBytes_;

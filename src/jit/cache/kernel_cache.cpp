@@ -1,5 +1,7 @@
 #include "jit/cache/kernel_cache.h"
 
+#include <unistd.h>
+
 #include <chrono>
 #include <cstdio>
 
@@ -21,7 +23,6 @@ KernelCache::KernelCache(const Device* device, std::unique_ptr<Compiler> compile
                          const ContextOptions& options)
     : device_(device),
       compiler_(std::move(compiler)),
-      compilerIdentity_(compiler_ ? compiler_->identity() : ""),
       disk_(options.cacheDir.value_or(DiskCache::defaultFolder()),
             options.maxCacheBytes ? *options.maxCacheBytes : DiskCache::defaultMaxBytes()),
       log_(logOf(options)) {}
@@ -29,8 +30,9 @@ KernelCache::KernelCache(const Device* device, std::unique_ptr<Compiler> compile
 std::shared_ptr<KernelCache::Slot> KernelCache::slotFor(const std::string& key) {
   const std::scoped_lock lock(slotsMutex_);
   std::shared_ptr<Slot> slot = slots_[key].lock();
-  if (slot == nullptr) {
+  if (slot == nullptr || slot->process != getpid()) {
     slots_[key] = slot = std::make_shared<Slot>();
+    slot->process = getpid();
     std::erase_if(slots_, [](const auto& entry) { return entry.second.expired(); });
   }
   return slot;
@@ -39,7 +41,7 @@ std::shared_ptr<KernelCache::Slot> KernelCache::slotFor(const std::string& key) 
 SharedExecutable KernelCache::get(Program program) {
   if (!compiler_) fail("a preview compiles nothing; make a CustomKernel with another Context");
   const auto start = std::chrono::steady_clock::now();
-  const std::string key = hashOf(compilerIdentity_ + '\0' + program.source);
+  const std::string key = hashOf(compiler_->identity(program.isCustom) + '\0' + program.source);
   const std::shared_ptr<Slot> slot = slotFor(key);
   const std::scoped_lock lock(slot->building);
   if (std::optional<Executable>& built = slot->executable) {
@@ -53,9 +55,10 @@ SharedExecutable KernelCache::get(Program program) {
   if (binary) {
     ++diskHits_;
   } else {
-    if (frozen_)
-      fail<FrozenError>("the Context is frozen, and has no kernel for {}; add this call to the warm-up",
-                        title);
+    if (frozen_) {
+      fail<FrozenError>("the Context is frozen, and has no kernel for {}; {}", title,
+                        disk_.objection(key).value_or("add this call to the warm-up"));
+    }
     binary = compiler_->compile(program);
     ++compiles_;
     outcome = disk_.store(key, *binary) ? "compiled" : "compiled, with no usable cache folder to keep it in,";

@@ -7,6 +7,7 @@
 
 #include "jit/backends/backend.h"
 #include "jit/cache/disk_cache.h"
+#include "jit/fork.h"
 
 namespace xorlane {
 
@@ -26,7 +27,8 @@ class KernelCache {
   /// it.
   SharedExecutable get(Program program);
 
-  const std::string& compilerIdentity() const { return compilerIdentity_; }
+  std::string compilerIdentity() const { return compiler_ ? compiler_->identity(false) : ""; }
+  void log(std::string_view line) const { log_(line); }
   void freeze(bool frozen) { frozen_ = frozen; }
   bool isFrozen() const { return frozen_; }
   void countMemoryHit() { memoryHits_.fetch_add(1, std::memory_order_relaxed); }
@@ -34,6 +36,8 @@ class KernelCache {
 
  private:
   struct Slot {
+    /// A child makes its own, since the thread that was building this one may not be there.
+    int process;
     std::mutex building;
     std::optional<Executable> executable;
   };
@@ -42,11 +46,10 @@ class KernelCache {
 
   const Device* const device_;
   const std::unique_ptr<Compiler> compiler_;
-  const std::string compilerIdentity_;
   const DiskCache disk_;
   const std::function<void(std::string_view)> log_;
 
-  std::mutex slotsMutex_;
+  ForkSafeMutex slotsMutex_;
   std::unordered_map<std::string, std::weak_ptr<Slot>> slots_;
   std::atomic<bool> frozen_ = false;
   std::atomic<std::int64_t> compiles_ = 0;

@@ -6,20 +6,24 @@
 
 namespace xorlane {
 
-void ProblemKey::assign(const Problem& problem, const Schedule& schedule) {
+void ProblemKey::assign(const Problem& problem, const Schedule& schedule, int clusterLimit) {
   const auto add = [&](const auto&... values) {
     std::array<char, (sizeof(values) + ...)> packed;  // One append for them all: this is a warm call's path.
     char* next = packed.data();
     ((std::memcpy(next, &values, sizeof(values)), next += sizeof(values)), ...);
     bytes_.append(packed.data(), packed.size());
   };
-  static_assert(std::has_unique_object_representations_v<Signature>);
-  bytes_.clear();
-  add(problem.definition->id, static_cast<const Signature&>(problem), problem.rows.size(),
-      problem.cols.size());
-  // This binding stops compiling if a Schedule gets a field that the key lacks. `fit` only picks the problem.
+  // These bindings stop compiling if there is a new field that the key lacks. `fit` only picks the problem.
+  const auto& [k, constants, types, phases, given, batchInvariant, isBounded] =
+      static_cast<const Signature&>(problem);
   const auto& [strategy, layout, repeats, slices, chunk, registers, fit, dependentLaunch] = schedule;
-  add(strategy, repeats, slices, chunk, registers, dependentLaunch);
+  bytes_.clear();
+  add(problem.definition->id, k, constants, types, given, batchInvariant, strategy, repeats, slices, chunk,
+      registers, dependentLaunch);
+  if (layout) bytes_ += layout->toString();
+
+  shapeAt_ = bytes_.size();
+  add(clusterLimit, phases, isBounded, problem.rows.size(), problem.cols.size());
   for (const Axis& axis : std::span(problem.rows).subspan(1)) add(axis.extent);
   for (const Axis& axis : problem.cols) add(axis.extent);
   const std::size_t strideBytes = std::bit_width(problem.given) * sizeof(std::int64_t);
@@ -27,7 +31,6 @@ void ProblemKey::assign(const Problem& problem, const Schedule& schedule) {
     for (const Axis& axis : *axes)
       bytes_.append(reinterpret_cast<const char*>(axis.strides.data()), strideBytes);
   }
-  if (layout) bytes_ += layout->toString();
 
   // Vectors along the outermost dim depend on what divides its extent.
   const bool vectorsCrossRows = problem.rows.size() == 1 && contiguousDim(problem) == Along::rows;

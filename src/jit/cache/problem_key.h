@@ -12,14 +12,17 @@ namespace xorlane {
 /// same schedule get the same key. Reusing one spares its allocation.
 class ProblemKey {
  public:
-  void assign(const Problem& problem, const Schedule& schedule);
+  void assign(const Problem& problem, const Schedule& schedule, int clusterLimit);
 
   const std::string& bytes() const { return bytes_; }
   /// The same for every row count.
   std::string_view withoutRowCount() const { return std::string_view(bytes_).substr(0, rowCountAt_); }
+  /// The same for every shape, alignment and limit.
+  std::string_view kind() const { return std::string_view(bytes_).substr(0, shapeAt_); }
 
  private:
   std::string bytes_;
+  std::size_t shapeAt_ = 0;
   std::size_t rowCountAt_ = 0;
 };
 

@@ -22,14 +22,24 @@ Problem check(const Call& call, const Tensors& tensors, const Schedule& schedule
   return problem;
 }
 
-void rehearse(const Context& context, const Problem& problem, const Schedule& schedule) {
+void rehearse(const Context& context, const Problem& problem, const Schedule& schedule, Stream stream) {
+  const int clusterLimit = runtimeOf(context).clusterLimit(stream);
   const std::scoped_lock lock(rehearsalOf(context)->mutex);
-  std::vector<Order>& orders = rehearsalOf(context)->orders;
+  const auto order = [&](const Problem& wanted) {
+    rehearsalOf(context)->orders.emplace_back(wanted, context.target(), schedule, clusterLimit);
+  };
   if (schedule.fit != Fit::anyLength) {
-    orders.emplace_back(problem, context.target(), schedule);
+    order(problem);
     return;
   }
-  for (const Problem& sample : samplesUpTo(problem)) orders.emplace_back(sample, context.target(), schedule);
+  for (const Problem& spare : sparesFor(problem)) {
+    try {
+      order(spare);
+    } catch (const ArgumentError&) {  // NOLINT(bugprone-empty-catch): the caller's schedule may need wide
+                                      // accesses.
+    }
+  }
+  std::ranges::for_each(samplesUpTo(problem), order);
 }
 
 }  // namespace
@@ -43,12 +53,14 @@ void Operation::operator()(const Context& context, Arguments arguments, const Ca
   const Tensors tensors = call.take(arguments);
   const Problem problem = check(call, tensors, options.schedule);
   if (rehearsalOf(context) != nullptr) {
-    if (!problem.isEmpty()) rehearse(context, problem, options.schedule);
+    if (!problem.isEmpty()) rehearse(context, problem, options.schedule, options.stream);
     return;
   }
-  const Device& device = runtimeOf(context).device();
+  Runtime& runtime = runtimeOf(context);
+  const Device& device = runtime.device();
   if (problem.isEmpty()) return;
-  const SharedExecutable executable = runtimeOf(context).prepare(problem, options.schedule);
+  const SharedExecutable executable =
+      runtime.prepare(problem, options.schedule, device.clusterLimit(options.stream));
   const std::int64_t rows = problem.rowCount();
   const std::size_t asked = options.allocateScratch ? executable->program.scratch.bytes(rows) : 0;
   launch(device, *executable, call, tensors, problem, rows, options.stream,
@@ -70,14 +82,17 @@ Plan Operation::plan(const Context& context, Arguments arguments, const CallOpti
 
   Runtime& runtime = runtimeOf(context);
   if (rehearsalOf(context) != nullptr) {
-    rehearse(context, problem, schedule);
+    rehearse(context, problem, schedule, nullptr);
     return Plan(state);
   }
+  const int clusterLimit = runtime.clusterLimit(nullptr);
+  state->schedule = schedule;
   if (schedule.fit == Fit::anyLength) {
     state->sample = sampleFor(problem, boundFor(problem), problem.rowCount());
-    state->executables = runtime.prepareEach(samplesByLength(problem, problem.rowCount()), schedule);
+    state->executables =
+        runtime.prepareEach(samplesByLength(problem, problem.rowCount()), schedule, clusterLimit);
   } else {
-    state->executables = {runtime.prepare(problem, schedule)};
+    state->executables = {runtime.prepare(problem, schedule, clusterLimit)};
   }
   state->likeness.emplace(call, tensors, state->executables.back()->program.access.along);
   return Plan(state);

@@ -42,7 +42,8 @@ void Plan::State::add(Tensors& tensors, int field, const ConstTensorView& view) 
 }
 
 void Plan::State::run(const Call& made, const Tensors& tensors, Stream stream, Scratch scratch) const {
-  if (const std::int64_t rows = likeness ? likeness->rowsOf(tensors) : 0; rows > 0) {
+  if (const std::int64_t rows = likeness ? likeness->rowsOf(tensors) : 0;
+      rows > 0 && fits(*executables.back(), stream)) {
     launch(runtimeOf(context).device(), *executables.back(), made, tensors, problem, rows, stream, scratch);
   } else {
     checkAndRun(made, tensors, stream, scratch);
@@ -73,7 +74,20 @@ void Plan::State::checkAndRun(const Call& made, const Tensors& tensors, Stream s
     fail("{}: `{}` is less well aligned than the tensor that the Plan was made for; plan with this one",
          call.name(), call.nameOf(*operand));
   }
-  launch(runtimeOf(context).device(), executable, made, tensors, given, given.rowCount(), stream, scratch);
+  Runtime& runtime = runtimeOf(context);
+  if (fits(executable, stream)) {
+    launch(runtime.device(), executable, made, tensors, given, given.rowCount(), stream, scratch);
+    return;
+  }
+  const SharedExecutable smaller = runtime.prepare(given, schedule, runtime.clusterLimit(stream));
+  if (std::ssize(scratch) < smaller->program.scratch.bytes(given.rowCount())) scratch = {};
+  launch(runtime.device(), *smaller, made, tensors, given, given.rowCount(), stream, scratch);
+}
+
+/// The stream may run on a smaller part of the GPU than the Plan was made for.
+bool Plan::State::fits(const Executable& executable, Stream stream) const {
+  const int cluster = executable.program.kernels[0].cluster;
+  return cluster == 1 || cluster <= runtimeOf(context).clusterLimit(stream);
 }
 
 bool Plan::State::accepts(Problem& given) const {

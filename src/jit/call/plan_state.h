@@ -22,6 +22,7 @@ struct Plan::State {
   std::shared_ptr<const Definition> definition;
   Call call;
   Problem problem;
+  Schedule schedule;
   /// For Fit::anyLength: the strides that are fixed.
   std::optional<Problem> sample;
   /// One, or one for each bound from the least up. None if no row count gives the call anything to write.
@@ -31,6 +32,7 @@ struct Plan::State {
 
  private:
   void checkAndRun(const Call& made, const Tensors& tensors, Stream stream, Scratch scratch) const;
+  bool fits(const Executable& executable, Stream stream) const;
   bool accepts(Problem& given) const;
 
   std::array<int, kFields> fields_{};

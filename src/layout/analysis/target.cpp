@@ -19,30 +19,33 @@ struct Architecture {
 };
 
 // A Context on a real GPU asks the driver instead. 16 blocks to a cluster is beyond the portable 8.
-constexpr std::array<Architecture, 15> kArchitectures{{
-    {"sm_75", 32, 40, 64, 1},
-    {"sm_80", 32, 108, 163, 1},
-    {"sm_86", 32, 84, 99, 1},
-    {"sm_87", 32, 16, 163, 1},
-    {"sm_89", 32, 128, 99, 1},
-    {"sm_90", 32, 132, 227, 16},
-    {"sm_100", 32, 148, 227, 16},
-    {"sm_103", 32, 148, 227, 16},
-    {"sm_120", 32, 170, 99, 8},
-    {"sm_121", 32, 48, 99, 8},
-    {"gfx90a", 64, 104, 64, 1},
-    {"gfx942", 64, 304, 64, 1},
-    {"gfx950", 64, 256, 160, 1},
-    {"gfx1100", 32, 96, 64, 1},
-    {"gfx1201", 32, 64, 64, 1},
-}};
+// HIP counts each pair of RDNA's compute units as one multiprocessor.
+constexpr auto kArchitectures = std::to_array<Architecture>({
+    {"sm_75", 32, 40, 64, 1},    {"sm_80", 32, 108, 163, 1},   {"sm_86", 32, 84, 99, 1},
+    {"sm_87", 32, 16, 163, 1},   {"sm_88", 32, 12, 99, 1},     {"sm_89", 32, 128, 99, 1},
+    {"sm_90", 32, 132, 227, 16}, {"sm_100", 32, 148, 227, 16}, {"sm_103", 32, 148, 227, 16},
+    {"sm_110", 32, 20, 227, 8},  {"sm_120", 32, 170, 99, 8},   {"sm_121", 32, 48, 99, 8},
+    {"gfx908", 64, 120, 64, 1},  {"gfx90a", 64, 104, 64, 1},   {"gfx942", 64, 304, 64, 1},
+    {"gfx950", 64, 256, 160, 1}, {"gfx1030", 32, 40, 64, 1},   {"gfx1100", 32, 48, 64, 1},
+    {"gfx1101", 32, 30, 64, 1},  {"gfx1102", 32, 16, 64, 1},   {"gfx1150", 32, 8, 64, 1},
+    {"gfx1151", 32, 20, 64, 1},  {"gfx1200", 32, 16, 64, 1},   {"gfx1201", 32, 32, 64, 1},
+});
+
+/// From sm_90 on, a suffix asks for the architecture's own instructions, and from sm_100 on for its family's.
+bool isNamed(const Architecture& known, std::string_view name) {
+  if (!name.starts_with(known.name)) return false;
+  const std::string_view suffix = name.substr(known.name.size());
+  return suffix.empty() ||
+         (known.maxCluster > 1 && (suffix == "a" || (suffix == "f" && known.name != "sm_90")));
+}
 
 }  // namespace
 
 Target Target::parse(std::string_view name) {
+  if (name.starts_with("gfx")) name = name.substr(0, name.find(':'));  // Features, as in gfx942:xnack-.
   std::vector<std::string_view> names;
   for (const Architecture& known : kArchitectures) {
-    if (known.name == name) {
+    if (isNamed(known, name)) {
       return {.name = std::string(name),
               .vendor = name.starts_with("gfx") ? Vendor::amd : Vendor::nvidia,
               .warpSize = known.warpSize,

@@ -3,6 +3,7 @@
 
 #include "codegen/header/harness.h"
 #include "support/throws.h"
+#include "xorlane/eigen.h"
 
 namespace xorlane::test {
 namespace {
@@ -103,12 +104,88 @@ TEST_P(DeviceFunctions, RunInACustomKernelWhoseMistakesHaveTheirLine) {
   EXPECT_REFUSED(CustomKernel<>(device(), source), "whole warps");
 }
 
+/// Each name with and without `xl::`, and a vendor's type in the place of ours.
+KernelSource portable(const Target& target) {
+  DeviceHeader header(target);
+  const LinearLayout row = identity1D(2, "register", "col") * identity1D(target.warpSize, "lane", "col");
+  header.addLoad("load", row, DType::bf16);
+  header.addSoftmax("normalise", row, DType::bf16);
+  return {.name = "maths",
+          .code = R"(
+    struct __nv_bfloat16 { unsigned short bits; };
+    extern "C" __global__ void maths(const __nv_bfloat16* in, float* out, float four) {
+      __shared__ normaliseScratch scratch;
+      __nv_bfloat16 x[xl::normalise_spec::kRegisters];
+      load(x, in);
+      normalise(x, scratch, 1, 4);
+      const float share = xl::bitCast<xl::bf16>(x[0]);
+      if (threadIdx.x != 0) return;
+      out[0] = sqrt(four) + xl::sqrt(four) + sqrtf(four) + rsqrtf(four) + expf(0) + fmaxf(-INFINITY, share);
+      out[1] = abs(-3) + max(1, 2) + min(four, 9.0f) + xl::max(four, 1) + isnan(NAN) + isinf(four) + fma(four, four, four);
+    })",
+          .headers = {header.source()},
+          .threads = target.warpSize};
+}
+
+TEST(CompilesHeaders, WithThePortableMaths) {
+  for (const char* name : {"sm_90", "gfx942"}) {
+    if (const auto offline = openCompilerOrSkip(name))
+      CustomKernel<void*, void*, float>(*offline, portable(offline->target()));
+  }
+}
+
+TEST_P(DeviceFunctions, HaveThePortableMathsAndTakeVendorsHalves) {
+  const DeviceBuffer zeros = upload(device(), Eigen::VectorXf::Zero(64));
+  const DeviceBuffer out(device(), DType::f32, {2});
+  CustomKernel<void*, void*, float>(device(), portable(device().target()))(1, nullptr, zeros.data(),
+                                                                           out.data(), 4);
+  EXPECT_EQ(download<float>(out), Eigen::Vector2f(7.75, 34));
+}
+
+TEST_P(DeviceFunctions, GiveEveryThreadTheSameVariance) {
+  const LinearLayout row =
+      identity1D(device().target().warpSize, "lane", "col") * identity1D(2, "warp", "col");
+  DeviceHeader header = newHeader();
+  header.addReduce("spread", row, DType::f32, Reduction::variance);
+  const Harness harness(device(), header, row * identity1D(1, "register", "row"), DType::f32, R"(
+    __shared__ spreadScratch scratch;
+    float variances[N];
+    x[0] = 0.1f * thread;
+    spread(x, variances, scratch);
+    put(thread, variances[0]);)");
+  const Cells got = harness.run(Cells(128), threadsOf(row));
+  EXPECT_THAT(got, testing::Each(got[0]));
+}
+
+TEST(DeviceHeaders, TheHostRefusesABlockOrColumnsThatTheLayoutLacks) {
+  const Context host = Context::host(Target::parse("sm_90"));
+  DeviceHeader header(host.target());
+  header.addReduce("total", identity1D(32, "lane", "col") * identity1D(4, "warp", "col"), DType::f32,
+                   Reduction::mean);
+  const auto run = [&](int threads, int cols) {
+    CustomKernel<int>(host, {.name = "f",
+                             .code = R"(
+      static_assert(xl::total_spec::kThreads == 128);
+      extern "C" __global__ void f(int cols) {
+        __shared__ totalScratch scratch;
+        float x[1] = {}, means[1];
+        total(x, means, scratch, cols);
+      })",
+                             .headers = {header.source()},
+                             .threads = threads})(1, nullptr, cols);
+  };
+  run(128, 128);
+  EXPECT_FAILS_WITH(DriverError, run(64, 128), "has not the threads of its layout");
+  EXPECT_FAILS_WITH(DriverError, run(128, 129), "more `cols` than its layout has");
+}
+
 TEST(DeviceHeaders, RefuseWhatCannotWork) {
   DeviceHeader header(Target::parse("sm_90"));
   const LinearLayout warp = identity1D(32, "lane", "col");
   header.addLoad("load", warp, DType::f32);
   const std::string before = header.source();
   EXPECT_REFUSED(header.addStore("load", warp, DType::f32), "load is taken");
+  EXPECT_REFUSED(header.addStore("int", warp, DType::f32), "a keyword");
   EXPECT_REFUSED(header.addStore("a(); //", warp, DType::f32), "not a C++ identifier");
   EXPECT_REFUSED(header.addStore("f", identity1D(64, "lane", "col"), DType::f32), "warps have 32");
   EXPECT_REFUSED(header.addStore("f", warp * identity1D(2, "block", "col"), DType::f32), "one block");

@@ -68,6 +68,17 @@ TEST_F(Cache, EvictsTheFilesUsedLongestAgoAndNoOthers) {
   EXPECT_REFUSED(Context::host(), "XORLANE_CACHE_MIB is \"1 GB\"");
 }
 
+TEST_F(Cache, EvictsWhatIsDatedInTheFutureFirst) {
+  for (const int count : {1, 2}) expectSum(Context::host(std::nullopt, {.cacheDir = folder()}), count);
+  for (const fs::path& path : entries())
+    fs::last_write_time(path, fs::file_time_type::clock::now() + std::chrono::hours(99));
+  const ContextOptions twoFiles{.cacheDir = folder(), .maxCacheBytes = fs::file_size(entries()[0]) * 5 / 2};
+  for (const int count : {3, 4}) expectSum(Context::host(std::nullopt, twoFiles), count);
+  const Context frozen = Context::host(std::nullopt, twoFiles);
+  frozen.freeze();
+  for (const int count : {3, 4}) expectSum(frozen, count);
+}
+
 TEST_F(Cache, EvictsFromMemoryWhatNoPlanOrWarmUpHolds) {
   const Context host = Context::host(std::nullopt, {.cacheDir = "", .maxKernels = 2});
   const Plan plan = planReduce(host, Reduction::sum, {.cols = 1, .rows = 1});

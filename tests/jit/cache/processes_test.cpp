@@ -8,12 +8,14 @@
 #include "support/cache.h"
 #include "support/child.h"
 #include "support/scoped_variable.h"
+#include "support/throws.h"
 
 namespace xorlane::test {
 namespace {
 
 namespace fs = std::filesystem;
 using Processes = WithCache;
+constexpr uid_t kNobody = 65534;
 
 TEST_F(Processes, SixteenAtOnceLeaveOneEntry) {
   std::vector<Child> children;
@@ -51,7 +53,6 @@ TEST_F(Processes, NeedNoHomeAndNoRightToWrite) {
   for (const fs::path& path : {entries().at(0), folder(), folder().parent_path(), root()})
     fs::permissions(path, kReadOnly);
   const Child child([&] {
-    constexpr uid_t kNobody = 65534;
     ASSERT_TRUE(getuid() != 0 || setuid(kNobody) == 0);  // Root may write anywhere.
     for (const char* name : {"HOME", "XDG_CACHE_HOME", "XORLANE_CACHE_DIR", "TMPDIR"}) unsetenv(name);
     EXPECT_EQ(sumWith(std::nullopt).compiles, 1);
@@ -67,11 +68,38 @@ TEST_F(Processes, NeedNoHomeAndNoRightToWrite) {
     fs::permissions(path, fs::perms::owner_all);
 }
 
+TEST_F(Processes, AFrozenContextSaysThatItMayNotReadTheCache) {
+  sumWith(folder());
+  const auto sumFrozen = [&] {
+    const Context host = Context::host(std::nullopt, {.cacheDir = folder()});
+    host.freeze();
+    expectSum(host);
+  };
+  fs::permissions(folder(), fs::perms::all);
+  EXPECT_FAILS_WITH(FrozenError, sumFrozen(), "anyone has permission to write it");
+  fs::permissions(folder(), fs::perms::none);
+  const Child child([&] {
+    ASSERT_TRUE(getuid() != 0 || setuid(kNobody) == 0);
+    unsetenv("TMPDIR");
+    EXPECT_FAILS_WITH(FrozenError, sumFrozen(), "this user has no permission to read");
+    std::fflush(nullptr);
+    _exit(HasFailure() ? 1 : 0);
+  });
+  EXPECT_TRUE(child.succeeds());
+  fs::permissions(folder(), fs::perms::owner_all);
+}
+
+TEST_F(Processes, SayThatATemporaryFolderIsFull) {
+  EXPECT_FAILS_WITH(UnavailableError, writeTemporaryFile("/dev/full", "x"), "the disk is full");
+  const ScopedVariable unusable("TMPDIR", "/dev/full");
+  EXPECT_FAILS_WITH(UnavailableError, sumWith(folder()), "set TMPDIR");
+}
+
 /// Its binary is its source, and it needs no disk.
 class Echo : public Compiler {
  public:
   explicit Echo(std::string identity) : identity_(std::move(identity)) {}
-  std::string identity() const override { return identity_; }
+  std::string identity(bool /*isCustom*/) const override { return identity_; }
   std::string compile(const Program& program) const override { return program.source; }
 
  private:

@@ -44,6 +44,11 @@ def check(rank, splits, backend, store):
             )
         with pytest.raises(xorlane.ArgumentError, match="61 elements of a whole row"):
             sharded.topk(own, 62, axis)
+    if len(widths) == 3:
+        own = torch.tensor([[20.0], [0], [-math.inf]][rank])
+        assert rank != 0 or sharded.log_softmax(own).item() == pytest.approx(-2.0611537e-09, rel=1e-5)
+        own = torch.tensor([[40], [37.5], [0, 0]][rank], dtype=torch.bfloat16)
+        assert sharded.logsumexp(own, dtype=torch.float32).item() == pytest.approx(40.0789, abs=1e-4)
     torch.distributed.destroy_process_group()
 
 

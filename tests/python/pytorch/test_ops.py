@@ -213,6 +213,19 @@ def test_tensors_that_are_not_plain_memory(noise):
         xl.softmax(x.cfloat())
 
 
+def test_tensors_whose_address_is_not_their_memory(noise):
+    from torch.distributed._functional_collectives import AsyncCollectiveTensor
+
+    x = noise(4, 8)
+    assert_same(xl.softmax(AsyncCollectiveTensor(x)[1:]), xl.softmax(x[1:]))
+    with pytest.raises(NotImplementedError, match="NestedTensor"):
+        xl.softmax(torch.nested.nested_tensor([x, x[1:]]))
+    view = x[1:]
+    x.untyped_storage().resize_(0)
+    with pytest.raises(xl.ArgumentError, match="`x`: its storage has only 0 bytes"):
+        xl.softmax(view)
+
+
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [

@@ -69,7 +69,7 @@ XL_FN T reciprocal(T x) {
   return 1 / x;
 }
 
-XL_FN f32 widen(bf16 x) { return bitCast<f32>(u32{x.bits} << 16); }
+XL_FN f32 widen(bf16 x) { return x; }
 template <class T>
 XL_FN Wide<T> widen(T x) {
   return x;

@@ -1,9 +1,6 @@
 // Picks the dialect. Each platform file gives the same small set of intrinsics; nothing else names a vendor.
 #pragma once
 
-#include "arguments.cuh"
-#include "types.cuh"
-
 #if defined(__CUDACC__) || defined(__HIP__)
 #define XL_FN __device__ __attribute__((always_inline)) inline
 #define XL_CONSTANT __device__ constexpr
@@ -20,6 +17,9 @@
 #define XL_UNROLL_BY(count)
 #endif
 #define XL_NO_UNROLL XL_UNROLL_BY(1)
+
+#include "arguments.cuh"
+#include "types.cuh"
 
 #if defined(__CUDACC__)
 #define XL_COPY memcpy
@@ -62,15 +62,4 @@ XL_FN u16 roundToBf16Bits(f32 x) {
 #include "platform_host.cuh"
 #endif
 
-// The C maths functions that kernels may use, for f32 and f64.
-// clang-format off
-#define XL_EACH_MATH_1(X) \
-  X(atan) X(ceil) X(cos) X(erf) X(exp) X(exp2) X(expm1) X(fabs) X(floor) X(log) X(log1p) X(log2) X(rint) X(round) \
-  X(sin) X(sqrt) X(tanh) X(trunc)
-#define XL_EACH_MATH_2(X) X(copysign) X(fmax) X(fmin) X(fmod) X(pow)
-// clang-format on
-
-namespace xl {
-XL_EACH_MATH_1(XL_MATH_1)
-XL_EACH_MATH_2(XL_MATH_2)
-}  // namespace xl
+#include "platform_maths.cuh"

@@ -24,6 +24,8 @@ using ::min;
 XL_FN void bodyEnds() { asm volatile("// the body ends"); }
 
 XL_FN int threadInBlock() { return threadIdx.x; }
+XL_FN int threadsInBlock() { return blockDim.x; }
+XL_FN void expect(bool /*holds*/, const char* /*otherwise*/) {}
 XL_FN u32 blockInGrid() { return blockIdx.x; }
 XL_FN void* sharedMemory() {
   extern __shared__ __attribute__((aligned(16))) u8 bytes[];

@@ -19,14 +19,13 @@ constexpr int kLeastLanes = 32, kMostLanes = 32;
 constexpr int kLeastLanes = 64, kMostLanes = 64;
 #endif
 
-using ::abs;
 using ::fma;
-using ::max;
-using ::min;
 
 XL_FN void bodyEnds() {}
 
 XL_FN int threadInBlock() { return __builtin_amdgcn_workitem_id_x(); }
+XL_FN int threadsInBlock() { return __builtin_amdgcn_workgroup_size_x(); }
+XL_FN void expect(bool /*holds*/, const char* /*otherwise*/) {}
 XL_FN u32 blockInGrid() { return __builtin_amdgcn_workgroup_id_x(); }
 XL_FN void* sharedMemory() {
   extern __attribute__((shared, aligned(16))) u8 bytes[];

@@ -16,6 +16,13 @@
 
 extern "C" {
 __attribute__((visibility("default"))) xl::HostHooks xorlaneHooks;  // Filled by the loader.
+/// The compiler calls these in place of a division that would end the process. A GPU gives some number.
+__attribute__((visibility("hidden"))) void __ubsan_handle_divrem_overflow(void*, void*, void*) {
+  xorlaneHooks.fault("an integer division by zero");
+}
+__attribute__((visibility("hidden"))) void __ubsan_handle_divrem_overflow_abort(void*, void*, void*) {
+  __ubsan_handle_divrem_overflow(nullptr, nullptr, nullptr);
+}
 }
 
 namespace xl {
@@ -33,6 +40,10 @@ constexpr int kLeastLanes = 32, kMostLanes = 64;
 XL_FN void bodyEnds() {}
 
 XL_FN int threadInBlock() { return xorlaneHooks.threadInBlock(); }
+XL_FN int threadsInBlock() { return xorlaneHooks.threadsInBlock(); }
+XL_FN void expect(bool holds, const char* otherwise) {
+  if (!holds) xorlaneHooks.fault(otherwise);
+}
 XL_FN u32 blockInGrid() { return xorlaneHooks.blockInGrid(); }
 XL_FN void* sharedMemory() { return xorlaneHooks.sharedMemory(); }
 
@@ -93,20 +104,5 @@ XL_FN int leadingZeros(u64 x) { return x == 0 ? 64 : __builtin_clzll(x); }
   XL_FN f64 name(f64 x, f64 y) { return __builtin_##name(x, y); }
 XL_FN f32 fma(f32 a, f32 b, f32 c) { return __builtin_fmaf(a, b, c); }
 XL_FN f64 fma(f64 a, f64 b, f64 c) { return __builtin_fma(a, b, c); }
-/// The row language has functions of these names, and its values would find these too.
-template <class T>
-using IfNumber = decltype(static_cast<f64>(T{}));
-template <class T, class = IfNumber<T>>
-XL_FN T abs(T x) {
-  return x <= 0 ? 0 - x : x;
-}
-template <class A, class B, class = IfNumber<A>, class = IfNumber<B>>
-XL_FN auto max(A a, B b) {
-  return +(a > b || b != b ? a : b);
-}
-template <class A, class B, class = IfNumber<A>, class = IfNumber<B>>
-XL_FN auto min(A a, B b) {
-  return +(a < b || b != b ? a : b);
-}
 
 }  // namespace xl

@@ -16,9 +16,11 @@ using f32 = float;
 using f64 = double;
 struct f16 {
   u16 bits;
+  XL_FN operator f32() const;
 };
 struct bf16 {
   u16 bits;
+  XL_FN operator f32() const;
 };
 using boolean = u8;
 

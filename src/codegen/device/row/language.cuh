@@ -8,3 +8,4 @@
 #include "maths.cuh"
 #include "moments.cuh"
 #include "positions.cuh"
+#include "squares.cuh"

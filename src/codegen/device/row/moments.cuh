@@ -11,11 +11,11 @@ template <class Real>
 struct Spread {
   Real count;
   Real pivot;
-  Real mean;  ///< Less the pivot.
-  Real squares;
+  Real mean;     ///< Less the pivot.
+  Real squares;  ///< Times `shareOf` the row, so that they overflow only if the variance does.
 
   /// Chan's update, in a form that commutes exactly.
-  XL_FN static Spread combine(const Spread& a, const Spread& b) {
+  XL_FN static Spread combine(const Spread& a, const Spread& b, Real weight) {
     const Real count = a.count + b.count;
     const Real pivot = xl::fmin(a.pivot, b.pivot);
     const auto meanOf = [&](const Spread& part) {
@@ -24,9 +24,15 @@ struct Spread {
     const Real share = reciprocal(greater<Real>(count, 1));
     const Real gap = meanOf(a) - meanOf(b);
     return {count, pivot, (a.count * meanOf(a) + b.count * meanOf(b)) * share,
-            xl::fma(gap * (a.count * b.count * share), gap, a.squares + b.squares)};
+            xl::fma(gap * (a.count * b.count * share * weight), gap, a.squares + b.squares)};
   }
 };
+
+/// About 1 / cols. As a power of two, it costs no precision.
+template <class Real, class Col>
+XL_FN Real shareOf(Col cols) {
+  return bitCast<f32>(static_cast<u32>(127 - bitWidth(cols)) << 23);
+}
 
 template <class X, class Real>
 struct Moments {
@@ -42,7 +48,7 @@ struct Moments {
   /// The sum of squared deviations, over the count minus `correction`.
   XL_FN auto variance(Real correction = 0) const {
     const auto count = x.engine().cols();
-    const Real freedom = greater<Real>(static_cast<Real>(count) - correction, 0);
+    const Real freedom = greater<Real>(static_cast<Real>(count) - correction, 0) * shareOf<Real>(count);
     return map(
         [&](const Spread<Real>& all) { return count > 0 ? all.squares / freedom : notANumber<Real>(); },
         spread);
@@ -62,7 +68,10 @@ struct Spreading : Reducer<X> {
   using State = Spread<Real>;
 
   XL_FN static State identity() { return {0, highest<Real>(), 0, 0}; }
-  XL_FN static State combine(int /*r*/, const State& a, const State& b) { return State::combine(a, b); }
+  XL_FN Real weight() const { return shareOf<Real>(this->engine().cols()); }
+  XL_FN State combine(int /*r*/, const State& a, const State& b) const {
+    return State::combine(a, b, weight());
+  }
 
   XL_FN State partial(int r) const {
     Real pivot = highest<Real>();
@@ -78,7 +87,8 @@ struct Spreading : Reducer<X> {
     };
     const Real count = total([](Real sum, Real /*x*/) { return sum + 1; });
     const Real mean = total([](Real sum, Real x) { return sum + x; }) * reciprocal(greater<Real>(count, 1));
-    return {count, pivot, mean, total([&](Real sum, Real x) { return xl::fma(x - mean, x - mean, sum); })};
+    return {count, pivot, mean,
+            total([&](Real sum, Real x) { return xl::fma((x - mean) * weight(), x - mean, sum); })};
   }
 
   template <class StateOf>

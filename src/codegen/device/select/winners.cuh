@@ -11,15 +11,13 @@ namespace xl {
 /// What top-k writes as its values.
 enum class Scores : u8 { raw, logProbability, softmax, sigmoid };
 
-/// The call's scale, times the row's own. One that is not positive makes the row NaN.
 template <class Spec>
 XL_FN typename Spec::Real scaleOf(const Arguments& arguments, i64 row) {
   using Real = typename Spec::Real;
   const auto scale = static_cast<Real>(Spec::scale(arguments));
   if constexpr (kPresent<typename Spec::Scales>) {
     const Real given = row < arguments.rows ? widen(*addressOf<typename Spec::Scales>(arguments, row)) : 1;
-    const Real own = Spec::kDividesByScales ? 1 / given : given;
-    return own > 0 ? scale * own : notANumber<Real>();
+    return rowScale<Spec::kDividesByScales>(scale, given);
   } else {
     return scale;
   }
@@ -70,9 +68,14 @@ struct Winners {
     return *addressOf<typename Spec::Input>(arguments, row, Ranking::colOf(entry));
   }
 
+  XL_FN static Real limited(Real score, Real scale) {
+    return kPresent<typename Spec::Scales> ? inTheLimit(score, scale) : score;
+  }
+
   XL_FN static Real scoreAt(const Arguments& arguments, i64 row, Entry entry, const Sum& sum) {
     if (entry == 0) return Spec::kScores == Scores::logProbability ? lowest<Real>() : 0;
-    return scoreOf(widen(elementOf(arguments, row, entry)), sum, {scaleOf<Spec>(arguments, row)});
+    const Real scale = scaleOf<Spec>(arguments, row);
+    return limited(scoreOf(widen(elementOf(arguments, row, entry)), sum, {scale}), scale);
   }
 
   XL_FN static void writeIndex(const Arguments& arguments, i64 row, i64 place, Entry entry) {
@@ -100,8 +103,9 @@ struct Winners {
   XL_FN static void writeLogSumExp(const Arguments& arguments, i64 row, const Sum& sum) {
     using Output = typename Spec::LogSumExp;
     if constexpr (kPresent<Output>) {
+      const Real scale = scaleOf<Spec>(arguments, row);
       *addressOf<Output>(arguments, row) =
-          narrow<typename Output::Element>(sum.logSumExp(scaleOf<Spec>(arguments, row)));
+          narrow<typename Output::Element>(limited(sum.logSumExp(scale), scale));
     }
   }
 };

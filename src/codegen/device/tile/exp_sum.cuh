@@ -16,6 +16,26 @@ struct Decay {
   }  // log2(e) / 2
 };
 
+/// What stands for an infinite scale, which would make NaN of the maximum's distance of 0.
+template <class Real>
+XL_FN Real greedyScale() {
+  return bitCast<Real>(bitCast<Unsigned<sizeof(Real)>>(highest<Real>()) - 1);
+}
+
+/// A call's scale, times a row's own scale or over its temperature. A temperature of 0 gives the limit, and
+/// any other that is not positive NaN.
+template <bool kDivides, class Real>
+XL_FN Real rowScale(Real scale, Real given) {
+  const Real own = kDivides ? 1 / (given + 0) : given;
+  return own > 0 ? lesser(scale * own, greedyScale<Real>()) : notANumber<Real>();
+}
+
+/// A log-probability or a logsumexp under `scale`. In the limit, all that grows with the scale is infinite.
+template <class Real>
+XL_FN Real inTheLimit(Real log, Real scale) {
+  return scale == greedyScale<Real>() && fabs(log) > 64 ? log * highest<Real>() : log;
+}
+
 /// Stands for exp(scale * max) * (1 + rest). Leaving the maximum's own 1 out keeps the log of a sum that is
 /// barely above 1 accurate. With no logit above -inf, `rest` is -1.
 template <class Real>

@@ -47,6 +47,16 @@ struct Api : CommonApi {
   Function<const LaunchConfig*, Handle, void**, void**> launchWithConfig{library, "cuLaunchKernelEx"};
   Function<unsigned, const int*, void**, const void*> pointerAttributes{library, "cuPointerGetAttributes"};
   Function<void*, const void*, std::size_t> copy{library, "cuMemcpy"};
+  Function<int*> driverVersion{library, "cuDriverGetVersion"};
+};
+
+/// What tells how large a cluster may be in a stream.
+struct ClusterApi {
+  Library library;
+  Function<Handle, Handle*> streamContext{library, "cuStreamGetCtx"};
+  Function<Handle, unsigned long long*> contextId{library, "cuCtxGetId"};
+  Function<Handle*, Handle> functionOf{library, "cuKernelGetFunction"};
+  Function<int*, Handle, const LaunchConfig*> largestCluster{library, "cuOccupancyMaxPotentialClusterSize"};
 };
 
 /// Loads and starts the driver on first use. Throws UnavailableError.

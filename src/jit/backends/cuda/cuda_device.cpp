@@ -4,11 +4,14 @@
 
 #include "jit/backends/cuda/cuda_api.h"
 #include "jit/backends/gpu_device.h"
+#include "layout/bits.h"
 
 namespace xorlane::gpu::cuda {
 namespace {
 
 constexpr int kPortableCluster = 8;
+constexpr const char* kProbe =
+    ".version 7.8\n.target sm_90\n.address_size 64\n.visible .entry probe() { ret; }\n";
 /// The null, legacy and per-thread streams are those of whichever context is current.
 constexpr std::uintptr_t kLastDefaultStream = 2;
 
@@ -27,10 +30,38 @@ class CudaDevice : public GpuDevice {
     target_ = {.name = fmt::format("sm_{}{}", major, attribute(kComputeCapabilityMinor)),
                .multiprocessors = attribute(kMultiprocessorCount),
                .sharedBytes = attribute(kMaxSharedMemoryPerBlockOptIn)};
-    // A cluster of 16 needs that many multiprocessors in one group, which part of a partitioned GPU may lack.
-    const bool isWhole = (major == 9 || major == 10) && target_.multiprocessors >= 112;
-    if (attribute(kClusterLaunch) != 0)
-      target_.maxCluster = isWhole ? 2 * kPortableCluster : kPortableCluster;
+    if (attribute(kClusterLaunch) == 0) return;
+    target_.maxCluster = major == 9 || major == 10 ? 2 * kPortableCluster : kPortableCluster;
+    try {
+      clusters_.emplace(ClusterApi{api_.library});
+    } catch (const UnavailableError&) {  // NOLINT(bugprone-empty-catch): drivers that forward calls may lack
+                                         // these.
+    }
+  }
+
+  int driverVersion() const override {
+    int version = 0;
+    api_.driverVersion(&version);
+    return version;
+  }
+
+  /// A green context, a client of MPS and an instance of MIG each have only some of the multiprocessors.
+  int clusterLimit(Stream stream) const override {
+    if (!clusters_) return target_.maxCluster;
+    const Scope scope(*this, !bringsItsContext(stream));
+    Handle context = nullptr;
+    unsigned long long id = 0;  // Unlike its handle, this is never another context's.
+    if (clusters_->streamContext.unchecked(stream, &context) != 0 ||
+        clusters_->contextId.unchecked(context, &id) != 0)
+      return target_.maxCluster;  // The launch then says what is wrong.
+    struct Known {
+      unsigned long long id;
+      int limit;
+    };
+    thread_local std::array<Known, 31> known{};
+    Known& slot = known[id % known.size()];
+    if (slot.limit == 0 || slot.id != id) slot = {id, askForClusterLimit(*clusters_, context)};
+    return slot.limit;
   }
 
  protected:
@@ -90,6 +121,29 @@ class CudaDevice : public GpuDevice {
   void copyBytes(void* to, const void* from, std::size_t bytes) const override { api_.copy(to, from, bytes); }
 
  private:
+  /// The driver answers for a kernel, so this asks about one whose blocks each fill a multiprocessor.
+  int askForClusterLimit(const ClusterApi& clusters, Handle context) const {
+    const RelaxedCapture relaxed(api_);
+    const Kernel kernel{.threads = 1024, .cluster = target_.maxCluster, .sharedBytes = target_.sharedBytes};
+    const LaunchConfig config{{static_cast<unsigned>(kernel.cluster), 1, 1},
+                              {static_cast<unsigned>(kernel.threads), 1, 1},
+                              static_cast<unsigned>(kernel.sharedBytes)};
+    int limit = 0;
+    api_.pushContext(context);
+    try {
+      std::call_once(probed_, [&] {
+        api_.getKernel(&probe_, loadBinary(kProbe), "probe");
+        configure(probe_, kernel);
+      });
+      Handle function = nullptr;
+      clusters.functionOf(&function, probe_);
+      clusters.largestCluster(&limit, function, &config);
+    } catch (const DriverError&) {  // NOLINT(bugprone-empty-catch): a driver may have no compiler for PTX.
+    }
+    leave(0);
+    return limit > 0 ? std::min(static_cast<int>(floorPow2(limit)), target_.maxCluster) : target_.maxCluster;
+  }
+
   int attribute(DeviceAttribute which) const {
     int value = 0;
     api_.deviceAttribute(&value, which, ordinal());
@@ -97,6 +151,9 @@ class CudaDevice : public GpuDevice {
   }
 
   const Api& api_ = api();
+  std::optional<ClusterApi> clusters_;
+  mutable std::once_flag probed_;
+  mutable Handle probe_ = nullptr;
   mutable std::once_flag retained_;
   mutable Handle primary_ = nullptr;  // Never released, so that nothing calls the driver at exit.
 };

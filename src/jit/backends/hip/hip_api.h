@@ -40,6 +40,9 @@ struct Api : CommonApi {
   Function<void*, const void*, std::size_t, int> copy{library, "hipMemcpy"};
 };
 
+/// Where to look for one of ROCm's libraries.
+std::vector<std::string> rocmNames(const char* variable, const std::string& library);
+
 /// Loads and starts the runtime on first use. Throws UnavailableError.
 const Api& api();
 

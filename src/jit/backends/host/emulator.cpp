@@ -1,9 +1,8 @@
 #include "jit/backends/host/emulator.h"
 
 #include <algorithm>
-#include <deque>
 
-#include "jit/backends/host/fiber.h"
+#include "jit/backends/host/fiber_pool.h"
 #include "layout/bits.h"
 #include "layout/fail.h"
 
@@ -23,15 +22,15 @@ struct Barrier {
 };
 
 struct Thread {
-  Fiber fiber;
+  Fiber* fiber;
   int index = 0;  // In the cluster.
   const Barrier* awaited = nullptr;
   unsigned awaitedRound = 0;
   unsigned clusterRound = 0;
-  std::array<unsigned, 2>
-      mail{};  // By the parity of the round, as a lane may be one shuffle ahead of its reader.
+  /// By the parity of the round, as a lane may be one shuffle ahead of its reader.
+  std::array<unsigned, 2> mail{};
 
-  bool canRun() const { return !fiber.isDone() && (awaited == nullptr || awaited->round != awaitedRound); }
+  bool canRun() const { return !fiber->isDone() && (awaited == nullptr || awaited->round != awaitedRound); }
 };
 
 struct alignas(16) SharedLine {
@@ -40,16 +39,16 @@ struct alignas(16) SharedLine {
 
 class Cluster {
  public:
-  Cluster(const Kernel& kernel, int warpSize, unsigned gridBlocks, std::deque<Thread>& pool)
+  Cluster(const Kernel& kernel, int warpSize, unsigned gridBlocks)
       : kernel_(kernel),
         warpSize_(warpSize),
         gridBlocks_(gridBlocks),
+        fibers_(kernel.threads * kernel.cluster),
         warps_(kernel.threads * kernel.cluster / warpSize),
         blocks_(kernel.cluster),
         shared_(kernel.cluster, std::vector<SharedLine>(ceilDiv(kernel.sharedBytes, sizeof(SharedLine)))) {
-    const int count = kernel.threads * kernel.cluster;
-    while (std::ssize(pool) < count) pool.emplace_back();
-    for (int i = 0; i < count; ++i) threads_.push_back(&pool[i]);
+    for (const std::unique_ptr<Fiber>& fiber : fibers_.all())
+      threads_.push_back({fiber.get(), static_cast<int>(threads_.size())});
   }
 
   /// Each warp runs as far as it can before the next one starts, which is the order that a missing barrier
@@ -60,10 +59,9 @@ class Cluster {
     for (auto& lines : shared_) {
       for (SharedLine& line : lines) line.bytes.fill(0xff);
     }
-    for (int i = 0; i < std::ssize(threads_); ++i) {
-      threads_[i]->index = i;
-      threads_[i]->awaited = nullptr;
-      threads_[i]->fiber.reset(body);
+    for (Thread& thread : threads_) {
+      thread.awaited = nullptr;
+      thread.fiber->reset(body);
     }
     const int flip = backwards ? static_cast<int>(threads_.size()) - 1 : 0;
     for (bool moved = true; moved;) {
@@ -72,7 +70,7 @@ class Cluster {
         while (runLanes(first, flip)) moved = true;
       }
     }
-    if (!std::ranges::all_of(threads_, [](const Thread* thread) { return thread->fiber.isDone(); })) {
+    if (!std::ranges::all_of(threads_, [](const Thread& thread) { return thread.fiber->isDone(); })) {
       fail<DriverError>("{} hangs: some threads wait at a barrier or a shuffle that others never reach",
                         kernel_.name);
     }
@@ -90,7 +88,7 @@ class Cluster {
     const unsigned round = warp.arrive(warpSize_);
     current_->mail[round % 2] = word;
     await(warp, round);
-    return threads_[current_->index ^ laneMask]->mail[round % 2];
+    return threads_[current_->index ^ laneMask].mail[round % 2];
   }
 
   void syncBlock() { await(blocks_[block()], blocks_[block()].arrive(kernel_.threads)); }
@@ -106,7 +104,7 @@ class Cluster {
   /// Never resumed: an exception cannot cross the kernel's frames.
   void fault(const char* what) {
     fault_ = what;
-    current_->fiber.pause();
+    current_->fiber->pause();
   }
 
  private:
@@ -115,9 +113,9 @@ class Cluster {
   bool runLanes(int first, int flip) {
     bool moved = false;
     for (int i = first; i < first + warpSize_; ++i) {
-      current_ = threads_[i ^ flip];
+      current_ = &threads_[i ^ flip];
       if (!current_->canRun()) continue;
-      current_->fiber.resume();
+      current_->fiber->resume();
       if (fault_ != nullptr) fail<DriverError>("{} made {}", kernel_.name, fault_);
       moved = true;
     }
@@ -127,13 +125,14 @@ class Cluster {
   void await(const Barrier& barrier, unsigned round) {
     current_->awaited = &barrier;
     current_->awaitedRound = round;
-    current_->fiber.pause();
+    current_->fiber->pause();
   }
 
   const Kernel& kernel_;
   int warpSize_;
   unsigned gridBlocks_;
-  std::vector<Thread*> threads_;
+  BorrowedFibers fibers_;
+  std::vector<Thread> threads_;
   std::vector<Barrier> warps_;
   std::vector<Barrier> blocks_;
   Barrier cluster_;
@@ -167,9 +166,8 @@ xl::HostHooks emulatorHooks() {
 }
 
 void emulate(const Kernel& kernel, int warpSize, unsigned blocks, const std::function<void()>& body) {
-  thread_local std::deque<Thread> pool;
   thread_local unsigned runs = 0;
-  const auto cluster = std::make_unique<Cluster>(kernel, warpSize, blocks, pool);
+  const auto cluster = std::make_unique<Cluster>(kernel, warpSize, blocks);
   running = cluster.get();
   for (unsigned first = 0; first < blocks; first += kernel.cluster)
     cluster->run(first, runs++ % 2 != 0, body);

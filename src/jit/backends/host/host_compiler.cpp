@@ -27,7 +27,7 @@ class HostCompiler : public Compiler {
     version_ += run({executable_, "-dumpmachine"}).output;
   }
 
-  std::string identity() const override {
+  std::string identity(bool /*isCustom*/) const override {
     return fmt::format("C++ compiler {} {}", version_, fmt::join(flags_, " "));
   }
 
@@ -35,12 +35,14 @@ class HostCompiler : public Compiler {
     const TemporaryFolder folder;
     const std::filesystem::path input = folder.path() / "kernel.cpp";
     const std::filesystem::path output = folder.path() / "kernel.so";
-    if (!writeFile(input, program.source))
-      fail<UnavailableError>("cannot write {}; is the disk full?", input.string());
+    writeTemporaryFile(input, program.source);
     std::vector<std::string> command{executable_, input, "-o", output};
     command.insert(command.end(), flags_.begin(), flags_.end());
     const ProcessResult result = run(command);
     std::string binary = readFile(output);
+    if (result.output.find("No space left on device") != std::string::npos)
+      fail<UnavailableError>("the disk is full at {}; set TMPDIR to a folder with room",
+                             folder.path().string());
     // A program that ignores SIGCHLD never learns how the compiler ended.
     if (!result.succeeded || binary.empty()) throw CompileError(executable_, result.output, program.source);
     return binary;
@@ -69,6 +71,7 @@ class HostCompiler : public Compiler {
                                   "-fno-exceptions",
                                   "-ffp-contract=off",
                                   "-fno-strict-aliasing",
+                                  "-fsanitize=integer-divide-by-zero",  // See platform_host.cuh.
                                   "-w",
                                   "-lm",
                                   "-lgcc"};

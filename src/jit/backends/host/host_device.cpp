@@ -4,7 +4,6 @@
 #include "jit/backends/backend.h"
 #include "jit/backends/host/emulator.h"
 #include "jit/system.h"
-#include "layout/fail.h"
 
 namespace xorlane {
 namespace {
@@ -14,7 +13,7 @@ constexpr std::align_val_t kAlignment{256};  // As a GPU's allocations have.
 SharedLibrary loadKernels(const std::string& binary) {
   const TemporaryFolder folder;
   const std::filesystem::path file = folder.path() / "kernel.so";
-  if (!writeFile(file, binary)) fail<UnavailableError>("cannot write {}; is the disk full?", file.string());
+  writeTemporaryFile(file, binary);
   return {{file}, "A kernel could not be loaded. TMPDIR must allow execution."};
 }
 

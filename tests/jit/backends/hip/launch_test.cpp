@@ -18,10 +18,7 @@ using Matrix = RowMajorMatrix<float>;
 
 class Hip : public testing::Test {
  protected:
-  void SetUp() override {
-    setenv("XORLANE_HIP", XORLANE_STAND_IN, 1);
-    openCompilerOrSkip("gfx942");
-  }
+  void SetUp() override { openCompilerOrSkip("gfx942"); }
 
   static Context open(int gpu = 0) {
     return Context({.device = gpu, .maxKernels = 0, .vendor = Vendor::amd});

@@ -2,6 +2,7 @@
 
 #include <hip/hip_runtime_api.h>
 
+#include <cstdlib>
 #include <cstring>
 #include <list>
 #include <new>
@@ -12,7 +13,8 @@ struct ihipModuleSymbol_t {
   int gpu;
 };
 struct ihipModule_t {
-  std::string image;
+  const char* image;  // As ROCm 6.2, it keeps the caller's.
+  std::string copy;
   int gpu;
   std::list<ihipModuleSymbol_t> functions;
 };
@@ -88,18 +90,20 @@ hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int
 }
 
 hipError_t hipModuleLoadData(hipModule_t* module, const void* image) {
-  *module = new ihipModule_t{copyElf(static_cast<const char*>(image)), currentGpu};
+  *module =
+      new ihipModule_t{static_cast<const char*>(image), copyElf(static_cast<const char*>(image)), currentGpu};
   ++state().loadedModules;
-  return answerUnsafe((*module)->image.find("amdgcn-amd-amdhsa--gfx942") != std::string::npos);
+  return answerUnsafe((*module)->copy.find("amdgcn-amd-amdhsa--gfx942") != std::string::npos);
 }
 hipError_t hipModuleUnload(hipModule_t module) {
+  if (copyElf(module->image) != module->copy) std::abort();
   delete module;
   --state().loadedModules;
   return answerUnsafe();
 }
 hipError_t hipModuleGetFunction(hipFunction_t* function, hipModule_t module, const char* name) {
   *function = &module->functions.emplace_back(ihipModuleSymbol_t{name, module->gpu});
-  return answer(module->image.find(std::string(name) + ".kd") != std::string::npos);
+  return answer(module->copy.find(std::string(name) + ".kd") != std::string::npos);
 }
 hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned gridX, unsigned gridY, unsigned gridZ,
                                  unsigned blockX, unsigned blockY, unsigned blockZ, unsigned sharedBytes,

@@ -41,7 +41,6 @@ constexpr auto hipMallocFromPoolAsync =
     static_cast<hipError_t (*)(void**, size_t, hipMemPool_t, hipStream_t)>(::hipMallocFromPoolAsync);
 
 TEST(Declarations, AgreeWithHip) {
-  setenv("XORLANE_HIP", XORLANE_STAND_IN, 1);
   CHECK_HIP(init, hipInit);
   CHECK_HIP(deviceCount, hipGetDeviceCount);
   CHECK_HIP(deviceName, hipDeviceGetName);
@@ -109,6 +108,12 @@ TEST(Declarations, AgreeWithCuda) {
   CHECK_CUDA(launchWithConfig, cuLaunchKernelEx);
   CHECK_CUDA(pointerAttributes, cuPointerGetAttributes);
   CHECK_CUDA(copy, cuMemcpy);
+  CHECK_CUDA(driverVersion, cuDriverGetVersion);
+  static_assert(agree(&cuda::ClusterApi::streamContext, cuStreamGetCtx));
+  static_assert(agree(&cuda::ClusterApi::contextId, cuCtxGetId));
+  static_assert(agree(&cuda::ClusterApi::functionOf, cuKernelGetFunction));
+  static_assert(agree(&cuda::ClusterApi::largestCluster, cuOccupancyMaxPotentialClusterSize));
+  static_assert(kNotSupported == CUDA_ERROR_NOT_SUPPORTED && kNotSupported == hipErrorNotSupported);
 
   static_assert(kPoolReleaseThreshold == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD);
   static_assert(kRelaxedCapture == CU_STREAM_CAPTURE_MODE_RELAXED &&

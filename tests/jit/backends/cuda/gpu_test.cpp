@@ -78,6 +78,52 @@ TEST_F(Cuda, AStreamBringsItsContextToAFreshThread) {
   call("cuCtxDestroy_v2", own);
 }
 
+TEST_F(Cuda, GreenContextsGetClustersThatFit) {
+  const Context gpu;
+  if (gpu.target().maxCluster == 1) GTEST_SKIP() << "this GPU has no clusters";
+  struct alignas(8) Resource {
+    std::array<char, 144> bytes;
+  };
+  Resource all{};
+  call("cuDeviceGetDevResource", 0, &all, 1);
+  const Rows rows{.cols = 32000, .rows = 1};
+  const Plan plan = planSoftmax(gpu, rows);
+  for (const unsigned multiprocessors : {8U, 16U, 64U}) {
+    Resource part{};
+    unsigned count = 1;
+    Handle description = nullptr;
+    Handle green = nullptr;
+    Handle stream = nullptr;
+    Handle context = nullptr;
+    call("cuDevSmResourceSplitByCount", &part, &count, &all, nullptr, 0U, multiprocessors);
+    call("cuDevResourceGenerateDesc", &description, &part, 1U);
+    call("cuGreenCtxCreate", &green, description, 0, 1U);
+    call("cuGreenCtxStreamCreate", &stream, green, 1U, 0);
+    call("cuCtxFromGreenCtx", &context, green);
+    const auto expectUniform = [&](Stream on, const auto& normalise) {
+      const DeviceBuffer x = upload(gpu, RowMajorMatrix<float>::Ones(1, 32000));
+      normalise(x);
+      gpu.synchronize(on);
+      EXPECT_TRUE(download<float>(x).isConstant(1.0F / 32000)) << multiprocessors;
+    };
+    expectUniform(stream, [&](const TensorView& x) { softmax(gpu, x, x, {.stream = stream}); });
+    expectUniform(stream, [&](const TensorView& x) { plan(x, x, stream); });
+    gpu::cuda::api().pushContext(context);
+    expectUniform(nullptr, [&](const TensorView& x) { softmax(gpu, x, x); });
+    gpu::cuda::api().popContext(&context);
+
+    for (const std::int64_t cols : {151936, 1 << 22}) {
+      const Summed data(gpu, 2, cols);
+      const DeviceBuffer best(gpu, DType::i32, {2, 50});
+      reduce(gpu, Reduction::sum, data.input, data.sums, {.stream = stream});
+      topK(gpu, data.input, std::nullopt, best, {.stream = stream});
+      gpu.synchronize(stream);
+      EXPECT_TRUE(data.isRight());
+      EXPECT_EQ(download<int>(best)(1, 49), 49);
+    }
+  }
+}
+
 TEST_F(Cuda, AGraphWithAColdCallOutlivesItsKernelsEviction) {
   const Context gpu({.cacheDir = folder(), .maxKernels = 1});
   Handle primary = nullptr;

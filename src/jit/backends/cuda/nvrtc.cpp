@@ -1,0 +1,97 @@
+// Finds an NVRTC that suits the GPU and its driver.
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "jit/backends/runtime_compiler.h"
+#include "layout/fail.h"
+
+namespace xorlane {
+namespace {
+
+using Version = std::pair<int, int>;
+
+Version versionOf(const SharedLibrary& nvrtc) {
+  Version version;
+  nvrtc.function<int(int*, int*)>("nvrtcVersion")(&version.first, &version.second);
+  return version;
+}
+
+/// 90 for sm_90 and sm_90a.
+int numberOf(const Target& target) {
+  const std::size_t digits = std::min(target.name.find_first_of("0123456789"), target.name.size());
+  return static_cast<int>(std::strtol(target.name.c_str() + digits, nullptr, 10));
+}
+
+/// Why it will not do, if it will not.
+std::optional<std::string> objectionTo(const SharedLibrary& nvrtc, const Target& target, int driver) {
+  int count = 0;
+  nvrtc.function<int(int*)>("nvrtcGetNumSupportedArchs")(&count);
+  std::vector<int> known(count);
+  nvrtc.function<int(int*)>("nvrtcGetSupportedArchs")(known.data());
+  const auto [major, minor] = versionOf(nvrtc);
+  if (!known.empty() && std::ranges::count(known, numberOf(target)) == 0) {
+    return fmt::format("NVRTC {}.{} compiles for sm_{} to sm_{}, so {} needs {} one", major, minor,
+                       known.front(), known.back(), target.name,
+                       numberOf(target) < known.front() ? "an older" : "a newer");
+  }
+  if (driver > 0 && major > driver / 1000)
+    return fmt::format("NVRTC {0}.{1} needs a driver for CUDA {0}", major, minor);
+  return std::nullopt;
+}
+
+SharedLibrary findSuitable(const Target& target, int driver) {
+  const std::vector<std::string> names = libraryNames(
+      "XORLANE_NVRTC", {"libnvrtc.so.13", "libnvrtc.so.12",
+                        environment("CUDA_HOME").value_or("/usr/local/cuda") + "/lib64/libnvrtc.so"});
+  std::vector<std::string> objections;
+  for (const std::string& name : names) {
+    const std::optional<SharedLibrary> library = SharedLibrary::tryToLoad(name);
+    if (!library) continue;
+    const std::optional<std::string> objection = objectionTo(*library, target, driver);
+    if (!objection) return *library;
+    objections.push_back(*objection);
+  }
+  constexpr std::string_view kPath =
+      "set XORLANE_NVRTC to the path of libnvrtc.so if the loader does not see it";
+  if (objections.empty()) {
+    return {names,
+            fmt::format("NVRTC was not found. Install the CUDA toolkit or `pip install nvidia-cuda-nvrtc`, "
+                        "and {}.",
+                        kPath)};
+  }
+  fail<UnavailableError>(
+      "No NVRTC here suits {}{}: {}. `pip install nvidia-cuda-nvrtc-cu12` gives release 12, and "
+      "`pip install nvidia-cuda-nvrtc` the newest; {}.",
+      target.name,
+      driver > 0 ? fmt::format(" and a driver for CUDA {}.{}", driver / 1000, driver % 1000 / 10) : "",
+      fmt::join(objections, "; "), kPath);
+}
+
+}  // namespace
+
+std::unique_ptr<Compiler> makeNvrtc(const Target& target, int driverVersion) {
+  const SharedLibrary library = findSuitable(target, driverVersion);
+  // NVRTC opens its builtins by name, which finds them beside it only if they are loaded already.
+  for (const std::string& file : filesBeside(library.fileOf("nvrtcVersion"), "libnvrtc-builtins.so.")) {
+    const SharedLibrary builtins({file}, "NVRTC's builtins cannot be loaded.");
+  }
+  const Version version = versionOf(library);
+  // Generated kernels use nothing of sm_90a's own, so a cache for it serves a GPU that calls itself sm_90.
+  Dialect dialect{.name = "NVRTC",
+                  .prefix = "nvrtc",
+                  .binaryName = "CUBIN",
+                  .options = {"-std=c++17", "--fmad=false", "--device-int128", "-default-device"},
+                  .leanOptions = {fmt::format("-arch=sm_{}", numberOf(target))},
+                  .customOptions = {"-arch=" + target.name},
+                  .hasPtx = true};
+  // From 12.9 it starts the driver for a cache of its own, after which a forked process could not use the
+  // GPU.
+  if (version >= Version(12, 9)) dialect.options.emplace_back("--no-cache");
+  // Saves time by leaving out declarations. The binary is the same.
+  if (version >= Version(12, 4)) dialect.leanOptions.emplace_back("--minimal");
+  return makeRuntimeCompiler(library, std::move(dialect));
+}
+
+}  // namespace xorlane

@@ -1,0 +1,56 @@
+#include "jit/fork.h"
+
+#include <pthread.h>
+
+#include <memory>
+#include <mutex>
+#include <set>
+
+namespace xorlane {
+namespace {
+
+struct Registry {
+  std::mutex changing;
+  std::set<std::shared_mutex*> mutexes;
+};
+
+/// Never destroyed, since calls may come while the process exits.
+Registry& registry() {
+  static Registry& only = *[] {
+    const auto before = [] {
+      registry().changing.lock();
+      for (std::shared_mutex* mutex : registry().mutexes) mutex->lock();
+    };
+    const auto inParent = [] {
+      for (std::shared_mutex* mutex : registry().mutexes) mutex->unlock();
+      registry().changing.unlock();
+    };
+    // To the C library, the child's thread is not the one that locked them.
+    const auto inChild = [] {
+      for (std::shared_mutex* mutex : registry().mutexes) std::construct_at(mutex);
+      registry().changing.unlock();
+    };
+    pthread_atfork(before, inParent, inChild);
+    return new Registry;
+  }();
+  return only;
+}
+
+}  // namespace
+
+ForkSafeMutex::ForkSafeMutex() {
+  const std::scoped_lock lock(registry().changing);
+  registry().mutexes.insert(this);
+}
+
+ForkSafeMutex::~ForkSafeMutex() {
+  const std::scoped_lock lock(registry().changing);
+  registry().mutexes.erase(this);
+}
+
+std::shared_lock<std::shared_mutex> holdOffForks() {
+  static auto& gate = *new ForkSafeMutex;
+  return std::shared_lock<std::shared_mutex>(gate);
+}
+
+}  // namespace xorlane

@@ -1,0 +1,78 @@
+// What a frozen Context runs in place of a kernel that it would have to compile.
+#include <algorithm>
+#include <numeric>
+
+#include "codegen/schedule/bounded.h"
+#include "jit/runtime.h"
+
+namespace xorlane {
+namespace {
+
+/// Whether a kernel for exactly `made` also runs `wanted`.
+bool hasShapeOf(const Problem& made, const Problem& wanted) {
+  return wanted.cols == made.cols && wanted.rows[0].strides == made.rows[0].strides &&
+         std::ranges::equal(std::span(wanted.rows).subspan(1), std::span(made.rows).subspan(1));
+}
+
+/// The sample that stands for `problem`, if a kernel for any length may serve it.
+std::optional<Problem> boundedFormOf(const Problem& problem, const Schedule& schedule) {
+  if (problem.isBounded) return problem;
+  if (schedule.fit == Fit::exact || problem.batchInvariant || !canBound(problem)) return std::nullopt;
+  return sampleFor(problem, boundFor(problem), problem.rowCount());
+}
+
+}  // namespace
+
+SharedExecutable Runtime::findLoaded(const Problem& problem, const Schedule& schedule, int clusterLimit) {
+  ProblemKey key;
+  key.assign(problem, schedule, clusterLimit);
+  const std::optional<Problem> sample = boundedFormOf(problem, schedule);
+  const auto serves = [&](const Entry& entry) {
+    if (entry.kind != key.kind() || entry.executable->program.kernels[0].cluster > clusterLimit) return false;
+    const Problem& made = *entry.problem;
+    const Access& access = entry.executable->program.access;
+    if (!made.isBounded)
+      return !problem.isBounded && hasShapeOf(made, problem) && !findMisaligned(problem, access);
+    // The bound decides the order of a sum.
+    return sample && standsFor(made, *sample) && !findMisaligned(*sample, access) &&
+           (!problem.batchInvariant || made.colCount() == sample->colCount());
+  };
+  const auto slowness = [&](const Entry& entry) {
+    const Problem& made = *entry.problem;
+    const auto& widths = entry.executable->program.access.widths;
+    return std::tuple(
+        made.isBounded, isLastResort(made), made.colCount(), -std::reduce(widths.begin(), widths.end()),
+        std::abs(ceilLog2(made.rowCount()) - ceilLog2(problem.rowCount())),
+        std::string_view(entry.executable->program.source));  // So that a tie is always broken alike.
+  };
+
+  const std::shared_lock<std::shared_mutex> lock(mutex_);
+  const Entry* best = nullptr;
+  for (const auto& [ownKey, entry] : entries_) {
+    if (serves(entry) && (best == nullptr || slowness(entry) < slowness(*best))) best = &entry;
+  }
+  return best != nullptr ? best->executable : nullptr;
+}
+
+SharedExecutable Runtime::findStandIn(const Problem& problem, const Schedule& schedule, int clusterLimit) {
+  const auto load = [&](const Problem& sample) -> SharedExecutable {
+    try {
+      return make({sample, target_, schedule, clusterLimit});
+    } catch (const FrozenError&) {
+      return nullptr;
+    } catch (const ArgumentError&) {
+      return nullptr;
+    }
+  };
+  // The disk knows kernels by their source, so it can only be asked for those that a warm-up is sure to make.
+  const std::optional<Problem> sample = boundedFormOf(problem, schedule);
+  SharedExecutable found = sample ? load(*sample) : nullptr;
+  if (sample && !found) found = load(looseSampleFor(*sample));
+  if (!found) found = findLoaded(problem, schedule, clusterLimit);
+  if (!sample || problem.batchInvariant) return found;
+  for (std::int64_t bound = sample->colCount(); !found && bound <= kGreatestBound; bound *= 2)
+    found = load(lastResortFor(*sample, bound));
+  return found;
+}
+
+}  // namespace xorlane

@@ -1,0 +1,102 @@
+// Machines that are unlike the usual one, played by a stand-in for the driver. NVRTC is the real one.
+#include "jit/backends/cuda/stand_in.h"
+#include "support/cache.h"
+#include "support/child.h"
+#include "support/scoped_variable.h"
+#include "support/throws.h"
+
+namespace xorlane::test {
+namespace {
+
+class Machines : public WithCache {
+ protected:
+  void SetUp() override {
+    gpu = {};
+    offline = openCompilerOrSkip("sm_90");
+  }
+  Context open() const { return Context({.cacheDir = folder(), .vendor = Vendor::nvidia}); }
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): see SetUp.
+  bool hasNvrtc13() const { return offline->compiler().starts_with("NVRTC release 13"); }
+
+  cuda_stand_in::State& gpu = cuda_stand_in::state();
+  std::optional<Context> offline;
+};
+
+TEST_F(Machines, AGreenContextGetsClustersThatFit) {
+  static int stream = 0;
+  gpu.greenStreams[&stream] = 2;
+  const Context context = open();
+  const DeviceBuffer x(context, DType::f32, {1, 32000});
+  const Plan plan = planSoftmax(context, x, x);
+  plan(x, x);
+  EXPECT_EQ(gpu.blocks, 16);
+  plan(x, x, &stream);
+  EXPECT_EQ(std::exchange(gpu.blocks, 0), 2);
+  softmax(context, x, x, {.stream = &stream});
+  EXPECT_EQ(gpu.blocks, 2);
+  EXPECT_REFUSED(softmax(context, x, x, {.schedule = plan.schedule(), .stream = &stream}), "has at most 2");
+}
+
+TEST_F(Machines, APrebuiltCacheHitsOnAGpuWithFewMultiprocessors) {
+  gpu.multiprocessors = 78;
+  Target target = Target::parse("sm_90a");
+  target.multiprocessors = 78;
+  const auto calls = [](const Context& context) { planSoftmax(context, {.cols = 32000, .rows = 1}); };
+  Context::offline(target, {.cacheDir = folder()}).warmUp(calls);
+  const Context context = open();
+  context.freeze();
+  calls(context);
+  EXPECT_EQ(context.cacheStats().diskHits, 1);
+}
+
+TEST_F(Machines, AGpuWithNoMemoryPoolsStillLendsScratch) {
+  const Child child([&] {  // A process asks about pools once.
+    gpu.hasPools = false;
+    const Context context = open();
+    const DeviceBuffer x(context, DType::f32, {1 << 22});
+    const DeviceBuffer sum(context, DType::f32, {});
+    const int before = gpu.allocations;
+    reduce(context, Reduction::sum, x, sum);
+    EXPECT_EQ(std::pair(gpu.allocations, gpu.waits), std::pair(before, 1));
+  });
+  EXPECT_TRUE(child.succeeds());
+}
+
+TEST_F(Machines, AnNvrtcThatDoesNotSuitIsNamedWithTheDriverAndTheGpu) {
+  gpu.architecture = 990;
+  EXPECT_FAILS_WITH(UnavailableError, open(), "so sm_990 needs a newer one");
+  if (!hasNvrtc13() || !environment("XORLANE_NVRTC")) GTEST_SKIP() << "the rest needs NVRTC 13 alone";
+  gpu.architecture = 70;
+  EXPECT_FAILS_WITH(UnavailableError, open(),
+                    "NVRTC 13.0 compiles for sm_75 to sm_121, so sm_70 needs an older");
+  gpu = {.driverVersion = 12040};
+  EXPECT_FAILS_WITH(UnavailableError, open(),
+                    "suits sm_90 and a driver for CUDA 12.4: NVRTC 13.0 needs a driver for CUDA 13");
+}
+
+TEST_F(Machines, AnOlderDriverGetsTheOlderNvrtc) {
+  const std::optional<std::string> older = environment("XORLANE_TEST_NVRTC_12");
+  if (!older || !hasNvrtc13()) GTEST_SKIP() << "it needs both releases";
+  const SharedLibrary loaded({*older}, "");
+  const ScopedVariable any("XORLANE_NVRTC", std::nullopt);
+  EXPECT_THAT(open().compiler(), testing::StartsWith("NVRTC release 13"));
+  gpu.driverVersion = 12040;
+  EXPECT_THAT(open().compiler(), testing::StartsWith("NVRTC release 12"));
+}
+
+TEST_F(Machines, OneNvrtcUnderTwoNamesHasOneKey) {
+  const std::optional<std::string> path = environment("XORLANE_NVRTC");
+  if (!path) GTEST_SKIP() << "it needs NVRTC's path";
+  const auto plan = [&] {
+    const Context context = open();
+    planSoftmax(context, {.cols = 8});
+    return context.cacheStats().compiles;
+  };
+  EXPECT_EQ(plan(), 1);
+  std::filesystem::copy_file(*path, root() / "libnvrtc.so.1.2.3");
+  const ScopedVariable renamed("XORLANE_NVRTC", root() / "libnvrtc.so.1.2.3");
+  EXPECT_EQ(plan(), 0);
+}
+
+}  // namespace
+}  // namespace xorlane::test

@@ -1,0 +1,25 @@
+// Stands in for NVIDIA's driver, with its real declarations. It answers questions about one GPU, whose memory
+// is the host's, and runs nothing.
+#pragma once
+
+#include <map>
+
+namespace cuda_stand_in {
+
+struct State {
+  int driverVersion = 13000;
+  int architecture = 90;
+  int multiprocessors = 132;
+  bool hasPools = true;
+  /// The streams of green contexts, and the largest cluster in each.
+  std::map<void*, int> greenStreams;
+
+  int allocations = 0;
+  int waits = 0;
+  /// Of the last launch.
+  unsigned blocks = 0;
+};
+
+State& state();
+
+}  // namespace cuda_stand_in

@@ -1,0 +1,81 @@
+"""Values at the ends of their types' ranges, and the limits that they stand for."""
+
+import numpy as np
+import pytest
+import support
+import xorlane as xl
+from backends import BF16
+
+
+@pytest.mark.parametrize(
+    ("dtype", "sizes"), [(np.float32, [1e19, 1e37, 1e-30]), (np.float64, [1e160, 1e-200])]
+)
+def test_a_norm_of_values_whose_squares_overflow_or_vanish(on, dtype, sizes):
+    x = support.noise((len(sizes), 300), np.float64)
+    centred = x - x.mean(1, keepdims=True)
+    given = (x * np.c_[sizes] / 300).astype(dtype)
+    for schedule in support.ladder(on):
+        for function, rows in ((xl.rms_norm, x), (xl.layer_norm, centred)):
+            want = rows / np.sqrt((rows**2).mean(1, keepdims=True))
+            support.assert_close(on(function, given, eps=0, schedule=schedule), want, absolute=1e-6)
+
+
+def test_one_huge_value_among_small_ones(once):
+    support.assert_close(once(xl.rms_norm, np.float32([3e19, 4e19])), np.array([0.6, 0.8]) * 2**0.5)
+    x = np.float32([2e19] + [0] * 99)
+    support.assert_close(once(xl.var, x), np.array(3.96e36))
+    support.assert_close(once(xl.rms_norm, x + np.float32(1e-30), eps=0), np.array([10.0] + [0] * 99))
+
+
+def test_a_temperature_of_zero_gives_its_limit(once):
+    x, zeros = np.float32([[0.5, 0.75, 0.25], [1, 3, 3]]), np.float32([0, -0.0])
+    assert once(xl.softmax, x, temperature=zeros).tolist() == [[0, 1, 0], [0, 0.5, 0.5]]
+    assert once(xl.log_softmax, x, temperature=zeros)[0].tolist() == [-np.inf, 0, -np.inf]
+    logprobs, indices, _ = once(xl.topk_logprobs, x, 2, temperature=zeros)
+    assert logprobs[0].tolist() == [0, -np.inf] and indices[0].tolist() == [1, 0]
+    assert not once(
+        xl.softmax_backward, np.float32([[0, 1]]), np.float32([[9, 2]]), temperature=zeros[:1]
+    ).any()
+
+
+def test_a_tiny_temperature_with_an_additive_mask(once):
+    x = np.float32([10, 30, 20, 40])
+    assert once(xl.softmax, x, temperature=1e-38, mask=np.float32([0, 0, 0, -np.inf])).tolist() == [
+        0,
+        1,
+        0,
+        0,
+    ]
+
+
+def test_a_logsumexp_of_16_bits_in_32(once):
+    x = np.array([40, 37.5, 0, 0], BF16)
+    assert once(xl.topk_logprobs, x, 1, dtype=np.float32)[2] == pytest.approx(40.0789, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("mapped", "want"), [("x > 0", 2), ("x & 1", 1), ("[&] { return max(x, 0) > 0; }()", 2)]
+)
+def test_a_map_sees_an_element_before_it_is_truncated(once, mapped, want):
+    assert (
+        once(xl.reduce, np.float32([0.5, 1.5]), map=mapped, combine="a + b", identity="0", dtype=np.int32)
+        == want
+    )
+
+
+def test_a_boolean_result_is_true_or_false(once):
+    assert once(xl.reduce, np.ones(256, bool), combine="a + b", identity="0").view(np.uint8) == 1
+
+
+def test_an_integer_division_by_zero_ends_only_the_call():
+    with pytest.raises(xl.DriverError, match="integer division by zero"):
+        xl.reduce(np.zeros((2, 0), np.int32), combine="a + b", identity="0", finish="a / n")
+    assert xl.reduce(np.int32([4, 2]), combine="a + b", identity="0", finish="a / n") == 3
+
+
+def test_an_array_by_row_that_could_lie_two_ways_is_warned_of():
+    x = np.zeros((2, 2, 4), np.float32)
+    with pytest.warns(UserWarning, match=r"`lengths` has shape \[2\].*\[1, 2\] for that, or \[2, 1\]"):
+        assert xl.softmax(x, lengths=np.int32([1, 4]))[:, :, 0].tolist() == [[1, 0.25]] * 2
+    with pytest.warns(UserWarning, match="`temperature` has shape"):
+        xl.topk_logprobs(x, 1, temperature=np.float32([1, 4]))
