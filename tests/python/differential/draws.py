@@ -1,0 +1,196 @@
+"""Random calls of any function, drawn from its parameters and its operation's spec."""
+
+import math
+
+import numpy as np
+import xorlane
+from backends import BF16
+from support import PATTERNS
+from xorlane._core import Per, Role, Types
+from xorlane._frameworks import framework_of
+
+FLOATS = [np.float32, np.float32, np.float16, BF16, BF16, np.float64]
+INTEGERS = [np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64, np.bool_]
+TYPES = {
+    Types.floats: FLOATS,
+    Types.any: FLOATS * 2 + INTEGERS,
+    Types.masks: [*FLOATS, np.bool_, np.bool_, np.bool_],
+    Types.indices: [np.int32, np.int64],
+}
+TEXTS = {"map": "x > 0 ? i % 7 : 0", "combine": "max(a, b)", "identity": "0", "finish": "a"}
+NUMBERS = {"eps": [1e-6, 0.5, 1e-30], "correction": [0, 1, 0.5]}
+# What a spec cannot say: these compute on all of a row, and promise nothing for one that is not finite.
+NEEDS_FINITE = ("softmax_backward", "log_softmax_backward", "rms_norm", "layer_norm", "route_experts", "prod")
+NEEDS_FLOATS = ("topk_logprobs", "route_experts")
+
+
+class Laid:
+    """An array with random strides and alignment, amid bytes that are NaN and must stay so."""
+
+    def __init__(self, random, values, may_flip):
+        is_plain = random.random() < 0.4
+        order = (
+            np.arange(values.ndim) if is_plain or random.random() < 0.6 else random.permutation(values.ndim)
+        )
+        strides, size = [0] * values.ndim, 1
+        for dim in order[::-1]:
+            strides[dim] = size * (1 if is_plain or random.random() < 0.85 else 2)
+            size = strides[dim] * values.shape[dim] + (0 if is_plain else int(random.choice([0, 0, 1, 3, 8])))
+        self._bytes = np.full((max(size, 1) + 64) * values.itemsize + 128, 0xFF, np.uint8)
+        shift = 0 if is_plain else int(random.integers(16)) * values.itemsize
+        start = 64 + -self._bytes.ctypes.data % 16 + shift
+        steps = [stride * values.itemsize for stride in strides]
+        self.array = np.ndarray(values.shape, values.dtype, self._bytes, start, steps)
+        if may_flip and values.ndim and random.random() < 0.15:
+            self.array = np.flip(self.array, int(random.integers(values.ndim)))
+        self.array[...] = values
+
+    def is_guarded(self):
+        """Whether nothing but its elements was written. It spoils those."""
+        self.array.view(f"u{self.array.itemsize}")[...] = 256**self.array.itemsize - 1
+        return (self._bytes == 0xFF).all()
+
+
+class Draw:
+    def __init__(self, function, seed, most_elements, may_flip):
+        self.random = np.random.default_rng([seed, *function.name.encode()])
+        self.function = function
+        self._may_flip = may_flip
+        self.options = {}
+        self.laid = {}
+        self.dims = {}  # For each array, the first one's dim along which each of its own lies.
+        self._draw_shape(most_elements)
+        for slot, parameter in enumerate(function.parameters):
+            self._draw(slot, parameter)
+        self._reconcile()
+
+    def pick(self, choices):
+        return choices[int(self.random.integers(len(choices)))]
+
+    def lay(self, values):
+        return Laid(self.random, values, self._may_flip)
+
+    def _extent(self, most):
+        """Small, near a power of two, or anything."""
+        power = 2 ** int(self.random.integers(most.bit_length()))
+        near = power + self.pick([-1, 0, 0, 0, 1, 8])
+        return max(
+            min(self.pick([1, 2, 3, near, near, near, int(self.random.integers(1, 2 * power))]), most), 1
+        )
+
+    def _draw_shape(self, most):
+        rank = self.pick([1, 2, 2, 2, 2, 3, 3, 4])
+        first = rank - 1 if self.random.random() < 0.65 else int(self.random.integers(rank))
+        self.axes = [first]
+        if (
+            self.function.parameters[self.function.slots["axis"]].role is Role.axes
+            and self.random.random() < 0.3
+        ):
+            self.axes = sorted({first, *map(int, self.random.integers(rank, size=2))})
+        self.shape = [1] * rank
+        for dim in [first, *(int(each) for each in self.random.permutation(rank) if each != first)]:
+            self.shape[dim] = self._extent(max(most // math.prod(self.shape), 1))
+        if self.random.random() < 0.03:
+            self.shape[int(self.random.integers(rank))] = 0
+        self.cols = math.prod(self.shape[axis] for axis in self.axes)
+
+    def _operand(self, slot):
+        """What the spec says of the array that this parameter takes."""
+        items = []
+        for own, parameter in enumerate(self.function.parameters):
+            if parameter.role is Role.out:
+                items += [None] * self.function.result_count
+            elif parameter.role is Role.fixed:
+                items.append(TEXTS.get(parameter.name, parameter.default))
+            elif parameter.role in (Role.array, Role.array_or_number):
+                items.append(np.dtype("f4") if own == slot or parameter.is_required else None)
+            elif parameter.role is Role.number:
+                items.append(float)
+        return self.function.variant(framework_of(np.ndarray), *items).inputs[slot]
+
+    def _draw(self, slot, parameter):
+        name, role, is_given = (
+            parameter.name,
+            parameter.role,
+            parameter.is_required or self.random.random() < 0.35,
+        )
+        if role is Role.array_or_number and is_given and self.random.random() < 0.4:
+            self.options[name] = self.pick([0.125, 0.7, 3])
+        elif role in (Role.array, Role.array_or_number) and is_given:
+            self._draw_array(slot, name)
+        elif role is Role.number:
+            self.options[name] = self.pick(NUMBERS[name])
+        elif role in (Role.axis, Role.axes):
+            self.options[name] = (
+                self.axes if len(self.axes) > 1 else self.axes[0] - self.pick([0, len(self.shape)])
+            )
+        elif role is Role.k:
+            self.options[name] = min(self._extent(32 if "route" in self.function.name else 5000), self.cols)
+        elif role is Role.schedule and is_given and len(self.axes) == 1:
+            self.options[name] = xorlane.Schedule(
+                fit=xorlane.Fit.exact, dependent_launch=self.pick([False, True])
+            )
+        elif role is Role.fixed and name in TEXTS:
+            self.options[name] = TEXTS[name]
+        elif role is Role.fixed and parameter.kind is bool and is_given:
+            self.options[name] = not parameter.default
+        elif role is Role.fixed and isinstance(parameter.kind, tuple):
+            self.options[name] = self.pick(parameter.kind)
+
+    def _draw_array(self, slot, name):
+        operand, rank = self._operand(slot), len(self.shape)
+        types = FLOATS if operand.per is Per.row and operand.types is Types.any else TYPES[operand.types]
+        dtype = self.pick(FLOATS if slot == 0 and self.function.name in NEEDS_FLOATS else types)
+        dims = self.dims[name] = operand.lead_dims(
+            len(self.axes) if operand.per is Per.column else -1, rank, self.axes
+        )
+        broadcasts = operand.per is Per.row or operand.broadcasts
+        shape = [1 if broadcasts and self.random.random() < 0.25 else self.shape[dim] for dim in dims]
+        values = self._lead_values(dtype) if slot == 0 else self._other_values(operand, shape, dtype)
+        self.laid[name] = self.lay(np.asarray(values).astype(dtype))
+        self.options[name] = self.laid[name].array
+
+    def _lead_values(self, dtype):
+        name, x = self.function.name, self.random.standard_normal(self.shape)
+        if dtype in INTEGERS:
+            return self.random.integers(*self.pick([(0, 2), (-5, 6), (-(2**63), 2**63)]), self.shape)
+        if name.endswith("backward"):
+            return -abs(x) if name.startswith("log") else np.exp(-abs(x))
+        if name == "prod":
+            return np.sign(x) * np.exp(x / math.sqrt(max(self.cols, 1)))
+        x = PATTERNS[self.pick([each for each in PATTERNS if name not in NEEDS_FINITE or each != "masked"])](
+            x
+        )
+        if name.endswith("norm") and dtype != np.float16:
+            x = x * self.pick([1, 1, 1, 1e25, 1e-12])
+        if name not in NEEDS_FINITE and self.random.random() < 0.4:
+            for special in self.random.choice([np.nan, np.inf, -np.inf, 0.0, -0.0], 2):
+                x = np.where(
+                    self.random.random(self.shape) < self.pick([0.3, 2]) / max(self.cols, 1), special, x
+                )
+        return x
+
+    def _other_values(self, operand, shape, dtype):
+        if operand.types is Types.indices:
+            return self.random.integers(-2, self.cols + 3, shape)
+        if operand.per is Per.row:
+            return self.random.uniform(0.25, 4, shape)
+        x = self.random.standard_normal(shape)
+        return x > -0.5 if dtype == np.bool_ else np.where(x < -1, -np.inf, x) if operand.broadcasts else x
+
+    def _reconcile(self):
+        """Takes back what the documented limits rule out."""
+        options, name = self.options, self.function.name
+        if "scale" in options:
+            options.pop("temperature", None)
+        if self.axes == [0]:
+            options.pop("causal", None)
+        temperature = options.get("temperature")
+        is_plain = name in ("softmax", "log_softmax", "topk_logprobs") and "mask" not in options
+        if isinstance(temperature, np.ndarray) and is_plain and self.pick([False, True]):
+            temperature[self.random.random(temperature.shape) < 0.3] = 0
+        if "lengths" in options and "k" in options and self.pick([False, True]):
+            options["k"] += 2
+        self.lead = options[self.function.parameters[0].name]
+        has_no_extreme = self.cols == 0 and (name.startswith("arg") or self.lead.dtype in INTEGERS)
+        self.is_refused = has_no_extreme or (name == "topk_logprobs" and options["k"] == 0)

@@ -1,0 +1,208 @@
+"""What each function gives, in float64.
+
+Each takes the rows as a matrix, and the other arrays broadcast to it. It returns one `Want` for each result.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from support import log_softmax
+
+
+@dataclass
+class Want:
+    """A float may be off by the contract's relative error, of its value plus `magnitude`."""
+
+    value: np.ndarray
+    magnitude: np.ndarray | float = 0.0
+    is_exact: bool = False
+
+
+def total(x):
+    return x.sum(1, keepdims=True)
+
+
+def finite(x):
+    return np.where(np.isfinite(x), abs(x), 0)
+
+
+def factor_of(scale=None, temperature=None, **_):
+    """A temperature of 0 is taken as one far below any gap between two logits."""
+    if temperature is not None:
+        return 1 / np.where(temperature == 0, 1e-60, temperature)
+    return np.float64(1 if scale is None else scale)
+
+
+def is_visible(x, lengths=None, edge=None, **_):
+    cols = np.arange(x.shape[1])
+    return (cols < (np.inf if lengths is None else lengths)) & (cols <= (np.inf if edge is None else edge))
+
+
+def is_kept(x, mask=None, **options):
+    return is_visible(x, **options) & (
+        True if mask is None else mask if mask.dtype == bool else mask != -np.inf
+    )
+
+
+def logs_of(x, mask=None, masked_rows="nan", **options):
+    """The log-probabilities, the logits, and how far rounding those can move them."""
+    visible, factor = is_visible(x, **options), factor_of(**options)
+    is_added = mask is not None and mask.dtype != bool
+    z = x * factor + mask if is_added else np.where(True if mask is None else mask, x * factor, -np.inf)
+    z = np.where(visible, z, -np.inf)
+    logs = log_softmax(z) if z.size else z
+    if masked_rows == "zero":
+        logs = np.where((z == -np.inf).all(1, keepdims=True), -np.inf, logs)
+    logs = np.where(visible & (logs > -1e40) | np.isnan(logs) & visible, logs, -np.inf)
+    return logs, z, finite(z).max(1, keepdims=True, initial=0) / 50 if is_added else 0
+
+
+def softmax(x, **options):
+    logs, _, rounding = logs_of(x, **options)
+    return [Want(np.exp(logs), np.exp(logs) * (rounding + finite(logs) / 50))]
+
+
+def log_softmax_(x, **options):
+    logs, _, rounding = logs_of(x, **options)
+    return [Want(logs, 0.5 + rounding)]
+
+
+def softmax_backward(y, grad, **options):
+    kept, factor = is_kept(y, **options), factor_of(**options)
+    terms = np.where(kept, y * grad, 0)
+    magnitude = factor * abs(y) * (abs(grad) + total(abs(terms)))
+    return [Want(np.where(kept, factor * (y * (grad - total(terms))), 0), magnitude)]
+
+
+def log_softmax_backward(y, grad, **options):
+    kept, factor = is_kept(y, **options), factor_of(**options)
+    terms = np.where(kept, grad, 0)
+    magnitude = factor * (abs(grad) + np.exp(y) * total(abs(terms)))
+    return [Want(np.where(kept, factor * (grad - np.exp(y) * total(terms)), 0), magnitude)]
+
+
+def rms_norm(x, weight, eps, **_):
+    return [Want(x / np.sqrt(total(x * x) / x.shape[1] + eps) * (1 if weight is None else weight))]
+
+
+def layer_norm(x, weight, bias, eps, **_):
+    centred = x - x[:, :1] if x.size else x
+    (scaled,) = rms_norm(centred - total(centred) / x.shape[1], weight, eps)
+    return [
+        Want(
+            scaled.value + (0 if bias is None else bias),
+            abs(scaled.value) + (1 if weight is None else abs(weight)),
+        )
+    ]
+
+
+def summing(term, divides=False):
+    def reference(x, **_):
+        if x.dtype.kind != "f":
+            return [Want(total(term(x.astype(np.uint64))), is_exact=True)]
+        count = x.shape[1] if divides else 1
+        return [Want(total(term(x)) / count, total(abs(term(x))) / count)]
+
+    return reference
+
+
+def prod(x, **_):
+    if x.dtype.kind != "f":
+        return [Want(x.astype(np.uint64).prod(1, keepdims=True), is_exact=True)]
+    product = x.prod(1, keepdims=True)
+    return [Want(product, abs(product) * x.shape[1] / 200)]
+
+
+def var(x, correction, **_):
+    centred = x - x[:, :1] if x.size else x
+    squares = total((centred - total(centred) / x.shape[1]) ** 2)
+    return [Want(squares / max(x.shape[1] - correction, 0) if x.shape[1] else squares * np.nan)]
+
+
+def logsumexp(x, **_):
+    top = x.max(1, keepdims=True, initial=-np.inf)
+    return [Want(np.where(np.isfinite(top), top + np.log(total(np.exp(x - top))), top), 0.5)]
+
+
+def extreme(name):
+    def reference(x, **_):
+        limit = (
+            {"initial": -np.inf if name == "max" else np.inf} if not x.shape[1] and "arg" not in name else {}
+        )
+        return [Want(getattr(x, name)(1, keepdims=True, **limit), is_exact=True)]
+
+    return reference
+
+
+def order_of(x, k, largest=True, **options):
+    """The columns of the best, with -1 past a row's end."""
+    visible = np.broadcast_to(is_visible(x, **options), x.shape)
+    is_nan = x != x
+    keys = np.where(is_nan, 0, x)
+    best_first = (-keys if x.dtype.kind == "f" else ~keys, ~is_nan) if largest else (keys, is_nan)
+    order = np.lexsort((*best_first, ~visible))
+    order = np.where(np.take_along_axis(visible, order, 1), order, -1)
+    return np.pad(order, ((0, 0), (0, k)), constant_values=-1)[:, :k]
+
+
+def taken(x, order, padding):
+    padded = np.concatenate([x, np.full((len(x), 1), padding, x.dtype)], 1)
+    return np.take_along_axis(padded, order, 1)
+
+
+def topk(x, k, payload, largest, dtype_of_x, **options):
+    order = order_of(x, k, largest, **options)
+    if x.dtype.kind == "f":
+        padding = -np.inf if largest else np.inf
+    else:
+        limits = np.iinfo(np.uint8 if dtype_of_x == np.bool_ else dtype_of_x)
+        padding = limits.min if largest else limits.max
+    indices = order if payload is None else taken(payload, order, -1)
+    return [Want(taken(x, order, padding), is_exact=True), Want(indices, is_exact=True)]
+
+
+def topk_logprobs(logits, k, **options):
+    order = order_of(logits, k, **options)
+    logs, z, _ = logs_of(logits, **options)
+    (whole,) = logsumexp(z)
+    whole.value = np.where(abs(whole.value) > 1e40, whole.value * np.inf, whole.value)
+    return [Want(taken(logs, order, -np.inf), 0.5), Want(order, is_exact=True), whole]
+
+
+def route_experts(logits, k, scoring, renormalize, bias, got, **_):
+    scores = np.exp(log_softmax(logits)) if scoring == "softmax" else 1 / (1 + np.exp(-logits))
+    order = order_of(logits if bias is None else scores + bias, k)
+    if bias is not None:  # Biased scores within a rounding of each other may come in either order.
+        ours, best = (taken(scores + bias, each, 0) for each in (got[1].astype(np.int64), order))
+        are_distinct = (np.diff(np.sort(got[1])) != 0).all(1, keepdims=True)
+        order = np.where((abs(ours - best) < 2e-6 * (1 + abs(best))) & are_distinct, got[1], order)
+    weights = taken(scores, order.astype(np.int64), 0)
+    return [Want(weights / total(weights) if renormalize else weights), Want(order, is_exact=True)]
+
+
+def reduce(x, dtype_of_x, **_):
+    """Of `draws.TEXTS`."""
+    greatest = np.where(x > 0, np.arange(x.shape[1]) % 7, 0).max(1, keepdims=True, initial=0)
+    return [Want(greatest.astype(bool) if dtype_of_x == np.bool_ else greatest, is_exact=True)]
+
+
+REFERENCES = {
+    "softmax": softmax,
+    "log_softmax": log_softmax_,
+    "softmax_backward": softmax_backward,
+    "log_softmax_backward": log_softmax_backward,
+    "rms_norm": rms_norm,
+    "layer_norm": layer_norm,
+    "sum": summing(lambda x: x),
+    "sum_of_squares": summing(lambda x: x * x),
+    "mean": summing(lambda x: x, divides=True),
+    "prod": prod,
+    "var": var,
+    "logsumexp": logsumexp,
+    **{name: extreme(name) for name in ("max", "min", "argmax", "argmin")},
+    "topk": topk,
+    "topk_indices": lambda **given: topk(**given)[1:],
+    "topk_logprobs": topk_logprobs,
+    "route_experts": route_experts,
+    "reduce": reduce,
+}

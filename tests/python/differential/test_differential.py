@@ -1,0 +1,129 @@
+"""Random calls of every function against float64, with guarded bytes round each array.
+
+XORLANE_TEST_CALLS is the number for each function, and XORLANE_TEST_SEED the first one's seed.
+"""
+
+import math
+import os
+
+import ml_dtypes
+import numpy as np
+import pytest
+import xorlane
+from draws import FLOATS, Draw
+from references import REFERENCES
+from xorlane._observing import rehearse
+
+FUNCTIONS = {name: each for name in xorlane.__all__ if hasattr(each := getattr(xorlane, name), "_function")}
+FIRST = int(os.environ.get("XORLANE_TEST_SEED", 0))
+SEEDS = range(FIRST, FIRST + int(os.environ.get("XORLANE_TEST_CALLS", 2)))
+
+
+def is_float(x):
+    return x.dtype in FLOATS
+
+
+def as_rows(x, dims, draw):
+    """As a matrix with a line for each row, given the first array's dim for each of its own."""
+    x = (
+        x.astype(np.float64)
+        if is_float(x)
+        else x.astype(np.uint8)
+        if x.dtype == bool and x is draw.lead
+        else x
+    )
+    x = x.reshape([x.shape[dims.index(dim)] if dim in dims else 1 for dim in range(len(draw.shape))])
+    kept = [dim for dim in range(x.ndim) if dim not in draw.axes]
+    x = np.broadcast_to(x, [n if dim in draw.axes else draw.shape[dim] for dim, n in enumerate(x.shape)])
+    rows, cols = (math.prod(x.shape[dim] for dim in each) for each in (kept, draw.axes))
+    return x.transpose(kept + draw.axes).reshape(rows, cols)
+
+
+def given_to_reference(draw):
+    given = {each.name: draw.options.get(each.name, each.default) for each in draw.function.parameters}
+    for name, dims in draw.dims.items():
+        if name in draw.options:
+            given[name] = as_rows(given[name], dims, draw)
+    if given.get("causal"):
+        queries = draw.shape[draw.axes[0] - 1]
+        given["edge"] = as_rows(np.arange(queries) + draw.cols - queries, [draw.axes[0] - 1], draw)
+    return given | {"dtype_of_x": draw.lead.dtype}
+
+
+def assert_agrees(got, dtype, want, is_wide):
+    value = np.broadcast_to(want.value, got.shape)
+    if want.is_exact:
+        np.testing.assert_array_equal(got, value.astype(dtype).astype(got.dtype))
+        return
+    limits = ml_dtypes.finfo(dtype)
+    relative, least = (2e-13, 1e-300) if is_wide else (2e-5, 1e-30)
+    allowed = relative * (abs(value) + want.magnitude) + max(least, float(limits.smallest_subnormal))
+    allowed = allowed + abs(value) * float(limits.eps)
+    overflows = np.isinf(got) & (np.sign(got) * value + allowed >= float(limits.max))
+    is_right = np.where(np.isfinite(value), (abs(got - value) <= allowed) | overflows, got == value)
+    is_right |= np.isnan(got) & np.isnan(value)
+    assert is_right.all(), f"at {np.argwhere(~is_right)[0]}: {got[~is_right][0]}, not {value[~is_right][0]}"
+
+
+def outs_for(draw, public):
+    """Of the shapes and types that the call would make, or of other float types where it may."""
+    options = {
+        name: xorlane.Placeholder(x.shape, x.dtype) if isinstance(x, np.ndarray) else x
+        for name, x in draw.options.items()
+    }
+    results = []
+    rehearse([lambda: results.append(public(**options))])
+    (made,) = results
+    outs = []
+    for each in made if isinstance(made, tuple) else [made]:
+        dtype = np.dtype(each.dtype)
+        if (
+            dtype in FLOATS
+            and draw.function.name not in ("max", "min", "topk")
+            and draw.pick([False, False, True])
+        ):
+            dtype = draw.pick(FLOATS)
+        outs.append(draw.lay(np.zeros(each.shape, dtype)))
+    may_share = outs[0].array.shape == draw.lead.shape and outs[0].array.dtype == draw.lead.dtype
+    is_by_element = "keepdims" not in draw.function.slots and "k" not in draw.function.slots
+    return (
+        [next(iter(draw.laid.values()))]
+        if may_share and is_by_element and draw.pick([False, False, True])
+        else outs
+    )
+
+
+def check(on, public, draw):
+    given, outs = given_to_reference(draw), outs_for(draw, public)
+    arrays = [laid.array for laid in outs]
+    on.call(public, (), draw.options | {"out": tuple(arrays) if len(outs) > 1 else arrays[0]})
+
+    def dims_of(x):
+        return [dim for dim in range(len(draw.shape)) if x.ndim == len(draw.shape) or dim not in draw.axes]
+
+    got = [as_rows(x.astype(np.uint8) if x.dtype == bool else x, dims_of(x), draw) for x in arrays]
+    if any(x.size for x in got):
+        is_wide = draw.lead.dtype == np.float64
+        wants = REFERENCES[draw.function.name](**given, got=got)
+        for rows, x, want in zip(got, arrays, wants, strict=True):
+            assert_agrees(rows, np.uint8 if x.dtype == bool else x.dtype, want, is_wide)
+    assert all(laid.is_guarded() for laid in {*outs, *draw.laid.values()})
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_against_float64(on, name):
+    public = FUNCTIONS[name]
+    for seed in SEEDS:
+        most = 1 << (22 if on.is_gpu else 14)
+        draw = Draw(public._function, 3 * seed + on.warp // 32, most, may_flip=not on.is_gpu)
+        if draw.is_refused:
+            continue
+        try:
+            check(on, public, draw)
+        except Exception as error:
+            call = {
+                key: (x.dtype, x.shape, x.strides) if hasattr(x, "strides") else x
+                for key, x in draw.options.items()
+            }
+            raise AssertionError(f"seed {seed}: {name} of {call}") from error
