@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "layout/algebra/dims.h"
+#include "layout/fail.h"
 
 namespace xorlane {
 namespace {
