@@ -9,15 +9,11 @@
 
 namespace xorlane::gpu {
 
-namespace {
-
 /// ROCm 6.2 reads a module's image after it has loaded it.
 struct Loaded {
   std::string image;
   Handle handle = nullptr;
 };
-
-}  // namespace
 
 /// What all Contexts on a GPU share. It is never destroyed, so that nothing calls the driver at exit.
 struct GpuDevice::Lasting {

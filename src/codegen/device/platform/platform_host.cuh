@@ -17,10 +17,10 @@
 extern "C" {
 __attribute__((visibility("default"))) xl::HostHooks xorlaneHooks;  // Filled by the loader.
 /// The compiler calls these in place of a division that would end the process. A GPU gives some number.
-__attribute__((visibility("hidden"))) void __ubsan_handle_divrem_overflow(void*, void*, void*) {
+__attribute__((weak, visibility("hidden"))) void __ubsan_handle_divrem_overflow(void*, void*, void*) {
   xorlaneHooks.fault("an integer division by zero");
 }
-__attribute__((visibility("hidden"))) void __ubsan_handle_divrem_overflow_abort(void*, void*, void*) {
+__attribute__((weak, visibility("hidden"))) void __ubsan_handle_divrem_overflow_abort(void*, void*, void*) {
   __ubsan_handle_divrem_overflow(nullptr, nullptr, nullptr);
 }
 }
