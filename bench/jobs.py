@@ -15,11 +15,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import cupy
 import torch
 import xorlane
 from cases import DTYPES
-from method import ROTATED_BYTES, TOLERANCE, microseconds, verdict
+from method import ROTATED_BYTES, TOLERANCE, microseconds, moving_floor, verdict
 from torch import Tensor
 from torch.nn import functional
 from xorlane import _core
@@ -33,7 +32,6 @@ Run = Callable[..., Tensor]
 EPSILON = 1e-6
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
-_MOVE = cupy.RawKernel(Path(__file__).with_name("move.cu").read_text(), "move")
 _KL_IN_CPP = _core.Operation(
     "klDivergence",
     [
@@ -92,29 +90,13 @@ JOBS = {
 }
 
 
-def floor(read_bytes: int, written_bytes: int, sets: int) -> float:
-    reads, writes = math.ceil(read_bytes / 16), math.ceil(written_bytes / 16)
-    blocks = math.ceil(reads / 1024)
-    writes_in_block = 8 * math.ceil(writes / blocks / 8)  # Whole cache lines.
-
-    def call(source: Tensor) -> Tensor:
-        target = source.new_empty(4 * writes)
-        addresses = (cupy.uint64(source.data_ptr()), cupy.uint64(target.data_ptr()))
-        counts = (cupy.int64(reads), cupy.int64(writes), cupy.int32(writes_in_block))
-        with cupy.cuda.ExternalStream(torch.cuda.current_stream().cuda_stream):
-            _MOVE((blocks,), (256,), addresses + counts)
-        return target
-
-    return microseconds(call, [torch.randn(4 * reads, device="cuda") for _ in range(sets)])
-
-
 def measure(
     job: Job, dtype: torch.dtype, shape: tuple[int, ...], contenders: dict[str, Run]
 ) -> dict[str, float]:
     first = job.inputs(dtype, shape)
     read_bytes = sum(x.nbytes for x in first)
     sets = min(32, max(4, math.ceil(ROTATED_BYTES / read_bytes)))
-    times = {"floor": floor(read_bytes, job.eager(*first).nbytes, sets)}
+    times = {"floor": moving_floor(read_bytes, job.eager(*first).nbytes, sets)}
     inputs = [first] + [job.inputs(dtype, shape) for _ in range(sets - 1)]
     want = job.eager(*(x.double() for x in first))
     for name, run in contenders.items():

@@ -9,6 +9,7 @@ before it is timed. A contender whose name ends in "_unsorted" may return its to
 import math
 import statistics
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import cupy
@@ -23,6 +24,7 @@ ROTATED_BYTES = 400 << 20
 Input = TypeVar("Input")
 
 _MOVE = cupy.RawKernel(timing_source, "move")
+_MOVE_UNEVENLY = cupy.RawKernel(Path(__file__).with_name("move.cu").read_text(), "move")
 
 
 def floor(case: Case) -> Call:
@@ -80,6 +82,23 @@ def microseconds(call: Callable[[Input], object], inputs: list[Input], replays: 
         end.synchronize()
         samples.append(start.elapsed_time(end) * 1e3 / len(outputs))
     return float(statistics.median(samples[3:]))
+
+
+def moving_floor(read_bytes: int, written_bytes: int, sets: int) -> float:
+    """The time of a plain kernel that reads and writes so many bytes."""
+    reads, writes = math.ceil(read_bytes / 16), math.ceil(written_bytes / 16)
+    blocks = math.ceil(reads / 1024)
+    writes_in_block = 8 * math.ceil(writes / blocks / 8)  # Whole cache lines.
+
+    def call(source: torch.Tensor) -> torch.Tensor:
+        target = source.new_empty(4 * writes)
+        addresses = (cupy.uint64(source.data_ptr()), cupy.uint64(target.data_ptr()))
+        counts = (cupy.int64(reads), cupy.int64(writes), cupy.int32(writes_in_block))
+        with cupy.cuda.ExternalStream(torch.cuda.current_stream().cuda_stream):
+            _MOVE_UNEVENLY((blocks,), (256,), addresses + counts)
+        return target
+
+    return microseconds(call, [torch.randn(4 * reads, device="cuda") for _ in range(sets)])
 
 
 def make_inputs(case: Case, data: str = "normal") -> list[torch.Tensor]:

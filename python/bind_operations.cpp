@@ -18,7 +18,9 @@ void bindSpecs(nb::module_& module) {
       .value("column", Per::column)
       .value("group", Per::group)
       .value("diagonal", Per::diagonal)
-      .value("place", Per::place);
+      .value("place", Per::place)
+      .value("word", Per::word)
+      .value("sequence", Per::sequence);
   nb::enum_<Types>(module, "Types")
       .value("floats", Types::floats)
       .value("integers", Types::integers)
@@ -46,6 +48,7 @@ void bindSpecs(nb::module_& module) {
       .def_ro("per", &OperandSpec::per)
       .def_ro("types", &OperandSpec::types)
       .def_ro("broadcasts", &OperandSpec::broadcasts)
+      .def_ro("lacks_last_step", &OperandSpec::lacksLastStep)
       .def(
           "lead_dims",
           [](const OperandSpec& operand, int rank, int leadRank, const std::vector<int>& axes) {
@@ -95,7 +98,10 @@ void bindCalls(nb::module_& module) {
              for (const auto& [name, slot, isReciprocal, isWhole] : inputs) {
                const int operand = operation.definition().operandNamed(name);
                const bool isByRow = operand >= 0 && operation.spec().operands[operand].per == Per::row;
-               variant.inputs.push_back({name, slot, isReciprocal, isWhole, isByRow});
+               const int number = operation.definition().numberNamed(name);
+               const bool isExact = number >= 0 && operation.spec().numbers[number].range == Range::whole;
+               const bool isRounded = isWhole && !operation.definition().kernels;
+               variant.inputs.push_back({name, slot, isReciprocal, isRounded, isExact, isByRow});
              }
              for (const nb::handle result : results) {
                variant.results.push_back(

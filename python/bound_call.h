@@ -14,7 +14,8 @@ struct Variant {
     std::string name;
     int slot;
     bool isReciprocal;
-    bool isWhole;  ///< A number that the body takes as an integer.
+    bool isWhole;  ///< A number that the body takes as an integer, though it is launched as a float.
+    bool isExact;  ///< One that is launched as an integer.
     bool isByRow;
   };
   struct Result {

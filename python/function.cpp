@@ -10,6 +10,7 @@ Function::Function(nb::handle python)
       slots(nb::cast<nb::dict>(python.attr("slots"))),
       positional(nb::cast<std::size_t>(python.attr("positional"))),
       lead(nb::cast<int>(python.attr("lead"))),
+      seed(nb::cast<int>(python.attr("seed"))),
       results(nb::cast<std::size_t>(python.attr("result_count"))),
       resultType(python.attr("result_type")),
       currentObserver(fromPackage("_observing", "observer").attr("get")),
@@ -28,7 +29,7 @@ Function::Function(nb::handle python)
 bool Function::bind(const nb::tuple& arguments, const nb::dict& options, std::size_t mostPositional,
                     BySlot<nb::handle>& values) const {
   if (arguments.size() > mostPositional) return false;
-  std::copy(arguments.begin(), arguments.end(), values.begin());
+  for (std::size_t slot = 0; const nb::handle argument : arguments) values[slot++] = argument;
   for (const auto& [keyword, value] : options) {
     PyObject* slot = PyDict_GetItem(slots.ptr(), keyword.ptr());
     if (slot == nullptr || std::exchange(values[PyLong_AsLong(slot)], value)) return false;

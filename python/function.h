@@ -34,7 +34,7 @@ class VariantMemo {
   void add(const Key& key, nb::object variant) {
     if (entries_.size() == kMostEntries) std::exchange(entries_, {});
     std::vector<nb::object> kept;
-    for (PyObject* item : key) kept.push_back(nb::borrow(item));
+    for (const nb::handle item : key) kept.push_back(nb::borrow(item));
     entries_.emplace(bytesOf(key), Entry{std::move(variant), std::move(kept)});
   }
 
@@ -69,6 +69,7 @@ struct Function {
   nb::dict slots;
   std::size_t positional;
   int lead;
+  int seed;  ///< The slot that gets a random number if it is None, or -1.
   std::size_t results;
   /// The type of the tuple of results, or None for a single one.
   nb::object resultType;

@@ -62,6 +62,8 @@ class Invocation {
     framework_ = Framework::of(values_[function_.lead]);
     if (framework_ == nullptr) refuse(function_.lead);
     lead_ = &read(function_.lead, values_[function_.lead], *framework_);
+    if (function_.seed >= 0 && values_[function_.seed].is_none())
+      values_[function_.seed] = freshSeed_ = framework_->self.attr("fresh_seed")(values_[function_.lead]);
     chooseVariant();
     addInputs();
     addResults();
@@ -98,10 +100,10 @@ class Invocation {
     }
   }
 
-  const Array& beside(std::size_t slot, const Array& array) const {
-    if (array.gpu != lead_->gpu) {
+  const Array* beside(std::size_t slot, const Array* array) const {
+    if (array->gpu != lead_->gpu) {
       fail("{}: `{}` is on {}, but the input is on {}", function_.name, nameOf(slot),
-           describePlace(array.gpu), describePlace(lead_->gpu));
+           describePlace(array->gpu), describePlace(lead_->gpu));
     }
     return array;
   }
@@ -116,13 +118,13 @@ class Invocation {
   nb::handle takeOperand(std::size_t slot) {
     const auto& [name, role, fallback] = function_.parameters[slot];
     const nb::handle value = values_[slot];
-    arrays_[slot] = static_cast<int>(slot) == function_.lead ? lead_ : nullptr;
+    arrays_[slot] = std::cmp_equal(slot, function_.lead) ? lead_ : nullptr;
     if (arrays_[slot] != nullptr) return lead_->dtype;
     if (value.is_none() && value.is(fallback)) return value;
     if (const Framework* own = role == Role::number || isPlain(value) ? nullptr : Framework::of(value)) {
       const Array& array = read(slot, value, *own);
       const bool isScalar = array.view.rank() == 0 && array.gpu == kCpu && lead_->gpu != kCpu;
-      if (role == Role::array || !isScalar) return (arrays_[slot] = &beside(slot, array))->dtype;
+      if (role == Role::array || !isScalar) return (arrays_[slot] = beside(slot, &array))->dtype;
     }
     if (role == Role::array) refuse(slot);
     numbers_[slot] = PyFloat_AsDouble(value.ptr());
@@ -160,7 +162,7 @@ class Invocation {
           !out.is_none()) {
         const Framework* own = Framework::of(out);
         if (own == nullptr) refuse(slot);
-        outs_[i] = &beside(slot, read(slot, out, *own));
+        outs_[i] = beside(slot, &read(slot, out, *own));
         if (!outs_[i]->isWritable) fail("{}: `out` is read-only", function_.name);
         results_[i] = std::move(out);
       }
@@ -191,7 +193,7 @@ class Invocation {
     nb::object variant = nb::borrow(function_.variants.find(key_));
     if (!variant) {
       nb::list items;
-      for (PyObject* item : key_) items.append(nb::handle(item));
+      for (const nb::handle item : key_) items.append(item);
       variant = function_.self.attr("variant")(*items).attr("native");
       function_.variants.add(key_, variant);
     }
@@ -226,13 +228,19 @@ class Invocation {
   }
 
   void addInputs() {
-    for (const auto& [name, slot, isReciprocal, isWhole, isByRow] : call_.variant().inputs) {
+    for (const auto& [name, slot, isReciprocal, isWhole, isExact, isByRow] : call_.variant().inputs) {
       if (arrays_[slot] != nullptr) {
         if (isByRow) warnIfAmbiguous(slot);
         call_.arguments.emplace_back(name, arrays_[slot]->view);
         continue;
       }
       const double number = numbers_[slot];
+      if (isExact && PyIndex_Check(values_[slot].ptr()) != 0 && number >= -0x1p63 && number <= 0x1p64) {
+        const std::uint64_t bits = PyLong_AsUnsignedLongLongMask(values_[slot].ptr());
+        if (PyErr_Occurred() != nullptr) refuse(slot);
+        call_.arguments.emplace_back(name, bits);
+        continue;
+      }
       using Limits = std::numeric_limits<float>;
       if (isReciprocal && !(1 / number >= Limits::min() && 1 / number <= Limits::max()))
         fail("{}: the {} must be positive, with a reciprocal that is a normal f32; not {}", function_.name,
@@ -244,17 +252,17 @@ class Invocation {
   }
 
   /// Before arrays of that size are asked for.
-  void checkK(Word reduced) const {
+  void checkK(std::int64_t k, Word reduced) const {
     const TensorView& lead = lead_->view;
-    if (lead.rank() == 0 && *k_ != 1) fail("{}: k is {}, but must be 1 for a 0-d array", function_.name, *k_);
+    if (lead.rank() == 0 && k != 1) fail("{}: k is {}, but must be 1 for a 0-d array", function_.name, k);
     const std::int64_t cols = lead.rank() == 0 ? 1 : lead.shape()[bitWidth(reduced) - 1];
     const Definition& definition = call_.variant().operation.definition();
     const auto isLengths = [&](const Variant::Input& input) {
       return definition.operandNamed(input.name) == definition.lengths;
     };
-    if (*k_ < 0 || (*k_ > cols && std::ranges::none_of(call_.variant().inputs, isLengths))) {
+    if (k < 0 || (k > cols && std::ranges::none_of(call_.variant().inputs, isLengths))) {
       fail("{}: k is {}, but must be from 0 to the {} elements of a row, unless `lengths` are given",
-           function_.name, *k_, cols);
+           function_.name, k, cols);
     }
   }
 
@@ -273,9 +281,9 @@ class Invocation {
 
   void addResults() {
     const Word reduced = reducedDims(function_.name, call_.options.axes, lead_->view.rank());
-    if (k_) checkK(reduced);
+    if (k_) checkK(*k_, reduced);
     for (std::size_t i = 0; i < function_.results; ++i) {
-      auto& [index, dtype, last] = call_.variant().results[i];
+      const auto& [index, dtype, last] = call_.variant().results[i];
       if (index < 0) continue;
       const OperandSpec& operand = call_.variant().operation.spec().operands[index];
       const Dims shape = shapeOf(operand, reduced);
@@ -338,6 +346,7 @@ class Invocation {
   BySlot<double> numbers_;
   ByOperand<nb::object> results_;
   ByOperand<const Array*> outs_;
+  nb::object freshSeed_;
   Framework* framework_ = nullptr;
   const Array* lead_ = nullptr;
   std::optional<std::int64_t> k_;

@@ -24,18 +24,23 @@ class Argument {
       : name_(name), tensor_(tensor ? &*tensor : nullptr), isWritable_(std::derived_from<View, TensorView>) {}
   template <class Number>
     requires std::is_arithmetic_v<Number>
-  Argument(std::string_view name, Number number) : name_(name), number_(static_cast<double>(number)) {}
+  Argument(std::string_view name, Number number) : name_(name), number_(static_cast<double>(number)) {
+    if constexpr (std::is_integral_v<Number>) integer_ = static_cast<std::int64_t>(number);
+  }
 
   std::string_view name() const { return name_; }
   const ConstTensorView* tensor() const { return tensor_; }
   bool isWritable() const { return isWritable_; }
   const std::optional<double>& number() const { return number_; }
+  /// The number's exact bits, if it was given as an integer.
+  const std::optional<std::int64_t>& integer() const { return integer_; }
 
  private:
   std::string_view name_;
   const ConstTensorView* tensor_ = nullptr;
   bool isWritable_ = false;
   std::optional<double> number_;
+  std::optional<std::int64_t> integer_;
 };
 
 /// In any order: `{{"x", x}, {"y", y}, {"epsilon", 1e-5}}`, or a vector or an array of them.

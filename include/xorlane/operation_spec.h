@@ -25,6 +25,10 @@ enum class Per : std::uint8_t {
   diagonal,
   /// With k entries along the axis. Only the library's top-k has these.
   place,
+  /// With a bit for each column, 32 to an entry along the axis. Only the library's sampler has these.
+  word,
+  /// As `row`, but the dim before the axis is left out too. Only the library's sampler has these.
+  sequence,
 };
 
 /// The types that an operand may have.
@@ -53,6 +57,8 @@ struct OperandSpec {
   bool broadcasts = false;
   /// For an output by element: the inputs whose memory it may take.
   std::vector<std::string> inPlaceOf;
+  /// It is one shorter along the dim before the axis. Only the library's sampler has these.
+  bool lacksLastStep = false;
 };
 
 enum class Range : std::uint8_t {
@@ -60,9 +66,10 @@ enum class Range : std::uint8_t {
   finite,
   notNegative,  ///< And finite.
   positive,     ///< As a normal f32, so that it has a finite reciprocal.
+  whole,        ///< Any integer of 64 bits, which the body gets as an i64.
 };
 
-/// A value that comes with each launch, as the body's Real.
+/// A value that comes with each launch, as the body's Real unless it is whole.
 struct NumberSpec {
   std::string name;
   /// If it is out of range, each call must give the number.

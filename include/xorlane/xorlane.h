@@ -16,6 +16,7 @@
 #include "xorlane/pictures.h"
 #include "xorlane/reduce.h"
 #include "xorlane/rms_norm.h"
+#include "xorlane/sampling.h"
 #include "xorlane/softmax.h"
 #include "xorlane/subspace.h"
 #include "xorlane/top_k.h"

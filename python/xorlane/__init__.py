@@ -1,4 +1,4 @@
-"""Softmax, top-k and reductions, compiled for each shape, and the algebra of linear layouts.
+"""Softmax, top-k, sampling and reductions, compiled for each shape, and the algebra of linear layouts.
 
 PyTorch and CuPy arrays on a GPU run on their framework's current stream. NumPy arrays and CPU
 tensors run the same kernels on the host back end. Results come back in the caller's array type.
@@ -52,7 +52,8 @@ from ._core import (
 from ._norms import layer_norm, rms_norm
 from ._observing import record_plans, warm_up
 from ._reductions import argmax, argmin, logsumexp, max, mean, min, prod, reduce, sum, sum_of_squares, var
-from ._results import Routing, TopK, TopKLogprobs
+from ._results import CheckedSample, Routing, TopK, TopKLogprobs, Verdict
+from ._sampling import checked_sample, sample, sampling_probs, verify_drafts
 from ._schedule import Schedule
 from ._softmax import log_softmax, log_softmax_backward, softmax, softmax_backward
 from ._topk import route_experts, topk, topk_indices, topk_logprobs
@@ -65,6 +66,7 @@ __all__ = [
     "ArgumentError",
     "BankConflicts",
     "Blocked",
+    "CheckedSample",
     "Coalescing",
     "CompileError",
     "Conversion",
@@ -92,12 +94,14 @@ __all__ = [
     "TopKLogprobs",
     "UnavailableError",
     "Vectorisation",
+    "Verdict",
     "__version__",
     "argmax",
     "argmin",
     "bank_conflicts",
     "cache_stats",
     "cheapest_conversion",
+    "checked_sample",
     "coalescing",
     "divide_left",
     "divide_right",
@@ -121,6 +125,8 @@ __all__ = [
     "route_experts",
     "row",
     "row_operation",
+    "sample",
+    "sampling_probs",
     "softmax",
     "softmax_backward",
     "strided_1d",
@@ -130,6 +136,7 @@ __all__ = [
     "topk_indices",
     "topk_logprobs",
     "var",
+    "verify_drafts",
     "warm_up",
     "zeros_1d",
 ]

@@ -66,7 +66,7 @@ class Parameter:
         if given.name in _ROLES:
             role = Role.axes if hint == Axes else _ROLES[given.name]
         elif SupportsDLPack in parts:
-            role = Role.array_or_number if float in parts else Role.array
+            role = Role.array_or_number if float in parts or int in parts else Role.array
         elif float in parts:
             role = Role.number
         elif given.name == "k":

@@ -10,6 +10,8 @@ from ._contexts import context_for
 from ._core import ArgumentError, View
 from ._types import SHORT_TYPE_NAMES, TYPE_NAMES, DType, Placeholder, code_of, name_of
 
+SEEDS = 2**63 - 1
+
 Dims = tuple[int, ...]
 # Takes a shape, its packed strides and a type.
 Allocator = Callable[[Dims, Dims, DType], Any]
@@ -66,6 +68,12 @@ class Framework:
     def mark_written(self, x: Any) -> None:
         pass
 
+    def fresh_seed(self, beside: Any) -> Any:
+        """From the framework's generator, as an array of no dims on the same device."""
+        raise ArgumentError(
+            f"there is no generator that goes with a {type(beside).__name__}, so give a `seed`"
+        )
+
 
 class NumPy(Framework):
     is_foreign = False
@@ -109,6 +117,9 @@ class NumPy(Framework):
     def empty_like(self, x: Any, dtype: DType) -> Any:
         return self._module.empty_like(x, dtype, subok=False)
 
+    def fresh_seed(self, beside: Any) -> Any:
+        return self._module.random.randint(0, SEEDS, 1, "int64").reshape(())
+
 
 class CuPy(NumPy):
     def view(self, x: Any) -> View:
@@ -127,6 +138,10 @@ class CuPy(NumPy):
     def empty_like(self, x: Any, dtype: DType) -> Any:
         with x.device:
             return self._module.empty_like(x, dtype)
+
+    def fresh_seed(self, beside: Any) -> Any:
+        with beside.device:
+            return super().fresh_seed(beside)
 
 
 class PyTorch(Framework):
@@ -193,6 +208,9 @@ class PyTorch(Framework):
     def empty_like(self, x: Any, dtype: DType) -> Any:
         return self._torch.empty_like(x, dtype=dtype)
 
+    def fresh_seed(self, beside: Any) -> Any:
+        return self._torch.randint(SEEDS, (), device=beside.device)
+
 
 class Placeholders(Framework):
     has_memory = False
@@ -207,6 +225,9 @@ class Placeholders(Framework):
 
     def allocator(self, gpu: int | None) -> Allocator:
         return lambda shape, strides, dtype: Placeholder(shape, dtype, gpu)
+
+    def fresh_seed(self, beside: Placeholder) -> Placeholder:
+        return Placeholder((), "int64", beside.gpu)
 
 
 @functools.cache

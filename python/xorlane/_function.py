@@ -46,6 +46,7 @@ class Function:
         self.slots = {parameter.name: slot for slot, parameter in enumerate(parameters)}
         self.slots |= {alias: self.slots[own] for alias, own in aliases.items()}
         self.lead = lead
+        self.seed = -1 if is_users else self.slots.get("seed", -1)
         self.result_type = result_type
         self.result_count = result_count
         self.is_users = is_users

@@ -86,3 +86,40 @@ class Scoring(Indexing, Rounded, total=False):
 
 class ScoringLogits(Tempered, Ending, Scoring, total=False):
     pass
+
+
+class Filtering(Ending, Common, total=False):
+    temperature: Annotated[float | Array, Option(1.0, "Divides the logits. 0 gives the best token.")]
+    top_k: Annotated[int | Array, Option(0, "Keeps the best k tokens. 0 or less is off.")]
+    top_p: Annotated[float | Array, Option(1.0, "Keeps a token if the better ones have less than this mass.")]
+    min_p: Annotated[
+        float | Array, Option(0.0, "Keeps a token that is this likely beside the best, or more.")
+    ]
+    joint: Annotated[
+        bool, Option(False, "Measures top-p before min-p and top-k, and not on what they leave.")
+    ]
+    allowed: Annotated[Array | None, Option(None, "int32 words. Bit t % 32 of word t // 32 allows token t.")]
+    counts: Annotated[Array | None, Option(None, "How often each token has been generated.")]
+    seen: Annotated[Array | None, Option(None, "The tokens of the prompt, as bits like those of `allowed`.")]
+    repetition_penalty: Annotated[
+        float | Array,
+        Option(1.0, "Divides a counted or seen token's logit if that is positive, and else multiplies it."),
+    ]
+    frequency_penalty: Annotated[float | Array, Option(0.0, "Comes off a token's logit for each count.")]
+    presence_penalty: Annotated[float | Array, Option(0.0, "Comes off a counted token's logit once.")]
+
+
+class Weighing(Filtering, total=False):
+    dtype: Annotated[DType, Option(None, "The type of the result: float32, or another float type.")]
+
+
+class Drawing(Filtering, Indexing, total=False):
+    seed: Annotated[
+        int | Array | None,
+        Option(
+            None,
+            "With one for each row, a token depends on its own row alone. A single one gives each row its "
+            "own stream. None takes one from the framework's generator.",
+        ),
+    ]
+    position: Annotated[int | Array, Option(0, "Each has other random numbers: advance it with every token.")]

@@ -5,3 +5,7 @@ from collections import namedtuple
 TopK = namedtuple("TopK", "values indices")
 TopKLogprobs = namedtuple("TopKLogprobs", "logprobs indices logsumexp")
 Routing = namedtuple("Routing", "weights indices")
+CheckedSample = namedtuple("CheckedSample", "tokens valid")
+Verdict = namedtuple("Verdict", "tokens accepted")
+
+ALL = (TopK, TopKLogprobs, Routing, CheckedSample, Verdict)

@@ -14,3 +14,13 @@ class TopKLogprobs(NamedTuple, Generic[_A]):
 class Routing(NamedTuple, Generic[_A]):
     weights: _A
     indices: _A
+
+class CheckedSample(NamedTuple, Generic[_A]):
+    tokens: _A
+    valid: _A
+
+class Verdict(NamedTuple, Generic[_A]):
+    tokens: _A
+    accepted: _A
+
+ALL: tuple[type, ...]

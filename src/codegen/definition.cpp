@@ -101,6 +101,8 @@ void Definition::resolveOperand(int index) {
     if (!holds) fail("{}: `{}` {}", name(), own.name, what);
   };
   require(own.per != Per::place || kernels, "is by place, which only the library's top-k can be");
+  require((own.per != Per::word && own.per != Per::sequence && !own.lacksLastStep) || kernels,
+          "is by word, by sequence or lacks the last step, which only the library's sampler can");
   require(own.per != Per::group || groupSize >= 0, "is by group, so the spec needs a `groupSize`");
   require(own.per != Per::diagonal || !own.written, "is the diagonal, which cannot be written");
   require(own.per != Per::column || !own.written || own.types == Types::floats,

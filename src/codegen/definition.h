@@ -31,6 +31,8 @@ struct OwnKernels {
   void (*check)(const Problem& problem, const ByOperand<double>& numbers);
   /// The operand by row at whose values rows end, where the call has it.
   std::string_view lengths;
+  /// Whether its vectors must start at the same columns of every row.
+  bool pinsColumns = false;
 };
 
 namespace detail {
@@ -76,7 +78,7 @@ struct Definition {
  private:
   void resolveOperand(int index);
 
-  std::array<OperandSet, static_cast<std::size_t>(Per::place) + 1> byPer_{};
+  std::array<OperandSet, static_cast<std::size_t>(Per::sequence) + 1> byPer_{};
 };
 
 }  // namespace detail

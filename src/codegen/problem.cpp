@@ -20,11 +20,10 @@ std::int64_t Problem::colCount() const { return countOf(cols); }
 
 std::int64_t extentAlong(Per per, std::int64_t extent, std::int64_t k, int groupSize) {
   switch (per) {
-    case Per::row:
-    case Per::diagonal: return 1;
+    case Per::word: return ceilDiv(extent, 32);
     case Per::group: return ceilDiv(extent, groupSize);
     case Per::place: return k;
-    default: return extent;
+    default: return spansRow(per) ? 1 : extent;
   }
 }
 

@@ -34,6 +34,8 @@ struct Axis {
 /// Outermost first, never empty.
 using AxisList = InlineVector<Axis, kMaxRank>;
 
+/// Whether an operand has one value for all of a row.
+constexpr bool spansRow(Per per) { return per == Per::row || per == Per::diagonal || per == Per::sequence; }
 /// An operand's extent along a reduced axis on which the lead has `extent`.
 std::int64_t extentAlong(Per per, std::int64_t extent, std::int64_t k, int groupSize);
 
@@ -45,6 +47,7 @@ struct Signature {
   /// Each tensor's distance from a 16-byte boundary, in elements.
   ByOperand<std::uint8_t> phases{};
   OperandSet given = 0;
+  OperandSet scalars = 0;  ///< Those that have no dims.
   bool batchInvariant = false;
   /// This is the sample for a kernel that takes any length up to its own: see bounded.h.
   bool isBounded = false;
@@ -78,7 +81,10 @@ struct Problem : Signature {
   /// The columns in a group, or 0.
   int groupSize() const { return definition->groupSize < 0 ? 0 : constants[definition->groupSize]; }
   /// Whether a thread must hold the same columns of every row.
-  bool pinsColumns() const { return groupSize() > 0 || outputs(Per::column) != 0; }
+  bool pinsColumns() const {
+    return groupSize() > 0 || outputs(Per::column) != 0 ||
+           (definition->kernels && definition->kernels->pinsColumns);
+  }
 
   std::int64_t rowCount() const;
   std::int64_t colCount() const;

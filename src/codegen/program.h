@@ -53,6 +53,7 @@ struct Blueprint {
 
 Blueprint draftRows(const Problem& problem, const Target& target, const Schedule& schedule);
 Blueprint draftTopK(const Problem& problem, const Target& target, const Schedule& schedule);
+Blueprint draftSampling(const Problem& problem, const Target& target, const Schedule& schedule);
 
 /// Pure: the same arguments give the same text.
 Program generate(const Problem& problem, const Target& target, const Schedule& schedule);

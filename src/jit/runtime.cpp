@@ -66,7 +66,7 @@ SharedExecutable Runtime::prepare(const Problem& problem, const Schedule& schedu
   try {
     return makeOrAdapt(problem, schedule, clusterLimit, key);
   } catch (const FrozenError&) {
-    SharedExecutable other = findStandIn(problem, schedule, clusterLimit);
+    const SharedExecutable other = findStandIn(problem, schedule, clusterLimit);
     if (other == nullptr) throw;
     cache_.log(fmt::format("{}: frozen, so served by a more general kernel", problem.describe()));
     key.assign(problem, schedule, clusterLimit);  // The log's callback may have made calls of its own.

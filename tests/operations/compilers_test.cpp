@@ -164,6 +164,25 @@ TEST_P(Compiles, TopKWithEveryOperand) {
   }
 }
 
+TEST_P(Compiles, TheSampler) {
+  const auto view = [](DType type, const Dims& shape) { return TensorView(nullptr, type, shape); };
+  const TensorView words = view(DType::i32, {2, 3, 1571});
+  const TensorView logits = view(DType::bf16, {2, 3, 50257});
+  const TensorView tokens = view(DType::i64, {2, 3});
+  expectKernel(planSample(context(), logits, tokens,
+                          {.seed = tokens,
+                           .joint = true,
+                           .allowed = words,
+                           .counts = view(DType::i32, logits.shape()),
+                           .seen = words}));
+  expectKernel(planVerifyDrafts(context(), logits,
+                                {view(DType::i32, {2, 2}), view(DType::f32, {2, 2, 50257})}, tokens,
+                                view(DType::i32, {2})));
+  const TensorView longRow = view(DType::f32, {1 << 22});
+  expectKernel(planSamplingProbs(context(), longRow, longRow, {.lengths = view(DType::i32, {})}),
+               "slices [0-9]{2}");
+}
+
 TEST_P(Compiles, NoMistakenBody) {
   const auto plan = [&](const std::string& statement) {
     const Operation wrong(

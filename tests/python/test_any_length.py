@@ -92,7 +92,7 @@ def test_warm_up_then_freeze(monkeypatch):
     try:
         for rows, cols in [(1, 1), (9, 20), (2, 7), (5, 17)]:
             assert xorlane.sum(np.ones((rows, cols), np.int8)).tolist() == [cols] * rows
-        with pytest.raises(xorlane.FrozenError, match="sum over rows of up to 128 i8"):
+        with pytest.raises(xorlane.FrozenError, match="sum over rows of 99 i8"):
             xorlane.sum(np.ones((1, 99), np.int8))
     finally:
         xorlane.freeze(False)

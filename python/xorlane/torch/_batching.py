@@ -44,7 +44,9 @@ def call_batched(op: Any, function: Function, schema: Schema, info: Any, in_dims
     ]
     call = Call(function, schema.values(samples))
     sums_rows = any(result and result[0].per is Per.column for result in call.variant.results)
-    if is_at_once := not (sums_rows or call.rank == 0 or (call.is_causal and call.axes == [0])):
+    if is_at_once := not (
+        sums_rows or call.shares_seed or call.rank == 0 or (call.has_steps and call.axes == [0])
+    ):
         results = _at_once(op, call, schema, info.batch_size, arguments, dims)
     else:
         results = _one_by_one(op, info.batch_size, arguments, dims)

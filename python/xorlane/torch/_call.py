@@ -37,7 +37,11 @@ class Call:
         axes = range(self.rank) if axis is None else axis if isinstance(axis, Sequence) else [axis]
         # A scalar's axis is no dim.
         self.axes = sorted(dim_of(each, self.rank) for each in axes)[: self.rank]
-        self.is_causal = "causal" in function.slots and not function.is_users and self["causal"]
+        is_causal = "causal" in function.slots and not function.is_users and self["causal"]
+        has_sequences = any(result and result[0].per is Per.sequence for result in self.variant.results)
+        # Whether a row's result depends on its place along the dim before the axis, and among all rows.
+        self.has_steps = is_causal or has_sequences
+        self.shares_seed = function.seed >= 0 and not getattr(values[function.seed], "shape", ())
 
     def __getitem__(self, name: str) -> Any:
         return self.values[self.function.slots[name]]

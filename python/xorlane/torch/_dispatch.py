@@ -1,12 +1,14 @@
 """Calls a function's op. torch.compile traces this code, so it reads nothing native."""
 
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from .._core import ArgumentError, Role
+from .._frameworks import SEEDS
 from .._function import Function
 from .._schedule import Schedule
 from .._types import name_of
@@ -37,7 +39,7 @@ def _number(function: Function, slot: int, value: Any) -> Any:
         return value
     if not hasattr(value, "__float__"):
         function.refuse(slot, value)
-    return float(value)
+    return int(value) if isinstance(value, Integral) else float(value)
 
 
 def _integer(function: Function, slot: int, value: Any) -> Any:
@@ -96,6 +98,10 @@ def dispatch(function: Function, values: list[Any]) -> Any:
     if type(lead).__name__ == "DTensor":
         from . import _sharding  # noqa: F401
 
+    if (
+        function.seed >= 0 and values[function.seed] is None
+    ):  # Drawn outside, so that the op is a pure function.
+        values[function.seed] = torch.randint(SEEDS, (), device=lead.device)
     arguments = []
     for slot, value in enumerate(values):
         if slot != out_slot:

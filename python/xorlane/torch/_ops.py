@@ -56,5 +56,5 @@ def _register(function: Function) -> None:
 
 
 Function.for_each(_register)
-for _type in (_results.Routing, _results.TopK, _results.TopKLogprobs):  # For torch.export.save.
+for _type in _results.ALL:  # For torch.export.save.
     _pytree._register_namedtuple(_type, serialized_type_name=f"xorlane.{_type.__name__}")

@@ -47,8 +47,10 @@ def _register(function: Function) -> None:
             results = [of_result(result[0]) if result else Replicate() for result in call.variant.results]
             return results, [inputs.get(place) for place in range(len(given))]
 
-        # A causal edge depends on the query's place, which a shard does not know.
-        whole = call.axes + ([call.axes[0] - 1] if call.is_causal else [])
+        # A shard does not know its rows' places.
+        if call.shares_seed:
+            return [sharded(None)]
+        whole = call.axes + ([call.axes[0] - 1] if call.has_steps else [])
         return [sharded(dim) for dim in (None, *range(call.rank)) if dim not in whole]
 
     def by_copy(_class: type, _op: Any, _types: Any, arguments: tuple[Any, ...], _options: Any) -> None:

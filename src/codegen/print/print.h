@@ -42,6 +42,11 @@ class SpecPrinter {
 SpecPrinter printCover(const Problem& problem, const Design& design);
 /// An operand's type and addresses, for a struct within that Spec.
 SpecPrinter printTensor(const Problem& problem, const Design& design, int operand);
+/// For kernels of an operation's own: each operand as such a struct under its `asTypeName`, or as `Absent`.
+void printOwnOperands(SpecPrinter& spec, const Problem& problem, const Design& design);
+std::string asTypeName(std::string name);
+/// The member of the launch's words that has one of the spec's numbers.
+std::string printNumber(const Definition& definition, int index);
 /// A struct `Custom`, whose `of(x, col)` is a reducer. Throws if the accumulator is too narrow or an
 /// expression is missing.
 std::string printCustomReducer(const CustomReduction& reduction);

@@ -100,9 +100,10 @@ std::string printRow(const Problem& problem) {
   SpecPrinter row;
   for (std::size_t i = 0; i < spec.constants.size(); ++i)
     row.constant("int", spec.constants[i].name, problem.constants[i]);
-  for (std::size_t i = 0; i < spec.numbers.size(); ++i) {
-    row.member(fmt::format("Spec::Real {} = Spec::words(this->engine_->arguments()).numbers[{}].value",
-                           spec.numbers[i].name, i));
+  for (int i = 0; i < std::ssize(spec.numbers); ++i) {
+    row.member(fmt::format("{} {} = Spec::words(this->engine_->arguments()).{}",
+                           spec.numbers[i].range == Range::whole ? "::xl::i64" : "Spec::Real",
+                           spec.numbers[i].name, printNumber(*problem.definition, i)));
   }
   for (int operand = 0; operand < std::ssize(spec.operands); ++operand)
     row.member(printOperand(problem, operand));

@@ -2,6 +2,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <cctype>
+
 #include "codegen/launch_words.h"
 #include "codegen/print/print.h"
 #include "codegen/schedule/bounded.h"
@@ -76,6 +78,25 @@ SpecPrinter printTensor(const Problem& problem, const Design& design, int operan
           ? col + " * " + printStride(problem.cols[0].strides[operand], LaunchWords::colStride(operand))
           : printOffset(problem.cols, operand, col));
   return tensor;
+}
+
+std::string asTypeName(std::string name) {
+  name[0] = static_cast<char>(std::toupper(name[0]));
+  return name;
+}
+
+void printOwnOperands(SpecPrinter& spec, const Problem& problem, const Design& design) {
+  for (int operand = 0; operand < problem.definition->operandCount(); ++operand) {
+    const std::string name = asTypeName(problem.definition->operand(operand).name);
+    problem.has(operand) ? spec.nested(name, printTensor(problem, design, operand))
+                         : spec.alias(name, "Absent");
+  }
+  spec.alias("Lead", asTypeName(problem.definition->operand(kLead).name));
+}
+
+std::string printNumber(const Definition& definition, int index) {
+  return fmt::format("numbers[{}].{}", index,
+                     definition.spec.numbers[index].range == Range::whole ? "whole" : "value");
 }
 
 SpecPrinter printCover(const Problem& problem, const Design& design) {

@@ -1,6 +1,4 @@
 // Top-k's Spec and kernels.
-#include <cctype>
-
 #include "codegen/print/print.h"
 #include "codegen/program.h"
 
@@ -17,7 +15,7 @@ std::string printSpec(const Problem& problem, const Design& design) {
   spec.constant("bool", "kRenormalizes", problem.constant("renormalize") != 0);
   spec.constant("bool", "kDividesByScales", problem.constant("dividesByScales") != 0);
   spec.function("Real scale(const Arguments& a)",
-                fmt::format("words(a).numbers[{}].value", problem.definition->numberNamed("scale")));
+                "words(a)." + printNumber(*problem.definition, problem.definition->numberNamed("scale")));
   if (const std::optional<Selection>& selection = design.selection) {
     spec.tile("BlockTile", selection->block);
     spec.tile("ChunkTile", selection->chunks);
@@ -30,13 +28,7 @@ std::string printSpec(const Problem& problem, const Design& design) {
   } else {
     spec.constant("int", "kRunBits", ceilLog2(problem.k));
   }
-  for (int operand = 0; operand < problem.definition->operandCount(); ++operand) {
-    std::string name = problem.definition->operand(operand).name;
-    name[0] = static_cast<char>(std::toupper(name[0]));
-    problem.has(operand) ? spec.nested(name, printTensor(problem, design, operand))
-                         : spec.alias(name, "Absent");
-  }
-  spec.alias("Lead", "Input");
+  printOwnOperands(spec, problem, design);
   return fmt::format("namespace xl {{\n\n{}}}  // namespace xl\n\n", spec.text());
 }
 

@@ -85,7 +85,7 @@ Problem sampleFor(const Problem& problem, std::int64_t bound, std::int64_t rowCo
   if (problem.colCount() <= 1 && problem.k <= 1) {  // Its strides mean nothing, so it may pass for packed.
     for (const int operand : Members(problem.given)) {
       const Per per = problem.definition->operand(operand).per;
-      sample.cols[0].strides[operand] = per == Per::row || per == Per::diagonal ? 0 : 1;
+      sample.cols[0].strides[operand] = spansRow(per) ? 0 : 1;
     }
   }
   const bool alongRows = contiguousDim(sample) == Along::rows;
@@ -141,7 +141,7 @@ Problem lastResortFor(const Problem& sample, std::int64_t bound) {
   for (const int operand : Members(sample.given)) {
     const Per per = sample.definition->operand(operand).per;
     any.phases[operand] = 1;
-    any.cols[0].strides[operand] = per == Per::row || per == Per::diagonal ? 0 : kNearStride;
+    any.cols[0].strides[operand] = spansRow(per) ? 0 : kNearStride;
     row.strides[operand] = kFarStride;
   }
   any.rows = {};

@@ -1,5 +1,5 @@
-// A Schedule with every choice made, and what follows from it. All heuristics are behind these two functions,
-// which are pure.
+// A Schedule with every choice made, and what follows from it. All heuristics are behind the last three
+// functions, which are pure.
 #pragma once
 
 #include "codegen/schedule/access.h"
@@ -68,7 +68,16 @@ struct Stages {
   std::int64_t partialCols = 0;
 };
 
+/// What the sampler needs besides.
+struct Teams {
+  Tile block;   ///< One row over a block's threads.
+  Tile chunks;  ///< The Design's tile, with each chunk as a row.
+  int binBits = 0;
+};
+
 std::pair<Design, Stages> designRows(const Problem& problem, const Target& target, const Schedule& schedule);
 Design designTopK(const Problem& problem, const Target& target, const Schedule& schedule);
+std::pair<Design, Teams> designSampling(const Problem& problem, const Target& target,
+                                        const Schedule& schedule);
 
 }  // namespace xorlane

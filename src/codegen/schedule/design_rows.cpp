@@ -284,8 +284,7 @@ std::pair<Design, Stages> designWith(const Problem& problem, const Target& targe
 }  // namespace
 
 std::pair<Design, Stages> designRows(const Problem& problem, const Target& target, const Schedule& schedule) {
-  if (schedule.strategy != Strategy::automatic || schedule.chunk != 0)
-    fail("only top-k takes a strategy or a chunk");
+  requireNoStrategy(schedule);
   // Each of a tile's rows has its states in shared memory, so large ones get a tile of fewer rows.
   for (int rowLanes = target.warpSize;; rowLanes /= 2) {
     auto designed = designWith(problem, target, schedule, rowLanes);

@@ -54,6 +54,11 @@ int pow2Between(std::int64_t n, std::int64_t low, std::int64_t high) {
   return static_cast<int>(std::min(std::max(ceilPow2(n), low), high));
 }
 
+void requireNoStrategy(const Schedule& schedule) {
+  if (schedule.strategy != Strategy::automatic || schedule.chunk != 0)
+    fail("only top-k takes a strategy or a chunk");
+}
+
 Design startDesign(const Problem& problem, const Target& target, const Schedule& schedule,
                    const LinearLayout& fallback) {
   if (std::min({schedule.repeats, schedule.slices, schedule.chunk, schedule.registers}) < 0) {

@@ -9,14 +9,14 @@
 
 namespace xorlane::gpu {
 
-/// ROCm 6.2 reads a module's image after it has loaded it.
-struct Loaded {
-  std::string image;
-  Handle handle = nullptr;
-};
-
 /// What all Contexts on a GPU share. It is never destroyed, so that nothing calls the driver at exit.
 struct GpuDevice::Lasting {
+  /// ROCm 6.2 reads a module's image after it has loaded it.
+  struct Loaded {
+    std::string image;
+    Handle handle = nullptr;
+  };
+
   static Lasting& of(Vendor vendor, int ordinal) {
     static auto& mutex = *new std::mutex;
     static auto& all = *new std::map<std::pair<Vendor, int>, Lasting>;
@@ -36,6 +36,8 @@ struct GpuDevice::Lasting {
 };
 
 class GpuDevice::GpuModule : public Module {
+  using Loaded = Lasting::Loaded;
+
  public:
   GpuModule(const GpuDevice& device, const std::string& binary)
       : device_(device), lasting_(device.lasting_), loaded_(std::make_unique<Loaded>(Loaded{binary})) {
@@ -85,7 +87,7 @@ std::string GpuDevice::name() const {
 std::unique_ptr<Module> GpuDevice::load(const std::string& binary, const std::vector<Kernel>& kernels) const {
   const Scope scope(*this);
   const RelaxedCapture relaxed(common_);
-  std::vector<std::unique_ptr<Loaded>> retired;
+  std::vector<std::unique_ptr<Lasting::Loaded>> retired;
   {
     const std::scoped_lock lock(lasting_.retiring);
     retired.swap(lasting_.retired);

@@ -37,6 +37,10 @@ double checked(const Call& call, const NumberSpec& spec, double value) {
   using Limits = std::numeric_limits<float>;
   switch (spec.range) {
     case Range::any: break;
+    case Range::whole:
+      require(value == std::floor(value) && value >= -0x1p63 && value <= 0x1p64,
+              "an integer of up to 64 bits");
+      break;
     case Range::finite: require(std::isfinite(value), "finite"); break;
     case Range::notNegative: require(std::isfinite(value) && value >= 0, "finite and not negative"); break;
     case Range::positive:
@@ -44,6 +48,11 @@ double checked(const Call& call, const NumberSpec& spec, double value) {
       break;
   }
   return value;
+}
+
+/// One beyond the range of an i64 keeps its bits.
+std::int64_t wholeOf(double value) {
+  return value < 0x1p63 ? static_cast<std::int64_t>(value) : static_cast<std::int64_t>(value - 0x1p64);
 }
 
 int checked(const Call& call, const Argument& argument, int least, int most) {
@@ -82,6 +91,9 @@ Call::Call(const Definition& called, const CallOptions& options)
       axes(options.axes),
       batchInvariant(options.batchInvariant && !called.spec.isExact) {
   std::ranges::transform(called.spec.numbers, numbers.begin(), &NumberSpec::fallback);
+  std::ranges::transform(called.spec.numbers, wholes.begin(), [](const NumberSpec& number) {
+    return number.range == Range::whole && std::abs(number.fallback) < 0x1p63 ? wholeOf(number.fallback) : 0;
+  });
   std::ranges::transform(called.spec.constants, constants.begin(), &ConstantSpec::fallback);
 }
 
@@ -102,6 +114,8 @@ Tensors Call::take(Arguments arguments) {
 
     if (kind == Member::number) {
       numbers[index] = checked(*this, spec.numbers[index], numberOf(*this, argument));
+      if (spec.numbers[index].range == Range::whole)
+        wholes[index] = argument.integer().value_or(wholeOf(numbers[index]));
     } else if (kind == Member::constant) {
       constants[index] = checked(*this, argument, spec.constants[index].least, spec.constants[index].most);
     } else if (spec.operands[index].per == Per::diagonal) {

@@ -38,6 +38,8 @@ struct Call {
   bool batchInvariant;
   OperandSet diagonal = 0;  ///< If its flag is set.
   ByOperand<double> numbers{};
+  /// The exact values of those numbers that are whole.
+  ByOperand<std::int64_t> wholes{};
   ByOperand<int> constants{};
 };
 

@@ -53,22 +53,25 @@ class Describer {
     problem.given = tensors_.given() | call_.diagonal;
     problem.constants = call_.constants;
     problem.batchInvariant = call_.batchInvariant;
-    const bool needsOneAxis = problem.groupSize() > 0 || call_.diagonal != 0 || problem.per(Per::place) != 0;
+    const bool needsOneAxis = problem.groupSize() > 0 || call_.diagonal != 0 || definition_.kernels;
     if (needsOneAxis && std::popcount(reduced_) != std::min(lead_.rank(), 1))
       fail("{}: this call works along one axis, but {} are named", name(), std::popcount(reduced_));
     for (const int operand : Members(problem.per(Per::place) & definition_.required))
       problem.k = findK(operand);
+    for (const int operand : Members(call_.diagonal)) {
+      const int axis = axisOf(call_, lead_);
+      if (problem.per(Per::sequence) != 0 && (axis == 0 || axis + 1 < lead_.rank()))
+        fail("{}: the axis must be the last, with a dim of steps before it", name());
+      if (axis == 0) fail("{}: `{}` needs a dim of queries before the axis", name(), call_.nameOf(operand));
+      problem.types[operand] = DType::i64;
+      dims_[axis - 1].strides[operand] = 1;
+    }
     for (const int operand : Members(tensors_.given())) {
+      if (tensors_[operand].rank() == 0 && definition_.kernels) problem.scalars |= only(operand);
       const DType type = problem.types[operand] = tensors_[operand].dtype();
       problem.phases[operand] =
           reinterpret_cast<std::uintptr_t>(tensors_[operand].data()) % kVectorBytes / sizeOf(type);
       lay(operand, problem);
-    }
-    for (const int operand : Members(call_.diagonal)) {
-      const int axis = axisOf(call_, lead_);
-      if (axis == 0) fail("{}: `{}` needs a dim of queries before the axis", name(), call_.nameOf(operand));
-      problem.types[operand] = DType::i64;
-      dims_[axis - 1].strides[operand] = 1;
     }
     mergeDims(problem);
     checkColumnIndices(problem);
@@ -97,7 +100,10 @@ class Describer {
     Dims wanted;
     for (const int dim : dims) {
       const std::int64_t extent = lead_.shape()[dim];
-      wanted.push_back(isReduced(dim) ? problem.extentAlong(operand, extent) : extent);
+      wanted.push_back(isReduced(dim) ? problem.extentAlong(operand, extent)
+                       : (sharedDimsOf(spec.per, reduced_) & bit(dim)) != 0 ? 1
+                       : spec.lacksLastStep && isReduced(dim + 1)           ? extent - 1
+                                                                            : extent);
     }
     const int missing = static_cast<int>(wanted.size()) - tensor.rank();
     bool fits = missing == 0 || (missing > 0 && broadcasts);
@@ -105,7 +111,7 @@ class Describer {
       const std::int64_t extent = tensor.shape()[i];
       const int dim = dims[i + missing];
       fits = extent == wanted[i + missing] || (broadcasts && extent == 1);
-      if (extent == wanted[i + missing] && !(spec.per == Per::row && isReduced(dim)))
+      if (extent == wanted[i + missing] && (sharedDimsOf(spec.per, reduced_) & bit(dim)) == 0)
         dims_[dim].strides[operand] = tensor.strides()[i];
     }
     if (!fits) {
@@ -132,7 +138,8 @@ class Describer {
     if (hasNoRows && problem.outputs(Per::column) != 0)
       rows = {{0, {}}};  // A kernel still writes their zeros.
     const bool mayReorder = definition_.spec.ignoresColumnOrder && !call_.batchInvariant;
-    merge(rows, 1, problem.rows);
+    // A sequence's steps stay consecutive rows.
+    merge(rows, problem.per(Per::sequence) != 0 ? rows.size() : 1, problem.rows);
     merge(cols, mayReorder ? 0 : cols.size(), problem.cols);
   }
 

@@ -81,7 +81,12 @@ void launch(const Device& device, const Executable& executable, const Call& call
     addresses[operand] = std::bit_cast<std::int64_t>(tensors[operand].data());
   }
   checkOverlaps(call, tensors);
-  for (int i = 0; i < counts.numbers; ++i) numbers[i] = wordOf(call.numbers[i], executable.program.real);
+  numbers[0] = 0;
+  for (int i = 0; const NumberSpec& number : call.definition->spec.numbers) {
+    numbers[i] =
+        number.range == Range::whole ? call.wholes[i] : wordOf(call.numbers[i], executable.program.real);
+    ++i;
+  }
   const std::int64_t cols = problem.colCount();
   integers[LaunchWords::kDiagonal] =
       call.diagonal != 0 ? cols - tensors[kLead].shape()[axisOf(call, tensors[kLead]) - 1] : 0;

@@ -20,13 +20,17 @@ Word reducedDims(std::string_view who, const std::optional<Axes>& axes, int rank
   return dims & lowMask(rank);
 }
 
+Word sharedDimsOf(Per per, Word reduced) {
+  return per == Per::sequence ? reduced | reduced >> 1 : per == Per::row ? reduced : 0;
+}
+
 Axes leadDimsOf(const OperandSpec& operand, int rank, int leadRank, Word reduced) {
-  const bool lacksAxes = operand.per == Per::row && rank != leadRank;
+  const Word lacking = rank != leadRank ? sharedDimsOf(operand.per, reduced) : 0;
   const bool hasOnlyAxes =
       operand.per == Per::column && (operand.written || (rank > 0 && rank == std::popcount(reduced)));
   Axes dims;
   for (int dim = 0; dim < leadRank; ++dim) {
-    if (!((reduced & bit(dim)) != 0 ? lacksAxes : hasOnlyAxes)) dims.push_back(dim);
+    if ((lacking & bit(dim)) == 0 && (!hasOnlyAxes || (reduced & bit(dim)) != 0)) dims.push_back(dim);
   }
   return dims;
 }

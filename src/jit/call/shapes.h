@@ -10,6 +10,9 @@ namespace xorlane {
 /// start with `who`.
 Word reducedDims(std::string_view who, const std::optional<Axes>& axes, int rank);
 
+/// The dims along which an operand by row or by sequence has one value for all.
+Word sharedDimsOf(Per per, Word reduced);
+
 /// The first operand's dims along which an operand of `rank` dims lies. One that broadcasts may lack the
 /// first of them.
 Axes leadDimsOf(const OperandSpec& operand, int rank, int leadRank, Word reduced);

@@ -1,6 +1,8 @@
-// Runs top-k's block-level device code directly, to show which inputs reach its overflow and fallback paths.
+// Runs the block-level device code of top-k and the sampler directly, on inputs that calls seldom or never
+// make.
 #include <gmock/gmock.h>
 
+#include "codegen/device/sample/cumulative.cuh"
 #include "codegen/device/select/select.cuh"
 #include "codegen/device/select/sort.cuh"
 #include "jit/backends/host/emulator.h"
@@ -93,6 +95,29 @@ int binsToSort(const Entries& entries) {
 TEST(Selection, SortsBySamplesWhenTiesCrowdABin) {
   EXPECT_GE(binsToSort(entriesOf(1000, [](u32 i) { return i; })), 128);
   EXPECT_EQ(binsToSort(entriesOf(1000, [](u32 i) { return i % 2; })), 32);  // By the range, it would be 2.
+}
+
+TEST(Philox, GivesItsAuthorsKnownAnswers) {
+  const xl::RandomBits ofZeros = xl::philox(0, 0, 0);
+  EXPECT_EQ(ofZeros.first, 0xe169c58d6627e8d5);
+  EXPECT_EQ(ofZeros.second, 0x9b00dbd8bc57ac4c);
+  const xl::RandomBits ofPi = xl::philox(0x299f31d0a4093822, 0x85a308d3243f6a88, 0x0370734413198a2e);
+  EXPECT_EQ(ofPi.first, 0x94fdccebd16cfe09);
+  EXPECT_EQ(ofPi.second, 0x24126ea15001e420);
+}
+
+TEST(Cumulative, TheLeastAndGreatestBitsDrawTheFirstAndLastItemThatHasWeight) {
+  for (const u32 count : {4, 41, 151936}) {
+    for (const u32 margin : {0, 1}) {
+      xl::CumulativeScratch<Block> scratch;
+      runBlock([&] {
+        const auto weights = xl::accumulate<151936>(
+            scratch, count, [&](u32 i) { return i < margin || i + margin >= count ? 0 : xl::u64{1} << 40; });
+        EXPECT_EQ(weights.draw(0), margin);
+        EXPECT_EQ(weights.draw(~xl::u64{0}), count - 1 - margin);
+      });
+    }
+  }
 }
 
 }  // namespace

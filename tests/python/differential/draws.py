@@ -16,9 +16,18 @@ TYPES = {
     Types.any: FLOATS * 2 + INTEGERS,
     Types.masks: [*FLOATS, np.bool_, np.bool_, np.bool_],
     Types.indices: [np.int32, np.int64],
+    Types.integers: [np.int16, np.int32, np.int32, np.int64],
 }
 TEXTS = {"map": "x > 0 ? i % 7 : 0", "combine": "max(a, b)", "identity": "0", "finish": "a"}
 NUMBERS = {"eps": [1e-6, 0.5, 1e-30], "correction": [0, 1, 0.5]}
+SETTINGS = {
+    "top_k": [-1, 0, 1, 5, 50, 256, 257, 3000],
+    "top_p": [0, 0.1013, 0.5013, 0.9013, 0.9013, 1],
+    "min_p": [0, 1.1e-5, 0.011, 0.3],
+    "seed": [0, 1, -77],
+    "position": [0, 999],
+    "counts": [0, 0, 0, 1, 4],
+}
 # What a spec cannot say: these compute on all of a row, and promise nothing for one that is not finite.
 NEEDS_FINITE = ("softmax_backward", "log_softmax_backward", "rms_norm", "layer_norm", "route_experts", "prod")
 NEEDS_FLOATS = ("topk_logprobs", "route_experts")
@@ -55,6 +64,7 @@ class Draw:
     def __init__(self, function, seed, most_elements, may_flip):
         self.random = np.random.default_rng([seed, *function.name.encode()])
         self.function = function
+        self.has_steps = "draft_tokens" in function.slots
         self._may_flip = may_flip
         self.options = {}
         self.laid = {}
@@ -79,8 +89,8 @@ class Draw:
         )
 
     def _draw_shape(self, most):
-        rank = self.pick([1, 2, 2, 2, 2, 3, 3, 4])
-        first = rank - 1 if self.random.random() < 0.65 else int(self.random.integers(rank))
+        rank = max(self.pick([1, 2, 2, 2, 2, 3, 3, 4]), 1 + self.has_steps)
+        first = rank - 1 if self.random.random() < 0.65 or self.has_steps else int(self.random.integers(rank))
         self.axes = [first]
         if (
             self.function.parameters[self.function.slots["axis"]].role is Role.axes
@@ -90,7 +100,7 @@ class Draw:
         self.shape = [1] * rank
         for dim in [first, *(int(each) for each in self.random.permutation(rank) if each != first)]:
             self.shape[dim] = self._extent(max(most // math.prod(self.shape), 1))
-        if self.random.random() < 0.03:
+        if self.random.random() < 0.03 and not self.has_steps:
             self.shape[int(self.random.integers(rank))] = 0
         self.cols = math.prod(self.shape[axis] for axis in self.axes)
 
@@ -115,7 +125,7 @@ class Draw:
             parameter.is_required or self.random.random() < 0.35,
         )
         if role is Role.array_or_number and is_given and self.random.random() < 0.4:
-            self.options[name] = self.pick([0.125, 0.7, 3])
+            self.options[name] = self.pick(SETTINGS.get(name, [0.125, 0.7, 3]))
         elif role in (Role.array, Role.array_or_number) and is_given:
             self._draw_array(slot, name)
         elif role is Role.number:
@@ -139,14 +149,24 @@ class Draw:
 
     def _draw_array(self, slot, name):
         operand, rank = self._operand(slot), len(self.shape)
-        types = FLOATS if operand.per is Per.row and operand.types is Types.any else TYPES[operand.types]
+        is_by_row = operand.per in (Per.row, Per.sequence)
+        types = FLOATS if is_by_row and operand.types is Types.any else TYPES[operand.types]
+        types = [np.int32] if operand.per is Per.word else types
         dtype = self.pick(FLOATS if slot == 0 and self.function.name in NEEDS_FLOATS else types)
         dims = self.dims[name] = operand.lead_dims(
             len(self.axes) if operand.per is Per.column else -1, rank, self.axes
         )
-        broadcasts = operand.per is Per.row or operand.broadcasts
-        shape = [1 if broadcasts and self.random.random() < 0.25 else self.shape[dim] for dim in dims]
-        values = self._lead_values(dtype) if slot == 0 else self._other_values(operand, shape, dtype)
+        extents = list(self.shape)
+        if operand.per is Per.word:
+            extents[self.axes[0]] = -(-self.cols // 32)
+        if operand.lacks_last_step:
+            extents[-2] -= 1
+        broadcasts = (is_by_row or operand.broadcasts) and not operand.lacks_last_step
+        shape = [1 if broadcasts and self.random.random() < 0.25 else extents[dim] for dim in dims]
+        if name in SETTINGS:
+            values = self.random.choice(SETTINGS[name], shape)
+        else:
+            values = self._lead_values(dtype) if slot == 0 else self._other_values(operand, shape, dtype)
         self.laid[name] = self.lay(np.asarray(values).astype(dtype))
         self.options[name] = self.laid[name].array
 
@@ -171,9 +191,17 @@ class Draw:
         return x
 
     def _other_values(self, operand, shape, dtype):
+        if operand.per is Per.word:
+            return self.random.integers(-(2**31), 2**31, shape)
+        if operand.name == "draftTokens":
+            return self.options["logits"].astype(float).argmax(-1)[..., :-1] + (
+                self.random.random(shape) < 0.1
+            )
+        if operand.name == "draftProbs":
+            return self.random.random(shape) * 2 / self.cols
         if operand.types is Types.indices:
             return self.random.integers(-2, self.cols + 3, shape)
-        if operand.per is Per.row:
+        if operand.per in (Per.row, Per.sequence):
             return self.random.uniform(0.25, 4, shape)
         x = self.random.standard_normal(shape)
         return x > -0.5 if dtype == np.bool_ else np.where(x < -1, -np.inf, x) if operand.broadcasts else x
@@ -186,11 +214,16 @@ class Draw:
         if self.axes == [0]:
             options.pop("causal", None)
         temperature = options.get("temperature")
-        is_plain = name in ("softmax", "log_softmax", "topk_logprobs") and "mask" not in options
+        is_plain = "temperature" in options and "mask" not in options and not name.endswith("backward")
         if isinstance(temperature, np.ndarray) and is_plain and self.pick([False, True]):
             temperature[self.random.random(temperature.shape) < 0.3] = 0
         if "lengths" in options and "k" in options and self.pick([False, True]):
             options["k"] += 2
+        if "counts" not in options:
+            for penalty in ("frequency", "presence", *(() if "seen" in options else ("repetition",))):
+                options.pop(f"{penalty}_penalty", None)
         self.lead = options[self.function.parameters[0].name]
-        has_no_extreme = self.cols == 0 and (name.startswith("arg") or self.lead.dtype in INTEGERS)
+        has_no_extreme = self.cols == 0 and (
+            name.startswith("arg") or name.endswith("sample") or self.lead.dtype in INTEGERS
+        )
         self.is_refused = has_no_extreme or (name == "topk_logprobs" and options["k"] == 0)

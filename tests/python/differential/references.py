@@ -6,6 +6,7 @@ Each takes the rows as a matrix, and the other arrays broadcast to it. It return
 from dataclasses import dataclass
 
 import numpy as np
+from distributions import distribution, is_usable, penalised
 from support import log_softmax
 
 
@@ -186,6 +187,38 @@ def reduce(x, dtype_of_x, **_):
     return [Want(greatest.astype(bool) if dtype_of_x == np.bool_ else greatest, is_exact=True)]
 
 
+def possible(tokens, **given):
+    """The tokens, or -2 for any that no rounding of the filters would keep."""
+    return np.where(taken(distribution(**given, nudge=1e-5), tokens, 0) > 0, tokens, -2)
+
+
+def checked_sample(got, **given):
+    return [
+        Want(possible(got[0], **given), is_exact=True),
+        Want(is_usable(penalised(**given)), is_exact=True),
+    ]
+
+
+def sampling_probs(got, **given):
+    """A token within a rounding of a filter's edge may be kept or not."""
+    fewer, more = (distribution(**given, nudge=nudge) for nudge in (-1e-5, 1e-5))
+    kept = more * ((fewer > 0) | (got[0] > 0))
+    probs = kept / total(kept)
+    return [Want(probs, probs * finite(np.log(probs)) / 50)]
+
+
+def verify_drafts(got, draft_tokens, draft_counts, steps, **given):
+    step = np.arange(len(got[0]))[:, None] % steps
+    passes = (
+        (got[0] == draft_tokens)
+        & (step < (steps if draft_counts is None else draft_counts))
+        & (step < steps - 1)
+    )
+    accepted = np.repeat(passes.reshape(-1, steps).argmin(1), steps)[:, None]
+    tokens = np.where(step <= accepted, possible(got[0], **given), -1)
+    return [Want(tokens, is_exact=True), Want(accepted, is_exact=True)]
+
+
 REFERENCES = {
     "softmax": softmax,
     "log_softmax": log_softmax_,
@@ -205,4 +238,8 @@ REFERENCES = {
     "topk_logprobs": topk_logprobs,
     "route_experts": route_experts,
     "reduce": reduce,
+    "sample": lambda **given: checked_sample(**given)[:1],
+    "checked_sample": checked_sample,
+    "sampling_probs": sampling_probs,
+    "verify_drafts": verify_drafts,
 }

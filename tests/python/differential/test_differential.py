@@ -42,8 +42,15 @@ def as_rows(x, dims, draw):
 def given_to_reference(draw):
     given = {each.name: draw.options.get(each.name, each.default) for each in draw.function.parameters}
     for name, dims in draw.dims.items():
-        if name in draw.options:
-            given[name] = as_rows(given[name], dims, draw)
+        if name in draw.options and name != "draft_probs":
+            x = (
+                np.insert(given[name], given[name].shape[-1], -1, -1)
+                if name == "draft_tokens"
+                else given[name]
+            )
+            given[name] = as_rows(x, dims, draw)
+    if draw.has_steps:
+        given["steps"] = draw.shape[-2]
     if given.get("causal"):
         queries = draw.shape[draw.axes[0] - 1]
         given["edge"] = as_rows(np.arange(queries) + draw.cols - queries, [draw.axes[0] - 1], draw)
@@ -85,7 +92,7 @@ def outs_for(draw, public):
             dtype = draw.pick(FLOATS)
         outs.append(draw.lay(np.zeros(each.shape, dtype)))
     may_share = outs[0].array.shape == draw.lead.shape and outs[0].array.dtype == draw.lead.dtype
-    is_by_element = "keepdims" not in draw.function.slots and "k" not in draw.function.slots
+    is_by_element = not {"keepdims", "k", "top_k"} & draw.function.slots.keys()
     return (
         [next(iter(draw.laid.values()))]
         if may_share and is_by_element and draw.pick([False, False, True])
@@ -99,11 +106,12 @@ def check(on, public, draw):
     on.call(public, (), draw.options | {"out": tuple(arrays) if len(outs) > 1 else arrays[0]})
 
     def dims_of(x):
-        return [dim for dim in range(len(draw.shape)) if x.ndim == len(draw.shape) or dim not in draw.axes]
+        dims = [dim for dim in range(len(draw.shape)) if x.ndim == len(draw.shape) or dim not in draw.axes]
+        return dims[: x.ndim]
 
     got = [as_rows(x.astype(np.uint8) if x.dtype == bool else x, dims_of(x), draw) for x in arrays]
     if any(x.size for x in got):
-        is_wide = draw.lead.dtype == np.float64
+        is_wide = draw.lead.dtype == np.float64 and "top_k" not in draw.function.slots
         wants = REFERENCES[draw.function.name](**given, got=got)
         for rows, x, want in zip(got, arrays, wants, strict=True):
             assert_agrees(rows, np.uint8 if x.dtype == bool else x.dtype, want, is_wide)

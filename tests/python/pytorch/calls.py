@@ -60,6 +60,10 @@ def positions(x):
     return torch.randint(1, x.shape[-1], x.shape[:-1], device=x.device)
 
 
+def words(x):
+    return positions(x).int().unsqueeze(-1)
+
+
 def keeping(x):
     return (torch.randn_like(x[0]) > 0) | (torch.arange(x.shape[-1], device=x.device) == 0)
 
@@ -97,6 +101,22 @@ CASES = {
     "route_experts": Case(xl.route_experts, (2,), {}, {"bias": by_column}),
     "route_experts, renormalised": Case(xl.route_experts, (2,), {"renormalize": True}),
     "route_experts, by sigmoid": Case(xl.route_experts, (2,), {"scoring": "sigmoid", "renormalize": True}),
+    "sample": Case(
+        xl.sample, (), {"top_k": 3, "position": 2**40}, {"seed": positions, "top_p": by_row}, False
+    ),
+    "checked_sample": Case(xl.checked_sample, (1,), {"seed": 2**60 + 1}, {}, False),
+    "sampling_probs": Case(
+        xl.sampling_probs, (), {"min_p": 0.1}, {"allowed": words, "top_k": positions}, False
+    ),
+    "verify_drafts": Case(
+        xl.verify_drafts,
+        tensors={
+            "draft_tokens": lambda x: positions(x)[:, 1:],
+            "draft_probs": lambda x: by_element(x)[:, 1:].softmax(-1),
+            "seed": lambda x: positions(x)[:, 0],
+        },
+        has_gradient=False,
+    ),
     "a user's": Case(scaled_loss, (), {"scale": 0.5}, {"weight": by_column, "target": positions}),
     "a user's, by group and column": Case(summaries, has_gradient=False),
 }

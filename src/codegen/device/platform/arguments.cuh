@@ -12,8 +12,9 @@ struct Arguments {
 
 /// In the kernel's own type, so that it is used straight from the parameters and takes no register.
 template <class Real>
-struct alignas(8) Number {
+union Number {
   Real value;
+  long long whole;
 };
 
 /// An operation's own follow as words of 8 bytes, which `LaunchWords` lays out on the host.

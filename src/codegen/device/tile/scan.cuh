@@ -5,21 +5,39 @@
 
 namespace xl {
 
+template <class T>
 struct Prefix {
-  u32 earlier;
-  u32 total;
+  T earlier;
+  T total;
 };
 
 /// Over the row's lanes in this warp.
-template <class Tile>
-XL_FN Prefix scanLanes(u32 value) {
+template <class Tile, class T>
+XL_FN Prefix<T> scanLanes(T value) {
   const int rank = Tile::rank(threadInBlock());
-  Prefix prefix{0, value};
+  Prefix<T> prefix{0, value};
   XL_UNROLL
   for (int i = 0; i < Tile::kLaneSteps; ++i) {
-    const u32 theirs = shuffle(prefix.total, Tile::step(1 << i));
+    const T theirs = shuffle(prefix.total, Tile::step(1 << i));
     prefix.earlier += (rank >> i & 1) != 0 ? theirs : 0;
     prefix.total += theirs;
+  }
+  return prefix;
+}
+
+/// Over a block that has one row.
+template <class Block, class T>
+XL_FN Prefix<T> scanBlock(T value, ReduceScratch<Block, T>& scratch) {
+  const Prefix<T> inWarp = scanLanes<Block>(value);
+  if constexpr (Block::kWarpSteps == 0) return inWarp;
+  scratch.post(0, inWarp.total);
+  syncBlock();
+  const int warp = Block::rank(threadInBlock()) >> Block::kLaneSteps;
+  Prefix<T> prefix{inWarp.earlier, 0};
+  XL_UNROLL
+  for (int i = 0; i < 1 << Block::kWarpSteps; ++i) {
+    prefix.earlier += i < warp ? scratch.ofWarp(i, 0) : 0;
+    prefix.total += scratch.ofWarp(i, 0);
   }
   return prefix;
 }
@@ -32,7 +50,7 @@ XL_FN void scanRows(u32 (&values)[Tile::kRowSlots], ReduceScratch<Tile, u32>& sc
   const int warp = rank >> Tile::kLaneSteps;
   XL_UNROLL
   for (int r = 0; r < Tile::kRowSlots; ++r) {
-    const Prefix prefix = scanLanes<Tile>(values[r]);
+    const Prefix<u32> prefix = scanLanes<Tile>(values[r]);
     values[r] = prefix.earlier;
     scratch.post(r, prefix.total);
   }

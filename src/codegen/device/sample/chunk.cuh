@@ -1,0 +1,75 @@
+// A row in chunks of consecutive tokens. A team of lanes works on each, as the layout deals it out.
+//
+// Chunks start at the row's first token however that is aligned, so all schedules see the same ones.
+#pragma once
+
+#include "../tile/vector.cuh"
+#include "../tile/window.cuh"
+
+namespace xl::sampling {
+
+/// The token in this thread's slot `s` of a chunk.
+template <class Chunks>
+XL_FN u32 tokenAt(u32 chunk, int s) {
+  return chunk * Chunks::kCols + Chunks::col(threadInTile<Chunks>(), s);
+}
+
+/// A thread's share of one chunk of a tensor by element.
+template <class Spec, class Tensor>
+class ChunkShare {
+  using Chunks = typename Spec::ChunkTile;
+  using Element = typename Tensor::Element;
+  static constexpr int kAccess = Tensor::kAccess;
+  static constexpr int kAccesses = Chunks::kColSlots / kAccess;
+  static constexpr bool kMayStraddle = kAccess > 1 && Spec::kFringe > 0;
+  using Part = Vector<Element, kAccess>;
+
+ public:
+  /// Slots from `end` on get `fill`.
+  XL_FN void load(const Arguments& arguments, i64 row, u32 chunk, u32 end, Element fill = {}) {
+    if constexpr (kPresent<Tensor>) {
+      forEachAccess(arguments, row, chunk, [&](int i, u32 token, const Element* address) {
+        parts_[i] = Part::load(token + kAccess <= end, address, fill);
+      });
+      if (!kMayStraddle || end % kAccess == 0 || end / Chunks::kCols != chunk) return;
+      forEachAccess(arguments, row, chunk, [&](int i, u32 token, const Element* address) {
+        if (token != end - end % kAccess) return;
+        parts_[i] =
+            Part::of([&](int j) { return Vector<Element, 1>::load(token + j < end, address + j, fill)[0]; });
+      });
+    }
+  }
+
+  /// Writes `value(s)` to each slot before `end`.
+  template <class Value>
+  XL_FN static void store(const Arguments& arguments, i64 row, u32 chunk, u32 end, Value value) {
+    forEachAccess(arguments, row, chunk, [&](int i, u32 token, Element* address) {
+      const Part part = Part::of([&](int j) { return value(i * kAccess + j); });
+      part.store(token + kAccess <= end, address);
+      if (!kMayStraddle || token != end - end % kAccess) return;
+      XL_UNROLL
+      for (int j = 0; j < kAccess; ++j) {
+        if (token + j < end) address[j] = narrow<Element>(part[j]);
+      }
+    });
+  }
+
+  XL_FN Wide<Element> operator[](int s) const { return parts_[s / kAccess][s % kAccess]; }
+
+ private:
+  template <class Access>
+  XL_FN static void forEachAccess(const Arguments& arguments, i64 row, u32 chunk, Access access) {
+    const u32 first = tokenAt<Chunks>(chunk, 0);
+    Element* const start = addressOf<Tensor>(arguments, row, first);
+    XL_UNROLL
+    for (int i = 0; i < kAccesses; ++i) {
+      const int distance = Chunks::kColsAdd ? Chunks::col(0, i * kAccess)
+                                            : static_cast<int>(tokenAt<Chunks>(chunk, i * kAccess) - first);
+      access(i, first + distance, start + Tensor::colOffset(arguments, distance));
+    }
+  }
+
+  Part parts_[kAccesses];
+};
+
+}  // namespace xl::sampling

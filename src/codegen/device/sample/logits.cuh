@@ -1,0 +1,103 @@
+// A row's logits after its mask and penalties. They are worked out at each read, and never stored.
+#pragma once
+
+#include "chunk.cuh"
+
+namespace xl::sampling {
+
+template <class Spec>
+class Logits {
+  using Chunks = typename Spec::ChunkTile;
+  using Input = typename Spec::Lead;
+  using Counts = typename Spec::Counts;
+  using Allowed = typename Spec::Allowed;
+  using Seen = typename Spec::Seen;
+  static constexpr int kVector = Spec::kVector;
+
+ public:
+  static constexpr int kSlots = Chunks::kColSlots;
+
+  /// A thread's share of a chunk, as loaded.
+  struct Loaded {
+    ChunkShare<Spec, Input> logits;
+    ChunkShare<Spec, Counts> counts;
+    /// For each vector, the bits from its first token on.
+    u32 allowed[kSlots / kVector];
+    u32 seen[kSlots / kVector];
+  };
+  struct Values {
+    f32 of[kSlots];
+  };
+
+  const Arguments& arguments;
+  const i64 row;
+  const u32 length;
+
+  XL_FN Logits(const Arguments& launch, i64 index)
+      : arguments(launch), row(index), length(lengthOf<Spec>(launch, index)) {}
+
+  /// Tokens past the row's end are masked, here and below.
+  XL_FN f32 operator[](u32 token) const {
+    const bool exists = token < length;
+    const auto logit = Vector<typename Input::Element, 1>::load(
+        exists, addressOf<Input>(arguments, row, token), lowest<typename Input::Element>());
+    f32 count = 0;
+    if constexpr (kPresent<Counts>)
+      count = static_cast<f32>(loadVector<1>(exists, addressOf<Counts>(arguments, row, token))[0]);
+    return adjusted(static_cast<f32>(logit[0]), count, bitsFrom<Allowed>(token), bitsFrom<Seen>(token));
+  }
+
+  XL_FN Loaded load(u32 chunk) const {
+    Loaded loaded;
+    loaded.logits.load(arguments, row, chunk, length, lowest<typename Input::Element>());
+    loaded.counts.load(arguments, row, chunk, length);
+    XL_UNROLL
+    for (int i = 0; i < kSlots / kVector; ++i) {
+      loaded.allowed[i] = bitsFrom<Allowed>(tokenAt<Chunks>(chunk, i * kVector));
+      loaded.seen[i] = bitsFrom<Seen>(tokenAt<Chunks>(chunk, i * kVector));
+    }
+    return loaded;
+  }
+
+  XL_FN Values valuesOf(const Loaded& loaded) const {
+    Values values;
+    XL_UNROLL
+    for (int s = 0; s < kSlots; ++s) {
+      values.of[s] = adjusted(
+          static_cast<f32>(loaded.logits[s]), kPresent<Counts> ? static_cast<f32>(loaded.counts[s]) : 0,
+          loaded.allowed[s / kVector] >> s % kVector, loaded.seen[s / kVector] >> s % kVector);
+    }
+    return values;
+  }
+
+ private:
+  template <class Bitmask>
+  XL_FN u32 bitsFrom(u32 token) const {
+    if constexpr (kPresent<Bitmask>) {
+      const auto word = loadVector<1>(token < length, addressOf<Bitmask>(arguments, row, token / 32));
+      return static_cast<u32>(word[0]) >> token % 32;
+    } else {
+      return 0;
+    }
+  }
+
+  /// Each step is rounded in one way only, so that every read of a token gives the same bits.
+  XL_FN f32 adjusted(f32 x, f32 count, u32 allowed, u32 seen) const {
+    if (kPresent<Counts> || kPresent<Seen>) {
+      // A quotient and its correction, as a division makes them, but without its branch.
+      const f32 near = x * inverse_;
+      const f32 quotient = near < highest<f32>() ? fma(fma(-near, repetition_, x), inverse_, near) : near;
+      const f32 penalised = x > 0 ? quotient : fma(x, repetition_, 0.0F);
+      x = count > 0 || (seen & 1) != 0 ? penalised : x;
+      x = count > 0 ? fma(-frequency_, count, x) - presence_ : x;
+    }
+    return !kPresent<Allowed> || (allowed & 1) != 0 ? x : lowest<f32>();
+  }
+
+  const f32 repetition_ = Spec::repetitionPenalty(arguments, row);
+  const f32 inverse_ = 1 / repetition_;
+  const f32 frequency_ = Spec::frequencyPenalty(arguments, row);
+  const f32 presence_ = Spec::presencePenalty(arguments, row);
+};
+
+}  // namespace xl::sampling

@@ -1,0 +1,56 @@
+// The sampler's Spec and kernels.
+#include "codegen/launch_words.h"
+#include "codegen/print/print.h"
+#include "codegen/program.h"
+#include "codegen/schedule/tiling.h"
+#include "layout/fail.h"
+
+namespace xorlane {
+namespace {
+
+/// A function for each setting, which gives a row's own if the call has those.
+void printSettings(SpecPrinter& spec, const Problem& problem) {
+  const std::vector<NumberSpec>& numbers = problem.definition->spec.numbers;
+  for (int i = 0; i < std::ssize(numbers); ++i) {
+    const std::string byRow = numbers[i].name + "ByRow";
+    const std::string_view type = numbers[i].range == Range::whole ? "i64" : "f32";
+    const std::string value = problem.has(byRow) ? fmt::format("*addressOf<{}>(a, row)", asTypeName(byRow))
+                                                 : "words(a)." + printNumber(*problem.definition, i);
+    spec.function(fmt::format("{} {}(const Arguments& a, i64 row)", type, numbers[i].name),
+                  fmt::format("{}({})", type, value));
+  }
+  const int seeds = problem.definition->operandNamed("seedByRow");
+  spec.constant("bool", "kSharesSeed", !problem.has(seeds) || (problem.scalars & only(seeds)) != 0);
+  spec.constant("bool", "kJoint", problem.constant("joint") != 0);
+}
+
+}  // namespace
+
+Blueprint draftSampling(const Problem& problem, const Target& target, const Schedule& schedule) {
+  const auto [design, teams] = designSampling(problem, target, schedule);
+  const bool verifies = problem.per(Per::sequence) != 0;
+  if (verifies && !problem.has("step")) fail("{}: `step` must be set", problem.name());
+  Blueprint blueprint{design, verifies ? "drafts.cuh" : "sampling_kernels.cuh"};
+  SpecPrinter spec = printCover(problem, design);
+  spec.tile("BlockTile", teams.block);
+  spec.tile("ChunkTile", teams.chunks);
+  spec.constant("int", "kBinBits", teams.binBits);
+  printOwnOperands(spec, problem, design);
+  printSettings(spec, problem);
+
+  if (design.slices > 1)
+    blueprint.add("_slices", design.tile, design.slices, "sampling::streamSlice<Spec>(arguments)");
+  blueprint.add("", design.tile, 1,
+                fmt::format("sampling::{}<Spec>(arguments)", verifies ? "judgeStep" : problem.name()));
+  if (verifies) {
+    const Tile rows(layoutOf({.threads = kBlockThreads, .ranks = 1}, target), target.warpSize);
+    spec.tile("RowsTile", rows);
+    spec.function("i64 steps(const Arguments& a)",
+                  fmt::format("cols(a) - words(a).integers[{}]", LaunchWords::kDiagonal));
+    blueprint.add("_sequences", rows, 1, "sampling::endSequence<Spec>(arguments)").sharedBytes = 0;
+  }
+  blueprint.declarations = fmt::format("namespace xl {{\n\n{}}}  // namespace xl\n\n", spec.text());
+  return blueprint;
+}
+
+}  // namespace xorlane

@@ -1,0 +1,169 @@
+// The sampler has kernels of its own, in codegen/device/sample, and so no body.
+#include "xorlane/sampling.h"
+
+#include <limits>
+
+#include "codegen/program.h"
+#include "layout/fail.h"
+#include "operations/family.h"
+
+namespace xorlane {
+namespace {
+
+enum SamplingOperation : std::uint8_t { kSample, kSamplingProbs, kVerifyDrafts };
+
+// In the order of the spec. Every call is checked, and a search by name would be a part of its time.
+enum SamplingNumber : std::uint8_t { kTemperature, kTopK, kTopP, kMinP, kRepetition, kFrequency, kPresence };
+enum SamplingOperand : std::uint8_t { kAllowed = 1, kSeen, kCounts, kEnds, kFirstByRow };
+
+void checkSampling(const Problem& problem, const ByOperand<double>& numbers) {
+  const OperationSpec& spec = problem.definition->spec;
+  for (const SamplingNumber number : {kTopP, kMinP}) {
+    if (numbers[number] > 1)
+      fail("{}: `{}` must be from 0 to 1; not {}", spec.name, spec.numbers[number].name, numbers[number]);
+  }
+  for (const SamplingNumber number : {kRepetition, kFrequency, kPresence}) {
+    const bool isByRow = problem.has(kFirstByRow + int{number});
+    const bool isUsed = isByRow || numbers[number] != spec.numbers[number].fallback;
+    if (isUsed && !problem.has(kCounts) && !(number == kRepetition && problem.has(kSeen)))
+      fail("{}: `{}` needs `counts`{}", spec.name,
+           isByRow ? spec.operands[kFirstByRow + int{number}].name : spec.numbers[number].name,
+           number == kRepetition ? " or `seen`" : "");
+  }
+  for (const SamplingOperand bitmask : {kAllowed, kSeen}) {
+    if (problem.has(bitmask) && sizeOf(problem.type(bitmask)) != 4)
+      fail("{}: `{}` has type {}, but must have words of 32 bits", spec.name, spec.operands[bitmask].name,
+           nameOf(problem.type(bitmask)));
+  }
+  if (problem.colCount() > std::numeric_limits<std::int32_t>::max())
+    fail("{}: rows have {} tokens; the most is 2^31 - 1", spec.name, problem.colCount());
+}
+
+/// Each of its settings is a number, and also an operand for calls that have one for each `request`.
+Operation samplingOperation(std::string name, Per request, bool draws, std::vector<OperandSpec> own) {
+  OperationSpec spec{
+      .name = std::move(name),
+      .operands = {{.name = "logits"},
+                   {.name = "allowed", .per = Per::word, .types = Types::integers, .optional = true},
+                   {.name = "seen", .per = Per::word, .types = Types::integers, .optional = true},
+                   {.name = "counts", .types = Types::integers, .optional = true, .broadcasts = true},
+                   {.name = "lengths", .per = request, .types = Types::indices, .optional = true}},
+      .numbers = {{"temperature", 1, Range::notNegative},
+                  {"topK", 0, Range::whole},
+                  {"topP", 1, Range::notNegative},
+                  {"minP", 0, Range::notNegative},
+                  {"repetitionPenalty", 1, Range::positive},
+                  {"frequencyPenalty"},
+                  {"presencePenalty"}},
+      .constants = {{"joint"}},
+      .isExact = true};
+  if (draws)
+    spec.numbers.insert(spec.numbers.end(), {{"seed", 0, Range::whole}, {"position", 0, Range::whole}});
+  for (const NumberSpec& number : spec.numbers) {
+    spec.operands.push_back({.name = number.name + "ByRow",
+                             .per = request,
+                             .types = number.range == Range::whole ? Types::integers : Types::any,
+                             .optional = true});
+  }
+  spec.operands.insert(spec.operands.end(), own.begin(), own.end());
+  return Operation(std::make_shared<const Definition>(
+      std::move(spec), OwnKernels{draftSampling, checkSampling, "lengths", /*pinsColumns=*/true}));
+}
+
+template <class Number>
+Argument eitherOf(std::string_view name, std::string_view byRow, const PerRow<Number>& setting) {
+  return setting.tensor ? Argument(byRow, setting.tensor) : Argument(name, setting.number);
+}
+
+template <SamplingOperation kOperation>
+auto callSampling(auto call, const ConstTensorView& logits, const SamplingOptions& options, auto... own) {
+  const Operation& operation = families::sampling()[kOperation];
+  if (kOperation != kSample && options.valid) fail("{}: only sample takes `valid`", operation.spec().name);
+  const std::array arguments{
+      Argument("logits", logits),
+      Argument("allowed", options.allowed),
+      Argument("seen", options.seen),
+      Argument("counts", options.counts),
+      Argument("lengths", options.lengths),
+      own...,
+      eitherOf("temperature", "temperatureByRow", options.temperature),
+      eitherOf("topK", "topKByRow", options.topK),
+      eitherOf("topP", "topPByRow", options.topP),
+      eitherOf("minP", "minPByRow", options.minP),
+      eitherOf("repetitionPenalty", "repetitionPenaltyByRow", options.repetitionPenalty),
+      eitherOf("frequencyPenalty", "frequencyPenaltyByRow", options.frequencyPenalty),
+      eitherOf("presencePenalty", "presencePenaltyByRow", options.presencePenalty),
+      Argument("joint", options.joint),
+      eitherOf("seed", "seedByRow", options.seed),
+      eitherOf("position", "positionByRow", options.position)};
+  return call(operation,
+              Arguments(arguments.data(), arguments.size() - (kOperation == kSamplingProbs ? 2 : 0)),
+              {Axes{options.axis}, false, options.schedule, options.stream, options.scratch});
+}
+
+auto callSample(auto call, const ConstTensorView& logits, const TensorView& tokens,
+                const SamplingOptions& options) {
+  return callSampling<kSample>(call, logits, options, Argument("tokens", tokens),
+                               Argument("valid", options.valid));
+}
+
+auto callVerifyDrafts(auto call, const ConstTensorView& logits, const Drafts& drafts,
+                      const TensorView& tokens, const TensorView& accepted, const SamplingOptions& options) {
+  return callSampling<kVerifyDrafts>(call, logits, options, Argument("tokens", tokens),
+                                     Argument("accepted", accepted), Argument("draftTokens", drafts.tokens),
+                                     Argument("draftProbs", drafts.probs),
+                                     Argument("draftCounts", drafts.counts), Argument("step", true));
+}
+
+}  // namespace
+
+const std::vector<Operation>& families::sampling() {
+  const OperandSpec tokens{.name = "tokens", .per = Per::row, .types = Types::columnIndex, .written = true};
+  static const auto& operations = *new std::vector{
+      samplingOperation(
+          "sample", Per::row, true,
+          {tokens,
+           {.name = "valid", .per = Per::row, .types = Types::any, .written = true, .optional = true}}),
+      samplingOperation("samplingProbs", Per::row, false, {{.name = "probs", .written = true}}),
+      samplingOperation(
+          "verifyDrafts", Per::sequence, true,
+          {tokens,
+           {.name = "accepted", .per = Per::sequence, .types = Types::indices, .written = true},
+           {.name = "draftTokens", .per = Per::row, .types = Types::indices, .lacksLastStep = true},
+           {.name = "draftProbs", .optional = true, .lacksLastStep = true},
+           {.name = "draftCounts", .per = Per::sequence, .types = Types::indices, .optional = true},
+           {.name = "step", .per = Per::diagonal}})};
+  return operations;
+}
+
+void sample(const Context& context, const ConstTensorView& logits, const TensorView& tokens,
+            const SamplingOptions& options) {
+  callSample(runOn(context), logits, tokens, options);
+}
+
+Plan planSample(const Context& context, const ConstTensorView& logits, const TensorView& tokens,
+                const SamplingOptions& options) {
+  return callSample(planOn(context), logits, tokens, options);
+}
+
+void samplingProbs(const Context& context, const ConstTensorView& logits, const TensorView& probs,
+                   const SamplingOptions& options) {
+  callSampling<kSamplingProbs>(runOn(context), logits, options, Argument("probs", probs));
+}
+
+Plan planSamplingProbs(const Context& context, const ConstTensorView& logits, const TensorView& probs,
+                       const SamplingOptions& options) {
+  return callSampling<kSamplingProbs>(planOn(context), logits, options, Argument("probs", probs));
+}
+
+void verifyDrafts(const Context& context, const ConstTensorView& logits, const Drafts& drafts,
+                  const TensorView& tokens, const TensorView& accepted, const SamplingOptions& options) {
+  callVerifyDrafts(runOn(context), logits, drafts, tokens, accepted, options);
+}
+
+Plan planVerifyDrafts(const Context& context, const ConstTensorView& logits, const Drafts& drafts,
+                      const TensorView& tokens, const TensorView& accepted, const SamplingOptions& options) {
+  return callVerifyDrafts(planOn(context), logits, drafts, tokens, accepted, options);
+}
+
+}  // namespace xorlane
