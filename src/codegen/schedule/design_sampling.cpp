@@ -12,8 +12,8 @@ constexpr int kSamplingChunk = 128;
 constexpr int kSummaryBytes = 8;
 /// Leaves room for several blocks on a multiprocessor. A longer row's summaries go to scratch memory.
 constexpr int kMostSummaryBytes = 32 << 10;
-/// The lists and bins of best_tokens.cuh and descent.cuh, with room for their small members.
-constexpr int kListBytes = 22 << 10;
+/// The lists and bins of best_tokens.cuh and descent.cuh, with room for small members.
+constexpr int kListBytes = 21 << 10;
 /// The tokens that a thread loads before it uses any.
 constexpr int kStreamTokens = 32;
 /// A thread keeps a bit for each of its tokens in a chunk.
@@ -60,8 +60,9 @@ class SamplingDesigner {
 
     const std::int64_t summaryBytes = chunks_ * kSummaryBytes;
     if (design.slices > 1) design.scratch.perRow = summaryBytes;
-    design.sharedBytes =
-        static_cast<int>(design.slices > 1 ? 0 : summaryBytes) + kListBytes + (4 << teams.binBits);
+    design.sharedBytes = static_cast<int>(design.slices > 1 ? 0 : summaryBytes) + kListBytes +
+                         (4 << teams.binBits) + reduceScratchBytes(teams.block, 56) +
+                         reduceScratchBytes(design.tile, 32);
     design.registers = schedule_.registers > 0 ? schedule_.registers : problem_.has("counts") ? 128 : 64;
     return {std::move(design), std::move(teams)};
   }
