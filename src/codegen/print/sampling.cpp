@@ -33,7 +33,10 @@ Blueprint draftSampling(const Problem& problem, const Target& target, const Sche
   Blueprint blueprint{design, verifies ? "drafts.cuh" : "sampling_kernels.cuh"};
   SpecPrinter spec = printCover(problem, design);
   spec.tile("BlockTile", teams.block);
+  spec.tile("CrewTile", teams.crew);
   spec.tile("ChunkTile", teams.chunks);
+  spec.tile("RereadTile", teams.reread);
+  spec.constant("u32", "kSummaries", teams.summaries);
   spec.constant("int", "kBinBits", teams.binBits);
   printOwnOperands(spec, problem, design);
   printSettings(spec, problem);

@@ -71,7 +71,10 @@ struct Stages {
 /// What the sampler needs besides.
 struct Teams {
   Tile block;   ///< One row over a block's threads.
+  Tile crew;    ///< The same over those that work on the summaries.
   Tile chunks;  ///< The Design's tile, with each chunk as a row.
+  Tile reread;  ///< Likewise, but of one block, for the chunks that are read again.
+  std::int64_t summaries = 0;
   int binBits = 0;
 };
 

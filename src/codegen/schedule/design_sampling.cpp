@@ -12,12 +12,15 @@ constexpr int kSamplingChunk = 128;
 constexpr int kSummaryBytes = 8;
 /// Leaves room for several blocks on a multiprocessor. A longer row's summaries go to scratch memory.
 constexpr int kMostSummaryBytes = 32 << 10;
-/// The lists and bins of best_tokens.cuh and descent.cuh, with room for small members.
-constexpr int kListBytes = 21 << 10;
+/// The lists or bins of best_tokens.cuh and descent.cuh, with room for small members.
+constexpr int kListBytes = 10 << 10;
+/// As in rereader.cuh.
+constexpr std::int64_t kMostListed = 2048;
 /// The tokens that a thread loads before it uses any.
 constexpr int kStreamTokens = 32;
-/// A thread keeps a bit for each of its tokens in a chunk.
-constexpr int kMostChunkSlots = 64;
+constexpr int kThreadBytes = 4 * kVectorBytes;
+/// A warp for each of a multiprocessor's schedulers.
+constexpr int kCrewThreads = 128;
 
 class SamplingDesigner {
  public:
@@ -26,66 +29,78 @@ class SamplingDesigner {
         target_(target),
         schedule_(schedule),
         rows_(tuningRows(problem)),
-        chunks_(std::max<std::int64_t>(ceilDiv(problem.colCount(), kSamplingChunk), 1)),
-        vector_(usefulVector(problem, Along::cols)),
-        // A team's loads are 64 bytes long, and even where each lane's is narrow it gets several.
-        lanes_(std::min(64 / (vector_ * sizeOf(problem.type(kLead))), 16)) {}
+        chunks_(std::max<std::int64_t>(ceilDiv(problem.colCount(), kSamplingChunk), 1)) {}
 
   std::pair<Design, Teams> design() const {
     requireNoStrategy(schedule_);
-    const bool fits =
-        chunks_ * kSummaryBytes <= std::min(kMostSummaryBytes, target_.sharedBytes - kListBytes - 8192);
-    // The threads that would read the row in one pass, and those that it gets if the rows are to fill the
-    // GPU.
+    const bool fits = chunks_ * kSummaryBytes <= kMostSummaryBytes;
+    const std::int64_t processors = target_.multiprocessors;
+    // The threads that would read the row in one pass, and the blocks that give each multiprocessor one.
     const std::int64_t useful = ceilPow2(chunks_ * kSamplingChunk / kStreamTokens);
     const std::int64_t spread =
-        std::min(useful, floorPow2(std::max<std::int64_t>(target_.multiprocessors * 1024 / rows_, 1)));
-    const int blocks =
-        fits && schedule_.slices <= 1 ? pow2Between(spread / 512, 1, mostUsefulCluster(target_)) : 1;
-    const int threads = pow2Between(
-        std::max(spread / blocks, std::min<std::int64_t>(useful / 4, kBlockThreads)), target_.warpSize, 512);
-    const bool leavesGpuIdle = !schedule_.layout && blocks == 1 && spread > 4 * threads;
+        std::min(ceilDiv(useful, kBlockThreads), floorPow2(std::max<std::int64_t>(processors / rows_, 1)));
+    const int blocks = fits && schedule_.slices <= 1 ? pow2Between(spread, 1, mostUsefulCluster(target_)) : 1;
+    const bool isAlone = blocks == 1 && rows_ <= processors;
+    const int threads = pow2Between(rows_ > 16 * processors ? useful / 4 : useful, target_.warpSize,
+                                    isAlone ? 2 * kBlockThreads : kBlockThreads);
+    // With two blocks or fewer on a multiprocessor, each thread has the registers to load twice as much.
+    const bool hasRoom = rows_ <= 2 * processors && !problem_.has("counts");
+    const int threadBytes = hasRoom ? 2 * kThreadBytes : kThreadBytes;
 
-    Design design = startDesign(problem_, target_, schedule_, layoutFor(threads, blocks));
-    Teams teams{Tile(layoutOf({.threads = design.tile.threads(), .ranks = design.tile.threads()}, target_),
-                     target_.warpSize),
-                chunksOf(design.tile), std::min(ceilLog2(design.tile.threads()) + 3, 10)};
+    Design design = startDesign(problem_, target_, schedule_,
+                                layoutFor(usefulVector(problem_, Along::cols), threadBytes, threads, blocks));
+    const Tile& tile = design.tile;
+    const int crew = std::min(tile.threads(), kCrewThreads);
+    Teams teams{
+        oneRowOver(tile.threads()),
+        oneRowOver(crew),
+        chunksOf(tile),
+        chunksOf(Tile(layoutFor(design.access.vector, threadBytes, tile.threads(), 1), target_.warpSize)),
+        (ceilDiv(chunks_, crew) | 1) * crew,  // An odd number each spares bank conflicts.
+        std::min(ceilLog2(tile.threads()) + 2, 10)};
     Problem whole = problem_;
     whole.cols[0].extent = chunks_ * kSamplingChunk;
-    const bool splits = leavesGpuIdle || (!fits && design.tile.blocks() == 1);
-    coverRow(design, whole, schedule_, kStreamTokens,
-             splits ? std::max<std::int64_t>(spread / threads, ceilDiv(chunks_, 1024)) : 1);
-    if (design.tile.blocks() > 1 && design.slices > 1)
-      fail("the sampler takes a cluster or slices, not both");
+    const bool splits = tile.blocks() == 1 && (!fits || (!schedule_.layout && spread > 4));
+    // A row that is little more than a pass is read in one.
+    const bool isOnePass = whole.colCount() / tile.threads() / tile.blocks() <= 2 * kStreamTokens;
+    const int slots =
+        hasRoom && (isOnePass || sizeOf(problem_.type(kLead)) == 2) ? 2 * kStreamTokens : kStreamTokens;
+    coverRow(design, whole, schedule_, slots, splits ? std::max(spread, ceilDiv(chunks_, 1024)) : 1);
+    if (tile.blocks() > 1 && design.slices > 1) fail("the sampler takes a cluster or slices, not both");
 
-    const std::int64_t summaryBytes = chunks_ * kSummaryBytes;
+    const std::int64_t summaryBytes = teams.summaries * kSummaryBytes;
     if (design.slices > 1) design.scratch.perRow = summaryBytes;
-    design.sharedBytes = static_cast<int>(design.slices > 1 ? 0 : summaryBytes) + kListBytes +
-                         (4 << teams.binBits) + reduceScratchBytes(teams.block, 56) +
-                         reduceScratchBytes(design.tile, 32);
-    design.registers = schedule_.registers > 0 ? schedule_.registers : problem_.has("counts") ? 128 : 64;
+    design.sharedBytes = static_cast<int>((design.slices > 1 ? 0 : summaryBytes) +
+                                          std::min(chunks_, kMostListed) * (chunks_ >> 16 == 0 ? 2 : 4)) +
+                         kListBytes + reduceScratchBytes(teams.block, 24) + reduceScratchBytes(tile, 24);
+    design.registers = schedule_.registers > 0             ? schedule_.registers
+                       : problem_.has("counts") || hasRoom ? 128
+                                                           : 64;
     return {std::move(design), std::move(teams)};
   }
 
  private:
-  /// A cluster's blocks come before its warps, so that they get equal shares of a last pass that is not full.
-  LinearLayout layoutFor(int threads, int blocks) const {
+  /// A thread has up to `threadBytes` of a chunk, and fewer if its vectors are narrow. A cluster's blocks
+  /// come before its warps, so that they get equal shares of a last pass that is not full.
+  LinearLayout layoutFor(int vector, int threadBytes, int threads, int blocks) const {
+    const int lanes = std::clamp(kSamplingChunk * kVectorBytes / threadBytes / vector, 4, 16);
     const auto along = [](int count, DimName dim) { return identity1D(count, dim, "col"); };
-    return along(vector_, "register") * along(lanes_, "lane") *
-           along(kSamplingChunk / vector_ / lanes_, "register") * along(target_.warpSize / lanes_, "lane") *
+    return along(vector, "register") * along(lanes, "lane") *
+           along(kSamplingChunk / vector / lanes, "register") * along(target_.warpSize / lanes, "lane") *
            along(blocks, "block") * along(threads / target_.warpSize, "warp");
+  }
+
+  Tile oneRowOver(int threads) const {
+    return {layoutOf({.threads = threads, .ranks = threads}, target_), target_.warpSize};
   }
 
   Tile chunksOf(const Tile& tile) const {
     if (tile.rows() == 1 && tile.cols() >= kSamplingChunk && tile.ranks() == tile.threads() * tile.blocks()) {
       Tile chunks(splitIntoChunks(tile, kSamplingChunk), target_.warpSize);
-      if (chunks.rowSlots() == 1 && chunks.colSlots() <= kMostChunkSlots &&
-          chunks.ranks() == 1 << chunks.laneSteps)
-        return chunks;
+      if (chunks.rowSlots() == 1 && chunks.ranks() == 1 << chunks.laneSteps) return chunks;
     }
     fail(
-        "the sampler takes a layout of one row with no copies, in which two or more lanes of one warp hold "
-        "each "
+        "the sampler takes a layout of one row with no copies, in which some lanes of one warp hold each "
         "run of {} tokens, and no other",
         kSamplingChunk);
   }
@@ -95,8 +110,6 @@ class SamplingDesigner {
   const Schedule& schedule_;
   const std::int64_t rows_;
   const std::int64_t chunks_;
-  const int vector_;
-  const int lanes_;
 };
 
 }  // namespace

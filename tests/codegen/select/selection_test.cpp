@@ -2,7 +2,7 @@
 // make.
 #include <gmock/gmock.h>
 
-#include "codegen/device/sample/cumulative.cuh"
+#include "codegen/device/sample/crew.cuh"
 #include "codegen/device/select/select.cuh"
 #include "codegen/device/select/sort.cuh"
 #include "jit/backends/host/emulator.h"
@@ -112,7 +112,7 @@ TEST(Cumulative, TheLeastAndGreatestBitsDrawTheFirstAndLastItemThatHasWeight) {
       xl::CumulativeScratch<Block> scratch;
       runBlock([&] {
         const auto weights = xl::accumulate<151936>(
-            scratch, count, [&](u32 i) { return i < margin || i + margin >= count ? 0 : xl::u64{1} << 40; });
+            scratch, [&](u32 i) { return i < margin || i + margin >= count ? 0 : xl::u64{1} << 40; });
         EXPECT_EQ(weights.draw(0), margin);
         EXPECT_EQ(weights.draw(~xl::u64{0}), count - 1 - margin);
       });

@@ -46,7 +46,9 @@ def check(rank, splits, backend, store):
             sharded.topk(own, 62, axis)
     if len(widths) == 3:
         own = torch.tensor([[20.0], [0], [-math.inf]][rank])
-        assert rank != 0 or sharded.log_softmax(own).item() == pytest.approx(-2.0611537e-09, rel=1e-5)
+        assert sharded.log_softmax(own).item() == pytest.approx(
+            [-2.0611537e-09, -20, -math.inf][rank], rel=1e-5
+        )
         own = torch.tensor([[40], [37.5], [0, 0]][rank], dtype=torch.bfloat16)
         assert sharded.logsumexp(own, dtype=torch.float32).item() == pytest.approx(40.0789, abs=1e-4)
     torch.distributed.destroy_process_group()

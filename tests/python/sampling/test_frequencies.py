@@ -112,6 +112,6 @@ def test_sampling_probs_is_the_distribution(on):
         logits = np.stack([row_of(kind, 1100, seed) for seed in range(len(FILTERS))])
         settings = by_row(FILTERS.values())
         want = distribution(logits, **as_columns(settings))
-        for schedule in schedules(on).values():
+        for name, schedule in schedules(on).items():
             got = on(xorlane.sampling_probs, logits, **settings, schedule=schedule)
-            np.testing.assert_allclose(got, want, rtol=2e-5, err_msg=kind)
+            np.testing.assert_allclose(got, want, rtol=2e-5, err_msg=f"{kind}, {name}")

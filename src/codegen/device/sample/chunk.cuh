@@ -3,10 +3,16 @@
 // Chunks start at the row's first token however that is aligned, so all schedules see the same ones.
 #pragma once
 
+#include "../tile/all_reduce.cuh"
 #include "../tile/vector.cuh"
-#include "../tile/window.cuh"
 
 namespace xl::sampling {
+
+/// Under a tile that has a chunk as each row.
+template <class Chunks>
+XL_FN u32 teamOf() {
+  return Chunks::row(threadInTile<Chunks>(), 0);
+}
 
 /// The token in this thread's slot `s` of a chunk.
 template <class Chunks>
@@ -15,9 +21,8 @@ XL_FN u32 tokenAt(u32 chunk, int s) {
 }
 
 /// A thread's share of one chunk of a tensor by element.
-template <class Spec, class Tensor>
+template <class Spec, class Chunks, class Tensor>
 class ChunkShare {
-  using Chunks = typename Spec::ChunkTile;
   using Element = typename Tensor::Element;
   static constexpr int kAccess = Tensor::kAccess;
   static constexpr int kAccesses = Chunks::kColSlots / kAccess;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "../select/histogram.cuh"
-#include "survey.cuh"
+#include "rereader.cuh"
 
 namespace xl::sampling {
 
@@ -32,27 +32,26 @@ class Descent {
  public:
   /// Raises `floor` to the last token whose betters weigh less than `limit`, by `weightOf(entry)`.
   template <class WeightOf>
-  XL_FN Entry raise(const Row& row, Entry floor, u64 limit, WeightOf weightOf) {
+  XL_FN Entry raise(const Row& row, Rereader<Spec>& rereader, Entry floor, u64 limit, WeightOf weightOf) {
     // Only a few tokens for each chunk reach the least of the chunks' tops, and most limits lie among them.
     Ends least[1] = {};
-    row.forEachSummary([&](u32 /*chunk*/, Summary summary) {
-      least[0].values[0] = greater(least[0].values[0], ~entryOf(summary.top, ~u32{0}));
-    });
-    Row::combineInRow(least, endParts_, Ends::combiner());
+    for (u32 chunk = threadInBlock(); chunk < row.chunks; chunk += Block::kThreads)
+      least[0].values[0] = greater(least[0].values[0], ~entryOf(row.topOf(chunk), ~u32{0}));
+    combineInRow(least, endParts_, Ends::combiner());
     Range<Entry> range{greater(floor, ~least[0].values[0]), entryOf(row.greatest(), 0)};
 
     XL_NO_UNROLL
     for (;;) {
       const Scale scale{range};
-      const Range<Entry> seen = fill(row, scale, weightOf);
-      const auto bins = accumulate<kBins>(row.cumulativeScratch(), kBins, [&](u32 bin) {
+      const Range<Entry> seen = fill(row, rereader, scale, weightOf);
+      const auto bins = accumulate<kBins>(row.shared.cumulative, [&](u32 bin) {
         return foldSlots<Tile::kBlocks>(
-            [&](int block) { return bitCast<u64>(Row::inPeer(bins_[bin], block)); },
+            [&](int block) { return bitCast<u64>(inPeer<Tile>(bins_[bin], block)); },
             [](u64 a, u64 b) { return a + b; });
       });
       const bool crosses = bins.total() >= limit;
       const Covering crossing = crosses ? bins.find(limit - 1) : Covering{0, bins.total(), 0};
-      Row::sync();  // Until here, other blocks read these bins.
+      syncRow<Tile>();  // Until here, other blocks read these bins.
       if (crosses && seen.low == seen.high) return seen.low;
       if (!crosses && range.low == floor) return floor;
       limit -= crossing.before;
@@ -65,15 +64,14 @@ class Descent {
  private:
   /// Returns what the tokens in the scale's range span.
   template <class WeightOf>
-  XL_FN Range<Entry> fill(const Row& row, const Scale& scale, WeightOf weightOf) {
+  XL_FN Range<Entry> fill(const Row& row, Rereader<Spec>& rereader, const Scale& scale, WeightOf weightOf) {
     for (u32 bin = threadInBlock(); bin < kBins; bin += Block::kThreads) bins_[bin] = {};
-    syncBlock();
     Ends ends[1] = {};
-    row.forEachToken(scale.range.low, scale.range.high, [&](Entry entry) {
+    rereader.forEachToken(row, scale.range.low, scale.range.high, [&](Entry entry) {
       bins_[scale(entry)].add(weightOf(entry));
       ends[0] = Ends::combine(ends[0], {{~entry, entry}});
     });
-    Row::combineInRow(ends, endParts_, Ends::combiner());
+    combineInRow(ends, endParts_, Ends::combiner());
     return {~ends[0].values[0], ends[0].values[1]};
   }
 

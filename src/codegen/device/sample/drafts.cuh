@@ -26,7 +26,7 @@ struct Step {
 template <class Spec>
 XL_FN u32 keepOrReplace(Sampler<Spec>& sampler, i64 draft, const Dice& dice) {
   using Proposal = typename Spec::DraftProbs;
-  using Chunks = typename Spec::ChunkTile;
+  using Chunks = typename Rereader<Spec>::Teams;
   // The drafts may have been drawn with the same seed and position, so these are other numbers than theirs.
   constexpr u32 kTestRound = 1U << 31, kDrawRound = kTestRound + 1;
 
@@ -46,26 +46,25 @@ XL_FN u32 keepOrReplace(Sampler<Spec>& sampler, i64 draft, const Dice& dice) {
   }
 
   const RandomBits bits = dice.roll(kDrawRound);
-  const u32 ofTarget = row.drawIn(row.masses(target.floor).draw(bits.first), target.floor, bits.second);
+  const u32 ofTarget = row.drawIn(row.masses().draw(bits.first), target.floor, bits.second);
   if (draft < 0) return ofTarget;
 
   const auto excessOf = [&](f32 logit, u32 token, f32 proposal) {
     const f32 excess = sampler.probabilityOf(target, logit, token) - fmax(proposal, 0.0F);
     return row.fixed(greater(excess, 0.0F));
   };
-  row.rewriteMasses(target.floor, [&](u32 chunk, const typename Logits<Spec>::Values& values, f32 /*top*/) {
-    ChunkShare<Spec, Proposal> proposals;
+  sampler.rereader.rewriteMasses(row, target.floor, [&](u32 chunk, const Values<Chunks>& values) {
+    ChunkShare<Spec, Chunks, Proposal> proposals;
     proposals.load(logits.arguments, logits.row, chunk, logits.length);
     const auto add = [](u64 a, u64 b) { return a + b; };
-    const u64 own = foldSlots<Logits<Spec>::kSlots>(
+    const u64 own = foldSlots<Chunks::kColSlots>(
         [&](int s) {
           return excessOf(values.of[s], tokenAt<Chunks>(chunk, s), static_cast<f32>(proposals[s]));
         },
         add);
     return static_cast<f32>(reduceLanes<Chunks>(own, add));
   });
-  const auto excesses =
-      row.accumulate(target.floor, [](Summary summary) { return static_cast<u64>(summary.mass); });
+  const auto excesses = row.chunksBy([&](u32 chunk) { return static_cast<u64>(row.summaries[chunk].mass); });
   // Only rounding, or a proposal that sums to more than 1, refuses a draft and leaves no excess.
   if (excesses.total() == 0) return ofTarget;
   return row.drawBy(excesses.draw(bits.first), bits.second,
@@ -81,12 +80,13 @@ XL_FN void judgeStep(const Arguments& arguments) {
   if (step.index > step.drafts) return;
   const Dice dice = diceOf<Spec>(arguments, row, row / step.steps, step.index);
   Sampler<Spec> sampler(arguments, row);
-  sampler.read();
   u32 token;
   if constexpr (kPresent<typename Spec::DraftProbs>) {
     const i64 draft = step.index < step.drafts ? *addressOf<typename Spec::DraftTokens>(arguments, row) : -1;
+    sampler.read();
     token = keepOrReplace(sampler, draft, dice);
   } else {
+    if (!sampler.readToDraw()) return;
     token = sampler.draw(dice);
   }
   writeOnce<Spec, typename Spec::Tokens>(arguments, row, token);

@@ -5,9 +5,14 @@
 
 namespace xl::sampling {
 
+/// A thread's share of a chunk.
+template <class Chunks>
+struct Values {
+  f32 of[Chunks::kColSlots];
+};
+
 template <class Spec>
 class Logits {
-  using Chunks = typename Spec::ChunkTile;
   using Input = typename Spec::Lead;
   using Counts = typename Spec::Counts;
   using Allowed = typename Spec::Allowed;
@@ -15,18 +20,13 @@ class Logits {
   static constexpr int kVector = Spec::kVector;
 
  public:
-  static constexpr int kSlots = Chunks::kColSlots;
-
-  /// A thread's share of a chunk, as loaded.
+  template <class Chunks>
   struct Loaded {
-    ChunkShare<Spec, Input> logits;
-    ChunkShare<Spec, Counts> counts;
+    ChunkShare<Spec, Chunks, Input> logits;
+    ChunkShare<Spec, Chunks, Counts> counts;
     /// For each vector, the bits from its first token on.
-    u32 allowed[kSlots / kVector];
-    u32 seen[kSlots / kVector];
-  };
-  struct Values {
-    f32 of[kSlots];
+    u32 allowed[Chunks::kColSlots / kVector];
+    u32 seen[Chunks::kColSlots / kVector];
   };
 
   const Arguments& arguments;
@@ -47,22 +47,24 @@ class Logits {
     return adjusted(static_cast<f32>(logit[0]), count, bitsFrom<Allowed>(token), bitsFrom<Seen>(token));
   }
 
-  XL_FN Loaded load(u32 chunk) const {
-    Loaded loaded;
+  template <class Chunks>
+  XL_FN Loaded<Chunks> load(u32 chunk) const {
+    Loaded<Chunks> loaded;
     loaded.logits.load(arguments, row, chunk, length, lowest<typename Input::Element>());
     loaded.counts.load(arguments, row, chunk, length);
     XL_UNROLL
-    for (int i = 0; i < kSlots / kVector; ++i) {
+    for (int i = 0; i < Chunks::kColSlots / kVector; ++i) {
       loaded.allowed[i] = bitsFrom<Allowed>(tokenAt<Chunks>(chunk, i * kVector));
       loaded.seen[i] = bitsFrom<Seen>(tokenAt<Chunks>(chunk, i * kVector));
     }
     return loaded;
   }
 
-  XL_FN Values valuesOf(const Loaded& loaded) const {
-    Values values;
+  template <class Chunks>
+  XL_FN Values<Chunks> valuesOf(const Loaded<Chunks>& loaded) const {
+    Values<Chunks> values;
     XL_UNROLL
-    for (int s = 0; s < kSlots; ++s) {
+    for (int s = 0; s < Chunks::kColSlots; ++s) {
       values.of[s] = adjusted(
           static_cast<f32>(loaded.logits[s]), kPresent<Counts> ? static_cast<f32>(loaded.counts[s]) : 0,
           loaded.allowed[s / kVector] >> s % kVector, loaded.seen[s / kVector] >> s % kVector);

@@ -23,6 +23,7 @@ struct Floor {
   f32 logit;
   u32 lastTie;
 
+  XL_FN Floor(f32 least, u32 token) : logit(least), lastTie(token) {}
   XL_FN explicit Floor(Entry entry) : logit(logitOf(entry)), lastTie(tokenOf(entry)) {}
   XL_FN bool keeps(f32 x, u32 token) const { return x > logit || (x == logit && token <= lastTie); }
 };

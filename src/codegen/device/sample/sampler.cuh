@@ -19,69 +19,89 @@ template <class Spec>
 class Sampler {
   using Row = Survey<Spec>;
 
+  using Tile = typename Spec::Tile;
+  /// Until then, a token that the summaries refuse is simply drawn again.
+  static constexpr u32 kBlindRounds = 3;
+
   struct Shared {
     typename Row::Shared survey;
-    BestTokens<Spec> best;
-    Descent<Spec> descent;
+    Rereader<Spec> rereader;
+    union {
+      BestTokens<Spec> best;
+      Descent<Spec> descent;
+    };
   };
   Shared& shared_ = sharedAs<Shared, Spec::kSharedBytes>();
 
  public:
   Row row;
+  Rereader<Spec>& rereader = shared_.rereader;
 
   XL_FN Sampler(const Arguments& arguments, i64 index) : row(arguments, index, shared_.survey) {}
 
-  /// Comes first. Returns whether the row has a token to give; if not, it gives token 0.
-  XL_FN bool read() {
-    shared_.best.clear();
-    if constexpr (Spec::kSlices == 1) row.stream(0);
-    return isUsable_ = row.findBest();
+  /// Comes before `distribution`.
+  XL_FN void read() { readFor(Tile::kBlocks); }
+  /// Comes before `draw`. Returns whether this block is needed for it.
+  XL_FN bool readToDraw() {
+    const Request<Spec>& request = row.request;
+    const bool readsLittle =
+        request.isGreedy ||
+        (request.topK > 0 ? request.topK <= kMostSorted : !request.narrows() && !request.hasTopP());
+    return readFor(readsLittle ? 1 : Tile::kBlocks);
   }
+  /// Whether the row has a token to give. If not, it gives token 0.
+  XL_FN bool isUsable() const { return isUsable_; }
 
   /// Finding where top-p ends takes several reads, so this draws first and then tests the token. If the
-  /// nucleus ends before it, the next draw is among the better tokens. Each draw, if kept, has the filtered
-  /// distribution, and as each leaves fewer tokens the loop ends.
+  /// nucleus ends before it, there is another draw, as a rule among the better tokens. Each draw, if kept,
+  /// has the filtered distribution, and as the tokens get fewer the loop ends.
   XL_FN u32 draw(const Dice& dice) {
     if (isCertain()) return certainToken();
-    auto [floor, listed, wholeMass] = narrow();
-    if (listed > 0) {
-      const auto list = weighList(listed);
-      const u64 mass = lastKept(list, listed, wholeMass).through;
-      return tokenOf(shared_.best.sorted[list.find(uniformBelow(mass, dice.roll(0).first)).item]);
+    const auto roll = [&](u32 round) {
+      return isInCrew<typename Row::Crew>() ? dice.roll(round) : RandomBits{};
+    };
+    auto [floor, sorted, wholeMass] = narrow();
+    if (sorted > 0) {
+      const auto list = weighList(sorted);
+      const u64 mass = lastKept(list, sorted, wholeMass).through;
+      return tokenOf(shared_.best.sorted[list.itemAt(uniformBelow(mass, roll(0).first))]);
     }
 
     u64 nucleus = 0;
     u32 token = 0;
+    bool hasRisen = row.request.narrows();
     XL_NO_UNROLL
     for (u32 round = 0;; ++round) {
-      if (round > 0 || row.request.narrows()) row.weigh(floor);
-      const RandomBits bits = dice.roll(round);
-      const auto masses = row.masses(floor);
+      if (hasRisen) rereader.weigh(row, floor);
+      const RandomBits bits = roll(round);
+      const auto masses = row.masses();
       if (round == 0) nucleus = nucleusOf(masses.total(), wholeMass);
-      if (round > 0 && isLighter(floor, masses.total(), nucleus)) return token;
+      const u64 mass = masses.total();
+      const u32 chunk = mass > 0 ? masses.draw(bits.first) : 0;
+      if (round > 0 && hasRisen && isLighter(floor, mass, nucleus)) return token;
 
-      token = row.drawIn(masses.draw(bits.first), floor, bits.second);
+      token = row.drawIn(chunk, floor, bits.second);
       if (!row.request.hasTopP()) return token;
-      // The chunks that reach the token hold all that is better. Mostly even they weigh too little.
       const f32 logit = row.logits[token];
-      const u64 reaching = row.massReaching(entryOf(logit, token));
-      if (reaching + row.errorOf(reaching) - row.weightOf(logit) < nucleus) return token;
-      floor = entryOf(logit, token) + 1;
+      const Bounds before = row.massBefore(logit, token);
+      if (before.most < nucleus) return token;
+      hasRisen = before.least < nucleus || round >= kBlindRounds;
+      if (hasRisen) floor = entryOf(logit, token) + 1;
     }
   }
 
   /// It keeps just the tokens that `draw` can give, and leaves their masses in the row.
   XL_FN Distribution distribution() {
     if (isCertain()) return {entryOf(0, certainToken()), 1, true};
-    auto [floor, listed, wholeMass] = narrow();
-    if (listed > 0) floor = shared_.best.sorted[lastKept(weighList(listed), listed, wholeMass).item];
+    auto [floor, sorted, wholeMass] = narrow();
+    if (sorted > 0) floor = shared_.best.sorted[lastKept(weighList(sorted), sorted, wholeMass).item];
+    bool isLast = sorted > 0 || !row.request.hasTopP();
     XL_NO_UNROLL
-    for (bool isLast = listed > 0 || !row.request.hasTopP(), isStale = row.request.narrows();;
-         isLast = isStale = true) {
-      if (isStale) row.weigh(floor);
-      const u64 mass = row.massReaching(floor);
+    for (bool hasRisen = row.request.narrows();; hasRisen = isLast = true) {
+      if (hasRisen) rereader.weigh(row, floor);
+      const u64 mass = row.masses().total();
       if (isLast) return {floor, row.unit() / static_cast<f32>(mass), false};
-      floor = shared_.descent.raise(row, floor, nucleusOf(mass, wholeMass),
+      floor = shared_.descent.raise(row, rereader, floor, nucleusOf(mass, wholeMass),
                                     [&](Entry entry) { return row.weightOf(logitOf(entry)); });
     }
   }
@@ -96,10 +116,19 @@ class Sampler {
   struct Narrowed {
     Entry floor;
     /// If any, the sorted list has these tokens, and `floor` is only a bound.
-    u32 listed;
+    u32 sorted;
     /// Of the row before that, if top-p is measured on it.
     u64 wholeMass;
   };
+
+  XL_FN bool readFor(int readers) {
+    row.pad();
+    if constexpr (Spec::kSlices == 1) row.stream(0, readers);
+    syncRow<Tile>();
+    if (static_cast<int>(blockInGrid() % Tile::kBlocks) >= readers) return false;
+    isUsable_ = row.findGreatest();
+    return true;
+  }
 
   XL_FN bool isCertain() const {
     return !isUsable_ || row.request.isGreedy || row.greatest() == highest<f32>();
@@ -107,45 +136,36 @@ class Sampler {
   XL_FN u32 certainToken() const { return isUsable_ ? row.bestToken() : 0; }
 
   XL_FN Narrowed narrow() {
-    const u64 wholeMass =
-        Spec::kJoint && row.request.hasTopP() ? row.massReaching(floorAbove(lowest<f32>())) : 0;
+    const u64 wholeMass = Spec::kJoint && row.request.hasTopP() ? row.masses().total() : 0;
     Entry floor = row.request.minPFloor(row.greatest());
     const u32 k = row.request.topK;
     if (k == 0) return {floor, 0, wholeMass};
-
     floor = greater(floor, shared_.best.boundFromChunks(row));
-    XL_NO_UNROLL
-    for (bool needsExact = k > kMostListed;; needsExact = true) {
-      if (needsExact) {
-        floor = shared_.descent.raise(row, floor, k, [](Entry /*entry*/) { return u64{1}; });
-        if (k > kMostListed) return {floor, 0, wholeMass};
-        shared_.best.clear();
-        Row::sync();
-      }
-      if (shared_.best.gather(row, floor)) return {floor, shared_.best.sort(k), wholeMass};
-    }
+    if (k <= kMostSorted) return {floor, shared_.best.sort(row, rereader, floor), wholeMass};
+    return {shared_.descent.raise(row, rereader, floor, k, [](Entry /*entry*/) { return u64{1}; }), 0,
+            wholeMass};
   }
 
   XL_FN u64 nucleusOf(u64 narrowedMass, u64 wholeMass) const {
     return row.request.nucleusOf(Spec::kJoint ? wholeMass : narrowedMass);
   }
 
-  XL_FN auto weighList(u32 listed) const {
-    return accumulate<kMostListed>(row.cumulativeScratch(), listed, [this](u32 place) {
-      return row.weightOf(logitOf(shared_.best.sorted[place]));
+  XL_FN auto weighList(u32 sorted) const {
+    return accumulate<kMostSorted>(row.shared.cumulative, [this, sorted](u32 place) {
+      return place < sorted ? row.weightOf(logitOf(shared_.best.sorted[place])) : 0;
     });
   }
 
   template <class List>
-  XL_FN Covering lastKept(const List& list, u32 listed, u64 wholeMass) const {
+  XL_FN Covering lastKept(const List& list, u32 sorted, u64 wholeMass) const {
     const u64 nucleus = nucleusOf(list.total(), wholeMass);
-    return nucleus <= list.total() ? list.find(nucleus - 1) : Covering{listed - 1, 0, list.total()};
+    return nucleus <= list.total() ? list.find(nucleus - 1) : Covering{sorted - 1, 0, list.total()};
   }
 
   /// Whether the tokens that reach `floor`, whose chunks have `mass`, weigh less than `nucleus`.
   XL_FN bool isLighter(Entry floor, u64 mass, u64 nucleus) const {
     if (mass == 0 || mass + row.errorOf(mass) < nucleus) return true;
-    return mass < nucleus + row.errorOf(mass) && row.exactMass(floor) < nucleus;
+    return mass < nucleus + row.errorOf(mass) && rereader.exactMass(row, floor) < nucleus;
   }
 
   bool isUsable_ = false;

@@ -14,7 +14,7 @@ XL_FN i64 rowOfTile(const Arguments& arguments, u32 tilesPerRow = 1) {
 template <class Spec>
 XL_FN void streamSlice(const Arguments& arguments) {
   Sampler<Spec>(arguments, rowOfTile<Spec>(arguments, Spec::kSlices))
-      .row.stream(blockInGrid() % Spec::kSlices);
+      .row.stream(blockInGrid() % Spec::kSlices, 1);
 }
 
 template <class Spec, class Tensor, class Value>
@@ -29,7 +29,8 @@ XL_FN void sample(const Arguments& arguments) {
   const i64 row = rowOfTile<Spec>(arguments);
   const Dice dice = diceOf<Spec>(arguments, row, row);
   Sampler<Spec> sampler(arguments, row);
-  writeOnce<Spec, typename Spec::Valid>(arguments, row, sampler.read());
+  if (!sampler.readToDraw()) return;
+  writeOnce<Spec, typename Spec::Valid>(arguments, row, sampler.isUsable());
   writeOnce<Spec, typename Spec::Tokens>(arguments, row, sampler.draw(dice));
 }
 
@@ -43,10 +44,10 @@ XL_FN void samplingProbs(const Arguments& arguments) {
   const Survey<Spec>& row = sampler.row;
   const u32 cols = Spec::cols(arguments);
   XL_NO_UNROLL
-  for (u32 chunk = row.team(); chunk * Chunks::kCols < cols; chunk += Chunks::kRows) {
+  for (u32 chunk = teamOf<Chunks>(); chunk * Chunks::kCols < cols; chunk += Chunks::kRows) {
     const bool matters = chunk < row.chunks && row.topOf(chunk) >= logitOf(distribution.floor);
-    const auto values = row.logits.valuesOf(row.logits.load(matters ? chunk : row.chunks));
-    ChunkShare<Spec, typename Spec::Probs>::store(arguments, index, chunk, cols, [&](int s) {
+    const auto values = row.logits.valuesOf(row.logits.template load<Chunks>(matters ? chunk : row.chunks));
+    ChunkShare<Spec, Chunks, typename Spec::Probs>::store(arguments, index, chunk, cols, [&](int s) {
       return sampler.probabilityOf(distribution, values.of[s], tokenAt<Chunks>(chunk, s));
     });
   }

@@ -211,6 +211,32 @@ XL_FN void reduceToFirst(State (&states)[Tile::kRowSlots], ReduceScratch<Tile, S
   }
 }
 
+/// A barrier over a tile, which may span a cluster.
+template <class Tile>
+XL_FN void syncRow() {
+  if constexpr (Tile::kBlocks > 1) {
+    syncCluster();
+  } else {
+    syncBlock();
+  }
+}
+
+/// `shared` as another of the tile's blocks has it.
+template <class Tile, class T>
+XL_FN T& inPeer(T& shared, int block) {
+  if constexpr (Tile::kBlocks > 1) return *static_cast<T*>(inBlock(&shared, block));
+  return shared;
+}
+
+/// An `allReduce` that may come anywhere, and again and again on the same scratch.
+template <class Tile, class State, class Combine>
+XL_FN void combineInRow(State (&states)[Tile::kRowSlots], ReduceScratch<Tile, State>& scratch,
+                        Combine combine) {
+  syncBlock();
+  prepareAllReduce<Tile>();
+  allReduce<Tile>(states, scratch, combine);
+}
+
 /// The block's shared memory as a T. The host reserves `kReserved` bytes, by its own count of the same parts.
 template <class T, int kReserved>
 XL_FN T& sharedAs() {

@@ -25,23 +25,6 @@ XL_FN Prefix<T> scanLanes(T value) {
   return prefix;
 }
 
-/// Over a block that has one row.
-template <class Block, class T>
-XL_FN Prefix<T> scanBlock(T value, ReduceScratch<Block, T>& scratch) {
-  const Prefix<T> inWarp = scanLanes<Block>(value);
-  if constexpr (Block::kWarpSteps == 0) return inWarp;
-  scratch.post(0, inWarp.total);
-  syncBlock();
-  const int warp = Block::rank(threadInBlock()) >> Block::kLaneSteps;
-  Prefix<T> prefix{inWarp.earlier, 0};
-  XL_UNROLL
-  for (int i = 0; i < 1 << Block::kWarpSteps; ++i) {
-    prefix.earlier += i < warp ? scratch.ofWarp(i, 0) : 0;
-    prefix.total += scratch.ofWarp(i, 0);
-  }
-  return prefix;
-}
-
 /// Replaces each row slot's value by the sum of those of the earlier threads of the block.
 template <class Tile>
 XL_FN void scanRows(u32 (&values)[Tile::kRowSlots], ReduceScratch<Tile, u32>& scratch) {
