@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Times the `sample` cases of jobs.csv, by the method of method.py. Every setting is an array by row.
 
-FlashInfer takes part where it is installed, with the functions that an engine would call for the case.
+FlashInfer takes part where it is installed, with the functions that an engine would call for the case. It uses
+dependent launch, so xorlane is timed with that too, and the verdict is on its better time.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import re
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -104,9 +106,11 @@ def kept(given: Inputs) -> Tensor:
 
 
 def is_kept(given: Inputs, tokens: Tensor) -> bool:
-    """A peer may break a tie at the filters' edge in its own way."""
-    least = given["logits"].double().masked_fill(kept(given) == 0, math.inf).amin(1)
-    return bool((given["logits"].gather(1, tokens.long()[:, None])[:, 0] >= least - 0.01).all())
+    """A peer may keep more ties at the edge of top-k, and so reach one step of the type further with top-p."""
+    logits = given["logits"]
+    least = logits.double().masked_fill(kept(given) == 0, math.inf).amin(1)
+    slack = 0.01 + least.abs() * torch.finfo(logits.dtype).eps
+    return bool((logits.gather(1, tokens.long()[:, None])[:, 0] >= least - slack).all())
 
 
 def flashinfer_for(case: Case) -> Sampler:
@@ -139,17 +143,22 @@ def time(name: str, sampler: Sampler, inputs: list[Inputs]) -> float:
     return microseconds(sampler, inputs)
 
 
-def ours(given: Inputs) -> Tensor:
-    return xorlane.sample(**given)
+def ours(given: Inputs, **options: Any) -> Tensor:
+    return xorlane.sample(**given, **options)
 
 
 def compare(case: Case) -> str:
     inputs = case.inputs(power_law)
     times = {"floor": moving_floor(inputs[0]["logits"].nbytes, 8 * case.rows, len(inputs))}
     times["xorlane"] = time("xorlane", ours, inputs)
+    times["dependent"] = time(
+        "xorlane", partial(ours, schedule=xorlane.Schedule(dependent_launch=True)), inputs
+    )
     if importlib.util.find_spec("flashinfer"):
         times["flashinfer"] = time("flashinfer", flashinfer_for(case), inputs)
-    return " ".join(f"{name}={each:.2f}" for name, each in times.items()) + verdict(case.goal, times)
+    figures = " ".join(f"{name}={each:.2f}" for name, each in times.items())
+    times["xorlane"] = min(times["xorlane"], times.pop("dependent"))
+    return figures + verdict(case.goal, times)
 
 
 def vary(case: Case, data: dict[str, Callable[[int, int], Tensor]]) -> str:

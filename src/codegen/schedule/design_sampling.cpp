@@ -18,7 +18,8 @@ constexpr int kListBytes = 10 << 10;
 constexpr std::int64_t kMostListed = 2048;
 /// The tokens that a thread loads before it uses any.
 constexpr int kStreamTokens = 32;
-constexpr int kThreadBytes = 4 * kVectorBytes;
+/// With half as many, the decisions after the stream spill.
+constexpr int kRegisters = 128;
 /// A warp for each of a multiprocessor's schedulers.
 constexpr int kCrewThreads = 128;
 
@@ -40,32 +41,33 @@ class SamplingDesigner {
     const std::int64_t spread =
         std::min(ceilDiv(useful, kBlockThreads), floorPow2(std::max<std::int64_t>(processors / rows_, 1)));
     const int blocks = fits && schedule_.slices <= 1 ? pow2Between(spread, 1, mostUsefulCluster(target_)) : 1;
-    const bool isAlone = blocks == 1 && rows_ <= processors;
+    // The registers allow 512 threads on a multiprocessor, and all rows are best on the GPU at once.
+    const std::int64_t most =
+        blocks > 1 ? kBlockThreads : floorPow2(std::max<std::int64_t>(512 * processors / rows_, 1));
     const int threads = pow2Between(rows_ > 16 * processors ? useful / 4 : useful, target_.warpSize,
-                                    isAlone ? 2 * kBlockThreads : kBlockThreads);
-    // With two blocks or fewer on a multiprocessor, each thread has the registers to load twice as much.
-    const bool hasRoom = rows_ <= 2 * processors && !problem_.has("counts");
-    const int threadBytes = hasRoom ? 2 * kThreadBytes : kThreadBytes;
+                                    std::clamp<std::int64_t>(most, kCrewThreads, 512));
 
     Design design = startDesign(problem_, target_, schedule_,
-                                layoutFor(usefulVector(problem_, Along::cols), threadBytes, threads, blocks));
+                                layoutFor(usefulVector(problem_, Along::cols), 4, threads, blocks));
     const Tile& tile = design.tile;
+    const bool hasCounts = problem_.has("counts");
     const int crew = std::min(tile.threads(), kCrewThreads);
-    Teams teams{
-        oneRowOver(tile.threads()),
-        oneRowOver(crew),
-        chunksOf(tile),
-        chunksOf(Tile(layoutFor(design.access.vector, threadBytes, tile.threads(), 1), target_.warpSize)),
-        (ceilDiv(chunks_, crew) | 1) * crew,  // An odd number each spares bank conflicts.
-        std::min(ceilLog2(tile.threads()) + 2, 10)};
+    Teams teams{oneRowOver(tile.threads()),
+                oneRowOver(crew),
+                chunksOf(tile),
+                chunksOf(Tile(layoutFor(design.access.vector, hasCounts ? 4 : 8, tile.threads(), 1),
+                              target_.warpSize)),
+                (ceilDiv(chunks_, crew) | 1) * crew,  // An odd number each spares bank conflicts.
+                std::min(ceilLog2(tile.threads()) + 2, 10)};
     Problem whole = problem_;
     whole.cols[0].extent = chunks_ * kSamplingChunk;
     const bool splits = tile.blocks() == 1 && (!fits || (!schedule_.layout && spread > 4));
     // A row that is little more than a pass is read in one.
     const bool isOnePass = whole.colCount() / tile.threads() / tile.blocks() <= 2 * kStreamTokens;
-    const int slots =
-        hasRoom && (isOnePass || sizeOf(problem_.type(kLead)) == 2) ? 2 * kStreamTokens : kStreamTokens;
-    coverRow(design, whole, schedule_, slots, splits ? std::max(spread, ceilDiv(chunks_, 1024)) : 1);
+    const bool loadsMore = isOnePass || sizeOf(problem_.type(kLead)) == 2 || tile.threads() <= kCrewThreads;
+    const bool hasRoom = !hasCounts && design.access.vector > 2;
+    coverRow(design, whole, schedule_, loadsMore && hasRoom ? 2 * kStreamTokens : kStreamTokens,
+             splits ? std::max(spread, ceilDiv(chunks_, 1024)) : 1);
     if (tile.blocks() > 1 && design.slices > 1) fail("the sampler takes a cluster or slices, not both");
 
     const std::int64_t summaryBytes = teams.summaries * kSummaryBytes;
@@ -73,17 +75,15 @@ class SamplingDesigner {
     design.sharedBytes = static_cast<int>((design.slices > 1 ? 0 : summaryBytes) +
                                           std::min(chunks_, kMostListed) * (chunks_ >> 16 == 0 ? 2 : 4)) +
                          kListBytes + reduceScratchBytes(teams.block, 24) + reduceScratchBytes(tile, 24);
-    design.registers = schedule_.registers > 0             ? schedule_.registers
-                       : problem_.has("counts") || hasRoom ? 128
-                                                           : 64;
+    design.registers = schedule_.registers > 0 ? schedule_.registers : kRegisters;
     return {std::move(design), std::move(teams)};
   }
 
  private:
-  /// A thread has up to `threadBytes` of a chunk, and fewer if its vectors are narrow. A cluster's blocks
-  /// come before its warps, so that they get equal shares of a last pass that is not full.
-  LinearLayout layoutFor(int vector, int threadBytes, int threads, int blocks) const {
-    const int lanes = std::clamp(kSamplingChunk * kVectorBytes / threadBytes / vector, 4, 16);
+  /// A thread has about so many `vectors` of a chunk. A cluster's blocks come before its warps, so that they
+  /// get equal shares of a last pass that is not full.
+  LinearLayout layoutFor(int vector, int vectors, int threads, int blocks) const {
+    const int lanes = std::clamp(kSamplingChunk / vectors / vector, 4, 16);
     const auto along = [](int count, DimName dim) { return identity1D(count, dim, "col"); };
     return along(vector, "register") * along(lanes, "lane") *
            along(kSamplingChunk / vector / lanes, "register") * along(target_.warpSize / lanes, "lane") *

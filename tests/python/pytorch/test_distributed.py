@@ -45,7 +45,7 @@ def check(rank, splits, backend, store):
         with pytest.raises(xorlane.ArgumentError, match="61 elements of a whole row"):
             sharded.topk(own, 62, axis)
     if len(widths) == 3:
-        own = torch.tensor([[20.0], [0], [-math.inf]][rank])
+        own = torch.tensor([[20.0], [0.0], [-math.inf]][rank])
         assert sharded.log_softmax(own).item() == pytest.approx(
             [-2.0611537e-09, -20, -math.inf][rank], rel=1e-5
         )

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "../select/select.cuh"
-#include "../select/sort.cuh"
 #include "rereader.cuh"
 
 namespace xl::sampling {
@@ -25,7 +24,7 @@ class BestTokens {
 
   /// A floor that at least k tokens reach: one from each of the best k chunks.
   XL_FN Entry boundFromChunks(const Row& row) {
-    const u32 k = row.request.topK;
+    const u32 k = row.request.topK();
     if (row.chunks <= mostChunks(k)) return 0;
     constexpr int kBatch = lesser<u32>(Row::kMostChunks / Block::kThreads + 1, 8);
     const auto chunks = sourceOf<Block::kThreads, kBatch>(
@@ -36,13 +35,22 @@ class BestTokens {
   /// Sorts the best k of the tokens that reach `floor`, which is no lower than that bound. Returns their
   /// number.
   XL_FN u32 sort(const Row& row, Rereader<Spec>& rereader, Entry floor) {
-    const u32 k = row.request.topK;
+    const u32 k = row.request.topK();
     rereader.listAll(row, floor);
     const u32 count =
         selector_.gather(rereader.listedTokens(row, floor), k, mostTokens(k), floor, gathered_, true);
-    sortByCounting<Block::kThreads>(gathered_, count, [&](u32 place, Entry entry) {
-      if (place < k) sorted[place] = entry;
-    });
+    // An Entry's place is the number of greater ones, which a few lanes count between them.
+    constexpr u32 kLanes = 4;
+    XL_NO_UNROLL
+    for (u32 first = 0; first < count; first += Block::kThreads / kLanes) {
+      const u32 own = first + threadInBlock() / kLanes;
+      const Entry entry = own < count ? gathered_[own] : 0;
+      u32 place = 0;
+      XL_UNROLL_BY(4)
+      for (u32 i = threadInBlock() % kLanes; i < count; i += kLanes) place += gathered_[i] > entry ? 1 : 0;
+      place = reduceLanes<Block, 2>(place, [](u32 a, u32 b) { return a + b; });
+      if (own < count && place < k && threadInBlock() % kLanes == 0) sorted[place] = entry;
+    }
     return lesser(count, k);
   }
 

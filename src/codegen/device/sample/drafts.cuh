@@ -86,7 +86,7 @@ XL_FN void judgeStep(const Arguments& arguments) {
     sampler.read();
     token = keepOrReplace(sampler, draft, dice);
   } else {
-    if (!sampler.readToDraw()) return;
+    if (!sampler.readToDraw(dice)) return;
     token = sampler.draw(dice);
   }
   writeOnce<Spec, typename Spec::Tokens>(arguments, row, token);

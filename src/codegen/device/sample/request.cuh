@@ -28,39 +28,40 @@ struct Floor {
   XL_FN bool keeps(f32 x, u32 token) const { return x > logit || (x == logit && token <= lastTie); }
 };
 
+/// It holds the settings as they were loaded, so that nothing waits for them before it must.
 template <class Spec>
-struct Request {
-  /// Times a difference of logits, the log2 of their ratio of probabilities.
-  f32 scale;
-  u32 topK;  ///< 0 is off.
-  f32 topP;
-  f32 minP;
-  bool isGreedy;
-  bool isValid;
+class Request {
+ public:
+  XL_FN Request(const Arguments& arguments, i64 row, u32 length)
+      : temperature_(Spec::temperature(arguments, row)),
+        topK_(Spec::topK(arguments, row)),
+        topP_(Spec::topP(arguments, row)),
+        minP_(Spec::minP(arguments, row)),
+        repetition_(Spec::repetitionPenalty(arguments, row)),
+        length_(length) {}
 
-  XL_FN Request(const Arguments& arguments, i64 row, u32 length) {
-    constexpr f32 kLog2E = 1.44269504088896340736F, kLeastNormal = 0x1p-126F, kGreatest = 0x1.fffffep127F;
-    const f32 temperature = Spec::temperature(arguments, row);
-    const i64 k = Spec::topK(arguments, row);
-    scale = lesser(greater(kLog2E * reciprocal(temperature), kLeastNormal), kGreatest);
-    topK = k > 0 && k < length ? static_cast<u32>(k) : 0;
-    topP = Spec::topP(arguments, row);
-    minP = lesser(Spec::minP(arguments, row), 1.0F);
-    isGreedy = temperature == 0 || k == 1 || topP <= 0;
-    isValid = temperature >= 0 && topP == topP && minP == minP && Spec::repetitionPenalty(arguments, row) > 0;
+  XL_FN bool isValid() const {
+    return temperature_ >= 0 && topP_ == topP_ && minP_ == minP_ && repetition_ > 0;
   }
-
-  XL_FN bool hasTopP() const { return topP < 1; }
+  XL_FN bool isGreedy() const { return temperature_ == 0 || topK_ == 1 || topP_ <= 0; }
+  /// Times a difference of logits, the log2 of their ratio of probabilities.
+  XL_FN f32 scale() const {
+    constexpr f32 kLog2E = 1.44269504088896340736F, kLeastNormal = 0x1p-126F, kGreatest = 0x1.fffffep127F;
+    return lesser(greater(kLog2E * reciprocal(temperature_), kLeastNormal), kGreatest);
+  }
+  /// 0 is off.
+  XL_FN u32 topK() const { return topK_ > 0 && topK_ < length_ ? static_cast<u32>(topK_) : 0; }
+  XL_FN bool hasTopP() const { return topP_ < 1; }
   /// Whether min-p or top-k may drop tokens before top-p is measured.
-  XL_FN bool narrows() const { return topK > 0 || minP > 0; }
-  XL_FN bool needsWholeMass() const { return !isGreedy && (!narrows() || (Spec::kJoint && hasTopP())); }
+  XL_FN bool narrows() const { return topK() > 0 || minP_ > 0; }
+  XL_FN bool needsWholeMass() const { return !isGreedy() && (!narrows() || (Spec::kJoint && hasTopP())); }
 
   /// It also drops masked tokens.
   XL_FN Entry minPFloor(f32 greatest) const {
     const Entry unmasked = floorAbove(lowest<f32>());
-    if (!(minP > 0)) return unmasked;
+    if (!(minP_ > 0)) return unmasked;
     // A little further, so that rounding keeps a token with just the least probability.
-    const f32 reach = log2(minP) / scale * (1 + 0x1p-21F);
+    const f32 reach = log2(lesser(minP_, 1.0F)) / scale() * (1 + 0x1p-21F);
     const f32 least = greatest + reach;
     return greater(least - greatest < reach ? floorAbove(least) : entryOf(least, ~u32{0}), unmasked);
   }
@@ -69,8 +70,16 @@ struct Request {
   /// and would keep two of ten equal tokens but for the last factor.
   XL_FN u64 nucleusOf(u64 mass) const {
     if (!hasTopP()) return ~u64{0};
-    return static_cast<u64>(static_cast<f64>(mass) * topP * (1 - 0x1p-24)) + 1;
+    return static_cast<u64>(static_cast<f64>(mass) * topP_ * (1 - 0x1p-24)) + 1;
   }
+
+ private:
+  f32 temperature_;
+  i64 topK_;
+  f32 topP_;
+  f32 minP_;
+  f32 repetition_;
+  u32 length_;
 };
 
 /// A row's random numbers.

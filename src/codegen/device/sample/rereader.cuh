@@ -113,9 +113,22 @@ class Rereader {
     syncBlock();
     if (threadInBlock() == 0) count_ = 0;
     syncBlock();
-    XL_UNROLL_BY(2)
-    for (u32 chunk = first + threadInBlock(); chunk < end; chunk += Teams::kThreads) {
-      if (wanted(chunk)) chunks_[addTo(count_, 1)] = chunk;
+    constexpr u32 kBatch = lesser<u32>(kMostListed / Teams::kThreads + 1, 8);
+    XL_NO_UNROLL
+    for (; first < end; first += kBatch * Teams::kThreads) {
+      const auto chunkOf = [&](u32 i) { return first + i * Teams::kThreads + threadInBlock(); };
+      bool isWanted[kBatch];
+      u32 count = 0;
+      XL_UNROLL
+      for (u32 i = 0; i < kBatch; ++i) {
+        isWanted[i] = chunkOf(i) < end && wanted(chunkOf(i));
+        count += isWanted[i] ? 1 : 0;
+      }
+      u32 place = count > 0 ? addTo(count_, count) : 0;
+      XL_UNROLL
+      for (u32 i = 0; i < kBatch; ++i) {
+        if (isWanted[i]) chunks_[place++] = chunkOf(i);
+      }
     }
     syncBlock();
   }

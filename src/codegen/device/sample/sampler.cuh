@@ -26,6 +26,7 @@ class Sampler {
   struct Shared {
     typename Row::Shared survey;
     Rereader<Spec> rereader;
+    RandomBits firstRoll;
     union {
       BestTokens<Spec> best;
       Descent<Spec> descent;
@@ -40,14 +41,18 @@ class Sampler {
   XL_FN Sampler(const Arguments& arguments, i64 index) : row(arguments, index, shared_.survey) {}
 
   /// Comes before `distribution`.
-  XL_FN void read() { readFor(Tile::kBlocks); }
+  XL_FN void read() {
+    readFor([] { return Tile::kBlocks; });
+  }
   /// Comes before `draw`. Returns whether this block is needed for it.
-  XL_FN bool readToDraw() {
-    const Request<Spec>& request = row.request;
-    const bool readsLittle =
-        request.isGreedy ||
-        (request.topK > 0 ? request.topK <= kMostSorted : !request.narrows() && !request.hasTopP());
-    return readFor(readsLittle ? 1 : Tile::kBlocks);
+  XL_FN bool readToDraw(const Dice& dice) {
+    return readFor([&] {
+      if (threadInBlock() == 0) shared_.firstRoll = dice.roll(0);
+      const Request<Spec>& request = row.request;
+      const bool isPlain = !request.narrows() && !request.hasTopP();
+      const bool isSorted = request.topK() > 0 && request.topK() <= kMostSorted;
+      return request.isGreedy() || isPlain || isSorted ? 1 : Tile::kBlocks;
+    });
   }
   /// Whether the row has a token to give. If not, it gives token 0.
   XL_FN bool isUsable() const { return isUsable_; }
@@ -57,14 +62,11 @@ class Sampler {
   /// has the filtered distribution, and as the tokens get fewer the loop ends.
   XL_FN u32 draw(const Dice& dice) {
     if (isCertain()) return certainToken();
-    const auto roll = [&](u32 round) {
-      return isInCrew<typename Row::Crew>() ? dice.roll(round) : RandomBits{};
-    };
     auto [floor, sorted, wholeMass] = narrow();
     if (sorted > 0) {
       const auto list = weighList(sorted);
       const u64 mass = lastKept(list, sorted, wholeMass).through;
-      return tokenOf(shared_.best.sorted[list.itemAt(uniformBelow(mass, roll(0).first))]);
+      return tokenOf(shared_.best.sorted[list.itemAt(uniformBelow(mass, shared_.firstRoll.first))]);
     }
 
     u64 nucleus = 0;
@@ -73,7 +75,7 @@ class Sampler {
     XL_NO_UNROLL
     for (u32 round = 0;; ++round) {
       if (hasRisen) rereader.weigh(row, floor);
-      const RandomBits bits = roll(round);
+      const RandomBits bits = round == 0 ? shared_.firstRoll : dice.roll(round);
       const auto masses = row.masses();
       if (round == 0) nucleus = nucleusOf(masses.total(), wholeMass);
       const u64 mass = masses.total();
@@ -121,9 +123,19 @@ class Sampler {
     u64 wholeMass;
   };
 
-  XL_FN bool readFor(int readers) {
-    row.pad();
-    if constexpr (Spec::kSlices == 1) row.stream(0, readers);
+  /// `countReaders()` is how many of the row's blocks go on.
+  template <class CountReaders>
+  XL_FN bool readFor(CountReaders countReaders) {
+    int readers = 0;
+    const auto meanwhile = [&] {
+      row.pad();
+      return readers = countReaders();
+    };
+    if constexpr (Spec::kSlices == 1) {
+      row.stream(0, meanwhile);
+    } else {
+      meanwhile();
+    }
     syncRow<Tile>();
     if (static_cast<int>(blockInGrid() % Tile::kBlocks) >= readers) return false;
     isUsable_ = row.findGreatest();
@@ -131,14 +143,14 @@ class Sampler {
   }
 
   XL_FN bool isCertain() const {
-    return !isUsable_ || row.request.isGreedy || row.greatest() == highest<f32>();
+    return !isUsable_ || row.request.isGreedy() || row.greatest() == highest<f32>();
   }
   XL_FN u32 certainToken() const { return isUsable_ ? row.bestToken() : 0; }
 
   XL_FN Narrowed narrow() {
     const u64 wholeMass = Spec::kJoint && row.request.hasTopP() ? row.masses().total() : 0;
     Entry floor = row.request.minPFloor(row.greatest());
-    const u32 k = row.request.topK;
+    const u32 k = row.request.topK();
     if (k == 0) return {floor, 0, wholeMass};
     floor = greater(floor, shared_.best.boundFromChunks(row));
     if (k <= kMostSorted) return {floor, shared_.best.sort(row, rereader, floor), wholeMass};

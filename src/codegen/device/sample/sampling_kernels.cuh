@@ -14,7 +14,7 @@ XL_FN i64 rowOfTile(const Arguments& arguments, u32 tilesPerRow = 1) {
 template <class Spec>
 XL_FN void streamSlice(const Arguments& arguments) {
   Sampler<Spec>(arguments, rowOfTile<Spec>(arguments, Spec::kSlices))
-      .row.stream(blockInGrid() % Spec::kSlices, 1);
+      .row.stream(blockInGrid() % Spec::kSlices, [] { return 1; });
 }
 
 template <class Spec, class Tensor, class Value>
@@ -29,7 +29,7 @@ XL_FN void sample(const Arguments& arguments) {
   const i64 row = rowOfTile<Spec>(arguments);
   const Dice dice = diceOf<Spec>(arguments, row, row);
   Sampler<Spec> sampler(arguments, row);
-  if (!sampler.readToDraw()) return;
+  if (!sampler.readToDraw(dice)) return;
   writeOnce<Spec, typename Spec::Valid>(arguments, row, sampler.isUsable());
   writeOnce<Spec, typename Spec::Tokens>(arguments, row, sampler.draw(dice));
 }

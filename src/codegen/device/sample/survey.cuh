@@ -55,30 +55,39 @@ class Survey {
         summaries(Spec::kSlices > 1 ? static_cast<Summary*>(arguments.scratch) + row * kSummaries
                                     : memory.summaries) {}
 
-  /// The first read, of one slice, for the first `readers` of the row's blocks. Masses are left out if no
-  /// filter will ask for them.
-  XL_FN void stream(u32 slice, int readers) const {
-    if constexpr (Tile::kBlocks > 1) joinCluster();
-    XL_NO_UNROLL
-    for (u32 pass = 0; pass < Spec::kPasses; ++pass) {
-      const u32 first = (slice * Spec::kPasses + pass) * Spec::kRepeats * Chunks::kRows;
-      if ((Spec::kEndsAtLength || Spec::kBounded) && pass > 0 && first >= chunks) break;
-      const auto chunkOf = [&](int repeat) { return first + repeat * Chunks::kRows + teamOf<Chunks>(); };
-      typename Logits<Spec>::template Loaded<Chunks> loaded[Spec::kRepeats];
+  /// The first read, of one slice. `meanwhile()` runs once the first loads are on their way, and returns how
+  /// many of the row's blocks need the summaries. Masses are left out if no filter will ask for them.
+  template <class Meanwhile>
+  XL_FN void stream(u32 slice, Meanwhile meanwhile) {
+    constexpr u32 kPassChunks = Spec::kRepeats * Chunks::kRows;
+    const u32 start = slice * Spec::kPasses * kPassChunks;
+    const u32 end = lesser<u32>(start + Spec::kPasses * kPassChunks, chunks);
+    const auto chunkOf = [](u32 first, int repeat) {
+      return first + repeat * Chunks::kRows + teamOf<Chunks>();
+    };
+    typename Logits<Spec>::template Loaded<Chunks> loaded[Spec::kRepeats];
+    const auto load = [&](u32 first) {
       XL_UNROLL
-      for (int i = 0; i < Spec::kRepeats; ++i) loaded[i] = logits.template load<Chunks>(chunkOf(i));
-      if constexpr (Tile::kBlocks > 1) {
-        if (pass == 0) awaitCluster();
-      }
+      for (int i = 0; i < Spec::kRepeats; ++i) loaded[i] = logits.template load<Chunks>(chunkOf(first, i));
+    };
+    load(start);
+    if constexpr (Tile::kBlocks > 1) joinCluster();
+    const int readers = meanwhile();
+    scale_ = request.scale();
+    if constexpr (Tile::kBlocks > 1) awaitCluster();
+    XL_NO_UNROLL
+    for (u32 first = start;; load(first)) {
       XL_UNROLL
       for (int i = 0; i < Spec::kRepeats; ++i) {
-        if (i > 0 && !inAnyLane<Crew>(chunkOf(i) < chunks)) break;
+        if (i > 0 && !inAnyLane<Crew>(chunkOf(first, i) < chunks)) break;
         const Values<Chunks> values = logits.valuesOf(loaded[i]);
         const f32 top = reduceLanes<Chunks>(foldPairwise<Chunks::kColSlots>(values.of, higher()), higher());
         const Summary summary{
             top, request.needsWholeMass() ? massOf(values, top, [](f32 /*x*/) { return true; }) : 0};
-        publish<Chunks>(chunkOf(i), readers, [&](Summary& theirs) { theirs = summary; });
+        publish<Chunks>(chunkOf(first, i), readers, [&](Summary& theirs) { theirs = summary; });
       }
+      first += kPassChunks;
+      if (Spec::kPasses == 1 || first >= end) return;
     }
   }
 
@@ -90,9 +99,10 @@ class Survey {
 
   /// Comes after the stream, the padding and a barrier. Returns whether the row has a token to give.
   XL_FN bool findGreatest() {
+    scale_ = request.scale();
     greatest_ = reduceInCrew<kSummaries>(
         shared.tops, [&](u32 chunk) { return topOf(chunk); }, lowest<f32>(), higher());
-    return request.isValid && greatest_ > lowest<f32>();
+    return request.isValid() && greatest_ > lowest<f32>();
   }
 
   XL_FN f32 greatest() const { return greatest_; }
@@ -102,7 +112,7 @@ class Survey {
   }
 
   /// Beside the best token's.
-  XL_FN f32 ratioOf(f32 x) const { return powerOf2((x - greatest_) * request.scale); }
+  XL_FN f32 ratioOf(f32 x) const { return powerOf2((x - greatest_) * scale_); }
   XL_FN u64 weightOf(f32 x) const { return fixed(ratioOf(x)); }
   /// The best token weighs 2^40, unless the sum of a very long row would then overflow.
   XL_FN f32 unit() const { return bitCast<f32>((127 + 63 - greater(bitWidth(logits.length), 23)) << 23); }
@@ -120,7 +130,7 @@ class Survey {
     u32 sum = 0;
     XL_UNROLL
     for (const f32 x : values.of) {
-      const f32 ratio = powerOf2((x - base) * request.scale);
+      const f32 ratio = powerOf2((x - base) * scale_);
       sum += bitCast<u32>(fma(keeps(x) ? ratio : 0, kOne, kOne)) - bitCast<u32>(kOne);
     }
     return static_cast<f32>(reduceLanes<Teams>(sum, [](u32 a, u32 b) { return a + b; })) * (1 / kOne);
@@ -151,7 +161,7 @@ class Survey {
   /// Draws one of the chunk's tokens that `floor` keeps.
   XL_FN u32 drawIn(u32 chunk, Entry floor, u64 bits) const {
     return drawBy(chunk, bits, [&, kept = Floor(floor), top = topOf(chunk)](f32 x, u32 token) {
-      return kept.keeps(x, token) ? fixed(powerOf2((x - top) * request.scale)) : 0;
+      return kept.keeps(x, token) ? fixed(powerOf2((x - top) * scale_)) : 0;
     });
   }
   /// Draws one of the chunk's tokens by `weightOf(logit, token)`.
@@ -182,6 +192,7 @@ class Survey {
     return [](f32 a, f32 b) { return maxOrNan(a, b); };
   }
 
+  f32 scale_ = 0;
   f32 greatest_ = 0;
 };
 
