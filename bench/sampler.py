@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Times the `sample` cases of jobs.csv, by the method of method.py. Every setting is an array by row.
 
-FlashInfer takes part where it is installed, with the functions that an engine would call for the case. It uses
-dependent launch, so xorlane is timed with that too, and the verdict is on its better time.
+FlashInfer takes part where it is installed, with the functions that an engine would call for the case. It
+uses dependent launch, so xorlane is timed with that too, and the verdict is on its better time.
 """
 
 import argparse
@@ -15,6 +15,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from time import sleep
 from typing import Any
 
 import torch
@@ -106,7 +107,7 @@ def kept(given: Inputs) -> Tensor:
 
 
 def is_kept(given: Inputs, tokens: Tensor) -> bool:
-    """A peer may keep more ties at the edge of top-k, and so reach one step of the type further with top-p."""
+    """A peer may keep more ties at the edge of top-k, which moves that of top-p by a step of the type."""
     logits = given["logits"]
     least = logits.double().masked_fill(kept(given) == 0, math.inf).amin(1)
     slack = 0.01 + least.abs() * torch.finfo(logits.dtype).eps
@@ -137,9 +138,16 @@ def flashinfer_for(case: Case) -> Sampler:
     return run
 
 
+def settle() -> None:
+    """Times that are taken just after gigabytes of temporaries have been freed come out high."""
+    torch.cuda.empty_cache()
+    sleep(0.2)
+
+
 def time(name: str, sampler: Sampler, inputs: list[Inputs]) -> float:
     if not is_kept(inputs[0], sampler(inputs[0])):
         print(f"  WRONG RESULT: {name}")
+    settle()
     return microseconds(sampler, inputs)
 
 
@@ -149,6 +157,7 @@ def ours(given: Inputs, **options: Any) -> Tensor:
 
 def compare(case: Case) -> str:
     inputs = case.inputs(power_law)
+    settle()
     times = {"floor": moving_floor(inputs[0]["logits"].nbytes, 8 * case.rows, len(inputs))}
     times["xorlane"] = time("xorlane", ours, inputs)
     times["dependent"] = time(

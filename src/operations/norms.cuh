@@ -10,7 +10,8 @@ XL_FN void rmsNorm(Row& row) {
 template <class Row>
 XL_FN void layerNorm(Row& row) {
   const auto rough = row.input - mean(row.input);  // Off by the mean's rounding, which `rest` makes up.
-  const auto [rest, all] = together(meanOf(rough), squaresOf(rough, row.epsilon));
+  const auto [all, rest] =
+      together(squaresOf(rough, row.epsilon), meanOf(rough));  // This order spares registers.
   const auto variance = max(all.sum / row.cols - (rest * all.unit) * (rest * all.unit), 0);
   const auto scale = rsqrt(variance + row.epsilon * all.unit * all.unit) * all.unit;
   row.output = fma((rough - rest) * scale, row.weights, row.bias);

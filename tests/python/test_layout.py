@@ -82,7 +82,15 @@ def test_errors_are_exceptions():
 
 
 @pytest.mark.parametrize(
-    "page", ["layouts.md", "layout-formats.md", "python.md", "python-operations.md", "device-functions.md"]
+    "page",
+    [
+        "layouts.md",
+        "layout-formats.md",
+        "python.md",
+        "sampling.md",
+        "python-operations.md",
+        "device-functions.md",
+    ],
 )
 def test_the_docs_examples(page, tmp_path, monkeypatch):
     """Also checks that the pictures are the ones that the examples draw."""

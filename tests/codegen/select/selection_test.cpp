@@ -113,7 +113,7 @@ TEST(Cumulative, TheLeastAndGreatestBitsDrawTheFirstAndLastItemThatHasWeight) {
       runBlock([&] {
         const auto weights = xl::accumulate<151936>(
             scratch, [&](u32 i) { return i < margin || i + margin >= count ? 0 : xl::u64{1} << 40; });
-        EXPECT_EQ(weights.draw(0), margin);
+        EXPECT_EQ(weights.find(xl::uniformBelow(weights.total(), 0)).item, margin);
         EXPECT_EQ(weights.draw(~xl::u64{0}), count - 1 - margin);
       });
     }

@@ -92,7 +92,6 @@ class Cumulative {
 
   /// `point` must be less than the total, so the item that covers it has some weight.
   XL_FN Covering find(u64 point) const {
-    syncBlock();
     if (const u64 inOwn = point - prefix_.earlier; inOwn < own_) {
       Covering found{Own::first(), 0, own_};
       const auto pass = [&](u64 through) {
@@ -109,13 +108,14 @@ class Cumulative {
       scratch_.found = {found.item, prefix_.earlier + found.before, prefix_.earlier + found.through};
     }
     syncBlock();
-    return scratch_.found;
+    const Covering found = scratch_.found;
+    syncBlock();
+    return found;
   }
 
-  /// As `find`, for the item alone.
+  /// As `find`, for the item alone. It spares a barrier, and so must be the last search.
   XL_FN u32 itemAt(u64 point) const {
     if constexpr (!Own::kIsUnrolled) return find(point).item;
-    syncBlock();
     if (const u64 inOwn = point - prefix_.earlier; inOwn < own_) {
       scratch_.found.item = Own::first() + foldSlots<Own::kIsUnrolled ? Own::kItems : 1>(
                                                [&](int i) { return u32{kept_[i] <= inOwn}; },

@@ -47,7 +47,8 @@ class Sampler {
   /// Comes before `draw`. Returns whether this block is needed for it.
   XL_FN bool readToDraw(const Dice& dice) {
     return readFor([&] {
-      if (threadInBlock() == 0) shared_.firstRoll = dice.roll(0);
+      // The last warp has the least to read.
+      if (threadInBlock() == Tile::kThreads - 1) shared_.firstRoll = dice.roll(0);
       const Request<Spec>& request = row.request;
       const bool isPlain = !request.narrows() && !request.hasTopP();
       const bool isSorted = request.topK() > 0 && request.topK() <= kMostSorted;

@@ -93,6 +93,7 @@ class Survey {
 
   /// Each block that is to decide does so for its own summaries.
   XL_FN void pad() const {
+    XL_NO_UNROLL
     for (u32 chunk = chunks + threadInBlock(); chunk < kSummaries; chunk += Tile::kThreads)
       summaries[chunk] = {lowest<f32>(), 0};
   }
@@ -180,11 +181,11 @@ class Survey {
   /// A team's lanes share out the first `readers` blocks, each of which has its own copy of the summary.
   template <class Teams, class Write>
   XL_FN void publish(u32 chunk, int readers, Write write) const {
-    XL_UNROLL
-    for (int first = 0; first < Tile::kBlocks; first += Teams::kRanks) {
-      const int block = first + Teams::rank(threadInTile<Teams>());
-      if (chunk < chunks && block < readers) write(inPeer<Tile>(summaries[chunk], block));
-    }
+    if (chunk >= chunks) return;
+    XL_NO_UNROLL
+    for (int block = Teams::rank(threadInTile<Teams>()); block < lesser(readers, Tile::kBlocks);
+         block += Teams::kRanks)
+      write(inPeer<Tile>(summaries[chunk], block));
   }
 
  private:
