@@ -110,8 +110,23 @@ class Invocation {
 
   std::int64_t integerOf(std::size_t slot, nb::handle value) const {
     const std::int64_t integer = PyLong_AsLongLong(value.ptr());
-    if (integer == -1 && PyErr_Occurred() != nullptr) refuse(slot);
+    if (integer == -1 && PyErr_Occurred() != nullptr) refuseInteger(slot);
     return integer;
+  }
+
+  /// Of an integer that is signed or not.
+  std::uint64_t bitsOf(std::size_t slot) const {
+    if (numbers_[slot] < 0) return integerOf(slot, values_[slot]);
+    const nb::object integer = nb::steal(PyNumber_Index(values_[slot].ptr()));
+    const std::uint64_t bits = integer ? PyLong_AsUnsignedLongLong(integer.ptr()) : 0;
+    if (PyErr_Occurred() != nullptr) refuseInteger(slot);
+    return bits;
+  }
+
+  [[noreturn]] void refuseInteger(std::size_t slot) const {
+    if (PyErr_ExceptionMatches(PyExc_OverflowError) == 0) refuse(slot);
+    PyErr_Clear();
+    fail("{}: `{}` must be an integer of up to 64 bits", function_.name, nameOf(slot));
   }
 
   /// Returns what the Variant depends on: an array's type, `int` or `float` for a number, or None.
@@ -235,10 +250,8 @@ class Invocation {
         continue;
       }
       const double number = numbers_[slot];
-      if (isExact && PyIndex_Check(values_[slot].ptr()) != 0 && number >= -0x1p63 && number <= 0x1p64) {
-        const std::uint64_t bits = PyLong_AsUnsignedLongLongMask(values_[slot].ptr());
-        if (PyErr_Occurred() != nullptr) refuse(slot);
-        call_.arguments.emplace_back(name, bits);
+      if (isExact && PyIndex_Check(values_[slot].ptr()) != 0) {
+        call_.arguments.emplace_back(name, bitsOf(slot));
         continue;
       }
       using Limits = std::numeric_limits<float>;

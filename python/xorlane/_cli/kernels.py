@@ -17,7 +17,16 @@ from .._types import SHORT_TYPE_NAMES
 from .common import Commands, Options, add_command, add_target, read, shape, whole_number
 
 TOP_K = ("topk", "topk_indices", "topk_logprobs", "route_experts")
-OPERATIONS = ("softmax", "log_softmax", "rms_norm", "layer_norm", *TOP_K, *_core.Reduction.__members__)
+OPERATIONS = (
+    "softmax",
+    "log_softmax",
+    "rms_norm",
+    "layer_norm",
+    "sample",
+    "sampling_probs",
+    *TOP_K,
+    *_core.Reduction.__members__,
+)
 
 
 def add_problem(parser: argparse.ArgumentParser) -> None:

@@ -271,7 +271,10 @@ def _of_routing_bias(grad: Tensor, _: Any) -> None:
 def _normed(is_centred: bool, x: Tensor, axis: int, eps: float) -> tuple[Tensor, Tensor]:
     """And the factor."""
     x = _wide(x) - _wide(x).mean(axis, keepdim=True) if is_centred else _wide(x)
-    factor = (x.square().mean(axis, keepdim=True) + eps).rsqrt()
+    # A constant for each row, in units of which no square overflows or vanishes.
+    unit = x.detach().abs().amax(axis, keepdim=True) if x.numel() else x.new_ones(())
+    unit = (unit + eps**0.5).clamp(min=torch.finfo(x.dtype).tiny)
+    factor = ((x / unit).square().mean(axis, keepdim=True) + eps / unit / unit).rsqrt() / unit
     return x * factor, factor
 
 

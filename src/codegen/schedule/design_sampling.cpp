@@ -20,6 +20,7 @@ constexpr std::int64_t kMostListed = 2048;
 constexpr int kStreamTokens = 32;
 /// With half as many, the decisions after the stream spill.
 constexpr int kRegisters = 128;
+constexpr int kResidentThreads = (1 << 16) / kRegisters;
 /// A warp for each of a multiprocessor's schedulers.
 constexpr int kCrewThreads = 128;
 
@@ -30,56 +31,71 @@ class SamplingDesigner {
         target_(target),
         schedule_(schedule),
         rows_(tuningRows(problem)),
-        chunks_(std::max<std::int64_t>(ceilDiv(problem.colCount(), kSamplingChunk), 1)) {}
+        chunks_(std::max<std::int64_t>(ceilDiv(problem.colCount(), kSamplingChunk), 1)),
+        usefulThreads_(ceilPow2(chunks_ * kSamplingChunk / kStreamTokens)),
+        spread_(std::min(ceilDiv(usefulThreads_, kBlockThreads),
+                         floorPow2(std::max<std::int64_t>(target.multiprocessors / rows_, 1)))) {}
 
   std::pair<Design, Teams> design() const {
     requireNoStrategy(schedule_);
-    const bool fits = chunks_ * kSummaryBytes <= kMostSummaryBytes;
-    const std::int64_t processors = target_.multiprocessors;
-    // The threads that would read the row in one pass, and the blocks that give each multiprocessor one.
-    const std::int64_t useful = ceilPow2(chunks_ * kSamplingChunk / kStreamTokens);
-    const std::int64_t spread =
-        std::min(ceilDiv(useful, kBlockThreads), floorPow2(std::max<std::int64_t>(processors / rows_, 1)));
-    const int blocks = fits && schedule_.slices <= 1 ? pow2Between(spread, 1, mostUsefulCluster(target_)) : 1;
-    // The registers allow 512 threads on a multiprocessor, and all rows are best on the GPU at once.
-    const std::int64_t most =
-        blocks > 1 ? kBlockThreads : floorPow2(std::max<std::int64_t>(512 * processors / rows_, 1));
-    const int threads = pow2Between(rows_ > 16 * processors ? useful / 4 : useful, target_.warpSize,
-                                    std::clamp<std::int64_t>(most, kCrewThreads, 512));
-
-    Design design = startDesign(problem_, target_, schedule_,
-                                layoutFor(usefulVector(problem_, Along::cols), 4, threads, blocks));
-    const Tile& tile = design.tile;
-    const bool hasCounts = problem_.has("counts");
-    const int crew = std::min(tile.threads(), kCrewThreads);
-    Teams teams{oneRowOver(tile.threads()),
-                oneRowOver(crew),
-                chunksOf(tile),
-                chunksOf(Tile(layoutFor(design.access.vector, hasCounts ? 4 : 8, tile.threads(), 1),
-                              target_.warpSize)),
-                (ceilDiv(chunks_, crew) | 1) * crew,  // An odd number each spares bank conflicts.
-                std::min(ceilLog2(tile.threads()) + 2, 10)};
-    Problem whole = problem_;
-    whole.cols[0].extent = chunks_ * kSamplingChunk;
-    const bool splits = tile.blocks() == 1 && (!fits || (!schedule_.layout && spread > 4));
-    // A row that is little more than a pass is read in one.
-    const bool isOnePass = whole.colCount() / tile.threads() / tile.blocks() <= 2 * kStreamTokens;
-    const bool loadsMore = isOnePass || sizeOf(problem_.type(kLead)) == 2 || tile.threads() <= kCrewThreads;
-    const bool hasRoom = !hasCounts && design.access.vector > 2;
-    coverRow(design, whole, schedule_, loadsMore && hasRoom ? 2 * kStreamTokens : kStreamTokens,
-             splits ? std::max(spread, ceilDiv(chunks_, 1024)) : 1);
-    if (tile.blocks() > 1 && design.slices > 1) fail("the sampler takes a cluster or slices, not both");
+    Design design = startDesign(problem_, target_, schedule_, chooseLayout());
+    Teams teams = teamsFor(design);
+    cover(design);
 
     const std::int64_t summaryBytes = teams.summaries * kSummaryBytes;
+    const std::int64_t listedBytes = std::min(chunks_, kMostListed) * (chunks_ >> 16 == 0 ? 2 : 4);
     if (design.slices > 1) design.scratch.perRow = summaryBytes;
-    design.sharedBytes = static_cast<int>((design.slices > 1 ? 0 : summaryBytes) +
-                                          std::min(chunks_, kMostListed) * (chunks_ >> 16 == 0 ? 2 : 4)) +
-                         kListBytes + reduceScratchBytes(teams.block, 24) + reduceScratchBytes(tile, 24);
+    design.sharedBytes = static_cast<int>((design.slices > 1 ? 0 : summaryBytes) + listedBytes) + kListBytes +
+                         reduceScratchBytes(teams.block, 24) + reduceScratchBytes(design.tile, 24);
     design.registers = schedule_.registers > 0 ? schedule_.registers : kRegisters;
     return {std::move(design), std::move(teams)};
   }
 
  private:
+  bool fitsShared() const { return chunks_ * kSummaryBytes <= kMostSummaryBytes; }
+  /// Counts take more registers than the logits beside them.
+  bool hasSpareRegisters() const { return !problem_.has("counts"); }
+
+  LinearLayout chooseLayout() const {
+    const std::int64_t processors = target_.multiprocessors;
+    const int blocks =
+        fitsShared() && schedule_.slices <= 1 ? pow2Between(spread_, 1, mostUsefulCluster(target_)) : 1;
+    // All rows are best on the GPU at once. A cluster is placed sooner if its blocks leave room.
+    const std::int64_t most =
+        blocks > 1 ? kBlockThreads
+                   : floorPow2(std::max<std::int64_t>(kResidentThreads * processors / rows_, 1));
+    const int threads =
+        pow2Between(rows_ > 16 * processors ? usefulThreads_ / 4 : usefulThreads_, target_.warpSize,
+                    std::clamp<std::int64_t>(most, kCrewThreads, kResidentThreads));
+    return layoutFor(usefulVector(problem_, Along::cols), 4, threads, blocks);
+  }
+
+  Teams teamsFor(const Design& design) const {
+    const int threads = design.tile.threads();
+    const int crew = std::min(threads, kCrewThreads);
+    const LinearLayout reread = layoutFor(design.access.vector, hasSpareRegisters() ? 8 : 4, threads, 1);
+    return {.block = oneRowOver(threads),
+            .crew = oneRowOver(crew),
+            .chunks = chunksOf(design.tile),
+            .reread = chunksOf(Tile(reread, target_.warpSize)),
+            .summaries = (ceilDiv(chunks_, crew) | 1) * crew,  // An odd number each spares bank conflicts.
+            .binBits = std::min(ceilLog2(threads) + 2, 10)};
+  }
+
+  void cover(Design& design) const {
+    const Tile& tile = design.tile;
+    Problem whole = problem_;
+    whole.cols[0].extent = chunks_ * kSamplingChunk;
+    const bool splits = tile.blocks() == 1 && (!fitsShared() || (!schedule_.layout && spread_ > 4));
+    // Twice as many are in flight if that reads the whole row, or if the usual ones would be few bytes.
+    const bool isOnePass = whole.colCount() / tile.threads() / tile.blocks() <= 2 * kStreamTokens;
+    const bool wantsMore = isOnePass || sizeOf(problem_.type(kLead)) == 2 || tile.threads() <= kCrewThreads;
+    const bool loadsMore = wantsMore && hasSpareRegisters() && design.access.vector > 2;
+    coverRow(design, whole, schedule_, loadsMore ? 2 * kStreamTokens : kStreamTokens,
+             splits ? std::max(spread_, ceilDiv(chunks_, 1024)) : 1);
+    if (tile.blocks() > 1 && design.slices > 1) fail("the sampler takes a cluster or slices, not both");
+  }
+
   /// A thread has about so many `vectors` of a chunk. A cluster's blocks come before its warps, so that they
   /// get equal shares of a last pass that is not full.
   LinearLayout layoutFor(int vector, int vectors, int threads, int blocks) const {
@@ -110,6 +126,10 @@ class SamplingDesigner {
   const Schedule& schedule_;
   const std::int64_t rows_;
   const std::int64_t chunks_;
+  /// Those that would read a row in one pass.
+  const std::int64_t usefulThreads_;
+  /// The blocks of a row that give each multiprocessor one.
+  const std::int64_t spread_;
 };
 
 }  // namespace

@@ -57,7 +57,8 @@ SharedExecutable KernelCache::get(Program program) {
   } else {
     if (frozen_) {
       fail<FrozenError>("the Context is frozen, and has no kernel for {}; {}", title,
-                        disk_.objection(key).value_or("add this call to the warm-up"));
+                        disk_.objection(key).value_or(
+                            "add this call to the warm-up, with the same arrays, types and strides"));
     }
     binary = compiler_->compile(program);
     ++compiles_;

@@ -97,26 +97,31 @@ class Describer {
     const OperandSpec& spec = definition_.operand(operand);
     const bool broadcasts = (definition_.broadcasting & only(operand)) != 0;
     const Axes dims = leadDimsOf(spec, tensor.rank(), lead_.rank(), reduced_);
+    const Word shared = sharedDimsOf(spec.per, reduced_);
+    const Word steps = spec.lacksLastStep ? reduced_ >> 1 : 0;
+    // One count or word for all tokens, or one draft for all steps, can only be a mistake.
+    const bool isByToken = spec.per == Per::word || (spec.per == Per::element && definition_.kernels);
+    const Word mayBroadcast = broadcasts ? ~steps & ~(isByToken ? reduced_ : 0) : 0;
+    const int missing = static_cast<int>(dims.size()) - tensor.rank();
     Dims wanted;
-    for (const int dim : dims) {
-      const std::int64_t extent = lead_.shape()[dim];
-      wanted.push_back(isReduced(dim) ? problem.extentAlong(operand, extent)
-                       : (sharedDimsOf(spec.per, reduced_) & bit(dim)) != 0 ? 1
-                       : spec.lacksLastStep && isReduced(dim + 1)           ? extent - 1
-                                                                            : extent);
-    }
-    const int missing = static_cast<int>(wanted.size()) - tensor.rank();
     bool fits = missing == 0 || (missing > 0 && broadcasts);
-    for (int i = 0; fits && i < tensor.rank(); ++i) {
-      const std::int64_t extent = tensor.shape()[i];
-      const int dim = dims[i + missing];
-      fits = extent == wanted[i + missing] || (broadcasts && extent == 1);
-      if (extent == wanted[i + missing] && (sharedDimsOf(spec.per, reduced_) & bit(dim)) == 0)
-        dims_[dim].strides[operand] = tensor.strides()[i];
+    bool isShort = false;
+    for (int own = -missing; const int dim : dims) {
+      const std::int64_t whole =
+          (shared & bit(dim)) != 0 ? 1 : lead_.shape()[dim] - ((steps & bit(dim)) != 0 ? 1 : 0);
+      wanted.push_back(isReduced(dim) ? problem.extentAlong(operand, whole) : whole);
+      const std::int64_t extent = own < 0 ? 1 : tensor.shape()[own];
+      if (extent != wanted.back()) {
+        fits &= extent == 1 && (mayBroadcast & bit(dim)) != 0;
+        isShort |= extent == 1 && (mayBroadcast & bit(dim)) == 0;
+      } else if (own >= 0 && (shared & bit(dim)) == 0) {
+        dims_[dim].strides[operand] = tensor.strides()[own];
+      }
+      ++own;
     }
     if (!fits) {
       fail("{}: `{}` has shape {}, but for an input of shape {} it must {} {}", name(), spec.name,
-           tensor.shape(), lead_.shape(), broadcasts ? "broadcast to" : "have shape", wanted);
+           tensor.shape(), lead_.shape(), broadcasts && !isShort ? "broadcast to" : "have shape", wanted);
     }
   }
 

@@ -163,6 +163,8 @@ class Draw:
             extents[-2] -= 1
         broadcasts = (is_by_row or operand.broadcasts) and not operand.lacks_last_step
         shape = [1 if broadcasts and self.random.random() < 0.25 else extents[dim] for dim in dims]
+        if name == "counts":
+            shape[self.axes[0]] = self.cols
         if name in SETTINGS:
             values = self.random.choice(SETTINGS[name], shape)
         else:

@@ -214,6 +214,7 @@ def verify_drafts(got, draft_tokens, draft_counts, steps, **given):
         & (step < (steps if draft_counts is None else draft_counts))
         & (step < steps - 1)
     )
+    passes &= is_usable(penalised(**given))
     accepted = np.repeat(passes.reshape(-1, steps).argmin(1), steps)[:, None]
     tokens = np.where(step <= accepted, possible(got[0], **given), -1)
     return [Want(tokens, is_exact=True), Want(accepted, is_exact=True)]

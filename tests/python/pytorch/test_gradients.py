@@ -113,3 +113,15 @@ def test_a_saved_tensor_is_never_overwritten_unawares(noise):
     with torch.inference_mode():
         z = noise(2, 4)
         assert xl.softmax(z, out=z) is z
+
+
+@pytest.mark.parametrize("name", ["rms_norm", "layer_norm"])
+@pytest.mark.parametrize("size", [1e19, 1e-30])
+def test_the_norms_gradients_do_not_overflow(noise, name, size):
+    def gradients(norm, *tensors):
+        return torch.autograd.grad(norm(*with_gradients(tensors))[0, 0], tensors)
+
+    x, weight = 9 * size * noise(1, 5), noise(5)
+    got = gradients(lambda x, w: getattr(xl, name)(x, w, eps=0.0), x.clone(), weight.clone())
+    want = gradients(lambda x, w: getattr(torch, name)(x, (5,), w, eps=0.0), x.double(), weight.double())
+    torch.testing.assert_close([each.double() for each in got], want, rtol=1e-4, atol=0)

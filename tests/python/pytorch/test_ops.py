@@ -284,3 +284,13 @@ assert ({})(x).equal(model(x))
 )
 def test_from_a_cold_start(tracer):
     subprocess.run([sys.executable, "-c", COLD_START.format(tracer)], check=True)
+
+
+def test_a_compiled_sampler_takes_new_seeds_from_the_generator(noise):
+    logits = noise(4, 1000)
+    twice = torch.compile(lambda x: (xl.sample(x), xl.sample(x)), fullgraph=True, backend=backend_for(logits))
+    torch.manual_seed(1)
+    draws = [*twice(logits), *twice(logits)]
+    assert len({tuple(each.tolist()) for each in draws}) == 4
+    torch.manual_seed(1)
+    assert_same(twice(logits)[0], draws[0])

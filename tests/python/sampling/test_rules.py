@@ -61,6 +61,13 @@ def test_rows_without_a_usable_token(on):
     np.testing.assert_array_equal(on(xorlane.sampling_probs, logits, **options), np.eye(1000)[tokens])
 
 
+@pytest.mark.parametrize("probs", [None, np.full((1, 2, 4), 0.25, np.float32)])
+def test_a_step_without_a_usable_token_refuses_its_draft(once, probs):
+    logits = np.float32([[[9, -INF, -INF, -INF], [-INF] * 4, [0] * 4]])
+    tokens, accepted = once(xorlane.verify_drafts, logits, np.int32([[0, 0]]), probs)
+    assert (tokens.tolist(), accepted.tolist()) == ([[0, 0, -1]], [1])
+
+
 def test_a_mask_hides_a_nan(once):
     logits, allowed = np.float32([[np.nan, 1, 2]]), pack(np.array([[False, True, False]]))
     assert once(xorlane.sample, logits, allowed=allowed).tolist() == [1]
@@ -109,7 +116,10 @@ X = np.zeros((2, 3, 40), np.float32)
         ({"min_p": np.nan}, "`min_p` must be finite"),
         ({"top_k": 0.9}, "`top_k` must be an integer"),
         ({"top_k": np.ones((2, 3), "f4")}, "`top_k` has type f32, but must have an integer type"),
-        ({"seed": 2**70}, "`seed` must be an integer of up to 64 bits"),
+        ({"position": -(2**63) - 1}, "`position` must be an integer of up to 64 bits"),
+        ({"allowed": np.ones((2, 3, 1), "i4")}, r"`allowed`.* must have shape \[2, 3, 2\]"),
+        ({"counts": np.ones((2, 3, 1), "i4")}, r"`counts`.* must have shape \[2, 3, 40\]"),
+        ({"seed": 2**64}, "`seed` must be an integer of up to 64 bits"),
         ({"repetition_penalty": 1.1}, "`repetition_penalty` needs `counts` or `seen`"),
         ({"presence_penalty": X[..., 0], "seen": pack(X > 0)}, "`presence_penalty` needs `counts`$"),
         ({"allowed": X > 0}, "`allowed` has type boolean"),
@@ -131,6 +141,7 @@ def test_refusals_of_shapes():
             lambda: xorlane.verify_drafts(X, X[..., 0].astype("i4")),
             r"`draft_tokens` has shape \[2, 3\].*\[2, 2\]",
         ),
+        (lambda: xorlane.verify_drafts(X, drafts[:, :1]), r"`draft_tokens`.* must have shape \[2, 2\]"),
         (lambda: xorlane.verify_drafts(X, drafts, X), r"`draft_probs`.* must have shape \[2, 2, 40\]"),
         (lambda: xorlane.verify_drafts(X, drafts, top_p=X[0, :, 0]), r"`top_p`.* must broadcast to \[2\]"),
         (lambda: xorlane.verify_drafts(X[0, 0], drafts), "a dim of steps"),

@@ -89,7 +89,7 @@ XL_FN void judgeStep(const Arguments& arguments) {
     if (!sampler.readToDraw(dice)) return;
     token = sampler.draw(dice);
   }
-  writeOnce<Spec, typename Spec::Tokens>(arguments, row, token);
+  writeOnce<Spec, typename Spec::Tokens>(arguments, row, sampler.isUsable() ? i64{token} : -1);
 }
 
 /// A thread for each row, of which each sequence's first does the work.
@@ -102,9 +102,10 @@ XL_FN void endSequence(const Arguments& arguments) {
   if (step.index > 0) return;
   const auto tokenOfStep = [&](i64 i) { return addressOf<typename Spec::Tokens>(arguments, first + i); };
   i64 accepted = 0;
-  while (accepted < step.drafts &&
+  while (accepted < step.drafts && *tokenOfStep(accepted) >= 0 &&
          *tokenOfStep(accepted) == *addressOf<typename Spec::DraftTokens>(arguments, first + accepted))
     ++accepted;
+  if (*tokenOfStep(accepted) < 0) *tokenOfStep(accepted) = 0;  // The row had no token to give.
   for (i64 i = accepted + 1; i < step.steps; ++i) *tokenOfStep(i) = -1;
   *addressOf<typename Spec::Accepted>(arguments, first) = accepted;
 }

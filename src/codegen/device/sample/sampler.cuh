@@ -18,7 +18,6 @@ struct Distribution {
 template <class Spec>
 class Sampler {
   using Row = Survey<Spec>;
-
   using Tile = typename Spec::Tile;
   /// Until then, a token that the summaries refuse is simply drawn again.
   static constexpr u32 kBlindRounds = 3;
