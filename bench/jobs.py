@@ -1,109 +1,98 @@
 #!/usr/bin/env python3
-"""Times the whole jobs of jobs.csv, by the method of method.py.
+"""Times the whole jobs of jobs.csv, by the method of method.py. sampler.py has the sampler's.
 
-A job's floor is a plain kernel that reads as many bytes as its inputs have, and writes as many as its result.
+A job's floor is a plain kernel that reads as many bytes as its inputs have, and writes as many as its
+results.
 """
 
 import argparse
+import ast
 import csv
+import importlib.util
 import math
 import re
-import runpy
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 import xorlane
 from cases import DTYPES
-from method import ROTATED_BYTES, TOLERANCE, microseconds, moving_floor, verdict
+from job_list import JOBS, Run
+from method import ROTATED_BYTES, TOLERANCE, microseconds, moving_floor, settle, verdict
 from torch import Tensor
-from torch.nn import functional
-from xorlane import _core
-from xorlane._function import operation
-from xorlane._options import Rounded
-from xorlane._types import A, Array, Unpack
-from xorlane._variants import Result, launch
 
-Run = Callable[..., Tensor]
-
-EPSILON = 1e-6
-EXAMPLES = Path(__file__).parents[1] / "examples"
-
-_KL_IN_CPP = _core.Operation(
-    "klDivergence",
-    [
-        _core.Operand("student", _core.Per.element),
-        _core.Operand("teacher", _core.Per.element),
-        _core.Operand("divergence", _core.Per.row, written=True),
-    ],
-    [],
-    (EXAMPLES / "kl_divergence/kl_divergence.cuh").read_text().replace("klDivergence", "rowBody"),
-    stages=1,
-    state_size=8,
-    group_size=0,
-)
-
-
-@operation
-def kl_in_cpp(student: A, teacher: Array, axis: int = -1, **options: Unpack[Rounded]) -> Any:
-    return launch(_KL_IN_CPP, student=student, teacher=teacher, divergence=Result("float32"))
-
-
-def torch_kl(student: Tensor, teacher: Tensor) -> Tensor:
-    wide = torch.promote_types(student.dtype, torch.float32)
-    log_q, log_p = student.to(wide).log_softmax(1), teacher.to(wide).log_softmax(1)
-    return (log_p.exp() * (log_p - log_q)).sum(1)
+# A call that is all latency is also timed with dependent launch.
+SMALL_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
-class Job:
-    """Its arguments are some matrices of the case's shape, and then some vectors along a row."""
+class Case:
+    name: str
+    job: str
+    dtype: torch.dtype
+    shape: tuple[int, ...]
+    options: dict[str, Any]
+    goal: float
 
-    matrices: int
-    vectors: int
-    ours: Run
-    eager: Run
+    @staticmethod
+    def of(line: dict[str, str]) -> "Case":
+        options = dict(option.split("=") for option in line["options"].split())
+        return Case(
+            " ".join([line["job"], line["dtype"], line["shape"], line["options"]]).strip(),
+            line["job"],
+            DTYPES[line["dtype"]],
+            tuple(map(int, line["shape"].split("x"))),
+            {name: ast.literal_eval(value) for name, value in options.items()},
+            float(line["goal"]),
+        )
 
-    def inputs(self, dtype: torch.dtype, shape: tuple[int, ...]) -> list[Tensor]:
-        shapes = [shape] * self.matrices + [shape[-1:]] * self.vectors
-        return [(3 * torch.randn(each, device="cuda")).to(dtype) for each in shapes]
-
-
-JOBS = {
-    "kl": Job(2, 0, runpy.run_path(str(EXAMPLES / "kl_divergence.py"))["kl_divergence"], torch_kl),
-    "kl_in_cpp": Job(2, 0, kl_in_cpp, torch_kl),
-    "rms_norm": Job(
-        1,
-        1,
-        lambda x, weight, **options: xorlane.rms_norm(x, weight, eps=EPSILON, **options),
-        lambda x, weight: functional.rms_norm(x, weight.shape, weight, EPSILON),
-    ),
-    "layer_norm": Job(
-        1,
-        2,
-        lambda x, weight, bias, **options: xorlane.layer_norm(x, weight, bias, eps=EPSILON, **options),
-        lambda x, weight, bias: functional.layer_norm(x, weight.shape, weight, bias, EPSILON),
-    ),
-}
+    def inputs(self) -> list[list[Tensor]]:
+        make = partial(JOBS[self.job].inputs, self.dtype, self.shape)
+        first = make()
+        sets = min(32, max(4, math.ceil(ROTATED_BYTES / bytes_of(first))))
+        return [first, *(make() for _ in range(sets - 1))]
 
 
-def measure(
-    job: Job, dtype: torch.dtype, shape: tuple[int, ...], contenders: dict[str, Run]
-) -> dict[str, float]:
-    first = job.inputs(dtype, shape)
-    read_bytes = sum(x.nbytes for x in first)
-    sets = min(32, max(4, math.ceil(ROTATED_BYTES / read_bytes)))
-    times = {"floor": moving_floor(read_bytes, job.eager(*first).nbytes, sets)}
-    inputs = [first] + [job.inputs(dtype, shape) for _ in range(sets - 1)]
-    want = job.eager(*(x.double() for x in first))
+def as_list(results: Any) -> list[Tensor]:
+    return [results] if isinstance(results, Tensor) else list(results)
+
+
+def bytes_of(tensors: Any) -> int:
+    return sum(x.nbytes for x in as_list(tensors))
+
+
+def is_right(case: Case, got: Any, wanted: Any) -> bool:
+    tolerances = TOLERANCE | {torch.float8_e4m3fn: 5e-2}
+    return all(
+        (ours.double() - want.double()).norm()
+        <= max(tolerances[ours.dtype], tolerances[case.dtype]) * want.double().norm()
+        for ours, want in zip(as_list(got), as_list(wanted), strict=True)
+    )
+
+
+def measure(case: Case, contenders: dict[str, Run]) -> dict[str, float]:
+    inputs = case.inputs()
+    wide = (x.double() if x.is_floating_point() else x for x in inputs[0])
+    wanted = JOBS[case.job].eager(*wide, **case.options)
+    right = {}
     for name, run in contenders.items():
-        if (run(*first).double() - want).norm() <= TOLERANCE[dtype] * want.norm():
-            times[name] = microseconds(lambda tensors, run=run: run(*tensors), inputs)  # type: ignore[misc]
+        if is_right(case, run(*(x.clone() for x in inputs[0]), **case.options), wanted):
+            right[name] = partial(run, **case.options)
         else:
             print(f"  WRONG RESULT: {name}")
+    written = bytes_of(JOBS[case.job].ours(*inputs[0], **case.options))
+    del wanted
+
+    settle()
+    times = {"floor": moving_floor(bytes_of(inputs[0]), written, len(inputs))}
+    for name, run in right.items():
+        for tensors in inputs:  # Whatever a peer keeps for each input is made outside the graph.
+            run(*tensors)
+        settle()
+        times[name] = microseconds(lambda tensors, run=run: run(*tensors), inputs)  # type: ignore[misc]
     return times
 
 
@@ -114,25 +103,30 @@ def main() -> None:
     parser.add_argument("--skip", action="append", default=[], help="leave a contender out")
     options = parser.parse_args()
     warnings.simplefilter("ignore")  # The peers' deprecation and tuning notices.
+    has_liger = "liger" not in options.skip and importlib.util.find_spec("liger_kernel")
+    liger = importlib.import_module("liger") if has_liger else None
 
     print(torch.cuda.get_device_name(), "- microseconds a call")
-    for case in csv.DictReader(options.cases.read_text().splitlines()):
-        name = f"{case['job']} {case['dtype']} {case['shape']}"
-        if case["job"] not in JOBS or not re.search(options.only, name):
+    for case in map(Case.of, csv.DictReader(options.cases.read_text().splitlines())):
+        if case.job not in JOBS or not re.search(options.only, case.name):
             continue
-        job = JOBS[case["job"]]
+        job = JOBS[case.job]
         torch.manual_seed(0)
         torch.compiler.reset()
-        contenders = {
-            "xorlane": job.ours,
-            "torch": job.eager,
-            "torch_compile": torch.compile(job.eager, dynamic=False),
-        }
-        wanted = {name: run for name, run in contenders.items() if name not in options.skip}
-        times = measure(job, DTYPES[case["dtype"]], tuple(map(int, case["shape"].split("x"))), wanted)
-        figures = " ".join(f"{name}={time:.1f}" for name, time in times.items())
-        print(f"{name:36} {figures}{verdict(float(case['goal']), times)}", flush=True)
-        torch.cuda.empty_cache()
+        contenders = {"xorlane": job.ours}
+        if math.prod(case.shape) * case.dtype.itemsize < SMALL_BYTES:
+            contenders["xorlane_dependent"] = partial(
+                job.ours, schedule=xorlane.Schedule(dependent_launch=True)
+            )
+        contenders |= {"torch_compile": torch.compile(job.eager, dynamic=False), "torch": job.eager}
+        if liger and case.job in liger.JOBS:  # Last, since it may overwrite its inputs.
+            liger.forget_statistics()
+            contenders["liger"] = liger.JOBS[case.job]
+        times = measure(case, {name: run for name, run in contenders.items() if name not in options.skip})
+        figures = " ".join(f"{name}={time:.{2 if time < 10 else 1}f}" for name, time in times.items())
+        if "xorlane_dependent" in times:
+            times["xorlane"] = times.pop("xorlane_dependent")
+        print(f"{case.name:36} {figures}{verdict(case.goal, times)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ before it is timed. A contender whose name ends in "_unsorted" may return its to
 
 import math
 import statistics
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -64,6 +65,12 @@ def is_right(case: Case, x: torch.Tensor, got: Any, any_order: bool) -> bool:
         )
     want = eager(case)(x.double())
     return bool((got.double() - want).norm() <= TOLERANCE[x.dtype] * want.norm())
+
+
+def settle() -> None:
+    """Times that are taken just after gigabytes of temporaries have been freed come out high."""
+    torch.cuda.empty_cache()
+    time.sleep(0.2)
 
 
 def microseconds(call: Callable[[Input], object], inputs: list[Input], replays: int = 18) -> float:
@@ -129,5 +136,5 @@ def verdict(goal: float, times: dict[str, float]) -> str:
         return ""
     ratio = times["xorlane"] / times["floor"]
     text = f" | {ratio:.2f}x floor, goal {goal}: {'met' if round(ratio, 2) <= goal else 'SHORT'}"
-    peers = [time for name, time in times.items() if name not in ("floor", "xorlane")]
+    peers = [each for name, each in times.items() if name not in ("floor", "xorlane")]
     return text + (f", {min(peers) / times['xorlane']:.2f}x the best peer's speed" if peers else "")

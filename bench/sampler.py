@@ -15,13 +15,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from time import sleep
 from typing import Any
 
 import torch
 import xorlane
 from cases import DTYPES
-from method import ROTATED_BYTES, microseconds, moving_floor, verdict
+from method import ROTATED_BYTES, microseconds, moving_floor, settle, verdict
 from torch import Tensor
 
 DEFAULTS = {"temperature": 1.0, "top_k": 0, "top_p": 1.0, "min_p": 0.0}
@@ -136,12 +135,6 @@ def flashinfer_for(case: Case) -> Sampler:
         return sampling.top_p_sampling_from_probs(probs, top_p)
 
     return run
-
-
-def settle() -> None:
-    """Times that are taken just after gigabytes of temporaries have been freed come out high."""
-    torch.cuda.empty_cache()
-    sleep(0.2)
 
 
 def time(name: str, sampler: Sampler, inputs: list[Inputs]) -> float:

@@ -19,9 +19,12 @@ struct DlpackExchange {
 
 namespace {
 
-constexpr int kDTypes = static_cast<int>(DType::boolean) + 1;
+constexpr int kDTypes = static_cast<int>(DType::f8e4m3fnuz) + 1;
 
 nb::dlpack::dtype dlpackTypeOf(DType type) {
+  constexpr std::array<std::uint8_t, 3> kFloat8Codes{10, 12, 11};
+  if (isFloat8(type))
+    return {kFloat8Codes.at(static_cast<int>(type) - static_cast<int>(DType::f8e4m3fn)), 8, 1};
   using Code = nb::dlpack::dtype_code;
   const Code code = type == DType::boolean ? Code::Bool
                     : type == DType::bf16  ? Code::Bfloat

@@ -29,7 +29,9 @@ void bindSpecs(nb::module_& module) {
       .value("any", Types::any)
       .value("same", Types::same)
       .value("same_kind", Types::sameKind)
-      .value("column_index", Types::columnIndex);
+      .value("column_index", Types::columnIndex)
+      .value("f32", Types::f32)
+      .value("floats8", Types::floats8);
   nb::class_<OperandSpec>(module, "Operand")
       .def(
           "__init__",
@@ -78,6 +80,7 @@ void bindSpecs(nb::module_& module) {
           },
           "name"_a, "operands"_a, "numbers"_a, "code"_a, "stages"_a, "state_size"_a, "group_size"_a)
       .def_prop_ro("name", [](const Operation& operation) { return operation.spec().name; })
+      .def_prop_ro("gather", [](const Operation& operation) { return operation.spec().gather; })
       .def_prop_ro("operands", [](const Operation& operation) { return operation.spec().operands; });
   module.def("built_in", builtInOperation, nb::rv_policy::copy);
   module.def("custom_reduction", [](int code, Name map, Name combine, Name identity, Name finish) {
@@ -101,6 +104,9 @@ void bindCalls(nb::module_& module) {
                const int number = operation.definition().numberNamed(name);
                const bool isExact = number >= 0 && operation.spec().numbers[number].range == Range::whole;
                const bool isRounded = isWhole && !operation.definition().kernels;
+               if (operand >= 0 && operation.spec().operands[operand].per == Per::place)
+                 variant.placesSlot = slot;
+               if (operand >= 0 && operand == operation.definition().gather) variant.gatherSlot = slot;
                variant.inputs.push_back({name, slot, isReciprocal, isRounded, isExact, isByRow});
              }
              for (const nb::handle result : results) {

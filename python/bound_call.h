@@ -33,6 +33,9 @@ struct Variant {
   bool batchInvariant;
   /// Puts Python's names in a message, in place of the spec's.
   nb::object reword;
+  /// Of an input by place and of the index that gathers, or -1. Each has a say in the results' shapes.
+  int placesSlot = -1;
+  int gatherSlot = -1;
 };
 
 /// A call whose arguments have been read. It points into itself, so it stays where it is.

@@ -279,27 +279,38 @@ class Invocation {
     }
   }
 
-  Dims shapeOf(const OperandSpec& operand, Word reduced) const {
-    const TensorView& lead = lead_->view;
+  Dims shapeOf(const OperandSpec& operand, const ConstTensorView& lead, Word reduced) const {
     const Variant& variant = call_.variant();
+    const bool followsPlaces = operand.per == Per::place && variant.placesSlot >= 0;
+    const TensorView* places = followsPlaces ? &arrays_[variant.placesSlot]->view : nullptr;
+    const int rank = followsPlaces ? places->rank() : variant.keepsDims ? lead.rank() : -1;
     Dims shape;
-    for (const int dim : leadDimsOf(operand, variant.keepsDims ? lead.rank() : -1, lead.rank(), reduced)) {
+    for (const int dim : leadDimsOf(operand, rank, lead.rank(), reduced)) {
       const std::int64_t extent = lead.shape()[dim];
-      shape.push_back((reduced & bit(dim)) != 0
-                          ? extentAlong(operand.per, extent, k_.value_or(0), variant.groupSize)
-                          : extent);
+      shape.push_back((reduced & bit(dim)) == 0 ? extent
+                      : followsPlaces ? places->shape()[dim]
+                                      : extentAlong(operand.per, extent, k_.value_or(0), variant.groupSize));
     }
     return shape;
   }
 
   void addResults() {
-    const Word reduced = reducedDims(function_.name, call_.options.axes, lead_->view.rank());
+    const int slot = call_.variant().gatherSlot;
+    if (slot < 0) {
+      addResults(lead_->view);
+    } else {
+      addResults(gatheredView(function_.name, lead_->view, arrays_[slot]->view.shape(), call_.options.axes));
+    }
+  }
+
+  void addResults(const ConstTensorView& lead) {
+    const Word reduced = reducedDims(function_.name, call_.options.axes, lead.rank());
     if (k_) checkK(*k_, reduced);
     for (std::size_t i = 0; i < function_.results; ++i) {
       const auto& [index, dtype, last] = call_.variant().results[i];
       if (index < 0) continue;
       const OperandSpec& operand = call_.variant().operation.spec().operands[index];
-      const Dims shape = shapeOf(operand, reduced);
+      const Dims shape = shapeOf(operand, lead, reduced);
       nb::object& result = results_[i];
       if (!result) {
         result = operand.per != Per::element || isInOrder(lead_->view)

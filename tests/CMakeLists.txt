@@ -57,7 +57,8 @@ xorlane_test(operation
   operations/language/values_test.cpp
   operations/language/verbs_test.cpp
   operations/random_layouts_test.cpp
-  operations/sampling_test.cpp)
+  operations/sampling_test.cpp
+  operations/training_test.cpp)
 target_link_libraries(operation_tests PRIVATE device_support)
 
 xorlane_test(jit

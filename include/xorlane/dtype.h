@@ -9,12 +9,30 @@
 
 namespace xorlane {
 
-/// Element types. `boolean` is one byte, and serves for masks.
-enum class DType : std::uint8_t { f32, f16, bf16, f64, i8, i16, i32, i64, u8, u16, u32, u64, boolean };
+/// Element types. `boolean` is one byte, and serves for masks. The floats of 8 bits are only for outputs.
+enum class DType : std::uint8_t {
+  f32,
+  f16,
+  bf16,
+  f64,
+  i8,
+  i16,
+  i32,
+  i64,
+  u8,
+  u16,
+  u32,
+  u64,
+  boolean,
+  f8e4m3fn,
+  f8e5m2,
+  f8e4m3fnuz
+};
 
 constexpr std::string_view nameOf(DType type) {
-  constexpr std::array<std::string_view, 13> kNames{"f32", "f16", "bf16", "f64", "i8",  "i16",    "i32",
-                                                    "i64", "u8",  "u16",  "u32", "u64", "boolean"};
+  constexpr std::array<std::string_view, 16> kNames{
+      "f32", "f16", "bf16", "f64", "i8",      "i16",      "i32",    "i64",
+      "u8",  "u16", "u32",  "u64", "boolean", "f8e4m3fn", "f8e5m2", "f8e4m3fnuz"};
   return kNames.at(static_cast<std::size_t>(type));
 }
 
@@ -27,15 +45,17 @@ constexpr int sizeOf(DType type) {
     case DType::f32:
     case DType::i32:
     case DType::u32: return 4;
-    case DType::i8:
-    case DType::u8:
-    case DType::boolean: return 1;
-    default: return 2;
+    case DType::f16:
+    case DType::bf16:
+    case DType::i16:
+    case DType::u16: return 2;
+    default: return 1;
   }
 }
 
-constexpr bool isFloat(DType type) { return type <= DType::f64; }
-constexpr bool isUnsigned(DType type) { return type >= DType::u8; }
+constexpr bool isFloat8(DType type) { return type >= DType::f8e4m3fn; }
+constexpr bool isFloat(DType type) { return type <= DType::f64 || isFloat8(type); }
+constexpr bool isUnsigned(DType type) { return type >= DType::u8 && !isFloat8(type); }
 
 /// The DType of a C++ type. Specialise it for your own 16-bit float types.
 template <class T>

@@ -23,4 +23,21 @@ void layerNorm(const Context& context, const ConstTensorView& input, const Tenso
 Plan planLayerNorm(const Context& context, const ConstTensorView& input, const TensorView& output,
                    const LayerNormOptions& options = {});
 
+struct LayerNormGradients {
+  /// It may be the input, or the result's gradient.
+  TensorView input;
+  /// Vectors along the axis. The rows are summed in a fixed order, through scratch memory.
+  std::optional<TensorView> weights;
+  std::optional<TensorView> bias;
+};
+
+/// Takes the gradient of the result, and the forward pass's input and options. It needs no saved statistics.
+void layerNormBackward(const Context& context, const ConstTensorView& gradient, const ConstTensorView& input,
+                       const LayerNormGradients& gradients, const LayerNormOptions& options = {});
+/// `Plan::run` takes `input`, `gradient`, `output`, and any of `weights`, `weightGradient` and
+/// `biasGradient`.
+Plan planLayerNormBackward(const Context& context, const ConstTensorView& gradient,
+                           const ConstTensorView& input, const LayerNormGradients& gradients,
+                           const LayerNormOptions& options = {});
+
 }  // namespace xorlane

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <string>
 #include <vector>
 
@@ -23,7 +24,7 @@ enum class Per : std::uint8_t {
   /// No tensor, but a flag. The dim before the axis then counts queries, of which the last meets the last
   /// column, and the operand is the column that each row meets.
   diagonal,
-  /// With k entries along the axis. Only the library's top-k has these.
+  /// With any number of entries along the axis, the same for all such operands. Without the axis, with one.
   place,
   /// With a bit for each column, 32 to an entry along the axis. Only the library's sampler has these.
   word,
@@ -41,6 +42,8 @@ enum class Types : std::uint8_t {
   same,         ///< The first operand's.
   sameKind,     ///< Floats if the first operand has them, and otherwise integers.
   columnIndex,  ///< i32 or i64. Rows must have a column, and none beyond the type's range.
+  f32,
+  floats8,
 };
 
 struct OperandSpec {
@@ -59,6 +62,8 @@ struct OperandSpec {
   std::vector<std::string> inPlaceOf;
   /// It is one shorter along the dim before the axis. Only the library's sampler has these.
   bool lacksLastStep = false;
+  /// For an input by column with fewer dims than the first operand: the one that it lacks is the last.
+  bool lacksLastDim = false;
 };
 
 enum class Range : std::uint8_t {
@@ -67,6 +72,7 @@ enum class Range : std::uint8_t {
   notNegative,  ///< And finite.
   positive,     ///< As a normal f32, so that it has a finite reciprocal.
   whole,        ///< Any integer of 64 bits, which the body gets as an i64.
+  fraction,     ///< From 0 to 1.
 };
 
 /// A value that comes with each launch, as the body's Real unless it is whole.
@@ -75,6 +81,10 @@ struct NumberSpec {
   /// If it is out of range, each call must give the number.
   double fallback = 0;
   Range range = Range::finite;
+  /// A constant that each call sets to 0 if this is its fallback, to 2 if it is above `mostUsual`, and else
+  /// to 1. A body can then leave out what it would cost.
+  std::string flag;
+  double mostUsual = std::numeric_limits<double>::infinity();
 };
 
 /// An integer that is compiled in, so that each value has kernels of its own. By default it is a flag.
@@ -111,6 +121,15 @@ struct OperationSpec {
   /// Whether its results have the same bits under any schedule, as a maximum does, so that `batchInvariant`
   /// need cost nothing.
   bool isExact = false;
+  /// With `batchInvariant`, all operations that set this fold rows of one length in one order, whatever their
+  /// types and other operands. The same first verb then gives the same bits in each.
+  bool sharesOrder = false;
+  /// An optional input of indices that `lacksLastDim`. With it, the first operand is a matrix of entries, and
+  /// stands for the entries that these name. An index out of range gives zeros.
+  std::string gather;
+  /// Constants and operands with any of which the body holds a Real for each element, as `keep` does. The
+  /// schedule then leaves room for that.
+  std::vector<std::string> keepsIf;
 };
 
 }  // namespace xorlane

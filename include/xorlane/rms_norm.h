@@ -14,6 +14,8 @@ struct RmsNormOptions {
   Schedule schedule;
   Stream stream = nullptr;
   Scratch scratch;
+  /// Added to each weight, in f32. Gemma's is 1.
+  double weightOffset = 0;
 };
 
 /// x / sqrt(mean(x^2) + epsilon) * weight, rounded once. The output may be the input.
@@ -21,5 +23,31 @@ void rmsNorm(const Context& context, const ConstTensorView& input, const TensorV
              const RmsNormOptions& options = {});
 Plan planRmsNorm(const Context& context, const ConstTensorView& input, const TensorView& output,
                  const RmsNormOptions& options = {});
+
+/// Writes input + residual to `total`, and the norm of that rounded sum to `output`. Each may be either
+/// input.
+void addRmsNorm(const Context& context, const ConstTensorView& input, const ConstTensorView& residual,
+                const TensorView& output, const TensorView& total, const RmsNormOptions& options = {});
+/// `Plan::run` takes `input`, `residual`, `output`, `total` and any `weights`.
+Plan planAddRmsNorm(const Context& context, const ConstTensorView& input, const ConstTensorView& residual,
+                    const TensorView& output, const TensorView& total, const RmsNormOptions& options = {});
+
+struct RmsNormGradients {
+  /// It may be the input, or the result's gradient.
+  TensorView input;
+  /// A vector along the axis. The rows are summed in a fixed order, through scratch memory.
+  std::optional<TensorView> weights;
+  /// Read, and added to that of the input: after `addRmsNorm`, the gradient of the total.
+  std::optional<ConstTensorView> total;
+};
+
+/// Takes the gradient of the result, and the forward pass's input and options. It needs no saved statistics.
+void rmsNormBackward(const Context& context, const ConstTensorView& gradient, const ConstTensorView& input,
+                     const RmsNormGradients& gradients, const RmsNormOptions& options = {});
+/// `Plan::run` takes `input`, `gradient`, `output`, and any of `weights`, `weightGradient` and
+/// `totalGradient`.
+Plan planRmsNormBackward(const Context& context, const ConstTensorView& gradient,
+                         const ConstTensorView& input, const RmsNormGradients& gradients,
+                         const RmsNormOptions& options = {});
 
 }  // namespace xorlane

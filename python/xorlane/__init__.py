@@ -1,4 +1,4 @@
-"""Softmax, top-k, sampling and reductions, compiled for each shape, and the algebra of linear layouts.
+"""Softmax, top-k, sampling, losses, norms and reductions, compiled for each shape, and linear layouts.
 
 PyTorch and CuPy arrays on a GPU run on their framework's current stream. NumPy arrays and CPU
 tensors run the same kernels on the host back end. Results come back in the caller's array type.
@@ -6,6 +6,7 @@ Any other array that has DLPack is taken too.
 """
 
 from . import row
+from ._combining import weighted_sum
 from ._contexts import cache_stats, freeze
 from ._core import (
     AmdMfma,
@@ -49,10 +50,24 @@ from ._core import (
     strided_1d,
     zeros_1d,
 )
-from ._norms import layer_norm, rms_norm
+from ._losses import cross_entropy, cross_entropy_grad, token_logprobs, token_logprobs_backward
+from ._norms import add_rms_norm, layer_norm, layer_norm_backward, rms_norm, rms_norm_backward, rms_norm_fp8
 from ._observing import record_plans, warm_up
 from ._reductions import argmax, argmin, logsumexp, max, mean, min, prod, reduce, sum, sum_of_squares, var
-from ._results import CheckedSample, Routing, TopK, TopKLogprobs, Verdict
+from ._results import (
+    CheckedSample,
+    LayerNormGradients,
+    LossAndGradient,
+    NormedAndTotal,
+    Quantised,
+    QuantisedAndTotal,
+    RmsNormGradients,
+    Routing,
+    TokenLogprobs,
+    TopK,
+    TopKLogprobs,
+    Verdict,
+)
 from ._sampling import checked_sample, sample, sampling_probs, verify_drafts
 from ._schedule import Schedule
 from ._softmax import log_softmax, log_softmax_backward, softmax, softmax_backward
@@ -77,11 +92,17 @@ __all__ = [
     "Error",
     "Fit",
     "FrozenError",
+    "LayerNormGradients",
     "LinearLayout",
+    "LossAndGradient",
+    "NormedAndTotal",
     "NvidiaMma",
     "NvmmaShared",
     "Placeholder",
     "Plan",
+    "Quantised",
+    "QuantisedAndTotal",
+    "RmsNormGradients",
     "Routing",
     "Schedule",
     "Shuffles",
@@ -90,12 +111,14 @@ __all__ = [
     "Subspace",
     "Swizzle",
     "SwizzledShared",
+    "TokenLogprobs",
     "TopK",
     "TopKLogprobs",
     "UnavailableError",
     "Vectorisation",
     "Verdict",
     "__version__",
+    "add_rms_norm",
     "argmax",
     "argmin",
     "bank_conflicts",
@@ -103,12 +126,15 @@ __all__ = [
     "cheapest_conversion",
     "checked_sample",
     "coalescing",
+    "cross_entropy",
+    "cross_entropy_grad",
     "divide_left",
     "divide_right",
     "freeze",
     "identity_1d",
     "largest_vectorisation",
     "layer_norm",
+    "layer_norm_backward",
     "log_softmax",
     "log_softmax_backward",
     "logsumexp",
@@ -122,6 +148,8 @@ __all__ = [
     "reduce",
     "register_order_for_divide",
     "rms_norm",
+    "rms_norm_backward",
+    "rms_norm_fp8",
     "route_experts",
     "row",
     "row_operation",
@@ -132,11 +160,14 @@ __all__ = [
     "strided_1d",
     "sum",
     "sum_of_squares",
+    "token_logprobs",
+    "token_logprobs_backward",
     "topk",
     "topk_indices",
     "topk_logprobs",
     "var",
     "verify_drafts",
     "warm_up",
+    "weighted_sum",
     "zeros_1d",
 ]

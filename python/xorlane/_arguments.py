@@ -2,6 +2,7 @@
 
 import inspect
 import numbers
+import operator
 import re
 import typing
 from dataclasses import dataclass
@@ -91,8 +92,8 @@ class Parameter:
             if not (isinstance(value, str) and value in self.kind):
                 choices = " or ".join([f'"{choice}"' for choice in self.kind])
                 raise ArgumentError(f"`{self.name}` is {choices}, not {value!r}")
-        elif self.kind is int and hasattr(value, "__index__"):
-            return int(value)
+        elif self.kind is int and (isinstance(value, int) or hasattr(value, "__index__")):
+            return operator.index(value)
         elif not isinstance(value, self.kind):
             wanted = "an integer" if self.kind is int else "a string"
             advice = f"; to take any number, declare it as {self.name}: float" if self.kind is int else ""

@@ -106,7 +106,7 @@ class NumPy(Framework):
         try:
             dtype = self._module.dtype(given)
         except TypeError:
-            advice = "; import ml_dtypes for it" if name_of(given) == "bfloat16" else ""
+            advice = "; import ml_dtypes for it" if name_of(given).startswith(("bfloat", "float8")) else ""
             raise ArgumentError(f"{given!r} is not one of NumPy's types{advice}") from None
         self._code_of(dtype)
         return dtype

@@ -14,6 +14,7 @@ from . import _core
 from ._arguments import Parameter, describe
 from ._core import ArgumentError, Role
 from ._options import Alias
+from ._types import A
 from ._variants import Variant, arguments_for, variant_of
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -49,6 +50,9 @@ class Function:
         self.seed = -1 if is_users else self.slots.get("seed", -1)
         self.result_type = result_type
         self.result_count = result_count
+        # Whether each result may be None.
+        defaults = getattr(result_type, "_field_defaults", {})
+        self.may_lack = [field in defaults for field in getattr(result_type, "_fields", range(result_count))]
         self.is_users = is_users
         # For an operation of the user's: the function that gives its gradients.
         self.backward: Function | None = None
@@ -174,7 +178,8 @@ def operation(body: F) -> F:
     signature = inspect.signature(body)
     *own, rest = signature.parameters.values()
     shared, aliases, options_doc = expand(typing.get_args(rest.annotation)[0])
-    result_type: Any = typing.get_origin(signature.return_annotation)
+    returned = typing.get_origin(signature.return_annotation) or signature.return_annotation
+    result_type: Any = returned if hasattr(returned, "_fields") else None
     name = body.__name__
     function = Function(
         name,
@@ -185,6 +190,7 @@ def operation(body: F) -> F:
         op_name=f"{name}_ex" if name in ("softmax", "softmax_backward", "topk") else name,
         result_type=result_type,
         result_count=len(result_type._fields) if result_type else 1,
+        lead=next(slot for slot, parameter in enumerate(own) if parameter.annotation is A),
     )
     text, prompt, example = (inspect.getdoc(body) or "").partition(">>>")
     doc = f"{text}{options_doc}\n\n{prompt}{example}"

@@ -26,11 +26,19 @@ class Common(TypedDict, total=False):
     schedule: Annotated[Schedule | None, Option(None, "Overrides how the work is laid on the GPU.")]
 
 
-class Rounded(Common, total=False):
-    dtype: Annotated[DType, Option(None, "The type of the result, which is rounded once.")]
+class Invariant(Common, total=False):
     batch_invariant: Annotated[
         bool, Option(False, "Makes a row's bits independent of the other rows and of its alignment.")
     ]
+
+
+class Rounded(Invariant, total=False):
+    dtype: Annotated[DType, Option(None, "The type of the result, which is rounded once.")]
+
+
+class Rms(Rounded, total=False):
+    eps: Annotated[float, Option(1e-6, "Is added to the mean of the squares.")]
+    weight_offset: Annotated[float, Option(0.0, "Is added to each weight, in f32. Gemma's is 1.")]
 
 
 class Reducing(Rounded, total=False):
@@ -86,6 +94,29 @@ class Scoring(Indexing, Rounded, total=False):
 
 class ScoringLogits(Tempered, Ending, Scoring, total=False):
     pass
+
+
+class Capped(Ending, total=False):
+    softcap: Annotated[float, Option(0.0, "Unless it is 0, a logit x counts as softcap * tanh(x / softcap).")]
+
+
+class ScoringTokens(Tempered, Capped, Indexing, Invariant, total=False):
+    pass
+
+
+class Differentiating(Tempered, Capped, Rounded, total=False):
+    pass
+
+
+class Loss(Capped, Invariant, total=False):
+    ignore_index: Annotated[int, Option(-100, "A row with this target is not read, and gives zeros.")]
+    label_smoothing: Annotated[float, Option(0.0, "The share of the target that is spread over all classes.")]
+    z_loss: Annotated[float, Option(0.0, "Times the square of the logsumexp, it is added to the loss.")]
+    weight: Annotated[Array | None, Option(None, "One for each class.")]
+
+
+class LossGradient(Loss, Rounded, total=False):
+    scale: Annotated[float | Array, Option(1.0, "Multiplies the gradient: a number, or one for each row.")]
 
 
 class Filtering(Ending, Common, total=False):

@@ -1,4 +1,7 @@
-"""Several results. Their types are in _results.pyi, since Python 3.10 has no generic NamedTuple."""
+"""Several results. Their types are in _results.pyi, since Python 3.10 has no generic NamedTuple.
+
+One with a default is None unless the call asks for it.
+"""
 
 from collections import namedtuple
 
@@ -7,5 +10,25 @@ TopKLogprobs = namedtuple("TopKLogprobs", "logprobs indices logsumexp")
 Routing = namedtuple("Routing", "weights indices")
 CheckedSample = namedtuple("CheckedSample", "tokens valid")
 Verdict = namedtuple("Verdict", "tokens accepted")
+TokenLogprobs = namedtuple("TokenLogprobs", "logprobs logsumexp entropy rank", defaults=[None, None])
+LossAndGradient = namedtuple("LossAndGradient", "losses gradient")
+NormedAndTotal = namedtuple("NormedAndTotal", "normed total")
+Quantised = namedtuple("Quantised", "values scales")
+QuantisedAndTotal = namedtuple("QuantisedAndTotal", "values scales total", defaults=[None])
+RmsNormGradients = namedtuple("RmsNormGradients", "dx dweight", defaults=[None])
+LayerNormGradients = namedtuple("LayerNormGradients", "dx dweight dbias", defaults=[None, None])
 
-ALL = (TopK, TopKLogprobs, Routing, CheckedSample, Verdict)
+ALL = (
+    TopK,
+    TopKLogprobs,
+    Routing,
+    CheckedSample,
+    Verdict,
+    TokenLogprobs,
+    LossAndGradient,
+    NormedAndTotal,
+    Quantised,
+    QuantisedAndTotal,
+    RmsNormGradients,
+    LayerNormGradients,
+)

@@ -23,4 +23,36 @@ class Verdict(NamedTuple, Generic[_A]):
     tokens: _A
     accepted: _A
 
+class TokenLogprobs(NamedTuple, Generic[_A]):
+    logprobs: _A
+    logsumexp: _A
+    entropy: _A
+    rank: _A
+
+class LossAndGradient(NamedTuple, Generic[_A]):
+    losses: _A
+    gradient: _A
+
+class NormedAndTotal(NamedTuple, Generic[_A]):
+    normed: _A
+    total: _A
+
+class Quantised(NamedTuple, Generic[_A]):
+    values: _A
+    scales: _A
+
+class QuantisedAndTotal(NamedTuple, Generic[_A]):
+    values: _A
+    scales: _A
+    total: _A
+
+class RmsNormGradients(NamedTuple, Generic[_A]):
+    dx: _A
+    dweight: _A
+
+class LayerNormGradients(NamedTuple, Generic[_A]):
+    dx: _A
+    dweight: _A
+    dbias: _A
+
 ALL: tuple[type, ...]

@@ -20,10 +20,15 @@ TYPE_NAMES = (
     *("float32", "float16", "bfloat16", "float64"),
     *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
     "bool",
+    *(f"float8_{kind}" for kind in ("e4m3fn", "e5m2", "e4m3fnuz")),
 )
 SHORT_TYPE_NAMES = {
-    name.replace("loat", "").replace("int", "i").replace("ui", "u"): name for name in TYPE_NAMES[:-1]
+    name.replace("loat", "").replace("int", "i").replace("ui", "u").replace("_", ""): name
+    for name in TYPE_NAMES
+    if name != "bool"
 }
+# Those that the command takes: the floats of 8 bits are only for results.
+INPUT_TYPE_NAMES = [name for name in SHORT_TYPE_NAMES if not name.startswith("f8")]
 
 
 def name_of(dtype: DType) -> str:

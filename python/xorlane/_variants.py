@@ -7,7 +7,7 @@ out. Shapes, addresses and numbers never reach it, so the native call can keep w
 import functools
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from . import _core
@@ -34,6 +34,12 @@ class Result:
 
     dtype: DType
     option: str | None = "dtype"
+    keeps_dims: bool = False
+    group_size: int = 0
+    is_wanted: bool = True  # Or else it is None.
+
+    def only_if(self, is_wanted: bool) -> "Result":
+        return replace(self, is_wanted=is_wanted)
 
 
 @dataclass(frozen=True)
@@ -46,9 +52,12 @@ class _Launch:
 
 def launch(operation: str | Operation, /, **arguments: Any) -> Any:
     """What a body returns. `arguments` have the spec's names: the first operand first, Results in order."""
-    results = [name for name, value in arguments.items() if isinstance(value, Result)]
+    results = {name: value for name, value in arguments.items() if isinstance(value, Result)}
     return launch_with(
-        _core.built_in(operation) if isinstance(operation, str) else operation, arguments, results
+        _core.built_in(operation) if isinstance(operation, str) else operation,
+        arguments,
+        [name if result.is_wanted else None for name, result in results.items()],
+        max(result.group_size for result in results.values()),
     )
 
 
@@ -75,10 +84,10 @@ def scaling(scale: Any = None, temperature: Any = None) -> dict[str, Any]:
 
 
 def _reword(operation: str, function: str, names: Mapping[str, str], message: str) -> str:
-    def replace(match: re.Match[str]) -> str:
+    def renamed(match: re.Match[str]) -> str:
         return function if match[1] is None else f"`{names.get(match[1], match[1])}`"
 
-    return re.sub(rf"`(\w+)`|\b{operation}\b", replace, message).replace("Fit::anyLength", "Fit.any_length")
+    return re.sub(rf"`(\w+)`|\b{operation}\b", renamed, message).replace("Fit::anyLength", "Fit.any_length")
 
 
 @dataclass(frozen=True)
@@ -87,6 +96,7 @@ class Variant:
     results: Sequence[tuple[Operand, DType] | None]
     keeps_dims: bool
     group_size: int
+    gather: int | None  # The slot of the index that names entries of the first array.
     native: _core.Variant
 
 
@@ -130,6 +140,8 @@ def variant_of(function: str, said: _Launch, arguments: Mapping[str, Any], frame
     dtypes: list[DType] = []
     for name, out in zip(said.results, arguments["out"], strict=True):
         if name is None:
+            if out is not None:
+                raise ArgumentError(f"`out[{len(dtypes)}]` must be None, as the call has no such result")
             dtypes.append(None)
             continue
         result: Result = said.arguments[name]
@@ -143,7 +155,9 @@ def variant_of(function: str, said: _Launch, arguments: Mapping[str, Any], frame
         for name, dtype in zip(said.results, dtypes, strict=True)
     ]
 
-    keeps_dims = arguments.get("keepdims", False)
+    keeps_dims = arguments.get("keepdims", False) or any(
+        said.arguments[name].keeps_dims for name in said.results if name
+    )
     native = _core.Variant(
         said.operation,
         [(name, value.slot, value.is_reciprocal, value.is_whole) for name, value in given.items()],
@@ -155,4 +169,5 @@ def variant_of(function: str, said: _Launch, arguments: Mapping[str, Any], frame
         functools.partial(_reword, said.operation.name, function, names),
     )
     inputs = {value.slot: operands[name] for name, value in given.items() if value.dtype is not None}
-    return Variant(inputs, results, keeps_dims, said.group_size, native)
+    gather = given[said.operation.gather].slot if said.operation.gather in given else None
+    return Variant(inputs, results, keeps_dims, said.group_size, gather, native)

@@ -83,11 +83,27 @@ Definition::Definition(OperationSpec given, std::optional<OwnKernels> own)
            constant.name, constant.fallback, constant.least, constant.most);
     }
   }
-  groupSize = constantNamed(spec.groupSize);
-  if (groupSize < 0 && !spec.groupSize.empty())
-    fail("{}: `groupSize` must name a constant, and there is no `{}`", name(), spec.groupSize);
+  const auto constantFor = [&](std::string_view field, const std::string& named) {
+    if (constantNamed(named) < 0 && !named.empty())
+      fail("{}: `{}` must name a constant, and there is no `{}`", name(), field, named);
+    return constantNamed(named);
+  };
+  groupSize = constantFor("groupSize", spec.groupSize);
+  for (const std::string& named : spec.keepsIf) {
+    if (operandNamed(named) < 0) constantFor("keepsIf", named);
+  }
+  for (int i = 0; i < std::ssize(spec.numbers); ++i) {
+    if (const int flag = constantFor("flag", spec.numbers[i].flag); flag >= 0) flags.emplace_back(i, flag);
+  }
 
   for (int i = 0; i < operandCount(); ++i) resolveOperand(i);
+  gather = operandNamed(spec.gather);
+  const bool canGather = gather >= 0 && operand(gather).lacksLastDim &&
+                         operand(gather).types == Types::indices && operandsPer(Per::diagonal) == 0 &&
+                         (written & ~operandsPer(Per::row)) == 0;
+  if (!spec.gather.empty() && !canGather)
+    fail("{}: `gather` must name an input of indices that `lacksLastDim`, and all outputs must be by row",
+         name());
   if ((operandsPer(Per::element) & required & ~written & ~broadcasting & only(kLead)) == 0)
     fail("{}: the first operand must be an input by element that is not optional and does not broadcast",
          name());
@@ -100,7 +116,8 @@ void Definition::resolveOperand(int index) {
   const auto require = [&](bool holds, std::string_view what) {
     if (!holds) fail("{}: `{}` {}", name(), own.name, what);
   };
-  require(own.per != Per::place || kernels, "is by place, which only the library's top-k can be");
+  require(!own.lacksLastDim || (own.per == Per::column && !own.written),
+          "lacks the last dim, which only an input by column can");
   require((own.per != Per::word && own.per != Per::sequence && !own.lacksLastStep) || kernels,
           "is by word, by sequence or lacks the last step, which only the library's sampler can");
   require(own.per != Per::group || groupSize >= 0, "is by group, so the spec needs a `groupSize`");

@@ -74,6 +74,9 @@ struct Definition {
   /// Indices, or -1.
   int groupSize = -1;
   int lengths = -1;
+  int gather = -1;
+  /// Each number that has a flag, and that constant.
+  std::vector<std::pair<int, int>> flags;
 
  private:
   void resolveOperand(int index);

@@ -21,6 +21,7 @@ class LaunchWords {
 
   // Indices among the integers. Only a kernel for any length has more than the first.
   static constexpr int kDiagonal = 0;  ///< The column that the first query meets.
+  static constexpr int kEntries = 0;   ///< Of a gathered operand. No operation has both.
   static constexpr int kCols = 1;
   /// Row axes count from the innermost.
   static constexpr int rowExtent(int axis) { return 2 + axis; }

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "layout/bits.h"
 
 namespace xorlane {
@@ -33,7 +35,7 @@ std::int64_t Problem::extentAlong(int operand, std::int64_t extent) const {
 
 bool Problem::isEmpty() const {
   if (outputs(Per::column) != 0 && colCount() > 0) return false;
-  if (per(Per::place) != 0) return rowCount() == 0 || k == 0;
+  if (outputs(Per::place) != 0 && k > 0) return rowCount() == 0;
   return rowCount() == 0 || (outputs(Per::row) == 0 && (colCount() == 0 || !storesElements()));
 }
 
@@ -41,6 +43,26 @@ bool Problem::hasPositions() const {
   bool found = per(Per::diagonal) != 0;
   for (const int operand : Members(inputs(Per::row))) found |= !isFloat(type(operand));
   return found;
+}
+
+int Problem::bytesOf(OperandSet operands) const {
+  int bytes = 0;
+  for (const int operand : Members(operands)) bytes += sizeOf(type(operand));
+  return bytes;
+}
+
+bool Problem::keeps() const {
+  const auto holds = [&](const std::string& name) {
+    return definition->operandNamed(name) >= 0 ? has(name) : constant(name) != 0;
+  };
+  return storesElements() && std::ranges::any_of(definition->spec.keepsIf, holds);
+}
+
+std::int64_t Problem::rankedPlaces() const {
+  for (const int operand : Members(outputs(Per::place))) {
+    if (!isFloat(type(operand))) return k;
+  }
+  return 0;
 }
 
 DType Problem::realType() const {

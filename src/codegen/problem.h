@@ -77,15 +77,25 @@ struct Problem : Signature {
   bool revisits() const { return storesElements() || definition->spec.stages > 1; }
   /// Whether rows have columns of their own, such as a length or a target.
   bool hasPositions() const;
+  /// Whether the body keeps a Real for each element.
+  bool keeps() const;
+  bool gathers() const { return has(definition->gather); }
+  /// Whether all operations that share their order get the same layout for rows like these.
+  bool sharesOrder() const { return batchInvariant && definition->spec.sharesOrder; }
+  /// The places that a body can count ranks for: all, if it has an output of integers for them.
+  std::int64_t rankedPlaces() const;
   bool endsAtLength() const { return has(definition->lengths); }
   /// The columns in a group, or 0.
   int groupSize() const { return definition->groupSize < 0 ? 0 : constants[definition->groupSize]; }
-  /// Whether a thread must hold the same columns of every row.
+  /// Whether a thread must hold the same columns of every row. For sums over evenly spaced rows, it is enough
+  /// that a band takes rows that are aligned alike.
   bool pinsColumns() const {
-    return groupSize() > 0 || outputs(Per::column) != 0 ||
+    return groupSize() > 0 || (outputs(Per::column) != 0 && rows.size() > 1) || gathers() ||
            (definition->kernels && definition->kernels->pinsColumns);
   }
 
+  /// Of one element of each.
+  int bytesOf(OperandSet operands) const;
   std::int64_t rowCount() const;
   std::int64_t colCount() const;
   std::int64_t extentAlong(int operand, std::int64_t extent) const;

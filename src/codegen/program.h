@@ -27,6 +27,7 @@ struct Program {
   std::string source;
   std::string explanation;
   std::vector<Kernel> kernels;  ///< To be launched in order.
+  int cluster = 1;              ///< The largest of theirs.
   ScratchNeed scratch;
   Access access;
   Schedule schedule;        ///< With every choice made.
@@ -40,14 +41,20 @@ struct Blueprint {
   struct Entry {
     Kernel kernel;     ///< Its name is only the suffix.
     std::string call;  ///< The kernel's body.
+    int registers;
+    std::string whileWaiting;  ///< What a dependent kernel does before the one before it has ended.
   };
 
   /// Adds a kernel that runs `tilesPerGroup` tiles on each group of rows.
   Kernel& add(std::string suffix, const Tile& tile, std::int64_t tilesPerGroup, std::string call);
+  /// Runs `next` after this one's kernels. Its operands are the same, and its Spec lies in the namespace
+  /// `scope`.
+  void append(const Blueprint& next, std::string_view scope);
 
   Design design;
-  std::string header;        ///< The device header that the calls need.
-  std::string declarations;  ///< The Spec, and whatever else they name.
+  std::vector<std::string> headers;  ///< The device headers that the calls need.
+  std::string bodies;
+  std::string declarations;  ///< The Spec, and whatever else of namespace xl they name.
   std::vector<Entry> entries;
 };
 

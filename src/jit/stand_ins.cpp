@@ -28,7 +28,7 @@ SharedExecutable Runtime::findLoaded(const Problem& problem, const Schedule& sch
   key.assign(problem, schedule, clusterLimit);
   const std::optional<Problem> sample = boundedFormOf(problem, schedule);
   const auto serves = [&](const Entry& entry) {
-    if (entry.kind != key.kind() || entry.executable->program.kernels[0].cluster > clusterLimit) return false;
+    if (entry.kind != key.kind() || entry.executable->program.cluster > clusterLimit) return false;
     const Problem& made = *entry.problem;
     const Access& access = entry.executable->program.access;
     if (!made.isBounded)

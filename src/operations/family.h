@@ -2,6 +2,8 @@
 // bodies are in the .cuh file of the same name.
 #pragma once
 
+#include <limits>
+
 #include "codegen/print/print.h"
 #include "xorlane/operation.h"
 
@@ -17,9 +19,28 @@ namespace families {
 
 /// Gives `spec` the bodies of a family.
 inline Operation withBodies(std::string_view fileName, OperationSpec spec) {
-  spec.code = deviceFile(fileName);
+  spec.code = printDeviceHeaders({std::string(fileName)});
   spec.fileName = fileName;
   return Operation(std::move(spec));
+}
+
+// Operands that several families have.
+inline OperandSpec lengthsOperand() {
+  return {.name = "lengths",
+          .per = Per::row,
+          .types = Types::indices,
+          .optional = true,
+          .fallback = std::numeric_limits<double>::infinity()};
+}
+inline OperandSpec scalesOperand() {
+  return {.name = "scales", .per = Per::row, .types = Types::any, .optional = true, .fallback = 1};
+}
+inline OperandSpec weightsOperand() {
+  return {.name = "weights", .per = Per::column, .optional = true, .fallback = 1};
+}
+/// One that a call may leave out.
+inline OperandSpec optionalOutput(std::string name, Per per, Types types = Types::floats) {
+  return {.name = std::move(name), .per = per, .types = types, .written = true, .optional = true};
 }
 
 /// What all the typed functions' options have.

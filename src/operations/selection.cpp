@@ -1,4 +1,4 @@
-// Top-k has kernels of its own, in codegen/device/select, and so no body.
+// Top-k has kernels of its own, in codegen/device/select, and so no body but for `scoreWinners`.
 #include <limits>
 
 #include "codegen/program.h"
@@ -66,8 +66,8 @@ OperationSpec topKSpec() {
                {.name = "output", .per = Per::place, .types = Types::any, .written = true, .optional = true},
                {.name = "indices", .per = Per::place, .types = Types::indices, .written = true},
                {.name = "logSumExp", .per = Per::row, .written = true, .optional = true},
-               {.name = "lengths", .per = Per::row, .types = Types::indices, .optional = true},
-               {.name = "scales", .per = Per::row, .types = Types::any, .optional = true},
+               lengthsOperand(),
+               scalesOperand(),
                {.name = "bias", .per = Per::column, .optional = true},
                {.name = "payload", .per = Per::column, .types = Types::indices, .optional = true}},
           .numbers = {{"scale", 1, Range::positive}},
@@ -75,6 +75,35 @@ OperationSpec topKSpec() {
                         {"scores", 0, 0, static_cast<int>(Scores::sigmoid)},
                         {"renormalize"},
                         {"dividesByScales"}}};
+}
+
+/// On the same operands as top-k, whose indices it reads.
+const Definition& scoring() {
+  static const Operation& operation = *[] {
+    OperationSpec spec = topKSpec();
+    spec.operands[kIndices].written = false;
+    spec.function = "scoreWinners";
+    spec.stateSize = 2;
+    spec.sharesOrder = true;
+    return new Operation(withBodies("selection.cuh", std::move(spec)));
+  }();
+  return operation.definition();
+}
+
+/// An invariant log-probability has the bits of `logSoftmax`, and so its order of summing, which no selection
+/// shares. That takes a second read.
+Blueprint draftSelection(const Problem& problem, const Target& target, const Schedule& schedule) {
+  const auto scores = static_cast<Scores>(problem.constants[kScores]);
+  if (!problem.batchInvariant || scores != Scores::logProbability || problem.has(kPayload))
+    return draftTopK(problem, target, schedule);
+  Problem selecting = problem;
+  selecting.constants[kScores] = static_cast<int>(Scores::raw);
+  selecting.given &= only(kInput) | only(kIndices) | only(kLengths);
+  Problem scored = problem;
+  scored.definition = &scoring();
+  Blueprint blueprint = draftTopK(selecting, target, schedule);
+  blueprint.append(draftRows(scored, target, {}), "scores");
+  return blueprint;
 }
 
 auto callTopK(auto call, const ConstTensorView& input, const std::optional<TensorView>& values,
@@ -100,8 +129,8 @@ auto callTopK(auto call, const ConstTensorView& input, const std::optional<Tenso
 }  // namespace
 
 const std::vector<Operation>& families::selection() {
-  static const auto& operations = *new std::vector{
-      Operation(std::make_shared<const Definition>(topKSpec(), OwnKernels{draftTopK, checkTopK, "lengths"}))};
+  static const auto& operations = *new std::vector{Operation(
+      std::make_shared<const Definition>(topKSpec(), OwnKernels{draftSelection, checkTopK, "lengths"}))};
   return operations;
 }
 

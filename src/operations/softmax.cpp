@@ -11,23 +11,23 @@ constexpr double kNoLimit = std::numeric_limits<double>::infinity();
 
 /// Adds the scales and the masks, which a backward pass takes as its forward pass does.
 Operation withOptions(OperationSpec spec) {
-  spec.operands.insert(
-      spec.operands.end(),
-      {{.name = "scales", .per = Per::row, .types = Types::any, .optional = true, .fallback = 1},
-       {.name = "mask", .types = Types::masks, .optional = true, .broadcasts = true},
-       {.name = "lengths", .per = Per::row, .types = Types::indices, .optional = true, .fallback = kNoLimit},
-       {.name = "causal", .per = Per::diagonal, .fallback = kNoLimit}});
+  spec.operands.insert(spec.operands.end(),
+                       {scalesOperand(),
+                        {.name = "mask", .types = Types::masks, .optional = true, .broadcasts = true},
+                        lengthsOperand(),
+                        {.name = "causal", .per = Per::diagonal, .fallback = kNoLimit}});
   spec.numbers = {{"scale", 1, Range::positive}};
   spec.constants.push_back({"dividesByScales"});
   return withBodies("softmax.cuh", std::move(spec));
 }
 
-Operation forward(std::string name) {
+Operation forward(std::string name, bool sharesOrder) {
   return withOptions(
       {.name = std::move(name),
        .operands = {{.name = "input"}, {.name = "output", .written = true, .inPlaceOf = {"input"}}},
        .constants = {{"zeroesMaskedRows"}},
-       .stateSize = 2});
+       .stateSize = 2,
+       .sharesOrder = sharesOrder});
 }
 
 Operation backward(std::string name) {
@@ -69,8 +69,9 @@ auto callBackward(auto call, const ConstTensorView& result, const ConstTensorVie
 }  // namespace
 
 const std::vector<Operation>& families::softmax() {
-  static const auto& operations = *new std::vector{
-      forward("softmax"), forward("logSoftmax"), backward("softmaxBackward"), backward("logSoftmaxBackward")};
+  static const auto& operations =
+      *new std::vector{forward("softmax", false), forward("logSoftmax", true), backward("softmaxBackward"),
+                       backward("logSoftmaxBackward")};
   return operations;
 }
 

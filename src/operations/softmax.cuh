@@ -1,22 +1,13 @@
 // Softmax and its log form, and their gradients.
 
-template <class Row>
-XL_FN auto scaleOf(const Row& row) {
-  using Real = typename Row::Real;
-  if constexpr (decltype(row.scales)::kGiven) {
-    return map([](Real all, Real own) { return rowScale<Row::dividesByScales != 0>(all, own); }, row.scale,
-               row.scales);
-  } else {
-    return row.scale;
-  }
-}
+#include "scaling.cuh"
 
 /// The maximum is subtracted before a scale above 1 applies, so that no logit overflows. An additive mask,
 /// which counts after the scale, is first divided by it.
 template <class Row, class Hide>
 XL_FN auto logitsOf(const Row& row, Hide hide) {
   using Mask = decltype(row.mask);
-  const auto scale = scaleOf(row);
+  const auto scale = scaleOf(row, row.scale);
   if constexpr (!Mask::kGiven) {
     return scaled(hide(row.input, -kInfinity), scale);
   } else if constexpr (kSame<typename Mask::Value, bool>) {
@@ -60,11 +51,7 @@ XL_FN void logSoftmax(Row& row) {
   const auto hide = hiderOf(row);
   const auto sums = exponentials(logitsOf(row, hide));
   const auto logs = hide(unlessEmpty<Row>(sums, sums.logProbabilities(), -kInfinity), -kInfinity);
-  if constexpr (decltype(row.scales)::kGiven) {
-    row.output = map([](auto log, auto scale) { return inTheLimit(log, scale); }, logs, scaleOf(row));
-  } else {
-    row.output = logs;
-  }
+  row.output = limited(row, logs, scaleOf(row, row.scale));
 }
 
 /// Whether the mask leaves each logit in.
@@ -94,11 +81,12 @@ template <class Row>
 XL_FN void softmaxBackward(Row& row) {
   const auto mask = maskerOf(row);
   const auto mean = dot(mask(row.input, 0), mask(row.gradient, 0));
-  row.output = mask(scaleOf(row) * ((row.gradient - mean) * row.input), 0);
+  row.output = mask(scaleOf(row, row.scale) * ((row.gradient - mean) * row.input), 0);
 }
 
 template <class Row>
 XL_FN void logSoftmaxBackward(Row& row) {
   const auto mask = maskerOf(row);
-  row.output = mask(scaleOf(row) * fma(-sum(mask(row.gradient, 0)), quickExp(row.input), row.gradient), 0);
+  row.output =
+      mask(scaleOf(row, row.scale) * fma(-sum(mask(row.gradient, 0)), quickExp(row.input), row.gradient), 0);
 }

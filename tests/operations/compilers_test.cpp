@@ -1,6 +1,8 @@
 // The real compilers take the same text. They need no GPU, and nothing here runs what they make.
 #include <gmock/gmock.h>
 
+#include <numeric>
+
 #include "support/devices.h"
 #include "support/throws.h"
 
@@ -83,6 +85,56 @@ TEST_P(Compiles, RowForRowOperations) {
         planLayerNorm(context(), x, x, {.axis = axis, .weights = bias, .bias = bias, .schedule = schedule}),
         explanation);
   }
+}
+
+TEST_P(Compiles, LossesNormsAndCombining) {
+  const std::vector<Form> forms = formsFor(context().target());
+  const auto perRow = [](const Form& form, DType type) {
+    return TensorView(nullptr, type, {form.x.shape()[1 - form.axis]});
+  };
+  // Each gets one form, and another on each target.
+  std::size_t turn = std::accumulate(GetParam().begin(), GetParam().end(), 0);
+  const auto check = [&](const auto& plan) {
+    const Form& form = forms[turn++ % forms.size()];
+    expectKernel(plan(form.x, form.axis, form.schedule, perRow(form, DType::i64), perRow(form, DType::f32),
+                      TensorView(nullptr, DType::f32, {form.x.shape()[form.axis]})));
+  };
+  using View = const TensorView&;
+  check([&](View x, int axis, const Schedule& schedule, View ids, View byRow, View) {
+    return planTokenLogprobs(context(), x, ids, {byRow, byRow, byRow, ids},
+                             {.axis = axis, .scales = byRow, .lengths = ids, .schedule = schedule});
+  });
+  check([&](View x, int axis, const Schedule& schedule, View ids, View byRow, View) {
+    return planTokenLogprobsBackward(context(), x, ids, {byRow, byRow, byRow}, x,
+                                     {.axis = axis, .softcap = 100, .schedule = schedule});
+  });
+  check([&](View x, int axis, const Schedule& schedule, View ids, View byRow, View byColumn) {
+    return planCrossEntropyGrad(context(), x, ids, byRow, x,
+                                {.axis = axis,
+                                 .labelSmoothing = 0.1,
+                                 .zLoss = 1,
+                                 .softcap = 30,
+                                 .weights = byColumn,
+                                 .schedule = schedule});
+  });
+  check([&](View x, int axis, const Schedule& schedule, View, View, View byColumn) {
+    return planRmsNormBackward(context(), x, x, {x, byColumn, x},
+                               {.axis = axis, .weights = byColumn, .schedule = schedule});
+  });
+  check([&](View x, int axis, const Schedule& schedule, View, View byRow, View) {
+    return planRmsNormFp8(context(), x, {nullptr, DType::f8e4m3fnuz, x.shape()}, byRow,
+                          {.axis = axis, .residual = x, .total = x, .schedule = schedule});
+  });
+
+  const TensorView x = Rows{DType::bf16, 1024}.view();
+  const TensorView vector(nullptr, DType::bf16, {1024});
+  const TensorView weights = Rows{DType::f32, 8}.view();
+  expectKernel(planLayerNormBackward(context(), x, x, {x, vector, vector}));
+  expectKernel(planRmsNormFp8(context(), x, Rows{DType::f8e4m3fn, 1024}.view(), weights, {.group = 128}));
+  expectKernel(planWeightedSum(context(), x, weights, x, {.index = Rows{DType::i32, 8}.view()}),
+               "along rows");
+  expectKernel(
+      planTopK(context(), {DType::bf16, 256, 2}, {.scores = Scores::logProbability, .batchInvariant = true}));
 }
 
 TEST_P(Compiles, TheVerbsThatNoBuiltInUses) {

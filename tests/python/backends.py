@@ -69,6 +69,8 @@ class Gpu(Host):
         return tuple(map(self.fetch, result)) if isinstance(result, tuple) else self.fetch(result)
 
     def fetch(self, x):
-        if x.dtype == self.torch.bfloat16:
-            return x.view(self.torch.int16).cpu().numpy().view(BF16)
-        return x.cpu().numpy()
+        """NumPy lacks some of the types, so they travel as integers."""
+        if x is None:
+            return None
+        bits = x.view(getattr(self.torch, f"int{8 * x.element_size()}"))
+        return bits.cpu().numpy().view(str(x.dtype).removeprefix("torch."))

@@ -47,7 +47,7 @@ def read_only():
         (lambda: xl.softmax(X, dtype="int32"), "`dtype` has type i32"),
         (lambda: xl.softmax(X, dtype="real"), "`dtype`: 'real' is not one of NumPy's types"),
         (lambda: xl.rms_norm(X, X[0, :3]), "rms_norm: `weight` has shape"),
-        (lambda: xl.layer_norm(X, eps=-1), "layer_norm: `eps` must be finite and not negative"),
+        (lambda: xl.rms_norm(X, eps=-1), "rms_norm: `eps` must be finite and not negative"),
         (lambda: xl.topk_logprobs(X.astype(int), 1), "topk_logprobs: `logits` has type i64"),
         (lambda: xl.topk(X, 2, out=(X[:, :3], X[:, :3].astype(int))), r"`out` has shape \[4, 3\].*\[4, 2\]"),
         (lambda: xl.topk(np.array(1.0), 0), "must be 1 for a 0-d array"),

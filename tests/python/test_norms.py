@@ -1,3 +1,4 @@
+import ml_dtypes
 import numpy as np
 import pytest
 import xorlane
@@ -85,3 +86,103 @@ def test_a_plans_schedule_gives_the_same_kernel():
         xorlane.layer_norm(x, schedule=plans[0].schedule())
     assert f"repeats={plans[0].schedule().repeats}," in repr(plans[0].schedule())
     assert plans[1].source() == plans[0].source()
+
+
+def test_the_total_is_rounded_before_it_is_normalised(once):
+    x, residual = np.array([[1, 3]], BF16), np.array([[2**-8, 0]], BF16)
+    once(xorlane.add_rms_norm, x, residual, eps=1e-6, out=x, residual_out=residual)
+    assert residual.tolist() == [[1, 3]] and float(x[0, 0]) == 0.447265625
+
+
+def test_fused_and_unfused_agree_in_place_on_every_rung(on):
+    x, residual, weight = noise((3, 1031), BF16), noise((3, 1031), BF16, seed=1), noise(1031, seed=2)
+    for schedule in ladder(on):
+        want = on(xorlane.rms_norm, x + residual, weight, weight_offset=1, schedule=schedule)
+        normed, total = x.copy(), residual.copy()
+        on(
+            xorlane.add_rms_norm,
+            normed,
+            total,
+            weight,
+            weight_offset=1,
+            out=(normed, total),
+            schedule=schedule,
+        )
+        assert_same_bits(total, x + residual)
+        assert_same_bits(normed, want)
+
+
+def test_the_weights_gradient_is_summed_in_f32(once):
+    x = np.tile(np.array([-1, 1], BF16), (4096, 1))
+    assert once(xorlane.rms_norm_backward, np.ones_like(x), x, eps=0)[1].tolist() == [-4096, 4096]
+    _, dweight, dbias = once(xorlane.layer_norm_backward, np.ones_like(x), x, eps=0)
+    assert dweight.tolist() == [-4096, 4096] and dbias.tolist() == [4096, 4096]
+
+
+def test_each_band_takes_many_rows_of_an_odd_width(on):
+    x, grad = noise((9000 if on.is_gpu else 2200, 259), BF16), noise((1, 259), BF16, seed=1)
+    grad = np.tile(grad, (len(x), 1))
+    _, dweight, dbias = on(xorlane.layer_norm_backward, grad, x, np.ones(259, np.float32))
+    assert "single elements at the edges" in on.plan
+    np.testing.assert_allclose(dweight, (layer_norm(x) * grad.astype(float)).sum(0), atol=1e-2)
+    np.testing.assert_allclose(dbias, grad.astype(float).sum(0), rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz"])
+def test_every_float_of_8_bits_and_every_tie_between_two(once, name):
+    dtype = getattr(ml_dtypes, name)
+    exact = np.arange(256, dtype=np.uint8).view(dtype).astype(np.float32)
+    exact = np.unique(exact[np.isfinite(exact)])
+    ties = (exact[1:] + exact[:-1]) / 2
+    wanted = np.concatenate([exact, ties, *(np.nextafter(ties, to) for to in np.float32([-1e9, 1e9]))])
+    wanted = np.append(wanted, np.float32([-0.0, 465, -1000, 1e38, -np.inf, 2**-10]))
+    for scale in (1, 3):
+        with np.errstate(over="ignore"):
+            weight = wanted * np.float32(scale)
+        values, scales = once(
+            xorlane.rms_norm_fp8, np.ones_like(weight), weight, eps=0, scale=scale, dtype=dtype
+        )
+        assert_same_bits(values, np.clip(weight / np.float32(scale), exact[0], exact[-1]).astype(dtype))
+        assert scales.tolist() == [scale]
+
+
+@pytest.mark.parametrize("group", [0, 2])
+@pytest.mark.parametrize("eps", [0, 1e-6])
+def test_a_scale_is_finite_and_above_zero(once, group, eps):
+    values, scales = once(xorlane.rms_norm_fp8, np.float32([[0, 0], [1e-38, 0]]), eps=eps, group=group)
+    assert np.isfinite(scales).all() and (scales > 0).all()
+    assert values.astype(float).tolist() == [[0, 0], [448, 0]]
+
+
+def test_scales_may_be_transposed_and_powers_of_two(once):
+    x = noise((5, 384), BF16)
+    values, scales = np.zeros(x.shape, ml_dtypes.float8_e4m3fn), np.zeros((3, 5), np.float32).T
+    once(xorlane.rms_norm_fp8, x, group=128, power_of_two=True, out=(values, scales))
+    greatest = abs(values.astype(float)).reshape(5, 3, 128).max(2)
+    assert (np.log2(scales) % 1 == 0).all() and (greatest >= 224).all()
+
+
+def test_floats_of_8_bits_are_only_for_results():
+    x = np.float32([0, 0])
+    halves = xorlane.softmax(x, dtype=ml_dtypes.float8_e5m2)
+    assert halves.astype(float).tolist() == [0.5, 0.5]
+    rounded = xorlane.row_operation(lambda x: xorlane.row.cast(x + 17, "float8_e4m3fn") + 0.5)
+    assert rounded(x).tolist() == [16.5, 16.5]
+    with pytest.raises(xorlane.ArgumentError, match="`x` has type f8e5m2, which only an output may have"):
+        xorlane.softmax(halves)
+    with pytest.raises(xorlane.ArgumentError, match="must have a float type of 8 bits"):
+        xorlane.rms_norm_fp8(x, dtype="float16")
+
+
+def test_an_index_skips_experts_whatever_their_weights(once):
+    x, index = np.float32([[1, 2], [np.nan, np.nan], [10, 20]]), np.int64([[2, -1, 0], [-1, 2**32 + 1, 3]])
+    weights = np.float32([[2, np.nan, 3], [np.inf, 1, 1]])
+    assert once(xorlane.weighted_sum, x, weights, index=index).tolist() == [[23, 46], [0, 0]]
+
+
+def test_an_invariant_weighted_sum_has_the_same_bits_under_any_strides(once):
+    x, weights = noise((3, 6, 64)), noise((3, 6), seed=1)
+    want = once(xorlane.weighted_sum, x, weights, batch_invariant=True)
+    assert "along rows" in once.plan
+    across = np.ascontiguousarray(x.transpose(0, 2, 1)).transpose(0, 2, 1)
+    assert_same_bits(once(xorlane.weighted_sum, across[1:], weights[1:], batch_invariant=True), want[1:])

@@ -13,7 +13,7 @@ from .. import _core
 from .._contexts import context_for, offline_context
 from .._core import ArgumentError
 from .._observing import rehearse
-from .._types import SHORT_TYPE_NAMES
+from .._types import INPUT_TYPE_NAMES
 from .common import Commands, Options, add_command, add_target, read, shape, whole_number
 
 TOP_K = ("topk", "topk_indices", "topk_logprobs", "route_experts")
@@ -31,7 +31,7 @@ OPERATIONS = (
 
 def add_problem(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("operation", choices=OPERATIONS, metavar="OPERATION", help=", ".join(OPERATIONS))
-    parser.add_argument("dtype", choices=SHORT_TYPE_NAMES, metavar="DTYPE", help=", ".join(SHORT_TYPE_NAMES))
+    parser.add_argument("dtype", choices=INPUT_TYPE_NAMES, metavar="DTYPE", help=", ".join(INPUT_TYPE_NAMES))
     parser.add_argument("shape", type=shape, metavar="SHAPE", help="such as 32x151936")
     parser.add_argument("-k", "--k", type=whole_number, help="for top-k")
     parser.add_argument("--axis", type=int, default=-1)

@@ -4,7 +4,7 @@ import argparse
 
 from .. import _core
 from .._core import ArgumentError, LinearLayout
-from .._types import SHORT_TYPE_NAMES
+from .._types import INPUT_TYPE_NAMES
 from .common import (
     Commands,
     Options,
@@ -165,7 +165,7 @@ def add_commands(commands: Commands) -> None:
         "--memory", metavar="LAYOUT", help="from offsets to elements (default: row-major)"
     )
     parsers[analyse].add_argument("--to", metavar="LAYOUT", help="analyse the conversion to this one")
-    parsers[header].add_argument("--dtype", choices=SHORT_TYPE_NAMES, default="f32")
+    parsers[header].add_argument("--dtype", choices=INPUT_TYPE_NAMES, default="f32")
     for kind, words in FUNCTIONS.items():
         parsers[header].add_argument(
             f"--{kind}", action="append", default=[], metavar=words, nargs=2 if words[1:] else None

@@ -1,4 +1,4 @@
-"""`install`, and functions with PyTorch's own signatures.
+"""`install`, a loss that needs no whole logits, and functions and modules with PyTorch's own signatures.
 
 Importing this registers the ops `torch.ops.xorlane.*`.
 """
@@ -13,13 +13,28 @@ from torch.autograd import forward_ad
 import xorlane
 
 from .._core import ArgumentError
+from ._functional import cross_entropy, layer_norm, rms_norm
 from ._install import Installation, install
+from ._linear_loss import linear_cross_entropy
+from ._modules import LayerNorm, RMSNorm
 from ._ops import library
 
 if "torch.distributed.tensor" in sys.modules:
     from . import _sharding  # noqa: F401
 
-__all__ = ["Installation", "install", "log_softmax", "softmax", "topk"]
+__all__ = [
+    "Installation",
+    "LayerNorm",
+    "RMSNorm",
+    "cross_entropy",
+    "install",
+    "layer_norm",
+    "linear_cross_entropy",
+    "log_softmax",
+    "rms_norm",
+    "softmax",
+    "topk",
+]
 
 _HALVES = (torch.float16, torch.bfloat16)
 

@@ -1,4 +1,4 @@
-"""Records an op for autograd, by the rules of _gradients.py or by the user's own backward function."""
+"""Records an op for autograd, by the rules that _rules.py collects or by the user's own backward function."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,8 +11,9 @@ from torch.autograd import forward_ad
 from .._core import ArgumentError, Per
 from .._function import Function
 from .._variants import ARRAY_ROLES
+from . import _gradients, _loss_gradients, _norm_gradients  # noqa: F401
 from ._call import Call, aligned, as_tuple, records, refuse_tangents
-from ._gradients import RULES, Rule
+from ._rules import RULES, Rule
 from ._schema import Schema
 
 _BACK_ENDS = (torch.DispatchKey.CPU, torch.DispatchKey.CUDA)
@@ -51,7 +52,7 @@ def _rules(call: Call, slots: Sequence[int]) -> list[Rule]:
     function = call.function
     if function.backward is not None:
         return [_users_rule(call, slots, function.backward)]
-    rules = []
+    rules: list[Rule] = []
     for slot in slots:
         name = function.parameters[slot].name
 
@@ -64,7 +65,8 @@ def _rules(call: Call, slots: Sequence[int]) -> list[Rule]:
             raise ArgumentError(f"{function.name} has no gradient for `{name}`{advice}")
 
         known = (rule for rule in RULES.get(function, ()) if name in rule.inputs and rule.applies(call))
-        rules.append(next(known, Rule([name], refuse, ())))
+        if (found := next(known, Rule([name], refuse, ()))) not in rules:
+            rules.append(found)
     return rules
 
 
@@ -73,7 +75,9 @@ class _Saved:
 
     def __init__(self, call: Call, results: Sequence[Tensor]) -> None:
         inputs = call.variant.inputs
-        self.rules = _rules(call, [slot for slot in inputs if call.values[slot].requires_grad])
+        slots = [slot for slot in inputs if call.values[slot].requires_grad]
+        self.rules = _rules(call, slots)
+        self.wanted = {call.function.parameters[slot].name for slot in slots}
         self.rank, self.is_users = call.rank, call.function.is_users
         self.result_dims = [call.result_dims(result[0]) if result else [] for result in call.variant.results]
         self.results = [(result.shape, result.dtype) for result in results]
@@ -89,6 +93,7 @@ class _Saved:
                 "shape": call.lead.shape,
                 "lead_dtype": call.lead.dtype,
                 "axes": call.axes,
+                "wanted": self.wanted,
             }
             fields = getattr(call.function.result_type, "_fields", ("result",))
             known |= dict(zip(fields, results, strict=True))
@@ -117,8 +122,8 @@ class _Saved:
         for rule in self.rules:
             results = as_tuple(rule.gradients(*grads, **{name: known[name] for name in rule.needs}))
             for name, result in zip(rule.inputs, results, strict=True):
-                slot, dims, shape = self.inputs[name]
-                if result is not None:
+                if result is not None and name in self.wanted:
+                    slot, dims, shape = self.inputs[name]
                     sizes = [shape[dims.index(dim)] if dim in dims else 1 for dim in range(self.rank)]
                     found[slot] = result.sum_to_size(sizes).reshape(shape)
         return found

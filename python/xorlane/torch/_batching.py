@@ -32,7 +32,13 @@ def _at_once(op: Any, call: Call, schema: Schema, size: int, arguments: list[Any
         arguments[place] = x.expand(size, *x.shape[1:]) if is_whole else x
     slot, axes = call.function.slots["axis"], [axis + 1 for axis in call.axes]
     arguments[schema.places[slot]] = axes if call.function.parameters[slot].role is Role.axes else axes[0]
-    return as_tuple(op(*arguments))
+
+    def unaligned(x: torch.Tensor, result: Any) -> torch.Tensor:
+        """A result by place lacks the axis if its input did."""
+        is_short = result and result[0].per is Per.place and len(call.result_dims(result[0])) < call.rank
+        return x.squeeze(axes[0]) if is_short else x
+
+    return tuple(map(unaligned, as_tuple(op(*arguments)), call.variant.results))
 
 
 def call_batched(op: Any, function: Function, schema: Schema, info: Any, in_dims: Any, *given: Any) -> Any:
@@ -44,9 +50,8 @@ def call_batched(op: Any, function: Function, schema: Schema, info: Any, in_dims
     ]
     call = Call(function, schema.values(samples))
     sums_rows = any(result and result[0].per is Per.column for result in call.variant.results)
-    if is_at_once := not (
-        sums_rows or call.shares_seed or call.rank == 0 or (call.has_steps and call.axes == [0])
-    ):
+    has_no_rows = call.rank == 0 or (call.has_steps and call.axes == [0])
+    if is_at_once := not (sums_rows or call.shares_seed or has_no_rows or call.variant.gather is not None):
         results = _at_once(op, call, schema, info.batch_size, arguments, dims)
     else:
         results = _one_by_one(op, info.batch_size, arguments, dims)

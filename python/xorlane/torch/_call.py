@@ -21,7 +21,6 @@ class Call:
         self.function = function
         self.values = values
         self.lead = values[function.lead]
-        self.rank = len(self.lead.shape)
 
         items: list[Any] = []
         for parameter, value in zip(function.parameters, values, strict=True):
@@ -33,6 +32,12 @@ class Call:
             elif parameter.role is Role.out:
                 items += [None] * function.result_count
         self.variant = function.variant(framework_of(Tensor), *items)
+        self.shape = self.lead.shape
+        if self.variant.gather is not None:
+            self.shape = (*values[self.variant.gather].shape, *self.shape[1:])
+        self.rank = len(self.shape)
+        by_place = [values[slot] for slot, operand in self.variant.inputs.items() if operand.per is Per.place]
+        self._places = by_place[0].shape if by_place else None
         axis = self["axis"]
         axes = range(self.rank) if axis is None else axis if isinstance(axis, Sequence) else [axis]
         # A scalar's axis is no dim.
@@ -56,6 +61,8 @@ class Call:
         return dims[len(dims) - rank :]
 
     def result_dims(self, operand: Operand) -> list[int]:
+        if operand.per is Per.place and self._places is not None:
+            return operand.lead_dims(len(self._places), self.rank, self.axes)
         return operand.lead_dims(self.rank if self.variant.keeps_dims else -1, self.rank, self.axes)
 
     def empty_result(self, operand: Operand, dtype: torch.dtype) -> Tensor:
@@ -64,16 +71,12 @@ class Call:
             return torch.empty_like(self.lead, dtype=dtype)
 
         def extent(dim: int) -> Any:
-            whole, group = self.lead.shape[dim], self.variant.group_size
+            whole, group = self.shape[dim], self.variant.group_size
             if dim not in self.axes or operand.per is Per.column:
                 return whole
-            return (
-                1
-                if operand.per is Per.row
-                else self["k"]
-                if operand.per is Per.place
-                else (whole + group - 1) // group
-            )
+            if operand.per is Per.place:
+                return self["k"] if self._places is None else self._places[dim]
+            return 1 if operand.per is Per.row else (whole + group - 1) // group
 
         return self.lead.new_empty([extent(dim) for dim in self.result_dims(operand)], dtype=dtype)
 

@@ -106,9 +106,7 @@ def dispatch(function: Function, values: list[Any]) -> Any:
     for slot, value in enumerate(values):
         if slot != out_slot:
             arguments += _arguments(function, slot, value, lead)
-    if out is None:
-        results = getattr(torch.ops.xorlane, function.op_name).default(*arguments)
-    else:
+    if out is not None:
         if len(outs) != function.result_count:
             function.refuse(out_slot, out)
         refuse_tangents(function, arguments)
@@ -117,10 +115,25 @@ def dispatch(function: Function, values: list[Any]) -> Any:
                 f"{function.name}: a call with `out` would not record a gradient; leave it out, detach the "
                 "tensors, or use torch.no_grad()"
             )
+    if outs and not any([each is None for each in outs]):
         written = [_tensor(function, out_slot, each) for each in outs]
         getattr(torch.ops.xorlane, function.op_name + "_out").default(*written, *arguments)
-        results = out if is_single else outs
-    if function.result_type is None:
+        return out if is_single else _packed(function, outs)
+    results = getattr(torch.ops.xorlane, function.op_name).default(*arguments)
+    if is_single:
         return results
     parts = [results[i] for i in range(function.result_count)] if function.result_count > 1 else [results]
-    return tuple(parts) if function.result_type is tuple else function.result_type(*parts)
+    for i, each in enumerate(outs):
+        parts[i] = parts[i] if each is None else each.copy_(parts[i])
+    return _packed(function, parts)
+
+
+def _packed(function: Function, parts: list[Any]) -> Any:
+    if function.result_type is tuple or function.result_type is None:
+        return tuple(parts)
+    # An op's way to say None. The proxies of torch.fx do not know their types.
+    given = [
+        None if may_lack and isinstance(x, Tensor) and x.dtype == torch.bool else x
+        for x, may_lack in zip(parts, function.may_lack, strict=True)
+    ]
+    return function.result_type(*given)

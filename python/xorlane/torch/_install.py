@@ -1,4 +1,4 @@
-"""Puts xorlane in the place of PyTorch's own kernels, below autograd."""
+"""Puts xorlane in the place of PyTorch's own kernels."""
 
 import warnings
 from collections.abc import Callable
@@ -7,11 +7,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 import xorlane
 
 from .._core import ArgumentError, FrozenError, UnavailableError
 from .._function import function_of
+from . import _aten_norms, _functional
 
 # Beyond it, PyTorch's sort is often the quicker.
 _MOST_K = 4096
@@ -50,6 +52,26 @@ def _var(x: Tensor, dim: list[int] | None = None, *, correction: Any = None, kee
     return result if x.numel() > correction * result.numel() else None  # Otherwise PyTorch warns.
 
 
+def _cross_entropy(
+    x: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    reduction: int = 1,
+    ignore_index: int = -100,
+    label_smoothing: float = 0.0,
+) -> Any:
+    """PyTorch's is made of other ops, so this one stands above autograd, and leaves it all that traces."""
+    is_watched = torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active()
+    is_plain = (
+        type(x) in (Tensor, torch.nn.Parameter) and type(target) is Tensor and forward_ad._current_level < 0
+    )
+    has_plain_weight = weight is None or (weight.dtype == x.dtype and not weight.requires_grad)
+    if is_watched or not (is_plain and has_plain_weight and target.dtype == torch.int64):
+        return None
+    named = ("none", "mean", "sum")[reduction]
+    return _functional.cross_entropy(x, target, weight, None, ignore_index, None, named, label_smoothing)
+
+
 # For each of ATen's ops. One that returns None leaves the call to PyTorch.
 _KERNELS: dict[str, Callable[..., Any]] = {
     "_softmax": lambda *given: _softmax(xorlane.softmax, *given),
@@ -60,16 +82,28 @@ _KERNELS: dict[str, Callable[..., Any]] = {
     "logsumexp": _logsumexp,
     "argmax": _argmax,
     "var.correction": _var,
+    "native_layer_norm": _aten_norms.layer_norm,
+    "native_layer_norm_backward": _aten_norms.layer_norm_backward,
+    "_fused_rms_norm": _aten_norms.rms_norm,
+    "_fused_rms_norm_backward": _aten_norms.rms_norm_backward,
+    "cross_entropy_loss": _cross_entropy,
 }
 
 
-def _before(theirs: Any, ours: Callable[..., Any]) -> Callable[..., Any]:
+def _theirs(name: str, key: str) -> Callable[..., Any] | None:
+    is_lacking = name == "_fused_rms_norm_backward" and key == "CPU"
+    return None if is_lacking else torch.library.get_kernel(f"aten::{name}", key).call_boxed
+
+
+def _before(theirs: Callable[..., Any] | None, ours: Callable[..., Any]) -> Callable[..., Any]:
     def kernel(keys: Any, *arguments: Any, **options: Any) -> Any:
+        if theirs is None:
+            return ours(*arguments, **options)
         try:
             result = ours(*arguments, **options) if arguments[0].numel() else None
         except (ArgumentError, FrozenError):
             result = None
-        return theirs.call_boxed(keys, *arguments, **options) if result is None else result
+        return theirs(keys, *arguments, **options) if result is None else result
 
     return kernel
 
@@ -87,9 +121,9 @@ class Installation:
             library = torch.library.Library("aten", "IMPL")
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
-                for name, ours in _KERNELS.items():
-                    theirs = torch.library.get_kernel(f"aten::{name}", key)
-                    library.impl(name, _before(theirs, ours), key, with_keyset=True)
+                places = [(name, key) for name in _KERNELS] + [("cross_entropy_loss", f"Autograd{key}")]
+                for name, at, theirs in [(name, at, _theirs(name, at)) for name, at in places]:
+                    library.impl(name, _before(theirs, _KERNELS[name]), at, with_keyset=True)
             _installed[key] = library, set()
         _installed[key][1].add(self)
 
@@ -110,8 +144,9 @@ class Installation:
 
 
 def install(device_type: str = "cuda") -> Installation:
-    """Runs PyTorch's softmax, log_softmax, topk, logsumexp, argmax and var on xorlane, in all threads.
+    """Runs PyTorch's own functions on xorlane, in all threads.
 
+    They are softmax, log_softmax, topk, logsumexp, argmax, var, cross_entropy, rms_norm and layer_norm.
     What xorlane does not take goes on to PyTorch, as does a call that would compile while frozen. With "cpu",
     CPU tensors run on the host back end, which is for testing.
 

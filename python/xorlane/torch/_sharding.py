@@ -34,7 +34,7 @@ def _register(function: Function) -> None:
 
             def of_input(slot: int) -> Any:
                 for own, along in enumerate(call.input_dims(slot)):
-                    if along == dim and call.values[slot].shape[own] == call.lead.shape[dim]:
+                    if along == dim and call.values[slot].shape[own] == call.shape[dim]:
                         return Shard(own)
                 return Replicate()
 

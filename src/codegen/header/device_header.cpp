@@ -13,7 +13,11 @@ std::string elementType(DType type, Use use) { return (use == Use::read ? "const
 
 }  // namespace
 
-std::string deviceType(DType type) { return fmt::format("xl::{}", nameOf(type)); }
+std::string deviceType(DType type) {
+  if (isFloat8(type))
+    fail("DeviceHeader: device functions do not take {}; move its bytes as u8", nameOf(type));
+  return fmt::format("xl::{}", nameOf(type));
+}
 
 LinearLayout checkedForBlock(const LinearLayout& layout, const Target& target, const std::string& function) {
   const LinearLayout full = onWholeWarps(layout, target.warpSize, function);

@@ -35,17 +35,36 @@ std::string printSpec(const Problem& problem, const Design& design, const Stages
     spec.constant("i64", "kScratchPerRow", design.scratch.perRow);
     spec.constant("i64", "kPartialsPerRow", stages.partialCols * std::popcount(problem.outputs(Per::column)));
   }
+  spec.constant("int", "kPlaces", problem.k);
+  spec.constant("int", "kRanked", problem.rankedPlaces());
+  spec.constant("bool", "kHasRowVectors", design.access.along == Along::rows);
   std::int64_t partialsAt = 0;
+  OperandSet overwritten = 0;
   for (const int operand : Members(problem.given)) {
     SpecPrinter tensor = printTensor(problem, design, operand);
+    overwritten |= definition.inPlaceOf[operand];
     if (definition.operand(operand).written)
       tensor.constant("u32", "kOverwrites", definition.inPlaceOf[operand]);
+    if ((problem.outputs(Per::row) & only(operand)) != 0) {
+      const int widest = widestVector(problem, operand);
+      tensor.constant("int", "kRowsAdjacent",
+                      std::min(rowsAtStride(problem, design.access, operand, 1), widest));
+    }
     if ((problem.outputs(Per::column) & only(operand)) != 0)
       tensor.constant("i64", "kPartialsAt", std::exchange(partialsAt, partialsAt + stages.partialCols));
+    if ((stages.staged & only(operand)) != 0) tensor.constant("int", "kStagedAt", stages.stagedAt[operand]);
     spec.nested(tensorName(problem, operand), tensor);
   }
   spec.alias("Lead", tensorName(problem, kLead));
   spec.alias("Inputs", printList(problem, problem.tiled() & ~definition.written));
+  if (problem.gathers()) {
+    spec.alias("Gather", tensorName(problem, definition.gather));
+    spec.function("i64 entries(const Arguments& a)",
+                  fmt::format("words(a).integers[{}]", LaunchWords::kEntries));
+  }
+  spec.constant("u32", "kMayBeOverwritten", overwritten);
+  spec.constant("u32", "kStaged", stages.staged);
+  spec.alias("StagedInputs", printList(problem, stages.staged));
   spec.alias("ColumnOutputs", printList(problem, problem.outputs(Per::column)));
   spec.constant("u32", "kOutputs", problem.given & definition.written);
   spec.constant("u32", "kLoadedFirst", stages.loadedFirst);
@@ -60,7 +79,8 @@ std::pair<std::string_view, std::string> printFallback(const Problem& problem, c
       operand.types == Types::same || operand.types == Types::sameKind || operand.types == Types::any;
   const bool isReal = operand.per != Per::diagonal &&
                       (followsLead ? isFloat(problem.type(kLead))
-                                   : operand.types == Types::floats || operand.types == Types::masks);
+                                   : operand.types == Types::floats || operand.types == Types::masks ||
+                                         operand.types == Types::f32);
   const double value = operand.fallback;
   if (!isReal) {
     const bool isTooGreat = !(std::abs(value) < 0x1p63);
@@ -91,6 +111,7 @@ std::string printOperand(const Problem& problem, int index) {
     return declare(
         "Diagonal", tensor,
         fmt::format("Spec::words(this->engine_->arguments()).integers[{}]", LaunchWords::kDiagonal));
+  if (operand.per == Per::place) return declare(operand.written ? "PlaceOutput" : "PlaceInput", tensor);
   if (!operand.written) return declare(isByRow ? "RowInput" : "Input", tensor);
   return declare(isByRow ? "RowOutput" : operand.per == Per::column ? "ColumnOutput" : "Output", tensor);
 }
@@ -115,12 +136,12 @@ std::string printRow(const Problem& problem) {
 Blueprint draftRows(const Problem& problem, const Target& target, const Schedule& schedule) {
   const OperationSpec& spec = problem.definition->spec;
   const auto [design, stages] = designRows(problem, target, schedule);
-  Blueprint blueprint{design, "language.cuh"};
-  blueprint.declarations = fmt::format(
-      "namespace xl::row::body {{\n{0}{1}}}  // namespace xl::row::body\n\n"
-      "namespace xl {{\n\n{2}{3}\n}}  // namespace xl\n\n",
-      asFile(spec.fileName, spec.code), asFile("generated", ""), printSpec(problem, design, stages),
-      printRow(problem));
+  Blueprint blueprint{
+      .design = design,
+      .headers = {"language.cuh"},
+      .bodies = fmt::format("namespace xl::row::body {{\n{}{}}}  // namespace xl::row::body\n\n",
+                            asFile(spec.fileName, spec.code), asFile("generated", "")),
+      .declarations = printSpec(problem, design, stages) + printRow(problem) + '\n'};
 
   const auto run = [&](std::string_view phase, std::string_view under = "Spec",
                        std::string_view tilesPerGroup = "Spec::kSlices") {
@@ -137,10 +158,13 @@ Blueprint draftRows(const Problem& problem, const Target& target, const Schedule
              fmt::format("row::runBands<Spec, Row, row::body::{}>(arguments)", spec.function))
         .bands = stages.bands;
     blueprint
-        .add("_columns", *stages.columns, 1, "row::finishColumns<Spec>(arguments, Spec::ColumnOutputs{})")
+        .add("_columns", *stages.columns, std::popcount(problem.outputs(Per::column)),
+             "row::finishColumns<Spec>(arguments, Spec::ColumnOutputs{})")
         .isOverColumns = true;
   } else {
     blueprint.add("", design.tile, design.slices, run("whole"));
+    if (stages.isSmall && design.slices == 1 && !problem.gathers())
+      blueprint.entries.back().whileWaiting = "row::prefetchInputs<Spec>(arguments, Spec::Inputs{})";
   }
   return blueprint;
 }

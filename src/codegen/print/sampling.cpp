@@ -30,7 +30,7 @@ Blueprint draftSampling(const Problem& problem, const Target& target, const Sche
   const auto [design, teams] = designSampling(problem, target, schedule);
   const bool verifies = problem.per(Per::sequence) != 0;
   if (verifies && !problem.has("step")) fail("{}: `step` must be set", problem.name());
-  Blueprint blueprint{design, verifies ? "drafts.cuh" : "sampling_kernels.cuh"};
+  Blueprint blueprint{design, {verifies ? "drafts.cuh" : "sampling_kernels.cuh"}};
   SpecPrinter spec = printCover(problem, design);
   spec.tile("BlockTile", teams.block);
   spec.tile("CrewTile", teams.crew);
@@ -52,7 +52,7 @@ Blueprint draftSampling(const Problem& problem, const Target& target, const Sche
                   fmt::format("cols(a) - words(a).integers[{}]", LaunchWords::kDiagonal));
     blueprint.add("_sequences", rows, 1, "sampling::endSequence<Spec>(arguments)").sharedBytes = 0;
   }
-  blueprint.declarations = fmt::format("namespace xl {{\n\n{}}}  // namespace xl\n\n", spec.text());
+  blueprint.declarations = spec.text();
   return blueprint;
 }
 

@@ -51,7 +51,7 @@ std::string printBoundedRowOffset(const AxisList& axes, int operand) {
 bool isSameInRows(const Problem& problem, const Design& design, int operand) {
   const auto movesColumn = [](Word basis) { return basis != 0; };
   return !problem.definition->operand(operand).written && !design.access.peelsHead &&
-         !design.access.endsAtLength &&
+         !design.access.endsAtLength && !(operand == kLead && problem.gathers()) &&
          std::ranges::all_of(problem.rows, [&](const Axis& axis) { return axis.strides[operand] == 0; }) &&
          std::ranges::none_of(std::span(design.tile.registerCol).subspan(design.tile.colSlotBits),
                               movesColumn);
@@ -68,6 +68,8 @@ SpecPrinter printTensor(const Problem& problem, const Design& design, int operan
                             design.access.widths[operand], isByGroup ? problem.groupSize() : 1));
   tensor.member(fmt::format("static constexpr bool kIsBoolean = {}, kSameInRows = {}",
                             problem.type(operand) == DType::boolean, isSameInRows(problem, design, operand)));
+  tensor.constant("bool", "kIsGathered", operand == kLead && problem.gathers());
+  tensor.constant("int", "kRowsAlike", rowsAtStride(problem, design.access, operand, 0));
   tensor.function("Element* data(const Arguments& a)", "static_cast<Element*>(words(a).operands[kIndex])");
   tensor.function("i64 rowOffset(const Arguments& a, i64 row)",
                   problem.isBounded ? printBoundedRowOffset(problem.rows, operand)

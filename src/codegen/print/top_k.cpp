@@ -29,7 +29,7 @@ std::string printSpec(const Problem& problem, const Design& design) {
     spec.constant("int", "kRunBits", ceilLog2(problem.k));
   }
   printOwnOperands(spec, problem, design);
-  return fmt::format("namespace xl {{\n\n{}}}  // namespace xl\n\n", spec.text());
+  return spec.text();
 }
 
 }  // namespace
@@ -39,17 +39,17 @@ Blueprint draftTopK(const Problem& problem, const Target& target, const Schedule
   const Design& design = blueprint.design;
   blueprint.declarations = printSpec(problem, design);
   if (!design.selection) {
-    blueprint.header = "top_k_network.cuh";
+    blueprint.headers = {"top_k_network.cuh"};
     blueprint.add("", design.tile, 1, "NetworkTopK<Spec>(arguments).run()");
   } else if (design.strategy == Strategy::radix) {
-    blueprint.header = "top_k_radix.cuh";
+    blueprint.headers = {"top_k_radix.cuh"};
     blueprint.add("", design.tile, ceilDiv(problem.k, design.selection->batch),
                   "RadixTopK<Spec>(arguments).run()");
   } else if (design.slices == 1) {
-    blueprint.header = "top_k_threshold.cuh";
+    blueprint.headers = {"top_k_threshold.cuh"};
     blueprint.add("", design.tile, 1, "ThresholdTopK<Spec>(arguments, 1).run()");
   } else {
-    blueprint.header = "top_k_threshold.cuh";
+    blueprint.headers = {"top_k_threshold.cuh"};
     blueprint.add("_slices", design.tile, design.slices,
                   "ThresholdTopK<Spec>(arguments, Spec::kSlices).streamSlice()");
     blueprint.add("", design.selection->block, 1, "ThresholdTopK<Spec>(arguments, 1).selectFromSlices()");

@@ -7,6 +7,7 @@ namespace {
 
 /// Below this many vectors, a row's fringe would cost more than its vectors save.
 constexpr int kFewestVectorsToPeel = 4;
+constexpr int kMostShortCols = 16;
 
 /// The widest vector, up to `widest`, that leaves a row no tail.
 int dividingVector(const Problem& problem, int widest) {
@@ -19,6 +20,7 @@ int dividingVector(const Problem& problem, int widest) {
 int alignedWidth(const Problem& problem, int operand, Along along, bool peeled, int limit) {
   const Axis& inner = (along == Along::rows ? problem.rows : problem.cols).back();
   if (inner.strides[operand] != 1 || (problem.per(Per::group) & only(operand)) != 0) return 1;
+  if (along == Along::cols && operand == kLead && problem.gathers()) return 1;
   std::int64_t multiples = std::min(limit, widestVector(problem, operand));
   multiples |= problem.phases[operand] - (peeled ? problem.phases[kLead] : 0);
   for (const AxisList* axes : {&problem.rows, &problem.cols}) {
@@ -38,12 +40,19 @@ bool canPeel(const Problem& problem) {
          problem.cols[0].strides[kLead] == 1;
 }
 
+bool isShortReduction(const Problem& problem) {
+  return problem.colCount() <= kMostShortCols && !problem.revisits() && !problem.definition->kernels &&
+         !problem.sharesOrder() && problem.groupSize() == 0 && !(problem.isBounded && problem.batchInvariant);
+}
+
 Along contiguousDim(const Problem& problem) {
   const Axis& row = problem.rows.back();
   const Axis& col = problem.cols.back();
   const std::int64_t rowStride = std::abs(row.strides[kLead]);
   const bool rowsAreNearer = col.extent == 1 || (rowStride != 0 && rowStride < std::abs(col.strides[kLead]));
-  return row.extent > 1 && rowsAreNearer && !problem.batchInvariant ? Along::rows : Along::cols;
+  return row.extent > 1 && rowsAreNearer && (!problem.batchInvariant || isShortReduction(problem))
+             ? Along::rows
+             : Along::cols;
 }
 
 int usefulVector(const Problem& problem, Along along) {
@@ -84,6 +93,12 @@ Access deriveAccess(const Problem& problem, const Tile& tile) {
             : 1;
   }
   return access;
+}
+
+int rowsAtStride(const Problem& problem, const Access& access, int operand, int stride) {
+  // Only a vector that the input takes whole is sure to lie within one dim.
+  const bool isWhole = access.along == Along::rows && access.widths[kLead] == access.vector;
+  return isWhole && problem.rows.back().strides[operand] == stride ? access.vector : 1;
 }
 
 std::optional<int> findMisaligned(const Problem& problem, const Access& access) {

@@ -29,12 +29,16 @@ inline int widestVector(const Problem& problem, int operand) {
 }
 /// Whether a row's first few elements may be set apart, so that its vectors are aligned.
 bool canPeel(const Problem& problem);
+/// Whether a row is so short that one thread reduces it, in an order that no stride changes.
+bool isShortReduction(const Problem& problem);
 /// The direction in which the input's elements are nearest to each other.
 Along contiguousDim(const Problem& problem);
 /// The vector that a schedule should give its layout.
 int usefulVector(const Problem& problem, Along along);
 
 Access deriveAccess(const Problem& problem, const Tile& tile);
+/// How many of a vector's rows lie `stride` apart in a tensor: all, or else 1.
+int rowsAtStride(const Problem& problem, const Access& access, int operand, int stride);
 /// The first tensor of `problem` that is not aligned as `access` needs, if any.
 std::optional<int> findMisaligned(const Problem& problem, const Access& access);
 

@@ -68,7 +68,7 @@ void sampleAlongRows(Problem& sample, const Problem& problem, std::int64_t rowCo
 }  // namespace
 
 bool canBound(const Problem& problem) {
-  return problem.cols.size() == 1 && problem.rows.size() <= kMaxRowAxes &&
+  return problem.cols.size() == 1 && !problem.gathers() && problem.rows.size() <= kMaxRowAxes &&
          boundFor(problem) <= kGreatestBound;
 }
 

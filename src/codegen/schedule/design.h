@@ -9,6 +9,7 @@
 namespace xorlane {
 
 inline constexpr int kMaxNetworkK = 32;
+inline constexpr int kRegistersPerMultiprocessor = 1 << 16;
 
 /// The sizes of a block's lists in the threshold and radix strategies.
 struct Selection {
@@ -66,6 +67,10 @@ struct Stages {
   std::optional<Tile> columns;  ///< For the kernel that adds up the columns' partial sums.
   int bands = 0;
   std::int64_t partialCols = 0;
+  /// The inputs that reach a band through shared memory, and where each lies there.
+  OperandSet staged = 0;
+  ByOperand<int> stagedAt{};
+  bool isSmall = false;  ///< All of the call's blocks run at once, so its time is that of one.
 };
 
 /// What the sampler needs besides.

@@ -41,6 +41,7 @@ double checked(const Call& call, const NumberSpec& spec, double value) {
       require(value == std::floor(value) && value >= -0x1p63 && value <= 0x1p64,
               "an integer of up to 64 bits");
       break;
+    case Range::fraction: require(value >= 0 && value <= 1, "from 0 to 1"); break;
     case Range::finite: require(std::isfinite(value), "finite"); break;
     case Range::notNegative: require(std::isfinite(value) && value >= 0, "finite and not negative"); break;
     case Range::positive:
@@ -79,6 +80,8 @@ std::optional<std::string_view> objectionTo(DType type, Types types, DType lead)
     case Types::sameKind:
       return isFloat(lead) ? unless(isFloat(type), "a float type")
                            : unless(isInteger, "an integer type, as the input has");
+    case Types::f32: return unless(type == DType::f32, "f32");
+    case Types::floats8: return unless(isFloat8(type), "a float type of 8 bits");
     case Types::any: break;
   }
   return std::nullopt;
@@ -130,6 +133,10 @@ Tensors Call::take(Arguments arguments) {
   }
   for (const int number : Members(lowMask(static_cast<int>(spec.numbers.size())) & ~seen[Member::number]))
     checked(*this, spec.numbers[number], numbers[number]);
+  for (const auto& [number, flag] : definition->flags) {
+    const NumberSpec& own = spec.numbers[number];
+    constants[flag] = numbers[number] == own.fallback ? 0 : numbers[number] > own.mostUsual ? 2 : 1;
+  }
   if (definition->groupSize >= 0) {
     if (const int size = constants[definition->groupSize];
         size < 1 || size > kMostGroupCols || !std::has_single_bit(static_cast<unsigned>(size)))
@@ -143,6 +150,10 @@ void checkTypes(const Call& call, const Tensors& tensors) {
     fail("{}: the call needs `{}`", call.name(), call.nameOf(operand));
   for (const int operand : Members(tensors.given())) {
     const DType type = tensors[operand].dtype();
+    if (isFloat8(type) && (!call.definition->operand(operand).written || call.definition->kernels)) {
+      fail("{}: `{}` has type {}, which {}", call.name(), call.nameOf(operand), nameOf(type),
+           call.definition->kernels ? "this operation does not take" : "only an output may have");
+    }
     if (const auto wanted =
             objectionTo(type, call.definition->operand(operand).types, tensors[kLead].dtype()))
       fail("{}: `{}` has type {}, but must have {}", call.name(), call.nameOf(operand), nameOf(type),

@@ -38,11 +38,11 @@ void merge(AxisList& axes, std::size_t first, AxisList& result) {
 
 class Describer {
  public:
-  Describer(const Call& call, const Tensors& tensors)
+  Describer(const Call& call, const Tensors& tensors, const ConstTensorView& lead)
       : call_(call),
         definition_(*call.definition),
         tensors_(tensors),
-        lead_(tensors[kLead]),
+        lead_(lead),
         reduced_(reducedDims(call, lead_.rank())) {
     for (const std::int64_t extent : lead_.shape()) dims_.push_back({extent, {}});
   }
@@ -53,11 +53,13 @@ class Describer {
     problem.given = tensors_.given() | call_.diagonal;
     problem.constants = call_.constants;
     problem.batchInvariant = call_.batchInvariant;
-    const bool needsOneAxis = problem.groupSize() > 0 || call_.diagonal != 0 || definition_.kernels;
+    const bool needsOneAxis =
+        problem.groupSize() > 0 || call_.diagonal != 0 || definition_.kernels || problem.per(Per::place) != 0;
     if (needsOneAxis && std::popcount(reduced_) != std::min(lead_.rank(), 1))
       fail("{}: this call works along one axis, but {} are named", name(), std::popcount(reduced_));
-    for (const int operand : Members(problem.per(Per::place) & definition_.required))
-      problem.k = findK(operand);
+    const OperandSet places =
+        problem.per(Per::place) & (definition_.kernels ? definition_.required : ~OperandSet{0});
+    if (places != 0) problem.k = findK(*Members(places));
     for (const int operand : Members(call_.diagonal)) {
       const int axis = axisOf(call_, lead_);
       if (problem.per(Per::sequence) != 0 && (axis == 0 || axis + 1 < lead_.rank()))
@@ -85,6 +87,7 @@ class Describer {
 
   std::int64_t findK(int operand) const {
     const ConstTensorView& places = tensors_[operand];
+    if (places.rank() < lead_.rank() && !definition_.kernels) return 1;
     if (places.rank() != lead_.rank())
       fail("{}: `{}` has shape {}, but the input has {} dims", name(), call_.nameOf(operand), places.shape(),
            lead_.rank());
@@ -93,7 +96,7 @@ class Describer {
 
   /// Finds the tensor's stride along each of the lead's dims.
   void lay(int operand, const Problem& problem) {
-    const ConstTensorView& tensor = tensors_[operand];
+    const ConstTensorView& tensor = operand == kLead ? lead_ : tensors_[operand];
     const OperandSpec& spec = definition_.operand(operand);
     const bool broadcasts = (definition_.broadcasting & only(operand)) != 0;
     const Axes dims = leadDimsOf(spec, tensor.rank(), lead_.rank(), reduced_);
@@ -136,15 +139,15 @@ class Describer {
       const bool isLeading = !isCol && rows.empty();
       hasEmptyRows |= isCol && dims_[dim].extent == 0;
       hasNoRows |= !isCol && !isLeading && dims_[dim].extent == 0;
-      if (dims_[dim].extent != 1 || isLeading || (isCol && problem.k > 1))
+      if (dims_[dim].extent != 1 || isLeading || (isCol && (problem.k > 1 || problem.gathers())))
         (isCol ? cols : rows).push_back(dims_[dim]);
     }
     if (hasEmptyRows && cols.size() > 1) cols = {{0, {}}};
     if (hasNoRows && problem.outputs(Per::column) != 0)
       rows = {{0, {}}};  // A kernel still writes their zeros.
     const bool mayReorder = definition_.spec.ignoresColumnOrder && !call_.batchInvariant;
-    // A sequence's steps stay consecutive rows.
-    merge(rows, problem.per(Per::sequence) != 0 ? rows.size() : 1, problem.rows);
+    // A sequence's steps stay consecutive rows, and a gathered entry's elements the innermost.
+    merge(rows, problem.per(Per::sequence) != 0 || problem.gathers() ? rows.size() : 1, problem.rows);
     merge(cols, mayReorder ? 0 : cols.size(), problem.cols);
   }
 
@@ -168,7 +171,13 @@ class Describer {
 
 }  // namespace
 
-Problem describe(const Call& call, const Tensors& tensors) { return Describer(call, tensors).describe(); }
+Problem describe(const Call& call, const Tensors& tensors) {
+  const int gather = call.definition->gather;
+  if (gather < 0 || (tensors.given() & only(gather)) == 0)
+    return Describer(call, tensors, tensors[kLead]).describe();
+  const ConstTensorView lead = gatheredView(call.name(), tensors[kLead], tensors[gather].shape(), call.axes);
+  return Describer(call, tensors, lead).describe();
+}
 
 int axisOf(const Call& call, const ConstTensorView& lead) {
   return std::max(bitWidth(reducedDims(call, lead.rank())) - 1, 0);

@@ -90,6 +90,7 @@ void launch(const Device& device, const Executable& executable, const Call& call
   const std::int64_t cols = problem.colCount();
   integers[LaunchWords::kDiagonal] =
       call.diagonal != 0 ? cols - tensors[kLead].shape()[axisOf(call, tensors[kLead]) - 1] : 0;
+  if (problem.gathers()) integers[LaunchWords::kEntries] = tensors[kLead].shape()[0];
   if (executable.program.isBounded) writeGeometry(problem, integers);
 
   const std::size_t needed = executable.program.scratch.bytes(rows);

@@ -13,6 +13,8 @@ namespace {
 Problem check(const Call& call, const Tensors& tensors, const Schedule& schedule) {
   checkTypes(call, tensors);
   Problem problem = describe(call, tensors);
+  if (schedule.fit == Fit::anyLength && problem.gathers())
+    fail("{}: Fit::anyLength does not go with `{}`", call.name(), call.definition->spec.gather);
   if (schedule.fit == Fit::anyLength && !canBound(problem)) {
     fail(
         "{}: Fit::anyLength needs one run of up to 2^30 elements along the axes, and other dims that merge "
@@ -94,7 +96,8 @@ Plan Operation::plan(const Context& context, Arguments arguments, const CallOpti
   } else {
     state->executables = {runtime.prepare(problem, schedule, clusterLimit)};
   }
-  state->likeness.emplace(call, tensors, state->executables.back()->program.access.along);
+  if (!problem.gathers())
+    state->likeness.emplace(call, tensors, state->executables.back()->program.access.along);
   return Plan(state);
 }
 

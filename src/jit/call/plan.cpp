@@ -86,7 +86,7 @@ void Plan::State::checkAndRun(const Call& made, const Tensors& tensors, Stream s
 
 /// The stream may run on a smaller part of the GPU than the Plan was made for.
 bool Plan::State::fits(const Executable& executable, Stream stream) const {
-  const int cluster = executable.program.kernels[0].cluster;
+  const int cluster = executable.program.cluster;
   return cluster == 1 || cluster <= runtimeOf(context).clusterLimit(stream);
 }
 
@@ -145,6 +145,12 @@ void Plan::run(Arguments arguments, Stream stream, Scratch scratch) const {
     fail("{}: `{}` is compiled in; make another Plan to change it", call.name(), name);
   };
   if (call.diagonal != planned.diagonal) refuse(call.nameOf(*Members(call.diagonal | planned.diagonal)));
+  for (const auto& [number, flag] : call.definition->flags) {
+    if (call.constants[flag] != planned.constants[flag]) {
+      fail("{}: the Plan's kernel is for a `{}` like {}; make another Plan for {}", call.name(),
+           call.definition->spec.numbers[number].name, planned.numbers[number], call.numbers[number]);
+    }
+  }
   if (const auto [own, other] = std::ranges::mismatch(call.constants, planned.constants);
       own != call.constants.end())
     refuse(call.definition->spec.constants[own - call.constants.begin()].name);
@@ -155,6 +161,8 @@ void Plan::run(Arguments arguments, Stream stream, Scratch scratch) const {
 
 std::size_t Plan::scratchBytes(const ConstTensorView& input) const {
   const bool hasKernel = state_->program() != nullptr;
+  if (state_->problem.gathers())
+    return hasKernel ? state_->program()->scratch.bytes(state_->problem.rowCount()) : 0;
   const std::int64_t rows = rowCountOf(state_->call, input);
   return rows > 0 && hasKernel ? state_->executableFor(input.size() / rows).program.scratch.bytes(rows) : 0;
 }

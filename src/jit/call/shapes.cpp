@@ -1,5 +1,7 @@
 #include "jit/call/shapes.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "layout/fail.h"
@@ -25,7 +27,9 @@ Word sharedDimsOf(Per per, Word reduced) {
 }
 
 Axes leadDimsOf(const OperandSpec& operand, int rank, int leadRank, Word reduced) {
-  const Word lacking = rank != leadRank ? sharedDimsOf(operand.per, reduced) : 0;
+  Word lacking = rank != leadRank ? sharedDimsOf(operand.per, reduced) : 0;
+  if (rank >= 0 && rank < leadRank) lacking |= operand.per == Per::place ? reduced : 0;
+  if (rank < leadRank && operand.lacksLastDim) lacking |= bit(leadRank - 1);
   const bool hasOnlyAxes =
       operand.per == Per::column && (operand.written || (rank > 0 && rank == std::popcount(reduced)));
   Axes dims;
@@ -33,6 +37,22 @@ Axes leadDimsOf(const OperandSpec& operand, int rank, int leadRank, Word reduced
     if ((lacking & bit(dim)) == 0 && (!hasOnlyAxes || (reduced & bit(dim)) != 0)) dims.push_back(dim);
   }
   return dims;
+}
+
+ConstTensorView gatheredView(std::string_view who, const ConstTensorView& entries, const Dims& index,
+                             const std::optional<Axes>& axes) {
+  if (entries.rank() != 2 || index.empty()) {
+    fail("{}: with an index, `input` must be a matrix and the index have a dim; their shapes are {} and {}",
+         who, entries.shape(), index);
+  }
+  Dims shape = index;
+  shape.push_back(entries.shape()[1]);
+  const int rank = static_cast<int>(shape.size());
+  if (reducedDims(who, axes, rank) != bit(rank - 2)) fail("{}: with an index, the axis must be -2", who);
+  Dims strides;
+  for (int dim = 0; dim < rank; ++dim)
+    strides.push_back(dim < rank - 2 ? 0 : entries.strides()[dim + 2 - rank]);
+  return {entries.data(), entries.dtype(), shape, strides};
 }
 
 }  // namespace xorlane

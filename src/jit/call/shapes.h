@@ -17,4 +17,8 @@ Word sharedDimsOf(Per per, Word reduced);
 /// first of them.
 Axes leadDimsOf(const OperandSpec& operand, int rank, int leadRank, Word reduced);
 
+/// What a matrix of entries stands for under an index of that shape. Along the axis it steps by one entry.
+ConstTensorView gatheredView(std::string_view who, const ConstTensorView& entries, const Dims& index,
+                             const std::optional<Axes>& axes);
+
 }  // namespace xorlane

@@ -19,7 +19,16 @@ TYPES = {
     Types.integers: [np.int16, np.int32, np.int32, np.int64],
 }
 TEXTS = {"map": "x > 0 ? i % 7 : 0", "combine": "max(a, b)", "identity": "0", "finish": "a"}
-NUMBERS = {"eps": [1e-6, 0.5, 1e-30], "correction": [0, 1, 0.5]}
+NUMBERS = {
+    "eps": [1e-6, 0.5, 1e-30],
+    "correction": [0, 1, 0.5],
+    "weight_offset": [0, 0, 1],
+    "softcap": [0, 0, 0, 2, 30, 1e4],
+    "label_smoothing": [0, 0, 0.1],
+    "z_loss": [0, 0, 0.01],
+    "group": [0, 0, 0, 1, 32, 128, 1024],
+    "ignore_index": [-100, -1, 0],
+}
 SETTINGS = {
     "top_k": [-1, 0, 1, 5, 50, 256, 257, 3000],
     "top_p": [0, 0.1013, 0.5013, 0.9013, 0.9013, 1],
@@ -29,7 +38,7 @@ SETTINGS = {
     "counts": [0, 0, 0, 1, 4],
 }
 # What a spec cannot say: these compute on all of a row, and promise nothing for one that is not finite.
-NEEDS_FINITE = ("softmax_backward", "log_softmax_backward", "rms_norm", "layer_norm", "route_experts", "prod")
+NEEDS_FINITE = ("softmax_backward", "norm", "route_experts", "prod")
 NEEDS_FLOATS = ("topk_logprobs", "route_experts")
 
 
@@ -65,13 +74,15 @@ class Draw:
         self.random = np.random.default_rng([seed, *function.name.encode()])
         self.function = function
         self.has_steps = "draft_tokens" in function.slots
+        self.has_terms = "index" in function.slots
+        self.needs_finite = any(part in function.name for part in NEEDS_FINITE)
         self._may_flip = may_flip
         self.options = {}
         self.laid = {}
         self.dims = {}  # For each array, the first one's dim along which each of its own lies.
         self._draw_shape(most_elements)
-        for slot, parameter in enumerate(function.parameters):
-            self._draw(slot, parameter)
+        for slot in sorted(range(len(function.parameters)), key=lambda slot: slot != function.lead):
+            self._draw(slot, function.parameters[slot])
         self._reconcile()
 
     def pick(self, choices):
@@ -89,8 +100,9 @@ class Draw:
         )
 
     def _draw_shape(self, most):
-        rank = max(self.pick([1, 2, 2, 2, 2, 3, 3, 4]), 1 + self.has_steps)
+        rank = max(self.pick([1, 2, 2, 2, 2, 3, 3, 4]), 1 + self.has_steps + self.has_terms)
         first = rank - 1 if self.random.random() < 0.65 or self.has_steps else int(self.random.integers(rank))
+        first = rank - 2 if self.has_terms else first
         self.axes = [first]
         if (
             self.function.parameters[self.function.slots["axis"]].role is Role.axes
@@ -99,24 +111,40 @@ class Draw:
             self.axes = sorted({first, *map(int, self.random.integers(rank, size=2))})
         self.shape = [1] * rank
         for dim in [first, *(int(each) for each in self.random.permutation(rank) if each != first)]:
-            self.shape[dim] = self._extent(max(most // math.prod(self.shape), 1))
+            is_short = dim == first and self.has_terms and self.random.random() < 0.8
+            self.shape[dim] = self._extent(20 if is_short else max(most // math.prod(self.shape), 1))
         if self.random.random() < 0.03 and not self.has_steps:
             self.shape[int(self.random.integers(rank))] = 0
         self.cols = math.prod(self.shape[axis] for axis in self.axes)
 
-    def _operand(self, slot):
-        """What the spec says of the array that this parameter takes."""
+    def _variant(self, is_given):
         items = []
-        for own, parameter in enumerate(self.function.parameters):
+        for slot, parameter in enumerate(self.function.parameters):
             if parameter.role is Role.out:
                 items += [None] * self.function.result_count
             elif parameter.role is Role.fixed:
                 items.append(TEXTS.get(parameter.name, parameter.default))
             elif parameter.role in (Role.array, Role.array_or_number):
-                items.append(np.dtype("f4") if own == slot or parameter.is_required else None)
+                is_number = parameter.role is Role.array_or_number and parameter.default is not None
+                items.append(
+                    np.dtype("f4")
+                    if is_given(slot) or parameter.is_required
+                    else float
+                    if is_number
+                    else None
+                )
             elif parameter.role is Role.number:
                 items.append(float)
-        return self.function.variant(framework_of(np.ndarray), *items).inputs[slot]
+        return self.function.variant(framework_of(np.ndarray), *items)
+
+    def _operand(self, slot):
+        """What the spec says of the array that this parameter takes."""
+        return self._variant(lambda own: own == slot).inputs[slot]
+
+    def result_per(self, place):
+        """None for a result that a call lacks by default."""
+        result = self._variant(lambda own: False).results[place]
+        return result and result[0].per
 
     def _draw(self, slot, parameter):
         name, role, is_given = (
@@ -128,7 +156,7 @@ class Draw:
             self.options[name] = self.pick(SETTINGS.get(name, [0.125, 0.7, 3]))
         elif role in (Role.array, Role.array_or_number) and is_given:
             self._draw_array(slot, name)
-        elif role is Role.number:
+        elif name in NUMBERS:
             self.options[name] = self.pick(NUMBERS[name])
         elif role in (Role.axis, Role.axes):
             self.options[name] = (
@@ -152,13 +180,18 @@ class Draw:
         is_by_row = operand.per in (Per.row, Per.sequence)
         types = FLOATS if is_by_row and operand.types is Types.any else TYPES[operand.types]
         types = [np.int32] if operand.per is Per.word else types
-        dtype = self.pick(FLOATS if slot == 0 and self.function.name in NEEDS_FLOATS else types)
-        dims = self.dims[name] = operand.lead_dims(
-            len(self.axes) if operand.per is Per.column else -1, rank, self.axes
-        )
+        is_lead = slot == self.function.lead
+        dtype = self.pick(FLOATS if is_lead and self.function.name in NEEDS_FLOATS else types)
+        own_rank = {
+            Per.column: rank - 1 if self.has_terms else len(self.axes),
+            Per.place: rank - self.pick([0, 1]) if operand.per is Per.place else 0,
+        }
+        dims = self.dims[name] = operand.lead_dims(own_rank.get(operand.per, -1), rank, self.axes)
         extents = list(self.shape)
         if operand.per is Per.word:
             extents[self.axes[0]] = -(-self.cols // 32)
+        if operand.per is Per.place:
+            extents[self.axes[0]] = self.pick([1, 2, 5, 40])
         if operand.lacks_last_step:
             extents[-2] -= 1
         broadcasts = (is_by_row or operand.broadcasts) and not operand.lacks_last_step
@@ -168,7 +201,7 @@ class Draw:
         if name in SETTINGS:
             values = self.random.choice(SETTINGS[name], shape)
         else:
-            values = self._lead_values(dtype) if slot == 0 else self._other_values(operand, shape, dtype)
+            values = self._lead_values(dtype) if is_lead else self._other_values(operand, shape, dtype)
         self.laid[name] = self.lay(np.asarray(values).astype(dtype))
         self.options[name] = self.laid[name].array
 
@@ -176,16 +209,14 @@ class Draw:
         name, x = self.function.name, self.random.standard_normal(self.shape)
         if dtype in INTEGERS:
             return self.random.integers(*self.pick([(0, 2), (-5, 6), (-(2**63), 2**63)]), self.shape)
-        if name.endswith("backward"):
+        if name.endswith("softmax_backward"):
             return -abs(x) if name.startswith("log") else np.exp(-abs(x))
         if name == "prod":
             return np.sign(x) * np.exp(x / math.sqrt(max(self.cols, 1)))
-        x = PATTERNS[self.pick([each for each in PATTERNS if name not in NEEDS_FINITE or each != "masked"])](
-            x
-        )
-        if name.endswith("norm") and dtype != np.float16:
+        x = PATTERNS[self.pick([each for each in PATTERNS if not self.needs_finite or each != "masked"])](x)
+        if name in ("rms_norm", "layer_norm") and dtype != np.float16:
             x = x * self.pick([1, 1, 1, 1e25, 1e-12])
-        if name not in NEEDS_FINITE and self.random.random() < 0.4:
+        if not self.needs_finite and self.random.random() < 0.4:
             for special in self.random.choice([np.nan, np.inf, -np.inf, 0.0, -0.0], 2):
                 x = np.where(
                     self.random.random(self.shape) < self.pick([0.3, 2]) / max(self.cols, 1), special, x
@@ -203,7 +234,7 @@ class Draw:
             return self.random.random(shape) * 2 / self.cols
         if operand.types is Types.indices:
             return self.random.integers(-2, self.cols + 3, shape)
-        if operand.per in (Per.row, Per.sequence):
+        if operand.per in (Per.row, Per.sequence) or "entropy" in self.function.name:
             return self.random.uniform(0.25, 4, shape)
         x = self.random.standard_normal(shape)
         return x > -0.5 if dtype == np.bool_ else np.where(x < -1, -np.inf, x) if operand.broadcasts else x
@@ -216,7 +247,12 @@ class Draw:
         if self.axes == [0]:
             options.pop("causal", None)
         temperature = options.get("temperature")
-        is_plain = "temperature" in options and "mask" not in options and not name.endswith("backward")
+        is_plain = (
+            "temperature" in options
+            and "mask" not in options
+            and not options.get("softcap")
+            and not name.endswith("backward")
+        )
         if isinstance(temperature, np.ndarray) and is_plain and self.pick([False, True]):
             temperature[self.random.random(temperature.shape) < 0.3] = 0
         if "lengths" in options and "k" in options and self.pick([False, True]):
@@ -224,8 +260,18 @@ class Draw:
         if "counts" not in options:
             for penalty in ("frequency", "presence", *(() if "seen" in options else ("repetition",))):
                 options.pop(f"{penalty}_penalty", None)
-        self.lead = options[self.function.parameters[0].name]
+        if name == "rms_norm_fp8" and "scale" in options:
+            options.update(group=0, power_of_two=False)
+        if "index" in options:
+            self._draw_entries()
+        self.lead = options[self.function.parameters[self.function.lead].name]
         has_no_extreme = self.cols == 0 and (
             name.startswith("arg") or name.endswith("sample") or self.lead.dtype in INTEGERS
         )
         self.is_refused = has_no_extreme or (name == "topk_logprobs" and options["k"] == 0)
+
+    def _draw_entries(self):
+        """In place of the first array. Indices were drawn to lie on both sides of their number."""
+        entries = self.random.standard_normal((self.cols + 1, self.shape[-1]))
+        self.laid["x"] = self.lay(entries.astype(self.options["x"].dtype))
+        self.options["x"] = self.laid["x"].array

@@ -82,21 +82,6 @@ def log_softmax_backward(y, grad, **options):
     return [Want(np.where(kept, factor * (grad - np.exp(y) * total(terms)), 0), magnitude)]
 
 
-def rms_norm(x, weight, eps, **_):
-    return [Want(x / np.sqrt(total(x * x) / x.shape[1] + eps) * (1 if weight is None else weight))]
-
-
-def layer_norm(x, weight, bias, eps, **_):
-    centred = x - x[:, :1] if x.size else x
-    (scaled,) = rms_norm(centred - total(centred) / x.shape[1], weight, eps)
-    return [
-        Want(
-            scaled.value + (0 if bias is None else bias),
-            abs(scaled.value) + (1 if weight is None else abs(weight)),
-        )
-    ]
-
-
 def summing(term, divides=False):
     def reference(x, **_):
         if x.dtype.kind != "f":
@@ -225,8 +210,6 @@ REFERENCES = {
     "log_softmax": log_softmax_,
     "softmax_backward": softmax_backward,
     "log_softmax_backward": log_softmax_backward,
-    "rms_norm": rms_norm,
-    "layer_norm": layer_norm,
     "sum": summing(lambda x: x),
     "sum_of_squares": summing(lambda x: x * x),
     "mean": summing(lambda x: x, divides=True),

@@ -9,18 +9,22 @@ import os
 import ml_dtypes
 import numpy as np
 import pytest
+import references
+import training_references
 import xorlane
 from draws import FLOATS, Draw
-from references import REFERENCES
+from xorlane._core import Per
 from xorlane._observing import rehearse
 
 FUNCTIONS = {name: each for name in xorlane.__all__ if hasattr(each := getattr(xorlane, name), "_function")}
+REFERENCES = references.REFERENCES | training_references.REFERENCES
+FLOATS8 = [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2, ml_dtypes.float8_e4m3fnuz]
 FIRST = int(os.environ.get("XORLANE_TEST_SEED", 0))
 SEEDS = range(FIRST, FIRST + int(os.environ.get("XORLANE_TEST_CALLS", 2)))
 
 
 def is_float(x):
-    return x.dtype in FLOATS
+    return x.dtype in FLOATS + FLOATS8
 
 
 def as_rows(x, dims, draw):
@@ -41,6 +45,10 @@ def as_rows(x, dims, draw):
 
 def given_to_reference(draw):
     given = {each.name: draw.options.get(each.name, each.default) for each in draw.function.parameters}
+    if (index := given.get("index")) is not None:
+        is_skipped = (index < 0) | (index >= len(given["x"]))
+        given["x"] = given["x"][np.where(is_skipped, 0, index)]
+        given["is_skipped"] = as_rows(is_skipped, draw.dims["index"], draw)
     for name, dims in draw.dims.items():
         if name in draw.options and name != "draft_probs":
             x = (
@@ -81,38 +89,47 @@ def outs_for(draw, public):
     results = []
     rehearse([lambda: results.append(public(**options))])
     (made,) = results
+    keeps_types = draw.function.name in ("max", "min", "topk", "rms_norm_fp8")
+    may_share = not {"keepdims", "k", "top_k", "index"} & draw.function.slots.keys()
     outs = []
-    for each in made if isinstance(made, tuple) else [made]:
+    for place, each in enumerate(made if isinstance(made, tuple) else [made]):
+        if each is None:
+            outs.append(None)
+            continue
         dtype = np.dtype(each.dtype)
-        if (
-            dtype in FLOATS
-            and draw.function.name not in ("max", "min", "topk")
-            and draw.pick([False, False, True])
-        ):
-            dtype = draw.pick(FLOATS)
-        outs.append(draw.lay(np.zeros(each.shape, dtype)))
-    may_share = outs[0].array.shape == draw.lead.shape and outs[0].array.dtype == draw.lead.dtype
-    is_by_element = not {"keepdims", "k", "top_k"} & draw.function.slots.keys()
-    return (
-        [next(iter(draw.laid.values()))]
-        if may_share and is_by_element and draw.pick([False, False, True])
-        else outs
-    )
+        if dtype in FLOATS8 or (dtype in FLOATS and not keeps_types and draw.pick([False, False, True])):
+            dtype = draw.pick(FLOATS8 if dtype in FLOATS8 else FLOATS)
+        is_alike = (
+            each.shape == draw.lead.shape
+            and dtype == draw.lead.dtype
+            and draw.result_per(place) is Per.element
+        )
+        shares = may_share and is_alike and draw.pick([False, False, True])
+        outs.append(next(iter(draw.laid.values())) if shares else draw.lay(np.zeros(each.shape, dtype)))
+        may_share &= not shares
+    return outs
 
 
 def check(on, public, draw):
     given, outs = given_to_reference(draw), outs_for(draw, public)
-    arrays = [laid.array for laid in outs]
-    on.call(public, (), draw.options | {"out": tuple(arrays) if len(outs) > 1 else arrays[0]})
+    places = [place for place, laid in enumerate(outs) if laid is not None]
+    out = tuple(laid and laid.array for laid in outs)
+    on.call(public, (), draw.options | {"out": out if len(out) > 1 else out[0]})
+    outs, arrays = [outs[place] for place in places], [out[place] for place in places]
 
     def dims_of(x):
         dims = [dim for dim in range(len(draw.shape)) if x.ndim == len(draw.shape) or dim not in draw.axes]
         return dims[: x.ndim]
 
-    got = [as_rows(x.astype(np.uint8) if x.dtype == bool else x, dims_of(x), draw) for x in arrays]
+    got = [
+        x.astype(np.float64)[None]
+        if draw.result_per(place) is Per.column
+        else as_rows(x.astype(np.uint8) if x.dtype == bool else x, dims_of(x), draw)
+        for place, x in zip(places, arrays, strict=True)
+    ]
     if any(x.size for x in got):
         is_wide = draw.lead.dtype == np.float64 and "top_k" not in draw.function.slots
-        wants = REFERENCES[draw.function.name](**given, got=got)
+        wants = REFERENCES[draw.function.name](**given, got=got, dtypes=[x.dtype for x in arrays])
         for rows, x, want in zip(got, arrays, wants, strict=True):
             assert_agrees(rows, np.uint8 if x.dtype == bool else x.dtype, want, is_wide)
     assert all(laid.is_guarded() for laid in {*outs, *draw.laid.values()})

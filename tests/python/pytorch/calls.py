@@ -82,6 +82,35 @@ CASES = {
     "layer_norm": Case(
         xl.layer_norm, (), {"batch_invariant": True}, {"weight": by_column, "bias": by_column}
     ),
+    "add_rms_norm": Case(
+        xl.add_rms_norm, (), {"weight_offset": 1}, {"residual": by_element, "weight": by_column}
+    ),
+    "rms_norm_fp8": Case(xl.rms_norm_fp8, (), {"group": 2}, {"weight": by_column}, False),
+    "rms_norm_backward": Case(xl.rms_norm_backward, (), {}, {"x": by_element, "weight": by_column}, False),
+    "layer_norm_backward": Case(xl.layer_norm_backward, (), {"dweight": False}, {"x": by_element}, False),
+    "token_logprobs": Case(
+        xl.token_logprobs, (), {"entropy": True, "softcap": 2}, {"tokens": positions, "temperature": by_row}
+    ),
+    "token_logprobs, of several": Case(
+        xl.token_logprobs,
+        (),
+        {"rank": True},
+        {"tokens": lambda x: x.argsort()[..., :2], "lengths": positions},
+    ),
+    "token_logprobs_backward": Case(
+        xl.token_logprobs_backward, (), {}, {"tokens": positions, "grad_logprobs": by_row}, False
+    ),
+    "cross_entropy": Case(
+        xl.cross_entropy,
+        options={"ignore_index": 1, "label_smoothing": 0.1, "z_loss": 0.1, "softcap": 2},
+        tensors={"targets": positions, "weight": by_column},
+    ),
+    "cross_entropy_grad": Case(xl.cross_entropy_grad, (), {}, {"targets": positions, "scale": by_row}, False),
+    "weighted_sum": Case(xl.weighted_sum, tensors={"weights": by_row}),
+    "weighted_sum, by an index": Case(
+        lambda x, **given: xl.weighted_sum(x[0], **given),
+        tensors={"weights": by_row, "index": lambda x: positions(x) % 4 - 1},
+    ),
     "sum": Case(xl.sum, ((0, 2),)),
     "prod": Case(xl.prod, ((0, 2),), {"keepdim": True}),
     "sum_of_squares": Case(xl.sum_of_squares, (None,)),
@@ -123,7 +152,8 @@ CASES = {
 
 
 def as_tuple(results):
-    return tuple(results) if isinstance(results, tuple) else (results,)
+    """Without those that are None."""
+    return tuple(each for each in results if each is not None) if isinstance(results, tuple) else (results,)
 
 
 def assert_same(got, want):

@@ -3,11 +3,13 @@
 import math
 import os
 from functools import partial
+from unittest import mock
 
 import pytest
 import torch
 import xorlane
 import xorlane.distributed as sharded
+from calls import as_tuple
 
 
 def rows():
@@ -18,6 +20,41 @@ def rows():
     x[4] = 1e10
     x[5, 30], x[6, 0] = math.nan, math.inf
     return x
+
+
+def check_losses(rank, widths, device):
+    """Values and gradients against those of the whole row, and how many exchanges they take."""
+    random = torch.Generator().manual_seed(1)
+    x = (torch.randn((6, 61), generator=random, dtype=torch.float64) * 3).to(device)
+    x[2, :-2] = -math.inf
+    targets = torch.tensor([0, 40, 60, -100, 3, 41], device=device)
+    several = torch.stack([targets.abs() % 61, torch.full_like(targets, 59)], 1)
+    lengths = torch.tensor([61, 41, 61, 0, 4, 50], device=device)
+    weight = torch.rand(61, generator=random, dtype=torch.float64).to(device)
+    smooth = {"label_smoothing": 0.1, "z_loss": 0.01, "softcap": 5, "lengths": lengths}
+    for name, tokens, options, exchanges in [
+        ("cross_entropy", targets, {}, 1),
+        ("cross_entropy", targets, smooth | {"weight": weight}, 1),
+        ("token_logprobs", targets, {"entropy": True, "temperature": 0.7}, 1),
+        (
+            "token_logprobs",
+            several,
+            {"entropy": True, "rank": True, "temperature": weight[:6], "lengths": lengths + 3},
+            3,
+        ),
+    ]:
+        whole, own = x.clone().requires_grad_(), x.split(widths, 1)[rank].clone().requires_grad_()
+        want = as_tuple(getattr(xorlane, name)(whole, tokens, **options))
+        options |= {"weight": weight.split(widths)[rank]} if "weight" in options else {}
+        with mock.patch.object(
+            torch.distributed, "all_gather", wraps=torch.distributed.all_gather
+        ) as gathers:
+            got = as_tuple(getattr(sharded, name)(own, tokens, widths=widths, **options))
+            for results in (got, want):
+                sum((i + 1) * y.nan_to_num(0, 0, 0).sum() for i, y in enumerate(results[:3])).backward()
+        assert gathers.call_count == exchanges
+        torch.testing.assert_close(got, want, equal_nan=True)
+        torch.testing.assert_close(own.grad, whole.grad.split(widths, 1)[rank])
 
 
 def check(rank, splits, backend, store):
@@ -44,6 +81,7 @@ def check(rank, splits, backend, store):
             )
         with pytest.raises(xorlane.ArgumentError, match="61 elements of a whole row"):
             sharded.topk(own, 62, axis)
+        check_losses(rank, widths, device)
     if len(widths) == 3:
         own = torch.tensor([[20.0], [0.0], [-math.inf]][rank])
         assert sharded.log_softmax(own).item() == pytest.approx(

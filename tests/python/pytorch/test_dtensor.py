@@ -27,9 +27,12 @@ def check(rank, store):
         with CommDebugMode() as exchanges:
             got = as_tuple(case(*parts))
         want = as_tuple(case(*whole))
-        if name in ("softmax, masked", "rms_norm", "topk_logprobs", "var", "a user's"):
+        if name in ("softmax, masked", "rms_norm", "cross_entropy", "topk_logprobs", "var", "a user's"):
             assert exchanges.get_total_counts() == 0 and all(y.placements == (Shard(0),) for y in got), name
-        torch.testing.assert_close([y.full_tensor() for y in got], want, msg=name)
+        # As f64, since gloo has no floats of 8 bits.
+        torch.testing.assert_close(
+            [y.double().full_tensor() for y in got], [y.double() for y in want], msg=name
+        )
         if case.has_gradient:
             for results in ([y.full_tensor() for y in got], want):
                 sum(y.nan_to_num(0, 0, 0).sin().sum() for y in results).backward()

@@ -18,7 +18,10 @@ def test_an_unmodified_program_runs_on_our_kernels(noise):
     x = noise(4, 9)
     calls = {
         "softmax": lambda: torch.nn.Softmax(1)(x),
-        "logSoftmax": lambda: torch.nn.functional.cross_entropy(x, x.new_zeros(4, dtype=torch.int64)),
+        "logSoftmax": lambda: torch.nn.functional.cross_entropy(x, x.abs()),
+        "crossEntropy": lambda: torch.nn.CrossEntropyLoss()(x, x.new_zeros(4, dtype=torch.int64)),
+        "rmsNorm": lambda: torch.nn.RMSNorm(9, device=x.device)(x),
+        "layerNorm": lambda: torch.nn.LayerNorm((4, 9), device=x.device)(x),
         "topK": lambda: x.topk(3),
         "logSumExp": lambda: torch.logsumexp(x, (0, 1)),
         "argmax": lambda: x.argmax(),
@@ -135,4 +138,5 @@ def test_a_hugging_face_model_generates_the_same_tokens(noise):
     want = model.generate(**options)
     with xl.torch.install(device), xl.record_plans() as plans:
         assert model.generate(**options).equal(want)
-    assert {plan.explain().split()[0] for plan in plans} == {"softmax", "argmax"}
+    # On the CPU, weights that are mapped from their file may not be aligned.
+    assert {plan.explain().split()[0] for plan in plans} - {"layerNorm"} == {"softmax", "argmax"}

@@ -57,7 +57,8 @@ def test_opcheck(noise, case):
         )
         if case.has_gradient:
             sum(result.sum() for result in results).backward()
-    assert seen.calls[0][0].name() == seen.calls[1][0].name() + "_out"
+    has_all = not isinstance(outs, tuple) or len(as_tuple(outs)) == len(seen.calls[1][0]._schema.returns)
+    assert seen.calls[0][0].name() == seen.calls[1][0].name() + "_out" * has_all
     for op, arguments in seen.calls[:2]:
         torch.library.opcheck(op, arguments)
     for op, arguments in seen.calls[2:]:
@@ -67,8 +68,9 @@ def test_opcheck(noise, case):
 def test_compile_with_dynamic_shapes(noise, case):
     def both(*tensors):
         results = case(*tensors)
-        outs = [torch.empty_like(result) for result in as_tuple(results)]
-        return results, case(*tensors, out=tuple(outs) if isinstance(results, tuple) else outs[0])
+        if not isinstance(results, tuple):
+            return results, case(*tensors, out=torch.empty_like(results))
+        return results, case(*tensors, out=tuple([x if x is None else torch.empty_like(x) for x in results]))
 
     compiled = torch.compile(both, fullgraph=True, dynamic=True, backend=backend_for(noise(1)))
     for shape, stance in (((4, 3, 5), "default"), ((6, 4, 9), "fail_on_recompile")):
@@ -108,7 +110,9 @@ def test_vmap(noise, case):
             for s in samples
         ]
         given = [torch.stack(xs, -1) if own else xs[0] for *xs, own in zip(*each, batched, strict=True)]
-        got = torch.vmap(case, tuple(-1 if own else None for own in batched))(*given)
+        got = torch.vmap(lambda *xs: as_tuple(case(*xs)), tuple(-1 if own else None for own in batched))(
+            *given
+        )
         want = [torch.stack(parts) for parts in zip(*(as_tuple(case(*s)) for s in each), strict=True)]
         torch.testing.assert_close(as_tuple(got), want)
 

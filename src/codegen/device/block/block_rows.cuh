@@ -101,7 +101,7 @@ class BlockSoftmax {
     const auto logits = where(counts, typename Engine::Elements{&engine}, -kInfinity);
     const auto sums = Engine::template reduce<true>(exponentialsOf<kLog>(scaled(logits, scale)), scratch);
     const auto results = [&] {
-      if constexpr (kLog) {
+      if constexpr (kLog == kWithLogs) {
         return where(kZeroesMaskedRows && sums.isEmpty(), -kInfinity, sums.logProbabilities());
       } else {
         return where(kZeroesMaskedRows && sums.isEmpty(), 0, sums.probabilities());

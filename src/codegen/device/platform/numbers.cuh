@@ -1,7 +1,7 @@
 // Arithmetic on any element type. Where a platform has an instruction for one of these, its overload wins.
 #pragma once
 
-#include "platform.cuh"
+#include "float8.cuh"
 
 namespace xl {
 
@@ -69,6 +69,23 @@ XL_FN T reciprocal(T x) {
   return 1 / x;
 }
 
+template <class T>
+XL_FN T reciprocalRoot(T x) {
+  return 1 / sqrt(x);
+}
+
+/// Into [0, 1], with 0 for NaN.
+template <class T>
+XL_FN T saturate(T x) {
+  return x > 0 ? lesser<T>(x, 1) : 0;
+}
+
+/// Within `limit` of 0, or NaN.
+template <class T>
+XL_FN T limitSize(T x, T limit) {
+  return minOrNan(maxOrNan(x, -limit), limit);
+}
+
 XL_FN f32 widen(bf16 x) { return x; }
 template <class T>
 XL_FN Wide<T> widen(T x) {
@@ -106,7 +123,7 @@ XL_FN T lowest() {
   }
 }
 
-/// An f32 that rounds to the 16-bit float that `x` itself would. An inexact one gets an odd last bit.
+/// An f32 that rounds to the narrower float that `x` itself would. An inexact one gets an odd last bit.
 template <class From>
 XL_FN f32 beforeRounding(From x) {
   const auto near = static_cast<f32>(x);
@@ -119,8 +136,8 @@ XL_FN f32 beforeRounding(From x) {
 /// Floats are rounded once. On their way to an integer they are truncated and saturate, and NaN gives 0.
 template <class T, class From>
 XL_FN T narrow(From x) {
-  if constexpr (kHalf<T>) {
-    return T{static_cast<u16>(roundPair(T{}, beforeRounding(x), 0))};
+  if constexpr (kHalf<T> || kFloat8<T>) {
+    return T{static_cast<Unsigned<sizeof(T)>>(roundPair(T{}, beforeRounding(x), 0))};
   } else if constexpr (kFloat<From> && !kFloat<T> && !kSame<T, bool>) {
     if (x >= static_cast<From>(highest<T>())) return highest<T>();
     return x > static_cast<From>(lowest<T>()) ? static_cast<T>(x) : x == x ? lowest<T>() : T{0};

@@ -37,6 +37,9 @@ XL_FN To bitCast(const From& from) {
   return to;
 }
 
+/// The compiler does not know which memory a wide store's asm writes, nor that words of two types overlap.
+XL_FN void keepStoresInOrder() { asm volatile("" ::: "memory"); }
+
 /// Whether loaded data should stay in the cache.
 enum class Reuse : u8 { likely, never };
 
@@ -45,6 +48,16 @@ template <class Word, int kWords>
 struct alignas(sizeof(Word) * kWords) Packet {
   Word words[kWords];
 };
+
+/// For hardware that cannot copy to shared memory in the background.
+#define XL_COPY_AT_ONCE                                                               \
+  template <class Word, int kWords>                                                   \
+  XL_FN void startCopy(bool wanted, const void* from, Packet<Word, kWords>& shared) { \
+    Packet<Word, kWords> loaded{};                                                    \
+    loadIf<Reuse::likely>(wanted, from, loaded);                                      \
+    shared = loaded;                                                                  \
+  }                                                                                   \
+  XL_FN void awaitCopies() {}
 
 /// Rounds to nearest even, for hardware with no instruction that does.
 XL_FN u16 roundToBf16Bits(f32 x) {

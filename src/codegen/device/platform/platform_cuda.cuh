@@ -94,6 +94,37 @@ XL_FN void loadIf(bool wanted, const void* from, Packet<Word, kWords>& to) {
   }
 }
 
+/// Starts to copy 4, 8 or 16 bytes to shared memory, or zeros unless they are `wanted`. `awaitCopies` waits
+/// for those of its own thread.
+#if __CUDA_ARCH__ >= 800
+template <class Word, int kWords>
+XL_FN void startCopy(bool wanted, const void* from, Packet<Word, kWords>& shared) {
+  constexpr int kBytes = sizeof(shared);
+  const auto to = static_cast<u32>(__cvta_generic_to_shared(&shared));
+  if constexpr (kBytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+                 :
+                 : "r"(to), "l"(from), "r"(wanted ? 16 : 0)
+                 : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;"
+                 :
+                 : "r"(to), "l"(from), "r"(wanted ? kBytes : 0), "n"(kBytes)
+                 : "memory");
+  }
+}
+XL_FN void awaitCopies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+#else
+XL_COPY_AT_ONCE
+#endif
+
+/// Starts to bring what lies at an address into the L2 cache.
+XL_FN void prefetchIf(bool wanted, const void* from) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; @p prefetch.global.L2 [%0]; }"
+               :
+               : "l"(from), "r"(int{wanted}));
+}
+
 template <class Word, int kWords>
 XL_FN void storeIf(bool wanted, void* to, const Packet<Word, kWords>& from) {
   const Word* w = from.words;
@@ -146,6 +177,19 @@ XL_FN u32 roundPair(bf16 /*type*/, f32 low, f32 high) {
 #endif
 }
 
+#if __CUDA_ARCH__ >= 890
+XL_FN u32 roundPair(f8e4m3fn /*type*/, f32 low, f32 high) {
+  u16 pair;
+  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+XL_FN u32 roundPair(f8e5m2 /*type*/, f32 low, f32 high) {
+  u16 pair;
+  asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+#endif
+
 #if __CUDA_ARCH__ >= 800
 XL_FN f32 maxOrNan(f32 a, f32 b) {
   asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
@@ -165,6 +209,16 @@ XL_FN u32 maxOfPairs(bf16 /*type*/, u32 a, u32 b) {
 }
 #endif
 
+#if __CUDA_ARCH__ >= 860
+XL_FN f32 limitSize(f32 x, f32 limit) {
+  asm("min.NaN.xorsign.abs.f32 %0, %0, %1;" : "+f"(x) : "f"(limit));
+  return x;
+}
+#endif
+
+/// It folds into the instruction before it.
+XL_FN f32 saturate(f32 x) { return __saturatef(x); }
+
 /// Gives +0 for -0 and one positive NaN for any NaN, as this hardware's addition does.
 XL_FN f32 canonical(f32 x) {
   asm("add.rn.f32 %0, %0, 0f00000000;" : "+f"(x));
@@ -181,6 +235,8 @@ XL_FN f32 reciprocal(f32 x) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
 }
+/// Within 2 ulp.
+XL_FN f32 reciprocalRoot(f32 x) { return ::rsqrtf(x); }
 XL_FN f64 powerOf2(f64 x) { return ::exp2(x); }
 XL_FN int leadingZeros(u64 x) { return __clzll(static_cast<i64>(x)); }
 

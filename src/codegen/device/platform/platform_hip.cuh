@@ -70,6 +70,8 @@ template <class Word, int kWords>
 XL_FN void storeIf(bool wanted, void* to, const Packet<Word, kWords>& from) {
   if (wanted) *static_cast<Packet<Word, kWords>*>(to) = from;
 }
+XL_COPY_AT_ONCE
+XL_FN void prefetchIf(bool /*wanted*/, const void* /*from*/) {}
 XL_FN void endOverlap() {}
 XL_FN void launder(u32& word, f32 /*after*/) { asm volatile("" : "+v"(word)); }
 

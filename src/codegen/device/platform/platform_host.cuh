@@ -80,6 +80,8 @@ XL_FN void storeIf(bool wanted, void* to, const Packet<Word, kWords>& from) {
   requireAligned(to, sizeof(from));
   __builtin_memcpy(to, &from, sizeof(from));
 }
+XL_COPY_AT_ONCE
+XL_FN void prefetchIf(bool /*wanted*/, const void* /*from*/) {}
 XL_FN void endOverlap() {}
 XL_FN void launder(u32& /*word*/, f32 /*after*/) {}
 

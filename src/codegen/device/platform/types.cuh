@@ -24,6 +24,17 @@ struct bf16 {
 };
 using boolean = u8;
 
+template <int kMantissa, int kExponentBias, int kMost>
+struct Float8 {
+  static constexpr int kMantissaBits = kMantissa, kBias = kExponentBias;
+  static constexpr f32 kGreatest = kMost;
+  static constexpr bool kHasNegativeZero = kBias % 2 == 1;  // AMD's type spends that code on NaN.
+  u8 bits;
+};
+using f8e4m3fn = Float8<3, 7, 448>;
+using f8e5m2 = Float8<2, 15, 57344>;
+using f8e4m3fnuz = Float8<3, 8, 240>;
+
 template <bool kFirst, class A, class B>
 struct Choice {
   using Type = A;
@@ -43,6 +54,9 @@ constexpr bool kSame<A, A> = true;
 template <class T>
 constexpr bool kHalf = kSame<T, f16> || kSame<T, bf16>;
 template <class T>
+constexpr bool kFloat8 = kSame<T, f8e4m3fn> || kSame<T, f8e5m2> || kSame<T, f8e4m3fnuz>;
+/// Those that can be read.
+template <class T>
 constexpr bool kFloat = kHalf<T> || kSame<T, f32> || kSame<T, f64>;
 template <class T>
 constexpr bool kSigned = kSame<T, i8> || kSame<T, i16> || kSame<T, i32> || kSame<T, i64>;
@@ -52,6 +66,6 @@ using Unsigned = If<kBytes == 1, u8, If<kBytes == 2, u16, If<kBytes == 4, u32, I
 
 /// The type of a register that holds a T exactly.
 template <class T>
-using Wide = If<sizeof(T) >= 4, T, If<kHalf<T>, f32, If<kSigned<T>, i32, u32>>>;
+using Wide = If<sizeof(T) >= 4, T, If<kHalf<T> || kFloat8<T>, f32, If<kSigned<T>, i32, u32>>>;
 
 }  // namespace xl

@@ -11,8 +11,10 @@ namespace xl::row {
 template <class Spec, class Tensor>
 struct Partials {
   using Element = typename Spec::Real;
-  static constexpr int kAccess = lesser<int>(Window<Spec>::kVector, 16 / sizeof(Element)), kGroup = 1;
-  static constexpr bool kSameInRows = false;
+  static constexpr int kAccess =
+      Spec::kPeelsHead ? 1 : lesser<int>(Window<Spec>::kVector, 16 / sizeof(Element));
+  static constexpr int kGroup = 1, kRowsAlike = 1;
+  static constexpr bool kSameInRows = false, kIsGathered = false;
   static constexpr i64 kRows = i64{Spec::kBands} * Spec::Tile::kRows;
 
   XL_FN static Element* data(const Arguments& arguments) {
@@ -60,22 +62,23 @@ class BandSum {
 
 /// Under `ColumnTile`, a row is one of the output's columns, and its elements are that column's partial sums.
 template <class Spec, class Tensor>
-XL_FN void addPartials(const Arguments& arguments) {
+XL_FN void addPartials(const Arguments& arguments, i64 group) {
   using Tile = typename Spec::ColumnTile;
   using Real = typename Spec::Real;
   using Parts = Partials<Spec, Tensor>;
-  const i64 col = (arguments.firstGroup + blockInGrid()) * Tile::kRows + Tile::row(threadInBlock(), 0);
+  const i64 col = group * Tile::kRows + Tile::row(threadInBlock(), 0);
   const bool exists = col < Spec::cols(arguments);
   const i64 parts = exists ? lesser(arguments.rows, i64{Parts::kRows}) : 0;
   Real sum[1] = {};
-  XL_UNROLL_BY(8)
-  for (i64 part = Tile::rank(threadInBlock()); part < parts; part += Tile::kRanks)
-    sum[0] += Parts::data(arguments)[part * Spec::kPartialsPerRow + col];
+  XL_UNROLL_BY(16)
+  for (int first = 0; first < Parts::kRows; first += Tile::kRanks) {
+    const i64 part = first + Tile::rank(threadInBlock());
+    sum[0] += loadVector<1>(part < parts, Parts::data(arguments) + part * Spec::kPartialsPerRow + col)[0];
+  }
   reduceToFirst<Tile>(sum, sharedAs<ReduceScratch<Tile, Real>, Spec::kSharedBytes>(),
                       [](int /*r*/, Real a, Real b) { return a + b; });
   if (exists && Tile::rank(threadInBlock()) == 0)
     *addressOf<Tensor>(arguments, 0, col) = narrow<typename Tensor::Element>(sum[0]);
-  syncBlock();
 }
 
 }  // namespace xl::row

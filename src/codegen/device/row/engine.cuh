@@ -36,12 +36,6 @@ using Fragments = ForEach<Fragment, Spec, typename Spec::Inputs>;
 template <class Spec>
 using BandSums = ForEach<BandSum, Spec, typename Spec::ColumnOutputs>;
 
-/// The operands that a reducer would pad with their lowest value, which their loads then do for nothing.
-template <class Work, class = void>
-constexpr u32 kPaddedLow = 0;
-template <class Work>
-constexpr u32 kPaddedLow<Work, decltype(static_cast<void>(Work::kPadsLow))> = Work::kPadsLow;
-
 /// What a kernel does with the body.
 enum class Phase : u8 {
   whole,   ///< All of it, but for the sweeps of a split row's stages.
@@ -62,7 +56,9 @@ class Engine {
   using Integer = u64;
   using Tile = typename Spec::Tile;
   using GroupTile = typename Spec::GroupTile;
-  static constexpr int kRowSlots = Place::kRowSlots, kSlots = Place::kSlots;
+  static constexpr int kRowSlots = Place::kRowSlots, kSlots = Place::kSlots, kPlaces = Spec::kPlaces,
+                       kRanked = Spec::kRanked;
+  static constexpr u32 kMayBeOverwritten = Spec::kMayBeOverwritten;
   static constexpr bool kHasGroupTile = kPresent<GroupTile>;
   static constexpr bool kHoldsRow = kPhase == Phase::whole && Spec::kPasses == 1;
   /// Whether a verb may keep a Real for each slot, in place of the element that it came from.
@@ -93,6 +89,15 @@ class Engine {
     return fragments_;
   }
 
+  /// One element, straight from memory.
+  template <class Tensor>
+  XL_FN auto fetch(int r, i64 col) const {
+    static_assert(!Tensor::kIsGathered, "a gathered operand can only be swept");
+    return widen(hasRow(r) ? *addressOf<Tensor>(arguments(), row(r), col) : typename Tensor::Element{});
+  }
+  /// True for one of a row's threads and its copies, in one pass of a sweep.
+  XL_FN bool startsRow() const { return Tile::rank(window_.thread) == 0 && window_.origin == 0; }
+
   /// Changes the padding in place, since a padded copy would double the registers.
   template <class Tensor, Padding kPadding>
   XL_FN const Fragment<Spec, Tensor>& padded() {
@@ -113,6 +118,10 @@ class Engine {
     return fragments_;
   }
 
+  XL_FN void repackIfLong() {
+    if constexpr (kHoldsRow && kRowSlots * kSlots > 72) repack(Inputs{}, notANumber<f32>());
+  }
+
   XL_FN void readUpTo(const PerRow<Engine, Col>& limit) {
     the_body_calls_readUpTo_after_its_first_verb_or_twice(isLimited_ || hasSwept_ || stages_ > 0);
     limit_ = limit;
@@ -122,10 +131,13 @@ class Engine {
   /// Calls `visit()` with each pass loaded.
   template <class Work, class Visit>
   XL_FN void sweep(const Work& work, Visit visit) {
+    static_assert((Work::kReads & kByPlace) == 0,
+                  "a value by place goes only to an output by place, or to ranks");
     the_body_reads_an_input_after_a_store_that_may_overwrite_it((overwritten_ & Work::kReads) != 0);
     hasSwept_ = true;
     if constexpr (Spec::kPasses == 1) {
-      constexpr u32 kLoads = (Work::kReads | (kHoldsRow ? Spec::kLoadedFirst : 0)) & ~kLoadedAtOnce;
+      constexpr u32 kLoads =
+          (Work::kReads | (kHoldsRow ? Spec::kLoadedFirst : 0)) & ~kLoadedAtOnce & ~kByColumn;
       if constexpr (kLoads != 0) load<kLoads, kPaddedLow<Work>>(Inputs{});
       if constexpr (Work::kHasGroups) work.prepare();
       visit();
@@ -175,6 +187,10 @@ class Engine {
   XL_FN void write(ValueOf valueOf) const {
     if constexpr (kPhase == Phase::whole) Fragment<Spec, Tensor>::store(window_, valueOf);
   }
+  template <class Tensor, class IndexOf, class ValueOf>
+  XL_FN void overwrite(IndexOf indexOf, ValueOf valueOf) const {
+    if constexpr (kPhase == Phase::whole) Fragment<Spec, Tensor>::overwrite(window_, indexOf, valueOf);
+  }
   template <class Tensor, class X>
   XL_FN void addToColumns(const X& x) const {
     if constexpr (kPhase == Phase::whole) static_cast<BandSum<Spec, Tensor>&>(*sums_).add(window_, x);
@@ -182,10 +198,16 @@ class Engine {
   template <class Tensor, class ValueOf>
   XL_FN void writeRows(ValueOf valueOf) {
     markWritten(1u << Tensor::kIndex);
+    if (kPhase != Phase::slices && window_.slice == 0) storeByRow<Tensor>(window_, valueOf);
+  }
+  template <class Tensor, class ValueOf>
+  XL_FN void writePlaces(ValueOf valueOf) {
+    markWritten(1u << Tensor::kIndex);
+    if (kPhase == Phase::slices || window_.slice != 0 || !window_.owns()) return;
     XL_UNROLL
     for (int r = 0; r < kRowSlots; ++r) {
-      if (kPhase != Phase::slices && window_.leads(r) && window_.slice == 0)
-        *addressOf<Tensor>(arguments(), row(r)) = narrow<typename Tensor::Element>(valueOf(r));
+      for (int place = Tile::rank(window_.thread); place < kPlaces && hasRow(r); place += Tile::kRanks)
+        *addressOf<Tensor>(arguments(), row(r), place) = narrow<typename Tensor::Element>(valueOf(r, place));
     }
   }
 
@@ -316,7 +338,8 @@ class Engine {
   PerRow<Engine, Col>& limit_;
   BandSums<Spec>* sums_;
   int stages_ = 0;  // Those that are done.
-  u32 loaded_ = 0, written_ = 0, overwritten_ = 0;
+  u32 loaded_ = kPhase == Phase::whole ? Spec::kStaged : 0;
+  u32 written_ = 0, overwritten_ = 0;
   u32 low_ = 0, high_ = 0;  // The operands whose padding is not zeros.
   bool isAtEnd_ = kIsSplit && kPhase == Phase::whole;
   bool isLimited_ = false, hasSwept_ = false, hasJoined_ = false;

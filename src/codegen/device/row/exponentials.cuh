@@ -32,20 +32,11 @@ XL_FN auto asScaled(const Scaled<X, Scale>& x) {
   return x;
 }
 
-/// exp(x) for x <= 0, as the verb computes it. An f32 takes one special instruction.
-template <class X>
-XL_FN auto quickExp(const X& x) {
-  return map(
-      [](typename X::Value power) {
-        const auto root = Decay<typename X::Value>{1}.root(power);
-        return root * root;
-      },
-      x);
-}
+/// Whether the body takes a logarithm of the sum, which then needs care when it is barely above 1, and
+/// whether it takes the entropy too.
+enum Logs : u8 { kNoLogs, kWithLogs, kWithEntropy };
 
-/// Whether the body takes a logarithm of the sum, which then needs care when it is barely above 1.
-enum Logs : bool { kNoLogs, kWithLogs };
-
+/// There is a weighted sum for each mean. The entropy takes a last one, of the logs of the roots.
 template <class Real, int kMeans>
 struct WeightedSums {
   ExpSum<Real> sum;
@@ -81,24 +72,35 @@ struct Exponentials {
   /// Keeping each root spares computing it again, at the price of a whole register for it.
   static constexpr bool kKeepsRoots = kLogs == kNoLogs && Engine::kHasRoomToKeep;
   X x;
-  PerRow<Engine, WeightedSums<Real, kMeans>> sums;
+  PerRow<Engine, WeightedSums<Real, kMeans + (kLogs == kWithEntropy)>> sums;
   Roots<Engine, Real, kKeepsRoots> roots;
 
   XL_FN auto max() const {
     return perRow<Engine>([&](int r) { return sums(r).sum.max * x.decay(r).scale; });
+  }
+  XL_FN auto maxBeforeScale() const {
+    return perRow<Engine>([&](int r) { return sums(r).sum.max; });
   }
   /// Whether every logit is -inf.
   XL_FN auto isEmpty() const {
     return perRow<Engine>([&](int r) { return sums(r).sum.max == lowest<Real>(); });
   }
   XL_FN auto logSumExp() const {
-    static_assert(kLogs == kWithLogs, "exponentials<kNoLogs> gives no logarithm");
+    static_assert(kLogs != kNoLogs, "exponentials<kNoLogs> gives no logarithm");
     return perRow<Engine>([&](int r) { return sums(r).sum.logSumExp(x.decay(r).scale); });
   }
   /// The log of the sum once the maximum is taken out. The difference of two rows' does not cancel.
   XL_FN auto logSum() const {
-    static_assert(kLogs == kWithLogs, "exponentials<kNoLogs> gives no logarithm");
+    static_assert(kLogs != kNoLogs, "exponentials<kNoLogs> gives no logarithm");
     return perRow<Engine>([&](int r) { return xl::log1p(sums(r).sum.rest); });
+  }
+  /// It is measured from the maximum, so nothing cancels.
+  XL_FN auto entropy() const {
+    static_assert(kLogs == kWithEntropy, "only exponentials<kWithEntropy> gives the entropy");
+    return perRow<Engine>([&](int r) {
+      const Real rest = sums(r).sum.rest;
+      return xl::log1p(rest) - sums(r).weighted[kMeans] / ((1 + rest) * Decay<Real>::kHalfLog2OfE);
+    });
   }
   /// Of the value that was given in that place after the logits.
   XL_FN auto mean(int which = 0) const {
@@ -114,19 +116,44 @@ struct Exponentials {
       });
       return KeptProbabilities<Engine, Real>{&x.engine(), roots, factor};
     } else {
-      return normalized<false>();
+      return normalized<false>(x.logits());
     }
   }
-  XL_FN auto logProbabilities() const {
-    static_assert(kLogs == kWithLogs, "exponentials<kNoLogs> gives no logarithm");
-    return normalized<true>();
+  /// Of any logit up to the maximum, before its scale. A factor by row costs nothing more, and one of 0 gives
+  /// 0 whatever its row holds.
+  template <class Logit, class Factor>
+  XL_FN auto probabilityOf(const Logit& logits, const Factor& factor) const {
+    const auto weigh = [](Real logit, const Normalizer<Real, false>& by) {
+      const Real root = by.decay.root(logit - by.base);
+      return saturate(root * root) * by.term;
+    };
+    return map(weigh, logits, perRow<Engine>([&](int r) {
+                 const Real own = Lifted<Factor>(factor)(r);
+                 return Normalizer<Real, false>{x.decay(r), sums(r).sum.max,
+                                                own == 0 ? 0 : own * sums(r).sum.share()};
+               }));
+  }
+  /// 1 less the probability of a logit by row. It does not cancel.
+  template <class Logit>
+  XL_FN auto complementOf(const Logit& logit) const {
+    return perRow<Engine>([&](int r) {
+      const ExpSum<Real> sum = sums(r).sum;
+      const Real root = x.decay(r).root(logit(r) - sum.max);
+      return (xl::fma(-root, root, Real{1}) + sum.rest) * sum.share();
+    });
+  }
+  XL_FN auto logProbabilities() const { return logProbabilityOf(x.logits()); }
+  /// Of any logit, before its scale: the same bits as the row's own would get.
+  template <class Logit>
+  XL_FN auto logProbabilityOf(const Logit& logit) const {
+    static_assert(kLogs != kNoLogs, "exponentials<kNoLogs> gives no logarithm");
+    return normalized<true>(logit);
   }
 
  private:
-  template <bool kLog>
-  XL_FN auto normalized() const {
-    return map([](Real logit, const Normalizer<Real, kLog>& normalize) { return normalize(logit); },
-               x.logits(),
+  template <bool kLog, class Logit>
+  XL_FN auto normalized(const Logit& logits) const {
+    return map([](Real logit, const Normalizer<Real, kLog>& normalize) { return normalize(logit); }, logits,
                perRow<Engine>([&](int r) { return Normalizer<Real, kLog>::of(sums(r).sum, x.decay(r)); }));
   }
 };
@@ -138,7 +165,9 @@ struct Exponentiating<kLogs, Indices<kMean...>, X, Y...> : Reducer<X, Y...> {
   using Engine = typename X::Engine;
   using Real = typename X::Value;
   using Result = Exponentials<kLogs, X, sizeof...(Y)>;
-  using State = WeightedSums<Real, sizeof...(Y)>;
+  static constexpr int kMeans = sizeof...(Y);
+  static constexpr bool kHasEntropy = kLogs == kWithEntropy;
+  using State = WeightedSums<Real, kMeans + kHasEntropy>;
   static constexpr u32 kPadsLow = kIsPaddedInPlace<typename X::Logits> ? X::Logits::kReads : 0;
   mutable Roots<Engine, Real, Result::kKeepsRoots> roots;
 
@@ -146,21 +175,23 @@ struct Exponentiating<kLogs, Indices<kMean...>, X, Y...> : Reducer<X, Y...> {
 
   XL_FN State combine(int r, const State& a, const State& b) const {
     Decay<Real> decay = this->operand().decay(0);
-    if constexpr (Engine::kRowSlots >
-                  1) {  // An exchange may know r only at run time, and registers have no index.
+    // An exchange may know r only at run time, and registers have no index.
+    if constexpr (Engine::kRowSlots > 1) {
       XL_UNROLL
       for (int other = 1; other < Engine::kRowSlots; ++other)
         decay.scale = other == r ? this->operand().decay(other).scale : decay.scale;
     }
     State both{ExpSum<Real>::combine(a.sum, b.sum, decay)};
-    if constexpr (sizeof...(Y) > 0) {
-      const bool aIsHigh = a.sum.max > b.sum.max;
-      const Real weight =
-          weightOf(decay.root((aIsHigh ? +b.sum.max : +a.sum.max) - ExpSum<Real>::baseFor(both.sum.max)));
-      const auto add = [&](Real ofA, Real ofB) {
-        return xl::fma(aIsHigh ? ofB : ofA, weight, aIsHigh ? ofA : ofB);
-      };
-      ((both.weighted[kMean] = add(a.weighted[kMean], b.weighted[kMean])), ...);
+    if constexpr (kMeans > 0 || kHasEntropy) {
+      const State high = a.sum.max > b.sum.max ? a : b;
+      const State low = a.sum.max > b.sum.max ? b : a;
+      const Real gap = low.sum.max - ExpSum<Real>::baseFor(both.sum.max);
+      const Real root = decay.root(gap);
+      ((both.weighted[kMean] = xl::fma(low.weighted[kMean], weightOf(root), high.weighted[kMean])), ...);
+      if constexpr (kHasEntropy) {
+        const Real shift = finiteLog(decay, gap) * (1 + low.sum.rest);
+        both.weighted[kMeans] = xl::fma(low.weighted[kMeans] + shift, root * root, high.weighted[kMeans]);
+      }
     }
     return both;
   }
@@ -169,17 +200,20 @@ struct Exponentiating<kLogs, Indices<kMean...>, X, Y...> : Reducer<X, Y...> {
     const auto& logits = padded<Real, Real, true>(this->operand().logits());
     const auto logit = [&](int s) { return static_cast<Real>(logits(r, s)); };
     const Real max = logits.max(r);
+    const Decay<Real> decay = this->operand().decay(r);
     State state{};
     if constexpr (Result::kKeepsRoots) roots.ownMax[r] = max;
-    state.sum = ExpSum<Real>::template of<Engine::kSlots, kLogs>(logit, max, this->operand().decay(r),
-                                                                 [&](int s, Real root) {
-                                                                   if constexpr (Result::kKeepsRoots)
-                                                                     roots.values[r][s] = root;
-                                                                   if constexpr (sizeof...(Y) > 0) {
-                                                                     if (logit(s) != lowest<Real>())
-                                                                       addTerms(state, weightOf(root), r, s);
-                                                                   }
-                                                                 });
+    const auto visit = [&](int s, Real root) {
+      if constexpr (Result::kKeepsRoots) roots.values[r][s] = root;
+      if constexpr (kMeans > 0) {
+        if (logit(s) != lowest<Real>()) addTerms(state, weightOf(root), r, s);
+      }
+      if constexpr (kHasEntropy) {
+        const Real log = finiteLog(decay, logit(s) - ExpSum<Real>::baseFor(max));
+        state.weighted[kMeans] = xl::fma(root * log, root, state.weighted[kMeans]);
+      }
+    };
+    state.sum = ExpSum<Real>::template of<Engine::kSlots, kLogs != kNoLogs>(logit, max, decay, visit);
     return state;
   }
 
@@ -189,6 +223,11 @@ struct Exponentiating<kLogs, Indices<kMean...>, X, Y...> : Reducer<X, Y...> {
   }
 
  private:
+  /// Below this bound any root is 0, and its product with the log must be so too.
+  XL_FN static Real finiteLog(Decay<Real> decay, Real distance) {
+    return xl::fmax(decay.logOfRoot(distance), Real{-2048});
+  }
+
   /// Never 0, so that an infinite value stays so however unlikely it is.
   XL_FN static Real weightOf(Real root) {
     return xl::fma(root, root, bitCast<Real>(Unsigned<sizeof(Real)>{1}));

@@ -8,4 +8,5 @@
 #include "maths.cuh"
 #include "moments.cuh"
 #include "positions.cuh"
+#include "quick_maths.cuh"
 #include "squares.cuh"

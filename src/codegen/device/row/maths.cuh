@@ -109,7 +109,7 @@ XL_FN auto where(const Condition& condition, const A& a, const B& b) {
   }
 }
 
-/// A 16-bit float is rounded to, and then held as an f32.
+/// A narrower float is rounded to, and then held as an f32.
 template <class T, class A>
 XL_FN auto cast(const A& a) {
   return map([](typename Lifted<A>::Value x) { return widen(narrow<T>(x)); }, a);

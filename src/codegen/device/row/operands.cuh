@@ -84,14 +84,14 @@ struct NoRowInput : Leaf<Engine, false> {
 };
 
 template <class Engine>
-struct Column : Source<Engine> {
+struct Column : Source<Engine, kByColumn> {
   using Value = typename Engine::Col;
   XL_FN Value operator()(int r, int s) const { return this->engine().col(r, s); }
 };
 
 /// Compares a slot's constant distance with one register, where `col < limit` would take one for each.
 template <class Engine>
-struct Before : Source<Engine> {
+struct Before : Source<Engine, kByColumn> {
   using Value = bool;
   PerRow<Engine, typename Engine::Col> limit;
   XL_FN bool operator()(int r, int s) const {
@@ -155,6 +155,24 @@ XL_FN auto sumOverRows(const X& x) {
   return OverRows<Lifted<X>>{{{x}}};
 }
 
+template <class X, class Index, class Other>
+struct Replaced : Bundle<X, Index, Other> {
+  static_assert(!Index::kByElement && !Other::kByElement,
+                "replacedAt takes one index and one value for each row");
+  using Value = typename X::Value;
+
+  XL_FN Value operator()(int r, int s) const {
+    const bool isOwn = this->engine().col(r, s) == itemOf<1>(*this)(r);
+    return isOwn ? static_cast<Value>(itemOf<2>(*this)(r)) : itemOf<0>(*this)(r, s);
+  }
+};
+/// As `where(row.col == index, other, x)`. Stored as it is, it costs one more store and no choice for each
+/// element.
+template <class X, class Index, class Other>
+XL_FN auto replacedAt(const X& x, const Index& index, const Other& other) {
+  return Replaced<X, Lifted<Index>, Lifted<Other>>{{{x}, {index}, {other}}};
+}
+
 template <class Engine, class Tensor>
 struct Written : Source<Engine> {
   using Element = typename Tensor::Element;
@@ -179,6 +197,12 @@ struct Output : Written<Engine, Tensor> {
   template <class X>
   XL_FN void write(const X& x) const {
     this->engine().template write<Tensor>([&](int r, int s) { return forStoring<Tensor>(x(r, s)); });
+  }
+  template <class X, class Index, class Other>
+  XL_FN void write(const Replaced<X, Index, Other>& x) const {
+    write(itemOf<0>(x));
+    this->engine().template overwrite<Tensor>(itemOf<1>(x),
+                                              [&](int r) { return forStoring<Tensor>(itemOf<2>(x)(r)); });
   }
 };
 

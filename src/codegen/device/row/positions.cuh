@@ -58,8 +58,13 @@ struct ArgExtreme : Fold<X, ExtremeOf<X, kMax>> {
   }
 };
 
-/// As a reduction, an element needs no read of its own, which a store in place could overtake. All threads
-/// but one have no bit set, so its own bits arrive.
+template <class X, bool = kIsLoaded<X>>
+constexpr bool kIsFetched = false;
+template <class X>
+constexpr bool kIsFetched<X, true> = !X::Loaded::kIsGathered;
+
+/// As a reduction, an element is read before any store in place can overtake it. All threads but one have no
+/// bit set, so its own bits arrive. An input's is fetched, which spares comparing each column.
 template <class X, class Index>
 struct At : Reducer<X, Index> {
   using Engine = typename X::Engine;
@@ -75,6 +80,11 @@ struct At : Reducer<X, Index> {
     const Engine& engine = this->engine();
     const auto index = static_cast<u64>(itemOf<1>(*this)(r));
     if (index >= static_cast<u64>(engine.cols())) return 0;
+    if constexpr (kIsFetched<X>) {
+      if (!engine.startsRow()) return 0;
+      return bitCast<State>(
+          +static_cast<typename X::Value>(engine.template fetch<typename X::Loaded>(r, index)));
+    }
     const Col distance = static_cast<Col>(index) - engine.col(r, 0);
     T found = 0;
     XL_UNROLL
@@ -89,6 +99,9 @@ struct At : Reducer<X, Index> {
     return perRow<Engine>([&](int r) { return bitCast<T>(stateOf(r)); });
   }
 };
+
+template <class X, class Index>
+constexpr u32 kWidens<At<X, Index>> = kIsFetched<X> ? 0 : X::kReads;
 
 template <class X>
 XL_FN auto argmaxOf(const X& x) {

@@ -58,6 +58,30 @@ XL_FN void padWithZeros(const X& x) {
   x.engine().template padded<typename X::Loaded, Padding::zeros>();
 }
 
+template <class X>
+struct Kept : Source<typename X::Engine, X::kReads> {
+  using Value = typename X::Value;
+  Value values[X::Engine::kRowSlots][X::Engine::kSlots];
+
+  XL_FN Value operator()(int r, int s) const { return values[r][s]; }
+};
+/// In a row that stays in registers, evaluates a costly value once, and takes a register for each element.
+template <class X>
+XL_FN auto keep(const X& x) {
+  using Engine = typename X::Engine;
+  if constexpr (Engine::kHoldsRow) {
+    Kept<X> kept{&x.engine()};
+    x.engine().sweep(x, [&] {
+      XL_UNROLL
+      for (int i = 0; i < Engine::kRowSlots * Engine::kSlots; ++i)
+        kept.values[i / Engine::kSlots][i % Engine::kSlots] = x(i / Engine::kSlots, i % Engine::kSlots);
+    });
+    return kept;
+  } else {
+    return x;
+  }
+}
+
 /// For structured bindings.
 template <class... Results>
 struct Several {
@@ -72,14 +96,19 @@ template <class A, class B, class C, class D, class E, class F>
 struct Several<A, B, C, D, E, F> { A a; B b; C c; D d; E e; F f; };
 // clang-format on
 
+/// The operands whose slots a reducer evaluates.
+template <class Work>
+constexpr u32 kWidens = Work::kReads;
+
 template <class Order, class... Reducers>
 struct Joint;
 template <int... kIndex, class... Reducers>
 struct Joint<Indices<kIndex...>, Reducers...> : Bundle<Reducers...> {
   struct State : Item<kIndex, typename Reducers::State>... {};
+  static constexpr u32 kPadsLow = (kPaddedLow<Reducers> | ...);
 
   XL_FN State identity() const { return {{itemOf<kIndex>(*this).identity()}...}; }
-  XL_FN State partial(int r) const { return {{itemOf<kIndex>(*this).partial(r)}...}; }
+  XL_FN State partial(int r) const { return {{partialOf<kIndex>(r)}...}; }
   XL_FN State combine(int r, const State& a, const State& b) const {
     return {{itemOf<kIndex>(*this).combine(r, itemOf<kIndex>(a), itemOf<kIndex>(b))}...};
   }
@@ -89,11 +118,41 @@ struct Joint<Indices<kIndex...>, Reducers...> : Bundle<Reducers...> {
   }
 
  private:
+  /// In a long row, the elements that one reducer has widened would take too many registers to serve the
+  /// next.
+  template <int kWhich>
+  XL_FN auto partialOf(int r) const {
+    constexpr u32 kWidened = ((kIndex < kWhich ? kWidens<Reducers> : 0) | ...);
+    constexpr u32 kOwn = ((kIndex == kWhich ? kWidens<Reducers> : 0) | ...);
+    if constexpr ((kWidened & kOwn) != 0) this->engine().repackIfLong();
+    return itemOf<kWhich>(*this).partial(r);
+  }
+
   template <int kWhich, class StateOf>
   XL_FN auto resultOf(StateOf stateOf) const {
     return itemOf<kWhich>(*this).result([&](int r) { return itemOf<kWhich>(stateOf(r)); });
   }
 };
+
+struct Skipped : Leaf<void, false> {
+  using State = Nothing;
+  XL_FN static State identity() { return {}; }
+  XL_FN static State partial(int /*r*/) { return {}; }
+  XL_FN static State combine(int /*r*/, State /*a*/, State /*b*/) { return {}; }
+  template <class StateOf>
+  XL_FN static int result(StateOf /*stateOf*/) {
+    return 0;
+  }
+};
+/// For `together`, after its first: a reducer that costs nothing and gives 0 unless `kIsWanted`.
+template <bool kIsWanted, class Wanted>
+XL_FN auto onlyIf(const Wanted& reducer) {
+  if constexpr (kIsWanted) {
+    return reducer;
+  } else {
+    return Skipped{};
+  }
+}
 
 /// Several reducers as one.
 template <class... Reducers>

@@ -11,53 +11,94 @@ struct Squares {
   PerRow<Engine, Real> sum, unit;
 };
 
-template <class X, class Floor>
-struct Squaring : Reducer<X, Floor> {
-  using Engine = typename X::Engine;
-  using Real = typename X::Value;
-  static_assert(kFloat<Real> && !Floor::kByElement, "squares takes floats, and one floor for each row");
+template <class Real>
+struct SumInUnits {
   static constexpr bool kIsF64 = sizeof(Real) == 8;
   static constexpr Real kLeast = kIsF64 ? Real(0x1p-600) : Real(0x1p-70),
                         kMost = kIsF64 ? 1 / kLeast : Real(0x1p90);
   /// From one unit to the next. It takes what is beyond those limits well within them.
   static constexpr Real kStep = kIsF64 ? kLeast : Real(0x1p-86);
+  Real sum;
+  int steps;  ///< The unit is kStep to this power: -1, 0 or 1.
 
-  struct State {
-    Real sum;
-    int steps;  ///< The unit is kStep to this power: -1, 0 or 1.
-  };
-
-  XL_FN static State identity() { return {0, -1}; }
-
-  XL_FN static State combine(int /*r*/, const State& a, const State& b) {
-    const int steps = greater(a.steps, b.steps);
-    const auto converted = [&](const State& part) {
-      const Real factor = part.steps == steps ? 1 : part.steps + 1 == steps ? +kStep : 0;
-      return part.sum * factor * factor;
-    };
-    return {converted(a) + converted(b), steps};
+  /// Those that suit a sum whose unit was 1.
+  XL_FN static int stepsFor(Real plain, Real floor) {
+    return !(plain <= kMost) ? 1 : plain + floor >= kLeast ? 0 : -1;
   }
+  XL_FN Real unit() const { return steps == 0 ? 1 : steps > 0 ? +kStep : 1 / kStep; }
+};
+
+/// Such a sum on its way between threads.
+template <class Real>
+struct WideSum {
+  SumInUnits<Real> part;
+
+  XL_FN static WideSum of(SumInUnits<Real> part) { return {part}; }
+  XL_FN SumInUnits<Real> inUnits(Real /*floor*/) const { return part; }
+  XL_FN WideSum operator+(const WideSum& other) const {
+    const int steps = greater(part.steps, other.part.steps);
+    const auto converted = [&](const SumInUnits<Real>& own) {
+      const Real factor = own.steps == steps ? 1 : own.steps + 1 == steps ? +own.kStep : 0;
+      return own.sum * factor * factor;
+    };
+    return {{converted(part) + converted(other.part), steps}};
+  }
+};
+/// An f64 has the range for all units, and adds in one instruction. In words, it needs no padding beside
+/// others.
+template <>
+struct WideSum<f32> {
+  u32 words[2];
+
+  XL_FN static WideSum of(SumInUnits<f32> part) {
+    if (part.steps == 0) return bitCast<WideSum>(f64{part.sum});
+    return bitCast<WideSum>(part.sum * (part.steps > 0 ? 1 / kSquaredStep : +kSquaredStep));
+  }
+  XL_FN SumInUnits<f32> inUnits(f32 floor) const {
+    const auto plain = static_cast<f32>(bitCast<f64>(*this));
+    const int steps = SumInUnits<f32>::stepsFor(plain, floor);
+    if (steps == 0) return {plain, 0};
+    return {static_cast<f32>(bitCast<f64>(*this) * (steps > 0 ? +kSquaredStep : 1 / kSquaredStep)), steps};
+  }
+  XL_FN WideSum operator+(const WideSum& other) const {
+    return bitCast<WideSum>(bitCast<f64>(*this) + bitCast<f64>(other));
+  }
+
+ private:
+  static constexpr f64 kSquaredStep = f64{SumInUnits<f32>::kStep} * SumInUnits<f32>::kStep;
+};
+
+template <class X, class Floor>
+struct Squaring : Reducer<X, Floor> {
+  using Engine = typename X::Engine;
+  using Real = typename X::Value;
+  using State = WideSum<Real>;
+  static_assert(kFloat<Real> && !Floor::kByElement, "squares takes floats, and one floor for each row");
+
+  XL_FN static State identity() { return State::of({0, -1}); }
+  XL_FN static State combine(int /*r*/, const State& a, const State& b) { return a + b; }
 
   XL_FN State partial(int r) const {
     const Real plain = dotOf(this->operand(), this->operand()).partial(r);
-    if (plain + static_cast<Real>(itemOf<1>(*this)(r)) >= kLeast && plain <= kMost) return {plain, 0};
-    State state{0, plain <= kMost ? -1 : 1};
+    SumInUnits<Real> part{0, SumInUnits<Real>::stepsFor(plain, floorOf(r))};
+    if (part.steps == 0) return State::of({plain, 0});
     XL_UNROLL
     for (int s = 0; s < Engine::kSlots; ++s) {
-      const Real x = this->element(r, s, Real{0}) * unitOf(state.steps);
-      state.sum = xl::fma(x, x, state.sum);
+      const Real x = this->element(r, s, Real{0}) * part.unit();
+      part.sum = xl::fma(x, x, part.sum);
     }
-    return state;
+    return State::of(part);
   }
 
   template <class StateOf>
   XL_FN Squares<Engine, Real> result(StateOf stateOf) const {
-    return {perRow<Engine>([&](int r) { return stateOf(r).sum; }),
-            perRow<Engine>([&](int r) { return unitOf(stateOf(r).steps); })};
+    const auto all = perRow<Engine>([&](int r) { return stateOf(r).inUnits(floorOf(r)); });
+    return {perRow<Engine>([&](int r) { return all(r).sum; }),
+            perRow<Engine>([&](int r) { return all(r).unit(); })};
   }
 
  private:
-  XL_FN static Real unitOf(int steps) { return steps == 0 ? 1 : steps > 0 ? +kStep : 1 / kStep; }
+  XL_FN Real floorOf(int r) const { return static_cast<Real>(itemOf<1>(*this)(r)); }
 };
 
 /// `floor` is what the body will add to their mean, and so says how small a square still counts.

@@ -21,6 +21,9 @@ constexpr bool kIsValue = false;
 template <class A>
 constexpr bool kIsValue<A, decltype(static_cast<void>(sizeof(typename A::Value) + A::kByElement))> = true;
 
+/// Bits of `kReads` besides the operands', which keep a value by place apart from one by element.
+[[maybe_unused]] constexpr u32 kByPlace = 1u << 31, kByColumn = 1u << 30;
+
 /// What an operand holds in the slots beyond its row.
 enum class Padding : u8 { zeros, lowest, highest };
 
@@ -36,6 +39,12 @@ template <class A, class = void>
 constexpr bool kIsPart = false;
 template <class A>
 constexpr bool kIsPart<A, decltype(static_cast<void>(A::kByElement))> = true;
+
+/// The operands that a reducer would pad with their lowest value, which their loads then do for nothing.
+template <class Work, class = void>
+constexpr u32 kPaddedLow = 0;
+template <class Work>
+constexpr u32 kPaddedLow<Work, decltype(static_cast<void>(Work::kPadsLow))> = Work::kPadsLow;
 
 template <class T>
 struct Scalar : Leaf<void, false> {
@@ -106,6 +115,18 @@ struct Item {
 template <int kIndex, class T>
 XL_FN const T& itemOf(const Item<kIndex, T>& tuple) {
   return tuple.item;
+}
+
+/// As a member of a tuple, it takes no room.
+struct Nothing {};
+template <int kIndex>
+struct Item<kIndex, Nothing> {
+  Item() = default;
+  XL_FN Item(Nothing /*item*/) {}
+};
+template <int kIndex>
+XL_FN Nothing itemOf(const Item<kIndex, Nothing>& /*tuple*/) {
+  return {};
 }
 
 template <class... Parts>

@@ -11,9 +11,10 @@ template <class Real>
 struct Decay {
   Real scale;
 
-  XL_FN Real root(Real d) const {
-    return powerOf2(d * (scale * Real(0.72134752044448170368)));
-  }  // log2(e) / 2
+  static constexpr Real kHalfLog2OfE = 0.72134752044448170368;
+
+  XL_FN Real logOfRoot(Real d) const { return d * (scale * kHalfLog2OfE); }
+  XL_FN Real root(Real d) const { return powerOf2(logOfRoot(d)); }
 };
 
 /// What stands for an infinite scale, which would make NaN of the maximum's distance of 0.

@@ -19,7 +19,7 @@ class Fragment {
   /// The slots of a vector that share one element of a tensor by groups.
   static constexpr int kSpread = lesser(Tensor::kGroup, Place::kVector);
   static constexpr int kRowStep = Tensor::kSameInRows ? Place::kRowSlots
-                                  : Spec::kAlongRows  ? Tensor::kAccess
+                                  : Spec::kAlongRows  ? greater(Tensor::kAccess, Tensor::kRowsAlike)
                                                       : 1;
   static constexpr int kColStep = Spec::kAlongRows ? 1 : Tensor::kAccess * kSpread;
   static constexpr bool kHasPairs = kHalf<Element> && !Spec::kAlongRows && Tensor::kAccess > 1;
@@ -44,6 +44,33 @@ class Fragment {
     }
   }
 
+  /// For a `load` that comes later.
+  XL_FN static void prefetch(const Place& window) {
+    forEachAccess(window, [](int /*r*/, int /*s*/, bool inside, const Element* address) {
+      prefetchIf(inside, address);
+    });
+  }
+
+  /// A block's vectors in shared memory. Each thread touches only its own, so they need no barrier.
+  using Staged = Body[Place::kRowSlots / kRowStep][kBodyAccesses][Spec::Tile::kThreads];
+
+  XL_FN static void stage(const Place& window, Staged& staged) {
+    forEachAccess(window, [&](int r, int s, bool inside, const Element* address) {
+      if (s < Place::kBodySlots)
+        startCopy(inside, address, staged[r / kRowStep][s / kColStep][threadInBlock()].packet);
+    });
+  }
+  /// As `load`, once those copies have arrived.
+  XL_FN void loadStaged(const Place& window, const Staged& staged) {
+    forEachAccess(window, [&](int r, int s, bool inside, const Element* address) {
+      if (kIsAllBody || s < Place::kBodySlots) {
+        body_[r / kRowStep][s / kColStep] = staged[r / kRowStep][s / kColStep][threadInBlock()];
+      } else {
+        fringe_[r / kRowStep][s - Place::kBodySlots] = Single::load(inside, address, Zeros{});
+      }
+    });
+  }
+
   /// Writes `value(r, s)` to each slot. A tensor by groups gets that of each group's first column.
   template <class Value>
   XL_FN static void store(const Place& window, Value value) {
@@ -58,6 +85,30 @@ class Fragment {
         Single::of(element).store(writes, address);
       }
     });
+  }
+
+  /// Comes after `store`, to change one column of each row. The thread that stored it does that, so the two
+  /// keep their order.
+  template <class Index, class Value>
+  XL_FN static void overwrite(const Place& window, Index index, Value value) {
+    static_assert(Tensor::kGroup == 1, "replacedAt goes to an output by element");
+    using Col = typename Place::Col;
+    keepStoresInOrder();
+    XL_UNROLL
+    for (int r = 0; r < Place::kRowSlots; ++r) {
+      const Col col =
+          static_cast<u64>(index(r)) < static_cast<u64>(window.cols()) ? static_cast<Col>(index(r)) : -1;
+      bool isOwn = false;
+      XL_UNROLL
+      for (int s = 0; s < Place::kSlots; s += s < Place::kBodySlots ? kColStep : 1) {
+        const auto within =
+            static_cast<Unsigned<sizeof(Col)>>(col - window.col(r, 0) - window.distance(r, s));
+        isOwn |= window.holds(r, s) && within < (s < Place::kBodySlots ? kColStep : 1);
+      }
+      Single::of([&](int /*i*/) { return value(r); })
+          .store(isOwn && window.owns() && window.hasRow(r),
+                 addressOf<Tensor>(window.arguments, window.row(r), col));
+    }
   }
 
   XL_FN Wide<Element> operator()(int r, int s) const {
@@ -120,11 +171,17 @@ class Fragment {
       XL_UNROLL
       for (int i = 0; i < kBodyAccesses + Place::kFringeSlots; ++i) {
         const int s = i < kBodyAccesses ? i * kColStep : Place::kBodySlots + (i - kBodyAccesses);
-        constexpr bool kSteps = Spec::kColsAreLinear && Tensor::kGroup == 1;
-        access(r, s, (Tensor::kSameInRows || window.hasRow(r)) && window.holds(r, s),
-               kSteps && (kIsAllBody || s < Place::kBodySlots)
-                   ? start + Tensor::colOffset(window.arguments, window.distance(r, s))
-                   : exact(s));
+        const bool inside = (Tensor::kSameInRows || window.hasRow(r)) && window.holds(r, s);
+        if constexpr (Tensor::kIsGathered) {
+          const i64 entry = window.entry(r, s, inside);
+          access(r, s, entry >= 0, addressOf<Tensor>(window.arguments, window.row(r), entry));
+        } else {
+          constexpr bool kSteps = Spec::kColsAreLinear && Tensor::kGroup == 1;
+          access(r, s, inside,
+                 kSteps && (kIsAllBody || s < Place::kBodySlots)
+                     ? start + Tensor::colOffset(window.arguments, window.distance(r, s))
+                     : exact(s));
+        }
       }
     }
   }
@@ -132,5 +189,26 @@ class Fragment {
   Body body_[Place::kRowSlots / kRowStep][kBodyAccesses];
   Single fringe_[Place::kRowSlots / kRowStep][greater(Place::kFringeSlots, 1)];
 };
+
+/// Writes `value(r)` for each row slot. Adjacent rows go as one vector where their address allows: a Plan
+/// asks no alignment of an output by row.
+template <class Tensor, class Spec, class Value>
+XL_FN void storeByRow(const Window<Spec>& window, Value value) {
+  using Element = typename Tensor::Element;
+  constexpr int kRows = Spec::kHasRowVectors ? Tensor::kRowsAdjacent : 1;
+  XL_UNROLL
+  for (int r = 0; r < Window<Spec>::kRowSlots; r += kRows) {
+    if (!window.leads(r)) continue;
+    Element* const address = addressOf<Tensor>(window.arguments, window.row(r));
+    if constexpr (kRows > 1) {
+      if (bitCast<u64>(address) % sizeof(Element[kRows]) == 0) {
+        Vector<Element, kRows>::of([&](int i) { return value(r + i); }).store(true, address);
+        continue;
+      }
+    }
+    XL_UNROLL
+    for (int i = 0; i < kRows; ++i) address[i] = narrow<Element>(value(r + i));
+  }
+}
 
 }  // namespace xl

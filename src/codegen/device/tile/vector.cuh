@@ -21,11 +21,12 @@ struct Vector {
   template <class Value>
   XL_FN static Vector of(Value value) {
     Vector vector{};
-    if constexpr (kHalf<T> && kSize > 1) {
+    if constexpr ((kHalf<T> || kFloat8<T>) && kSize > 1) {
       XL_UNROLL
-      for (int i = 0; i < kWords; ++i)
-        vector.packet.words[i] =
-            roundPair(T{}, beforeRounding(value(2 * i)), beforeRounding(value(2 * i + 1)));
+      for (int i = 0; i < kSize; i += 2) {
+        const u32 pair = roundPair(T{}, beforeRounding(value(i)), beforeRounding(value(i + 1)));
+        vector.packet.words[i / kPerWord] |= static_cast<Word>(pair << i % kPerWord * 8 * sizeof(T));
+      }
     } else {
       XL_UNROLL
       for (int i = 0; i < kSize; ++i) vector.set(i, narrow<T>(value(i)));

@@ -8,8 +8,8 @@ namespace xl {
 /// Stands for an operand that the call does not have.
 struct Absent {
   using Element = u8;
-  static constexpr int kAccess = 1, kGroup = 1;
-  static constexpr bool kSameInRows = false;
+  static constexpr int kAccess = 1, kGroup = 1, kRowsAlike = 1;
+  static constexpr bool kSameInRows = false, kIsGathered = false;
 };
 template <class Tensor>
 constexpr bool kPresent = !kSame<Tensor, Absent>;
@@ -111,6 +111,12 @@ struct Window {
     constexpr Col kLastOrigin = Spec::kSlices * kSliceCols - kPassCols;
     if (kIsFull || kLastOrigin + Col{s / Tile::kColSlots + 1} * Tile::kCols <= kShortestBody) return true;
     return origin + colInPass(thread, r, s - s % kVector) < bodyLength(r);
+  }
+
+  /// The entry of a gathered operand that a slot names, or -1 if there is none.
+  XL_FN i64 entry(int r, int s, bool isInside) const {
+    const i64 named = isInside ? *addressOf<typename Spec::Gather>(arguments, row(r), col(r, s)) : -1;
+    return static_cast<u64>(named) < static_cast<u64>(Spec::entries(arguments)) ? named : -1;
   }
 
   /// Of the threads that hold the same elements, this is the one that stores them.

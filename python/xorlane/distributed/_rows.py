@@ -1,45 +1,23 @@
-"""Softmax, logsumexp and top-k of rows that are cut across the ranks of a torch.distributed group.
-
-Each rank passes its own shard of `axis`, in the order of the ranks. Shards may differ in width, and may be
-empty. Ranks exchange only two numbers a row, or k candidates. No call records a gradient.
-"""
+"""Softmax, logsumexp and top-k. Ranks exchange only two numbers a row, or k candidates."""
 
 import math
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import torch
 import torch.distributed as dist
 
-from . import _softmax, _topk
-from ._arguments import dim_of
-from ._core import ArgumentError
-from ._types import TYPE_NAMES, DType, code_of, is_float
-
-__all__ = ["log_softmax", "logsumexp", "softmax", "topk"]
-
-Group: TypeAlias = dist.ProcessGroup | None
+from .. import _softmax, _topk
+from .._core import ArgumentError
+from .._types import TYPE_NAMES, DType, code_of, is_float
+from ._exchange import Group, checked_dim, checked_widths, gather, logs_of_shares
 
 
 def _checked_dim(axis: int, x: torch.Tensor, group: Group) -> int:
-    if dist.get_rank(group) < 0:
-        raise ArgumentError("this process is not in the group")
-    if x.ndim == 0:
-        raise ArgumentError("a shard needs an axis, and this one is a scalar")
     if x.requires_grad and torch.is_grad_enabled():
         raise ArgumentError(
             "this call would not record a gradient; detach the tensor, or use torch.no_grad()"
         )
-    return dim_of(axis, x.ndim)
-
-
-def _gather(x: torch.Tensor, group: Group) -> list[torch.Tensor]:
-    """Each rank's `x`. It travels as bytes, so that any back end takes any type."""
-    own = x.contiguous().view(-1).view(torch.uint8)
-    parts = [torch.empty_like(own) for _ in range(dist.get_world_size(group))]
-    if x.numel():
-        dist.all_gather(parts, own, group=group)
-    return [part.view(x.dtype).view(x.shape) for part in parts]
+    return checked_dim(axis, x, group)
 
 
 def _real_type(x: torch.Tensor) -> torch.dtype:
@@ -65,13 +43,10 @@ def _totals(x: torch.Tensor, dim: int, group: Group) -> tuple[torch.Tensor, torc
         logprob, index, _ = _topk.topk_logprobs(x, 1, dim, dtype=own.dtype)
         own[0] = x.gather(dim, index.clamp(0, x.shape[dim] - 1))  # In a warm-up, `index` is not written.
         own[1] = -logprob.where(own[0].isfinite(), 0)
-    maxima, logs = torch.stack(_gather(own, group), 1)
+    maxima, logs = torch.stack(gather(own, group), 1)
     peak = maxima.amax(0)
-    shares = maxima - peak + logs
-    # The greatest share's own 1 stays out of the sum, so that the others count however small they are.
-    top, best = shares.max(0, keepdim=True)
-    rest = (shares - top).exp().scatter(0, best, 0).sum(0).log1p()
-    return peak + (top[0] + rest).where(peak.isfinite(), 0), shares[dist.get_rank(group)] - top[0] - rest
+    shares, total = logs_of_shares(maxima - peak + logs)
+    return peak + total.where(peak.isfinite(), 0), shares[dist.get_rank(group)]
 
 
 def logsumexp(x: torch.Tensor, axis: int = -1, *, group: Group = None, dtype: DType = None) -> torch.Tensor:
@@ -108,12 +83,7 @@ def topk(
     Giving each rank's width spares an exchange that waits for the GPU.
     """
     dim, rank = _checked_dim(axis, x, group), dist.get_rank(group)
-    if widths is None:
-        widths = torch.cat(_gather(torch.tensor([x.shape[dim]], device=x.device), group)).tolist()
-    if len(widths) != dist.get_world_size(group) or widths[rank] != x.shape[dim]:
-        raise ArgumentError(
-            f"`widths` is {widths}, but must have each rank's; rank {rank} has {x.shape[dim]}"
-        )
+    widths = checked_widths(widths, x, dim, group)
     if not 0 <= k <= sum(widths):
         raise ArgumentError(f"k is {k}, but must be from 0 to the {sum(widths)} elements of a whole row")
 
@@ -121,7 +91,7 @@ def topk(
         """A narrow shard is padded for the exchange alone."""
         padded = own.new_zeros((*own.shape[:dim], k, *own.shape[dim + 1 :]))
         padded.narrow(dim, 0, own.shape[dim]).copy_(own)
-        parts = zip(_gather(padded, group), widths, strict=True)
+        parts = zip(gather(padded, group), widths, strict=True)
         return torch.cat([part.narrow(dim, 0, min(k, width)) for part, width in parts], dim)
 
     values, indices = _topk.topk(x, min(k, x.shape[dim]), dim, largest=largest)

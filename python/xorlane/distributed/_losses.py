@@ -1,0 +1,227 @@
+"""Log-probabilities and cross-entropy over a sharded vocabulary.
+
+Each rank summarises its shard, the summaries go round once, and every rank puts them together alike. That is
+plain PyTorch on a few numbers a row, so autograd finds its way back to the rank's own summary, with no
+exchange.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+import xorlane
+
+from .._core import ArgumentError
+from .._results import TokenLogprobs
+from ..torch._call import records
+from ._exchange import Group, checked_dim, checked_widths, gather, logs_of_shares
+from ._summary import shard_summary
+
+
+class _Shard:
+    """Its logits have the axis last, and all else has their rank."""
+
+    def __init__(
+        self, logits: Tensor, axis: int, group: Group, widths: Sequence[int] | None, lengths: Tensor | None
+    ) -> None:
+        self.dim, self.group, self.rank = checked_dim(axis, logits, group), group, dist.get_rank(group)
+        widths = checked_widths(widths, logits, self.dim, group)
+        self.logits = logits.movedim(self.dim, -1)
+        self.first, self.width, self.cols = sum(widths[: self.rank]), widths[self.rank], sum(widths)
+        self.lengths = None if lengths is None else self.aligned(lengths)
+        self.own_lengths = None if self.lengths is None else self.lengths - self.first
+
+    def aligned(self, x: Tensor) -> Tensor:
+        return x.movedim(self.dim, -1) if x.ndim == self.logits.ndim else x.unsqueeze(-1)
+
+    def holds(self, tokens: Tensor) -> Tensor:
+        return (tokens >= self.first) & (tokens < self.first + self.width)
+
+    def exchange(self, **parts: Tensor | None) -> dict[str, Tensor]:
+        """Each with a first dim of ranks. This rank's own keep their gradients."""
+        given = {name: part for name, part in parts.items() if part is not None}
+        own = torch.cat([part.expand(*self.logits.shape[:-1], -1) for part in given.values()], -1)
+        each = gather(own.detach(), self.group)
+        each[self.rank] = own
+        return dict(
+            zip(given, torch.stack(each).split([part.shape[-1] for part in given.values()], -1), strict=True)
+        )
+
+
+class _Whole:
+    """The shards' summaries, put together."""
+
+    def __init__(
+        self,
+        shard: _Shard,
+        tokens: Tensor,
+        weight: Tensor | None,
+        entropy: bool,
+        total: bool,
+        others: dict[str, Tensor],
+        **options: Any,
+    ) -> None:
+        own = shard_summary(
+            shard.logits,
+            tokens - shard.first,
+            weight,
+            -1,
+            entropy,
+            total,
+            lengths=shard.own_lengths,
+            **options,
+        )
+        by_row = {
+            name: None if x is None else x.unsqueeze(-1)
+            for name, x in own._asdict().items()
+            if name != "logprobs"
+        }
+        holds = shard.holds(tokens).expand_as(own.logprobs)
+        real = own.logprobs.dtype
+        parts = {"logprobs": own.logprobs, "holds": holds.to(real)} | {
+            name: x.to(real) for name, x in others.items()
+        }
+        self.parts = parts = shard.exchange(**parts, **by_row)
+
+        maxima, temperature = parts["maximum"].detach(), options.get("temperature")
+        peak, is_empty = maxima.amax(0), maxima == -math.inf
+        gaps = maxima - peak
+        if temperature is not None:  # It may be 0.
+            gaps, peak = (x.where(x == 0, x / temperature) for x in (gaps, peak))
+        self.shares, log_sum = logs_of_shares(gaps + parts["log_sum"].where(~is_empty, 0))
+        self.logsumexp = peak + log_sum.where(peak.isfinite(), 0)
+        logprobs = (parts["logprobs"] + self.shares).where(~is_empty, self.shares)
+        self.is_token = (tokens >= 0) & (tokens < shard.cols)
+        self.logprobs = logprobs.where(parts["holds"] > 0, 0).sum(0)
+
+    def entropy(self) -> Tensor:
+        counts = self.shares != -math.inf
+        shares, own = self.shares.where(counts, 0), self.parts["entropy"].where(counts, 0)
+        return (shares.exp() * (own - shares)).where(counts, 0).sum(0)
+
+
+def _ranks(shard: _Shard, tokens: Tensor) -> Tensor:
+    """A token's logit must reach every rank before they can count."""
+    logits, cols = shard.logits.detach(), torch.arange(shard.width, device=tokens.device)
+    is_visible = True if shard.own_lengths is None else cols < shard.own_lengths
+    tokens = tokens.expand(*logits.shape[:-1], -1)
+    own = logits.new_zeros(tokens.shape)
+    if shard.width:
+        own = logits.gather(-1, (tokens - shard.first).clamp(0, shard.width - 1).long()).where(
+            shard.holds(tokens), 0
+        )
+    bounds = torch.stack(gather(own, shard.group)).sum(0)
+    bounds = bounds if shard.lengths is None else bounds.where(tokens < shard.lengths, -math.inf)
+    counts = torch.empty_like(tokens, dtype=torch.int64)
+    for place in range(tokens.shape[-1]):
+        counts[..., place] = xorlane.sum((logits >= bounds[..., place, None]) & is_visible)
+    return torch.stack(gather(counts, shard.group)).sum(0)
+
+
+def _refuse_gradients(**given: Any) -> None:
+    for name, x in given.items():
+        if records([x]):
+            raise ArgumentError(f"this call has no gradient for `{name}`; detach it")
+
+
+def token_logprobs(
+    logits: Tensor,
+    tokens: Tensor,
+    axis: int = -1,
+    *,
+    group: Group = None,
+    widths: Sequence[int] | None = None,
+    temperature: float | Tensor | None = None,
+    softcap: float = 0.0,
+    lengths: Tensor | None = None,
+    entropy: bool = False,
+    rank: bool = False,
+) -> TokenLogprobs:  # type: ignore[type-arg]
+    """As `xorlane.token_logprobs` for the whole row, on every rank.
+
+    Tokens and lengths count in the whole row. Given each rank's width, it takes one exchange, and `rank` two
+    more. Otherwise a first one finds the widths, and waits for the GPU.
+    """
+    _refuse_gradients(temperature=temperature)
+    shard = _Shard(logits, axis, group, widths, lengths)
+    places = shard.aligned(tokens)
+    temperature = shard.aligned(temperature) if isinstance(temperature, Tensor) else temperature
+    whole = _Whole(shard, places, None, entropy, False, {}, temperature=temperature, softcap=softcap)
+
+    def like_tokens(x: Tensor) -> Tensor:
+        return x.movedim(-1, shard.dim) if tokens.ndim == logits.ndim else x.squeeze(-1)
+
+    return TokenLogprobs(
+        like_tokens(whole.logprobs.where(whole.is_token, math.nan)),
+        whole.logsumexp.squeeze(-1),
+        whole.entropy().squeeze(-1) if entropy else None,
+        like_tokens(_ranks(shard, places).where(whole.is_token, 0)) if rank else None,
+    )
+
+
+def _weights_of(shard: _Shard, weight: Tensor, targets: Tensor) -> dict[str, Tensor]:
+    """This shard's part of each target's weight, and of the sum of each row's weights."""
+    if weight.shape != (shard.width,):
+        raise ArgumentError(
+            f"`weight` has shape {list(weight.shape)}, but must have this shard's {shard.width}"
+        )
+    padded = torch.nn.functional.pad(weight.double(), (1, 0))
+    ends = (
+        targets.new_full((1,), shard.width)
+        if shard.own_lengths is None
+        else shard.own_lengths.clamp(0, shard.width)
+    )
+    return {
+        "weight": padded[(targets - shard.first + 1).where(shard.holds(targets), 0)],
+        "all_weights": padded.cumsum(0)[ends],
+    }
+
+
+def cross_entropy(
+    logits: Tensor,
+    targets: Tensor,
+    axis: int = -1,
+    *,
+    group: Group = None,
+    widths: Sequence[int] | None = None,
+    ignore_index: int = -100,
+    label_smoothing: float = 0.0,
+    z_loss: float = 0.0,
+    softcap: float = 0.0,
+    weight: Tensor | None = None,
+    lengths: Tensor | None = None,
+) -> Tensor:
+    """As `xorlane.cross_entropy` for the whole row, on every rank. `weight` is that of this shard's classes.
+
+    Given each rank's width, it takes one exchange. Otherwise a first one finds the widths, and waits for the
+    GPU.
+    """
+    _refuse_gradients(weight=weight)
+    if not (0 <= label_smoothing <= 1 and 0 <= z_loss < math.inf):
+        raise ArgumentError(
+            f"`label_smoothing` must be from 0 to 1, and `z_loss` not negative; "
+            f"not {label_smoothing} and {z_loss}"
+        )
+    shard = _Shard(logits, axis, group, widths, lengths)
+    targets = shard.aligned(targets)
+    is_ignored = targets == ignore_index
+    length = (
+        torch.full_like(targets, shard.cols) if shard.lengths is None else shard.lengths.clamp(0, shard.cols)
+    )
+    weights = {} if weight is None else _weights_of(shard, weight, targets)
+    whole = _Whole(shard, targets, weight, False, label_smoothing > 0, weights, softcap=softcap)
+
+    logprobs, logsumexp = whole.logprobs.where(~is_ignored, 0), whole.logsumexp.where(~is_ignored, 0)
+    losses = -(1 - label_smoothing) * logprobs * (whole.parts["weight"].sum(0) if weights else 1)
+    if label_smoothing:
+        count = whole.parts["all_weights"].sum(0) if weights else length
+        losses = losses + label_smoothing * (count * logsumexp - whole.parts["total"].sum(0)) / length.clamp(
+            min=1
+        )
+    if z_loss:
+        losses = losses + z_loss * logsumexp**2
+    return losses.where((targets >= 0) & (targets < length), math.nan).where(~is_ignored, 0).squeeze(-1)

@@ -1,0 +1,150 @@
+// Tokens' log-probabilities and cross-entropy, with their gradients.
+
+#include "scaling.cuh"
+
+/// Under a softcap a logit is kept as tanh(x / softcap), and the cap joins its scale. It also multiplies the
+/// rough tanh's error, which a usual cap leaves far below the rounding of 16 bits.
+template <class Row, class X>
+XL_FN auto squashed(const Row& row, const X& x) {
+  if constexpr (!Row::hasSoftcap) {
+    return x;
+  } else if constexpr (Row::hasSoftcap == 1 && kHalf<typename decltype(row.input)::Element>) {
+    return roughTanh(x, 1 / row.softcap);
+  } else {
+    return quickTanh(x * (1 / row.softcap));
+  }
+}
+template <class Row>
+XL_FN typename Row::Real capOf(const Row& row) {
+  return Row::hasSoftcap ? row.softcap : 1;
+}
+/// For a body that uses them twice.
+template <class Row>
+XL_FN auto heldLogits(const Row& row) {
+  if constexpr (Row::hasSoftcap && decltype(row.output)::kGiven) {
+    return keep(squashed(row, row.input));
+  } else {
+    return squashed(row, row.input);
+  }
+}
+/// The gradient of the input, from that of the capped logits.
+template <class Row, class Logits, class X>
+XL_FN auto throughCap(const Logits& logits, const X& gradient) {
+  if constexpr (Row::hasSoftcap != 0) {
+    return gradient * map([](auto t) { return saturate(xl::fma(-t, t, decltype(t){1})); }, logits);
+  } else {
+    return gradient;
+  }
+}
+
+/// Returns a function that replaces what lies past a row's length. A skipped row is not read at all.
+template <class Row, class Skipped = bool>
+XL_FN auto hiderOf(const Row& row, const Skipped& isSkipped = false) {
+  const auto visible = row.readUpTo(where(isSkipped, 0, row.lengths));
+  if constexpr (decltype(row.lengths)::kGiven) {
+    return [=](const auto& x, f32 hidden) { return where(visible, x, hidden); };
+  } else {
+    return [](const auto& x, f32 /*hidden*/) { return x; };
+  }
+}
+
+template <class Row>
+XL_FN void tokenLogprobs(Row& row) {
+  const auto hide = hiderOf(row);
+  const auto scale = scaleOf(row, row.scale * capOf(row));
+  const auto logits = squashed(row, row.input);
+  const auto isToken = row.tokens >= 0 && row.tokens < row.cols;
+  const auto picked = where(row.tokens < row.lengths, pick(row.input, row.tokens), -kInfinity);
+  constexpr Logs kLogs = decltype(row.entropy)::kGiven ? kWithEntropy : kWithLogs;
+  const auto [sums, ranks, total] = together(
+      exponentialsOf<kLogs>(scaled(hide(logits, -kInfinity), scale)),
+      onlyIf<decltype(row.ranks)::kGiven>(ranksOf(hide(row.input, kNan), where(isToken, picked, kNan))),
+      onlyIf<decltype(row.totals)::kGiven>(sumOf(hide(row.weights * logits, 0))));
+
+  const auto logs = limited(row, sums.logProbabilityOf(squashed(row, picked)), scale);
+  row.output = where(isToken, where(row.tokens < row.lengths, logs, -kInfinity), kNan);
+  row.logSumExp = limited(row, sums.logSumExp(), scale);
+  if constexpr (kLogs == kWithEntropy) row.entropy = sums.entropy();
+  row.ranks = ranks;
+  row.maxima = sums.maxBeforeScale() * capOf(row);
+  row.logSums = sums.logSum();
+  row.totals = total * scale;
+}
+
+template <class Row>
+XL_FN void tokenLogprobsBackward(Row& row) {
+  constexpr bool kHasEntropy = decltype(row.entropyGradient)::kGiven;
+  const auto hide = hiderOf(row);
+  const auto token = where(row.tokens < min(row.lengths, row.cols), row.tokens, -1);
+  const auto logits = heldLogits(row);
+  const auto [picked, exponentiated] =
+      together(atOf(row.input, token), exponentialsOf<kHasEntropy ? kWithEntropy : kWithLogs>(scaled(
+                                           hide(logits, -kInfinity), scaleOf(row, row.scale * capOf(row)))));
+  const auto& sums = exponentiated;  // In C++17 a lambda cannot capture a binding.
+
+  // An empty row's probabilities are NaN, but its factors are 0.
+  const auto scale = where(sums.isEmpty(), 0, scaleOf(row, row.scale));
+  const auto ofToken = where(token >= 0, row.gradient, 0) * scale;
+  const auto pull = row.logSumExpGradient * scale - ofToken;
+  const auto gradientOf = [&](const auto& logit, const auto& direct) {
+    if constexpr (kHasEntropy) {
+      const auto surprise = fmax(sums.logProbabilityOf(logit) + sums.entropy(), -4096);  // 0 may meet it.
+      const auto own = fma(surprise, -row.entropyGradient * scale, pull);
+      return throughCap<Row>(logit, fma(sums.probabilityOf(logit, where(sums.isEmpty(), 0, 1)), own, direct));
+    } else {
+      return throughCap<Row>(logit, sums.probabilityOf(logit, pull) + direct);
+    }
+  };
+  const auto ofTotal = row.totalGradient * scale;
+  row.output = replacedAt(hide(gradientOf(logits, row.weights * ofTotal), 0), token,
+                          gradientOf(squashed(row, picked), pick(row.weights, token) * ofTotal + ofToken));
+}
+
+/// An option that is off adds a plain 0, where a product could be NaN.
+template <bool kIsOn, class X>
+XL_FN auto termIf(const X& x) {
+  return where(kIsOn, x, 0);
+}
+
+/// Writes the gradient too if the call has an `output` for it.
+template <class Row>
+XL_FN void crossEntropy(Row& row) {
+  constexpr bool kSmooths = Row::hasSmoothing, kWeighs = decltype(row.weights)::kGiven;
+  const auto isIgnored = row.targets == row.ignoreIndex;
+  const auto length = clamp(row.lengths, 0, row.cols);
+  const auto target = where(isIgnored || row.targets >= length, -1, row.targets);
+  const auto hide = hiderOf(row, isIgnored);
+  const auto logits = heldLogits(row);
+  const auto [picked, sums, total, allWeights] =
+      together(atOf(row.input, target), exponentialsOf(scaled(hide(logits, -kInfinity), capOf(row))),
+               onlyIf<kSmooths>(sumOf(hide(row.weights * logits, 0))),
+               onlyIf < kSmooths && kWeighs > (sumOf(hide(row.weights, 0))));
+
+  // The loss is -own log(p[target]) - even sum(weights log(p)) + zLoss logSumExp^2.
+  const auto targetLogit = squashed(row, picked);
+  const auto logProbability = sums.logProbabilityOf(targetLogit);
+  const auto logSumExp = sums.logSumExp();
+  const auto weight = pick(row.weights, target);
+  const auto own = (1 - row.labelSmoothing) * weight;
+  const auto even = termIf<kSmooths>(row.labelSmoothing / length);
+  const auto evenInAll = termIf<kSmooths>(even * where(kWeighs, allWeights, length));
+  auto loss = own * -logProbability;
+  if constexpr (kSmooths) loss += evenInAll * logSumExp - even * total * capOf(row);
+  if constexpr (Row::hasZLoss) loss += row.zLoss * logSumExp * logSumExp;
+  row.losses = where(isIgnored, 0, where(target >= 0, loss, kNan));
+
+  // Each factor is 0 in an ignored row, which spares a choice for each element.
+  const auto scale = where(target >= 0, row.scale * row.scales, kNan);
+  const auto shared = evenInAll + termIf<Row::hasZLoss>(2 * row.zLoss * logSumExp);
+  const auto pulled = sums.probabilityOf(logits, where(isIgnored, 0, (own + shared) * scale));
+  const auto ofOthers = [&] {
+    if constexpr (kSmooths) {
+      return fma(row.weights, where(isIgnored, 0, -even * scale), pulled);
+    } else {
+      return pulled;
+    }
+  }();
+  const auto ofTarget = (shared - (own + shared) * sums.complementOf(targetLogit) - even * weight) * scale;
+  row.output =
+      replacedAt(hide(throughCap<Row>(logits, ofOthers), 0), target, throughCap<Row>(targetLogit, ofTarget));
+}

@@ -1,0 +1,53 @@
+// RMS norm to floats of 8 bits.
+
+#include "statistics.cuh"
+
+template <class Row>
+constexpr f32 kGreatest = decltype(Row::output)::Element::kGreatest;
+
+/// The scale that takes a magnitude to the greatest value of the output's type. Its reciprocal is finite.
+template <class Row, class Magnitude>
+XL_FN auto scaleFor(const Magnitude& greatest) {
+  return map(
+      [](f32 exact) {
+        const f32 scale = maxOrNan(exact, 0x1p-126F);
+        const f32 power = bitCast<f32>((bitCast<u32>(scale) + 0x7fffff) & 0x7f800000);
+        return Row::powerOfTwo && scale == scale ? power : scale;
+      },
+      quickQuotient(greatest, +kGreatest<Row>));
+}
+
+/// A row of zeros stays so with no epsilon, since its NaN would spread through a matrix product.
+template <class Row, class Squares>
+XL_FN auto factorOf(const Row& row, const Squares& all) {
+  const auto factor = rmsFactorOf(row, all);
+  return where(all.sum == 0 && !isfinite(factor), 0, factor);
+}
+
+template <class Row>
+XL_FN void rmsNormFp8(Row& row) {
+  const auto total = totalOf(row);
+  const auto weighted = total * weightsOf(row);
+  const auto [all, greatest] =
+      together(squaresOf(total, row.epsilon), onlyIf<!Row::isScaleGiven>(maxOf(abs(weighted))));
+  const auto factor = factorOf(row, all);
+  const auto storeWith = [&](const auto& scale, const auto& normed) {
+    store(into(row.output, quickQuotient(normed, scale)), into(row.total, total));
+    row.scales = scale;
+  };
+  if constexpr (Row::isScaleGiven) {
+    const auto scale = cast<f32>(row.scale * row.givenScales);
+    const auto limit = abs(scale) * +kGreatest<Row>;  // The quotient must stay finite.
+    storeWith(scale, clamp(weighted * factor, -limit, limit));
+  } else {
+    storeWith(scaleFor<Row>(max(greatest, 0) * factor), weighted * factor);
+  }
+}
+
+template <class Row>
+XL_FN void rmsNormFp8InGroups(Row& row) {
+  const auto total = totalOf(row);
+  const auto normed = total * factorOf(row, squares(total, row.epsilon)) * weightsOf(row);
+  const auto scale = scaleFor<Row>(inGroups(maxOf(abs(normed))));
+  store(into(row.output, quickQuotient(normed, scale)), into(row.scales, scale), into(row.total, total));
+}

@@ -1,0 +1,33 @@
+// What the norms' bodies share. Squares are summed in a unit in which none overflows.
+
+template <class Row>
+XL_FN auto weightsOf(const Row& row) {
+  if constexpr (Row::hasWeightOffset && decltype(row.weights)::kGiven) {
+    return row.weights + row.weightOffset;
+  } else {
+    return row.weights;
+  }
+}
+
+/// The input, plus any residual. Their sum is rounded, so that a norm of the stored one gives the same.
+template <class Row>
+XL_FN auto totalOf(const Row& row) {
+  if constexpr (decltype(row.residual)::kGiven) {
+    using Stored = If<decltype(row.total)::kGiven, decltype(row.total), decltype(row.residual)>;
+    return keep(cast<typename Row::Real>(cast<typename Stored::Element>(row.input + row.residual)));
+  } else {
+    return row.input;
+  }
+}
+
+template <class Row, class Squares>
+XL_FN auto rmsFactorOf(const Row& row, const Squares& all) {
+  return quickRsqrt(all.sum / row.cols + row.epsilon * all.unit * all.unit) * all.unit;
+}
+
+/// Likewise about their mean, `rest`.
+template <class Row, class Squares, class Mean>
+XL_FN auto varianceFactorOf(const Row& row, const Squares& all, const Mean& rest) {
+  const auto variance = max(all.sum / row.cols - (rest * all.unit) * (rest * all.unit), 0);
+  return quickRsqrt(variance + row.epsilon * all.unit * all.unit) * all.unit;
+}
