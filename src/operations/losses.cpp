@@ -25,7 +25,7 @@ OperandSpec gradientByRow(std::string name) {
 }
 
 /// The last three outputs let the shards of a vocabulary be put together. `totals` are sums of the logits
-/// times their `weights`.
+/// less their maximum, times their `weights`.
 OperationSpec tokenLogprobsSpec() {
   return {.name = "tokenLogprobs",
           .operands = {{.name = "input"},
@@ -38,7 +38,7 @@ OperationSpec tokenLogprobsSpec() {
                        optionalOutput("logSums", Per::row),
                        optionalOutput("totals", Per::row)},
           .constants = {{"dividesByScales"}},
-          .stateSize = 4,
+          .stateSize = 6,
           .sharesOrder = true};
 }
 
@@ -65,7 +65,7 @@ OperationSpec crossEntropySpec() {
                       {"labelSmoothing", 0, Range::fraction, "hasSmoothing"},
                       {"zLoss", 0, Range::notNegative, "hasZLoss"}},
           .constants = {{"hasSmoothing"}, {"hasZLoss"}},
-          .stateSize = 5,
+          .stateSize = 6,
           .sharesOrder = true};
 }
 

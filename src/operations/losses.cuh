@@ -56,10 +56,10 @@ XL_FN void tokenLogprobs(Row& row) {
   const auto isToken = row.tokens >= 0 && row.tokens < row.cols;
   const auto picked = where(row.tokens < row.lengths, pick(row.input, row.tokens), -kInfinity);
   constexpr Logs kLogs = decltype(row.entropy)::kGiven ? kWithEntropy : kWithLogs;
-  const auto [sums, ranks, total] = together(
+  const auto [sums, ranks, below] = together(
       exponentialsOf<kLogs>(scaled(hide(logits, -kInfinity), scale)),
       onlyIf<decltype(row.ranks)::kGiven>(ranksOf(hide(row.input, kNan), where(isToken, picked, kNan))),
-      onlyIf<decltype(row.totals)::kGiven>(sumOf(hide(row.weights * logits, 0))));
+      onlyIf<decltype(row.totals)::kGiven>(shortfallsOf(hide(logits, -kInfinity), hide(row.weights, 0))));
 
   const auto logs = limited(row, sums.logProbabilityOf(squashed(row, picked)), scale);
   row.output = where(isToken, where(row.tokens < row.lengths, logs, -kInfinity), kNan);
@@ -68,7 +68,7 @@ XL_FN void tokenLogprobs(Row& row) {
   row.ranks = ranks;
   row.maxima = sums.maxBeforeScale() * capOf(row);
   row.logSums = sums.logSum();
-  row.totals = total * scale;
+  if constexpr (decltype(row.totals)::kGiven) row.totals = -below.sum * scale;
 }
 
 template <class Row>
@@ -109,16 +109,16 @@ XL_FN auto termIf(const X& x) {
 /// Writes the gradient too if the call has an `output` for it.
 template <class Row>
 XL_FN void crossEntropy(Row& row) {
-  constexpr bool kSmooths = Row::hasSmoothing, kWeighs = decltype(row.weights)::kGiven;
+  constexpr bool kSmooths = Row::hasSmoothing;
   const auto isIgnored = row.targets == row.ignoreIndex;
   const auto length = clamp(row.lengths, 0, row.cols);
   const auto target = where(isIgnored || row.targets >= length, -1, row.targets);
   const auto hide = hiderOf(row, isIgnored);
   const auto logits = heldLogits(row);
-  const auto [picked, sums, total, allWeights] =
-      together(atOf(row.input, target), exponentialsOf(scaled(hide(logits, -kInfinity), capOf(row))),
-               onlyIf<kSmooths>(sumOf(hide(row.weights * logits, 0))),
-               onlyIf < kSmooths && kWeighs > (sumOf(hide(row.weights, 0))));
+  const auto visible = hide(logits, -kInfinity);
+  const auto [picked, sums, below] =
+      together(atOf(row.input, target), exponentialsOf(scaled(visible, capOf(row))),
+               onlyIf<kSmooths>(shortfallsOf(visible, hide(row.weights, 0))));
 
   // The loss is -own log(p[target]) - even sum(weights log(p)) + zLoss logSumExp^2.
   const auto targetLogit = squashed(row, picked);
@@ -127,24 +127,28 @@ XL_FN void crossEntropy(Row& row) {
   const auto weight = pick(row.weights, target);
   const auto own = (1 - row.labelSmoothing) * weight;
   const auto even = termIf<kSmooths>(row.labelSmoothing / length);
-  const auto evenInAll = termIf<kSmooths>(even * where(kWeighs, allWeights, length));
   auto loss = own * -logProbability;
-  if constexpr (kSmooths) loss += evenInAll * logSumExp - even * total * capOf(row);
+  auto shared =
+      termIf<Row::hasZLoss>(2 * row.zLoss * logSumExp);  // What p counts by in the gradient, besides `own`.
+  if constexpr (kSmooths) {
+    loss += even * (below.weights * sums.logSum() + below.sum * capOf(row));
+    shared += even * below.weights;
+  }
   if constexpr (Row::hasZLoss) loss += row.zLoss * logSumExp * logSumExp;
   row.losses = where(isIgnored, 0, where(target >= 0, loss, kNan));
 
-  // Each factor is 0 in an ignored row, which spares a choice for each element.
+  // Each factor is 0 in a row that does not count, which spares a choice for each element.
   const auto scale = where(target >= 0, row.scale * row.scales, kNan);
-  const auto shared = evenInAll + termIf<Row::hasZLoss>(2 * row.zLoss * logSumExp);
-  const auto pulled = sums.probabilityOf(logits, where(isIgnored, 0, (own + shared) * scale));
+  const auto isOff = isIgnored || scale == 0;
+  const auto pulled = sums.probabilityOf(logits, where(isOff, 0, (own + shared) * scale));
   const auto ofOthers = [&] {
     if constexpr (kSmooths) {
-      return fma(row.weights, where(isIgnored, 0, -even * scale), pulled);
+      return fma(row.weights, where(isOff, 0, -even * scale), pulled);
     } else {
       return pulled;
     }
   }();
   const auto ofTarget = (shared - (own + shared) * sums.complementOf(targetLogit) - even * weight) * scale;
-  row.output =
-      replacedAt(hide(throughCap<Row>(logits, ofOthers), 0), target, throughCap<Row>(targetLogit, ofTarget));
+  row.output = replacedAt(hide(throughCap<Row>(logits, ofOthers), 0), target,
+                          throughCap<Row>(targetLogit, where(isOff, 0, ofTarget)));
 }

@@ -101,9 +101,27 @@ def test_refusals():
         (xorlane.cross_entropy, targets, {"label_smoothing": 1.5}, "`label_smoothing` must be from 0 to 1"),
         (xorlane.cross_entropy, targets, {"softcap": -1}, "`softcap` must be finite and not negative"),
         (xorlane.cross_entropy, logits[:, 0], {}, "`targets` has type f32, but must have i32 or i64"),
-        (xorlane.token_logprobs, np.zeros((2, 257), int), {"rank": True}, "up to 256 places a row, not 257"),
+        (
+            xorlane.token_logprobs,
+            np.zeros((2, 257), int),
+            {"rank": True},
+            "up to 256 elements a row, not 257",
+        ),
         (xorlane.token_logprobs, np.zeros((3, 2), int), {}, "`tokens` has shape"),
         (xorlane.token_logprobs, targets, {"out": (None, None, logits[:, 0], None)}, "no such result"),
     ]:
         with pytest.raises(xorlane.ArgumentError, match=message):
             function(logits, given, **options)
+
+
+@pytest.mark.parametrize("offset", [1e6, -3e38])
+def test_smoothing_does_not_cancel(once, offset):
+    logits = (noise((2, 300)) + offset).astype(np.float32)
+    logs = log_softmax(logits)
+    losses = once(xorlane.cross_entropy, logits, np.int64([2, 2]), label_smoothing=0.1)
+    assert_close(losses, -0.9 * logs[:, 2] - 0.1 * logs.mean(1))
+
+
+def test_a_scale_of_0_gives_zeros_whatever_the_row_holds(once):
+    logits = np.float32([[math.nan, 0, 0], [-INF, -INF, -INF]])
+    assert not once(xorlane.cross_entropy_grad, logits, np.int64([1, 1]), scale=0, z_loss=1)[1].any()

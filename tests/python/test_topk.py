@@ -181,3 +181,10 @@ def test_expert_routing(once, scoring, renormalize, biased):
     np.testing.assert_array_equal(indices, ranking(scores + bias if biased else x)[:, :6])
     chosen = np.take_along_axis(scores, indices, 1)
     assert_close(weights, chosen / chosen.sum(1, keepdims=True) if renormalize else chosen)
+
+
+@pytest.mark.parametrize("k", [2049, 4098, 4100, 6145])
+def test_a_list_that_ends_within_a_warp(gpu, k):
+    x = noise(1 << 21, BF16)
+    _, indices, _ = gpu(xorlane.topk_logprobs, x, k, lengths=np.array(370028), temperature=np.array(1.35))
+    assert_same_bits(indices, np.argsort(-x[:370028].astype(float), kind="stable")[:k])

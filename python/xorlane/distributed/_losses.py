@@ -38,6 +38,11 @@ class _Shard:
     def aligned(self, x: Tensor) -> Tensor:
         return x.movedim(self.dim, -1) if x.ndim == self.logits.ndim else x.unsqueeze(-1)
 
+    def tokens(self, name: str, x: Tensor) -> Tensor:
+        if x.dtype not in (torch.int32, torch.int64):
+            raise ArgumentError(f"`{name}` has type {x.dtype}, but must have int32 or int64")
+        return self.aligned(x)
+
     def holds(self, tokens: Tensor) -> Tensor:
         return (tokens >= self.first) & (tokens < self.first + self.width)
 
@@ -93,6 +98,7 @@ class _Whole:
         if temperature is not None:  # It may be 0.
             gaps, peak = (x.where(x == 0, x / temperature) for x in (gaps, peak))
         self.shares, log_sum = logs_of_shares(gaps + parts["log_sum"].where(~is_empty, 0))
+        self.logs_of_maxima = gaps - log_sum
         self.logsumexp = peak + log_sum.where(peak.isfinite(), 0)
         logprobs = (parts["logprobs"] + self.shares).where(~is_empty, self.shares)
         self.is_token = (tokens >= 0) & (tokens < shard.cols)
@@ -148,7 +154,7 @@ def token_logprobs(
     """
     _refuse_gradients(temperature=temperature)
     shard = _Shard(logits, axis, group, widths, lengths)
-    places = shard.aligned(tokens)
+    places = shard.tokens("tokens", tokens)
     temperature = shard.aligned(temperature) if isinstance(temperature, Tensor) else temperature
     whole = _Whole(shard, places, None, entropy, False, {}, temperature=temperature, softcap=softcap)
 
@@ -163,18 +169,20 @@ def token_logprobs(
     )
 
 
-def _weights_of(shard: _Shard, weight: Tensor, targets: Tensor) -> dict[str, Tensor]:
+def _weights_of(shard: _Shard, weight: Tensor | None, targets: Tensor) -> dict[str, Tensor]:
     """This shard's part of each target's weight, and of the sum of each row's weights."""
-    if weight.shape != (shard.width,):
-        raise ArgumentError(
-            f"`weight` has shape {list(weight.shape)}, but must have this shard's {shard.width}"
-        )
-    padded = torch.nn.functional.pad(weight.double(), (1, 0))
     ends = (
         targets.new_full((1,), shard.width)
         if shard.own_lengths is None
         else shard.own_lengths.clamp(0, shard.width)
     )
+    if weight is None:
+        return {"weight": shard.holds(targets), "all_weights": ends}
+    if weight.shape != (shard.width,):
+        raise ArgumentError(
+            f"`weight` has shape {list(weight.shape)}, but must have this shard's {shard.width}"
+        )
+    padded = torch.nn.functional.pad(weight.double(), (1, 0))
     return {
         "weight": padded[(targets - shard.first + 1).where(shard.holds(targets), 0)],
         "all_weights": padded.cumsum(0)[ends],
@@ -207,21 +215,20 @@ def cross_entropy(
             f"not {label_smoothing} and {z_loss}"
         )
     shard = _Shard(logits, axis, group, widths, lengths)
-    targets = shard.aligned(targets)
+    targets = shard.tokens("targets", targets)
     is_ignored = targets == ignore_index
     length = (
         torch.full_like(targets, shard.cols) if shard.lengths is None else shard.lengths.clamp(0, shard.cols)
     )
-    weights = {} if weight is None else _weights_of(shard, weight, targets)
+    weights = _weights_of(shard, weight, targets)
     whole = _Whole(shard, targets, weight, False, label_smoothing > 0, weights, softcap=softcap)
 
     logprobs, logsumexp = whole.logprobs.where(~is_ignored, 0), whole.logsumexp.where(~is_ignored, 0)
-    losses = -(1 - label_smoothing) * logprobs * (whole.parts["weight"].sum(0) if weights else 1)
+    losses = -(1 - label_smoothing) * logprobs * whole.parts["weight"].sum(0)
     if label_smoothing:
-        count = whole.parts["all_weights"].sum(0) if weights else length
-        losses = losses + label_smoothing * (count * logsumexp - whole.parts["total"].sum(0)) / length.clamp(
-            min=1
-        )
+        counts = whole.parts["all_weights"]
+        logs = whole.parts["total"] + counts.detach() * whole.logs_of_maxima.where(counts != 0, 0)
+        losses = losses - label_smoothing * logs.sum(0) / length.clamp(min=1)
     if z_loss:
         losses = losses + z_loss * logsumexp**2
     return losses.where((targets >= 0) & (targets < length), math.nan).where(~is_ignored, 0).squeeze(-1)

@@ -21,7 +21,7 @@ class Summary(NamedTuple):
     maximum: Any
     log_sum: Any
     entropy: Any = None
-    total: Any = None  # Of the logits times their weights.
+    total: Any = None  # Of the logits less that maximum, times their weights.
 
 
 @operation
@@ -78,6 +78,7 @@ def _of_summary(
     of_log_sum: Tensor,
     of_entropy: Tensor | None,
     of_total: Tensor | None,
+    *,
     logits: Tensor,
     tokens: Tensor,
     weight: Tensor | None,

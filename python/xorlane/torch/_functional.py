@@ -13,9 +13,8 @@ from .._core import ArgumentError
 _HALVES = (torch.float16, torch.bfloat16)
 
 
-def is_autocast(x: Tensor) -> bool:
-    """Whether PyTorch would give a loss or a norm of `x` in f32."""
-    return x.dtype in _HALVES and x.is_cuda and torch.is_autocast_enabled()
+def _is_autocast(x: Tensor) -> bool:
+    return x.dtype in _HALVES and torch.is_autocast_enabled("cuda" if x.is_cuda else "cpu")
 
 
 def reduced(losses: Tensor, reduction: str, count: Tensor | int) -> Tensor:
@@ -89,7 +88,7 @@ def cross_entropy(
             f"of shape {list(rows)}, or else floats of shape {list(input.shape)} with no `ignore_index` or "
             "further option"
         )
-    return result if is_autocast(input) else result.to(input.dtype)
+    return result if _is_autocast(input) else result.to(input.dtype)
 
 
 def ends_with(x: Tensor, shape: Sequence[int]) -> bool:
@@ -103,12 +102,16 @@ def default_eps(x: Tensor) -> float:
 def _normalised(
     norm: Any, x: Tensor, shape: Sequence[int], vectors: Sequence[Tensor | None], **options: Any
 ) -> Tensor:
-    shapes = [list(each.shape) for each in vectors if each is not None]
-    if not ends_with(x, shape) or any([own != list(shape) for own in shapes]):
+    shape = [shape] if isinstance(shape, int) else list(shape)
+    if not ends_with(x, shape):
         raise ArgumentError(
-            f"{norm.__name__}: `normalized_shape` is {list(shape)}, but must end the input's "
-            f"{list(x.shape)}, and be that of any weight or bias: {shapes}"
+            f"{norm.__name__}: `normalized_shape` is {shape}, but the input has shape {list(x.shape)}"
         )
+    for each in vectors:
+        if each is not None and list(each.shape) != shape:
+            raise ArgumentError(
+                f"{norm.__name__}: a weight or bias has shape {list(each.shape)}, but must have {shape}"
+            )
     flat = [None if each is None else each.flatten(-len(shape)) for each in (x, *vectors)]
     return norm(*flat, **options).contiguous().view(x.shape)
 
@@ -134,7 +137,7 @@ def rms_norm(
         [weight],
         eps=default_eps(input) if eps is None else eps,
         weight_offset=weight_offset,
-        dtype=torch.float32 if _WIDENS_RMS_NORM and is_autocast(input) else None,
+        dtype=torch.float32 if _WIDENS_RMS_NORM and input.is_cuda and _is_autocast(input) else None,
     )
 
 
@@ -148,5 +151,5 @@ def layer_norm(
     """As `torch.nn.functional.layer_norm`."""
     if eps < 0:  # Our kernels refuse it.
         return torch.layer_norm(input, normalized_shape, weight, bias, eps)
-    dtype = torch.float32 if is_autocast(input) else None
+    dtype = torch.float32 if input.is_cuda and _is_autocast(input) else None
     return _normalised(xorlane.layer_norm, input, normalized_shape, [weight, bias], eps=eps, dtype=dtype)

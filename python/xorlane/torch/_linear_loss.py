@@ -29,6 +29,11 @@ def _add_product(total: Tensor, a: Tensor, b: Tensor) -> None:
         total += a @ b
 
 
+def _refuse_second_gradient() -> None:
+    if torch.is_grad_enabled():
+        raise ArgumentError("linear_cross_entropy has no second gradient, so it refuses `create_graph`")
+
+
 @dataclass(frozen=True)
 class _Chunks:
     rows: int
@@ -77,8 +82,9 @@ class _Total(torch.autograd.Function):
         return losses.sum()
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
+        _refuse_second_gradient()
+
         def scaled(x: Tensor) -> Tensor:
             return torch.mul(x, grad.view(1), out=torch.empty_like(x, dtype=ctx.dtype))
 
@@ -95,8 +101,8 @@ class _Each(torch.autograd.Function):
         return chunks.run(inputs, targets, [False] * 3)[0]
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
+        _refuse_second_gradient()
         targets, *inputs = ctx.saved_tensors
         with torch.autocast(grad.device.type, enabled=False):
             return None, None, *ctx.chunks.run(inputs, targets, ctx.needs_input_grad[2:], grad)[1]
@@ -148,9 +154,14 @@ def linear_cross_entropy(
     inputs = [hidden.reshape(targets.numel(), weight.shape[1]), weight, bias]
     if torch.is_autocast_enabled(device) and hidden.dtype != torch.float64:
         inputs = [x if x is None else x.to(torch.get_autocast_dtype(device)) for x in inputs]
+    if len(types := {x.dtype for x in inputs if x is not None}) > 1:
+        raise ArgumentError(f"linear_cross_entropy: outside autocast, its floats need one type, not {types}")
     with torch.autocast(device, enabled=False):
         function = _Total if reduction in ("mean", "sum") and records(inputs) else _Each
         losses = function.apply(chunks, targets.reshape(-1), *inputs)
     if reduction == "none":
         return losses.view(targets.shape)
-    return reduced(losses, reduction, count_of(targets, ignore_index, class_weight, losses.dtype))
+    count = count_of(targets, ignore_index, class_weight, losses.dtype)
+    result = reduced(losses, reduction, count.where(count != 0, 1))
+    # As in PyTorch, the mean of no rows is NaN, but its gradients are 0.
+    return result.where(count != 0, torch.nan) if reduction == "mean" else result

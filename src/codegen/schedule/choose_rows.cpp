@@ -52,10 +52,11 @@ Demands demandsOf(const Problem& problem, Along along) {
 
 class Chooser {
  public:
-  Chooser(const Problem& problem, const Target& target, int mostRowLanes)
+  Chooser(const Problem& problem, const Target& target, int mostRowLanes, bool isDependent)
       : problem_(problem),
         target_(target),
         mostRowLanes_(mostRowLanes),
+        startsEarly_(isDependent && !problem.batchInvariant),
         along_(contiguousDim(problem)),
         demands_(demandsOf(problem, along_)),
         vector_(demands_.vector),
@@ -166,9 +167,12 @@ class Chooser {
     const bool hasStages = along_ == Along::cols && demands_.hasStages;
     const bool holdsMost = demands_.isLean || ((hasStages || demands_.isCostly) && !problem_.pinsColumns());
     const int most = fitting(holdsMost ? kMostVectors : kMostVectors / 2);
-    const std::int64_t ranks = hasStages
-                                   ? ranksForStages(most)
+    std::int64_t ranks = hasStages ? ranksForStages(most)
                                    : ranksUpTo(most, demands_.isCostly ? 2 * kUsualVectors : kUsualVectors);
+    // With its start hidden, one block is quicker on a middling row than a cluster's exchange.
+    if (startsEarly_ && along_ == Along::cols &&
+        vectorsInRow_ <= std::int64_t{kBlockThreads} * fitting(2 * kUsualVectors))
+      ranks = std::min<std::int64_t>(ranks, kBlockThreads);
     // Rows that share a block wait for each other's barriers.
     const int least =
         demands_.isCostly ? pow2Between(ranks, kBlockThreads / 4, kBlockThreads) : kBlockThreads;
@@ -206,7 +210,8 @@ class Chooser {
       const std::int64_t few = ranksFor(vectors * kFewPasses);
       const bool isLong = vectorsInRow_ > std::int64_t{kBlockThreads / 2} * vectors * kFewPasses;
       if (rowVectors_ * few >= busyThreads_)
-        return split(few, kBlockThreads / 2, 2 * kUsualVectors, sweepsOne && isLong ? 1 : kFewPasses);
+        return split(sweepsOne ? ranksFor(vectors) : few, kBlockThreads / 2, 2 * kUsualVectors,
+                     sweepsOne && isLong ? 1 : kFewPasses);
     }
     const std::int64_t ranks = ranksUpTo(fitting(2 * kUsualVectors));
     const TileShape own = shapeFor(
@@ -225,6 +230,7 @@ class Chooser {
   const Problem& problem_;
   const Target& target_;
   const int mostRowLanes_;
+  const bool startsEarly_;
   const Along along_;
   const Demands demands_;
   const int vector_;
@@ -243,7 +249,7 @@ int stateBytes(const Problem& problem) {
       number = 8;
   }
   if (problem.rankedPlaces() > kMostRanked)
-    fail("{}: ranks go with up to {} places a row, not {}", problem.name(), kMostRanked, problem.k);
+    fail("{}: it ranks up to {} elements a row, not {}", problem.name(), kMostRanked, problem.k);
   const int bytes =
       problem.definition->spec.stateSize * number + 8 * static_cast<int>(problem.rankedPlaces());
   return bytes <= 8 ? bytes : static_cast<int>(roundUp(bytes, kVectorBytes));
@@ -266,8 +272,8 @@ bool isCostly(const Problem& problem) {
   return problem.definition->spec.stages == 1 && (stateBytes(problem) > 8 || problem.groupSize() > 0);
 }
 
-Choice chooseRows(const Problem& problem, const Target& target, int mostRowLanes) {
-  return Chooser(problem, target, mostRowLanes).choose();
+Choice chooseRows(const Problem& problem, const Target& target, int mostRowLanes, bool isDependent) {
+  return Chooser(problem, target, mostRowLanes, isDependent).choose();
 }
 
 }  // namespace xorlane

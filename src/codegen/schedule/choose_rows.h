@@ -27,6 +27,6 @@ struct Choice {
   int slots;
   std::int64_t slices = 1;
 };
-Choice chooseRows(const Problem& problem, const Target& target, int mostRowLanes);
+Choice chooseRows(const Problem& problem, const Target& target, int mostRowLanes, bool isDependent);
 
 }  // namespace xorlane

@@ -36,7 +36,7 @@ int registerLimit(const Problem& problem, const Design& design) {
   const bool loadsOne = (problem.tiled() & ~problem.definition->written) == only(kLead);
   const bool isTight = isLean(problem) || (isCostly(problem) && loadsOne && design.tile.blocks() > 1);
   const bool applies = isTight && design.tile.rows() == 1 && design.passes == 1 && held > 32 && held <= 64;
-  return !applies ? 0 : held <= 40 && isLean(problem) ? 64 : 80;
+  return !applies ? 0 : held <= 40 ? 64 : 80;
 }
 
 /// A short row's inputs by column come with it, so that no store waits for them. Once a row has a barrier,
@@ -80,6 +80,7 @@ void planStaging(const Problem& problem, const Target& target, int resident, Des
        Members(design.passes == 1 && design.slices == 1 ? problem.inputs(Per::element) : 0)) {
     const int size = sizeOf(problem.type(operand));
     const std::int64_t end = design.sharedBytes + slots * size;
+    if (resident == 1 && stages.staged != 0 && end >= 2 * kBandBytes) break;
     if (design.access.widths[operand] * size < 4 || end * resident > target.sharedBytes) continue;
     stages.staged |= only(operand);
     stages.stagedAt[operand] = std::exchange(design.sharedBytes, static_cast<int>(end));
@@ -113,7 +114,7 @@ void planColumnSums(const Problem& problem, const Target& target, Design& design
 
 std::pair<Design, Stages> designWith(const Problem& problem, const Target& target, const Schedule& schedule,
                                      int mostRowLanes) {
-  const Choice choice = chooseRows(problem, target, mostRowLanes);
+  const Choice choice = chooseRows(problem, target, mostRowLanes, schedule.dependentLaunch);
   Design design = startDesign(problem, target, schedule, layoutOf(choice.shape, target));
   coverRow(design, problem, schedule, choice.slots, schedule.layout ? 1 : choice.slices);
   design.registers = schedule.registers > 0 ? schedule.registers : registerLimit(problem, design);

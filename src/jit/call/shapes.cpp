@@ -42,7 +42,7 @@ Axes leadDimsOf(const OperandSpec& operand, int rank, int leadRank, Word reduced
 ConstTensorView gatheredView(std::string_view who, const ConstTensorView& entries, const Dims& index,
                              const std::optional<Axes>& axes) {
   if (entries.rank() != 2 || index.empty()) {
-    fail("{}: with an index, `input` must be a matrix and the index have a dim; their shapes are {} and {}",
+    fail("{}: with an index, `input` must have 2 dims and the index at least 1; their shapes are {} and {}",
          who, entries.shape(), index);
   }
   Dims shape = index;

@@ -40,7 +40,8 @@ def as_rows(x, dims, draw):
     kept = [dim for dim in range(x.ndim) if dim not in draw.axes]
     x = np.broadcast_to(x, [n if dim in draw.axes else draw.shape[dim] for dim, n in enumerate(x.shape)])
     rows, cols = (math.prod(x.shape[dim] for dim in each) for each in (kept, draw.axes))
-    return x.transpose(kept + draw.axes).reshape(rows, cols)
+    # NumPy sums pairwise only along memory, and its plain sum of a long row is not exact enough.
+    return np.ascontiguousarray(x.transpose(kept + draw.axes)).reshape(rows, cols)
 
 
 def given_to_reference(draw):

@@ -62,8 +62,8 @@ def cross_entropy_grad(logits, targets, weight, ignore_index, label_smoothing, z
     size = abs(own) * (0.5 + row.rounding)
     pull = own + total(even)
     if label_smoothing:
-        losses = losses - total(np.where(row.is_visible, even * row.logs, 0))
-        size = size + total(even * (finite(row.z) + finite(row.logsumexp) + row.rounding))
+        losses = losses - total(np.where(even != 0, even * row.logs, 0)) + 0 * total(row.p)
+        size = size + total(even * (finite(row.logs) + row.rounding))
     if z_loss:
         losses, pull = losses + z_loss * row.logsumexp**2, pull + 2 * z_loss * row.logsumexp
         size = size + z_loss * finite(row.logsumexp) * (1 + 2 * row.rounding)

@@ -102,15 +102,19 @@ def test_the_modules_load_pytorchs_state(noise, name):
     with xorlane.record_plans() as plans:
         torch.testing.assert_close(own(x), theirs(x))
     assert len(plans) == 1
+    torch.testing.assert_close(
+        ours.RMSNorm(4, device=x.device, weight_offset=1)(x), functional.rms_norm(x, (4,))
+    )
 
 
-def test_autocast_gives_pytorchs_types(gpu):
-    x, targets = torch.randn(4, 8, device="cuda").half(), torch.arange(4, device="cuda")
+def test_autocast_gives_pytorchs_types(noise):
+    x = noise(4, 8).half()
+    device, targets = x.device.type, torch.arange(4, device=x.device)
     for name, other in (("cross_entropy", targets), ("rms_norm", (8,)), ("layer_norm", (8,))):
-        with torch.autocast("cuda"):
+        with torch.autocast(device, torch.float16):
             want = getattr(functional, name)(x, other)
             torch.testing.assert_close(getattr(ours, name)(x, other), want, rtol=2e-3, atol=2e-3)
-            with ours.install():
+            with ours.install(device):
                 torch.testing.assert_close(getattr(functional, name)(x, other), want, rtol=2e-3, atol=2e-3)
 
 
@@ -131,6 +135,16 @@ def test_linear_cross_entropy(noise, reduction):
     for _ in range(2):
         gradients = [torch.autograd.grad(each, inputs, grad, retain_graph=True) for each in (got, want)]
         torch.testing.assert_close(*gradients)
+
+
+def test_linear_cross_entropy_of_no_rows_and_of_second_order(noise):
+    inputs = noise(3, 4, requires_grad=True), noise(7, 4, requires_grad=True)
+    loss = ours.linear_cross_entropy(*inputs, torch.full((3,), -100, device=inputs[0].device))
+    assert loss.isnan() and not any(
+        each.any() for each in torch.autograd.grad(loss, inputs, retain_graph=True)
+    )
+    with pytest.raises(xorlane.ArgumentError, match="no second gradient"):
+        torch.autograd.grad(loss, inputs, create_graph=True)
 
 
 def test_linear_cross_entropy_under_autocast_never_has_the_whole_logits(gpu):

@@ -9,4 +9,5 @@
 #include "moments.cuh"
 #include "positions.cuh"
 #include "quick_maths.cuh"
+#include "shortfalls.cuh"
 #include "squares.cuh"

@@ -8,17 +8,22 @@
 
 namespace xl {
 
+/// Whether this thread's warp has any of `count` items in a turn in which the thread would take item `own`.
+/// A source's lanes must leave its loop together: after one that they leave apart, and that adds to shared
+/// memory, CUDA 13.0 does not always bring them back together, and the next barrier or shuffle fails.
+XL_FN bool warpHasItem(u32 own, u32 count) { return own - threadInBlock() % kLeastLanes < count; }
+
 /// The source of `entry(0)` to `entry(count - 1)`.
 template <int kThreads, int kBatch, class EntryOf>
 XL_FN auto sourceOf(u32 count, EntryOf entry) {
   return [=](auto visit) {
     XL_NO_UNROLL
-    for (u32 first = threadInBlock(); first < count; first += kBatch * kThreads) {
+    for (u32 first = threadInBlock(); warpHasItem(first, count); first += kBatch * kThreads) {
       decltype(entry(0)) entries[kBatch];
       XL_UNROLL
       for (int i = 0; i < kBatch; ++i) entries[i] = entry(lesser(first + i * kThreads, count - 1));
       XL_UNROLL
-      for (int i = 1; i < kBatch; ++i) entries[i] = first + i * kThreads < count ? entries[i] : 0;
+      for (int i = 0; i < kBatch; ++i) entries[i] = first + i * kThreads < count ? entries[i] : 0;
       visit(entries);
     }
   };

@@ -175,7 +175,8 @@ class ThresholdTopK {
     return [=](auto visit) {
       const Col end = window_.bodyLength(0);
       XL_NO_UNROLL
-      for (u32 first = threadInBlock(); first < count * kParts; first += kLoads * Block::kThreads) {
+      for (u32 first = threadInBlock(); warpHasItem(first, count * kParts);
+           first += kLoads * Block::kThreads) {
         Col starts[kLoads];
         decltype(loadVector<kAccess>(true, address(0))) parts[kLoads];
         XL_UNROLL
