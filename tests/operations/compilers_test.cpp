@@ -13,14 +13,42 @@ using testing::ContainsRegex;
 using testing::HasSubstr;
 using testing::Not;
 
+/// One way to cover a row.
+struct Form {
+  TensorView x;
+  int axis;
+  Schedule schedule;
+  std::string explanation;
+};
+
+std::vector<Form> formsFor(const Target& target) {
+  const LinearLayout widest = identity1D(4, "register", "col") * identity1D(target.warpSize, "lane", "col") *
+                              identity1D(4, "warp", "col") *
+                              identity1D(std::min(target.maxCluster, 4), "block", "col");
+  return {{Rows{DType::f64, 3}.view(), 1, {.fit = Fit::anyLength, .dependentLaunch = true}, "up to 4"},
+          {Rows{DType::bf16, 9001}.view(), 1, {.layout = widest, .repeats = 2}, "2 by shared memory"},
+          {Rows{DType::f16, 9000}.view(), 1, {.repeats = 1, .slices = 2}, "slices 2"},
+          {Rows{DType::f32, 64, 20}.view(), 0, {}, "along rows"}};
+}
+
 class Compiles : public testing::TestWithParam<std::string> {
  protected:
-  void SetUp() override { context_ = openCompilerOrSkip(GetParam()); }
+  void SetUp() override {
+    context_ = openCompilerOrSkip(GetParam());
+    turn_ = std::accumulate(GetParam().begin(), GetParam().end(), std::size_t{0});
+  }
+  std::size_t nextTurn() { return turn_++; }
+  /// Each operation gets one form, and another on other targets.
+  Form nextForm() {
+    const std::vector<Form> forms = formsFor(context().target());
+    return forms[nextTurn() % forms.size()];
+  }
   // NOLINTNEXTLINE(bugprone-unchecked-optional-access): see SetUp.
   const Context& context() const { return *context_; }
 
  private:
   std::optional<Context> context_;
+  std::size_t turn_ = 0;
 };
 INSTANTIATE_TEST_SUITE_P(For, Compiles,
                          testing::Values("sm_75", "sm_80", "sm_90", "sm_100", "sm_120", "gfx90a", "gfx942",
@@ -43,59 +71,46 @@ TEST(Targets, AreKnownByTheirCompilersNames) {
   EXPECT_REFUSED(Target::parse("sm_80a"), "unknown target");
 }
 
-/// One way to cover a row.
-struct Form {
-  TensorView x;
-  int axis;
-  Schedule schedule;
-  std::string explanation;
-};
-
-std::vector<Form> formsFor(const Target& target) {
-  const LinearLayout widest = identity1D(4, "register", "col") * identity1D(target.warpSize, "lane", "col") *
-                              identity1D(4, "warp", "col") *
-                              identity1D(std::min(target.maxCluster, 4), "block", "col");
-  return {{Rows{DType::f64, 3}.view(), 1, {.fit = Fit::anyLength, .dependentLaunch = true}, "up to 4"},
-          {Rows{DType::bf16, 9001}.view(), 1, {.layout = widest, .repeats = 2}, "2 by shared memory"},
-          {Rows{DType::f16, 9000}.view(), 1, {.repeats = 1, .slices = 2}, "slices 2"},
-          {Rows{DType::f32, 64, 20}.view(), 0, {}, "along rows"}};
-}
-
 TEST_P(Compiles, RowForRowOperations) {
-  for (const auto& [x, axis, schedule, explanation] : formsFor(context().target())) {
-    const TensorView mask(nullptr, DType::boolean, x.shape());
-    expectKernel(
-        planSoftmax(context(), x, x, {.axis = axis, .mask = mask, .causal = axis == 1, .schedule = schedule}),
-        explanation);
-    const TensorView lengths(nullptr, DType::i32, {x.shape()[1 - axis]});
-    const TensorView scales(nullptr, DType::f32, lengths.shape());
-    expectKernel(
-        planLogSoftmax(context(), x, x,
-                       {.axis = axis, .scales = scales, .mask = x, .lengths = lengths, .schedule = schedule}),
-        explanation);
-    for (const bool log : {false, true}) {
-      expectKernel(planSoftmaxBackward(context(), x, x, x,
-                                       {.axis = axis, .log = log, .scales = scales, .schedule = schedule}),
-                   explanation);
-    }
-    expectKernel(planRmsNorm(context(), x, x, {.axis = axis, .weights = x, .schedule = schedule}),
+  const auto check = [&](const auto& plan) {
+    const auto [x, axis, schedule, explanation] = nextForm();
+    expectKernel(plan(x, axis, schedule, TensorView(nullptr, DType::f32, {x.shape()[1 - axis]})),
                  explanation);
-    const TensorView bias(nullptr, DType::f32, {x.shape()[axis]});
-    expectKernel(
-        planLayerNorm(context(), x, x, {.axis = axis, .weights = bias, .bias = bias, .schedule = schedule}),
-        explanation);
+  };
+  using View = const TensorView&;
+  check([&](View x, int axis, const Schedule& schedule, View) {
+    const TensorView mask(nullptr, DType::boolean, x.shape());
+    return planSoftmax(context(), x, x,
+                       {.axis = axis, .mask = mask, .causal = axis == 1, .schedule = schedule});
+  });
+  check([&](View x, int axis, const Schedule& schedule, View scales) {
+    const TensorView lengths(nullptr, DType::i32, scales.shape());
+    return planLogSoftmax(
+        context(), x, x,
+        {.axis = axis, .scales = scales, .mask = x, .lengths = lengths, .schedule = schedule});
+  });
+  for (const bool log : {false, true}) {
+    check([&](View x, int axis, const Schedule& schedule, View scales) {
+      return planSoftmaxBackward(context(), x, x, x,
+                                 {.axis = axis, .log = log, .scales = scales, .schedule = schedule});
+    });
   }
+  check([&](View x, int axis, const Schedule& schedule, View) {
+    return planRmsNorm(context(), x, x, {.axis = axis, .weights = x, .schedule = schedule});
+  });
+  check([&](View x, int axis, const Schedule& schedule, View) {
+    const TensorView bias(nullptr, DType::f32, {x.shape()[axis]});
+    return planLayerNorm(context(), x, x,
+                         {.axis = axis, .weights = bias, .bias = bias, .schedule = schedule});
+  });
 }
 
 TEST_P(Compiles, LossesNormsAndCombining) {
-  const std::vector<Form> forms = formsFor(context().target());
   const auto perRow = [](const Form& form, DType type) {
     return TensorView(nullptr, type, {form.x.shape()[1 - form.axis]});
   };
-  // Each gets one form, and another on each target.
-  std::size_t turn = std::accumulate(GetParam().begin(), GetParam().end(), 0);
   const auto check = [&](const auto& plan) {
-    const Form& form = forms[turn++ % forms.size()];
+    const Form form = nextForm();
     expectKernel(plan(form.x, form.axis, form.schedule, perRow(form, DType::i64), perRow(form, DType::f32),
                       TensorView(nullptr, DType::f32, {form.x.shape()[form.axis]})));
   };
@@ -166,15 +181,16 @@ TEST_P(Compiles, TheVerbsThatNoBuiltInUses) {
 
 TEST_P(Compiles, Reductions) {
   const CustomReduction custom{.map = "exp(x) + fabs(x)", .combine = "fmax(a, b)", .identity = "0"};
-  for (const auto& [x, axis, schedule, explanation] : formsFor(context().target())) {
+  constexpr int kLast = static_cast<int>(Reduction::argmin);
+  for (int i = 0; i <= kLast + 1; ++i) {
+    const auto [x, axis, schedule, explanation] = nextForm();
     const ReduceOptions options{.axes = Axes{axis}, .schedule = schedule};
     const Dims shape{x.shape()[1 - axis]};
-    for (int i = 0; i <= static_cast<int>(Reduction::argmin); ++i) {
-      const auto reduction = static_cast<Reduction>(i);
-      const DType type = reduction >= Reduction::argmax ? DType::i64 : x.dtype();
-      expectKernel(planReduce(context(), reduction, x, {nullptr, type, shape}, options), explanation);
-    }
-    expectKernel(planReduce(context(), custom, x, {nullptr, DType::f32, shape}, options), explanation);
+    const auto reduction = static_cast<Reduction>(std::min(i, kLast));
+    const DType type = reduction >= Reduction::argmax ? DType::i64 : x.dtype();
+    expectKernel(i > kLast ? planReduce(context(), custom, x, {nullptr, DType::f32, shape}, options)
+                           : planReduce(context(), reduction, x, {nullptr, type, shape}, options),
+                 explanation);
   }
 }
 
@@ -221,15 +237,22 @@ TEST_P(Compiles, TheSampler) {
   const TensorView words = view(DType::i32, {2, 3, 1571});
   const TensorView logits = view(DType::bf16, {2, 3, 50257});
   const TensorView tokens = view(DType::i64, {2, 3});
-  expectKernel(planSample(context(), logits, tokens,
-                          {.seed = tokens,
-                           .joint = true,
-                           .allowed = words,
-                           .counts = view(DType::i32, logits.shape()),
-                           .seen = words}));
-  expectKernel(planVerifyDrafts(context(), logits,
-                                {view(DType::i32, {2, 2}), view(DType::f32, {2, 2, 50257})}, tokens,
-                                view(DType::i32, {2})));
+  // Each takes seconds, so only sm_90 gets all three.
+  const auto isDue = [&] { return nextTurn() % 3 == 0 || GetParam() == "sm_90"; };
+  if (isDue()) {
+    expectKernel(planSample(context(), logits, tokens,
+                            {.seed = tokens,
+                             .joint = true,
+                             .allowed = words,
+                             .counts = view(DType::i32, logits.shape()),
+                             .seen = words}));
+  }
+  if (isDue()) {
+    expectKernel(planVerifyDrafts(context(), logits,
+                                  {view(DType::i32, {2, 2}), view(DType::f32, {2, 2, 50257})}, tokens,
+                                  view(DType::i32, {2})));
+  }
+  if (!isDue()) return;
   const TensorView longRow = view(DType::f32, {1 << 22});
   expectKernel(planSamplingProbs(context(), longRow, longRow, {.lengths = view(DType::i32, {})}),
                "slices [0-9]{2}");

@@ -70,10 +70,12 @@ XL_FN void addPartials(const Arguments& arguments, i64 group) {
   const bool exists = col < Spec::cols(arguments);
   const i64 parts = exists ? lesser(arguments.rows, i64{Parts::kRows}) : 0;
   Real sum[1] = {};
-  XL_UNROLL_BY(16)
-  for (int first = 0; first < Parts::kRows; first += Tile::kRanks) {
-    const i64 part = first + Tile::rank(threadInBlock());
-    sum[0] += loadVector<1>(part < parts, Parts::data(arguments) + part * Spec::kPartialsPerRow + col)[0];
+  if (arguments.rows > 0) {  // Or else there is no scratch to point into.
+    XL_UNROLL_BY(16)
+    for (int first = 0; first < Parts::kRows; first += Tile::kRanks) {
+      const i64 part = first + Tile::rank(threadInBlock());
+      sum[0] += loadVector<1>(part < parts, Parts::data(arguments) + part * Spec::kPartialsPerRow + col)[0];
+    }
   }
   reduceToFirst<Tile>(sum, sharedAs<ReduceScratch<Tile, Real>, Spec::kSharedBytes>(),
                       [](int /*r*/, Real a, Real b) { return a + b; });
