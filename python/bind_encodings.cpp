@@ -7,8 +7,8 @@ namespace xorlane::python {
 namespace {
 
 template <class Kind, class... Fields, class... Names>
-void bindEncoding(nb::module_& module, const char* name, const Names&... names) {
-  nb::class_<Kind>(module, name)
+nb::class_<Kind> bindEncoding(nb::module_& module, const char* name, const Names&... names) {
+  return nb::class_<Kind>(module, name)
       .def(nb::init<Fields...>(), names...)
       .def(
           "to_linear_layout",
@@ -37,7 +37,9 @@ void bindEncodings(nb::module_& module) {
   bindEncoding<SwizzledShared, Size, Size, Size, DimOrder, CgaLayout>(
       module, "SwizzledShared", "vec"_a, "per_phase"_a, "max_phase"_a, "order"_a, cga);
   bindEncoding<NvmmaShared, int, int, bool, CgaLayout>(module, "NvmmaShared", "swizzle_bytes"_a,
-                                                       "element_bit_width"_a, transposed, cga);
+                                                       "element_bit_width"_a, transposed, cga)
+      .def_ro("swizzle_bytes", &NvmmaShared::swizzleBytes)
+      .def_ro("transposed", &NvmmaShared::transposed);
   bindEncoding<Slice, int, Encoding>(module, "Slice", "dim"_a, "parent"_a);
 }
 

@@ -115,8 +115,19 @@ View viewNamed(std::string_view name) {
 void bindText(nb::module_& module, nb::class_<L>& layout) {
   module.def("parse_layout", parseLayout, "text"_a, none("shape"),
              "Reads any of the forms of docs/layout-formats.md.");
+  nb::class_<ReadLayout>(module, "ReadLayout")
+      .def_ro("layout", &ReadLayout::layout)
+      .def_ro("element_bits", &ReadLayout::elementBits)
+      .def_ro("steps", &ReadLayout::steps);
+  module.def(
+      "read_layout",
+      [](std::string_view text, const std::optional<Shape>& shape, bool ifNeeded, std::string_view target,
+         int bits) { return readLayout(text, {shape, ifNeeded, Target::parse(target).warpSize, bits}); },
+      "text"_a, none("shape"), nb::kw_only(), "shape_if_needed"_a = false, "target"_a = "sm_90",
+      "swizzle_element_bits"_a = 0, "As parse_layout, with all else that the text tells.");
   layout.def("to_text", toText)
       .def("to_json", toJson)
+      .def("to_triton_generic_linear", toTritonGenericLinear)
       .def("to_triton_linear", toTritonLinear)
       .def("to_cute", toCute)
       .def("__str__", &L::toString)
@@ -131,12 +142,12 @@ void bindText(nb::module_& module, nb::class_<L>& layout) {
     layout.def(
         name,
         [draw = draw](const L& self, std::string_view view, int width, int elementBits,
-                      std::string_view target, bool write) {
+                      std::string_view target, bool write, int accessBits) {
           return draw(self, {viewNamed(view), width, elementBits, Target::parse(target),
-                             write ? Direction::write : Direction::read});
+                             write ? Direction::write : Direction::read, accessBits});
         },
         "view"_a = "elements", nb::kw_only(), "width"_a = 120, "element_bits"_a = 32, "target"_a = "sm_90",
-        "write"_a = false);
+        "write"_a = false, "access_bits"_a = 0);
   }
 }
 

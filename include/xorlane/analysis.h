@@ -1,12 +1,17 @@
 // What an access to memory costs. Each function takes a layout from "register" and "lane" (and any other
-// dims) to offsets in elements, such as `distributed.invertAndCompose(memory)`. The first out dim is the
-// offset.
+// dims) to offsets in elements, as the first two give. The first out dim is the offset. An `accessBits` of 0
+// is the widest that the layout allows.
 #pragma once
 
 #include "xorlane/layout.h"
 #include "xorlane/target.h"
 
 namespace xorlane {
+
+/// Where each element lies if the last out dim, or "col", is the fastest.
+LinearLayout rowMajorOffsets(const LinearLayout& layout);
+/// `memory` is from offsets to the tensor, as in Triton, or from the tensor to "offset", as in CuTe.
+LinearLayout offsetsIn(const LinearLayout& layout, const LinearLayout& memory);
 
 struct Vectorisation {
   /// How many a thread moves in one access of up to 128 bits.
@@ -16,7 +21,7 @@ struct Vectorisation {
 };
 Vectorisation largestVectorisation(const LinearLayout& toOffsets, int elementBits);
 
-/// For one of a warp's widest accesses to global memory, from an aligned base.
+/// For one of a warp's accesses to global memory, from an aligned base.
 struct Coalescing {
   int elements = 1;
   int sectors = 1;  ///< Of 32 bytes.
@@ -24,11 +29,11 @@ struct Coalescing {
   /// The share of the sectors' bytes that the warp uses.
   double efficiency = 1;
 };
-Coalescing coalescing(const LinearLayout& toOffsets, int elementBits);
+Coalescing coalescing(const LinearLayout& toOffsets, int elementBits, int accessBits = 0);
 
 enum class Direction : std::uint8_t { read, write };
 
-/// For a warp's widest accesses to shared memory. Lanes that use the same word do not conflict.
+/// For a warp's accesses to shared memory. Lanes that use the same word do not conflict.
 struct BankConflicts {
   int elements = 1;
   /// The groups of lanes in which one access is served.
@@ -39,6 +44,10 @@ struct BankConflicts {
   std::uint64_t wavefronts = 1;
 };
 BankConflicts bankConflicts(const LinearLayout& toOffsets, int elementBits, const Target& target,
-                            Direction direction = Direction::read);
+                            Direction direction = Direction::read, int accessBits = 0);
+/// Likewise, where each bit of an offset adds its step to the address. `ways` is that of the worst phase.
+BankConflicts paddedBankConflicts(const LinearLayout& toOffsets, const std::vector<std::uint64_t>& steps,
+                                  int elementBits, const Target& target,
+                                  Direction direction = Direction::read, int accessBits = 0);
 
 }  // namespace xorlane

@@ -19,6 +19,9 @@ struct Swizzle {
 Swizzle optimalSwizzle(const LinearLayout& source, const LinearLayout& destination, int elementBits,
                        const Target& target);
 
+/// The shared memory that it needs, if reps take turns.
+std::uint64_t bufferBytes(const Swizzle& swizzle, int elementBits);
+
 /// In each round every lane offers one register, and puts what another lane offers into a slot.
 struct Shuffles {
   /// From ("round", "lane", "warp", "block") to "register".
@@ -49,5 +52,9 @@ struct Conversion {
 /// Between warps, both layouts must cover the whole tensor.
 Conversion cheapestConversion(const LinearLayout& source, const LinearLayout& destination, int elementBits,
                               const Target& target);
+/// A sentence for each bit of the destination that leads to another warp or block. None unless the method is
+/// shared memory.
+std::vector<std::string> reasonsForSharedMemory(const LinearLayout& source, const LinearLayout& destination,
+                                                const Conversion& conversion);
 
 }  // namespace xorlane

@@ -80,6 +80,8 @@ struct NvmmaShared {
   int elementBitWidth = 16;
   bool transposed = false;
   CgaLayout cgaLayout;
+  /// Each 8 bytes of packed 4-bit numbers take the room of 16.
+  bool fp4Padded = false;
 };
 
 struct Slice;
@@ -95,5 +97,29 @@ struct Slice {
 };
 
 LinearLayout toLinearLayout(const Encoding& encoding, const Shape& shape);
+
+// No other encoding has these as its parent.
+
+/// AMD's: each round of the phases is also xored with its own number.
+struct RotatingShared {
+  SwizzledShared swizzle;
+};
+LinearLayout toLinearLayout(const RotatingShared& encoding, const Shape& shape);
+
+/// Blackwell's tensor memory, from "row" and "col".
+struct TensorMemory {
+  std::uint64_t blockM = 128;
+  std::uint64_t blockN = 128;
+  std::uint64_t colStride = 1;
+  /// The blocks of a cluster along each dim.
+  Shape splits{1, 1};
+  bool isForTwoBlocks = false;
+};
+LinearLayout toLinearLayout(const TensorMemory& encoding, const Shape& shape);
+
+struct TensorMemoryScales {
+  Shape splits{1, 1};
+};
+LinearLayout toLinearLayout(const TensorMemoryScales& encoding, const Shape& shape);
 
 }  // namespace xorlane

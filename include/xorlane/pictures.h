@@ -21,6 +21,9 @@ struct PictureOptions {
   int elementBits = 32;
   Target target = Target::parse("sm_90");
   Direction direction = Direction::read;
+  int accessBits = 0;
+  /// If not 0, the elements view shows only so many, a power of two, along each dim.
+  int corner = 0;
 };
 
 std::string drawTable(const LinearLayout& layout, const PictureOptions& options = {});

@@ -91,6 +91,7 @@ class LinearLayout:
     def to_text(self) -> str: ...
     def to_json(self) -> str: ...
     def to_triton_linear(self) -> str: ...
+    def to_triton_generic_linear(self) -> str: ...
     def to_cute(self) -> str: ...
     def draw_table(
         self,
@@ -100,6 +101,7 @@ class LinearLayout:
         element_bits: int = 32,
         target: str = "sm_90",
         write: bool = False,
+        access_bits: int = 0,
     ) -> str: ...
     def draw_svg(
         self,
@@ -109,6 +111,7 @@ class LinearLayout:
         element_bits: int = 32,
         target: str = "sm_90",
         write: bool = False,
+        access_bits: int = 0,
     ) -> str: ...
 
 def identity_1d(size: int, in_dim: str, out_dim: str) -> LinearLayout: ...
@@ -120,6 +123,20 @@ def register_order_for_divide(
     layout: LinearLayout, tile: LinearLayout, left: bool = True
 ) -> list[int] | None: ...
 def parse_layout(text: str, shape: _Ints | None = None) -> LinearLayout: ...
+
+class ReadLayout:
+    layout: LinearLayout
+    element_bits: int | None
+    steps: list[int]
+
+def read_layout(
+    text: str,
+    shape: _Ints | None = None,
+    *,
+    shape_if_needed: bool = False,
+    target: str = "sm_90",
+    swizzle_element_bits: int = 0,
+) -> ReadLayout: ...
 
 @type_check_only
 class _Encoding:
@@ -171,6 +188,8 @@ class SwizzledShared(_Encoding):
     ) -> None: ...
 
 class NvmmaShared(_Encoding):
+    swizzle_bytes: int
+    transposed: bool
     def __init__(
         self,
         swizzle_bytes: int,
@@ -223,9 +242,15 @@ class Conversion:
     cost: float
 
 def largest_vectorisation(to_offsets: LinearLayout, element_bits: int) -> Vectorisation: ...
-def coalescing(to_offsets: LinearLayout, element_bits: int) -> Coalescing: ...
+def coalescing(to_offsets: LinearLayout, element_bits: int, *, access_bits: int = 0) -> Coalescing: ...
 def bank_conflicts(
-    to_offsets: LinearLayout, element_bits: int, target: str = "sm_90", *, write: bool = False
+    to_offsets: LinearLayout,
+    element_bits: int,
+    target: str = "sm_90",
+    *,
+    write: bool = False,
+    access_bits: int = 0,
+    steps: _Ints = (),
 ) -> BankConflicts: ...
 def optimal_swizzle(
     source: LinearLayout, destination: LinearLayout, element_bits: int, target: str = "sm_90"
@@ -233,6 +258,67 @@ def optimal_swizzle(
 def cheapest_conversion(
     source: LinearLayout, destination: LinearLayout, element_bits: int, target: str = "sm_90"
 ) -> Conversion: ...
+def row_major_offsets(layout: LinearLayout) -> LinearLayout: ...
+def offsets_in(layout: LinearLayout, memory: LinearLayout) -> LinearLayout: ...
+def buffer_bytes(swizzle: Swizzle, element_bits: int) -> int: ...
+def reasons_for_shared_memory(
+    source: LinearLayout, destination: LinearLayout, conversion: Conversion
+) -> list[str]: ...
+
+class Instruction(enum.Enum):
+    plain = ...
+    matrix = ...
+    transposed_matrix = ...
+
+class SharedAccess:
+    instruction: Instruction
+    addresses: LinearLayout
+    conflicts: BankConflicts
+
+class Suggestion:
+    encoding: SwizzledShared
+    accesses: list[SharedAccess]
+    wavefronts: int
+    triton: str
+    nvmma: str
+    cute: str
+
+def cheapest_access(
+    to_offsets: LinearLayout, element_bits: int, target: str = "sm_90", *, write: bool = False
+) -> SharedAccess: ...
+def tma_swizzle(memory: LinearLayout, element_bits: int) -> NvmmaShared | None: ...
+def suggest_swizzle(
+    reads: Sequence[LinearLayout],
+    writes: Sequence[LinearLayout],
+    order: _Ints,
+    element_bits: int,
+    target: str = "sm_90",
+) -> Suggestion: ...
+
+class Finding:
+    line: int
+    op: str
+    source: str
+    shape: str
+    element_bits: int
+    cost: float
+    conversion: Conversion | None
+    coalescing: Coalescing | None
+    shared: SharedAccess | None
+    tma: NvmmaShared | None
+    suggestion: Suggestion | None
+    layouts: list[LinearLayout]
+
+class Lint:
+    target: str
+    findings: list[Finding]
+    layouts: list[tuple[str, LinearLayout]]
+    unread: list[str]
+    def to_text(self) -> str: ...
+    def to_json(self) -> str: ...
+    def to_html(self, title: str = "xorlane lint") -> str: ...
+
+def lint(dump: str, target: str | None = None) -> Lint: ...
 
 class DeviceHeader:
     def __init__(self, target: str = "sm_90") -> None: ...

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from .._core import Error, __version__
-from . import kernels, layouts, machine
+from . import costs, kernels, layouts, machine
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -15,7 +15,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"xorlane {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for group in (layouts, kernels, machine):
+    for group in (layouts, costs, kernels, machine):
         group.add_commands(commands)
     options = parser.parse_args(arguments)
     for name, value in vars(options).items():

@@ -16,11 +16,13 @@ Commands = Any  # What add_subparsers returns has no public type.
 _MOST_MIB = 16
 
 
-def add_command(commands: Commands, run: Callable[[Options], int | None]) -> argparse.ArgumentParser:
+def add_command(
+    commands: Commands, run: Callable[[Options], int | None], *aliases: str
+) -> argparse.ArgumentParser:
     """The function's name is the command's, and its docstring the help."""
     text = run.__doc__ or ""
     parser: argparse.ArgumentParser = commands.add_parser(
-        run.__name__, help=text.partition("\n")[0], description=text, allow_abbrev=False
+        run.__name__, aliases=aliases, help=text.partition("\n")[0], description=text, allow_abbrev=False
     )
     parser.set_defaults(run=run)
     return parser

@@ -1,34 +1,30 @@
-"""The commands that take layouts."""
+"""The commands that show layouts, combine them and write code for them."""
 
 import argparse
 
 from .. import _core
 from .._core import ArgumentError, LinearLayout
 from .._types import INPUT_TYPE_NAMES
-from .common import (
-    Commands,
-    Options,
-    add_command,
-    add_output,
-    add_target,
-    read,
-    shape,
-    whole_number,
-    write,
-)
+from .common import Commands, Options, add_command, add_output, add_target, whole_number, write
+from .costs import add_memory, memory_for, offsets_of
+from .given import add_layout, bits_of, linear, main_layout, parse, partner
 
 FORMATS = {
     "printed": lambda layout: str(layout).lstrip("\n"),
     "text": LinearLayout.to_text,
     "json": LinearLayout.to_json,
     "triton": LinearLayout.to_triton_linear,
+    "generic": LinearLayout.to_triton_generic_linear,
     "cute": LinearLayout.to_cute,
 }
 
 
-def parse(argument: str, options: Options) -> LinearLayout:
-    text = read(argument.removeprefix("@")) if argument == "-" or argument.startswith("@") else argument
-    return _core.parse_layout(text, options.shape if ".blocked" in text else None)
+def both(options: Options) -> list[LinearLayout]:
+    """They are of different tensors, so the shape is only for an encoding that needs one."""
+    return [
+        linear(parse(text, options, options.shape, if_needed=True))
+        for text in (options.layout, options.other)
+    ]
 
 
 def print_layout(layout: LinearLayout, options: Options) -> None:
@@ -37,31 +33,47 @@ def print_layout(layout: LinearLayout, options: Options) -> None:
 
 def show(options: Options) -> None:
     """Print a layout, in any format."""
-    print_layout(parse(options.layout, options), options)
+    print_layout(main_layout(options), options)
 
 
 def draw(options: Options) -> None:
     """Draw a layout as a table, or as SVG if the output's name ends in .svg."""
-    layout = parse(options.layout, options)
+    layout, view = main_layout(options), options.view
+    if view == "banks":
+        memory = memory_for(layout, options)
+        if memory:
+            linear(memory)
+        layout = offsets_of(layout, memory)
+    elif options.memory or options.access_bits or options.write:
+        raise ArgumentError("--memory, --access-bits and --write are for --view banks")
+    elif view is None and layout.get_out_dim_names() == ["offset"] and layout.has_in_dim("dim0"):
+        layout, view = layout.transpose_ins(layout.get_in_dim_names()[::-1]), "threads"  # As CuTe prints it.
     picture = (
         layout.draw_svg if options.output and options.output.suffix.lower() == ".svg" else layout.draw_table
     )
     write(
-        picture(options.view, width=options.width, element_bits=options.bits, target=options.target),
+        picture(
+            view or "elements",
+            width=options.width,
+            element_bits=bits_of(options),
+            target=options.target,
+            write=options.write,
+            access_bits=options.access_bits,
+        ),
         options.output,
     )
 
 
 def compose(options: Options) -> None:
     """Apply one layout and then another, or the other's inverse."""
-    first, second = parse(options.layout, options), parse(options.other, options)
+    first, second = both(options)
     print_layout(first.invert_and_compose(second) if options.invert else first.compose(second), options)
 
 
 def divide(options: Options) -> int:
     """Divide one layout by another. Exits with 1 if there is no quotient."""
     division = _core.divide_right if options.right else _core.divide_left
-    quotient = division(parse(options.layout, options), parse(options.other, options))
+    quotient = division(*both(options))
     if quotient is None:
         print("There is no quotient.")
         return 1
@@ -69,33 +81,9 @@ def divide(options: Options) -> int:
     return 0
 
 
-def analyse(options: Options) -> None:
-    """Tell a layout's vector width, coalescing and bank conflicts, or what converting it costs."""
-    layout, bits = parse(options.layout, options), options.bits
-    if options.to:
-        plan = _core.cheapest_conversion(layout, parse(options.to, options), bits, options.target)
-        print(f"conversion      {plan.method.name.replace('_', ' ')}, about {plan.cost:g} cycles a warp")
-        if plan.swizzle:
-            print(f"shared memory   {plan.swizzle.memory.to_text()}")
-        return
-    print(f"holders         {2 ** layout.kernel().dimension} of each element that it reaches")
-    print(f"covers all      {'yes' if layout.is_surjective() else 'no'}")
-    if options.memory:
-        offsets = layout.invert_and_compose(parse(options.memory, options))
-    else:
-        row_major = sorted(reversed(layout.get_out_dim_names()), key=lambda name: name != "col")
-        offsets = layout.transpose_outs(row_major).flatten_outs()
-    wide, banks = _core.coalescing(offsets, bits), _core.bank_conflicts(offsets, bits, options.target)
-    print(f"vector width    {wide.elements} x {bits} bits")
-    print(f"global memory   {wide.sectors} sectors in {wide.lines} lines, {wide.efficiency:.0%} used")
-    print(
-        f"bank conflicts  {'none' if banks.ways == 1 else f'{banks.ways}-way'}, {banks.wavefronts} wavefronts"
-    )
-
-
 def header(options: Options) -> None:
     """Write device functions for a layout. Each option adds one, and may be given again."""
-    layout, dtype, made = parse(options.layout, options), options.dtype, _core.DeviceHeader(options.target)
+    layout, dtype, made = main_layout(options), options.dtype, _core.DeviceHeader(options.target)
     if not any(getattr(options, kind) for kind in FUNCTIONS):
         raise ArgumentError(f"name at least one function, with --{', --'.join(FUNCTIONS)}")
     for name in options.position:
@@ -122,7 +110,7 @@ def header(options: Options) -> None:
         except argparse.ArgumentTypeError as error:
             raise ArgumentError(f"--topk: {error}") from None
     for name, other in options.convert:
-        made.add_convert(name, layout, parse(other, options), dtype)
+        made.add_convert(name, layout, partner(other, options, layout), dtype)
     write(made.source(), options.output)
 
 
@@ -138,33 +126,24 @@ FUNCTIONS = {
 
 
 def add_commands(commands: Commands) -> None:
-    parsers = {run: add_command(commands, run) for run in (show, draw, compose, divide, analyse, header)}
+    parsers = {run: add_command(commands, run) for run in (show, draw, compose, divide, header)}
     for parser in parsers.values():
-        parser.add_argument("layout", help="Triton's, CuTe's or our own text; or @FILE, or - to read it")
-        parser.add_argument("--shape", type=shape, help="the tensor's, such as 64x64, for #ttg.blocked")
+        add_layout(parser)
     for run in (compose, divide):
         parsers[run].add_argument("other", help="the second layout")
     for printing in (parsers[show], parsers[compose], parsers[divide]):
         printing.add_argument("--format", choices=FORMATS, default="printed")
-    for parser in (parsers[draw], parsers[analyse]):
-        parser.add_argument(
-            "--bits", type=whole_number, default=32, help="in an element (default: %(default)s)"
-        )
-    for parser in (parsers[draw], parsers[analyse], parsers[header]):
-        add_target(parser)
     for parser in (parsers[draw], parsers[header]):
+        add_target(parser)
         add_output(parser)
 
-    parsers[draw].add_argument("--view", choices=("elements", "threads", "banks"), default="elements")
+    parsers[draw].add_argument("--view", choices=("elements", "threads", "banks"))
+    add_memory(parsers[draw])
     parsers[draw].add_argument("--width", type=whole_number, default=120, help="of a table, in characters")
     parsers[compose].add_argument(
         "--invert", action="store_true", help="find where `other` keeps each element"
     )
     parsers[divide].add_argument("--right", action="store_true", help="take `other` as the major factor")
-    parsers[analyse].add_argument(
-        "--memory", metavar="LAYOUT", help="from offsets to elements (default: row-major)"
-    )
-    parsers[analyse].add_argument("--to", metavar="LAYOUT", help="analyse the conversion to this one")
     parsers[header].add_argument("--dtype", choices=INPUT_TYPE_NAMES, default="f32")
     for kind, words in FUNCTIONS.items():
         parsers[header].add_argument(

@@ -1,5 +1,7 @@
 #include "xorlane/analysis.h"
 
+#include <cmath>
+
 #include "layout/algebra/dims.h"
 #include "layout/analysis/banks.h"
 #include "layout/fail.h"
@@ -25,21 +27,63 @@ void requireLaneDim(const LinearLayout& layout, std::string_view operation) {
     fail("{}: the layout needs an in dim 'lane', but has {}", operation, describe(layout.ins()));
 }
 
+/// The first out dim counts as the fastest, which for a tensor's own dims is seldom meant.
+void requireOffsets(const LinearLayout& layout, std::string_view operation) {
+  const DimList& outs = layout.outs();
+  if (outs.size() > 1 && (outs[0].name == DimName("dim0") || outs[0].name == DimName("row"))) {
+    fail(
+        "{}: the layout is onto a tensor's dims {}, and not onto offsets; compose it with a memory layout, "
+        "or take its row-major offsets",
+        operation, describe(outs));
+  }
+}
+
+/// The elements in an access of `accessBits`, or for 0 in the widest.
+int elementsOfAccess(const LinearLayout& toOffsets, int elementBits, int accessBits,
+                     std::string_view operation) {
+  requireLaneDim(toOffsets, operation);
+  requireOffsets(toOffsets, operation);
+  const int widest = largestVectorisation(toOffsets, elementBits).elements;
+  if (accessBits == 0) return widest;
+  if (accessBits < elementBits || accessBits > widest * elementBits ||
+      !std::has_single_bit(static_cast<unsigned>(accessBits))) {
+    fail("{}: this layout allows accesses of {} to {} bits, in powers of two, and not of {}", operation,
+         elementBits, widest * elementBits, accessBits);
+  }
+  return accessBits / elementBits;
+}
+
 }  // namespace
 
+LinearLayout rowMajorOffsets(const LinearLayout& layout) {
+  std::vector<DimName> order = layout.getOutDimNames();
+  std::ranges::reverse(order);
+  std::ranges::stable_partition(order, [](DimName name) { return name == DimName("col"); });
+  return layout.outs().empty() ? layout
+                               : layout.transposeOuts(order).flattenOuts().renameOutDim(order[0], "offset");
+}
+
+LinearLayout offsetsIn(const LinearLayout& layout, const LinearLayout& memory) {
+  const bool isOntoOffsets = memory.hasOutDim("offset") && !layout.hasOutDim("offset");
+  return isOntoOffsets ? layout.compose(memory) : layout.invertAndCompose(memory);
+}
+
 int byteBitsOf(int elementBits, std::string_view operation) {
-  if (elementBits < 8 || elementBits > kWidestAccess ||
+  if (elementBits < 4 || elementBits > kWidestAccess ||
       !std::has_single_bit(static_cast<unsigned>(elementBits))) {
-    fail("{}: an element has 8, 16, 32, 64 or 128 bits, not {}", operation, elementBits);
+    fail("{}: an element has 4, 8, 16, 32, 64 or 128 bits, not {}", operation, elementBits);
   }
-  return ceilLog2(elementBits / 8);
+  return ceilLog2(elementBits) - 3;
 }
 
 Vectors phaseMasks(int accessBits, const Target& target, Direction direction) {
-  // CDNA serves a 16-byte read to lanes 0 to 3 with 20 to 23, 4 to 7 with 16 to 19, and so on.
-  if (target.warpSize == 64 && direction == Direction::read && accessBits == 4) return {1, 2, 20};
+  // CDNA serves a 16-byte read to lanes 0 to 3 with 20 to 23, 4 to 7 with 16 to 19, and so on. With 64
+  // banks, 12 to 15 and 24 to 27 join the first.
+  if (target.warpSize == 64 && direction == Direction::read && accessBits == 4)
+    return bankBitsOf(target) == 5 ? Vectors{1, 2, 20} : Vectors{1, 2, 12, 20};
   Vectors masks;
-  for (int i = 0; i < kBankBits + kWordBits - std::max(accessBits, kWordBits); ++i) masks.push_back(bit(i));
+  for (int i = 0; i < bankBitsOf(target) + kWordBits - std::max(accessBits, kWordBits); ++i)
+    masks.push_back(bit(i));
   return masks;
 }
 
@@ -60,6 +104,7 @@ void checkLanes(const LinearLayout& layout, const Target& target, std::string_vi
 Vectorisation largestVectorisation(const LinearLayout& toOffsets, int elementBits) {
   byteBitsOf(elementBits, "largestVectorisation");
   if (toOffsets.outs().empty()) fail("largestVectorisation: the layout needs an out dim of offsets");
+  requireOffsets(toOffsets, "largestVectorisation");
   if (!toOffsets.hasInDim("register")) return {};
   for (int elements = kWidestAccess / elementBits;; elements /= 2) {
     const LinearLayout access = identity1D(elements, "register", toOffsets.outs()[0].name);
@@ -68,25 +113,23 @@ Vectorisation largestVectorisation(const LinearLayout& toOffsets, int elementBit
   }
 }
 
-Coalescing coalescing(const LinearLayout& toOffsets, int elementBits) {
+Coalescing coalescing(const LinearLayout& toOffsets, int elementBits, int accessBits) {
   const int byteBits = byteBitsOf(elementBits, "coalescing");
-  requireLaneDim(toOffsets, "coalescing");
-  const int elements = largestVectorisation(toOffsets, elementBits).elements;
+  const int elements = elementsOfAccess(toOffsets, elementBits, accessBits, "coalescing");
   const Vectors lanes = basesOf(toOffsets, "lane");
   if (lanes.size() > kMaxLaneBits) fail("coalescing: a warp has at most 64 lanes, not 2^{}", lanes.size());
   const int sectors = 1 << unitBitsOf(lanes, byteBits, kSectorBits);
-  const int usedBytes = elements << byteBits << Subspace(lanes).dimension();
+  const double usedBytes = std::ldexp(elements, byteBits + Subspace(lanes).dimension());
   return {elements, sectors, 1 << unitBitsOf(lanes, byteBits, kLineBits),
-          static_cast<double>(usedBytes) / (sectors << kSectorBits)};
+          usedBytes / (sectors << kSectorBits)};
 }
 
 BankConflicts bankConflicts(const LinearLayout& toOffsets, int elementBits, const Target& target,
-                            Direction direction) {
+                            Direction direction, int accessBits) {
   const int byteBits = byteBitsOf(elementBits, "bankConflicts");
-  requireLaneDim(toOffsets, "bankConflicts");
   checkLanes(toOffsets, target, "bankConflicts");
-  return conflictsOfAccess(toOffsets, largestVectorisation(toOffsets, elementBits).elements, byteBits, target,
-                           direction);
+  return conflictsOfAccess(toOffsets, elementsOfAccess(toOffsets, elementBits, accessBits, "bankConflicts"),
+                           byteBits, target, direction);
 }
 
 BankConflicts conflictsOfAccess(const LinearLayout& toOffsets, int elements, int byteBits,
@@ -99,7 +142,8 @@ BankConflicts conflictsOfAccess(const LinearLayout& toOffsets, int elements, int
   // reach.
   const int unitBits = std::max(accessBits, kWordBits);
   const int words = unitBitsOf(offsets, byteBits, unitBits);
-  const int banks = unitBitsOf(offsets, byteBits, unitBits, lowMask(kBankBits + kWordBits - unitBits));
+  const int banks =
+      unitBitsOf(offsets, byteBits, unitBits, lowMask(bankBitsOf(target) + kWordBits - unitBits));
   const int phases = target.warpSize >> masks.size();
   const int accesses = Subspace(basesOf(toOffsets, "register")).dimension() - ceilLog2(elements);
   const int wavefronts = accesses + ceilLog2(phases) + words - banks;

@@ -1,4 +1,4 @@
-// The model of shared memory: 32 banks of 4 bytes on every Target, serving a warp in phases of 128 bytes.
+// The model of shared memory: banks of 4 bytes, which serve a warp in phases of a word from each.
 #pragma once
 
 #include "layout/algebra/span.h"
@@ -6,11 +6,13 @@
 
 namespace xorlane {
 
-inline constexpr int kBankBits = 5;
 inline constexpr int kWordBits = 2;
 inline constexpr int kWidestAccess = 128;
 
-/// The log2 of an element's bytes. Throws unless it has 8 to 128 bits.
+/// The log2 of the number of banks.
+inline int bankBitsOf(const Target& target) { return target.name == "gfx950" ? 6 : 5; }
+
+/// The log2 of an element's bytes. Throws unless it has 4 to 128 bits.
 int byteBitsOf(int elementBits, std::string_view operation);
 
 /// The lane masks that lead from a lane to the others in its phase, for accesses of 2^`accessBits` bytes.

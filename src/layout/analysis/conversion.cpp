@@ -1,5 +1,7 @@
 #include "xorlane/conversion.h"
 
+#include <fmt/ranges.h>
+
 #include <cmath>
 
 #include "layout/analysis/banks.h"
@@ -132,6 +134,26 @@ Conversion cheapestConversion(const LinearLayout& source, const LinearLayout& de
           .swizzle = swizzle,
           .crossesBlocks = !staysIn({"block"}),
           .cost = cost};
+}
+
+std::vector<std::string> reasonsForSharedMemory(const LinearLayout& source, const LinearLayout& destination,
+                                                const Conversion& conversion) {
+  if (conversion.method != Conversion::Method::sharedMemory) return {};
+  const LayoutPair pair(source, destination, "reasonsForSharedMemory");
+  std::vector<std::string> reasons;
+  for (const Dim& in : conversion.holders.ins()) {
+    for (int i = 0; i < in.bits; ++i) {
+      const auto leaves = [&](DimName group) {
+        return conversion.holders.getBasis(in.name, i, group) != (in.name == group ? bit(i) : 0);
+      };
+      if (!leaves("warp") && !leaves("block")) continue;
+      reasons.push_back(fmt::format("{} bit {} steps by {}, to an element that another {} holds",
+                                    in.name.str(), i, pair.destination.getBasis(in.name, i),
+                                    leaves("block") ? "block" : "warp"));
+    }
+  }
+  if (reasons.empty()) reasons.emplace_back("no element leaves its warp, but shuffles would cost more");
+  return reasons;
 }
 
 }  // namespace xorlane

@@ -49,7 +49,7 @@ Swizzle optimalSwizzle(const LinearLayout& source, const LinearLayout& destinati
     fail("optimalSwizzle: each layout must cover all of {}", describe(source.outs()));
   const LinearLayout writer = withoutCopies(pair.source);
   const LinearLayout reader = withoutCopies(pair.destination);
-  const int segmentBits = kBankBits + kWordBits - byteBits;
+  const int segmentBits = bankBitsOf(target) + kWordBits - byteBits;
   const int wordBits = std::max(kWordBits - byteBits, 0);
 
   // The vector is what both sides have in registers. If that is less than a word, one side may still fill it.
@@ -100,6 +100,11 @@ Swizzle optimalSwizzle(const LinearLayout& source, const LinearLayout& destinati
     return conflicts;
   };
   return {memory, widestFree(writer, Direction::write), widestFree(reader, Direction::read)};
+}
+
+std::uint64_t bufferBytes(const Swizzle& swizzle, int elementBits) {
+  const int bits = swizzle.memory.getTotalInDimSizeLog2() - swizzle.memory.getInDimSizeLog2("reps");
+  return bit(std::clamp(bits + byteBitsOf(elementBits, "bufferBytes"), 0, LinearLayout::kMaxBits - 1));
 }
 
 }  // namespace xorlane

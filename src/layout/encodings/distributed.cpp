@@ -173,19 +173,34 @@ LinearLayout layoutOf(const DotOperand& dot, const Shape& shape) {
 }
 
 LinearLayout layoutOf(const Slice& slice, const Shape& shape) {
-  if (slice.dim < 0 || slice.dim > std::ssize(shape) || shape.size() >= kMaxSliceDepth) {
-    fail("Slice: dim {} is out of range for a parent of {} dims", slice.dim, shape.size() + 1);
-  }
+  return sliceOf(slice.dim, [&](const Shape& whole) { return toLinearLayout(*slice.parent, whole); }, shape);
+}
+
+}  // namespace
+
+LinearLayout sliceOf(int dim, const std::function<LinearLayout(const Shape&)>& parentOnto,
+                     const Shape& shape) {
+  if (dim < 0 || dim > std::ssize(shape) || shape.size() >= kMaxSliceDepth)
+    fail("Slice: dim {} is out of range for a parent of {} dims", dim, shape.size() + 1);
   Shape parentShape = shape;
-  parentShape.insert(parentShape.begin() + slice.dim, 1);
-  const LinearLayout parent = toLinearLayout(*slice.parent, parentShape);
+  parentShape.insert(parentShape.begin() + dim, 1);
+  const LinearLayout parent = parentOnto(parentShape);
   if (!parent.hasInDim("register")) fail("Slice: the parent must be a distributed encoding");
   LinearLayout::DimValues sizes;
   for (const Word size : shape) sizes.emplace_back(tensorDim(sizes.size()), size);
   return parent.reshapeOuts(sizes).removeZeroBasesAlongDim("register");
 }
 
-}  // namespace
+LinearLayout operandOfBlocked(int side, Blocked parent, const Shape& shape) {
+  if (side > 1 || shape.size() < 2 || parent.sizePerThread.size() != shape.size())
+    fail("DotOperand: opIdx is 0 or 1, and the shape has its parent's dims, which are at least two");
+  const std::size_t k = shape.size() - 1 - side;
+  parent.sizePerThread[k] = shape[k];
+  for (LinearLayout::Basis& step : parent.cgaLayout) {
+    if (k < step.size()) step[k] = 0;
+  }
+  return layoutOf(parent, shape);
+}
 
 Slice::Slice(int slicedDim, Encoding parentEncoding)
     : dim(slicedDim), parent(std::make_shared<const Encoding>(std::move(parentEncoding))) {}

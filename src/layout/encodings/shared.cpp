@@ -7,24 +7,46 @@ namespace {
 /// The most elements that one box of the tensor memory accelerator has along a dim.
 constexpr Word kMaxBox = 256;
 
-LinearLayout swizzledTile(const SwizzledShared& swizzle, int colDim, Word cols, int rowDim, Word rows) {
+LinearLayout swizzledTile(const SwizzledShared& swizzle, int colDim, Word cols, int rowDim, Word rows,
+                          bool rotates = false) {
   std::vector<LinearLayout::Basis> bases;
   for (Word col = 1; col < cols; col *= 2) bases.push_back({col, 0});
-  for (Word row = 1; row < rows; row *= 2)
-    bases.push_back({swizzle.vec * (row / swizzle.perPhase % swizzle.maxPhase) % cols, row});
+  for (Word row = 1; row < rows; row *= 2) {
+    const Word phase = row / swizzle.perPhase;
+    bases.push_back(
+        {swizzle.vec * ((phase ^ (rotates ? phase / swizzle.maxPhase : 0)) % swizzle.maxPhase) % cols, row});
+  }
   return {{{"offset", bases}}, {{tensorDim(colDim), cols}, {tensorDim(rowDim), rows}}};
 }
 
-}  // namespace
+/// The upper half of each 16 columns repeats the lower.
+LinearLayout withFp4Padding(const LinearLayout& tile) {
+  const DimName col = tile.outs()[0].name;
+  const DimName row = tile.outs()[1].name;
+  return tile.compose(identity1D(8, col, col) * zeros1D(2, col, col) *
+                      identity1D(tile.getOutDimSize(col) / 16, col, col) *
+                      identity1D(tile.getOutDimSize(row), row, row));
+}
 
-LinearLayout layoutOf(const SwizzledShared& encoding, const Shape& shape) {
+LinearLayout swizzledLayout(const SwizzledShared& encoding, const Shape& shape, bool rotates) {
   TileBuilder tile("SwizzledShared", {"offset"}, shape, encoding.cgaLayout);
   const DimOrder& order = encoding.order;
   tile.requireOrder(order);
   tile.requirePowersOfTwo("{vec, perPhase, maxPhase}", {encoding.vec, encoding.perPhase, encoding.maxPhase});
   if (tile.rank() > 1)
-    tile.times(swizzledTile(encoding, order[0], tile.extent(order[0]), order[1], tile.extent(order[1])));
+    tile.times(
+        swizzledTile(encoding, order[0], tile.extent(order[0]), order[1], tile.extent(order[1]), rotates));
   return tile.finish(order);
+}
+
+}  // namespace
+
+LinearLayout layoutOf(const SwizzledShared& encoding, const Shape& shape) {
+  return swizzledLayout(encoding, shape, false);
+}
+
+LinearLayout toLinearLayout(const RotatingShared& encoding, const Shape& shape) {
+  return swizzledLayout(encoding.swizzle, shape, true);
 }
 
 LinearLayout layoutOf(const NvmmaShared& encoding, const Shape& shape) {
@@ -33,6 +55,7 @@ LinearLayout layoutOf(const NvmmaShared& encoding, const Shape& shape) {
   const Word bits = encoding.elementBitWidth;
   tile.require(bytes == 0 || bytes == 32 || bytes == 64 || bytes == 128, "swizzleBytes is 0, 32, 64 or 128");
   tile.require(bits == 8 || bits == 16 || bits == 32 || bits == 64, "elementBitWidth is 8, 16, 32 or 64");
+  tile.require(!encoding.fp4Padded || (bits == 8 && bytes > 0), "fp4Padded needs bytes, and a swizzle");
   DimOrder order = tile.rowMajor();
   if (bytes == 0) {
     for (const int dim : order) tile.growTo(dim, std::min(tile.extent(dim), kMaxBox));
@@ -41,14 +64,15 @@ LinearLayout layoutOf(const NvmmaShared& encoding, const Shape& shape) {
     if (encoding.transposed) std::ranges::rotate(order, order.end() - 1);
     // A box is one swizzle wide. Its other dims count as rows, of which eight make the pattern.
     const Word cols = 8 * bytes / bits;
-    LinearLayout::DimValues box{{tensorDim(order[0]), cols}};
+    LinearLayout::DimValues box{{tensorDim(order[0]), encoding.fp4Padded ? cols / 2 : cols}};
     Word rows = 1;
     for (const int dim : std::span(order).subspan(1)) {
       rows *= box.emplace_back(tensorDim(dim), std::min(tile.extent(dim), kMaxBox)).second;
     }
-    tile.require(tile.extent(order[0]) >= cols && rows >= 8,
+    tile.require(tile.extent(order[0]) >= box[0].second && rows >= 8,
                  "a block's part must have 8 rows, each as wide as the swizzle");
-    tile.times(swizzledTile({128 / bits, 128 / bytes, bytes / 16}, 0, cols, 1, rows).reshapeOuts(box));
+    const LinearLayout pattern = swizzledTile({128 / bits, 128 / bytes, bytes / 16}, 0, cols, 1, rows);
+    tile.times((encoding.fp4Padded ? withFp4Padding(pattern) : pattern).reshapeOuts(box));
   }
   std::ranges::sort(order);
   return tile.finish(order);

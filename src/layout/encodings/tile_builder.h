@@ -3,6 +3,7 @@
 
 #include <fmt/ranges.h>
 
+#include <functional>
 #include <numeric>
 
 #include "layout/algebra/dims.h"
@@ -13,6 +14,12 @@ namespace xorlane {
 
 /// "dim0", "dim1" and so on.
 inline DimName tensorDim(std::size_t index) { return fmt::format("dim{}", index); }
+
+inline Shape shapeOf(const LinearLayout& layout) {
+  Shape shape;
+  for (const auto& [name, size] : layout.getOutDims()) shape.push_back(size);
+  return shape;
+}
 
 class TileBuilder {
  public:
@@ -105,5 +112,15 @@ class TileBuilder {
 
 LinearLayout layoutOf(const SwizzledShared& encoding, const Shape& shape);
 LinearLayout layoutOf(const NvmmaShared& encoding, const Shape& shape);
+
+/// As `Slice`, of any parent.
+LinearLayout sliceOf(int dim, const std::function<LinearLayout(const Shape&)>& parentOnto,
+                     const Shape& shape);
+/// For a product without matrix instructions, in which a thread holds all of k.
+LinearLayout operandOfBlocked(int side, Blocked parent, const Shape& shape);
+/// Repeats a tile in registers where the tensor is larger, and makes copies where that is smaller.
+LinearLayout fittedTo(const LinearLayout& tile, const Shape& shape);
+/// The dims that the bases of `in` reach, in that order, and then the others from the last.
+DimOrder orderAlong(const LinearLayout& layout, DimName in);
 
 }  // namespace xorlane

@@ -86,19 +86,23 @@ Picture tabulate(const DimList& dims, const Axes& axes, bool lastIsMinor, CellAt
   return picture;
 }
 
-Picture byElement(const LinearLayout& layout) {
-  const DimList& outs = layout.outs();
+Picture byElement(const LinearLayout& layout, int corner) {
+  DimList outs = layout.outs();
+  for (Dim& dim : outs) dim.bits = corner > 0 ? std::min(dim.bits, ceilLog2(corner)) : dim.bits;
+  const Repacker inWhole(outs, layout.outs());
   const Holders holders(layout.ins());
   const Subspace preimages = image(layout);
   const Axes axes(outs, layout.hasOutDim("col") ? layout.getOutDimIndex("col") : outs.size() - 1);
   Picture picture = tabulate(outs, axes, true, [&](Word element) {
-    const auto input = preimages.solve(element);
+    const auto input = preimages.solve(inWhole(element));
     return input ? holders.cellOf(*input) : Cell{};
   });
   const int copyBits = layout.getTotalInDimSizeLog2() - preimages.dimension();
   picture.caption.push_back(
       fmt::format("each element shows {}{}", holders.legend(),
                   copyBits > 0 ? fmt::format(", the first of its 2^{} holders", copyBits) : ""));
+  if (outs != layout.outs())
+    picture.caption.push_back(fmt::format("a corner of {}", describe(layout.outs())));
   return picture;
 }
 
@@ -123,9 +127,9 @@ Picture byThread(const LinearLayout& layout) {
 
 /// Each phase takes a row for each word that one of its banks must serve.
 Picture byBank(const LinearLayout& layout, const PictureOptions& options) {
-  constexpr std::size_t kBanks = 1 << kBankBits;
+  const std::size_t banks = bit(bankBitsOf(options.target));
   const BankConflicts conflicts =
-      bankConflicts(layout, options.elementBits, options.target, options.direction);
+      bankConflicts(layout, options.elementBits, options.target, options.direction, options.accessBits);
   const int byteBits = byteBitsOf(options.elementBits, "the bank view");
   const int accessBits = byteBits + ceilLog2(conflicts.elements);
   const Subspace phase(phaseMasks(accessBits, options.target, options.direction));
@@ -140,24 +144,25 @@ Picture byBank(const LinearLayout& layout, const PictureOptions& options) {
   }
 
   Picture picture;
-  for (std::size_t bank = 0; bank < kBanks; ++bank) picture.colLabels.push_back(std::to_string(bank));
+  for (std::size_t bank = 0; bank < banks; ++bank) picture.colLabels.push_back(std::to_string(bank));
   for (const auto& [firstLane, lanesByWord] : lanesByWordByPhase) {
     const std::size_t firstRow = picture.rowLabels.size();
     const std::size_t index = firstRow / conflicts.ways;
     for (int way = 0; way < conflicts.ways; ++way)
       picture.rowLabels.push_back(way == 0 ? fmt::format("phase {}", index) : "conflict");
-    picture.cells.resize(picture.rowLabels.size() * kBanks);
-    std::array<std::size_t, kBanks> served{};
+    picture.cells.resize(picture.rowLabels.size() * banks);
+    std::vector<std::size_t> served(banks);
     for (const auto& [word, lanes] : lanesByWord) {
-      const std::size_t way = served[word % kBanks]++;
-      picture.cells.at((firstRow + way) * kBanks + word % kBanks) = {
+      const std::size_t way = served[word % banks]++;
+      picture.cells.at((firstRow + way) * banks + word % banks) = {
           fmt::format("{}{}", lanes[0], lanes.size() > 1 ? "+" : ""), index,
           static_cast<Word>(std::popcount(lanes[0])), way > 0};
     }
   }
   picture.caption = {
       "down: cycles; across: banks; each cell shows its lane, with + if others share the word",
-      fmt::format("{}-byte accesses on {}: {}", 1 << accessBits, options.target.name,
+      fmt::format("{:g}-byte accesses on {}: {}", conflicts.elements * options.elementBits / 8.0,
+                  options.target.name,
                   conflicts.ways == 1 ? "no conflicts" : fmt::format("{}-way conflicts", conflicts.ways))};
   return picture;
 }
@@ -178,7 +183,7 @@ std::size_t Picture::rowLabelWidth() const { return longest(rowLabels); }
 
 Picture pictureOf(const LinearLayout& layout, const PictureOptions& options) {
   if (options.view == View::banks) return byBank(layout, options);
-  return options.view == View::threads ? byThread(layout) : byElement(layout);
+  return options.view == View::threads ? byThread(layout) : byElement(layout, options.corner);
 }
 
 }  // namespace xorlane

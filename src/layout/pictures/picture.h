@@ -29,4 +29,7 @@ struct Picture {
 
 Picture pictureOf(const LinearLayout& layout, const PictureOptions& options);
 
+/// For text with no control characters, such as a JSON string. XML forbids two more, which become "?".
+std::string escapedForXml(std::string_view text);
+
 }  // namespace xorlane

@@ -29,8 +29,9 @@ std::string_view colourOf(const Cell& cell) {
   return cell.text.empty() ? "#f7f7f7" : kColours.at(cell.group % kColours.size()).at(cell.member % 2);
 }
 
-/// Names arrive as JSON strings, so with no control characters. XML forbids two more.
-std::string escaped(std::string_view text) {
+}  // namespace
+
+std::string escapedForXml(std::string_view text) {
   std::string safe;
   for (; !text.empty(); text.remove_prefix(1)) {
     if (text.starts_with("\xef\xbf\xbe") || text.starts_with("\xef\xbf\xbf")) {
@@ -46,8 +47,6 @@ std::string escaped(std::string_view text) {
   return safe;
 }
 
-}  // namespace
-
 std::string drawSvg(const LinearLayout& layout, const PictureOptions& options) {
   const Picture picture = pictureOf(layout, options);
   const std::size_t cellWidth = picture.cellWidth() * kCharacterWidth + kMargin;
@@ -58,7 +57,8 @@ std::string drawSvg(const LinearLayout& layout, const PictureOptions& options) {
 
   std::string labels;
   const auto label = [&](std::size_t x, std::size_t y, std::string_view text, std::string_view style = "") {
-    labels += fmt::format("<text x=\"{}\" y=\"{}\"{}>{}</text>\n", x, y + kBaseline, style, escaped(text));
+    labels +=
+        fmt::format("<text x=\"{}\" y=\"{}\"{}>{}</text>\n", x, y + kBaseline, style, escapedForXml(text));
   };
   for (std::size_t i = 0; i < picture.caption.size(); ++i) {
     label(kMargin, kMargin / 2 + i * kLineHeight, picture.caption[i], R"( text-anchor="start")");

@@ -1,25 +1,11 @@
-// CuTe's shape:stride adds where a LinearLayout xors. The two agree exactly when no sum carries: when extents
-// are powers of two, and no two bits of the coordinates touch the same bit of the offset.
+// Reads CuTe's layouts and tensors, as its C++ and its Python print them.
 #include "layout/text/cute.h"
 
-#include "layout/algebra/span.h"
 #include "layout/encodings/tile_builder.h"
-#include "xorlane/layout_text.h"
+#include "layout/text/triton.h"
 
 namespace xorlane {
 namespace {
-
-/// Xors the `bits` bits at `base + shift` into those at `base`. A negative shift goes the other way.
-struct CuteSwizzle {
-  int bits = 0;
-  int base = 0;
-  int shift = 0;
-
-  Word operator()(Word offset) const {
-    const Word source = offset & shiftUp(lowMask(bits), base + std::max(shift, 0));
-    return offset ^ (shift > 0 ? shiftDown(source, shift) : shiftUp(source, -shift));
-  }
-};
 
 /// A tuple's numbers, and its brackets and commas with a dot for each number.
 struct Tuple {
@@ -29,12 +15,18 @@ struct Tuple {
 };
 
 Word readInteger(Scanner& scanner) {
+  scanner.accept("cute::");
+  const bool isType = scanner.accept("Int <") || scanner.accept("C <");
   scanner.accept("_");  // Marks one that is known at compile time.
-  return scanner.number();
+  const Word value = scanner.number();
+  if (isType) scanner.expect(">");
+  return value;
 }
 
 void readTuple(Scanner& scanner, Tuple& tuple, int depth = 0, int mode = 0) {
-  if (!scanner.sees("(")) {
+  scanner.accept("cute::");
+  const bool isType = scanner.accept("Shape") || scanner.accept("Stride") || scanner.accept("tuple");
+  if (!isType && !scanner.sees("(")) {
     if (tuple.leaves.size() == std::size_t{4} * LinearLayout::kMaxBits) scanner.refuse("at most 256 numbers");
     tuple.leaves.push_back(readInteger(scanner));
     tuple.modes.push_back(mode);
@@ -44,14 +36,15 @@ void readTuple(Scanner& scanner, Tuple& tuple, int depth = 0, int mode = 0) {
   if (depth == kMaxCuteNesting) scanner.refuse(fmt::format("at most {} levels of brackets", kMaxCuteNesting));
   tuple.structure += '(';
   int item = 0;
-  scanner.list("(", ")", depth == 0 ? LinearLayout::kMaxDims : LinearLayout::kMaxBits,
+  scanner.list(isType ? "<" : "(", isType ? ">" : ")",
+               depth == 0 ? LinearLayout::kMaxDims : LinearLayout::kMaxBits,
                [&] { readTuple(scanner, tuple, depth + 1, depth == 0 ? item++ : mode); });
   tuple.structure += ')';
 }
 
-CuteSwizzle readSwizzle(Scanner& scanner) {
+std::optional<CuteSwizzle> readSwizzle(Scanner& scanner) {
   if (!scanner.accept("Swizzle") && !scanner.accept("Sw") && !scanner.accept("SW") && !scanner.accept("S"))
-    return {};
+    return std::nullopt;
   Scanner start = scanner;
   const bool angled = scanner.sees("<");
   std::vector<int> values;
@@ -63,112 +56,156 @@ CuteSwizzle readSwizzle(Scanner& scanner) {
       values[0] + values[1] + std::abs(values[2]) > LinearLayout::kMaxBits) {
     start.refuse("a swizzle's bits, base and shift, within 64 bits, and with a shift no less than the bits");
   }
-  CuteSwizzle swizzle{values[0], values[1], values[2]};
-  scanner.expect("o");
-  // On a pointer, a swizzle applies to bytes and not to elements.
-  if (scanner.accept("smem_ptr [")) {
-    Scanner width = scanner;
-    swizzle.base -= scanner.sizeBits() - 3;
-    if (swizzle.base < 0) width.refuse("an element no wider than the swizzle's base");
-    scanner.expect("b ] ( unset ) o");
-  } else if (Scanner ahead = scanner; !ahead.sees("(")) {
+  return CuteSwizzle{values[0], values[1], values[2]};
+}
+
+/// "smem_ptr[16b](0x400)" gives 16.
+std::optional<int> readPointer(Scanner& scanner) {
+  Scanner ahead = scanner;
+  if (!ahead.seesName() || !ahead.name().ends_with("ptr") || !ahead.accept("[")) return std::nullopt;
+  scanner = ahead;
+  const int bits = 1 << std::min(scanner.sizeBits(), 30);
+  scanner.expect("b ] (");
+  scanner.name();
+  scanner.expect(") o");
+  return bits;
+}
+
+/// All that comes before the shape.
+struct Front {
+  std::optional<CuteSwizzle> swizzle;
+  std::optional<int> elementBits;
+  bool swizzlesBytes = false;
+};
+
+/// The inside of Python's "ptr<f16, smem, align<1024>, S<3,4,3>>".
+Front readPointerType(Scanner& scanner) {
+  Front front{.elementBits = readElementBits(scanner)};
+  while (scanner.accept(",")) {
+    if ((front.swizzle = readSwizzle(scanner))) break;
+    scanner.name();
+    if (scanner.sees("<")) scanner.numbers("<", ">");
+  }
+  front.swizzlesBytes = front.swizzle.has_value();
+  scanner.expect("> o");
+  return front;
+}
+
+Front readFront(Scanner& scanner) {
+  Front front =
+      scanner.accept("ptr <") ? readPointerType(scanner) : Front{.elementBits = readPointer(scanner)};
+  if (front.swizzle || !(front.swizzle = readSwizzle(scanner))) return front;
+  if (!scanner.accept("_")) scanner.expect("o");
+  if (const auto bits = readPointer(scanner)) return {front.swizzle, bits, true};
+  if (Scanner ahead = scanner; ahead.sees("_") || ahead.seesNumber()) {
     const Word offset = readInteger(ahead);
-    if (!ahead.accept("o")) return swizzle;
+    if (!ahead.accept("o")) return front;
     if (offset != 0) scanner.refuse("an offset of 0, since no other is linear");
     scanner = ahead;
   }
-  return swizzle;
+  return front;
 }
 
-bool areDisjoint(const Vectors& bases) {
-  Word seen = 0;
-  return std::ranges::all_of(bases,
-                             [&](Word basis) { return (std::exchange(seen, seen | basis) & basis) == 0; });
-}
-
-/// Runs of bases that double become one extent and stride. Returns the two tuples.
-std::pair<std::string, std::string> printMode(std::span<const Word> bases) {
-  std::vector<Word> extents;
-  std::vector<Word> strides;
-  for (std::size_t i = 0; i < bases.size(); ++i) {
-    if (i > 0 && bases[i] / 2 == bases[i - 1] && bases[i] % 2 == 0 && extents.back() < bit(63)) {
-      extents.back() *= 2;
-    } else {
-      extents.push_back(2);
-      strides.push_back(bases[i]);
-    }
-  }
-  if (extents.empty()) return {"1", "0"};
-  const auto print = [](const std::vector<Word>& values) {
-    return values.size() == 1 ? std::to_string(values[0]) : fmt::format("({})", fmt::join(values, ","));
-  };
-  return {print(extents), print(strides)};
-}
-
-/// The narrowest swizzle under which the bases become disjoint. A swizzle is its own inverse.
-CuteSwizzle findSwizzle(const Vectors& bases, int outBits) {
-  const auto undoes = [&](const CuteSwizzle& swizzle) {
-    Vectors plain = bases;
-    std::ranges::transform(plain, plain.begin(), swizzle);
-    return areDisjoint(plain);
-  };
-  for (int bits = 0; 2 * bits <= outBits; ++bits) {
-    for (int shift = bits; bits + shift <= outBits; ++shift) {
-      for (int base = 0; base + bits + shift <= outBits; ++base) {
-        for (const int sign : {1, -1}) {
-          if (undoes({bits, base, sign * shift})) return {bits, base, sign * shift};
-        }
-      }
-    }
-  }
-  fail("toCute: no strides and swizzle give the bases [{}]", fmt::join(bases, ", "));
-}
-
-}  // namespace
-
-LinearLayout parseCute(Scanner& scanner) {
-  const CuteSwizzle swizzle = readSwizzle(scanner);
+/// Each basis is a stride, or its double, and so on.
+std::pair<DimList, Vectors> readModes(Scanner& scanner) {
+  scanner.accept("cute::");
+  const bool isType = scanner.accept("Layout <");
   Tuple shape;
   Tuple stride;
   readTuple(scanner, shape);
-  scanner.expect(":");
+  scanner.expect(isType ? "," : ":");
   Scanner start = scanner;
   readTuple(scanner, stride);
   if (shape.structure != stride.structure) start.refuse("strides that nest as the shape does");
+  if (isType) scanner.expect(">");
 
   DimList ins;
   Vectors bases;
   for (std::size_t i = 0; i < shape.leaves.size(); ++i) {
     while (std::ssize(ins) <= shape.modes[i]) ins.push_back({tensorDim(ins.size()), 0});
-    const int bits = sizeToBits(shape.leaves[i], ins.back().name, "not linear over F2");
+    const bool mayBeStages = shape.modes[i] >= 2 && shape.modes[i] == shape.modes.back();
+    const int bits =
+        sizeToBits(shape.leaves[i], ins.back().name,
+                   mayBeStages ? "not linear over F2 (leave out the stage mode, if the last is one)"
+                               : "not linear over F2");
     if (bitWidth(stride.leaves[i]) + bits - 1 > LinearLayout::kMaxBits)
       fail("the stride {} leads beyond 2^64", stride.leaves[i]);
     for (int j = 0; j < bits; ++j) bases.push_back(stride.leaves[i] << j);
     ins.back().bits += bits;
   }
   checkDims(ins, "the CuTe layout");
-  if (!areDisjoint(bases))
-    fail("not linear over F2: among the offsets [{}], a sum is not the xor", fmt::join(bases, ", "));
-  Word reached = 0;
-  for (Word& basis : bases) reached |= basis = swizzle(basis);
-  return LinearLayout::fromFlatBases(ins, {{"offset", bitWidth(reached)}}, bases);
+  return {ins, bases};
 }
 
-std::string toCute(const LinearLayout& layout) {
-  Vectors bases = toVectors(layout.flatBases());
-  const CuteSwizzle swizzle = findSwizzle(bases, layout.getTotalOutDimSizeLog2());
-  std::ranges::transform(bases, bases.begin(), swizzle);
-  std::vector<std::string> shape;
-  std::vector<std::string> stride;
-  for (const Dim& dim : layout.ins()) {
-    const Field field = fieldOrEmpty(layout.ins(), dim.name);
-    std::tie(shape.emplace_back(), stride.emplace_back()) =
-        printMode(std::span(bases).subspan(field.offset, field.bits));
+/// The layout without its gaps, and the steps that put them back.
+ReadLayout padded(const DimList& ins, Vectors bases) {
+  Vectors steps = bases;
+  std::erase(steps, 0);
+  std::ranges::sort(steps);
+  if (std::ranges::adjacent_find(steps) != steps.end())
+    fail("not linear over F2: among the offsets [{}], a sum is not the xor", fmt::join(bases, ", "));
+  for (Word& basis : bases)
+    basis = basis == 0 ? 0 : bit(static_cast<int>(std::ranges::find(steps, basis) - steps.begin()));
+  return {LinearLayout::fromFlatBases(ins, {{"offset", static_cast<int>(steps.size())}}, bases), {}, steps};
+}
+
+/// Mode 0 is the threads and the others are a thread's values. An offset counts the tensor by columns.
+LinearLayout asThreadsAndValues(const ReadLayout& read, const Shape& shape, int warpSize) {
+  const LinearLayout& cute = read.layout;
+  DimList outs;
+  for (const Word size : shape)
+    outs.push_back({tensorDim(outs.size()), sizeToBits(size, tensorDim(outs.size()), "the shape")});
+  if (!read.steps.empty() || cute.getNumInDims() < 2 || cute.getTotalOutDimSizeLog2() > totalBits(outs))
+    fail("with a shape, a CuTe layout is from (threads, values) to a tensor, but this is not onto {}", shape);
+  const int threadBits = cute.ins()[0].bits;
+  const int laneBits = std::min(threadBits, ceilLog2(warpSize));
+  const DimList ins{{"register", cute.getTotalInDimSizeLog2() - threadBits},
+                    {"lane", laneBits},
+                    {"warp", threadBits - laneBits},
+                    {"block", 0}};
+  return LinearLayout::fromFlatBases(
+      ins, outs, joined(cute.flatBases().subspan(threadBits), cute.flatBases().first(threadBits)));
+}
+
+ReadLayout readBare(Scanner& scanner, const ReadOptions& options) {
+  const Front front = readFront(scanner);
+  CuteSwizzle swizzle = front.swizzle.value_or(CuteSwizzle());
+  const int counted = front.swizzlesBytes ? front.elementBits.value_or(0) : options.swizzleElementBits;
+  if (front.swizzle && counted > 0 && (swizzle.base -= ceilLog2(counted) - 3) < 0)
+    scanner.refuse("an element no wider than the swizzle's base");
+  auto [ins, bases] = readModes(scanner);
+  ReadLayout read;
+  if (areDisjoint(bases)) {
+    Word reached = 0;
+    for (Word& basis : bases) reached |= basis = swizzle(basis);
+    read.layout = LinearLayout::fromFlatBases(ins, {{"offset", bitWidth(reached)}}, bases);
+  } else {
+    read = padded(ins, bases);
+    if (swizzle.bits > 0) fail("not linear over F2: the layout is padded as well as swizzled");
   }
-  return fmt::format(
-      "{}({}):({})",
-      swizzle.bits > 0 ? fmt::format("Sw<{},{},{}> o _0 o ", swizzle.bits, swizzle.base, swizzle.shift) : "",
-      fmt::join(shape, ","), fmt::join(stride, ","));
+  read.elementBits = front.elementBits;
+  if (options.shape && !options.shapeIfNeeded)
+    read.layout = asThreadsAndValues(read, *options.shape, options.warpSize);
+  return read;
+}
+
+}  // namespace
+
+bool seesCute(Scanner scanner) {
+  const auto sees = [&](std::string_view start) { return scanner.sees(start); };
+  if (std::ranges::any_of(std::array{"S", "_", "!cute.", "cute::", "Layout <", "tensor < ptr"}, sees))
+    return true;
+  return (sees("(") && !sees("( empty")) || scanner.seesNumber() || readPointer(scanner);
+}
+
+ReadLayout readCute(Scanner& scanner, const ReadOptions& options) {
+  const bool isQuoted = scanner.accept("!cute.layout < \"") || scanner.accept("!cute.composed_layout < \"");
+  const bool isTensor = scanner.accept("tensor <");
+  ReadLayout read = readBare(scanner, options);
+  if (isTensor) scanner.expect(">");
+  if (isQuoted) scanner.expect("\" >");
+  if (read.elementBits) scanner.accept(":");  // print_tensor goes on with the values.
+  return read;
 }
 
 }  // namespace xorlane

@@ -12,6 +12,15 @@ std::string printSize(int bits) {
   return bits < LinearLayout::kMaxBits ? std::to_string(bit(bits)) : "18446744073709551616";
 }
 
+std::string printAttribute(std::string_view kind, const LinearLayout& layout, std::string_view operation) {
+  if (!layout.isSurjective())
+    fail("{}: the layout does not reach all of {}", operation, describe(layout.outs()));
+  std::vector<std::string> ins;
+  for (const auto& [name, bases] : withThreadDims(layout, operation).getBases())
+    ins.push_back(fmt::format("{} = {}", name.str(), bases));
+  return fmt::format("#ttg.{}<{{{}}}>", kind, fmt::join(ins, ", "));
+}
+
 }  // namespace
 
 std::string toText(const LinearLayout& layout) {
@@ -38,19 +47,19 @@ std::string toJson(const LinearLayout& layout) {
 }
 
 std::string toTritonLinear(const LinearLayout& layout) {
-  if (!layout.isSurjective())
-    fail("toTritonLinear: the layout does not reach all of {}", describe(layout.outs()));
-  std::vector<std::string> ins;
-  for (const auto& [name, bases] : withThreadDims(layout, "toTritonLinear").getBases()) {
+  for (const auto& [name, bases] : layout.getBases()) {
     for (const LinearLayout::Basis& basis : bases) {
       if (std::ssize(basis) - std::ranges::count(basis, 0) > 1) {
         fail("toTritonLinear: Triton's attribute cannot hold the basis {} of '{}', which spans out dims",
              basis, name.str());
       }
     }
-    ins.push_back(fmt::format("{} = {}", name.str(), bases));
   }
-  return fmt::format("#ttg.linear<{{{}}}>", fmt::join(ins, ", "));
+  return printAttribute("linear", layout, "toTritonLinear");
+}
+
+std::string toTritonGenericLinear(const LinearLayout& layout) {
+  return printAttribute("generic_linear", layout, "toTritonGenericLinear");
 }
 
 }  // namespace xorlane

@@ -14,9 +14,8 @@ namespace {
 constexpr std::array<std::string_view, 6> kSpaces{" ", "\t", "\r", "\n", "\xef\xbb\xbf", "\xc2\xa0"};
 
 bool isDigit(char c) { return c >= '0' && c <= '9'; }
-bool isNamePart(char c) {
-  return isDigit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_' || c == '.';
-}
+bool isLetter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
+bool isNamePart(char c) { return isDigit(c) || isLetter(c) || c == '_' || c == '.'; }
 bool startsCharacter(char c) { return (c & 0xc0) != 0x80; }
 
 }  // namespace
@@ -76,6 +75,8 @@ int Scanner::sizeBits() {
   return isExponent ? static_cast<int>(value) : std::countr_zero(value);
 }
 
+bool Scanner::seesName() { return !atEnd() && isLetter(rest().front()); }
+
 std::string Scanner::name() {
   skipSpace();
   std::size_t length = std::ranges::find_if_not(rest(), isNamePart) - rest().begin();
@@ -103,12 +104,18 @@ std::vector<Word> Scanner::numbers(std::string_view open, std::string_view close
 
 void Scanner::refuse(std::string_view expected) {
   const bool ended = atEnd();
-  const std::string_view before = text_.substr(0, position_);
   const std::string found(rest().substr(0, std::min<std::size_t>(rest().find_first_of("\r\n"), 20)));
-  fail("line {}, column {}: expected {}, but found {}", std::ranges::count(before, '\n') + 1,
-       std::ranges::count_if(before.substr(before.rfind('\n') + 1), startsCharacter) + 1, expected,
-       ended ? "the end of the text"
-             : nlohmann::json(found).dump(-1, ' ', true, nlohmann::json::error_handler_t::replace));
+  complain(fmt::format(
+      "expected {}, but found {}", expected,
+      ended ? "the end of the text"
+            : nlohmann::json(found).dump(-1, ' ', true, nlohmann::json::error_handler_t::replace)));
+}
+
+void Scanner::complain(std::string_view message) {
+  skipSpace();
+  const std::string_view before = text_.substr(0, position_);
+  fail("line {}, column {}: {}", std::ranges::count(before, '\n') + firstLine_,
+       std::ranges::count_if(before.substr(before.rfind('\n') + 1), startsCharacter) + 1, message);
 }
 
 std::string quoted(const std::string& name, bool always) {

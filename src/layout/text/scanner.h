@@ -11,7 +11,7 @@ namespace xorlane {
 /// Reads tokens from text. Each function first skips white space, and throws with a position if it must.
 class Scanner {
  public:
-  explicit Scanner(std::string_view text) : text_(text) {}
+  explicit Scanner(std::string_view text, int firstLine = 1) : text_(text), firstLine_(firstLine) {}
 
   bool atEnd();
   /// Whether `token` is next. Spaces in it match any white space, or none.
@@ -23,6 +23,8 @@ class Scanner {
   Word number();
   /// The log2 of a power of two up to 2^64, written in decimal or as 2^n.
   int sizeBits();
+  /// Whether a letter is next.
+  bool seesName();
   /// Letters, digits, '_' and '.', or a JSON string.
   std::string name();
 
@@ -41,12 +43,17 @@ class Scanner {
 
   /// Says what was expected here, and what was found.
   [[noreturn]] void refuse(std::string_view expected);
+  [[noreturn]] void complain(std::string_view message);
+
+  /// These two do not skip white space.
+  std::string_view rest() const { return text_.substr(position_); }
+  void skip(std::size_t bytes) { position_ += bytes; }
 
  private:
   void skipSpace();
-  std::string_view rest() const { return text_.substr(position_); }
 
   std::string_view text_;
+  int firstLine_;
   std::size_t position_ = 0;
 };
 

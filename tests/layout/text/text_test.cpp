@@ -99,7 +99,7 @@ TEST(Text, ErrorsGiveThePositionAndWhatWasExpected) {
   EXPECT_REFUSED(parseLayout(" "), "but found the end of the text");
   EXPECT_REFUSED(parseLayout("8:1 8:1"), "column 5: expected the end of the text");
   EXPECT_REFUSED(parseLayout("(8,8):(1)"), "strides that nest as the shape does");
-  EXPECT_REFUSED(parseLayout("#ttg.nvidia_mma<{}>"), "expected #ttg.linear or #ttg.blocked");
+  EXPECT_REFUSED(parseLayout("#ttg.nvidia_mma<{}>"), "'versionMajor' as well");
   EXPECT_REFUSED(parseLayout("#ttg.linear<{register = [], lane = [], warp = []}>"),
                  "expected 'block' as well");
   EXPECT_REFUSED(parseLayout("#ttg.linear<{lane = [], lane = []}>"), "expected one of register, warp, block");

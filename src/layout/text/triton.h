@@ -1,0 +1,59 @@
+// Triton's encodings, as MLIR and Gluon spell them, and the types that hold them.
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "layout/text/scanner.h"
+#include "xorlane/layout_text.h"
+
+namespace xorlane {
+
+/// An encoding, which waits for its shape.
+struct Attribute {
+  std::function<LinearLayout(const Shape&)> onto;
+  int rank = 0;
+  /// For one that gives its bases, and so needs no shape.
+  std::optional<LinearLayout> own;
+  /// For one that can be a dot operand's parent.
+  std::optional<Encoding> encoding;
+  /// After every `first` elements come `second` unused ones.
+  std::vector<std::pair<Word, Word>> padding;
+  int depth = 0;  ///< Of its parents.
+
+  ReadLayout read(const Shape& shape) const;
+};
+
+/// What each `#name = ...` so far has defined, or why that could not be read.
+class Aliases {
+ public:
+  /// Reads a definition if one is next, and returns what it defines. That of a location or a memory space is
+  /// passed over.
+  std::optional<std::string> define(Scanner& scanner);
+  void spoil(const std::string& name, const std::string& reason) { known_.insert_or_assign(name, reason); }
+  const Attribute& find(const std::string& name, Scanner at) const;
+
+ private:
+  std::map<std::string, std::variant<Attribute, std::string>> known_;
+};
+
+/// Whether an attribute, an alias or one of Gluon's constructors is next.
+bool seesAttribute(Scanner scanner);
+Attribute readAttribute(Scanner& scanner, const Aliases& aliases, int depth = 0);
+
+/// The bits of a type such as f16, f8E4M3FN or i1.
+int readElementBits(Scanner& scanner);
+
+struct TensorType {
+  /// Without a memory's dims of stages.
+  Shape shape;
+  ReadLayout read;
+  /// The dim along which the encoding suggests that global memory lies.
+  int fastestDim = 0;
+};
+bool seesType(const Scanner& scanner);
+/// `tensor<...>`, `!ttg.memdesc<...>`, or the `<...>` that an op may print for that. Empty if it has no
+/// encoding.
+std::optional<TensorType> readType(Scanner& scanner, const Aliases& aliases);
+
+}  // namespace xorlane

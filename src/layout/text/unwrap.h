@@ -1,0 +1,16 @@
+// Takes off what comes with text that is pasted from a log, a chat or a source file.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace xorlane {
+
+/// Drops colour codes, and blanks comments, Markdown's marks and a log's `[pass]:`, so that all else keeps
+/// its line and column. Strings stay as they are.
+std::string withoutWrappers(std::string_view text);
+
+/// What is inside Python's `parse_layout('...')`, or else the text itself.
+std::string withoutRepr(std::string_view text);
+
+}  // namespace xorlane
