@@ -58,7 +58,7 @@ int elementsOfAccess(const LinearLayout& toOffsets, int elementBits, int accessB
 LinearLayout rowMajorOffsets(const LinearLayout& layout) {
   std::vector<DimName> order = layout.getOutDimNames();
   std::ranges::reverse(order);
-  std::ranges::stable_partition(order, [](DimName name) { return name == DimName("col"); });
+  if (std::erase(order, DimName("col")) > 0) order.insert(order.begin(), "col");
   return layout.outs().empty() ? layout
                                : layout.transposeOuts(order).flattenOuts().renameOutDim(order[0], "offset");
 }

@@ -54,7 +54,7 @@ BankConflicts paddedBankConflicts(const LinearLayout& toOffsets, const std::vect
   for (Word access = 0; access < bit(static_cast<int>(accesses.size())); ++access) {
     std::map<Word, std::map<Word, std::set<Word>>> unitsByBankByPhase;
     for (int lane = 0; lane < target.warpSize; ++lane) {
-      const Word offset = combination(accesses, access) ^ acrossLanes(lanes, {Word(lane)})[0];
+      const Word offset = combination(accesses, access) ^ acrossLanes(lanes, {static_cast<Word>(lane)})[0];
       const Word unit = addressOf(offset, steps) >> (unitBits - byteBits);
       unitsByBankByPhase[phase.reduce(lane)][unit & lowMask(bankBitsOf(target) + kWordBits - unitBits)]
           .insert(unit);

@@ -103,7 +103,7 @@ std::optional<NvmmaShared> tmaSwizzle(const LinearLayout& memory, int elementBit
       // With no swizzle, a row of 16 bytes is all that the accelerator asks for.
       const Word cols = 8 * std::max(bytes, 16) / elementBits;
       const Word rows = bytes > 0 ? 8 : 1;
-      const NvmmaShared mode{bytes, elementBits, isTransposed};
+      NvmmaShared mode{bytes, elementBits, isTransposed};
       const LinearLayout pattern =
           toLinearLayout(NvmmaShared{bytes, elementBits}, {rows, cols}).squeezeIn("block");
       const LinearLayout placed =

@@ -150,7 +150,7 @@ Lint lint(std::string_view dump, const std::optional<Target>& target) {
   if (dump.size() > kMaxDumpBytes) fail("a dump has at most {} bytes, not {}", kMaxDumpBytes, dump.size());
   Dump read = readDump(dump);
   if (read.layouts.empty() && read.unread.empty())
-    fail("the text has no tensor with a layout; give Triton's .ttgir, and not its .ttir or .ptx");
+    fail("no line of the text has a tensor with a layout; give Triton's .ttgir, and not its .ttir or .ptx");
   Lint result{target ? *target : Target::parse(read.target.value_or("sm_90")),
               {},
               std::move(read.layouts),
@@ -164,7 +164,8 @@ Lint lint(std::string_view dump, const std::optional<Target>& target) {
     }
   }
   linter.suggest();
-  std::ranges::stable_sort(result.findings, std::greater(), &Finding::cost);
+  std::ranges::sort(result.findings, {},
+                    [](const Finding& each) { return std::pair(-each.cost, each.line); });
   return result;
 }
 

@@ -82,7 +82,8 @@ struct Front {
 Front readPointerType(Scanner& scanner) {
   Front front{.elementBits = readElementBits(scanner)};
   while (scanner.accept(",")) {
-    if ((front.swizzle = readSwizzle(scanner))) break;
+    front.swizzle = readSwizzle(scanner);
+    if (front.swizzle) break;
     scanner.name();
     if (scanner.sees("<")) scanner.numbers("<", ">");
   }
@@ -94,7 +95,9 @@ Front readPointerType(Scanner& scanner) {
 Front readFront(Scanner& scanner) {
   Front front =
       scanner.accept("ptr <") ? readPointerType(scanner) : Front{.elementBits = readPointer(scanner)};
-  if (front.swizzle || !(front.swizzle = readSwizzle(scanner))) return front;
+  if (front.swizzle) return front;
+  front.swizzle = readSwizzle(scanner);
+  if (!front.swizzle) return front;
   if (!scanner.accept("_")) scanner.expect("o");
   if (const auto bits = readPointer(scanner)) return {front.swizzle, bits, true};
   if (Scanner ahead = scanner; ahead.sees("_") || ahead.seesNumber()) {
@@ -171,8 +174,8 @@ ReadLayout readBare(Scanner& scanner, const ReadOptions& options) {
   const Front front = readFront(scanner);
   CuteSwizzle swizzle = front.swizzle.value_or(CuteSwizzle());
   const int counted = front.swizzlesBytes ? front.elementBits.value_or(0) : options.swizzleElementBits;
-  if (front.swizzle && counted > 0 && (swizzle.base -= ceilLog2(counted) - 3) < 0)
-    scanner.refuse("an element no wider than the swizzle's base");
+  if (front.swizzle && counted > 0) swizzle.base -= ceilLog2(counted) - 3;
+  if (swizzle.base < 0) scanner.refuse("an element no wider than the swizzle's base");
   auto [ins, bases] = readModes(scanner);
   ReadLayout read;
   if (areDisjoint(bases)) {

@@ -6,7 +6,7 @@
 namespace xorlane {
 namespace {
 
-using Bases = std::vector<LinearLayout::Basis>;
+using BasisList = std::vector<LinearLayout::Basis>;
 constexpr int kMostParents = 16;
 constexpr bool kRequired = true;
 
@@ -91,18 +91,24 @@ class AttributeReader {
   Attribute amdWmma() {
     AmdWmma own{.version = 1};
     std::size_t rank = 2;
+    BasisList registers;
+    BasisList warps;
     const auto tiles = [&] {
-      Bases registers;
-      Bases warps;
       readFields(scanner_, {"{", "}", "="}, {{{"register"}, into(registers)}, {{"warp"}, into(warps)}});
-      setTiles(own, registers, warps, rank);
+    };
+    // In Gluon the third argument was the warps' counts, and is now their bases.
+    const auto countsOrBases = [&] {
+      scanner_.sees("[ [") || scanner_.sees("[ ]") ? into(warps)() : into(own.warpsPerCTA)();
     };
     read({{{"version"}, into(own.version)},
           {{"isTranspose", "isTransposed", "transposed"}, into(own.transposed)},
-          {{"warpsPerCTA", "warps_per_cta"}, into(own.warpsPerCTA)},
+          {{"warpsPerCTA", "warp_bases", "warps_per_cta"}, countsOrBases},
           {{"instrShape", "instr_shape"}, into(own.instrShape)},
-          {{"tilesPerWarp", "tiles_per_warp"}, into(own.tilesPerWarp)}},
-         &own.cgaLayout, {{{"ctaLayout"}, tiles}, {{"rank"}, into(rank)}});
+          {{"tilesPerWarp", "tiles_per_warp"}, into(own.tilesPerWarp)},
+          {{"ctaLayout", "reg_bases"}, isGluon_ ? into(registers) : tiles},
+          {{"rank"}, into(rank)}},
+         &own.cgaLayout);
+    if (own.warpsPerCTA.empty()) setTiles(own, registers, warps, rank);
     dropIfAllOnes(own.tilesPerWarp);
     return attributeOf(own, own.warpsPerCTA.size());
   }
@@ -265,7 +271,7 @@ class AttributeReader {
         for (const Word dim : readNumbers(scanner_)) value.push_back(asInt(dim));
       } else if constexpr (std::is_same_v<T, Shape>) {
         value = readNumbers(scanner_);
-      } else if constexpr (std::is_same_v<T, Bases>) {
+      } else if constexpr (std::is_same_v<T, BasisList>) {
         value = readBases(scanner_);
       } else {
         value = readAttribute(scanner_, aliases_, depth_ + 1);
@@ -315,12 +321,12 @@ class AttributeReader {
 
   /// Newer versions give a block's tiles by their bases, which must here be in the order that counts stand
   /// for.
-  static void setTiles(AmdWmma& wmma, const Bases& registers, const Bases& warps, std::size_t rank) {
+  static void setTiles(AmdWmma& wmma, const BasisList& registers, const BasisList& warps, std::size_t rank) {
     rank = !warps.empty()       ? warps[0].size()
            : !registers.empty() ? registers[0].size()
                                 : std::min<std::size_t>(rank, 3);
     wmma.tilesPerWarp = wmma.warpsPerCTA = Shape(rank, 1);
-    const auto count = [&](const Bases& bases, Shape& counts) {
+    const auto count = [&](const BasisList& bases, Shape& counts) {
       auto next = bases.begin();
       for (std::size_t dim = rank; dim-- > 0;) {
         LinearLayout::Basis step(rank);

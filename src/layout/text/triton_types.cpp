@@ -39,7 +39,7 @@ ReadLayout Attribute::read(const Shape& shape) const {
 std::optional<std::string> Aliases::define(Scanner& scanner) {
   Scanner ahead = scanner;
   if (!ahead.accept("#") || (!ahead.seesName() && !ahead.sees("_"))) return std::nullopt;
-  const std::string name = ahead.name();
+  std::string name = ahead.name();
   if (!ahead.accept("=") || (!ahead.sees("#") && !ahead.sees("loc ("))) return std::nullopt;
   scanner = ahead;
   const bool isSpace = ahead.accept("#") && ahead.name().ends_with("_memory");
