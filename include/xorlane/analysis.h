@@ -8,7 +8,7 @@
 
 namespace xorlane {
 
-/// Where each element lies if the last out dim, or "col", is the fastest.
+/// Where each element lies if the last out dim, or "col" or "offset", is the fastest.
 LinearLayout rowMajorOffsets(const LinearLayout& layout);
 /// `memory` is from offsets to the tensor, as in Triton, or from the tensor to "offset", as in CuTe.
 LinearLayout offsetsIn(const LinearLayout& layout, const LinearLayout& memory);

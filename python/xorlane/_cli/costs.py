@@ -19,14 +19,30 @@ def described(banks: BankConflicts) -> str:
     return f"{'none' if banks.ways == 1 else f'{banks.ways}-way'}, {banks.wavefronts} wavefronts"
 
 
-def memory_for(layout: LinearLayout, options: Options) -> ReadLayout | None:
-    if (
-        layout.has_in_dim("lane")
-        and layout.get_in_dim_size("lane") == 64
-        and options.target.startswith("sm_")
-    ):
+def require_threads(layout: LinearLayout, options: Options) -> None:
+    if not layout.has_in_dim("lane"):
+        hint = (
+            "give it as --memory" if layout.has_in_dim("offset") else "CuTe's (threads, values) needs --shape"
+        )
+        raise ArgumentError(f"the layout needs an in dim 'lane', but has {layout.get_in_dim_names()}; {hint}")
+    if layout.get_in_dim_size("lane") == 64 and options.target.startswith("sm_"):
         raise ArgumentError(f"the layout has 64 lanes, and {options.target} has 32; add --target gfx942")
-    return parse(options.memory, options, extents_of(layout), if_needed=True) if options.memory else None
+
+
+def memory_for(layout: LinearLayout, options: Options) -> ReadLayout | None:
+    if not options.memory:
+        return None
+    memory = parse(options.memory, options, extents_of(layout), if_needed=True)
+    if memory.layout.has_in_dim("lane"):
+        raise ArgumentError("--memory is a layout over threads; for a conversion to it, use --to")
+    if memory.layout.has_in_dim("dim0") and layout.has_out_dim("dim0"):
+        modes, extents = [size for _, size in memory.layout.in_dims], extents_of(layout)
+        if len(modes) != len(extents) or any(map(int.__lt__, modes, extents)):
+            raise ArgumentError(
+                f"--memory has the modes {modes}, but the tensor is {extents}; tile an atom to that shape, "
+                "and leave out a stage mode"
+            )
+    return memory
 
 
 def offsets_of(layout: LinearLayout, memory: ReadLayout | None) -> LinearLayout:
@@ -89,11 +105,15 @@ def report_conversion(source: LinearLayout, destination: LinearLayout, options: 
 def analyse(options: Options) -> None:
     """Tell a layout's vector width, coalescing and bank conflicts, or what converting it costs."""
     layout = main_layout(options)
+    if not options.to or options.memory or layout.has_in_dim("lane"):
+        require_threads(layout, options)
     memory = memory_for(layout, options)
     if options.to:
         if options.write:
             raise ArgumentError("--write is for one layout: with --to, the first writes and the second reads")
         other = partner(options.to, options, layout)
+        if other.has_in_dim("offset"):
+            require_threads(other, options)
         if not memory:
             return report_conversion(layout, other, options)
         uses = {"write conflicts": (layout, True), "read conflicts": (other, False)}
@@ -120,7 +140,10 @@ def lint(options: Options) -> int:
 
     Exits with 1 if any of it was left out.
     """
-    report = _core.lint(read(options.file.removeprefix("@")), options.target)
+    name = options.file.removeprefix("@")
+    report = _core.lint(read(name), options.target)
+    if name != "-" and options.output and options.output.exists() and options.output.samefile(name):
+        raise ArgumentError(f"{options.output} is the dump itself; name another output")
     suffix = options.output.suffix.lower() if options.output else ""
     form = options.format or {".html": "html", ".json": "json"}.get(suffix)
     title = Path(options.file).name.encode(errors="replace").decode()

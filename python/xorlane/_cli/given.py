@@ -18,7 +18,8 @@ class _TypedShape(argparse.Action):
         self, _: argparse.ArgumentParser, options: Options, text: object, __: str | None = None
     ) -> None:
         typed = re.fullmatch(
-            r"(.*[0-9]) *x *(?:b?f|fp|u?i|tf)(4|8|16|32|64)(?:[eE][0-9][a-zA-Z0-9]*)? *", str(text)
+            r"(.*[0-9]) *x *(?:b?f|b?float|fp|u?i|u?int|tf)(4|8|16|32|64)(?:[eE][0-9][a-zA-Z0-9]*)? *",
+            str(text),
         )
         try:
             options.shape = shape(typed[1] if typed else str(text))

@@ -6,7 +6,7 @@ from .. import _core
 from .._core import ArgumentError, LinearLayout
 from .._types import INPUT_TYPE_NAMES
 from .common import Commands, Options, add_command, add_output, add_target, whole_number, write
-from .costs import add_memory, memory_for, offsets_of
+from .costs import add_memory, memory_for, offsets_of, require_threads
 from .given import add_layout, bits_of, linear, main_layout, parse, partner
 
 FORMATS = {
@@ -40,6 +40,7 @@ def draw(options: Options) -> None:
     """Draw a layout as a table, or as SVG if the output's name ends in .svg."""
     layout, view = main_layout(options), options.view
     if view == "banks":
+        require_threads(layout, options)
         memory = memory_for(layout, options)
         if memory:
             linear(memory)

@@ -58,7 +58,9 @@ int elementsOfAccess(const LinearLayout& toOffsets, int elementBits, int accessB
 LinearLayout rowMajorOffsets(const LinearLayout& layout) {
   std::vector<DimName> order = layout.getOutDimNames();
   std::ranges::reverse(order);
-  if (std::erase(order, DimName("col")) > 0) order.insert(order.begin(), "col");
+  for (const DimName fastest : {"col", "offset"}) {
+    if (std::erase(order, fastest) > 0) order.insert(order.begin(), fastest);
+  }
   return layout.outs().empty() ? layout
                                : layout.transposeOuts(order).flattenOuts().renameOutDim(order[0], "offset");
 }

@@ -45,6 +45,9 @@ class Linter {
     const TensorType* threads = typeWith(op, "lane");
     const TensorType* memory = typeWith(op, "offset");
     if (threads == nullptr || threads->shape.empty()) return;  // An allocation, or a scalar's access.
+    if (const Word lanes = threads->read.layout.getInDimSize("lane");
+        std::cmp_not_equal(lanes, result_.target.warpSize))
+      fail("its layout has {} lanes, and {} has {}", lanes, result_.target.name, result_.target.warpSize);
     Finding finding{.line = op.line,
                     .op = op.name,
                     .source = op.source,

@@ -152,14 +152,14 @@ ReadLayout padded(const DimList& ins, Vectors bases) {
   return {LinearLayout::fromFlatBases(ins, {{"offset", static_cast<int>(steps.size())}}, bases), {}, steps};
 }
 
-/// Mode 0 is the threads and the others are a thread's values. An offset counts the tensor by columns.
+/// Mode 0 is the threads and mode 1 a thread's values. An offset counts the tensor by columns.
 LinearLayout asThreadsAndValues(const ReadLayout& read, const Shape& shape, int warpSize) {
   const LinearLayout& cute = read.layout;
   DimList outs;
   for (const Word size : shape)
     outs.push_back({tensorDim(outs.size()), sizeToBits(size, tensorDim(outs.size()), "the shape")});
-  if (!read.steps.empty() || cute.getNumInDims() < 2 || cute.getTotalOutDimSizeLog2() > totalBits(outs))
-    fail("with a shape, a CuTe layout is from (threads, values) to a tensor, but this is not onto {}", shape);
+  if (!read.steps.empty() || cute.getNumInDims() != 2 || cute.getTotalOutDimSizeLog2() > totalBits(outs))
+    fail("with a shape, a CuTe layout has the two modes (threads, values), and lies within {}", shape);
   const int threadBits = cute.ins()[0].bits;
   const int laneBits = std::min(threadBits, ceilLog2(warpSize));
   const DimList ins{{"register", cute.getTotalInDimSizeLog2() - threadBits},

@@ -19,6 +19,7 @@ struct Attribute {
   std::optional<Encoding> encoding;
   /// After every `first` elements come `second` unused ones.
   std::vector<std::pair<Word, Word>> padding;
+  std::optional<int> elementBits;
   int depth = 0;  ///< Of its parents.
 
   ReadLayout read(const Shape& shape) const;

@@ -189,11 +189,16 @@ class AttributeReader {
           {{"transposed"}, into(own.transposed)},
           {{"fp4Padded", "fp4_padded"}, into(own.fp4Padded)}},
          &own.cgaLayout);
-    return attributeOf(own,
-                       own.cgaLayout.empty() ? std::max(rank, cluster_[2].size()) : own.cgaLayout[0].size());
+    Attribute attribute = attributeOf(
+        own, own.cgaLayout.empty() ? std::max(rank, cluster_[2].size()) : own.cgaLayout[0].size());
+    attribute.elementBits = own.elementBitWidth;
+    return attribute;
   }
 
-  Attribute paddedShared() {
+  Attribute paddedShared() { return readPadded(true); }
+  Attribute paddedIdentity() { return readPadded(false); }
+
+  Attribute readPadded(bool takesBases) {
     std::vector<std::pair<Word, Word>> padding;
     const auto pairs = [&] {
       scanner_.list("[", "]", LinearLayout::kMaxDims, [&] {
@@ -212,6 +217,7 @@ class AttributeReader {
                                    {{"block", "block_bases"}, into(bases[1].second)},
                                    {{"shape"}, into(shape)},
                                    {{"order"}, into(plain.order)}};
+    if (!takesBases) fields.erase(fields.begin(), fields.begin() + 2);
     isGluon_ ? void(fields.insert(fields.begin(), {{"interval_padding_pairs"}, pairs, kRequired})) : pairs();
     read(fields, &plain.cgaLayout);
     Attribute attribute = plain.order.empty() ? attributeOfBases(layoutOfBases(bases, shape))
@@ -371,6 +377,7 @@ constexpr auto kKnown = std::to_array<Known>({
     {"nvmma_shared", "NVMMASharedLayout", &AttributeReader::nvmmaShared},
     {"shared_linear", "SharedLinearLayout", &AttributeReader::sharedLinear},
     {"padded_shared", "PaddedSharedLayout", &AttributeReader::paddedShared},
+    {"", "with_identity_for", &AttributeReader::paddedIdentity},
     {"tensor_memory_encoding", "TensorMemoryLayout", &AttributeReader::tensorMemory},
     {"tensor_memory_scales_encoding", "TensorMemoryScalesLayout", &AttributeReader::tensorMemoryScales},
 });

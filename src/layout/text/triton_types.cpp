@@ -25,7 +25,7 @@ Shape lastOf(const Shape& shape, std::size_t count) {
 }  // namespace
 
 ReadLayout Attribute::read(const Shape& shape) const {
-  ReadLayout read{onto(shape)};
+  ReadLayout read{onto(shape), elementBits};
   for (int i = 0; !padding.empty() && i < read.layout.getInDimSizeLog2("offset"); ++i) {
     Word& step = read.steps.emplace_back(bit(i));
     for (const auto& [interval, unused] : padding) step += bit(i) / interval * unused;

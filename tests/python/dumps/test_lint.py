@@ -56,6 +56,9 @@ def test_what_is_left_out_is_named(tmp_path, capsys):
     printed = capsys.readouterr().out
     assert "#ttg.future_shared is not an encoding" in printed
     assert "line 9: ttg.convert_layout" in printed
+    assert main(["lint", str(path), "-o", str(path)]) == 2
+    assert "future_shared" in path.read_text()
+    assert "has 32 lanes, and gfx942 has 64" in xl.lint(DUMP, "gfx942").unread[0]
     with pytest.raises(xl.ArgumentError, match="at most 16777216 bytes"):
         xl.lint(" " * (16 << 20) + DUMP)
     with pytest.raises(xl.ArgumentError, match="ttgir"):

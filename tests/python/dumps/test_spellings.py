@@ -194,6 +194,21 @@ PADDED = "#ttg.padded_shared<[32:+1] {order = [1, 0], shape = [32, 32]}>"
         (("analyse", THREADS_AND_VALUES, "--shape", "16x8"), "2 x 32 bits"),
         (("analyse", ROWS.replace("32", "64"), "--shape", "64x4"), "--target gfx942"),
         (("show", "{a: [[1]]} -> {b: 2}", "--shape", "4"), "the shape given is"),
+        (("analyse", MMA, "--shape", "64x64", "--memory", "gl.NVMMASharedLayout(128, 16)"), "2 x 16 bits"),
+        (
+            (
+                "analyse",
+                ROWS,
+                *ON_32,
+                "--memory",
+                "gl.PaddedSharedLayout.with_identity_for([[32, 1]], [32, 32], [1, 0])",
+            ),
+            "bank conflicts  none",
+        ),
+        (("analyse", ROWS, *ON_32, "--memory", PLAIN), "tile an atom"),
+        (("analyse", ROWS, *ON_32, "--memory", BLK), "use --to"),
+        (("analyse", SHARED, *ON_32), "give it as --memory"),
+        (("analyse", "(4,32,1,1):(32,1,0,0)", "--shape", "32x4"), "the two modes"),
         (("show", __file__), "write @"),
     ],
 )
