@@ -141,6 +141,22 @@ def test_damaged_text_gives_a_layout_or_a_refusal():
     assert layouts > 300
 
 
+def test_fp4_padding_repeats_the_lower_half_of_each_16_bytes():
+    memory = xl.parse_layout("gl.NVMMASharedLayout(128, 8, fp4_padded=True)", [8, 64])
+    assert memory.bases[0][1] == [
+        [0, 1],
+        [0, 2],
+        [0, 4],
+        [0, 0],
+        [0, 8],
+        [0, 16],
+        [0, 32],
+        [1, 8],
+        [2, 16],
+        [4, 32],
+    ]
+
+
 def test_a_tensors_dims_are_not_offsets():
     layout = xl.parse_layout(ROWS, [32, 32])
     for analysis in (xl.bank_conflicts, xl.coalescing, xl.largest_vectorisation):

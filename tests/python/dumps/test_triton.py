@@ -1,5 +1,6 @@
 """Against Triton's own package: the dumps that it compiles, and the layouts that it computes."""
 
+import math
 import re
 from functools import cache
 
@@ -8,15 +9,12 @@ import xorlane
 
 pytest.importorskip("triton")
 import kernels
-import triton
 from triton._C.libtriton import gluon_ir, ir
 from triton.compiler import make_backend
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia import blackwell
 
 compiled = cache(kernels.compiled)
-# 3.6 aborts when asked. Its bases of shared encodings are in tests/data/encodings.jsonl.
-TELLS_SHARED_BASES = not triton.__version__.startswith("3.6")
 
 
 class Oracle:
@@ -26,20 +24,20 @@ class Oracle:
         make_backend(kernels.TARGETS[target]).load_dialects(self.context)
         self.builder = gluon_ir.GluonOpBuilder(self.context)
 
-    def encodings(self, dump, types, path):
-        """As Gluon's objects."""
-        aliases = "\n".join(re.findall(r"^#(?!loc).*", dump, re.MULTILINE))
-        arguments = ", ".join(f"%a{place}: {each}" for place, each in enumerate(types))
-        path.write_text(f"{aliases}\nmodule {{ tt.func @f({arguments}) {{ tt.return }} }}")
-        module = ir.parse_mlir_module(str(path), self.context)
-        function = module.get_function("f")
-        read = (self.builder.get_gluon_layout_from_memdesc, self.builder.get_gluon_layout_from_tensor)
-        return [read[text.startswith("tensor")](function.args(place)) for place, text in enumerate(types)]
+    def value(self, aliases, type_text, path):
+        path.write_text(f"{aliases}\nmodule {{ tt.func @f(%a: {type_text}) {{ tt.return }} }}")
+        self.module = ir.parse_mlir_module(str(path), self.context)
+        return self.module.get_function("f").args(0)
+
+    def flat_memory(self, aliases, type_text, shape, path):
+        """One stage, row-major. Triton tells a memory's bases only in the type of its reshape."""
+        stage = re.sub(r"^[^<]*<[0-9x]+x", f"!ttg.memdesc<{'x'.join(map(str, shape))}x", type_text)
+        flat = self.builder.create_memdesc_reshape(self.value(aliases, stage, path), [math.prod(shape)])
+        assert "shared_linear" in str(flat.get_type())
+        return xorlane.parse_layout(str(flat.get_type())).bases
 
     def bases(self, encoding, shape):
         linear = self.builder.to_linear_layout(encoding._to_ir(self.builder), shape)
-        if hasattr(linear, "offset_bases"):
-            return {"offset": linear.offset_bases, "block": linear.block_bases}
         return {
             "register": linear.reg_bases,
             "lane": linear.lane_bases,
@@ -62,22 +60,18 @@ def test_a_dump_is_read_whole(name, target, tmp_path):
     }
     assert wanted <= {finding.line for finding in report.findings}
 
-    # Triton's Python has no way to the bases of these two. test_tensor_memory checks one by its loads.
-    hidden = re.findall(r"^(#\w+) = #\w+\.(?:tensor_memory|amd_rotating)", dump, re.MULTILINE)
-    layouts = {
-        text: layout
-        for text, layout in report.layouts
-        if text[0] != "<" and not any(f"{alias}," in text for alias in hidden)
-    }
-    assert len(layouts) > 5
-    oracle = Oracle(target)
-    for (text, layout), encoding in zip(
-        layouts.items(), oracle.encodings(dump, layouts, tmp_path / "types.mlir"), strict=True
-    ):
+    assert len(report.layouts) > 5
+    aliases = "\n".join(re.findall(r"^#(?!loc).*", dump, re.MULTILINE))
+    oracle, path = Oracle(target), tmp_path / "type.mlir"
+    for text, layout in report.layouts:
         shape = [size for _, size in layout.out_dims]
-        if TELLS_SHARED_BASES or text.startswith("tensor"):
+        if layout.has_in_dim("lane"):
+            encoding = oracle.builder.get_gluon_layout_from_tensor(oracle.value(aliases, text, path))
             assert dict(layout.bases) == oracle.bases(encoding, shape), text
-        assert xorlane.read_layout(repr(encoding), shape).layout == layout, repr(encoding)
+            assert xorlane.read_layout(repr(encoding), shape).layout == layout, repr(encoding)
+        elif layout.has_in_dim("offset") and len(shape) > 1:  # The others are barriers, or tensor memory.
+            flat = oracle.flat_memory(aliases, text, shape, path)
+            assert xorlane.row_major_offsets(layout).bases == flat, text
 
 
 BLOCKED = gl.BlockedLayout([2, 4], [4, 8], [2, 2], [1, 0])
@@ -93,12 +87,9 @@ LINEAR = gl.DistributedLinearLayout(
         gl.DotOperandLayout(0, BLOCKED, 0),
         gl.DotOperandLayout(1, BLOCKED, 0),
         LINEAR,
-        gl.NVMMASharedLayout(128, 8, fp4_padded=True),
     ],
 )
 def test_encodings_that_no_dump_here_has(encoding, shape):
-    if isinstance(encoding, gl.NVMMASharedLayout) and not TELLS_SHARED_BASES:
-        pytest.skip("this Triton does not tell")
     assert dict(xorlane.read_layout(repr(encoding), shape).layout.bases) == Oracle().bases(encoding, shape)
 
 
