@@ -1,13 +1,12 @@
-# Gives xorlane::layout, xorlane::codegen and xorlane::jit. Only the last needs other packages, and only if it is
-# static: ask for COMPONENTS layout or codegen to do without them.
+# Gives xorlane::layout and xorlane::codegen, and xorlane::jit and xorlane::c if they were built.
 include(${CMAKE_CURRENT_LIST_DIR}/xorlane-layout.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/xorlane-codegen.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/xorlane-c.cmake OPTIONAL)
 
 if(EXISTS ${CMAKE_CURRENT_LIST_DIR}/xorlane-jit.cmake AND (NOT xorlane_FIND_COMPONENTS OR "jit" IN_LIST xorlane_FIND_COMPONENTS))
   get_target_property(_xorlane_type xorlane::layout TYPE)
   if(_xorlane_type STREQUAL "STATIC_LIBRARY")
     include(CMakeFindDependencyMacro)
-    find_dependency(Boost CONFIG COMPONENTS context)
     find_dependency(Threads)
   endif()
   include(${CMAKE_CURRENT_LIST_DIR}/xorlane-jit.cmake)

@@ -1,5 +1,4 @@
 find_package(Eigen3 REQUIRED NO_MODULE)
-find_package(fmt REQUIRED)
 
 if(XORLANE_TESTS)
   add_compile_options(-O0)  # As tests, they take longer to optimise than to run.

@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "jit/call/dlpack.h"
 #include "layout/fail.h"
 #include "xorlane/device_buffer.h"
 
@@ -19,25 +20,14 @@ struct DlpackExchange {
 
 namespace {
 
-constexpr int kDTypes = static_cast<int>(DType::f8e4m3fnuz) + 1;
+using dlpack::viewOf;
 
 nb::dlpack::dtype dlpackTypeOf(DType type) {
-  constexpr std::array<std::uint8_t, 3> kFloat8Codes{10, 12, 11};
-  if (isFloat8(type))
-    return {kFloat8Codes.at(static_cast<int>(type) - static_cast<int>(DType::f8e4m3fn)), 8, 1};
-  using Code = nb::dlpack::dtype_code;
-  const Code code = type == DType::boolean ? Code::Bool
-                    : type == DType::bf16  ? Code::Bfloat
-                    : isFloat(type)        ? Code::Float
-                    : isUnsigned(type)     ? Code::UInt
-                                           : Code::Int;
-  return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * sizeOf(type)), 1};
+  return {dlpack::codeOf(type), static_cast<std::uint8_t>(8 * sizeOf(type)), 1};
 }
 
 DType dtypeOf(nb::dlpack::dtype given, nb::handle x) {
-  for (int i = 0; i < kDTypes; ++i) {
-    if (given == dlpackTypeOf(static_cast<DType>(i))) return static_cast<DType>(i);
-  }
+  if (const std::optional<DType> type = dlpack::typeOf(given.code, given.bits, given.lanes)) return *type;
   fail("arrays of {} are not supported; only real floats of 16 to 64 bits, integers and booleans are",
        nb::str(nb::getattr(x, "dtype", nb::str("that type"))).c_str());
 }
@@ -55,15 +45,6 @@ int gpuOf(int deviceType, int ordinal, nb::handle x) {
       fail("arrays on {} are not supported; use CUDA, ROCm or the CPU",
            nb::str(nb::getattr(x, "device", nb::str("that device"))).c_str());
   }
-}
-
-TensorView viewOf(void* data, DType dtype, const Dims& shape, Dims strides) {
-  // Frameworks give a dim of extent 1 any stride. The packed one lets it merge, and keeps the kernel the
-  // same.
-  for (auto dim = std::ssize(strides) - 2; dim >= 0; --dim) {
-    if (shape[dim] == 1) strides[dim] = strides[dim + 1] * shape[dim + 1];
-  }
-  return {data, dtype, shape, strides};
 }
 
 Dims dimsOf(const std::int64_t* first, std::size_t count) {
@@ -110,8 +91,6 @@ nb::ndarray<nb::array_api> emptyArray(std::optional<int> gpu, const std::vector<
 }
 
 }  // namespace
-
-nb::object placeOf(int gpu) { return gpu == kCpu ? nb::none() : nb::object(nb::int_(gpu)); }
 
 Framework* Framework::of(nb::handle value) {
   // Never destroyed, since Python has ended by then. The GIL guards it.
@@ -191,17 +170,6 @@ nb::object Framework::allocate(int gpu, const Dims& shape, nb::handle dtype, Ext
 
 Stream Framework::stream(int gpu) const {
   return gpu == kCpu ? nullptr : std::bit_cast<Stream>(nb::cast<std::uintptr_t>(stream_(gpu)));
-}
-
-const Context& contextFor(int gpu) {
-  // The package keeps each for good.
-  static auto& known = *new std::map<int, const Context*>;
-  if (const auto found = known.find(gpu); found != known.end()) return *found->second;
-  static nb::handle find;
-  if (!find) find = fromPackage("_contexts", "context_for").release();
-  const auto* context = nb::cast<const Context*>(find(placeOf(gpu)));
-  if (gpu != kCpu) known.emplace(gpu, context);  // The host's follows XORLANE_HOST_TARGET.
-  return *context;
 }
 
 void bindArrays(nb::module_& module) {

@@ -3,14 +3,10 @@
 
 #include <nanobind/stl/tuple.h>
 
-#include "bindings.h"
-#include "xorlane/context.h"
+#include "contexts.h"
 #include "xorlane/tensor.h"
 
 namespace xorlane::python {
-
-/// As an array's `gpu`.
-inline constexpr int kCpu = -1;
 
 struct Array {
   TensorView view;
@@ -73,10 +69,5 @@ class Framework {
   /// The CPU's, and then each GPU's.
   std::vector<nb::object> allocators_;
 };
-
-/// The ordinal, or None for the CPU.
-nb::object placeOf(int gpu);
-/// The package's Context for a place.
-const Context& contextFor(int gpu);
 
 }  // namespace xorlane::python

@@ -1,10 +1,17 @@
 // Contexts, Schedules and Plans.
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/function.h>
+
 #include "bound_call.h"
 #include "exit_gate.h"
+#include "jit/cache/bundle.h"
 #include "schedule_caster.h"
+#include "xorlane/tune.h"
 
 namespace xorlane::python {
 namespace {
+
+using Path = std::optional<std::filesystem::path>;
 
 void planEach(const nb::list& calls, const Context& context) {
   const nb::gil_scoped_acquire whilePlanning;
@@ -24,39 +31,69 @@ void bindRuntime(nb::module_& module) {
     return kernels;
   });
 
+  module.def("forget_contexts", forgetContexts);
+  module.def("is_host_bundle",
+             [](const std::filesystem::path& file) { return Bundle::read(file).origin().isHost; });
+  nb::class_<Tuning>(module, "Tuning", "How the tuning of one call stands. Times are in microseconds.")
+      .def_ro("call", &Tuning::call)
+      .def_ro("calls", &Tuning::calls)
+      .def_ro("problem", &Tuning::problem)
+      .def_ro("is_done", &Tuning::isDone)
+      .def_ro("left_alone", &Tuning::leftAlone)
+      .def_ro("candidates", &Tuning::candidates)
+      .def_ro("wrong", &Tuning::wrong)
+      .def_ro("before", &Tuning::before)
+      .def_ro("after", &Tuning::after);
+
   nb::class_<Context>(module, "Context")
       .def_static(
           "gpu",
-          [](int device, std::optional<bool> isAmd) {
+          [](int device, std::optional<bool> isAmd, const Path& bundle, const Path& tuning) {
             return Context(
                 {.device = device,
-                 .vendor = isAmd ? std::optional(*isAmd ? Vendor::amd : Vendor::nvidia) : std::nullopt});
+                 .vendor = isAmd ? std::optional(*isAmd ? Vendor::amd : Vendor::nvidia) : std::nullopt,
+                 .bundle = bundle,
+                 .tuning = tuning});
           },
-          "ordinal"_a, "is_amd"_a.none())
+          "ordinal"_a, "is_amd"_a.none(), none("bundle"), none("tuning"))
       .def_static(
           "host",
-          [](const std::string& target) {
-            return Context::host(target.empty() ? std::nullopt : std::optional(Target::parse(target)));
-          })
+          [](const std::string& target, const Path& bundle, const Path& tuning) {
+            return Context::host(target.empty() ? std::nullopt : std::optional(Target::parse(target)),
+                                 {.bundle = bundle, .tuning = tuning});
+          },
+          "target"_a, none("bundle"), none("tuning"))
       .def_static(
           "offline",
-          [](const std::string& name, std::optional<int> multiprocessors) {
+          [](const std::string& name, std::optional<int> multiprocessors, const Path& tuning) {
             Target target = Target::parse(name);
             target.multiprocessors = multiprocessors.value_or(target.multiprocessors);
-            return Context::offline(target);
+            return Context::offline(target, {.tuning = tuning});
           },
-          "target"_a, none("multiprocessors"))
-      .def("warm_up",
-           [](const Context& context, const nb::list& calls) {
+          "target"_a, none("multiprocessors"), none("tuning"))
+      .def(
+          "warm_up",
+          [](const Context& context, const nb::list& calls, const Path& bundle) {
+            const ExitGate gate;
+            const nb::gil_scoped_release whileCompiling;
+            const auto rehearseAll = [&](const Context& rehearsing) { planEach(calls, rehearsing); };
+            bundle ? context.writeBundle(*bundle, rehearseAll) : context.warmUp(rehearseAll);
+          },
+          "calls"_a, none("bundle"))
+      .def("tune",
+           [](const Context& context, const nb::list& calls, const std::filesystem::path& table,
+              const std::function<void(Tuning)>& progress) {
              const ExitGate gate;
-             const nb::gil_scoped_release whileCompiling;
-             context.warmUp([&](const Context& rehearsing) { planEach(calls, rehearsing); });
+             const nb::gil_scoped_release whileTiming;
+             return tune(
+                 context, table, [&](const Context& rehearsing) { planEach(calls, rehearsing); }, progress);
            })
       .def(
           "synchronize", [](const Context& context) { context.synchronize(); },
           nb::call_guard<ExitGate, nb::gil_scoped_release>())
       .def("freeze", &Context::freeze)
       .def("name", &Context::name)
+      .def("target_name", [](const Context& context) { return context.target().name; })
       .def("compiler", &Context::compiler)
       .def("cache_stats", [](const Context& context) {
         const CacheStats stats = context.cacheStats();

@@ -59,5 +59,6 @@ void bindRuntime(nb::module_& module);
 void bindOperations(nb::module_& module);
 void bindDeviceHeader(nb::module_& module);
 void bindTools(nb::module_& module);
+void bindXla(nb::module_& module);
 
 }  // namespace xorlane::python

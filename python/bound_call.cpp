@@ -1,5 +1,7 @@
 #include "bound_call.h"
 
+#include "jit/call/call.h"
+
 namespace xorlane::python {
 
 BoundCall::BoundCall(std::size_t arrays) { arrays_.reserve(arrays); }
@@ -24,6 +26,13 @@ auto BoundCall::perform(Work work) const {
   } catch (const FrozenError& error) {
     throw FrozenError(reworded(error));
   }
+}
+
+void BoundCall::check() const {
+  perform([&] {
+    Call call(variant_->operation.definition(), options);
+    checkedProblem(call, call.take(arguments), options.schedule);
+  });
 }
 
 Plan BoundCall::plan(const Context& context) const {

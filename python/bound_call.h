@@ -53,6 +53,8 @@ class BoundCall {
   void choose(nb::object variant);
   const Variant& variant() const { return *variant_; }
 
+  /// Throws what any Context would for these types and shapes.
+  void check() const;
   Plan plan(const Context& context) const;
   /// With `plan`, if there is one. Waits for the work if `isForeign`.
   void run(Framework& framework, int gpu, const Plan* plan, bool isForeign);

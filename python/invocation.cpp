@@ -26,7 +26,9 @@ bool isInOrder(const TensorView& view) {
 }
 
 /// Thrown where the framework must dispatch the call.
-struct Dispatched {};
+struct Dispatched {
+  const Framework* framework;
+};
 
 class Invocation {
  public:
@@ -37,8 +39,9 @@ class Invocation {
     return function_.bind(arguments, options, isDirect_ ? slots() : function_.positional, values_);
   }
 
-  bool needsDispatch() const {
-    if (isDirect_) return false;
+  /// The framework that must see the call, if one must.
+  const Framework* dispatcher() const {
+    if (isDirect_) return nullptr;
     const Framework* asked = nullptr;
     const auto needs = [&](nb::handle value) {
       const Framework* own = isPlain(value) ? nullptr : Framework::of(value);
@@ -49,13 +52,13 @@ class Invocation {
       const Role role = function_.parameters[slot].role;
       if (role == Role::out && isSequence(values_[slot])) {
         for (const nb::handle each : values_[slot]) {
-          if (needs(each)) return true;
+          if (needs(each)) return asked;
         }
       } else if (role == Role::array || role == Role::arrayOrNumber || role == Role::out) {
-        if (needs(values_[slot])) return true;
+        if (needs(values_[slot])) return asked;
       }
     }
-    return false;
+    return nullptr;
   }
 
   nb::object run() {
@@ -95,7 +98,7 @@ class Invocation {
     } catch (const nb::python_error& error) {
       if (error.matches(PyExc_ValueError))
         fail("{}: `{}`: {}", function_.name, nameOf(slot), nb::str(error.value()).c_str());
-      if (!isDirect_ && framework.hasDispatch()) throw Dispatched();  // It has no memory: a meta tensor, say.
+      if (!isDirect_ && framework.hasDispatch()) throw Dispatched{&framework};  // A meta tensor, say.
       throw;
     }
   }
@@ -387,11 +390,13 @@ nb::object Function::call(const nb::tuple& arguments, const nb::dict& options, b
   const nb::object observed = observer.is_none() ? nb::object() : nb::type<BoundCall>()(mostArrays);
   Invocation invocation(*this, isDirect, observed ? nb::cast<BoundCall&>(observed) : unobserved, observer);
   if (!invocation.bind(arguments, options)) return self.attr("bind")(arguments, options);  // It raises.
+  const Framework* dispatcher = invocation.dispatcher();
   try {
-    if (!invocation.needsDispatch()) return invocation.run();
-  } catch (const Dispatched&) {  // NOLINT(bugprone-empty-catch): as below.
+    if (dispatcher == nullptr) return invocation.run();
+  } catch (const Dispatched& wanted) {
+    dispatcher = wanted.framework;
   }
-  return self.attr("dispatch")(arguments, options);
+  return dispatcher->self.attr("dispatch")(self, arguments, options);
 }
 
 }  // namespace xorlane::python

@@ -27,4 +27,5 @@ NB_MODULE(_core, module) {
   python::bindOperations(module);
   python::bindDeviceHeader(module);
   python::bindTools(module);
+  python::bindXla(module);
 }

@@ -18,5 +18,5 @@ install_packages() {
   "${as_root[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-build_packages=(g++ cmake ninja-build libboost-context-dev libeigen3-dev libfmt-dev libxxhash-dev nlohmann-json3-dev)
+build_packages=(g++ cmake ninja-build libeigen3-dev libfmt-dev libxxhash-dev nlohmann-json3-dev)
 test_packages=(libgmock-dev libgtest-dev librapidcheck-dev python3-dev python3-venv)

@@ -1,5 +1,3 @@
-find_package(fmt REQUIRED)
-
 # A library is all the sources in its folders.
 function(xorlane_library name)
   list(TRANSFORM ARGN APPEND /*.cpp OUTPUT_VARIABLE patterns)
@@ -11,12 +9,11 @@ function(xorlane_library name)
   set_target_properties(xorlane_${name} PROPERTIES
     EXPORT_NAME ${name} INSTALL_RPATH $ORIGIN VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
   target_include_directories(xorlane_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE .)
-  target_link_libraries(xorlane_${name} PRIVATE $<BUILD_INTERFACE:fmt::fmt-header-only>)
+  target_link_libraries(xorlane_${name} PRIVATE $<BUILD_INTERFACE:fmt::fmt-header-only>
+                                                $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 endfunction()
 
 xorlane_library(layout layout)
-find_package(nlohmann_json REQUIRED)
-target_link_libraries(xorlane_layout PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 file(GLOB_RECURSE device_headers CONFIGURE_DEPENDS *.cuh)
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/device_headers.inc)
@@ -36,16 +33,16 @@ if(NOT XORLANE_JIT)
   return()
 endif()
 
-set(Boost_USE_STATIC_LIBS ON)  # Spares a wheel or a shared library that dependency.
-find_package(Boost CONFIG REQUIRED COMPONENTS context)
-find_package(Threads REQUIRED)
-find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
-
 xorlane_library(jit jit operations)
 file(GLOB families CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/operations operations/*.cpp)
 list(TRANSFORM families REPLACE "(.*)\\.cpp" "XORLANE_FAMILY(\\1)\n")
 string(JOIN "" families ${families})
 file(CONFIGURE OUTPUT families.inc CONTENT "${families}")
 target_include_directories(xorlane_jit PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_include_directories(xorlane_jit SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
-target_link_libraries(xorlane_jit PUBLIC xorlane::codegen PRIVATE Boost::context Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(xorlane_jit
+  PUBLIC xorlane::codegen
+  PRIVATE $<BUILD_INTERFACE:xorlane::xxhash> Threads::Threads ${CMAKE_DL_LIBS})
+
+if(XORLANE_C)
+  add_subdirectory(c)
+endif()

@@ -1,7 +1,5 @@
 find_package(Eigen3 REQUIRED NO_MODULE)
-find_package(fmt REQUIRED)
 find_package(GTest REQUIRED)
-find_package(nlohmann_json REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
@@ -62,14 +60,20 @@ xorlane_test(operation
 target_link_libraries(operation_tests PRIVATE device_support)
 
 xorlane_test(jit
+  jit/cache/bundle_test.cpp
   jit/cache/cache_test.cpp
   jit/backends/cuda/gpu_test.cpp
   jit/backends/emulator_test.cpp
   jit/call/frozen_test.cpp
   jit/call/plan_test.cpp
   jit/cache/processes_test.cpp
-  jit/call/serving_test.cpp)
+  jit/call/serving_test.cpp
+  jit/tuning/tune_test.cpp)
 target_link_libraries(jit_tests PRIVATE device_support)
+if(TARGET xorlane::c)
+  target_sources(jit_tests PRIVATE c/interface_test.cpp)
+  target_link_libraries(jit_tests PRIVATE xorlane::c nlohmann_json::nlohmann_json)
+endif()
 
 set(XORLANE_VENDOR_HEADERS "" CACHE STRING "Folders that have cuda.h and hip/hip_runtime_api.h, to test against")
 if(XORLANE_VENDOR_HEADERS)

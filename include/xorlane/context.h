@@ -30,12 +30,18 @@ struct ContextOptions {
   /// Gets a line for each kernel that is compiled or read from disk, from any thread. By default the lines go
   /// to stderr if `XORLANE_LOG` is 1.
   std::function<void(std::string_view)> log;
+  /// A file from `writeBundle`. The Context then starts frozen, and looks for no compiler unless it is
+  /// thawed.
+  std::optional<std::filesystem::path> bundle;
+  /// A table from `tune`, or an empty path for none. By default `XORLANE_TUNING`, if that is for this
+  /// architecture.
+  std::optional<std::filesystem::path> tuning;
 };
 
 /// Where the kernels that calls asked for came from.
 struct CacheStats {
   std::int64_t compiles = 0;
-  std::int64_t diskHits = 0;
+  std::int64_t diskHits = 0;  ///< In the cache folder or the bundle.
   std::int64_t memoryHits = 0;
 };
 
@@ -75,6 +81,8 @@ class Context {
   /// is given launch nothing, so their tensors may be null, and a Plan or CustomKernel made with it cannot be
   /// used. One with `Fit::anyLength` stands for all lengths and row counts up to its own.
   void warmUp(const std::function<void(const Context&)>& calls) const;
+  /// As `warmUp`, and keeps those kernels and the tuned schedules in one file, for `ContextOptions::bundle`.
+  void writeBundle(const std::filesystem::path& file, const std::function<void(const Context&)>& calls) const;
   /// While frozen, a call that would compile throws FrozenError.
   void freeze(bool frozen = true) const;
   /// The kernels that such a warm-up would compile for `target`. Needs no GPU and no compiler.
@@ -88,6 +96,8 @@ class Context {
  private:
   friend detail::Runtime& runtimeOf(const Context& context);
   friend detail::Rehearsal* rehearsalOf(const Context& context);
+  friend std::shared_ptr<detail::Rehearsal> rehearse(const Context& context,
+                                                     const std::function<void(const Context&)>& calls);
 
   explicit Context(std::shared_ptr<detail::Runtime> runtime) : runtime_(std::move(runtime)) {}
 

@@ -21,4 +21,7 @@ struct Target {
   static Target parse(std::string_view name);
 };
 
+/// Whether one's kernels are the other's too, as for sm_90 and sm_90a.
+bool haveSameArchitecture(const Target& a, const Target& b);
+
 }  // namespace xorlane

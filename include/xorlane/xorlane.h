@@ -24,5 +24,6 @@
 #include "xorlane/softmax.h"
 #include "xorlane/subspace.h"
 #include "xorlane/top_k.h"
+#include "xorlane/tune.h"
 #include "xorlane/version.h"
 #include "xorlane/weighted_sum.h"

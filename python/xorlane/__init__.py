@@ -2,12 +2,12 @@
 
 PyTorch and CuPy arrays on a GPU run on their framework's current stream. NumPy arrays and CPU
 tensors run the same kernels on the host back end. Results come back in the caller's array type.
-Any other array that has DLPack is taken too.
+Any other array that has DLPack is taken too, and JAX may trace every function.
 """
 
 from . import row
 from ._combining import weighted_sum
-from ._contexts import cache_stats, freeze
+from ._contexts import cache_stats, freeze, load_bundle, load_tuning
 from ._core import (
     AmdMfma,
     AmdWmma,
@@ -40,6 +40,7 @@ from ._core import (
     Suggestion,
     Swizzle,
     SwizzledShared,
+    Tuning,
     UnavailableError,
     Vectorisation,
     __version__,
@@ -67,7 +68,7 @@ from ._core import (
 )
 from ._losses import cross_entropy, cross_entropy_grad, token_logprobs, token_logprobs_backward
 from ._norms import add_rms_norm, layer_norm, layer_norm_backward, rms_norm, rms_norm_backward, rms_norm_fp8
-from ._observing import record_plans, warm_up
+from ._observing import record_plans, tune, warm_up
 from ._reductions import argmax, argmin, logsumexp, max, mean, min, prod, reduce, sum, sum_of_squares, var
 from ._results import (
     CheckedSample,
@@ -135,6 +136,7 @@ __all__ = [
     "TokenLogprobs",
     "TopK",
     "TopKLogprobs",
+    "Tuning",
     "UnavailableError",
     "Vectorisation",
     "Verdict",
@@ -159,6 +161,8 @@ __all__ = [
     "layer_norm",
     "layer_norm_backward",
     "lint",
+    "load_bundle",
+    "load_tuning",
     "log_softmax",
     "log_softmax_backward",
     "logsumexp",
@@ -195,6 +199,7 @@ __all__ = [
     "topk",
     "topk_indices",
     "topk_logprobs",
+    "tune",
     "var",
     "verify_drafts",
     "warm_up",

@@ -7,9 +7,13 @@ import sys
 from pathlib import Path
 
 from ._arguments import flag
-from ._core import Context
+from ._core import Context, forget_contexts, is_host_bundle
+
+File = str | os.PathLike[str]
 
 _contexts: dict[int | str, Context] = {}
+# Calls that are under way may still use these.
+_replaced: list[Context] = []
 _frozen = False
 
 
@@ -32,25 +36,54 @@ def host_target() -> str:
     return os.environ.get("XORLANE_HOST_TARGET", "")
 
 
+def _key_of(gpu: int | None) -> int | str:
+    return host_target() if gpu is None else gpu
+
+
 def context_for(gpu: int | None, is_amd: bool | None = None) -> Context:
-    key = host_target() if gpu is None else gpu
-    if key not in _contexts:
-        if isinstance(key, int):
-            made = fresh_context(key, _is_framework_for_amd() if is_amd is None else is_amd)
-        else:
-            made = Context.host(key)
-        _contexts.setdefault(key, made).freeze(_frozen)
+    if (key := _key_of(gpu)) not in _contexts:
+        _contexts.setdefault(key, fresh_context(gpu, is_amd)).freeze(_frozen)
     return _contexts[key]
 
 
-def fresh_context(ordinal: int, is_amd: bool | None) -> Context:
-    _load_nvrtc_from_wheel()
-    return Context.gpu(ordinal, is_amd)
+def fresh_context(gpu: int | None, is_amd: bool | None = None, **files: File) -> Context:
+    if gpu is None:
+        return Context.host(host_target(), **files)
+    if "bundle" not in files:
+        _load_nvrtc_from_wheel()
+    return Context.gpu(gpu, _is_framework_for_amd() if is_amd is None else is_amd, **files)
 
 
-def offline_context(target: str, multiprocessors: int | None = None) -> Context:
+def offline_context(target: str, multiprocessors: int | None = None, tuning: File | None = None) -> Context:
     _load_nvrtc_from_wheel()
-    return Context.offline(target, multiprocessors)
+    return Context.offline(target, multiprocessors, tuning)
+
+
+def _replace(gpu: int | None, context: Context) -> None:
+    if (key := _key_of(gpu)) in _contexts:
+        _replaced.append(_contexts[key])
+    _contexts[key] = context
+    forget_contexts()
+
+
+def load_bundle(file: File, *, gpu: int = 0) -> None:
+    """From now on, calls on that `gpu` run the kernels that `warm_up` wrote to the file, and never compile.
+
+    No compiler is needed. A bundle of the host back end's serves the CPU instead. `freeze(False)` lets calls
+    compile what it lacks.
+    """
+    place = None if is_host_bundle(file) else gpu
+    _replace(place, fresh_context(place, bundle=file))
+
+
+def load_tuning(file: File, *, gpu: int | None = 0) -> None:
+    """From now on, calls on that `gpu`, or on the CPU for None, take schedules from a table of `tune`'s.
+
+    It drops the kernels that are loaded there, so it goes before a warm-up.
+    """
+    context = fresh_context(gpu, tuning=file)
+    context.freeze(_frozen)
+    _replace(gpu, context)
 
 
 def freeze(frozen: bool = True) -> None:
@@ -61,7 +94,9 @@ def freeze(frozen: bool = True) -> None:
     """
     global _frozen
     _frozen = flag("frozen", frozen)
-    for context in list(_contexts.values()):
+    for key, context in list(_contexts.items()):
+        if isinstance(key, int) and not _frozen:  # One that has a bundle then opens its compiler.
+            _load_nvrtc_from_wheel()
         context.freeze(_frozen)
 
 
@@ -71,7 +106,7 @@ def cache_stats() -> dict[str, int]:
     >>> list(xorlane.cache_stats())
     ['compiles', 'disk_hits', 'memory_hits']
     """
-    counts = [context.cache_stats() for context in list(_contexts.values())]
+    counts = [context.cache_stats() for context in [*_contexts.values(), *_replaced]]
     return {
         name: sum(count[i] for count in counts)
         for i, name in enumerate(("compiles", "disk_hits", "memory_hits"))

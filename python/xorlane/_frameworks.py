@@ -1,8 +1,9 @@
 """What differs between the frameworks that arrays come from. None is imported unless the caller has."""
 
+import contextvars
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from . import _core
@@ -34,6 +35,10 @@ class Framework:
 
     def intercepts(self, array_type: type) -> bool:
         return False
+
+    def dispatch(self, function: Any, arguments: Sequence[Any], options: Mapping[str, Any]) -> Any:
+        """Takes a call that it intercepts or traces."""
+        return function.dispatch(arguments, options)
 
     def view(self, x: Any) -> View:
         view = View.through_dlpack(x, TYPE_NAMES)
@@ -212,6 +217,24 @@ class PyTorch(Framework):
         return self._torch.randint(SEEDS, (), device=beside.device)
 
 
+class Jax(Framework):
+    """An array that is not being traced goes through DLPack, unless the call is one of `xorlane.jax`'s."""
+
+    goes_through_xla = contextvars.ContextVar("goes_through_xla", default=False)
+    probes = (goes_through_xla.get,)
+
+    def __init__(self, jax: Any) -> None:
+        self._jax = jax
+
+    def intercepts(self, array_type: type) -> bool:
+        return issubclass(array_type, self._jax.core.Tracer)
+
+    def dispatch(self, function: Any, arguments: Sequence[Any], options: Mapping[str, Any]) -> Any:
+        from .jax._dispatch import dispatch
+
+        return dispatch(function, function.bind(arguments, options))
+
+
 class Placeholders(Framework):
     has_memory = False
     is_foreign = False
@@ -228,6 +251,15 @@ class Placeholders(Framework):
 
     def fresh_seed(self, beside: Placeholder) -> Placeholder:
         return Placeholder((), "int64", beside.gpu)
+
+
+class NarrowPlaceholder(Placeholder):
+    """Its results have up to 32 bits, as JAX's arrays do unless that is told otherwise."""
+
+
+class NarrowPlaceholders(Placeholders):
+    def dtype(self, given: DType) -> DType:
+        return TYPE_NAMES[code_of(given)].replace("64", "32")
 
 
 @functools.cache
@@ -247,5 +279,7 @@ def framework_of(array_type: type) -> Framework | None:
     if hasattr(array_type, "__torch_function__"):  # Such as the proxies of torch.fx.
         return _made(PyTorch, sys.modules["torch"])
     if issubclass(array_type, Placeholder):
-        return _made(Placeholders)
+        return _made(NarrowPlaceholders if array_type is NarrowPlaceholder else Placeholders)
+    if (jax := sys.modules.get("jax")) and issubclass(array_type, (jax.Array, jax.core.Tracer)):
+        return _made(Jax, jax)
     return _made(Framework) if hasattr(array_type, "__dlpack__") else None

@@ -123,6 +123,10 @@ class Function:
             message += f"; {value.advice(self.name)}"
         raise TypeError(message)
 
+    def lack_of_gradient(self, name: str) -> str:
+        advice = "; write one with its decorator `backward`" if self.is_users and self.lead == 0 else ""
+        return f"{self.name} has no gradient for `{name}`{advice}"
+
     def dispatch(self, arguments: Sequence[Any], options: Mapping[str, Any]) -> Any:
         """Calls the PyTorch op."""
         from .torch._dispatch import dispatch

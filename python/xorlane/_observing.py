@@ -1,12 +1,12 @@
-"""Watches calls: to keep their Plans, or to compile for them in place of running them."""
+"""Watches calls: to keep their Plans, or to compile or tune for them in place of running them."""
 
 import contextlib
 import contextvars
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from ._contexts import context_for, offline_context
-from ._core import ArgumentError, BoundCall, Plan
+from ._contexts import File, context_for, offline_context
+from ._core import ArgumentError, BoundCall, Plan, Tuning
 
 # The calls for each GPU, or under None for the host.
 Rehearsal = dict[int | None, list[BoundCall]]
@@ -56,18 +56,52 @@ def rehearse(calls: Iterable[Callable[[], object]]) -> Rehearsal:
 
 
 def warm_up(
-    calls: Iterable[Callable[[], object]], *, target: str | None = None, multiprocessors: int | None = None
+    calls: Iterable[Callable[[], object]],
+    *,
+    target: str | None = None,
+    multiprocessors: int | None = None,
+    tuning: File | None = None,
+    bundle: File | None = None,
 ) -> None:
     """Compiles on all cores what `calls` need.
 
     They launch nothing, so their arrays may be Placeholders, and their results hold no values. A call with
     `Schedule(fit=Fit.any_length)` stands for all lengths and row counts up to its own. With a `target`, fills
-    the disk cache for that GPU, which need not be here; `cache_stats` does not count those compiles.
+    the disk cache for that GPU, which need not be here; `cache_stats` does not count those compiles. Its
+    schedules may come from a `tuning` table. The kernels also go to `bundle`, a file for `load_bundle`.
 
     >>> xorlane.warm_up([lambda: xorlane.softmax(xorlane.Placeholder((8, 100), "f32"))])
     """
-    if multiprocessors is not None and target is None:
-        raise ArgumentError("`multiprocessors` describes a `target`, and none is given")
-    for gpu, planned in rehearse(calls).items():
-        context = context_for(gpu) if target is None else offline_context(target, multiprocessors)
-        context.warm_up(planned)
+    if target is None and (multiprocessors is not None or tuning is not None):
+        given = "tuning" if multiprocessors is None else "multiprocessors"
+        raise ArgumentError(f"`{given}` describes a `target`, and none is given")
+    rehearsal = rehearse(calls)
+    if target is not None:
+        planned = [call for each in rehearsal.values() for call in each]
+        if planned or bundle is not None:
+            offline_context(target, multiprocessors, tuning).warm_up(planned, bundle)
+    elif bundle is not None:
+        gpu, planned = _on_one_device(rehearsal, "a bundle")
+        context_for(gpu).warm_up(planned, bundle)
+    else:
+        for gpu, planned in rehearsal.items():
+            context_for(gpu).warm_up(planned)
+
+
+def _on_one_device(rehearsal: Rehearsal, what: str) -> tuple[int | None, list[BoundCall]]:
+    if len(rehearsal) != 1:
+        raise ArgumentError(f"{what} is for one device, but the calls use {len(rehearsal) or 'none'}")
+    return next(iter(rehearsal.items()))
+
+
+def tune(
+    calls: Iterable[Callable[[], object]], table: File, *, progress: Callable[[Tuning], object] | None = None
+) -> list[Tuning]:
+    """Times schedules for each of `calls` on its GPU, and keeps those that are faster in the file `table`.
+
+    The calls are rehearsed as in `warm_up`, and timed on made-up data. `progress` is told of each candidate.
+    `load_tuning` and XORLANE_TUNING take the file.
+    """
+    gpu, planned = _on_one_device(rehearse(calls), "a tuning table")
+    # Python code between candidates also lets Ctrl-C through.
+    return context_for(gpu).tune(planned, table, progress or (lambda state: None))

@@ -66,6 +66,7 @@ Program generate(const Problem& problem, const Target& target, const Schedule& s
                                .fit = problem.isBounded ? Fit::anyLength : Fit::exact,
                                .dependentLaunch = schedule.dependentLaunch &&
                                                   target.maxCluster > 1},  // Both came with sm_90.
+                  .passes = design.passes,
                   .real = problem.realType(),
                   .isBounded = problem.isBounded};
   program.source = fmt::format(

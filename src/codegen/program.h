@@ -30,7 +30,8 @@ struct Program {
   int cluster = 1;              ///< The largest of theirs.
   ScratchNeed scratch;
   Access access;
-  Schedule schedule;        ///< With every choice made.
+  Schedule schedule;  ///< With every choice made.
+  std::int64_t passes = 1;
   DType real = DType::f32;  ///< The type in which its kernels take numbers.
   bool isBounded = false;   ///< Its kernels take the tensors' extents and strides at launch.
   bool isCustom = false;    ///< A CustomKernel, which may use anything that the compiler declares.

@@ -1,5 +1,7 @@
 #include "xorlane/context.h"
 
+#include <utility>
+
 #include "jit/runtime.h"
 #include "jit/system.h"
 #include "layout/fail.h"
@@ -21,8 +23,8 @@ std::unique_ptr<Device> openGpu(const ContextOptions& options) {
   }
 }
 
-std::unique_ptr<Compiler> compilerFor(const Target& target, int driverVersion = 0) {
-  return target.vendor == Vendor::amd ? makeHiprtc(target) : makeNvrtc(target, driverVersion);
+OpenCompiler compilerFor(const Target& target, int driverVersion = 0) {
+  return [=] { return target.vendor == Vendor::amd ? makeHiprtc(target) : makeNvrtc(target, driverVersion); };
 }
 
 }  // namespace
@@ -30,14 +32,14 @@ std::unique_ptr<Compiler> compilerFor(const Target& target, int driverVersion = 
 Context::Context(const ContextOptions& options) {
   std::unique_ptr<Device> device = openGpu(options);
   const Target target = device->target();
-  std::unique_ptr<Compiler> compiler = compilerFor(target, device->driverVersion());
+  OpenCompiler compiler = compilerFor(target, device->driverVersion());
   runtime_ = std::make_shared<Runtime>(target, std::move(device), std::move(compiler), options);
 }
 
 Context Context::host(const std::optional<Target>& target, const ContextOptions& options) {
   const Target chosen =
       target ? *target : Target::parse(environment("XORLANE_HOST_TARGET").value_or("sm_90"));
-  return Context(std::make_shared<Runtime>(chosen, makeHostDevice(chosen), makeHostCompiler(), options));
+  return Context(std::make_shared<Runtime>(chosen, makeHostDevice(chosen), makeHostCompiler, options));
 }
 
 Context Context::offline(const Target& target, const ContextOptions& options) {
@@ -52,25 +54,37 @@ std::string Context::name() const {
   return runtime_->hasDevice() ? runtime_->device().name() : "an offline compiler for " + target().name;
 }
 
-std::string Context::compiler() const {
-  const std::string identity = runtime_->cache().compilerIdentity();
-  return identity.substr(0, identity.find('\n'));
+std::string Context::compiler() const { return runtime_->cache().compiler(); }
+
+std::shared_ptr<Rehearsal> rehearse(const Context& context,
+                                    const std::function<void(const Context&)>& calls) {
+  Context rehearsing = context;
+  rehearsing.rehearsal_ = std::make_shared<Rehearsal>();
+  calls(rehearsing);
+  return rehearsing.rehearsal_;
 }
 
 void Context::warmUp(const std::function<void(const Context&)>& calls) const {
-  Context rehearsing = *this;
-  rehearsing.rehearsal_ = std::make_shared<Rehearsal>();
-  calls(rehearsing);
-  runtime_->prepareAll(rehearsing.rehearsal_->orders, Runtime::Keep::always);
+  runtime_->prepareAll(rehearse(*this, calls)->orders, Runtime::Keep::always);
+}
+
+void Context::writeBundle(const std::filesystem::path& file,
+                          const std::function<void(const Context&)>& calls) const {
+  const std::shared_ptr<Rehearsal> rehearsal = rehearse(*this, calls);
+  const std::vector<SharedExecutable> made = runtime_->prepareAll(rehearsal->orders, Runtime::Keep::always);
+  Bundle bundle({target(), isHost(), compiler(), runtime_->tunedSchedules()});
+  for (const auto* kernels : {&made, &std::as_const(rehearsal->customKernels)}) {
+    for (const SharedExecutable& kernel : *kernels) bundle.add(kernel->program.source, kernel->binary);
+  }
+  bundle.write(file);
 }
 
 std::vector<KernelText> Context::preview(const Target& target,
                                          const std::function<void(const Context&)>& calls) {
-  Context rehearsing(std::make_shared<Runtime>(target, nullptr, nullptr, ContextOptions{}));
-  rehearsing.rehearsal_ = std::make_shared<Rehearsal>();
-  calls(rehearsing);
+  const std::shared_ptr<Rehearsal> rehearsal =
+      rehearse(Context(std::make_shared<Runtime>(target, nullptr, nullptr, ContextOptions{})), calls);
   std::vector<KernelText> kernels;
-  for (const Order& order : rehearsing.rehearsal_->orders)
+  for (const Order& order : rehearsal->orders)
     kernels.push_back({order.program.explanation, order.program.source});
   return kernels;
 }

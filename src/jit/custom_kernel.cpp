@@ -57,6 +57,10 @@ CustomKernelBase::CustomKernelBase(const Context& context, const KernelSource& s
   program.source +=
       fmt::format("\n// {} threads, {} dynamic shared bytes\n", source.threads, source.dynamicSharedBytes);
   state_ = std::make_shared<const State>(State{context, runtimeOf(context).cache().get(std::move(program))});
+  if (Rehearsal* rehearsal = rehearsalOf(context)) {
+    const std::scoped_lock lock(rehearsal->mutex);
+    rehearsal->customKernels.push_back(state_->executable);
+  }
 }
 
 void CustomKernelBase::launch(std::int64_t blocks, Stream stream, void** parameters) const {

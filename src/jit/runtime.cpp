@@ -1,10 +1,10 @@
 #include "jit/runtime.h"
 
 #include <algorithm>
-#include <thread>
 #include <utility>
 
 #include "codegen/schedule/bounded.h"
+#include "jit/system.h"
 #include "layout/fail.h"
 
 namespace xorlane {
@@ -22,21 +22,36 @@ bool adapts(const Problem& problem, const Schedule& schedule) {
          schedule.chunk == 0 && canBound(problem);
 }
 
-}  // namespace
-
-Order::Order(const Problem& wanted, Target target, const Schedule& schedule, int clusterLimit)
-    : problem(std::make_shared<const Problem>(wanted)) {
-  target.maxCluster = clusterLimit;
-  program = generate(wanted, target, schedule);
-  key.assign(wanted, schedule, clusterLimit);
+std::unique_ptr<const Bundle> bundleFor(const Target& target, const Device* device,
+                                        const ContextOptions& options) {
+  if (!options.bundle) return nullptr;
+  if (options.tuning && !options.tuning->empty())
+    fail("a bundle has the schedules that it was written with, and takes no tuning table");
+  auto bundle = std::make_unique<const Bundle>(Bundle::read(*options.bundle));
+  bundle->checkFits(target, device);
+  return bundle;
 }
 
-Runtime::Runtime(Target target, std::unique_ptr<Device> device, std::unique_ptr<Compiler> compiler,
+std::vector<TunedSchedule> tunedFor(const Target& target, const ContextOptions& options) {
+  const std::filesystem::path file = options.tuning.value_or(environment("XORLANE_TUNING").value_or(""));
+  if (file.empty()) return {};
+  TuningTable table = TuningTable::read(file);
+  // The variable reaches all of a process's Contexts, those for other GPUs too.
+  if (!options.tuning && !haveSameArchitecture({.name = table.target}, target)) return {};
+  table.checkFits(target, file);
+  return std::move(table.schedules);
+}
+
+}  // namespace
+
+Runtime::Runtime(const Target& target, std::unique_ptr<Device> device, OpenCompiler openCompiler,
                  const ContextOptions& options)
-    : target_(std::move(target)),
-      device_(std::move(device)),
+    : device_(std::move(device)),
+      bundle_(bundleFor(target, device_.get(), options)),
+      target_(bundle_ ? bundle_->origin().target : target),
+      tuned_(bundle_ ? bundle_->origin().schedules : tunedFor(target, options)),
       maxKernels_(options.maxKernels),
-      cache_(device_.get(), std::move(compiler), options) {
+      cache_(device_.get(), std::move(openCompiler), bundle_.get(), options) {
   if (std::min({target_.multiprocessors, target_.sharedBytes, target_.maxCluster}) < 1 ||
       (target_.warpSize != 32 && target_.warpSize != 64)) {
     fail("a Target needs warps of 32 or 64, and multiprocessors, sharedBytes and maxCluster of 1 or more");
@@ -47,6 +62,33 @@ const Device& Runtime::device() const {
   if (!hasDevice())
     fail("an offline Context only compiles; to run kernels, use Context() or Context::host()");
   return *device_;
+}
+
+const Schedule* Runtime::findTuned(const Problem& problem, const Schedule& schedule) const {
+  if (tuned_.empty() || !objectionToTuning(problem, schedule).empty()) return nullptr;
+  const auto found = std::ranges::find(tuned_, tuningNameOf(problem, schedule), &TunedSchedule::problem);
+  return found != tuned_.end() ? &found->schedule : nullptr;
+}
+
+Order Runtime::order(const Problem& problem, const Schedule& schedule, int clusterLimit) const {
+  Order order{.problem = std::make_shared<const Problem>(problem)};
+  order.key.assign(problem, schedule, clusterLimit);
+  Target target = target_;
+  target.maxCluster = clusterLimit;
+  if (const Schedule* found = findTuned(problem, schedule)) {
+    try {
+      Schedule tuned = *found;
+      tuned.dependentLaunch = schedule.dependentLaunch;
+      order.program = generate(problem, target, tuned);
+      std::string& explanation = order.program.explanation;
+      explanation.insert(explanation.find('\n') + 1, "schedule   from the tuning table\n");
+      return order;
+    } catch (const ArgumentError& error) {  // On a part of the GPU, say.
+      cache_.log(fmt::format("{}: the tuned schedule is not used: {}", problem.describe(), error.what()));
+    }
+  }
+  order.program = generate(problem, target, schedule);
+  return order;
 }
 
 SharedExecutable Runtime::prepare(const Problem& problem, const Schedule& schedule, int clusterLimit) {
@@ -65,8 +107,12 @@ SharedExecutable Runtime::prepare(const Problem& problem, const Schedule& schedu
   }
   try {
     return makeOrAdapt(problem, schedule, clusterLimit, key);
-  } catch (const FrozenError&) {
+  } catch (const FrozenError& error) {
     const SharedExecutable other = findStandIn(problem, schedule, clusterLimit);
+    if (other == nullptr && clusterLimit < target_.maxCluster) {
+      fail<FrozenError>("{}. This stream takes clusters of only {} blocks, so warm up for that `maxCluster`",
+                        error.what(), clusterLimit);
+    }
     if (other == nullptr) throw;
     cache_.log(fmt::format("{}: frozen, so served by a more general kernel", problem.describe()));
     key.assign(problem, schedule, clusterLimit);  // The log's callback may have made calls of its own.
@@ -78,20 +124,20 @@ SharedExecutable Runtime::prepare(const Problem& problem, const Schedule& schedu
 
 SharedExecutable Runtime::makeOrAdapt(const Problem& problem, const Schedule& schedule, int clusterLimit,
                                       const ProblemKey& exact) {
-  if (adapts(problem, schedule)) {
+  if (adapts(problem, schedule) && findTuned(problem, schedule) == nullptr) {
     const Problem sample = sampleFor(problem, boundFor(problem), problem.rowCount());
     thread_local ProblemKey bounded;
     bounded.assign(sample, schedule, clusterLimit);
     if (SharedExecutable found = find(bounded)) return found;
     if (!cache_.isFrozen() && !admitExact(exact, bounded)) {
       try {
-        return make({sample, target_, schedule, clusterLimit});
+        return make(order(sample, schedule, clusterLimit));
       } catch (const ArgumentError&) {  // NOLINT(bugprone-empty-catch): the bound is past a limit that the
                                         // problem is not.
       }
     }
   }
-  return make({problem, target_, schedule, clusterLimit});
+  return make(order(problem, schedule, clusterLimit));
 }
 
 std::vector<SharedExecutable> Runtime::prepareEach(std::span<const Problem> problems,
@@ -102,7 +148,7 @@ std::vector<SharedExecutable> Runtime::prepareEach(std::span<const Problem> prob
   for (const Problem& problem : problems) {
     key.assign(problem, schedule, clusterLimit);
     if (!executables.emplace_back(cache_.isFrozen() ? prepare(problem, schedule, clusterLimit) : find(key)))
-      missing.emplace_back(problem, target_, schedule, clusterLimit);
+      missing.push_back(order(problem, schedule, clusterLimit));
   }
   if (missing.empty()) return executables;
   for (SharedExecutable& made : prepareAll(missing, Keep::whileUsed))
@@ -112,26 +158,7 @@ std::vector<SharedExecutable> Runtime::prepareEach(std::span<const Problem> prob
 
 std::vector<SharedExecutable> Runtime::prepareAll(std::span<const Order> orders, Keep keep) {
   std::vector<SharedExecutable> executables(orders.size());
-  std::vector<std::exception_ptr> errors(orders.size());
-  std::atomic<std::size_t> next = 0;
-  const auto work = [&] {
-    for (std::size_t i = next++; i < orders.size(); i = next++) {
-      try {
-        executables[i] = make(orders[i], keep);
-      } catch (...) {
-        errors[i] = std::current_exception();
-      }
-    }
-  };
-  {
-    std::vector<std::jthread> helpers;
-    while (helpers.size() + 1 < std::min<std::size_t>(orders.size(), std::thread::hardware_concurrency()))
-      helpers.emplace_back(work);
-    work();
-  }
-  for (const std::exception_ptr& error : errors) {
-    if (error) std::rethrow_exception(error);
-  }
+  inParallel(orders.size(), [&](std::size_t i) { executables[i] = make(orders[i], keep); });
   return executables;
 }
 

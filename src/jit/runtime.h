@@ -6,6 +6,7 @@
 
 #include "jit/cache/kernel_cache.h"
 #include "jit/cache/problem_key.h"
+#include "jit/call/call.h"
 #include "jit/fork.h"
 
 namespace xorlane {
@@ -15,23 +16,33 @@ using detail::Runtime;
 
 /// A kernel to be made.
 struct Order {
-  Order(const Problem& wanted, Target target, const Schedule& schedule, int clusterLimit);
-
   ProblemKey key;
   std::shared_ptr<const Problem> problem;
   Program program;
+};
+
+/// A rehearsed call, whole, so that it can be made on other memory.
+struct Trial {
+  std::shared_ptr<const Definition> definition;
+  Call call;
+  std::vector<std::pair<int, ConstTensorView>> tensors;
+  Problem problem;
+  Schedule schedule;
 };
 
 /// What a warm-up's calls would need.
 struct detail::Rehearsal {
   std::mutex mutex;
   std::vector<Order> orders;
+  std::vector<Trial> trials;
+  /// These are compiled at once.
+  std::vector<SharedExecutable> customKernels;
 };
 
 class detail::Runtime {
  public:
-  /// `device` is null for an offline Context, and `compiler` too for a preview.
-  Runtime(Target target, std::unique_ptr<Device> device, std::unique_ptr<Compiler> compiler,
+  /// `device` is null for an offline Context, and `openCompiler` too for a preview.
+  Runtime(const Target& target, std::unique_ptr<Device> device, OpenCompiler openCompiler,
           const ContextOptions& options);
 
   const Target& target() const { return target_; }
@@ -40,8 +51,12 @@ class detail::Runtime {
   KernelCache& cache() { return cache_; }
 
   int clusterLimit(Stream stream) const {
-    return device_ ? device_->clusterLimit(stream) : target_.maxCluster;
+    return device_ ? std::min(device_->clusterLimit(stream), target_.maxCluster) : target_.maxCluster;
   }
+
+  /// With the tuned schedule, if there is one and `schedule` leaves the choice to us.
+  Order order(const Problem& problem, const Schedule& schedule, int clusterLimit) const;
+  const std::vector<TunedSchedule>& tunedSchedules() const { return tuned_; }
 
   /// A kernel that serves `problem`: its own or a bounded one, as `schedule.fit` says.
   SharedExecutable prepare(const Problem& problem, const Schedule& schedule, int clusterLimit);
@@ -64,18 +79,22 @@ class detail::Runtime {
     std::atomic<std::uint64_t> lastUse = 0;
   };
 
+  const Schedule* findTuned(const Problem& problem, const Schedule& schedule) const;
   SharedExecutable find(const ProblemKey& key);
   SharedExecutable make(const Order& order, Keep keep = Keep::whileUsed);
   SharedExecutable makeOrAdapt(const Problem& problem, const Schedule& schedule, int clusterLimit,
                                const ProblemKey& exact);
-  /// For a frozen Context: the best kernel that it has, in memory or on disk, that can serve. Null if none.
+  /// For a frozen Context: the best kernel that it has, in memory or stored, that can serve. Null if none.
   SharedExecutable findStandIn(const Problem& problem, const Schedule& schedule, int clusterLimit);
   SharedExecutable findLoaded(const Problem& problem, const Schedule& schedule, int clusterLimit);
   bool admitExact(const ProblemKey& exact, const ProblemKey& bounded);
   void evict();
 
-  const Target target_;
   const std::unique_ptr<Device> device_;
+  const std::unique_ptr<const Bundle> bundle_;
+  /// The bundle's, if there is one, so that calls get the schedules that its kernels have.
+  const Target target_;
+  const std::vector<TunedSchedule> tuned_;
   const std::size_t maxKernels_;
   KernelCache cache_;
 
@@ -92,5 +111,7 @@ class detail::Runtime {
 inline Runtime& runtimeOf(const Context& context) { return *context.runtime_; }
 /// Null outside a warm-up.
 inline Rehearsal* rehearsalOf(const Context& context) { return context.rehearsal_.get(); }
+/// Makes the calls on a copy of `context` that only notes them.
+std::shared_ptr<Rehearsal> rehearse(const Context& context, const std::function<void(const Context&)>& calls);
 
 }  // namespace xorlane

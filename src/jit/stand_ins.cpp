@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "codegen/schedule/bounded.h"
+#include "codegen/schedule/tiling.h"
 #include "jit/runtime.h"
 
 namespace xorlane {
@@ -19,6 +20,20 @@ std::optional<Problem> boundedFormOf(const Problem& problem, const Schedule& sch
   if (problem.isBounded) return problem;
   if (schedule.fit == Fit::exact || problem.batchInvariant || !canBound(problem)) return std::nullopt;
   return sampleFor(problem, boundFor(problem), problem.rowCount());
+}
+
+/// One for each count that schedules are tuned for, the nearest first.
+std::vector<Problem> atOtherRowCounts(const Problem& problem) {
+  std::vector<Problem> others;
+  const std::int64_t inner = problem.rowCount() / problem.rows[0].extent;
+  const int own = ceilLog2(tuningRows(problem));
+  for (int step = 1; !problem.batchInvariant && step <= ceilLog2(kMostTuningRows); ++step) {
+    for (const int bits : {own + step, own - step}) {
+      if (bits >= ceilLog2(inner) && bits <= ceilLog2(kMostTuningRows))
+        others.emplace_back(problem).rows[0].extent = (std::int64_t{1} << bits) / inner;
+    }
+  }
+  return others;
 }
 
 }  // namespace
@@ -57,18 +72,23 @@ SharedExecutable Runtime::findLoaded(const Problem& problem, const Schedule& sch
 SharedExecutable Runtime::findStandIn(const Problem& problem, const Schedule& schedule, int clusterLimit) {
   const auto load = [&](const Problem& sample) -> SharedExecutable {
     try {
-      return make({sample, target_, schedule, clusterLimit});
+      return make(order(sample, schedule, clusterLimit));
     } catch (const FrozenError&) {
       return nullptr;
     } catch (const ArgumentError&) {
       return nullptr;
     }
   };
-  // The disk knows kernels by their source, so it can only be asked for those that a warm-up is sure to make.
+  // Stored kernels are known by their source, so only those that a warm-up may have made can be asked for.
   const std::optional<Problem> sample = boundedFormOf(problem, schedule);
   SharedExecutable found = sample ? load(*sample) : nullptr;
   if (sample && !found) found = load(looseSampleFor(*sample));
   if (!found) found = findLoaded(problem, schedule, clusterLimit);
+  for (const Problem& like : {problem, sample.value_or(problem)}) {
+    for (const Problem& other : found ? std::vector<Problem>() : atOtherRowCounts(like)) {
+      if (!found && load(other)) found = findLoaded(problem, schedule, clusterLimit);
+    }
+  }
   if (!sample || problem.batchInvariant) return found;
   for (std::int64_t bound = sample->colCount(); !found && bound <= kGreatestBound; bound *= 2)
     found = load(lastResortFor(*sample, bound));

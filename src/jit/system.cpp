@@ -6,13 +6,17 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
 #include <memory>
+#include <random>
 #include <sstream>
+#include <thread>
 
 #include "jit/fork.h"
 #include "layout/fail.h"
@@ -53,6 +57,31 @@ bool writeFile(const std::filesystem::path& path, std::string_view bytes) {
   return file.good();
 }
 
+std::string readGivenFile(const std::filesystem::path& path, std::size_t limit) {
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
+  std::string bytes;
+  std::array<char, 1 << 14> block{};
+  while (file && bytes.size() < limit && std::feof(file.get()) == 0 && std::ferror(file.get()) == 0)
+    bytes.append(block.data(),
+                 std::fread(block.data(), 1, std::min(block.size(), limit - bytes.size()), file.get()));
+  if (!file || std::ferror(file.get()) != 0)
+    fail("cannot read {}: {}", path.string(), std::generic_category().message(errno));
+  return bytes;
+}
+
+void replaceGivenFile(const std::filesystem::path& path, std::string_view bytes) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  const fs::path real = fs::weakly_canonical(path, error);  // A link stays one.
+  if (error || real.empty() || (fs::exists(real, error) && !fs::is_regular_file(real, error)))
+    fail("cannot write \"{}\": {}", path.string(), error ? error.message() : "it is no plain file");
+  const fs::path draft = fmt::format("{}.{:08x}.draft", real.string(), std::random_device()());
+  if (writeFile(draft, bytes) && std::rename(draft.c_str(), real.c_str()) == 0) return;
+  const std::string cause = std::generic_category().message(errno);
+  fs::remove(draft, error);
+  fail("cannot write {}: {}", path.string(), cause);
+}
+
 void writeTemporaryFile(const std::filesystem::path& path, std::string_view bytes) {
   if (!writeFile(path, bytes)) refuseTemporary(path.string());
 }
@@ -66,6 +95,29 @@ TemporaryFolder::TemporaryFolder() {
 TemporaryFolder::~TemporaryFolder() {
   std::error_code ignored;
   std::filesystem::remove_all(path_, ignored);
+}
+
+void inParallel(std::size_t count, const std::function<void(std::size_t)>& work) {
+  std::vector<std::exception_ptr> errors(count);
+  std::atomic<std::size_t> next = 0;
+  const auto takeTurns = [&] {
+    for (std::size_t i = next++; i < count; i = next++) {
+      try {
+        work(i);
+      } catch (...) {
+        errors[i] = std::current_exception();
+      }
+    }
+  };
+  {
+    std::vector<std::jthread> helpers;
+    while (helpers.size() + 1 < std::min<std::size_t>(count, std::thread::hardware_concurrency()))
+      helpers.emplace_back(takeTurns);
+    takeTurns();
+  }
+  for (const std::exception_ptr& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
 }
 
 std::optional<ProcessResult> runProcess(const std::vector<std::string>& command) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -15,6 +16,10 @@ std::optional<std::string> environment(const char* name);
 /// Empty if the file cannot be read.
 std::string readFile(const std::filesystem::path& path);
 bool writeFile(const std::filesystem::path& path, std::string_view bytes);
+/// Up to `limit` bytes of a file that the caller named. Throws ArgumentError with the system's reason.
+std::string readGivenFile(const std::filesystem::path& path, std::size_t limit);
+/// Whoever reads it meanwhile gets all of the old one or all of the new. Throws likewise.
+void replaceGivenFile(const std::filesystem::path& path, std::string_view bytes);
 /// Throws UnavailableError with the system's reason.
 void writeTemporaryFile(const std::filesystem::path& path, std::string_view bytes);
 
@@ -31,6 +36,9 @@ class TemporaryFolder {
  private:
   std::filesystem::path path_;
 };
+
+/// Calls `work` with each number below `count`, on all cores. Throws the first error, once all are done.
+void inParallel(std::size_t count, const std::function<void(std::size_t)>& work);
 
 struct ProcessResult {
   bool succeeded;

@@ -1,4 +1,5 @@
 import io
+import json
 import shlex
 import sys
 from pathlib import Path
@@ -107,6 +108,8 @@ def test_prebuild_list_and_clear(run):
         b"\xef\xbb\xbf# Decode\r\nsum f32 8x8\r\n\r\n topk\tf16 4X99 -k 2 # Routing\r\n"
     )
     assert "[2/2]" in run("prebuild", "list.txt")
+    assert "The bundle is kernels" in run("prebuild", "list.txt", "--bundle", "kernels")
+    assert Path("kernels").read_bytes().count(b"\x7fELF") == 2
     Path("cache").chmod(0o777)
     assert "not all kernels were kept" in run("prebuild", "list.txt", status=2)
     Path("cache/notes.kernel").touch()
@@ -118,6 +121,20 @@ def test_prebuild_list_and_clear(run):
 
 def test_time(run, once):
     assert "times the floor" in run("time", "softmax", "bf16", "4x64", *(() if once.is_gpu else ("--host",)))
+
+
+def test_tune(run):
+    Path("list.txt").write_text("sum f32 0x8\nmax i32 2x7 --any-length\nmax i32 2x7\n")
+    printed = run("tune", "list.txt", "--host", "-o", "table.json")
+    assert "[2/3] max i32 2x7 --any-length: left alone" in printed and "of 1 are faster" in printed
+    assert json.loads(Path("table.json").read_text())["target"] == "sm_90"
+    assert "list.txt is not JSON" in run("tune", "list.txt", "--host", "-o", "list.txt", status=2)
+
+
+def test_spec(run):
+    assert "weightedSum(input, weights, output, index)" in run("spec")
+    assert json.loads(run("spec", "variance"))["numbers"] == [{"name": "correction"}]
+    assert "the library has argmax" in run("spec", "var", status=2)
 
 
 def test_doctor_says_what_to_install(run, monkeypatch):

@@ -26,6 +26,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return int(options.run(options) or 0)
     except (Error, OSError, UnicodeError) as error:
         print(f"xorlane: {error}", file=sys.stderr)
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
     except MemoryError:
         print("xorlane: there is not enough memory for that", file=sys.stderr)
     return 2

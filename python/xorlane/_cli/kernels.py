@@ -1,56 +1,22 @@
-"""The commands that take problems: an operation, a type and a shape."""
+"""The commands about the library's kernels."""
 
 import argparse
+import json
+import math
+import sys
 import time as clock
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import partial
-from typing import NoReturn
+from pathlib import Path
 
 import xorlane
 
 from .. import _core
 from .._contexts import context_for, offline_context
-from .._core import ArgumentError
+from .._core import ArgumentError, Tuning
 from .._observing import rehearse
-from .._types import INPUT_TYPE_NAMES
-from .common import Commands, Options, add_command, add_target, read, shape, whole_number
-
-TOP_K = ("topk", "topk_indices", "topk_logprobs", "route_experts")
-OPERATIONS = (
-    "softmax",
-    "log_softmax",
-    "rms_norm",
-    "layer_norm",
-    "sample",
-    "sampling_probs",
-    *TOP_K,
-    *_core.Reduction.__members__,
-)
-
-
-def add_problem(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("operation", choices=OPERATIONS, metavar="OPERATION", help=", ".join(OPERATIONS))
-    parser.add_argument("dtype", choices=INPUT_TYPE_NAMES, metavar="DTYPE", help=", ".join(INPUT_TYPE_NAMES))
-    parser.add_argument("shape", type=shape, metavar="SHAPE", help="such as 32x151936")
-    parser.add_argument("-k", "--k", type=whole_number, help="for top-k")
-    parser.add_argument("--axis", type=int, default=-1)
-    parser.add_argument(
-        "--any-length", action="store_true", help="for all lengths and row counts up to the shape's"
-    )
-
-
-def call_of(problem: Options) -> Callable[[], object]:
-    if (problem.k is not None) != (problem.operation in TOP_K):
-        raise ArgumentError(f"{problem.operation} {'needs' if problem.k is None else 'takes no'} -k")
-    x = xorlane.Placeholder(problem.shape, problem.dtype)
-    schedule = xorlane.Schedule(fit=xorlane.Fit.any_length if problem.any_length else xorlane.Fit.exact)
-    arguments = (x,) if problem.k is None else (x, problem.k)
-    return partial(getattr(xorlane, problem.operation), *arguments, axis=problem.axis, schedule=schedule)
-
-
-def preview(problem: Options, target: str) -> list[tuple[str, str]]:
-    return _core.preview(target, rehearse([call_of(problem)])[None])
+from .common import Commands, Options, add_command, add_target, whole_number
+from .problems import add_problem, call_of, preview, read_problems
 
 
 def explain(options: Options) -> None:
@@ -62,40 +28,39 @@ def explain(options: Options) -> None:
         print(source if options.source else explanation, end="")
 
 
-class LineParser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise ArgumentError(message)
+def spec(options: Options) -> None:
+    """List the library's operations as C calls them, or print the spec of one as JSON."""
+    specs = {each["name"]: each for each in map(json.loads, _core.built_in_specs())}
+    if options.name is None:
+        for name, each in specs.items():
+            members = [*each["operands"], *each.get("numbers", ()), *each.get("constants", ())]
+            print(f"{name}({', '.join(member['name'] for member in members)})")
+    else:
+        print(json.dumps(specs[_core.built_in(options.name).name], indent=2))
 
 
 def prebuild(options: Options) -> None:
-    """Compile a list of problems into the cache, for a GPU that need not be here.
+    """Compile a list of problems into the cache or a bundle, for a GPU that need not be here.
 
     Each line is a problem as `explain` takes it, such as "topk bf16 32x151936 -k 50". A # starts a comment.
     """
-    parser = LineParser(add_help=False, allow_abbrev=False)
-    add_problem(parser)
-    calls = {}
-    for number, line in enumerate(read(options.file).splitlines(), 1):
-        if words := line.partition("#")[0].split():
-            try:
-                problem = parser.parse_args(words)
-                preview(problem, options.target)  # Finds every mistake before the first compile.
-            except ArgumentError as error:
-                raise ArgumentError(f"{options.file}, line {number}: {error}") from None
-            calls[" ".join(words)] = call_of(problem)
-    if not calls:
-        raise ArgumentError(f"{options.file} lists no problem")
-    start = clock.monotonic()
-    build = partial(xorlane.warm_up, target=options.target, multiprocessors=options.multiprocessors)
+    calls = {line: call_of(problem) for line, problem in read_problems(options.file, options.target).items()}
+    planned = rehearse(calls.values())[None]
+    open_context = partial(offline_context, options.target, options.multiprocessors, options.tuning)
+    builder, start = open_context(), clock.monotonic()
     with ThreadPoolExecutor() as pool:
-        jobs = {pool.submit(build, [call]): line for line, call in calls.items()}
+        jobs = {pool.submit(builder.warm_up, [call]): line for line, call in zip(calls, planned, strict=True)}
         for done, job in enumerate(as_completed(jobs), 1):
             job.result()
             print(f"[{done}/{len(jobs)}] {clock.monotonic() - start:5.1f} s  {jobs[job]}", flush=True)
-    reader = offline_context(options.target, options.multiprocessors)
+    if options.bundle is not None:
+        builder.warm_up(planned, options.bundle)
+        print(f"The bundle is {options.bundle}, of {options.bundle.stat().st_size >> 10} KiB")
+        return
+    reader = open_context()
     reader.freeze(True)
     try:
-        reader.warm_up(rehearse(calls.values())[None])
+        reader.warm_up(planned)
     except _core.FrozenError:
         advice = "check that XORLANE_CACHE_DIR is writable by you alone, and XORLANE_CACHE_MIB"
         raise ArgumentError(f"not all kernels were kept; {advice}") from None
@@ -103,14 +68,61 @@ def prebuild(options: Options) -> None:
 
 
 def time(options: Options) -> None:
-    """Time a problem against the floor: a kernel that only moves its bytes.
-
-    The host's clock times a run of launches, so a figure of a few microseconds is that of launching.
-    """
-    context = context_for(None if options.host else options.gpu)
+    """Time a problem against the floor: a kernel that only moves its bytes."""
+    context = context_for(_gpu_of(options))
     (call,) = rehearse([call_of(options)])[None]
-    ours, floor = _core.time_plan(context, call)
+    ours, floor = _core.time_call(context, call)
     print(f"{context.name()}: {ours:.1f} us, {ours / floor:.2f} times the floor of {floor:.1f} us")
+
+
+def _outcome(state: Tuning) -> str:
+    if state.left_alone:
+        return f"left alone, as {state.left_alone}"
+    gain = f"{state.after:.2f} us" if state.after < state.before else "no faster one"
+    return f"{state.before:.2f} us -> {gain}, of {state.candidates} candidates"
+
+
+def tune(options: Options) -> int:
+    """Time schedules for a list of problems on the GPU here, and keep the faster ones in a table.
+
+    The list is as for `prebuild`. XORLANE_TUNING names the table for programs. What it has for other problems
+    stays, so a run that is stopped loses only the problem in hand.
+    """
+    context = context_for(gpu := _gpu_of(options))
+    problems = read_problems(options.file, target := context.target_name())
+    lines = [line for line, problem in problems.items() if preview(problem, target)]
+    if not lines:
+        raise ArgumentError(f"{options.file} has nothing to time: every result is empty")
+    print(f"Tuning on {context.name()}", flush=True)
+    erase = "\r\033[K" if sys.stdout.isatty() else ""
+
+    def report(state: Tuning) -> None:
+        if state.is_done or erase:
+            text = f"[{state.call + 1}/{state.calls}] {lines[state.call]}: {_outcome(state)}"
+            print(erase + text, end="\n" if state.is_done else "", flush=True)
+        for explanation in state.wrong if state.is_done else ():
+            print(
+                f"xorlane: this schedule gave wrong results, and is not used:\n{explanation}", file=sys.stderr
+            )
+
+    done = xorlane.tune([call_of(problems[line], gpu) for line in lines], options.output, progress=report)
+    gains = [each.before / each.after for each in done if not each.left_alone]
+    mean = math.prod(gain ** (1 / len(gains)) for gain in gains)
+    faster = sum(gain > 1 for gain in gains)
+    print(f"{faster} of {len(gains)} are faster; the geometric mean is {mean:.2f} times the speed")
+    print(f"The table is {options.output}")
+    return int(any(each.wrong for each in done))
+
+
+def _add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--gpu", type=whole_number, default=0, metavar="N", help="which one (default: 0)")
+    parser.add_argument(
+        "--host", action="store_true", help="run on the host back end, which says nothing of speed"
+    )
+
+
+def _gpu_of(options: Options) -> int | None:
+    return None if options.host else int(options.gpu)
 
 
 def add_commands(commands: Commands) -> None:
@@ -119,16 +131,29 @@ def add_commands(commands: Commands) -> None:
     add_target(parser)
     parser.add_argument("--source", action="store_true", help="print the source")
 
+    add_command(commands, spec).add_argument("name", nargs="?", metavar="NAME", help="such as rmsNorm")
+
     parser = add_command(commands, prebuild)
     parser.add_argument("file", metavar="FILE", help="the list, or - to read it")
     add_target(parser)
     parser.add_argument(
         "--multiprocessors", type=whole_number, metavar="N", help="if not the target's typical number"
     )
+    parser.add_argument("--tuning", type=Path, metavar="TABLE", help="take schedules from there")
+    parser.add_argument("--bundle", type=Path, metavar="FILE", help="write the kernels there too")
 
     parser = add_command(commands, time)
     add_problem(parser)
-    parser.add_argument("--gpu", type=whole_number, default=0, metavar="N", help="which one (default: 0)")
+    _add_device(parser)
+
+    parser = add_command(commands, tune)
+    parser.add_argument("file", metavar="FILE", help="the list, or - to read it")
     parser.add_argument(
-        "--host", action="store_true", help="run on the host back end, which says nothing of speed"
+        "-o",
+        "--output",
+        type=Path,
+        default="xorlane-tuning.json",
+        metavar="TABLE",
+        help="default: %(default)s",
     )
+    _add_device(parser)

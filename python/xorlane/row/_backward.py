@@ -1,4 +1,4 @@
-"""Makes an operation of a user's backward function. torch/_autograd.py calls it."""
+"""Makes an operation of a user's backward function, and calls it for a framework's autograd."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -6,8 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from .._arguments import Parameter
+from .._call import Align, Call
 from .._core import ArgumentError, Per, Role
 from .._function import Function
+from .._types import name_of
 from .._variants import ARRAY_ROLES, Result
 from . import _verbs
 from ._graph import Extent
@@ -70,3 +72,38 @@ def backward_of(
         lead=count,
         is_users=True,
     )
+
+
+def gradients_by(
+    backward: Function, call: Call, slots: Sequence[int], aligned: Align
+) -> tuple[Callable[..., list[Any]], list[str]]:
+    """A function that gives those inputs' gradients in one launch, and the parameters that it needs.
+
+    It takes the results' gradients, and those parameters by keyword. Every array has the first one's rank.
+    """
+    parameters = call.function.parameters
+    wanted = sum(1 << slot for slot in slots)
+    # A sum over all rows is the gradient only of a weight that they all share.
+    by_element = sum(
+        1 << slot
+        for slot in slots
+        if call.variant.inputs[slot].per is Per.column and not set(call.input_dims(slot)) <= set(call.axes)
+    )
+    arrays = [slot for slot, parameter in enumerate(parameters) if parameter.role in ARRAY_ROLES]
+    axes, rank, inputs = call.axes, call.rank, call.variant.inputs
+
+    def gradients(*grads: Any, **given: Any) -> list[Any]:
+        options = given | {"keepdims": True, "_wanted": wanted, "_by_element": by_element}
+        results = dict(zip(arrays, backward.native.call(grads, options), strict=True))
+
+        def of(slot: int) -> Any:
+            # Booleans are a PyTorch op's way to say None.
+            if (result := results[slot]) is None or name_of(result.dtype) == "bool":
+                return None
+            is_summed = inputs[slot].per is Per.column and not by_element >> slot & 1
+            return aligned(result, axes, rank) if is_summed else result
+
+        return [of(slot) for slot in slots]
+
+    unneeded = ("out", "keepdims", "dtype", "schedule")
+    return gradients, [each.name for each in parameters if each.name not in unneeded]

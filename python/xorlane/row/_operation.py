@@ -26,7 +26,7 @@ class RowOperation(Protocol):
     def __call__(self, *arguments: Any, **options: Any) -> Any: ...
 
     def backward(self, gradients: Callable[..., Any]) -> Callable[..., Any]:
-        """Gives the operation a gradient in PyTorch.
+        """Gives the operation a gradient in PyTorch and JAX.
 
         `gradients` is traced too. It takes the gradient of each result, and then any of the operation's own
         parameters by their names. It returns a gradient, or None, for each parameter that takes an array.

@@ -8,9 +8,9 @@ from torch import Tensor
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 
-from .._core import ArgumentError, Per
+from .._core import ArgumentError
 from .._function import Function
-from .._variants import ARRAY_ROLES
+from ..row._backward import gradients_by
 from . import _gradients, _loss_gradients, _norm_gradients  # noqa: F401
 from ._call import Call, aligned, as_tuple, records, refuse_tangents
 from ._rules import RULES, Rule
@@ -19,50 +19,17 @@ from ._schema import Schema
 _BACK_ENDS = (torch.DispatchKey.CPU, torch.DispatchKey.CUDA)
 
 
-def _users_rule(call: Call, slots: Sequence[int], backward: Function) -> Rule:
-    """One call of the backward function gives all the gradients."""
-    parameters = call.function.parameters
-    wanted = sum(1 << slot for slot in slots)
-    # A sum over all rows is the gradient only of a weight that they all share.
-    by_element = sum(
-        1 << slot
-        for slot in slots
-        if call.variant.inputs[slot].per is Per.column and not set(call.input_dims(slot)) <= set(call.axes)
-    )
-    arrays = [slot for slot, parameter in enumerate(parameters) if parameter.role in ARRAY_ROLES]
-    axes, rank, inputs = call.axes, call.rank, call.variant.inputs
-
-    def gradients(*grads: Tensor, **given: Any) -> list[Tensor | None]:
-        options = given | {"keepdims": True, "_wanted": wanted, "_by_element": by_element}
-        results = dict(zip(arrays, backward.native.call(grads, options), strict=True))
-
-        def of(slot: int) -> Tensor | None:
-            if (result := results[slot]) is None or result.dtype == torch.bool:  # An op's way to say None.
-                return None
-            is_summed = inputs[slot].per is Per.column and not by_element >> slot & 1
-            return aligned(result, axes, rank) if is_summed else result
-
-        return [of(slot) for slot in slots]
-
-    needs = [each.name for each in parameters if each.name not in ("out", "keepdims", "dtype", "schedule")]
-    return Rule([parameters[slot].name for slot in slots], gradients, needs)
-
-
 def _rules(call: Call, slots: Sequence[int]) -> list[Rule]:
     function = call.function
     if function.backward is not None:
-        return [_users_rule(call, slots, function.backward)]
+        names = [function.parameters[slot].name for slot in slots]
+        return [Rule(names, *gradients_by(function.backward, call, slots, aligned))]
     rules: list[Rule] = []
     for slot in slots:
         name = function.parameters[slot].name
 
         def refuse(*grads: Tensor, name: str = name) -> None:
-            advice = (
-                "; write one with its decorator `backward`"
-                if function.is_users and function.lead == 0
-                else ""
-            )
-            raise ArgumentError(f"{function.name} has no gradient for `{name}`{advice}")
+            raise ArgumentError(function.lack_of_gradient(name))
 
         known = (rule for rule in RULES.get(function, ()) if name in rule.inputs and rule.applies(call))
         if (found := next(known, Rule([name], refuse, ()))) not in rules:

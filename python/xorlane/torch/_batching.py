@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from .._core import ArgumentError, Per, Role
+from .._core import ArgumentError, Per
 from .._function import Function
 from ._call import Call, aligned, as_tuple
 from ._schema import Schema
@@ -30,13 +30,12 @@ def _at_once(op: Any, call: Call, schema: Schema, size: int, arguments: list[Any
         x = aligned(x, [0, *(own + 1 for own in call.input_dims(slot))], call.rank + 1)
         is_whole = call.variant.inputs[slot].per is Per.element
         arguments[place] = x.expand(size, *x.shape[1:]) if is_whole else x
-    slot, axes = call.function.slots["axis"], [axis + 1 for axis in call.axes]
-    arguments[schema.places[slot]] = axes if call.function.parameters[slot].role is Role.axes else axes[0]
+    arguments[schema.places[call.function.slots["axis"]]] = call.batched_axis()
 
     def unaligned(x: torch.Tensor, result: Any) -> torch.Tensor:
         """A result by place lacks the axis if its input did."""
         is_short = result and result[0].per is Per.place and len(call.result_dims(result[0])) < call.rank
-        return x.squeeze(axes[0]) if is_short else x
+        return x.squeeze(call.axes[0] + 1) if is_short else x
 
     return tuple(map(unaligned, as_tuple(op(*arguments)), call.variant.results))
 
@@ -49,9 +48,7 @@ def call_batched(op: Any, function: Function, schema: Schema, info: Any, in_dims
         for x, dim in zip(arguments, dims, strict=True)
     ]
     call = Call(function, schema.values(samples))
-    sums_rows = any(result and result[0].per is Per.column for result in call.variant.results)
-    has_no_rows = call.rank == 0 or (call.has_steps and call.axes == [0])
-    if is_at_once := not (sums_rows or call.shares_seed or has_no_rows or call.variant.gather is not None):
+    if is_at_once := call.takes_batches():
         results = _at_once(op, call, schema, info.batch_size, arguments, dims)
     else:
         results = _one_by_one(op, info.batch_size, arguments, dims)

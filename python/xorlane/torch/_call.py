@@ -1,4 +1,4 @@
-"""An op's arguments, and what the operation's spec says of their shapes."""
+"""An op's arguments."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,63 +7,17 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from .._arguments import dim_of
-from .._core import ArgumentError, Operand, Per, Role
+from .. import _call
+from .._core import ArgumentError, Operand, Per
 from .._frameworks import framework_of
 from .._function import Function
-from .._variants import OPERAND_ROLES
 
 
-class Call:
-    """`values` has one for each parameter. Of an array, only `shape` and `dtype` are read."""
+class Call(_call.Call):
+    integers = (int, torch.SymInt)
 
     def __init__(self, function: Function, values: Sequence[Any]) -> None:
-        self.function = function
-        self.values = values
-        self.lead = values[function.lead]
-
-        items: list[Any] = []
-        for parameter, value in zip(function.parameters, values, strict=True):
-            if parameter.role in OPERAND_ROLES:
-                number = int if isinstance(value, (int, torch.SymInt)) else float
-                items.append(None if value is None else getattr(value, "dtype", number))
-            elif parameter.role is Role.fixed:
-                items.append(value)
-            elif parameter.role is Role.out:
-                items += [None] * function.result_count
-        self.variant = function.variant(framework_of(Tensor), *items)
-        self.shape = self.lead.shape
-        if self.variant.gather is not None:
-            self.shape = (*values[self.variant.gather].shape, *self.shape[1:])
-        self.rank = len(self.shape)
-        by_place = [values[slot] for slot, operand in self.variant.inputs.items() if operand.per is Per.place]
-        self._places = by_place[0].shape if by_place else None
-        axis = self["axis"]
-        axes = range(self.rank) if axis is None else axis if isinstance(axis, Sequence) else [axis]
-        # A scalar's axis is no dim.
-        self.axes = sorted(dim_of(each, self.rank) for each in axes)[: self.rank]
-        is_causal = "causal" in function.slots and not function.is_users and self["causal"]
-        has_sequences = any(result and result[0].per is Per.sequence for result in self.variant.results)
-        # Whether a row's result depends on its place along the dim before the axis, and among all rows.
-        self.has_steps = is_causal or has_sequences
-        self.shares_seed = function.seed >= 0 and not getattr(values[function.seed], "shape", ())
-
-    def __getitem__(self, name: str) -> Any:
-        return self.values[self.function.slots[name]]
-
-    def input_dims(self, slot: int) -> list[int]:
-        """The first array's dim along which each dim of this one lies."""
-        operand, rank = self.variant.inputs[slot], len(self.values[slot].shape)
-        dims = operand.lead_dims(rank, self.rank, self.axes)
-        if rank > len(dims):
-            name = self.function.parameters[slot].name
-            raise ArgumentError(f"{self.function.name}: `{name}` has {rank} dims, but may have {len(dims)}")
-        return dims[len(dims) - rank :]
-
-    def result_dims(self, operand: Operand) -> list[int]:
-        if operand.per is Per.place and self._places is not None:
-            return operand.lead_dims(len(self._places), self.rank, self.axes)
-        return operand.lead_dims(self.rank if self.variant.keeps_dims else -1, self.rank, self.axes)
+        super().__init__(function, values, framework_of(Tensor))
 
     def empty_result(self, operand: Operand, dtype: torch.dtype) -> Tensor:
         """As the native call makes it, but with sizes that may be symbols."""

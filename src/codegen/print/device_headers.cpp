@@ -11,7 +11,7 @@ void paste(std::string_view name, std::set<std::string_view>& pasted, std::strin
   if (!pasted.insert(name).second) return;
   text += fmt::format("#ifndef XL_HAS_{0}\n#define XL_HAS_{0}\n", name.substr(0, name.find('.')));
   constexpr std::string_view kInclude = "#include \"";
-  for (std::string_view rest = deviceFile(name); !rest.empty();) {
+  for (std::string_view rest = deviceFiles().at(name); !rest.empty();) {
     const std::string_view line = rest.substr(0, rest.find('\n') + 1);
     rest.remove_prefix(line.size());
     if (line.starts_with(kInclude)) {
@@ -26,12 +26,12 @@ void paste(std::string_view name, std::set<std::string_view>& pasted, std::strin
 
 }  // namespace
 
-std::string_view deviceFile(std::string_view name) {
+const std::map<std::string_view, std::string_view>& deviceFiles() {
   static const auto& files = *new std::map<std::string_view, std::string_view>{
   // Calls may come during exit.
 #include "device_headers.inc"
   };
-  return files.at(name);
+  return files;
 }
 
 std::string printDeviceHeaders(const std::vector<std::string>& names) {

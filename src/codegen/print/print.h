@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -51,8 +52,8 @@ std::string printNumber(const Definition& definition, int index);
 /// expression is missing.
 std::string printCustomReducer(const CustomReduction& reduction);
 
-/// A file of device code that the build has embedded, by its name alone.
-std::string_view deviceFile(std::string_view name);
+/// The files of device code that the build has embedded, by their names alone.
+const std::map<std::string_view, std::string_view>& deviceFiles();
 /// Such files, with those that they include pasted in, once each. Each has an include guard.
 std::string printDeviceHeaders(const std::vector<std::string>& names);
 /// The schedule in words.

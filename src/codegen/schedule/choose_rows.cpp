@@ -7,8 +7,6 @@
 namespace xorlane {
 namespace {
 
-/// Bounds the length of a serial sum, and so its rounding error.
-constexpr int kMostPasses = 64;
 /// This many passes take less time than a second kernel's launch.
 constexpr int kFewPasses = 4;
 /// More narrow stores a thread than this scatter a warp's writes over too many sectors.

@@ -8,7 +8,6 @@ namespace xorlane {
 namespace {
 
 constexpr int kMaxSlots = 512;  // Twice the registers that a thread can have.
-constexpr std::int64_t kMostTuningRows = 1 << 20;
 /// A schedule that may not know the row count assumes rows enough to fill the GPU.
 constexpr std::int64_t kInvariantElements = 1 << 24;
 

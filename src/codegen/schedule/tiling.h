@@ -7,6 +7,8 @@ namespace xorlane {
 
 inline constexpr int kBlockThreads = 256;  ///< Unless there is a reason for more or fewer.
 inline constexpr int kMaxThreads = 1024;
+/// Bounds the length of a serial sum, and so its rounding error.
+inline constexpr int kMostPasses = 64;
 /// The lanes whose 16-byte vectors fill a 128-byte line.
 inline constexpr int kLanesPerLine = 8;
 
@@ -36,6 +38,7 @@ inline int mostUsefulCluster(const Target& target) {
   return target.multiprocessors >= 112 ? target.maxCluster : std::min(target.maxCluster, 8);
 }
 
+inline constexpr std::int64_t kMostTuningRows = 1 << 20;
 /// The row count that a schedule is tuned for. It moves in powers of two, so that few counts need a new
 /// kernel.
 std::int64_t tuningRows(const Problem& problem);

@@ -34,6 +34,7 @@ class Device {
   virtual ~Device() = default;
   virtual std::string name() const = 0;
   virtual bool isHost() const { return false; }
+  virtual int ordinal() const { return 0; }
   virtual const Target& target() const = 0;
   /// The most blocks that a cluster may have in `stream`, which may run on only a part of the GPU.
   virtual int clusterLimit(Stream /*stream*/) const { return target().maxCluster; }
@@ -52,9 +53,16 @@ class Device {
   /// In either direction.
   virtual void copy(void* to, const void* from, std::size_t bytes) const = 0;
   virtual void synchronize(Stream stream) const = 0;
+
+  /// Does some recorded work so many times, and waits for it.
+  using Replay = std::function<void(int times)>;
+  /// What `enqueue` puts in a stream, to be timed without the host's part in it. `enqueue` must outlive it.
+  virtual Replay record(const std::function<void(Stream)>& enqueue) const = 0;
 };
 
 std::unique_ptr<Compiler> makeNvrtc(const Target& target, int driverVersion = 0);
+/// The major release of the NVRTC that has this identity, or 0 for any other compiler.
+int cudaReleaseOf(std::string_view identity);
 std::unique_ptr<Compiler> makeHiprtc(const Target& target);
 std::unique_ptr<Compiler> makeHostCompiler();
 

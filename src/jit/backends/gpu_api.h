@@ -45,6 +45,7 @@ struct Function {
 inline constexpr int kPoolReleaseThreshold = 4;
 inline constexpr Result kNotSupported = 801;
 inline constexpr int kRelaxedCapture = 2;
+inline constexpr unsigned kNonBlockingStream = 1;
 inline constexpr int kMemoryTypeDevice = 2;
 
 /// For pinned memory on a device.
@@ -78,6 +79,20 @@ struct CommonApi {
                                      "hipThreadExchangeStreamCaptureMode"};
   Function<Handle, int*> isCapturing{library, "cuStreamIsCapturing", "hipStreamIsCapturing"};
   Function<Handle> synchronize{library, "cuStreamSynchronize", "hipStreamSynchronize"};
+};
+
+/// Only timing needs these.
+struct GraphApi {
+  Library library;
+  Function<Handle*, unsigned> createStream{library, "cuStreamCreate", "hipStreamCreateWithFlags"};
+  Function<Handle> destroyStream{library, "cuStreamDestroy_v2", "hipStreamDestroy"};
+  Function<Handle, int> beginCapture{library, "cuStreamBeginCapture_v2", "hipStreamBeginCapture"};
+  Function<Handle, Handle*> endCapture{library, "cuStreamEndCapture", "hipStreamEndCapture"};
+  Function<Handle> destroyGraph{library, "cuGraphDestroy", "hipGraphDestroy"};
+  Function<Handle*, Handle, unsigned long long> instantiate{library, "cuGraphInstantiateWithFlags",
+                                                            "hipGraphInstantiateWithFlags"};
+  Function<Handle> destroyInstance{library, "cuGraphExecDestroy", "hipGraphExecDestroy"};
+  Function<Handle, Handle> launch{library, "cuGraphLaunch", "hipGraphLaunch"};
 };
 
 }  // namespace xorlane::gpu

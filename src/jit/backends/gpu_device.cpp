@@ -185,4 +185,30 @@ void GpuDevice::synchronize(Stream stream) const {
   common_.synchronize(stream);
 }
 
+Device::Replay GpuDevice::record(const std::function<void(Stream)>& enqueue) const {
+  const Scope scope(*this);
+  const GraphApi graphs{common_.library};
+  const auto owned = [](Handle handle, const Function<Handle>& destroy) {
+    return std::shared_ptr<void>(handle, destroy.unchecked);
+  };
+  Handle made = nullptr;
+  graphs.createStream(&made, kNonBlockingStream);
+  const std::shared_ptr<void> stream = owned(made, graphs.destroyStream);
+  graphs.beginCapture(stream.get(), kRelaxedCapture);
+  try {
+    enqueue(stream.get());
+  } catch (...) {
+    if (graphs.endCapture.unchecked(stream.get(), &made) == 0) graphs.destroyGraph.unchecked(made);
+    throw;
+  }
+  graphs.endCapture(stream.get(), &made);
+  const std::shared_ptr<void> graph = owned(made, graphs.destroyGraph);
+  graphs.instantiate(&made, graph.get(), 0);
+  return [this, launch = graphs.launch, stream, ready = owned(made, graphs.destroyInstance)](int times) {
+    const Scope replaying(*this);
+    for (int i = 0; i < times; ++i) launch(ready.get(), stream.get());
+    common_.synchronize(stream.get());
+  };
+}
+
 }  // namespace xorlane::gpu

@@ -22,6 +22,7 @@ class RelaxedCapture {
 class GpuDevice : public Device {
  public:
   std::string name() const override;
+  int ordinal() const final { return ordinal_; }
   const Target& target() const override { return target_; }
   std::unique_ptr<Module> load(const std::string& binary, const std::vector<Kernel>& kernels) const override;
   std::optional<std::string> objectionTo(const void* address) const override;
@@ -31,11 +32,11 @@ class GpuDevice : public Device {
   void giveBack(void* memory, Stream stream) const override;
   void copy(void* to, const void* from, std::size_t bytes) const override;
   void synchronize(Stream stream) const override;
+  Replay record(const std::function<void(Stream)>& enqueue) const override;
 
  protected:
   /// Throws unless the GPU exists.
   GpuDevice(const CommonApi& common, int ordinal);
-  int ordinal() const { return ordinal_; }
 
   /// Where some memory is.
   struct Place {

@@ -19,16 +19,49 @@ std::function<void(std::string_view)> logOf(const ContextOptions& options) {
 
 }  // namespace
 
-KernelCache::KernelCache(const Device* device, std::unique_ptr<Compiler> compiler,
+KernelCache::KernelCache(const Device* device, OpenCompiler openCompiler, const Bundle* bundle,
                          const ContextOptions& options)
     : device_(device),
-      compiler_(std::move(compiler)),
+      openCompiler_(std::move(openCompiler)),
+      bundle_(bundle),
       disk_(options.cacheDir.value_or(DiskCache::defaultFolder()),
             options.maxCacheBytes ? *options.maxCacheBytes : DiskCache::defaultMaxBytes()),
-      log_(logOf(options)) {}
+      log_(logOf(options)) {
+  freeze(bundle != nullptr);
+}
+
+const Compiler* KernelCache::openedCompiler() const {
+  const std::shared_lock<std::shared_mutex> lock(mutex_);
+  return compiler_.get();
+}
+
+std::string KernelCache::compiler() const {
+  const Compiler* opened = openedCompiler();
+  const std::string identity = opened != nullptr    ? opened->identity(false)
+                               : bundle_ != nullptr ? bundle_->origin().compiler
+                                                    : "";
+  return identity.substr(0, identity.find('\n'));
+}
+
+void KernelCache::freeze(bool frozen) {
+  if (!frozen && openCompiler_ && openedCompiler() == nullptr) {
+    std::unique_ptr<Compiler> opened = openCompiler_();
+    const std::scoped_lock lock(mutex_);
+    if (!compiler_) compiler_ = std::move(opened);
+  }
+  frozen_ = frozen;
+}
+
+void KernelCache::refuse(const std::string& title, const std::string& key) const {
+  fail<FrozenError>("the Context is frozen, and has no kernel for {}; {}", title,
+                    bundle_ != nullptr
+                        ? bundle_->remedy()
+                        : disk_.objection(key).value_or(
+                              "add this call to the warm-up, with the same arrays, types and strides"));
+}
 
 std::shared_ptr<KernelCache::Slot> KernelCache::slotFor(const std::string& key) {
-  const std::scoped_lock lock(slotsMutex_);
+  const std::scoped_lock lock(mutex_);
   std::shared_ptr<Slot> slot = slots_[key].lock();
   if (slot == nullptr || slot->process != getpid()) {
     slots_[key] = slot = std::make_shared<Slot>();
@@ -39,9 +72,14 @@ std::shared_ptr<KernelCache::Slot> KernelCache::slotFor(const std::string& key) 
 }
 
 SharedExecutable KernelCache::get(Program program) {
-  if (!compiler_) fail("a preview compiles nothing; make a CustomKernel with another Context");
+  if (!openCompiler_) fail("a preview compiles nothing; make a CustomKernel with another Context");
   const auto start = std::chrono::steady_clock::now();
-  const std::string key = hashOf(compiler_->identity(program.isCustom) + '\0' + program.source);
+  const std::string title = program.explanation.substr(0, program.explanation.find('\n'));
+  const std::string* bundled = bundle_ != nullptr ? bundle_->find(program.source) : nullptr;
+  const Compiler* compiler = openedCompiler();
+  if (bundled == nullptr && compiler == nullptr) refuse(title, "");
+  const std::string key = hashOf(
+      bundled != nullptr ? program.source : compiler->identity(program.isCustom) + '\0' + program.source);
   const std::shared_ptr<Slot> slot = slotFor(key);
   const std::scoped_lock lock(slot->building);
   if (std::optional<Executable>& built = slot->executable) {
@@ -49,25 +87,21 @@ SharedExecutable KernelCache::get(Program program) {
     return {slot, &*built};
   }
 
-  const std::string title = program.explanation.substr(0, program.explanation.find('\n'));
-  std::string_view outcome = "loaded from the cache";
-  std::optional<std::string> binary = disk_.find(key);
+  std::string_view outcome = bundled != nullptr ? "loaded from the bundle" : "loaded from the cache";
+  std::optional<std::string> binary = bundled != nullptr ? *bundled : disk_.find(key);
   if (binary) {
     ++diskHits_;
   } else {
-    if (frozen_) {
-      fail<FrozenError>("the Context is frozen, and has no kernel for {}; {}", title,
-                        disk_.objection(key).value_or(
-                            "add this call to the warm-up, with the same arrays, types and strides"));
-    }
-    binary = compiler_->compile(program);
+    if (frozen_) refuse(title, key);
+    binary = compiler->compile(program);
     ++compiles_;
     outcome = disk_.store(key, *binary) ? "compiled" : "compiled, with no usable cache folder to keep it in,";
   }
   std::unique_ptr<Module> module = device_ != nullptr ? device_->load(*binary, program.kernels) : nullptr;
   const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
   log_(fmt::format("{}: {} in {:.1f} ms ({})", title, outcome, time.count(), key));
-  return {slot, &slot->executable.emplace(Executable{std::move(program), std::move(module)})};
+  return {slot,
+          &slot->executable.emplace(Executable{std::move(program), std::move(*binary), std::move(module)})};
 }
 
 }  // namespace xorlane

@@ -47,6 +47,8 @@ struct Call {
 void checkTypes(const Call& call, const Tensors& tensors);
 /// Checks the call's shapes, and merges its dims into as few rows and columns as their strides allow.
 Problem describe(const Call& call, const Tensors& tensors);
+/// Both of those, and that the schedule's Fit suits the call.
+Problem checkedProblem(const Call& call, const Tensors& tensors, const Schedule& schedule);
 /// Checks that no output overlaps itself or another tensor, unless the spec lets it work in place.
 void checkOverlaps(const Call& call, const Tensors& tensors);
 

@@ -10,25 +10,17 @@
 namespace xorlane {
 namespace {
 
-Problem check(const Call& call, const Tensors& tensors, const Schedule& schedule) {
-  checkTypes(call, tensors);
-  Problem problem = describe(call, tensors);
-  if (schedule.fit == Fit::anyLength && problem.gathers())
-    fail("{}: Fit::anyLength does not go with `{}`", call.name(), call.definition->spec.gather);
-  if (schedule.fit == Fit::anyLength && !canBound(problem)) {
-    fail(
-        "{}: Fit::anyLength needs one run of up to 2^30 elements along the axes, and other dims that merge "
-        "into {} or fewer",
-        call.name(), kMaxRowAxes);
-  }
-  return problem;
-}
-
-void rehearse(const Context& context, const Problem& problem, const Schedule& schedule, Stream stream) {
-  const int clusterLimit = runtimeOf(context).clusterLimit(stream);
-  const std::scoped_lock lock(rehearsalOf(context)->mutex);
+void note(const Context& context, const std::shared_ptr<const Definition>& definition, const Call& call,
+          const Tensors& tensors, const Problem& problem, const CallOptions& options) {
+  const Schedule& schedule = options.schedule;
+  const Runtime& runtime = runtimeOf(context);
+  const int clusterLimit = runtime.clusterLimit(options.stream);
+  Rehearsal& rehearsal = *rehearsalOf(context);
+  const std::scoped_lock lock(rehearsal.mutex);
+  Trial& trial = rehearsal.trials.emplace_back(Trial{definition, call, {}, problem, schedule});
+  for (const int operand : Members(tensors.given())) trial.tensors.emplace_back(operand, tensors[operand]);
   const auto order = [&](const Problem& wanted) {
-    rehearsalOf(context)->orders.emplace_back(wanted, context.target(), schedule, clusterLimit);
+    rehearsal.orders.push_back(runtime.order(wanted, schedule, clusterLimit));
   };
   if (schedule.fit != Fit::anyLength) {
     order(problem);
@@ -46,6 +38,20 @@ void rehearse(const Context& context, const Problem& problem, const Schedule& sc
 
 }  // namespace
 
+Problem checkedProblem(const Call& call, const Tensors& tensors, const Schedule& schedule) {
+  checkTypes(call, tensors);
+  Problem problem = describe(call, tensors);
+  if (schedule.fit == Fit::anyLength && problem.gathers())
+    fail("{}: Fit::anyLength does not go with `{}`", call.name(), call.definition->spec.gather);
+  if (schedule.fit == Fit::anyLength && !canBound(problem)) {
+    fail(
+        "{}: Fit::anyLength needs one run of up to 2^30 elements along the axes, and other dims that merge "
+        "into {} or fewer",
+        call.name(), kMaxRowAxes);
+  }
+  return problem;
+}
+
 Operation::Operation(OperationSpec spec) : Operation(std::make_shared<const Definition>(std::move(spec))) {}
 
 const OperationSpec& Operation::spec() const { return definition_->spec; }
@@ -53,16 +59,16 @@ const OperationSpec& Operation::spec() const { return definition_->spec; }
 void Operation::operator()(const Context& context, Arguments arguments, const CallOptions& options) const {
   Call call(*definition_, options);
   const Tensors tensors = call.take(arguments);
-  const Problem problem = check(call, tensors, options.schedule);
+  const Problem problem = checkedProblem(call, tensors, options.schedule);
   if (rehearsalOf(context) != nullptr) {
-    if (!problem.isEmpty()) rehearse(context, problem, options.schedule, options.stream);
+    if (!problem.isEmpty()) note(context, definition_, call, tensors, problem, options);
     return;
   }
   Runtime& runtime = runtimeOf(context);
   const Device& device = runtime.device();
   if (problem.isEmpty()) return;
   const SharedExecutable executable =
-      runtime.prepare(problem, options.schedule, device.clusterLimit(options.stream));
+      runtime.prepare(problem, options.schedule, runtime.clusterLimit(options.stream));
   const std::int64_t rows = problem.rowCount();
   const std::size_t asked = options.allocateScratch ? executable->program.scratch.bytes(rows) : 0;
   launch(device, *executable, call, tensors, problem, rows, options.stream,
@@ -77,14 +83,14 @@ Plan Operation::plan(const Context& context, Arguments arguments, const CallOpti
   Call call(*definition_, options);
   const Tensors tensors = call.take(arguments);
   const auto state =
-      std::make_shared<Plan::State>(context, definition_, call, check(call, tensors, schedule));
+      std::make_shared<Plan::State>(context, definition_, call, checkedProblem(call, tensors, schedule));
   Problem& problem = state->problem;
   problem.rows[0].extent = std::max<std::int64_t>(problem.rows[0].extent, 1);
   if (problem.isEmpty()) return Plan(state);
 
   Runtime& runtime = runtimeOf(context);
   if (rehearsalOf(context) != nullptr) {
-    rehearse(context, problem, schedule, nullptr);
+    note(context, definition_, call, tensors, problem, options);
     return Plan(state);
   }
   const int clusterLimit = runtime.clusterLimit(nullptr);

@@ -58,4 +58,11 @@ Target Target::parse(std::string_view name) {
   fail("unknown target \"{}\"; the known ones are {}", name, fmt::join(names, ", "));
 }
 
+bool haveSameArchitecture(const Target& a, const Target& b) {
+  const auto plain = [](std::string_view name) {
+    return name.substr(0, name.starts_with("sm_") ? name.find_first_of("af") : name.find(':'));
+  };
+  return plain(a.name) == plain(b.name);
+}
+
 }  // namespace xorlane

@@ -137,5 +137,21 @@ TEST(Declarations, AgreeWithCuda) {
   EXPECT_EQ(attribute.value.programmaticStreamSerializationAllowed, 1);
 }
 
+TEST(Declarations, OfGraphsAgreeWithBoth) {
+  const GraphApi graphs{cuda::api().library};
+#define CHECK_BOTH(member, cuda, hip)                                             \
+  static_assert(agree(&GraphApi::member, cuda) && agree(&GraphApi::member, hip)); \
+  EXPECT_STREQ(graphs.member.name, NAME_OF(cuda))
+  CHECK_BOTH(createStream, cuStreamCreate, hipStreamCreateWithFlags);
+  CHECK_BOTH(destroyStream, cuStreamDestroy, hipStreamDestroy);
+  CHECK_BOTH(beginCapture, cuStreamBeginCapture, hipStreamBeginCapture);
+  CHECK_BOTH(endCapture, cuStreamEndCapture, hipStreamEndCapture);
+  CHECK_BOTH(destroyGraph, cuGraphDestroy, hipGraphDestroy);
+  CHECK_BOTH(instantiate, cuGraphInstantiateWithFlags, hipGraphInstantiateWithFlags);
+  CHECK_BOTH(destroyInstance, cuGraphExecDestroy, hipGraphExecDestroy);
+  CHECK_BOTH(launch, cuGraphLaunch, hipGraphLaunch);
+  static_assert(kNonBlockingStream == CU_STREAM_NON_BLOCKING && kNonBlockingStream == hipStreamNonBlocking);
+}
+
 }  // namespace
 }  // namespace xorlane::gpu

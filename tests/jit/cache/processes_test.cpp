@@ -107,7 +107,7 @@ class Echo : public Compiler {
 };
 
 CacheStats echo(const fs::path& folder, const std::string& compiler, const std::string& source) {
-  KernelCache cache(nullptr, std::make_unique<Echo>(compiler), {.cacheDir = folder});
+  KernelCache cache(nullptr, [&] { return std::make_unique<Echo>(compiler); }, nullptr, {.cacheDir = folder});
   EXPECT_EQ(cache.get({.source = source})->program.source, source);
   return cache.stats();
 }

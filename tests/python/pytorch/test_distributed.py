@@ -9,7 +9,7 @@ import pytest
 import torch
 import xorlane
 import xorlane.distributed as sharded
-from calls import as_tuple
+from cases import as_tuple
 
 
 def rows():

@@ -4,7 +4,8 @@ import os
 
 import torch
 import xorlane as xl
-from calls import CASES, as_tuple, assert_same, with_gradients
+from calls import assert_same, tensors_of, with_gradients
+from cases import CASES, as_tuple
 
 
 def check(rank, store):
@@ -20,7 +21,7 @@ def check(rank, store):
         return distribute_tensor(x.detach(), mesh, [Shard(0) if len(x) == 4 else Replicate()])
 
     for name, case in CASES.items():
-        whole = case.make(torch.randn, (4, 3, 5))
+        whole = tensors_of(case, torch.randn, (4, 3, 5))
         parts = [spread(x) for x in whole]
         if case.has_gradient:
             with_gradients(whole + parts)

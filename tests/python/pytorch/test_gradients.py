@@ -5,7 +5,8 @@ import weakref
 import pytest
 import torch
 import xorlane as xl
-from calls import CASES, as_tuple, scaled_loss, with_gradients
+from calls import tensors_of, with_gradients
+from cases import CASES, as_tuple, scaled_loss
 
 DIFFERENTIABLE = [name for name, case in CASES.items() if case.has_gradient]
 
@@ -19,7 +20,7 @@ def finite_results(case):
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
 def test_against_differences(noise, name):
     case = CASES[name]
-    tensors = with_gradients(case.make(noise))
+    tensors = with_gradients(tensors_of(case, noise))
     assert torch.autograd.gradcheck(finite_results(case), tensors, fast_mode=True)
     if case.function is not scaled_loss:
         assert torch.autograd.gradgradcheck(finite_results(case), tensors, fast_mode=True)
@@ -27,7 +28,7 @@ def test_against_differences(noise, name):
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
 def test_a_gradient_that_is_recorded_is_the_same(noise, name):
-    tensors = with_gradients(CASES[name].make(noise))
+    tensors = with_gradients(tensors_of(CASES[name], noise))
     total = sum((y * torch.randn_like(y)).sum() for y in finite_results(CASES[name])(*tensors))
     inputs = [x for x in tensors if x.requires_grad]
     recorded, plain = (

@@ -5,7 +5,7 @@ import pytest
 import torch
 import xorlane as xl
 import xorlane.torch
-from calls import as_tuple
+from cases import as_tuple
 
 
 def kernels_of(call):

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 import torch
 import xorlane as xl
-from calls import CASES, Case, as_tuple, assert_same, with_gradients
+from calls import assert_same, tensors_of, with_gradients
+from cases import CASES, Case, as_tuple
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -48,7 +49,7 @@ def test_every_function_has_a_case():
 
 
 def test_opcheck(noise, case):
-    tensors = case.make(noise)
+    tensors = tensors_of(case, noise)
     outs = case(*tensors)
     with Seen() as seen:
         case(*tensors, out=outs)
@@ -74,7 +75,7 @@ def test_compile_with_dynamic_shapes(noise, case):
 
     compiled = torch.compile(both, fullgraph=True, dynamic=True, backend=backend_for(noise(1)))
     for shape, stance in (((4, 3, 5), "default"), ((6, 4, 9), "fail_on_recompile")):
-        tensors = case.make(noise, shape)
+        tensors = tensors_of(case, noise, shape)
         want = case(*tensors)
         with torch.compiler.set_stance(stance):
             for got in compiled(*tensors):
@@ -84,10 +85,10 @@ def test_compile_with_dynamic_shapes(noise, case):
 
 @pytest.mark.parametrize("strict", [False, True])
 def test_export(noise, case, strict):
-    tensors = case.make(noise)
+    tensors = tensors_of(case, noise)
     saved = io.BytesIO()
     torch.export.save(torch.export.export(Module(case), tuple(tensors), strict=strict), saved)
-    others = case.make(noise)
+    others = tensors_of(case, noise)
     assert_same(torch.export.load(saved).module()(*others), case(*others))
 
 
@@ -95,14 +96,14 @@ def test_make_fx_and_jit_trace(noise, case):
     def call(*tensors):
         return as_tuple(case(*tensors))
 
-    tensors, others = case.make(noise), case.make(noise)
+    tensors, others = tensors_of(case, noise), tensors_of(case, noise)
     for options in ({}, {"tracing_mode": "symbolic"}, {"pre_dispatch": True}):
         assert_same(make_fx(call, **options)(*tensors)(*others), case(*others))
     assert_same(torch.jit.trace(call, tensors, check_trace=False)(*others), case(*others))
 
 
 def test_vmap(noise, case):
-    samples = [case.make(noise) for _ in range(2)]
+    samples = [tensors_of(case, noise) for _ in range(2)]
     count = len(samples[0])
     for batched in {(True,) * count, (True,) + (False,) * (count - 1), (count == 1,) + (True,) * (count - 1)}:
         each = [
@@ -194,7 +195,7 @@ def test_in_a_cuda_graph(gpu, case):
     def noise(*shape, **options):
         return torch.randn(shape, device="cuda", **options)
 
-    tensors, graph = case.make(noise), torch.cuda.CUDAGraph()
+    tensors, graph = tensors_of(case, noise), torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         results = case(*tensors)
     tensors[0].normal_()

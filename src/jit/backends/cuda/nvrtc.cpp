@@ -2,6 +2,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cstdlib>
 
 #include "jit/backends/runtime_compiler.h"
@@ -70,6 +71,13 @@ SharedLibrary findSuitable(const Target& target, int driver) {
 }
 
 }  // namespace
+
+int cudaReleaseOf(std::string_view identity) {
+  constexpr std::string_view kStart = "NVRTC release ";
+  int major = 0;
+  if (identity.starts_with(kStart)) std::from_chars(identity.begin() + kStart.size(), identity.end(), major);
+  return major;
+}
 
 std::unique_ptr<Compiler> makeNvrtc(const Target& target, int driverVersion) {
   const SharedLibrary library = findSuitable(target, driverVersion);

@@ -17,8 +17,6 @@
 namespace xorlane {
 namespace {
 
-namespace context = boost::context::detail;
-
 constexpr std::size_t kStackBytes = std::size_t{256} << 10;
 constexpr std::size_t kGuardBytes = std::size_t{64} << 10;
 
@@ -74,7 +72,7 @@ void Fiber::reset(const std::function<void()>& body) {
   if (other_ == nullptr || !isDone()) {
     // Stacks are a power of two apart. Unstaggered, their tops would all fall in the same few cache sets.
     const std::size_t stagger = reinterpret_cast<std::uintptr_t>(stack_) / kGuardBytes % 61 * 64;
-    other_ = context::make_fcontext(stack_ + kStackBytes - stagger, kStackBytes - stagger, enter);
+    other_ = prepareStack(stack_ + kStackBytes - stagger, enter);
   }
   body_ = &body;
 }
@@ -83,7 +81,7 @@ void Fiber::resume() {
   void* saved = nullptr;
   leaveFor(stack_, kStackBytes, &saved);
   swapIdentity(otherIdentity_);
-  other_ = context::jump_fcontext(other_, this).fctx;
+  xorlaneSwitchStacks(this, &other_, other_);
   arriveFrom(nullptr, nullptr, saved);
 }
 
@@ -91,14 +89,13 @@ void Fiber::pause() {
   void* saved = nullptr;
   leaveFor(callerStack_, callerStackBytes_, &saved);
   swapIdentity(otherIdentity_);
-  other_ = context::jump_fcontext(other_, nullptr).fctx;
+  xorlaneSwitchStacks(this, &other_, other_);
   arriveFrom(&callerStack_, &callerStackBytes_, saved);
 }
 
-void Fiber::enter(context::transfer_t from) {
-  Fiber& fiber = *static_cast<Fiber*>(from.data);
+void Fiber::enter(void* self) {
+  Fiber& fiber = *static_cast<Fiber*>(self);
   arriveFrom(&fiber.callerStack_, &fiber.callerStackBytes_, nullptr);
-  fiber.other_ = from.fctx;
   while (true) {
     (*fiber.body_)();
     fiber.body_ = nullptr;

@@ -1,8 +1,9 @@
 #pragma once
 
-#include <boost/context/detail/fcontext.hpp>
 #include <cstddef>
 #include <functional>
+
+#include "jit/backends/host/stack_switch.h"
 
 namespace xorlane {
 
@@ -24,11 +25,11 @@ class Fiber {
   bool isDone() const { return body_ == nullptr; }
 
  private:
-  static void enter(boost::context::detail::transfer_t from);
+  static void enter(void* self);
 
   std::byte* stack_;
   const std::function<void()>* body_ = nullptr;
-  boost::context::detail::fcontext_t other_ = nullptr;  // Whichever side is not running.
+  StackPointer other_ = nullptr;  // Whichever side is not running.
   void* otherIdentity_;
   const void* callerStack_ = nullptr;
   std::size_t callerStackBytes_ = 0;

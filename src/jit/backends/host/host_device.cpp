@@ -61,6 +61,11 @@ class HostDevice : public Device {
   void giveBack(void* memory, Stream /*stream*/) const override { release(memory); }
   void copy(void* to, const void* from, std::size_t bytes) const override { std::memcpy(to, from, bytes); }
   void synchronize(Stream /*stream*/) const override {}
+  Replay record(const std::function<void(Stream)>& enqueue) const override {
+    return [&enqueue](int times) {
+      for (int i = 0; i < times; ++i) enqueue(nullptr);
+    };
+  }
 
  private:
   Target target_;

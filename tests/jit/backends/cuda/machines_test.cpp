@@ -1,5 +1,6 @@
 // Machines that are unlike the usual one, played by a stand-in for the driver. NVRTC is the real one.
 #include "jit/backends/cuda/stand_in.h"
+#include "jit/runtime.h"
 #include "support/cache.h"
 #include "support/child.h"
 #include "support/scoped_variable.h"
@@ -47,6 +48,41 @@ TEST_F(Machines, APrebuiltCacheHitsOnAGpuWithFewMultiprocessors) {
   context.freeze();
   calls(context);
   EXPECT_EQ(context.cacheStats().diskHits, 1);
+}
+
+TEST_F(Machines, ABundleRunsWithTheDriverAlone) {
+  const std::filesystem::path file = root() / "bundle";
+  const auto plan = [](const Context& context) { return planSoftmax(context, {.cols = 32000, .rows = 1}); };
+  Context::offline(Target::parse("sm_90")).writeBundle(file, plan);
+  const bool isFor13 = hasNvrtc13();
+  const ScopedVariable none("XORLANE_NVRTC", "nowhere");
+  EXPECT_THROW(open(), UnavailableError);
+  const auto openBundle = [&] { return Context({.vendor = Vendor::nvidia, .bundle = file}); };
+
+  static int green = 0;
+  gpu.multiprocessors = 114;
+  gpu.greenStreams[&green] = 2;
+  const Context context = openBundle();
+  const DeviceBuffer x(context, DType::f32, {1, 32000});
+  softmax(context, x, x);
+  EXPECT_EQ(gpu.blocks, 16);
+  EXPECT_FAILS_WITH(FrozenError, softmax(context, x, x, {.stream = &green}), "clusters of only 2 blocks");
+
+  gpu.architecture = 80;
+  EXPECT_REFUSED(openBundle(), "is for sm_90, but this is sm_80");
+  gpu = {.driverVersion = 12040};
+  if (isFor13) {
+    EXPECT_REFUSED(openBundle(), "compiled by NVRTC 13, but the driver is for CUDA 12");
+  }
+}
+
+TEST_F(Machines, RecordedWorkIsReplayedAndLeavesNoHandle) {
+  const Context context = open();
+  const Device& device = runtimeOf(context).device();
+  int recorded = 0;
+  device.record([&](Stream stream) { recorded += stream != nullptr ? 1 : 0; })(5);
+  EXPECT_THROW(device.record([](Stream /*stream*/) { throw DriverError("refused"); }), DriverError);
+  EXPECT_EQ(std::tuple(recorded, gpu.replays, gpu.waits, gpu.handles), std::tuple(1, 5, 1, 0));
 }
 
 TEST_F(Machines, AGpuWithNoMemoryPoolsStillLendsScratch) {

@@ -38,6 +38,13 @@ CUresult release(CUdeviceptr memory) {
   return CUDA_SUCCESS;
 }
 
+template <class Handle>
+CUresult openHandle(Handle* handle) {
+  ++state().handles;
+  return answer(handle, reinterpret_cast<Handle>(&state().handles));
+}
+CUresult closeHandle() { return answer(&state().handles, state().handles - 1); }
+
 }  // namespace
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,readability-named-parameter)
@@ -111,4 +118,15 @@ CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus* status) {
   return answer(status, CU_STREAM_CAPTURE_STATUS_NONE);
 }
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode*) { return CUDA_SUCCESS; }
+
+CUresult cuStreamCreate(CUstream* stream, unsigned) { return openHandle(stream); }
+CUresult cuStreamDestroy(CUstream) { return closeHandle(); }
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) { return openHandle(&stream); }
+CUresult cuStreamEndCapture(CUstream, CUgraph* graph) { return closeHandle(), openHandle(graph); }
+CUresult cuGraphDestroy(CUgraph) { return closeHandle(); }
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* ready, CUgraph, unsigned long long) {
+  return openHandle(ready);
+}
+CUresult cuGraphExecDestroy(CUgraphExec) { return closeHandle(); }
+CUresult cuGraphLaunch(CUgraphExec, CUstream) { return answer(&state().replays, state().replays + 1); }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name,readability-named-parameter)

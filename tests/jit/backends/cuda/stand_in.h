@@ -16,6 +16,9 @@ struct State {
 
   int allocations = 0;
   int waits = 0;
+  /// Streams, captures, graphs and their instances that have not been ended.
+  int handles = 0;
+  int replays = 0;
   /// Of the last launch.
   unsigned blocks = 0;
 };

@@ -1,0 +1,20 @@
+# The libraries that the build needs. Only their headers are used, so xorlane's users need none of them.
+# Under pip they are build requirements, each at its own place below a prefix that is `site-packages`.
+function(xorlane_find_headers target folder header in_site_packages)
+  find_path(${folder} ${header} PATH_SUFFIXES ${in_site_packages} REQUIRED)
+  add_library(${target} INTERFACE IMPORTED)
+  target_include_directories(${target} INTERFACE ${${folder}})
+endfunction()
+
+if(SKBUILD)
+  xorlane_find_headers(fmt::fmt-header-only FMT_INCLUDE_DIR fmt/format.h cmeel.prefix/include)
+  target_compile_definitions(fmt::fmt-header-only INTERFACE FMT_HEADER_ONLY)
+  xorlane_find_headers(nlohmann_json::nlohmann_json JSON_INCLUDE_DIR nlohmann/json.hpp nlohmann_json/include)
+else()
+  find_package(fmt REQUIRED)
+  find_package(nlohmann_json REQUIRED)
+endif()
+if(XORLANE_JIT)
+  find_package(Threads REQUIRED)
+  xorlane_find_headers(xorlane::xxhash XXHASH_INCLUDE_DIR xxhash.h pyarrow/include/arrow/vendored/xxhash)
+endif()

@@ -1,0 +1,90 @@
+"""The gradients that the library has kernels for.
+
+A rule takes each result's gradient, or None for zeros, and by keyword what a formula may, and the names of
+the inputs whose gradients are `wanted`. It returns some by name, and the formula gives the rest.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import jax.numpy as jnp
+
+import xorlane
+
+from .._function import Function
+from ._call import aligned
+from ._formulas import registry
+
+KERNELS: dict[Function, Callable[..., Any]] = {}
+kernel = registry(KERNELS)
+
+Known = Mapping[str, Any]
+Gradients = dict[str, Any]
+
+
+def _options(known: Known, names: str) -> dict[str, Any]:
+    return {name: known[name] for name in ("axis", "batch_invariant", *names.split())}
+
+
+def _of_softmax(backward: Any, grad: Any, *, x: Any, results: Any, **known: Any) -> Gradients:
+    return {
+        "x": backward(
+            results[0], grad, dtype=x.dtype, **_options(known, "scale temperature mask lengths causal")
+        )
+    }
+
+
+kernel(xorlane.softmax)(partial(_of_softmax, xorlane.softmax_backward))
+kernel(xorlane.log_softmax)(partial(_of_softmax, xorlane.log_softmax_backward))
+
+
+@kernel(xorlane.token_logprobs)
+def _of_token_logprobs(*grads: Any, logits: Any, tokens: Any, **known: Any) -> Gradients:
+    if tokens.shape[known["axis"]] != 1:
+        return {}
+    options = _options(known, "temperature softcap lengths")
+    return {"logits": xorlane.token_logprobs_backward(logits, tokens, *grads[:3], **options)}
+
+
+@kernel(xorlane.cross_entropy)
+def _of_cross_entropy(grad: Any, *, logits: Any, targets: Any, **known: Any) -> Gradients:
+    options = _options(known, "softcap lengths ignore_index label_smoothing z_loss weight")
+    return {"logits": xorlane.cross_entropy_grad(logits, targets, scale=grad, **options).gradient}
+
+
+def _is_summed(name: str, known: Known) -> bool:
+    """A kernel sums over all rows, which suits only what they all share."""
+    if name not in known["wanted"] or not known["axes"]:
+        return False
+    return bool(known[name].size == known[name].shape[known["axis"]])
+
+
+def _sums(known: Known, **sums: Any) -> Gradients:
+    return {name: aligned(x, known["axes"], known[name].ndim) for name, x in sums.items() if x is not None}
+
+
+def _of_rms(grad: Any, of_total: Any, x: Any, known: Known) -> Gradients:
+    dx, dweight = xorlane.rms_norm_backward(
+        jnp.zeros_like(x) if grad is None else grad,
+        x,
+        grad_total=of_total,
+        dweight=_is_summed("weight", known),
+        **_options(known, "weight eps weight_offset"),
+    )
+    return {"x": dx, "residual": dx} | _sums(known, weight=dweight)
+
+
+kernel(xorlane.rms_norm)(lambda grad, **known: _of_rms(grad, None, known["x"], known))
+kernel(xorlane.add_rms_norm)(
+    lambda grad, of_total, **known: _of_rms(grad, of_total, known["results"][1], known)
+)
+
+
+@kernel(xorlane.layer_norm)
+def _of_layer_norm(grad: Any, *, x: Any, **known: Any) -> Gradients:
+    sums_bias = _is_summed("bias", known) and known["weight"] is not None  # The sums take the weight's type.
+    dx, dweight, dbias = xorlane.layer_norm_backward(
+        grad, x, dweight=_is_summed("weight", known), dbias=sums_bias, **_options(known, "weight eps")
+    )
+    return {"x": dx} | _sums(known, weight=dweight, bias=dbias)

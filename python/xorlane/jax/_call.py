@@ -1,0 +1,94 @@
+"""A call as JAX traces it: its shapes, its launch through XLA, and its batches."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from .. import _call, _core
+from .._core import ArgumentError, Per
+from .._frameworks import NarrowPlaceholder, framework_of
+from .._function import Function
+from .._observing import observer, rehearse
+from .._types import Placeholder
+
+if not hasattr(jax, "ffi"):
+    raise ImportError(f"xorlane.jax needs JAX 0.6 or later, and this is {jax.__version__}")
+
+Arrays = dict[int, Any]  # By their slots.
+Results = tuple[Any, ...]  # With None for each that the call does not have.
+
+_TARGET = "xorlane"
+for _platform, _handler in _core.xla_handlers().items():
+    jax.ffi.register_ffi_target(_TARGET, _handler, platform=_platform)
+
+
+def aligned(x: Any, dims: Sequence[int], rank: int) -> Any:
+    """Of `rank` dims, in which those of `x` are at `dims`."""
+    return jnp.expand_dims(x, [dim for dim in range(rank) if dim not in dims])
+
+
+class Call(_call.Call):
+    """It keeps no array, since its methods may run under another trace than the one that made it."""
+
+    def __init__(self, function: Function, values: Sequence[Any]) -> None:
+        kind = Placeholder if jax.config.jax_enable_x64 else NarrowPlaceholder
+        outer = observer.get()
+        is_rehearsed = outer is not None and outer.rehearsal is not None
+        gpu = 0 if is_rehearsed and jax.default_backend() == "gpu" else None
+
+        def placeholder(x: Any) -> Placeholder:
+            if not all(isinstance(extent, int) for extent in x.shape):
+                raise ArgumentError(
+                    f"{function.name}: kernels are made for a shape, and {x.shape} is symbolic"
+                )
+            return kind(x.shape, x.dtype.name, gpu)
+
+        # The native call checks the arguments, and gives the results' shapes.
+        stand_ins = [placeholder(x) if isinstance(x, jax.Array) else x for x in values]
+        made: list[Any] = []
+        (bound,) = rehearse([lambda: made.append(function.native.run(tuple(stand_ins), {}))])[gpu]
+        if outer is not None and outer.rehearsal is not None:
+            outer.rehearsal.setdefault(gpu, []).append(bound)
+        super().__init__(function, stand_ins, framework_of(kind))
+        self._text = _core.stored_call(bound)
+        self.results: Results = tuple(made) if function.result_type is None else tuple(made[0])
+
+    def launch(self, arrays: Arrays) -> Results:
+        launch = jax.custom_batching.custom_vmap(self._launch_one)
+        launch.def_vmap(self._launch_batch)
+        results: Results = launch(arrays)
+        return results
+
+    def _launch_one(self, arrays: Arrays) -> Results:
+        # Made from the first array, so that in a `shard_map` they vary as it does.
+        lead = arrays[self.function.lead]
+        shapes = [jnp.zeros_like(lead, x.dtype, x.shape) for x in self.results if x is not None]
+        inputs = [arrays[slot] for slot in self.variant.inputs]
+        made = iter(jax.ffi.ffi_call(_TARGET, shapes)(*inputs, call=self._text))
+        return tuple(None if x is None else next(made) for x in self.results)
+
+    def _launch_batch(self, size: int, are_batched: Sequence[dict[int, bool]], arrays: Arrays) -> Any:
+        (is_batched,) = are_batched
+        if self.takes_batches():
+            results = self._at_once(size, is_batched, arrays)
+        else:
+            batch = {slot: x for slot, x in arrays.items() if is_batched[slot]}
+            results = jax.lax.map(lambda sample: self.launch(arrays | sample), batch)
+        return results, jax.tree.map(lambda result: True, results)
+
+    def _at_once(self, size: int, is_batched: dict[int, bool], arrays: Arrays) -> Results:
+        batch = dict(arrays)
+        for slot, operand in self.variant.inputs.items():
+            x = arrays[slot] if is_batched[slot] else arrays[slot][None]
+            x = aligned(x, [0, *(dim + 1 for dim in self.input_dims(slot))], self.rank + 1)
+            is_whole = operand.per is Per.element and not operand.broadcasts
+            batch[slot] = jnp.broadcast_to(x, (size, *x.shape[1:])) if is_whole else x
+        values = [batch.get(slot, value) for slot, value in enumerate(self.values)]
+        values[self.function.slots["axis"]] = self.batched_axis()
+        results = Call(self.function, values).launch(batch)
+        return tuple(
+            None if x is None else x.reshape(size, *one.shape)
+            for x, one in zip(results, self.results, strict=True)
+        )

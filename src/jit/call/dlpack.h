@@ -1,0 +1,41 @@
+// What the bindings share of DLPack.
+#pragma once
+
+#include <optional>
+
+#include "xorlane/tensor.h"
+
+namespace xorlane::dlpack {
+
+enum DeviceType : std::uint8_t { kCpu = 1, kCuda, kCudaHost, kRocm = 10, kRocmHost, kCudaManaged = 13 };
+
+constexpr std::uint8_t codeOf(DType type) {
+  switch (type) {
+    case DType::f8e4m3fn: return 10;
+    case DType::f8e4m3fnuz: return 11;
+    case DType::f8e5m2: return 12;
+    case DType::boolean: return 6;
+    case DType::bf16: return 4;
+    default: return isFloat(type) ? 2 : isUnsigned(type) ? 1 : 0;
+  }
+}
+
+/// Empty for a type that the library lacks.
+constexpr std::optional<DType> typeOf(int code, int bits, int lanes) {
+  for (int i = 0; i <= static_cast<int>(DType::f8e4m3fnuz) && lanes == 1; ++i) {
+    if (const auto type = static_cast<DType>(i); codeOf(type) == code && 8 * sizeOf(type) == bits)
+      return type;
+  }
+  return std::nullopt;
+}
+
+inline TensorView viewOf(void* data, DType dtype, const Dims& shape, Dims strides) {
+  // Frameworks give a dim of extent 1 any stride. The packed one lets it merge, and keeps the kernel the
+  // same.
+  for (auto dim = std::ssize(strides) - 2; dim >= 0; --dim) {
+    if (shape[dim] == 1 && __builtin_mul_overflow(strides[dim + 1], shape[dim + 1], &strides[dim])) break;
+  }
+  return {data, dtype, shape, strides};
+}
+
+}  // namespace xorlane::dlpack

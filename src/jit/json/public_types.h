@@ -1,0 +1,34 @@
+// The fields and names of the public structs and enums, for fields.h.
+#pragma once
+
+#include "jit/json/fields.h"
+#include "xorlane/operation_spec.h"
+#include "xorlane/schedule.h"
+#include "xorlane/target.h"
+
+namespace xorlane {
+
+constexpr auto namesOf(Per /*any*/) {
+  return std::array{"element", "row", "column", "group", "diagonal", "place", "word", "sequence"};
+}
+constexpr auto namesOf(Types /*any*/) {
+  return std::array{"floats", "integers", "indices",     "masks", "any",
+                    "same",   "sameKind", "columnIndex", "f32",   "floats8"};
+}
+constexpr auto namesOf(Range /*any*/) {
+  return std::array{"any", "finite", "notNegative", "positive", "whole", "fraction"};
+}
+constexpr auto namesOf(Strategy /*any*/) { return std::array{"automatic", "network", "threshold", "radix"}; }
+constexpr auto namesOf(Fit /*any*/) { return std::array{"adaptive", "exact", "anyLength"}; }
+constexpr auto namesOf(Vendor /*any*/) { return std::array{"nvidia", "amd"}; }
+
+XORLANE_JSON_FIELDS(OperandSpec, name, per, types, written, optional, fallback, broadcasts, inPlaceOf,
+                    lacksLastStep, lacksLastDim)
+XORLANE_JSON_FIELDS(NumberSpec, name, fallback, range, flag, mostUsual)
+XORLANE_JSON_FIELDS(ConstantSpec, name, fallback, least, most)
+XORLANE_JSON_FIELDS(OperationSpec, name, operands, numbers, constants, code, function, fileName, stages,
+                    stateSize, groupSize, ignoresColumnOrder, isExact, sharesOrder, gather, keepsIf)
+XORLANE_JSON_FIELDS(Schedule, strategy, layout, repeats, slices, chunk, registers, fit, dependentLaunch)
+XORLANE_JSON_FIELDS(Target, name, vendor, warpSize, multiprocessors, sharedBytes, maxCluster)
+
+}  // namespace xorlane

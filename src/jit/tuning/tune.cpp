@@ -1,0 +1,148 @@
+#include "xorlane/tune.h"
+
+#include <unordered_set>
+
+#include "codegen/schedule/neighbours.h"
+#include "jit/system.h"
+#include "jit/tuning/workbench.h"
+#include "layout/fail.h"
+
+namespace xorlane {
+namespace {
+
+constexpr int kMostRounds = 4;
+/// A smaller gain may be noise.
+constexpr double kLeastGain = 1.02;
+constexpr int kRematches = 3;
+
+/// Goes to the fastest neighbour, until none is faster.
+class Climb {
+ public:
+  Climb(const Context& context, const Trial& trial, Tuning& state, std::function<void()> report)
+      : runtime_(runtimeOf(context)),
+        problem_(trial.problem),
+        target_(context.target()),
+        state_(state),
+        report_(std::move(report)),
+        bench_(context, trial) {
+    target_.maxCluster = runtime_.clusterLimit(nullptr);
+    usual_ = best_ = runtime_.cache().get(generate(problem_, target_, trial.schedule));
+    seen_.insert(hashOf(usual_->program.source));
+  }
+
+  std::optional<Schedule> findFaster() {
+    expected_ = bench_.resultsOf(*usual_);
+    state_.before = state_.after = bench_.microsecondsOf(*usual_);
+    report_();
+    for (int round = 0; round < kMostRounds; ++round) {
+      const SharedExecutable start = best_;
+      for (const SharedExecutable& candidate : compileNeighbours()) {
+        if (candidate) challenge(candidate);
+        report_();
+      }
+      if (best_ == start) break;
+    }
+    if (best_ != usual_ && winsRematches()) return best_->program.schedule;
+    state_.after = state_.before;
+    return std::nullopt;
+  }
+
+ private:
+  /// Null for each that the compiler refuses.
+  std::vector<SharedExecutable> compileNeighbours() {
+    std::vector<Program> programs = neighboursOf(best_->program, problem_, target_);
+    std::erase_if(programs, [&](const Program& each) { return !seen_.insert(hashOf(each.source)).second; });
+    std::vector<SharedExecutable> compiled(programs.size());
+    inParallel(programs.size(), [&](std::size_t i) {
+      try {
+        compiled[i] = runtime_.cache().get(std::move(programs[i]));
+      } catch (const CompileError&) {  // NOLINT(bugprone-empty-catch): too few registers, say.
+      }
+    });
+    return compiled;
+  }
+
+  void challenge(const SharedExecutable& candidate) {
+    const double time = bench_.microsecondsOf(*candidate);
+    ++state_.candidates;
+    if (time * kLeastGain > state_.after) return;
+    if (bench_.agree(bench_.resultsOf(*candidate), expected_)) {
+      best_ = candidate;
+      state_.after = time;
+    } else {
+      state_.wrong.push_back(candidate->program.explanation);
+    }
+  }
+
+  /// The best of many times is a lucky one, and the GPU's clocks may have changed since the first.
+  bool winsRematches() {
+    for (int match = 0; match < kRematches; ++match) {
+      state_.before = bench_.microsecondsOf(*usual_);
+      state_.after = bench_.microsecondsOf(*best_);
+      if (state_.after * kLeastGain > state_.before) return false;
+    }
+    return true;
+  }
+
+  Runtime& runtime_;
+  const Problem& problem_;
+  Target target_;
+  Tuning& state_;
+  const std::function<void()> report_;
+  Workbench bench_;
+  Workbench::Results expected_;
+  SharedExecutable usual_;
+  SharedExecutable best_;
+  std::unordered_set<std::string> seen_;
+};
+
+double inHundredths(double time) { return std::round(time * 100) / 100; }
+
+}  // namespace
+
+std::vector<Tuning> tune(const Context& context, const std::filesystem::path& table,
+                         const std::function<void(const Context&)>& calls,
+                         const std::function<void(const Tuning&)>& progress) {
+  runtimeOf(context).device();  // Throws for an offline Context.
+  if (runtimeOf(context).cache().isFrozen()) fail<FrozenError>("tuning compiles, but the Context is frozen");
+  const std::shared_ptr<Rehearsal> rehearsal = rehearse(context, calls);
+  std::error_code absent;
+  const std::uintmax_t bytes = std::filesystem::file_size(table, absent);
+  TuningTable kept = absent || bytes == 0 ? TuningTable{context.target().name} : TuningTable::read(table);
+  kept.checkFits(context.target(), table);
+  kept.write(table);  // Before any time is spent, in case it cannot be.
+
+  std::vector<Tuning> all;
+  for (const Trial& trial : rehearsal->trials) {
+    Tuning state{.call = static_cast<int>(all.size()),
+                 .calls = static_cast<int>(rehearsal->trials.size()),
+                 .problem = tuningNameOf(trial.problem, trial.schedule),
+                 .leftAlone = std::string(objectionToTuning(trial.problem, trial.schedule))};
+    const auto report = [&] {
+      if (progress) progress(state);
+    };
+    const auto isAlike = [&](const Tuning& done) {
+      return done.problem == state.problem && done.leftAlone.empty();
+    };
+    if (state.leftAlone.empty() && std::ranges::any_of(all, isAlike))
+      state.leftAlone = "it shares an earlier call's kernel";
+    if (trial.tensors[0].second.size() == 0) state.leftAlone = "it is empty";
+    if (state.leftAlone.empty()) {
+      std::optional<Schedule> faster = Climb(context, trial, state, report).findFaster();
+      std::erase_if(kept.schedules, [&](const TunedSchedule& old) { return old.problem == state.problem; });
+      if (faster) {
+        faster->fit = Fit::adaptive;  // Those two are the caller's.
+        faster->dependentLaunch = false;
+        kept.schedules.push_back(
+            {state.problem, context.name(), inHundredths(state.before), inHundredths(state.after), *faster});
+      }
+      kept.write(table);
+    }
+    state.isDone = true;
+    report();
+    all.push_back(std::move(state));
+  }
+  return all;
+}
+
+}  // namespace xorlane

@@ -1,0 +1,163 @@
+#include "jit/tuning/workbench.h"
+
+#include <chrono>
+
+#include "jit/call/launch.h"
+#include "jit/tuning/elements.h"
+#include "layout/fail.h"
+#include "xorlane/custom_kernel.h"
+
+namespace xorlane {
+namespace {
+
+constexpr std::int64_t kRotatedBytes = 400 << 20;
+constexpr std::int64_t kMostSets = 32;
+/// Data repeats after this many elements: a prime, so that no two rows are alike.
+constexpr std::int64_t kPatternElements = 1000003;
+/// The host's wait for the GPU is then a small part of it.
+constexpr std::chrono::milliseconds kLeastTimed{4};
+constexpr int kSamples = 3;
+
+/// Data on which an operation does its usual work.
+std::string madeUpData(const Trial& trial, int operand, std::int64_t count) {
+  const Definition& definition = *trial.definition;
+  const OperandSpec& spec = definition.operand(operand);
+  const DType type = trial.problem.type(operand);
+  const std::int64_t cols = trial.problem.colCount();
+  const auto constant = [&](double value) { return randomElements(type, count, operand, value, value); };
+  if (type == DType::boolean) return constant(1);
+  if (isFloat(type)) return spansRow(spec.per) ? constant(0.875) : normalElements(type, count, operand);
+  if (spec.per == Per::word) return constant(-1);
+  if (spec.name == "lengths") return constant(static_cast<double>(cols));
+  const std::int64_t end = operand == kLead ? std::int64_t{1} << (8 * std::min(sizeOf(type), 4) - 1)
+                           : operand == definition.gather ? trial.tensors[0].second.shape()[0]
+                                                          : std::min<std::int64_t>(cols, 64);
+  return randomElements(type, count, operand, 0, static_cast<double>(end));
+}
+
+}  // namespace
+
+const char* const Workbench::kFloorSource = R"(
+struct alignas(16) Line { unsigned words[4]; };
+extern "C" __global__ void move(const Line* from, Line* to, long long count, int writes) {
+  Line held[4] = {};
+  const long long first = blockIdx.x * 1024LL + threadIdx.x;
+  for (int i = 0; i < 4; ++i) if (first + i * 256 < count) held[i] = from[first + i * 256];
+  unsigned seen = 0;
+  for (int i = 0; i < 4; ++i) {
+    if (writes && first + i * 256 < count) to[first + i * 256] = held[i];
+    seen ^= held[i].words[0] ^ held[i].words[1] ^ held[i].words[2] ^ held[i].words[3];
+  }
+  if (!writes && seen == 0x9e3779b9u) to[0] = held[0];  // Keeps the loads alive.
+})";
+
+Workbench::Workbench(Context context, const Trial& trial)
+    : context_(std::move(context)), device_(runtimeOf(context_).device()), trial_(trial) {
+  if (trial.tensors[0].second.size() == 0)
+    fail("{}: an empty call has nothing to time", trial.problem.name());
+  std::int64_t total = 0;
+  for (const auto& [operand, like] : trial.tensors) {
+    std::int64_t before = 0;
+    std::int64_t after = 1;
+    for (int dim = 0; dim < like.rank() && like.size() > 0; ++dim)
+      (like.strides()[dim] < 0 ? before : after) += std::abs(like.strides()[dim]) * (like.shape()[dim] - 1);
+    const int size = sizeOf(like.dtype());
+    const std::int64_t firstAt = roundUp(before * size, kVectorBytes) + trial.problem.phases[operand] * size;
+    total +=
+        memory_.emplace_back(Memory{operand, like, firstAt, roundUp(firstAt + after * size, kVectorBytes)})
+            .bytes;
+  }
+  if (!device_.isHost())
+    sets_ = static_cast<int>(std::clamp<std::int64_t>(ceilDiv(kRotatedBytes, total), 1, kMostSets));
+
+  for (Memory& memory : memory_) {
+    const std::int64_t count = std::min(memory.bytes / sizeOf(memory.like.dtype()), kPatternElements);
+    const std::string pattern = isWritten(memory) ? "" : madeUpData(trial, memory.operand, count);
+    for (int set = 0; set < sets_; ++set) {
+      const DeviceBuffer& buffer = memory.sets.emplace_back(context_, DType::u8, Dims{memory.bytes});
+      for (std::int64_t at = 0; at < memory.bytes && !pattern.empty(); at += std::ssize(pattern))
+        device_.copy(buffer.as<char>() + at, pattern.data(),
+                     std::min(std::ssize(pattern), memory.bytes - at));
+    }
+  }
+}
+
+void Workbench::reserveScratch(const Executable& kernel) {
+  const std::int64_t needed = kernel.program.scratch.bytes(trial_.problem.rowCount());
+  if (!scratch_ || scratch_->size() < needed) scratch_.emplace(context_, DType::u8, Dims{needed});
+}
+
+void Workbench::run(const Executable& kernel, int set, Stream stream) const {
+  std::vector<ConstTensorView> views;
+  views.reserve(memory_.size());
+  Tensors tensors;
+  for (const auto& [operand, like, firstAt, bytes, sets] : memory_)
+    tensors.add(operand, views.emplace_back(sets[set].as<char>() + firstAt, like.dtype(), like.shape(),
+                                            like.strides()));
+  launch(device_, kernel, trial_.call, tensors, trial_.problem, trial_.problem.rowCount(), stream,
+         scratch_ ? Scratch(scratch_->as<std::byte>(), scratch_->bytes()) : Scratch());
+}
+
+Workbench::Results Workbench::resultsOf(const Executable& kernel) {
+  reserveScratch(kernel);
+  Results results;
+  for (const Memory& memory : memory_) {  // What a kernel fails to write then stands out.
+    if (isWritten(memory)) memory.sets[0].upload(results.emplace_back(memory.bytes, '\xff').data());
+  }
+  run(kernel, 0, nullptr);
+  for (auto next = results.begin(); const Memory& memory : memory_) {
+    if (isWritten(memory)) memory.sets[0].download((next++)->data());
+  }
+  return results;
+}
+
+bool Workbench::agree(const Results& some, const Results& expected) const {
+  const bool isExact = trial_.definition->spec.isExact;
+  std::size_t i = 0;
+  for (const Memory& memory : memory_) {
+    if (!isWritten(memory)) continue;
+    if (some[i] != expected[i] && (isExact || !areClose(memory.like.dtype(), some[i], expected[i])))
+      return false;
+    ++i;
+  }
+  return true;
+}
+
+double Workbench::microsecondsOf(const std::function<void(int, Stream)>& call) const {
+  const std::function<void(Stream)> onEachSet = [&](Stream stream) {
+    for (int set = 0; set < sets_; ++set) call(set, stream);
+  };
+  const Device::Replay replay = device_.record(onEachSet);
+  const auto timeOf = [&](int times) {
+    const auto start = std::chrono::steady_clock::now();
+    replay(times);
+    return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start);
+  };
+  replay(1);
+  int times = 1;
+  auto least = timeOf(times);
+  while (least < kLeastTimed) least = timeOf(times *= 2);
+  for (int sample = 1; sample < kSamples; ++sample) least = std::min(least, timeOf(times));
+  return least.count() / times / sets_;
+}
+
+double Workbench::microsecondsOf(const Executable& kernel) {
+  reserveScratch(kernel);
+  return microsecondsOf([&](int set, Stream stream) { run(kernel, set, stream); });
+}
+
+double Workbench::floorMicroseconds() const {
+  const Memory& lead = memory_[0];
+  const auto copy = std::ranges::find_if(memory_, [&](const Memory& memory) {
+    return isWritten(memory) && memory.like.shape() == lead.like.shape() && memory.bytes >= lead.bytes;
+  });
+  const Memory& to = copy != memory_.end() ? *copy : lead;
+  const std::int64_t lines = lead.bytes / kVectorBytes;
+  const CustomKernel<void*, void*, std::int64_t, int> move(context_, {.name = "move", .code = kFloorSource});
+  return microsecondsOf([&](int set, Stream stream) {
+    move(ceilDiv(lines, 1024), stream, lead.sets[set].data(), to.sets[set].data(), lines,
+         &to != &lead ? 1 : 0);
+  });
+}
+
+}  // namespace xorlane

@@ -1,0 +1,121 @@
+"""Every function under jit, vmap and grad."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import xorlane
+import xorlane.jax
+from cases import CASES, as_tuple
+from jax.test_util import check_grads
+
+SHAPE = (2, 3, 5)
+
+
+def arrays_of(case, noise, seed=0):
+    return [noise(*SHAPE), *map(jnp.asarray, case.others(SHAPE, seed))]
+
+
+def assert_alike(got, want):
+    for own, wanted in zip(as_tuple(got), as_tuple(want), strict=True):
+        assert (own.shape, own.dtype) == (wanted.shape, wanted.dtype)
+        if own.dtype.itemsize == 1 or not jnp.issubdtype(own.dtype, jnp.floating):
+            np.testing.assert_array_equal(own, wanted)
+        else:
+            np.testing.assert_allclose(
+                own, wanted, rtol=1e-6 if own.dtype == "float32" else 1e-12, atol=1e-14
+            )
+
+
+def test_each_function_has_a_case():
+    assert set(xorlane.jax.__all__) - {"through_xla"} <= {case.function.__name__ for case in CASES.values()}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_jit_gives_what_numpy_arrays_get(noise, name):
+    case = CASES[name]
+    arrays = arrays_of(case, noise)
+    assert "custom_call @xorlane" in jax.jit(case.__call__).lower(*arrays).as_text()
+    assert_alike(jax.jit(case.__call__)(*arrays), case(*map(np.asarray, arrays)))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_vmap_gives_what_a_loop_does(noise, name):
+    """Some arrays have the batch as their last dim, and the others are shared."""
+    case = CASES[name]
+    first, second = arrays_of(case, noise), arrays_of(case, noise, seed=1)
+    dims = [None if (i + len(name)) % 2 and len(first) > 1 else -1 for i in range(len(first))]
+    second = [a if dim is None else b for a, b, dim in zip(first, second, dims, strict=True)]
+    batch = [
+        a if dim is None else jnp.stack([a, b], -1) for a, b, dim in zip(first, second, dims, strict=True)
+    ]
+    each = [as_tuple(case(*map(np.asarray, arrays))) for arrays in (first, second)]
+    assert_alike(jax.vmap(case.__call__, dims)(*batch), tuple(map(np.stack, zip(*each, strict=True))))
+
+
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.has_gradient])
+def test_gradients_agree_with_differences(noise, name):
+    case = CASES[name]
+    arrays = arrays_of(case, noise)
+    reals = [i for i, x in enumerate(arrays) if x.dtype == "float64"]
+
+    @jax.jit
+    def of_reals(*varied):
+        given = dict(zip(reals, varied, strict=True))
+        results = as_tuple(case(*(given.get(i, x) for i, x in enumerate(arrays))))
+        return [jnp.where(jnp.isfinite(x), x, 0) for x in results if x.dtype == "float64"]
+
+    order = 1 if case.function.__name__ == "scaled_loss" else 2  # A user's backward function has no gradient.
+    check_grads(of_reals, [arrays[i] for i in reals], order, ["rev"], eps=1e-5, rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "kernel"),
+    [("softmax", "softmaxBackward"), ("rms_norm", "rmsNormBackward"), ("layer_norm", "layerNormBackward")],
+)
+def test_a_gradient_runs_the_backward_kernel(noise, name, kernel):
+    case = CASES[name]
+    gradient = jax.jit(jax.grad(lambda arrays: (case(*arrays) ** 2).sum()))
+    assert kernel in gradient.lower(arrays_of(case, noise)).as_text()
+
+
+def test_the_transforms_nest(noise):
+    x, weight = noise(4, 2, 5), noise(5)
+
+    def loss(library, weight, x):
+        return library(x, weight).sum() ** 2
+
+    def ours(x, weight):
+        return xorlane.logsumexp(xorlane.rms_norm(x, weight, eps=0) * xorlane.softmax(x))
+
+    def theirs(x, weight):
+        return jax.nn.logsumexp(
+            x / jnp.sqrt((x * x).mean(-1, keepdims=True)) * weight * jax.nn.softmax(x), -1
+        )
+
+    for transform in (
+        lambda f: jax.vmap(jax.grad(f), (None, 0)),
+        lambda f: jax.grad(lambda weight, x: jax.vmap(jax.checkpoint(f), (None, 0))(weight, x).sum(), 1),
+        lambda f: jax.hessian(f),
+    ):
+        got, want = (transform(jax.tree_util.Partial(loss, f))(weight, x) for f in (ours, theirs))
+        np.testing.assert_allclose(got, want, rtol=1e-10)
+
+
+def test_what_is_masked_has_a_gradient_of_zero(noise):
+    x = noise(2, 5).at[0, 1].set(-jnp.inf).at[1].set(-jnp.inf)
+
+    def total(x, temperature):
+        p = xorlane.softmax(x, temperature=temperature, masked_rows="zero")
+        return (p * jnp.arange(5)).sum() + xorlane.cross_entropy(x, jnp.array([0, -100])).sum()
+
+    of_x, of_temperature = jax.grad(total, (0, 1))(x, jnp.ones(2))
+    assert (of_x[x == -jnp.inf] == 0).all() and of_temperature[1] == 0
+    assert jnp.isfinite(of_x).all() and jnp.isfinite(of_temperature).all()
+
+
+def test_a_function_with_no_gradient_says_so_unless_it_gives_only_integers(noise):
+    x = noise(2, 5)
+    with pytest.raises(xorlane.ArgumentError, match="sampling_probs has no gradient for `logits`"):
+        jax.grad(lambda x: xorlane.sampling_probs(x).sum())(x)
+    assert jax.grad(lambda x: x[0, xorlane.argmax(x)[0]])(x).sum() == 1

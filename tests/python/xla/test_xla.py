@@ -1,0 +1,104 @@
+"""JAX's types, keys and devices, and what passes through XLA."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import xorlane
+import xorlane.jax as xj
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_the_functions_agree_with_jaxs_own(noise, dtype):
+    jax.config.update("jax_enable_x64", False)
+    x, targets = noise(6, 300, dtype=dtype), jnp.arange(6)
+    wide = x.astype("float32")
+    for got, want in [
+        (xj.softmax(x), jax.nn.softmax(wide)),
+        (xj.logsumexp(x, 0), jax.nn.logsumexp(wide, 0)),
+        (xj.layer_norm(x), jax.nn.standardize(wide, epsilon=1e-5)),
+        (xj.cross_entropy(x, targets), -jax.nn.log_softmax(wide)[targets, targets]),
+    ]:
+        step = max(jnp.finfo(got.dtype).eps, 1e-5)
+        np.testing.assert_allclose(got.astype("float32"), want, rtol=float(step), atol=1e-6)
+    for got, want in zip([*xj.topk(x, 9), xj.argmax(x)], [*jax.lax.top_k(x, 9), x.argmax(-1)], strict=True):
+        np.testing.assert_array_equal(got, want, strict=True)
+
+
+def test_the_sampler_takes_keys_and_traced_settings(noise):
+    jax.config.update("jax_enable_x64", False)
+    logits, keys = jnp.zeros((8, 50)), jax.random.split(jax.random.key(0), 8)
+    draw = jax.jit(lambda logits, seed, top_k: xorlane.sample(logits, seed=seed, top_k=top_k))
+    tokens = draw(logits, keys, 20)
+    assert tokens.dtype == "int32" and len(set(tokens.tolist())) > 4 and tokens.max() < 20
+    assert draw(logits[3:4], keys[3:4], 20) == tokens[3]
+    assert len(set(draw(logits, keys[0], 20).tolist())) > 4
+    with pytest.raises(xorlane.ArgumentError, match="give a key or integers as `seed`"):
+        xj.sample(logits)
+
+
+def test_mistakes_are_found_while_tracing():
+    x = jnp.ones((2, 5))
+    for error, cause, call in [
+        (xorlane.ArgumentError, "`weight` has shape", lambda x: xorlane.rms_norm(x, jnp.ones(4))),
+        (xorlane.ArgumentError, "`x` has type i32", lambda x: xorlane.softmax(x.astype(int))),
+        (xorlane.ArgumentError, "`eps` cannot be traced", lambda x: xorlane.rms_norm(x, eps=x[0, 0])),
+        (xorlane.ArgumentError, "takes no `out`", lambda x: xorlane.softmax(x, out=x)),
+        (xorlane.ArgumentError, "k is 6", lambda x: xorlane.topk(x, 6)),
+        (TypeError, "`mask` must be an array", lambda x: xorlane.softmax(x, mask=[1, 2])),
+    ]:
+        with pytest.raises(error, match=cause):
+            jax.eval_shape(call, x)
+
+
+def test_a_warm_up_sees_the_calls_of_a_trace():
+    x = jnp.ones((2, 23))
+
+    def step(x):
+        return jax.grad(lambda x: xorlane.softmax(x)[0, 0])(x)
+
+    xorlane.warm_up([lambda: jax.eval_shape(step, x)])
+    xorlane.freeze()
+    try:
+        assert jax.jit(step)(x)[0, 0] == pytest.approx(22 / 23**2)
+        with pytest.raises(jax.errors.JaxRuntimeError, match="frozen, and has no kernel for variance"):
+            xj.var(x).block_until_ready()
+    finally:
+        xorlane.freeze(False)
+
+
+def test_a_program_runs_in_another_process_and_on_shards(tmp_path):
+    cube = xorlane.row_operation(lambda x: xorlane.row.sum(x * x * x))
+    exported = jax.export.export(
+        jax.jit(cube),
+        platforms=["cpu"],
+        disabled_checks=[jax.export.DisabledSafetyCheck.custom_call("xorlane")],
+    )(jnp.ones((2, 2)))
+    (tmp_path / "program").write_bytes(exported.serialize())
+    script = """if True:
+        import jax, jax.numpy as jnp, xorlane.jax
+        jax.config.update("jax_platforms", "cpu")
+        jax.config.update("jax_num_cpu_devices", 2)
+        x = jnp.float32([[1, 2], [3, 0]])
+        assert jax.export.deserialize(bytearray(open("program", "rb").read())).call(x).tolist() == [9, 27]
+
+        mesh, rows = jax.sharding.Mesh(jax.devices(), ["rows"]), jax.sharding.PartitionSpec("rows")
+        specs = {"in_specs": (rows, jax.sharding.PartitionSpec()), "out_specs": rows}
+        by_shard = jax.jit(jax.shard_map(lambda *both: xorlane.rms_norm(*both), mesh=mesh, **specs))
+        gradients = lambda f: jax.grad(lambda *both: (f(*both) ** 3).sum(), (0, 1))(x, x[0])
+        found = gradients(by_shard), gradients(xorlane.rms_norm)
+        assert all(jnp.allclose(*pair, atol=1e-5) for pair in zip(*found)), found
+    """
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+def test_our_declarations_agree_with_xlas_header():
+    here = Path(__file__).parent
+    includes = [f"-I{jax.ffi.include_dir()}", f"-I{here.parents[2] / 'python'}"]
+    subprocess.run(
+        ["c++", "-std=c++20", "-fsyntax-only", "-w", *includes, here / "declarations.cpp"], check=True
+    )
