@@ -22,6 +22,7 @@ Shape = tuple[int, ...]
 Run = Callable[..., Any]
 
 EPSILON = 1e-6
+ROUTED_SCALE = 2.5
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
@@ -30,6 +31,8 @@ class Job:
     inputs: Callable[[torch.dtype, Shape], list[Tensor]]
     ours: Run
     eager: Run
+    # Makes results comparable that may differ and both be right. It takes the inputs, and then the results.
+    settled: Callable[[list[Tensor], list[Tensor]], list[Tensor]] = lambda inputs, results: results
 
 
 def noise(matrices: int, vectors: int, dtype: torch.dtype, shape: Shape) -> list[Tensor]:
@@ -117,7 +120,55 @@ def norm_backward(is_centred: bool, grad: Tensor, x: Tensor, weight: Tensor) -> 
     return tuple(each.to(x.dtype) for each in (dx, *sums))
 
 
+def route(logits: Tensor, bias: Tensor, k: int, groups: int, top_groups: int) -> tuple[Tensor, Tensor]:
+    scores = wide(logits).sigmoid()
+    by_group = (scores + bias).view(len(logits), groups, -1)
+    totals = by_group.topk(2).values.sum(2, keepdim=True)
+    is_kept = totals >= totals.topk(top_groups, 1).values[:, -1:]
+    experts = by_group.where(is_kept, -torch.inf).view_as(logits).topk(k).indices
+    return functional.normalize(scores.gather(1, experts), 1) * ROUTED_SCALE, experts
+
+
+def by_expert(inputs: list[Tensor], results: list[Tensor]) -> list[Tensor]:
+    """Each expert's total weight, in which the few rows with a near tie count for little."""
+    weights, experts = results
+    return [torch.bincount(experts.flatten(), weights.flatten().double(), inputs[0].shape[1]).float()]
+
+
+def topk(x: Tensor, k: int, axis: int = -1) -> tuple[Tensor, ...]:
+    return tuple(x.sort(axis, descending=True) if k == x.shape[axis] else x.topk(k, axis))
+
+
+def as_values(inputs: list[Tensor], results: list[Tensor]) -> list[Tensor]:
+    """Ties may go either way, and indices alone may come in any order."""
+    (x,), indices = inputs, results[-1].long()
+    axis = 0 if len(indices) != len(x) else 1
+    named = x.gather(axis, indices)
+    return [results[0], named] if len(results) == 2 else [named.sort(axis).values]
+
+
 JOBS = {
+    "route": Job(
+        lambda dtype, shape: [*noise(1, 0, dtype, shape), torch.randn(shape[1], device="cuda") / 10],
+        lambda logits, bias, **options: xorlane.route_experts(
+            logits,
+            bias=bias,
+            scoring="sigmoid",
+            renormalize=True,
+            scale=ROUTED_SCALE,
+            index_dtype="int32",
+            **options,
+        ),
+        route,
+        by_expert,
+    ),
+    "topk": Job(partial(noise, 1, 0), partial(xorlane.topk, index_dtype="int32"), topk, as_values),
+    "topk_indices": Job(
+        partial(noise, 1, 0),
+        partial(xorlane.topk_indices, sorted=False, index_dtype="int32"),
+        lambda x, k: x.topk(k, sorted=False).indices,
+        as_values,
+    ),
     "cross_entropy": Job(with_targets, xorlane.cross_entropy, cross_entropy),
     "cross_entropy_grad": Job(with_targets, xorlane.cross_entropy_grad, cross_entropy_grad),
     "logprob_entropy": Job(

@@ -75,16 +75,17 @@ def is_right(case: Case, got: Any, wanted: Any) -> bool:
 
 def measure(case: Case, contenders: dict[str, Run]) -> dict[str, float]:
     inputs = case.inputs()
-    wide = (x.double() if x.is_floating_point() else x for x in inputs[0])
-    wanted = JOBS[case.job].eager(*wide, **case.options)
+    job, wide = JOBS[case.job], [x.double() if x.is_floating_point() else x for x in inputs[0]]
+    wanted = job.settled(wide, as_list(job.eager(*wide, **case.options)))
     right = {}
     for name, run in contenders.items():
-        if is_right(case, run(*(x.clone() for x in inputs[0]), **case.options), wanted):
+        got = as_list(run(*(x.clone() for x in inputs[0]), **case.options))
+        if is_right(case, job.settled(inputs[0], got), wanted):
             right[name] = partial(run, **case.options)
         else:
             print(f"  WRONG RESULT: {name}")
-    written = bytes_of(JOBS[case.job].ours(*inputs[0], **case.options))
-    del wanted
+    written = bytes_of(job.ours(*inputs[0], **case.options))
+    del wanted, wide
 
     settle()
     times = {"floor": moving_floor(bytes_of(inputs[0]), written, len(inputs))}

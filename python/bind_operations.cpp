@@ -20,7 +20,8 @@ void bindSpecs(nb::module_& module) {
       .value("diagonal", Per::diagonal)
       .value("place", Per::place)
       .value("word", Per::word)
-      .value("sequence", Per::sequence);
+      .value("sequence", Per::sequence)
+      .value("table", Per::table);
   nb::enum_<Types>(module, "Types")
       .value("floats", Types::floats)
       .value("integers", Types::integers)
@@ -138,7 +139,8 @@ void bindOperations(nb::module_& module) {
       .value("raw", Scores::raw)
       .value("log_probability", Scores::logProbability)
       .value("softmax", Scores::softmax)
-      .value("sigmoid", Scores::sigmoid);
+      .value("sigmoid", Scores::sigmoid)
+      .value("sqrt_softplus", Scores::sqrtSoftplus);
 }
 
 }  // namespace xorlane::python

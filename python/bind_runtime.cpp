@@ -104,7 +104,9 @@ void bindRuntime(nb::module_& module) {
       .value("automatic", Strategy::automatic)
       .value("network", Strategy::network)
       .value("threshold", Strategy::threshold)
-      .value("radix", Strategy::radix);
+      .value("radix", Strategy::radix)
+      .value("bitonic", Strategy::bitonic)
+      .value("grid", Strategy::grid);
   nb::enum_<Fit>(module, "Fit")
       .value("adaptive", Fit::adaptive)
       .value("exact", Fit::exact)

@@ -274,7 +274,8 @@ class Invocation {
     const std::int64_t cols = lead.rank() == 0 ? 1 : lead.shape()[bitWidth(reduced) - 1];
     const Definition& definition = call_.variant().operation.definition();
     const auto isLengths = [&](const Variant::Input& input) {
-      return definition.operandNamed(input.name) == definition.lengths;
+      const int operand = definition.operandNamed(input.name);
+      return operand >= 0 && (operand == definition.lengths || operand == definition.starts);
     };
     if (k < 0 || (k > cols && std::ranges::none_of(call_.variant().inputs, isLengths))) {
       fail("{}: k is {}, but must be from 0 to the {} elements of a row, unless `lengths` are given",
@@ -291,8 +292,9 @@ class Invocation {
     for (const int dim : leadDimsOf(operand, rank, lead.rank(), reduced)) {
       const std::int64_t extent = lead.shape()[dim];
       shape.push_back((reduced & bit(dim)) == 0 ? extent
-                      : followsPlaces ? places->shape()[dim]
-                                      : extentAlong(operand.per, extent, k_.value_or(0), variant.groupSize));
+                      : followsPlaces
+                          ? places->shape()[dim]
+                          : extentAlong(operand.per, extent, k_.value_or(extent), variant.groupSize));
     }
     return shape;
   }

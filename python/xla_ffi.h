@@ -15,7 +15,7 @@ inline constexpr int kInternalError = 13;
 
 /// Each struct starts with its size, and a list of extensions.
 template <class Struct>
-struct Sized {
+struct Sized {  // NOLINT(bugprone-crtp-constructor-accessibility): they must stay aggregates.
   std::size_t size = sizeof(Struct);
   void* extension = nullptr;
 };

@@ -30,6 +30,9 @@ enum class Per : std::uint8_t {
   word,
   /// As `row`, but the dim before the axis is left out too. Only the library's sampler has these.
   sequence,
+  /// A matrix of any extents, or one row of it for all, in which a kernel looks up. The next operand names
+  /// each row's. Only top-k has one.
+  table,
 };
 
 /// The types that an operand may have.
@@ -78,7 +81,7 @@ enum class Range : std::uint8_t {
 /// A value that comes with each launch, as the body's Real unless it is whole.
 struct NumberSpec {
   std::string name;
-  /// If it is out of range, each call must give the number.
+  /// If it is out of range, each call must give the number, unless a `flag` tells the body.
   double fallback = 0;
   Range range = Range::finite;
   /// A constant that each call sets to 0 if this is its fallback, to 2 if it is above `mostUsual`, and else

@@ -7,12 +7,14 @@
 
 namespace xorlane {
 
-/// How top-k works. All give the same results.
+/// How top-k works. All give the same results, but for the order of unsorted ones.
 enum class Strategy : std::uint8_t {
   automatic,
   network,    ///< Sorting networks in registers: k up to 32.
   threshold,  ///< One read that keeps each chunk's maximum, then the best chunks again: long rows.
   radix,      ///< Radix selection over the whole row: any k.
+  bitonic,    ///< A sorting network over a warp's lanes: any k of a short row.
+  grid,       ///< Selection and merge sort by the whole GPU, through scratch memory: a large k.
 };
 
 /// Which row lengths a kernel is made for. docs/jit.md has the costs.

@@ -8,8 +8,9 @@ namespace xorlane {
 enum class Scores : std::uint8_t {
   raw,             ///< The input's own bits.
   logProbability,  ///< The log-softmax over the whole row: for sampling.
-  softmax,         ///< The softmax over the whole row: for expert routing, with k up to 32.
+  softmax,         ///< The softmax over the whole row: for expert routing.
   sigmoid,         ///< Likewise.
+  sqrtSoftplus,    ///< Likewise: sqrt(log(1 + exp(x))).
 };
 
 }  // namespace xorlane

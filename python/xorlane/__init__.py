@@ -79,6 +79,7 @@ from ._results import (
     QuantisedAndTotal,
     RmsNormGradients,
     Routing,
+    Sorted,
     TokenLogprobs,
     TopK,
     TopKLogprobs,
@@ -87,7 +88,7 @@ from ._results import (
 from ._sampling import checked_sample, sample, sampling_probs, verify_drafts
 from ._schedule import Schedule
 from ._softmax import log_softmax, log_softmax_backward, softmax, softmax_backward
-from ._topk import route_experts, topk, topk_indices, topk_logprobs
+from ._topk import argsort, route_experts, sort, topk, topk_indices, topk_logprobs
 from ._types import Placeholder
 from .row._operation import row_operation
 
@@ -128,6 +129,7 @@ __all__ = [
     "SharedAccess",
     "Shuffles",
     "Slice",
+    "Sorted",
     "Strategy",
     "Subspace",
     "Suggestion",
@@ -144,6 +146,7 @@ __all__ = [
     "add_rms_norm",
     "argmax",
     "argmin",
+    "argsort",
     "bank_conflicts",
     "buffer_bytes",
     "cache_stats",
@@ -189,6 +192,7 @@ __all__ = [
     "sampling_probs",
     "softmax",
     "softmax_backward",
+    "sort",
     "strided_1d",
     "suggest_swizzle",
     "sum",

@@ -12,6 +12,7 @@ from ._core import ArgumentError, Role
 from ._types import Axes, SupportsDLPack
 
 _ROLES = {"axis": Role.axis, "out": Role.out, "schedule": Role.schedule}
+_PLAIN_KINDS: dict[Any, type] = {bool: bool, int: int, int | None: int, str: str}
 _WANTED = {
     Role.array: "an array",
     Role.number: "a number",
@@ -75,7 +76,7 @@ class Parameter:
         else:
             role = Role.fixed
             is_choice = typing.get_origin(hint) is Literal
-            kind = typing.get_args(hint) if is_choice else hint if hint in (bool, int, str) else None
+            kind = typing.get_args(hint) if is_choice else _PLAIN_KINDS.get(hint)
         return Parameter(given.name, role, given.default, given.kind is given.KEYWORD_ONLY, kind)
 
     @property

@@ -47,14 +47,18 @@ class Call:
         has_sequences = any(result and result[0].per is Per.sequence for result in self.variant.results)
         # Whether a row's result depends on its place along the dim before the axis, and among all rows.
         self.has_steps = is_causal or has_sequences
+        has_table = any(operand.per is Per.table for operand in self.variant.inputs.values())
+        self.looks_up = has_table or self.variant.gather is not None
         self.shares_seed = function.seed >= 0 and not getattr(values[function.seed], "shape", ())
 
     def __getitem__(self, name: str) -> Any:
         return self.values[self.function.slots[name]]
 
     def input_dims(self, slot: int) -> list[int]:
-        """The first array's dim along which each dim of this one lies."""
+        """The first array's dim along which each dim of this one lies, or -1 for none."""
         operand, rank = self.variant.inputs[slot], len(self.values[slot].shape)
+        if operand.per is Per.table:
+            return [-1] * rank
         dims = operand.lead_dims(rank, self.rank, self.axes)
         if rank > len(dims):
             name = self.function.parameters[slot].name
@@ -70,7 +74,7 @@ class Call:
         """Whether one launch can serve a batch of such calls, as one more dim of rows."""
         sums_rows = any(result and result[0].per is Per.column for result in self.variant.results)
         has_no_rows = self.rank == 0 or (self.has_steps and self.axes == [0])
-        return not (sums_rows or self.shares_seed or has_no_rows or self.variant.gather is not None)
+        return not (sums_rows or self.shares_seed or has_no_rows or self.looks_up)
 
     def batched_axis(self) -> int | list[int]:
         """`axis`, once the batch is the first dim."""

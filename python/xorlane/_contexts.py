@@ -70,7 +70,7 @@ def load_bundle(file: File, *, gpu: int = 0) -> None:
     """From now on, calls on that `gpu` run the kernels that `warm_up` wrote to the file, and never compile.
 
     No compiler is needed. A bundle of the host back end's serves the CPU instead. `freeze(False)` lets calls
-    compile what it lacks.
+    compile what it lacks. It takes the place of an earlier bundle or tuning table.
     """
     place = None if is_host_bundle(file) else gpu
     _replace(place, fresh_context(place, bundle=file))

@@ -227,7 +227,8 @@ class Jax(Framework):
         self._jax = jax
 
     def intercepts(self, array_type: type) -> bool:
-        return issubclass(array_type, self._jax.core.Tracer)
+        """A key has no DLPack."""
+        return issubclass(array_type, self._jax.core.Tracer) or not hasattr(array_type, "__dlpack__")
 
     def dispatch(self, function: Any, arguments: Sequence[Any], options: Mapping[str, Any]) -> Any:
         from .jax._dispatch import dispatch

@@ -81,7 +81,7 @@ def rms_norm_fp8(
         residual=residual,
         total=Result(dtype_of(residual or x), None).only_if(residual is not None),
         powerOfTwo=power_of_two,
-        **({"group": group} if group else {"isScaleGiven": scale is not None, **given}),
+        **({"group": group} if group else given),
     )
 
 

@@ -47,11 +47,17 @@ def record_plans() -> Iterator[list[Plan]]:
         yield seen.plans
 
 
-def rehearse(calls: Iterable[Callable[[], object]]) -> Rehearsal:
+def rehearse(calls: Iterable[Callable[[], object]], needs_each: bool = False) -> Rehearsal:
     rehearsal: Rehearsal = {}
     with _observing(rehearsal):
-        for call in calls:
+        for place, call in enumerate(calls):
+            before = sum(map(len, rehearsal.values()))
             call()
+            if needs_each and sum(map(len, rehearsal.values())) == before:
+                raise ArgumentError(
+                    f"calls[{place}] called none of xorlane's functions; if JAX has traced it before, "
+                    "call jax.clear_caches() first"
+                )
     return rehearsal
 
 
@@ -75,10 +81,12 @@ def warm_up(
     if target is None and (multiprocessors is not None or tuning is not None):
         given = "tuning" if multiprocessors is None else "multiprocessors"
         raise ArgumentError(f"`{given}` describes a `target`, and none is given")
-    rehearsal = rehearse(calls)
+    rehearsal = rehearse(calls, needs_each=bundle is not None)
+    if bundle is not None and not rehearsal:
+        raise ArgumentError("a bundle needs one or more calls")
     if target is not None:
         planned = [call for each in rehearsal.values() for call in each]
-        if planned or bundle is not None:
+        if planned:
             offline_context(target, multiprocessors, tuning).warm_up(planned, bundle)
     elif bundle is not None:
         gpu, planned = _on_one_device(rehearsal, "a bundle")
@@ -102,6 +110,6 @@ def tune(
     The calls are rehearsed as in `warm_up`, and timed on made-up data. `progress` is told of each candidate.
     `load_tuning` and XORLANE_TUNING take the file.
     """
-    gpu, planned = _on_one_device(rehearse(calls), "a tuning table")
+    gpu, planned = _on_one_device(rehearse(calls, needs_each=True), "a tuning table")
     # Python code between candidates also lets Ctrl-C through.
     return context_for(gpu).tune(planned, table, progress or (lambda state: None))

@@ -81,11 +81,32 @@ class Indexing(TypedDict, total=False):
 
 class Selecting(Ending, Indexing, Common, total=False):
     largest: Annotated[bool, Option(True, "False selects the least.")]
-    sorted: Annotated[bool, Option(True, "False allows any order.")]
+    sorted: Annotated[bool, Option(True, "False allows any order that is the same on every run.")]
     payload: Annotated[
         Array | None,
         Option(None, "Returned in place of the indices: integers along `axis`, or that broadcast to `x`."),
     ]
+
+
+class Windowing(Selecting, total=False):
+    starts: Annotated[
+        Array | None, Option(None, "One integer for each row, from which its length and its indices count.")
+    ]
+    offsets: Annotated[Array | None, Option(None, "One integer for each row, which is added to its indices.")]
+    page_table: Annotated[
+        Array | None,
+        Option(
+            None, "Index i becomes page_table[row, i // page_size] * page_size + i % page_size, or else -1."
+        ),
+    ]
+    page_size: Annotated[int, Option(1, "The indices in a page.")]
+    table_rows: Annotated[
+        Array | None, Option(None, "For each row, its row of the page table, if not its own.")
+    ]
+
+
+class Sorting(Indexing, Common, total=False):
+    descending: Annotated[bool, Option(False, "Puts the greatest first.")]
 
 
 class Scoring(Indexing, Rounded, total=False):

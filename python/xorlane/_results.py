@@ -6,6 +6,7 @@ One with a default is None unless the call asks for it.
 from collections import namedtuple
 
 TopK = namedtuple("TopK", "values indices")
+Sorted = namedtuple("Sorted", "values indices")
 TopKLogprobs = namedtuple("TopKLogprobs", "logprobs indices logsumexp")
 Routing = namedtuple("Routing", "weights indices")
 CheckedSample = namedtuple("CheckedSample", "tokens valid")
@@ -20,6 +21,7 @@ LayerNormGradients = namedtuple("LayerNormGradients", "dx dweight dbias", defaul
 
 ALL = (
     TopK,
+    Sorted,
     TopKLogprobs,
     Routing,
     CheckedSample,

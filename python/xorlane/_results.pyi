@@ -6,6 +6,10 @@ class TopK(NamedTuple, Generic[_A]):
     values: _A
     indices: _A
 
+class Sorted(NamedTuple, Generic[_A]):
+    values: _A
+    indices: _A
+
 class TopKLogprobs(NamedTuple, Generic[_A]):
     logprobs: _A
     indices: _A

@@ -1,11 +1,11 @@
-"""Top-k and its fused forms. NaN ranks above +inf, -0 equals +0, and the lower index wins a tie."""
+"""Top-k, sorting and routing. NaN ranks above +inf, -0 equals +0, and the lower index wins a tie."""
 
 from typing import Any, Literal
 
-from ._core import Scores
+from ._core import ArgumentError, Scores
 from ._function import operation
-from ._options import Scoring, ScoringLogits, Selecting
-from ._results import Routing, TopK, TopKLogprobs
+from ._options import Scoring, ScoringLogits, Selecting, Sorting, Windowing
+from ._results import Routing, Sorted, TopK, TopKLogprobs
 from ._types import A, Array, Unpack, is_float
 from ._variants import Result, dtype_of, launch, scaling
 
@@ -17,16 +17,17 @@ def _scores(logits: Array) -> Result:
     return Result(dtype_of(logits) if is_float(dtype_of(logits)) else "float32")
 
 
-def _select(x: Array, options: Selecting, **values: Result) -> Any:
+def _select(x: Array, options: Selecting, **own: Any) -> Any:
     payload = options["payload"]
     return launch(
         "topK",
         input=x,
-        **values,
+        **own,
         indices=_INDICES if payload is None else Result(dtype_of(payload), "index_dtype"),
         lengths=options["lengths"],
         payload=payload,
         largest=options["largest"],
+        sorted=options["sorted"],
     )
 
 
@@ -43,13 +44,46 @@ def topk(x: A, k: int, axis: int = -1, **options: Unpack[Selecting]) -> TopK[A]:
 
 
 @operation
-def topk_indices(x: A, k: int, axis: int = -1, **options: Unpack[Selecting]) -> A:
-    """The indices of the best `k` along `axis`, as `topk` gives them.
+def topk_indices(x: A, k: int, axis: int = -1, **options: Unpack[Windowing]) -> A:
+    """The indices of the best `k` along `axis`, as `topk` gives them, or their places in a paged cache.
 
     >>> xorlane.topk_indices(np.float32([[1, 3, 2, 9]]), 4, lengths=np.int32([3]))
     array([[ 1,  2,  0, -1]])
+    >>> paging = {"page_table": np.int32([7, 5]), "page_size": 2}
+    >>> xorlane.topk_indices(np.float32([9, 3, 2, 4]), 2, starts=np.array(1), **paging)
+    array([10, 14])
     """
-    return _select(x, options)
+    return _select(
+        x,
+        options,
+        starts=options["starts"],
+        offsets=options["offsets"],
+        pageTable=options["page_table"],
+        tableRows=options["table_rows"],
+        pageSize=options["page_size"],
+    )
+
+
+@operation
+def sort(x: A, axis: int = -1, **options: Unpack[Sorting]) -> Sorted[A]:
+    """The values along `axis` in order, and their indices. Equal ones keep their order, and NaN is greatest.
+
+    >>> xorlane.sort(np.float32([3, 1, 3, 2]))
+    Sorted(values=array([1., 2., 3., 3.], dtype=float32), indices=array([1, 3, 0, 2]))
+    """
+    return launch(
+        "topK", input=x, output=Result(dtype_of(x), None), indices=_INDICES, largest=options["descending"]
+    )
+
+
+@operation
+def argsort(x: A, axis: int = -1, **options: Unpack[Sorting]) -> A:
+    """The indices that `sort` gives along `axis`.
+
+    >>> xorlane.argsort(np.float32([3, 1, 3, 2]), descending=True)
+    array([0, 2, 3, 1])
+    """
+    return launch("topK", input=x, indices=_INDICES, largest=options["descending"])
 
 
 @operation
@@ -80,19 +114,27 @@ def route_experts(
     k: int,
     axis: int = -1,
     *,
-    scoring: Literal["softmax", "sigmoid"] = "softmax",
+    scoring: Literal["softmax", "sigmoid", "sqrt_softplus"] = "softmax",
     renormalize: bool = False,
     bias: Array | None = None,
+    groups: int = 1,
+    top_groups: int | None = None,
+    group_score_of: int = 2,
+    scale: float = 1.0,
     **options: Unpack[Scoring],
 ) -> Routing[A]:
-    """The weights and indices of each token's best `k` experts along `axis`, for `k` up to 32.
+    """The weights and indices of each token's best `k` experts along `axis`.
 
     `scoring` makes weights of the logits. `bias` is added to those to choose and order the experts, but not
-    to the weights returned. `renormalize` divides the chosen weights by their sum.
+    to the weights returned. `renormalize` divides the chosen weights by their sum, and `scale` multiplies
+    them after that. With `top_groups`, the experts make `groups` equal runs, and only those of the best
+    groups may be chosen. A group's score is the sum of its best `group_score_of` biased weights.
 
     >>> xorlane.route_experts(np.float32([2, 0, 2]), 2, renormalize=True)
     Routing(weights=array([0.5, 0.5], dtype=float32), indices=array([0, 2]))
     """
+    if top_groups is not None and top_groups < 1:
+        raise ArgumentError(f"`top_groups` must be 1 or more, or None; not {top_groups}")
     return launch(
         "topK",
         input=logits,
@@ -101,4 +143,8 @@ def route_experts(
         bias=bias,
         scores=Scores[scoring].value,
         renormalize=renormalize,
+        groups=groups,
+        topGroups=top_groups or 0,
+        groupScoreOf=group_score_of,
+        weightScale=scale,
     )

@@ -135,7 +135,9 @@ def variant_of(function: str, said: _Launch, arguments: Mapping[str, Any], frame
     operands = {operand.name: operand for operand in said.operation.operands}
     given = {name: value for name, value in said.arguments.items() if isinstance(value, StandIn)}
     constants = [(name, float(value)) for name, value in said.arguments.items() if isinstance(value, int)]
-    names = {name: list(arguments)[value.slot] for name, value in given.items()}
+    # The spec's names for what is left out or compiled in are the function's, in camel case.
+    names = {re.sub("_(.)", lambda match: match[1].upper(), name): name for name in arguments}
+    names |= {name: list(arguments)[value.slot] for name, value in given.items()}
 
     dtypes: list[DType] = []
     for name, out in zip(said.results, arguments["out"], strict=True):

@@ -73,6 +73,7 @@ Definition::Definition(OperationSpec given, std::optional<OwnKernels> own)
   list(spec.constants, Member::constant);
   if (kernels) {
     lengths = operandNamed(kernels->lengths);
+    starts = operandNamed(kernels->starts);
   } else {
     checkBody(spec);
   }
@@ -120,6 +121,7 @@ void Definition::resolveOperand(int index) {
           "lacks the last dim, which only an input by column can");
   require((own.per != Per::word && own.per != Per::sequence && !own.lacksLastStep) || kernels,
           "is by word, by sequence or lacks the last step, which only the library's sampler can");
+  require(own.per != Per::table || kernels, "is a table, which only the library's top-k can have");
   require(own.per != Per::group || groupSize >= 0, "is by group, so the spec needs a `groupSize`");
   require(own.per != Per::diagonal || !own.written, "is the diagonal, which cannot be written");
   require(own.per != Per::column || !own.written || own.types == Types::floats,

@@ -31,6 +31,10 @@ struct OwnKernels {
   void (*check)(const Problem& problem, const ByOperand<double>& numbers);
   /// The operand by row at whose values rows end, where the call has it.
   std::string_view lengths;
+  /// Likewise, for those at which they start.
+  std::string_view starts;
+  /// The flag without which the results by place come in an order that the schedule decides.
+  std::string_view sorted;
   /// Whether its vectors must start at the same columns of every row.
   bool pinsColumns = false;
 };
@@ -74,6 +78,7 @@ struct Definition {
   /// Indices, or -1.
   int groupSize = -1;
   int lengths = -1;
+  int starts = -1;
   int gather = -1;
   /// Each number that has a flag, and that constant.
   std::vector<std::pair<int, int>> flags;
@@ -81,7 +86,7 @@ struct Definition {
  private:
   void resolveOperand(int index);
 
-  std::array<OperandSet, static_cast<std::size_t>(Per::sequence) + 1> byPer_{};
+  std::array<OperandSet, static_cast<std::size_t>(Per::table) + 1> byPer_{};
 };
 
 }  // namespace detail

@@ -12,16 +12,18 @@ inline constexpr int kMaxRowAxes = 4;
 
 class LaunchWords {
  public:
-  static constexpr int kMost = 2 * kMaxOperands + 2 + kMaxRowAxes + kMaxOperands * (1 + kMaxRowAxes);
+  static constexpr int kMost = 2 * kMaxOperands + 2 + kMaxRowAxes + kMaxOperands * (1 + kMaxRowAxes) + 4;
 
-  LaunchWords(const Definition& definition, bool isBounded)
-      : operands(definition.operandCount()),
-        numbers(std::max(static_cast<int>(definition.spec.numbers.size()), 1)),
-        integers(isBounded ? colStride(operands) : 1) {}
+  LaunchWords(const Problem& problem, bool isBounded)
+      : operands(operandsOf(problem)),
+        numbers(std::max(static_cast<int>(problem.definition->spec.numbers.size()), 1)),
+        table(isBounded ? colStride(operands) : 1),
+        integers(table + (problem.per(Per::table) != 0 ? 4 : 0)) {}
 
-  // Indices among the integers. Only a kernel for any length has more than the first.
+  // Indices among the integers. Only a kernel for any length has those after the first.
   static constexpr int kDiagonal = 0;  ///< The column that the first query meets.
   static constexpr int kEntries = 0;   ///< Of a gathered operand. No operation has both.
+  static constexpr int kPlaces = 0;    ///< The k of a kernel for several. Likewise.
   static constexpr int kCols = 1;
   /// Row axes count from the innermost.
   static constexpr int rowExtent(int axis) { return 2 + axis; }
@@ -31,7 +33,17 @@ class LaunchWords {
   // How many there are of each.
   const int operands;
   const int numbers;
+  const int table;  ///< The index of its two extents, which its two strides follow.
   const int integers;
+
+ private:
+  /// NVRTC may give a kernel whose parameters pass 128 bytes more registers, so top-k's rarer operands take
+  /// no word unless the call has one.
+  static int operandsOf(const Problem& problem) {
+    constexpr int kUsual = 8;
+    const int all = problem.definition->operandCount();
+    return problem.definition->kernels && problem.given >> kUsual == 0 ? std::min(all, kUsual) : all;
+  }
 };
 
 }  // namespace xorlane

@@ -51,6 +51,8 @@ struct Signature {
   bool batchInvariant = false;
   /// This is the sample for a kernel that takes any length up to its own: see bounded.h.
   bool isBounded = false;
+  /// And any k up to its own.
+  bool boundsK = false;
 };
 
 struct Problem : Signature {
@@ -84,7 +86,13 @@ struct Problem : Signature {
   bool sharesOrder() const { return batchInvariant && definition->spec.sharesOrder; }
   /// The places that a body can count ranks for: all, if it has an output of integers for them.
   std::int64_t rankedPlaces() const;
-  bool endsAtLength() const { return has(definition->lengths); }
+  bool hasStarts() const { return has(definition->starts); }
+  bool endsAtLength() const { return has(definition->lengths) || hasStarts(); }
+  /// Whether its results by place may come in any order.
+  bool isUnordered() const {
+    return definition->kernels && !definition->kernels->sorted.empty() &&
+           constant(definition->kernels->sorted) == 0;
+  }
   /// The columns in a group, or 0.
   int groupSize() const { return definition->groupSize < 0 ? 0 : constants[definition->groupSize]; }
   /// Whether a thread must hold the same columns of every row. For sums over evenly spaced rows, it is enough

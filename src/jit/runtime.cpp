@@ -10,7 +10,8 @@
 namespace xorlane {
 namespace {
 
-/// A model has a few fixed lengths between one power of two and the next. More than this keep changing.
+/// A model has a few fixed lengths, or values of k, between one power of two and the next. More than this
+/// keep changing.
 constexpr std::size_t kExactPerBound = 4;
 constexpr std::size_t kMostStandIns = 1 << 16;
 
@@ -124,18 +125,26 @@ SharedExecutable Runtime::prepare(const Problem& problem, const Schedule& schedu
 
 SharedExecutable Runtime::makeOrAdapt(const Problem& problem, const Schedule& schedule, int clusterLimit,
                                       const ProblemKey& exact) {
-  if (adapts(problem, schedule) && findTuned(problem, schedule) == nullptr) {
-    const Problem sample = sampleFor(problem, boundFor(problem), problem.rowCount());
-    thread_local ProblemKey bounded;
-    bounded.assign(sample, schedule, clusterLimit);
-    if (SharedExecutable found = find(bounded)) return found;
-    if (!cache_.isFrozen() && !admitExact(exact, bounded)) {
-      try {
-        return make(order(sample, schedule, clusterLimit));
-      } catch (const ArgumentError&) {  // NOLINT(bugprone-empty-catch): the bound is past a limit that the
-                                        // problem is not.
-      }
+  if (!adapts(problem, schedule) || findTuned(problem, schedule) != nullptr)
+    return make(order(problem, schedule, clusterLimit));
+  // The kernel for `sample`, if there is one or if too many others like `own` have had theirs.
+  const auto shared = [&](const Problem& sample, std::string_view own) -> SharedExecutable {
+    thread_local ProblemKey key;
+    key.assign(sample, schedule, clusterLimit);
+    if (SharedExecutable found = find(key)) return found;
+    if (cache_.isFrozen() || admit(own, key)) return nullptr;
+    try {
+      return make(order(sample, schedule, clusterLimit));
+    } catch (const ArgumentError&) {  // The bound is past a limit that the problem is not.
+      return nullptr;
     }
+  };
+  Problem sample = sampleFor(problem, boundFor(problem), problem.rowCount());
+  if (SharedExecutable forAnyLength = shared(sample, exact.withoutRowCount())) return forAnyLength;
+  if (problem.definition->kernels && problem.k > 1) {
+    sample.k = ceilPow2(problem.k);
+    sample.boundsK = true;
+    if (SharedExecutable forAnyK = shared(sample, std::to_string(problem.k))) return forAnyK;
   }
   return make(order(problem, schedule, clusterLimit));
 }
@@ -185,12 +194,12 @@ SharedExecutable Runtime::make(const Order& order, Keep keep) {
   return executable;
 }
 
-bool Runtime::admitExact(const ProblemKey& exact, const ProblemKey& bounded) {
+bool Runtime::admit(std::string_view own, const ProblemKey& bounded) {
   const std::unique_lock lock(mutex_);
   if (admitted_.size() > kExactPerBound * std::max(maxKernels_, ContextOptions().maxKernels))
     admitted_.clear();
   std::unordered_set<std::string>& problems = admitted_[std::string(bounded.withoutRowCount())];
-  const std::string problem(exact.withoutRowCount());
+  const std::string problem(own);
   if (problems.size() < kExactPerBound) problems.insert(problem);
   return problems.contains(problem);
 }

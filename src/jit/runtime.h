@@ -87,7 +87,7 @@ class detail::Runtime {
   /// For a frozen Context: the best kernel that it has, in memory or stored, that can serve. Null if none.
   SharedExecutable findStandIn(const Problem& problem, const Schedule& schedule, int clusterLimit);
   SharedExecutable findLoaded(const Problem& problem, const Schedule& schedule, int clusterLimit);
-  bool admitExact(const ProblemKey& exact, const ProblemKey& bounded);
+  bool admit(std::string_view own, const ProblemKey& bounded);
   void evict();
 
   const std::unique_ptr<Device> device_;

@@ -18,8 +18,8 @@ OperationSpec quantisingSpec(std::string name, Per scales) {
 OperationSpec byRowSpec() {
   OperationSpec spec = quantisingSpec("rmsNormFp8", Per::row);
   spec.operands.push_back({.name = "givenScales", .per = Per::row, .optional = true, .fallback = 1});
-  spec.numbers.push_back({"scale", 1, Range::positive});
-  spec.constants.push_back({"isScaleGiven"});
+  spec.numbers.push_back({"scale", 0, Range::positive, "hasScale"});
+  spec.constants.push_back({"hasScale"});
   return spec;
 }
 
@@ -36,7 +36,7 @@ auto callRmsNormFp8(auto call, const ConstTensorView& input, const TensorView& v
   if (isScaleGiven && (options.group != 0 || options.powerOfTwo))
     fail("rmsNormFp8: a scale that is given goes with neither `group` nor `powerOfTwo`");
   const bool isByGroup = options.group != 0;
-  const std::array<Argument, 12> arguments{
+  const std::array<Argument, 11> arguments{
       {{"input", input},
        {"output", values},
        {"scales", scales},
@@ -46,11 +46,10 @@ auto callRmsNormFp8(auto call, const ConstTensorView& input, const TensorView& v
        {"epsilon", options.epsilon},
        {"weightOffset", options.weightOffset},
        {"powerOfTwo", options.powerOfTwo},
-       isByGroup ? Argument("group", options.group) : Argument("isScaleGiven", isScaleGiven),
-       {"givenScales", options.givenScales},
-       {"scale", options.scale.value_or(1)}}};
+       isByGroup ? Argument("group", options.group) : Argument("givenScales", options.givenScales),
+       {"scale", options.scale.value_or(0)}}};
   return call(families::quantising()[isByGroup ? 1 : 0],
-              {arguments.data(), arguments.size() - (isByGroup ? 2 : 0)}, callOptionsOf(options));
+              {arguments.data(), arguments.size() - (options.scale ? 0 : 1)}, callOptionsOf(options));
 }
 
 }  // namespace

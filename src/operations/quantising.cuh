@@ -26,17 +26,18 @@ XL_FN auto factorOf(const Row& row, const Squares& all) {
 
 template <class Row>
 XL_FN void rmsNormFp8(Row& row) {
+  constexpr bool kIsScaleGiven = Row::hasScale || decltype(row.givenScales)::kGiven;
   const auto total = totalOf(row);
   const auto weighted = total * weightsOf(row);
   const auto [all, greatest] =
-      together(squaresOf(total, row.epsilon), onlyIf<!Row::isScaleGiven>(maxOf(abs(weighted))));
+      together(squaresOf(total, row.epsilon), onlyIf<!kIsScaleGiven>(maxOf(abs(weighted))));
   const auto factor = factorOf(row, all);
   const auto storeWith = [&](const auto& scale, const auto& normed) {
     store(into(row.output, quickQuotient(normed, scale)), into(row.total, total));
     row.scales = scale;
   };
-  if constexpr (Row::isScaleGiven) {
-    const auto scale = cast<f32>(row.scale * row.givenScales);
+  if constexpr (kIsScaleGiven) {
+    const auto scale = cast<f32>(where(Row::hasScale != 0, row.scale, 1) * row.givenScales);
     const auto limit = abs(scale) * +kGreatest<Row>;  // The quotient must stay finite.
     storeWith(scale, clamp(weighted * factor, -limit, limit));
   } else {

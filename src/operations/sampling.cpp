@@ -18,6 +18,11 @@ enum SamplingOperand : std::uint8_t { kAllowed = 1, kSeen, kCounts, kEnds, kFirs
 
 void checkSampling(const Problem& problem, const ByOperand<double>& numbers) {
   const OperationSpec& spec = problem.definition->spec;
+  for (int i = 0; const NumberSpec& number : spec.numbers) {
+    if (problem.has(kFirstByRow + i) && numbers[i] != number.fallback)
+      fail("{0}: give `{1}` or `{1}ByRow`, not both", spec.name, number.name);
+    ++i;
+  }
   for (const SamplingNumber number : {kTopP, kMinP}) {
     if (numbers[number] > 1)
       fail("{}: `{}` must be from 0 to 1; not {}", spec.name, spec.numbers[number].name, numbers[number]);
@@ -67,7 +72,8 @@ Operation samplingOperation(std::string name, Per request, bool draws, std::vect
   }
   spec.operands.insert(spec.operands.end(), own.begin(), own.end());
   return Operation(std::make_shared<const Definition>(
-      std::move(spec), OwnKernels{draftSampling, checkSampling, "lengths", /*pinsColumns=*/true}));
+      std::move(spec),
+      OwnKernels{.draft = draftSampling, .check = checkSampling, .lengths = "lengths", .pinsColumns = true}));
 }
 
 template <class Number>

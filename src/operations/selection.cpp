@@ -1,7 +1,10 @@
 // Top-k has kernels of its own, in codegen/device/select, and so no body but for `scoreWinners`.
+#include <fmt/ranges.h>
+
 #include <limits>
 
 #include "codegen/program.h"
+#include "codegen/schedule/design_top_k.h"
 #include "layout/fail.h"
 #include "operations/family.h"
 #include "xorlane/top_k.h"
@@ -12,21 +15,50 @@ namespace {
 constexpr std::int64_t kMostI32 = std::numeric_limits<std::int32_t>::max();
 
 // In the order of the spec. Every call is checked, and a search by name would be a part of its time.
-enum TopKOperand : std::uint8_t { kInput, kOutput, kIndices, kLogSumExp, kLengths, kScales, kBias, kPayload };
-enum TopKConstant : std::uint8_t { kLargest, kScores, kRenormalize };
+enum TopKOperand : std::uint8_t {
+  kInput,
+  kOutput,
+  kIndices,
+  kLogSumExp,
+  kLengths,
+  kScales,
+  kBias,
+  kPayload,
+  kStarts,
+  kOffsets,
+  kPageTable,
+  kTableRows
+};
+enum TopKConstant : std::uint8_t {
+  kLargest,
+  kScores,
+  kRenormalize,
+  kDividesByScales,
+  kSorted,
+  kGroups,
+  kTopGroups,
+  kGroupScoreOf,
+  kPageSize
+};
+constexpr int kMostGroups = 4096;
 
-void checkScores(const Problem& problem, double scale) {
+void checkScores(const Problem& problem, const ByOperand<double>& numbers) {
   const auto scores = static_cast<Scores>(problem.constants[kScores]);
   const bool isRaw = scores == Scores::raw;
   const bool routes = scores >= Scores::softmax;
   const auto needs = [&](bool used, bool allowed, std::string_view option, std::string_view wanted) {
     if (used && !allowed) fail("topK: `{}` goes only with {} scores", option, wanted);
   };
-  needs(scale != 1 || problem.has(kScales), !isRaw, "scale", "logProbability, softmax or sigmoid");
+  constexpr std::string_view kRouting = "softmax, sigmoid or sqrtSoftplus";
+  needs(numbers[0] != 1 || problem.has(kScales), !isRaw, "scale",
+        "logProbability, softmax, sigmoid or sqrtSoftplus");
   needs(problem.has(kLogSumExp), scores == Scores::logProbability, "logSumExp", "logProbability");
-  needs(problem.has(kBias), routes, "bias", "softmax or sigmoid");
-  needs(problem.constants[kRenormalize] != 0, routes, "renormalize", "softmax or sigmoid");
+  needs(problem.has(kBias), routes, "bias", kRouting);
+  needs(problem.constants[kRenormalize] != 0, routes, "renormalize", kRouting);
+  needs(problem.constants[kGroups] != 1, routes, "groups", kRouting);
+  needs(numbers[1] != 1, routes, "weightScale", kRouting);
   needs(problem.constants[kLargest] == 0, isRaw, "largest = false", "raw");
+  needs(problem.has(kStarts), isRaw, "starts", "raw");
   if (!isRaw && !problem.has(kOutput)) fail("topK: scores need `values` to be written to");
 
   const auto require = [&](TopKOperand operand, bool holds, std::string_view wanted) {
@@ -47,10 +79,36 @@ void checkScores(const Problem& problem, double scale) {
   }
 }
 
+void checkGroups(const Problem& problem) {
+  const int groups = problem.constants[kGroups];
+  const int kept = problem.constants[kTopGroups];
+  const std::int64_t experts = problem.colCount();
+  if (kept > groups) fail("topK: `topGroups` is {}, but there are only {} `groups`", kept, groups);
+  if (groups == 1) return;
+  if (experts % groups != 0) fail("topK: {} experts do not make {} equal `groups`", experts, groups);
+  if (problem.has(kLengths)) fail("topK: `lengths` do not go with `groups`");
+  if (kept == 0 || kept == groups) return;
+  const std::int64_t size = experts / groups;
+  if (problem.constants[kGroupScoreOf] > size)
+    fail("topK: `groupScoreOf` is {}, but a group has only {} experts", problem.constants[kGroupScoreOf],
+         size);
+  if (problem.k > kept * size)
+    fail("topK: k is {}, but the {} `topGroups` have only {} experts", problem.k, kept, kept * size);
+}
+
+void checkIndexMaps(const Problem& problem) {
+  if (problem.has(kPayload) && (problem.has(kOffsets) || problem.has(kPageTable)))
+    fail("topK: `payload` replaces the indices, so it goes with neither `offsets` nor `pageTable`");
+  if (!problem.has(kPageTable) && (problem.has(kTableRows) || problem.constants[kPageSize] != 1))
+    fail("topK: `{}` needs a `pageTable`", problem.has(kTableRows) ? "tableRows" : "pageSize");
+}
+
 void checkTopK(const Problem& problem, const ByOperand<double>& numbers) {
-  checkScores(problem, numbers[0]);
+  checkScores(problem, numbers);
+  checkGroups(problem);
+  checkIndexMaps(problem);
   const std::int64_t cols = problem.colCount();
-  if (problem.k > cols && !problem.has(kLengths))
+  if (problem.k > cols && !problem.endsAtLength())
     fail("topK: k is {}, but rows have only {} elements; with `lengths`, short rows are padded", problem.k,
          cols);
   if (problem.k > kMostI32 / 2) fail("topK: k is {}; the most is {}", problem.k, kMostI32 / 2);
@@ -69,12 +127,21 @@ OperationSpec topKSpec() {
                lengthsOperand(),
                scalesOperand(),
                {.name = "bias", .per = Per::column, .optional = true},
-               {.name = "payload", .per = Per::column, .types = Types::indices, .optional = true}},
-          .numbers = {{"scale", 1, Range::positive}},
+               {.name = "payload", .per = Per::column, .types = Types::indices, .optional = true},
+               {.name = "starts", .per = Per::row, .types = Types::indices, .optional = true},
+               {.name = "offsets", .per = Per::row, .types = Types::indices, .optional = true},
+               {.name = "pageTable", .per = Per::table, .types = Types::indices, .optional = true},
+               {.name = "tableRows", .per = Per::row, .types = Types::indices, .optional = true}},
+          .numbers = {{"scale", 1, Range::positive}, {"weightScale", 1}},
           .constants = {{"largest", 1},
-                        {"scores", 0, 0, static_cast<int>(Scores::sigmoid)},
+                        {"scores", 0, 0, static_cast<int>(Scores::sqrtSoftplus)},
                         {"renormalize"},
-                        {"dividesByScales"}}};
+                        {"dividesByScales"},
+                        {"sorted", 1},
+                        {"groups", 1, 1, kMostGroups},
+                        {"topGroups", 0, 0, kMostGroups},
+                        {"groupScoreOf", 2, 1, kMaxNetworkK},
+                        {"pageSize", 1, 1, 1 << 30}}};
 }
 
 /// On the same operands as top-k, whose indices it reads.
@@ -82,6 +149,7 @@ const Definition& scoring() {
   static const Operation& operation = *[] {
     OperationSpec spec = topKSpec();
     spec.operands[kIndices].written = false;
+    spec.operands.resize(kStarts);
     spec.function = "scoreWinners";
     spec.stateSize = 2;
     spec.sharesOrder = true;
@@ -91,14 +159,18 @@ const Definition& scoring() {
 }
 
 /// An invariant log-probability has the bits of `logSoftmax`, and so its order of summing, which no selection
-/// shares. That takes a second read.
+/// shares. That takes a second read, and so does a selection by the whole grid.
 Blueprint draftSelection(const Problem& problem, const Target& target, const Schedule& schedule) {
-  const auto scores = static_cast<Scores>(problem.constants[kScores]);
-  if (!problem.batchInvariant || scores != Scores::logProbability || problem.has(kPayload))
+  const bool keepsColumns = (problem.given & (only(kPayload) | only(kOffsets) | only(kPageTable))) == 0;
+  if (static_cast<Scores>(problem.constants[kScores]) != Scores::logProbability || !keepsColumns)
     return draftTopK(problem, target, schedule);
   Problem selecting = problem;
   selecting.constants[kScores] = static_cast<int>(Scores::raw);
+  selecting.constants[kSorted] = 1;
   selecting.given &= only(kInput) | only(kIndices) | only(kLengths);
+  const bool takesGrid = schedule.strategy == Strategy::grid ||
+                         (schedule.strategy == Strategy::automatic && gridBeatsRadix(selecting, target));
+  if (!problem.batchInvariant && (!takesGrid || problem.boundsK)) return draftTopK(problem, target, schedule);
   Problem scored = problem;
   scored.definition = &scoring();
   Blueprint blueprint = draftTopK(selecting, target, schedule);
@@ -110,6 +182,7 @@ auto callTopK(auto call, const ConstTensorView& input, const std::optional<Tenso
               const TensorView& indices, const TopKOptions& options) {
   CallOptions common = callOptionsOf(options);
   common.batchInvariant &= options.scores != Scores::raw;
+  const bool sorted = options.sorted || options.batchInvariant;
   return call(families::selection()[0],
               {{"input", input},
                {"output", values},
@@ -119,18 +192,38 @@ auto callTopK(auto call, const ConstTensorView& input, const std::optional<Tenso
                {"scales", options.scales},
                {"bias", options.bias},
                {"payload", options.payload},
+               {"starts", options.starts},
+               {"offsets", options.offsets},
+               {"pageTable", options.pageTable},
+               {"tableRows", options.tableRows},
                {"scale", options.scale},
+               {"weightScale", options.weightScale},
                {"largest", options.largest},
                {"scores", static_cast<int>(options.scores)},
-               {"renormalize", options.renormalize}},
+               {"renormalize", options.renormalize},
+               {"sorted", sorted},
+               {"groups", options.groups},
+               {"topGroups", options.topGroups},
+               {"groupScoreOf", options.groupScoreOf},
+               {"pageSize", options.pageSize}},
               common);
+}
+
+TopKOptions asTopK(const ConstTensorView& input, const TensorView& indices, const SortOptions& options) {
+  if (indices.shape() != input.shape())
+    fail("sort: `indices` has shape {}, but the input has {}", indices.shape(), input.shape());
+  return {.axis = options.axis,
+          .largest = options.descending,
+          .schedule = options.schedule,
+          .stream = options.stream,
+          .scratch = options.scratch};
 }
 
 }  // namespace
 
 const std::vector<Operation>& families::selection() {
-  static const auto& operations = *new std::vector{Operation(
-      std::make_shared<const Definition>(topKSpec(), OwnKernels{draftSelection, checkTopK, "lengths"}))};
+  static const auto& operations = *new std::vector{Operation(std::make_shared<const Definition>(
+      topKSpec(), OwnKernels{draftSelection, checkTopK, "lengths", "starts", "sorted"}))};
   return operations;
 }
 
@@ -142,6 +235,16 @@ void topK(const Context& context, const ConstTensorView& input, const std::optio
 Plan planTopK(const Context& context, const ConstTensorView& input, const std::optional<TensorView>& values,
               const TensorView& indices, const TopKOptions& options) {
   return callTopK(planOn(context), input, values, indices, options);
+}
+
+void sort(const Context& context, const ConstTensorView& input, const std::optional<TensorView>& values,
+          const TensorView& indices, const SortOptions& options) {
+  topK(context, input, values, indices, asTopK(input, indices, options));
+}
+
+Plan planSort(const Context& context, const ConstTensorView& input, const std::optional<TensorView>& values,
+              const TensorView& indices, const SortOptions& options) {
+  return planTopK(context, input, values, indices, asTopK(input, indices, options));
 }
 
 }  // namespace xorlane

@@ -123,7 +123,7 @@ TEST_F(CInterface, GivesEachKindOfErrorItsCode) {
   EXPECT_THAT(run(), FailsWith(XORLANE_ERROR_COMPILE, "could not compile"));
   xorlane_operation_destroy(own);
 
-  void* memory = &own;
+  void* memory = &call;
   EXPECT_EQ(xorlane_allocate(context, SIZE_MAX, &memory), XORLANE_ERROR_MEMORY);
   EXPECT_EQ(memory, nullptr);
   std::thread([] { EXPECT_STREQ(xorlane_last_error(), ""); }).join();
@@ -156,7 +156,7 @@ TEST_F(CInterface, RefusesBadStructsAndWritesNothing) {
   EXPECT_THAT(xorlane_run(nullptr, &call, nullptr), isRefused("`context` is NULL"));
   EXPECT_THAT(sums, testing::Each(0));
 
-  const xorlane_call* calls[]{&call, nullptr};
+  const xorlane_call* const calls[]{&call, nullptr};
   EXPECT_THAT(xorlane_warm_up(context, calls, 2, nullptr), isRefused("calls[1]: `call` is NULL"));
   EXPECT_THAT(xorlane_operation_find("rms_norm", &call.operation), isRefused("rmsNorm"));
   xorlane_operation* own = nullptr;

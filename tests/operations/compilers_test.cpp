@@ -205,6 +205,8 @@ TEST_P(Compiles, TopK) {
   expectKernel(planTopK(context(), {DType::i32, 8191, 40}), "threshold.*slices 1");
   expectKernel(planTopK(context(), {DType::i64, 300, 200}), "radix");
   expectKernel(planTopK(context(), {DType::u8, 20000, 10000}), "radix");
+  expectKernel(planTopK(context(), {DType::f32, 256, 64}), "bitonic");
+  expectKernel(planTopK(context(), {.cols = 1 << 22, .k = 40000, .rows = 1}), "grid");
   expectKernel(planTopK(context(), {DType::f32, 8, 5},
                         {.schedule = {.strategy = Strategy::threshold, .fit = Fit::anyLength}}),
                "up to");
@@ -221,6 +223,15 @@ TEST_P(Compiles, TopKWithEveryOperand) {
                          .scales = byRow,
                          .bias = byColumn(DType::f32)}),
                "network");
+  const bool isLong = nextTurn() % 2 == 0;
+  expectKernel(planTopK(context(), {DType::f32, 1000, isLong ? 40 : 8},
+                        {.scores = Scores::sqrtSoftplus, .renormalize = true, .groups = 8, .topGroups = 4}),
+               isLong ? "radix" : "network");
+  expectKernel(
+      planTopK(
+          context(), {DType::f32, 8192, 2048},
+          {.sorted = false, .starts = lengths, .offsets = lengths, .pageTable = lengths, .pageSize = 64}),
+      "radix");
   for (const Strategy strategy : {Strategy::threshold, Strategy::radix}) {
     expectKernel(planTopK(context(), {DType::bf16, 1000, 40},
                           {.lengths = lengths,

@@ -128,10 +128,28 @@ CASES = {
         xl.topk, (2,), {}, {"payload": lambda *made: (100 * by_column(*made)).astype(np.int32)}
     ),
     "topk_indices": Case(xl.topk_indices, (2, 1), {}, {}, False),
+    "topk_indices, paged": Case(
+        xl.topk_indices,
+        (2,),
+        {"page_size": 2, "sorted": False},
+        {
+            "starts": positions,
+            "page_table": lambda *made: positions(*made) + 9,
+            "table_rows": lambda *made: positions(*made) % 2,
+        },
+        False,
+    ),
+    "sort": Case(xl.sort, (1,)),
+    "argsort": Case(xl.argsort, (), {"descending": True}, {}, False),
     "topk_logprobs": Case(xl.topk_logprobs, (2,), {}, {"temperature": by_row, "lengths": positions}),
     "route_experts": Case(xl.route_experts, (2,), {}, {"bias": by_column}),
     "route_experts, renormalised": Case(xl.route_experts, (2,), {"renormalize": True}),
     "route_experts, by sigmoid": Case(xl.route_experts, (2,), {"scoring": "sigmoid", "renormalize": True}),
+    "route_experts, scaled": Case(
+        xl.route_experts,
+        (2,),
+        {"scoring": "sqrt_softplus", "renormalize": True, "scale": 2.5, "groups": 1, "top_groups": 1},
+    ),
     "sample": Case(
         xl.sample, (), {"top_k": 3, "position": 2**40}, {"seed": positions, "top_p": by_row}, False
     ),

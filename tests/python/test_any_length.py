@@ -7,9 +7,9 @@ import pytest
 import support
 import xorlane
 from backends import BF16
+from ranks import check as check_topk
+from ranks import patterns
 from support import Guarded, assert_close, noise
-from test_topk import check as check_topk
-from test_topk import patterns
 from xorlane import Fit, Schedule, Strategy
 
 ANY = Schedule(fit=Fit.any_length)
@@ -67,7 +67,9 @@ def test_an_empty_axis(once):
     assert np.isnan(once(xorlane.var, x, schedule=ANY)).all()
 
 
-@pytest.mark.parametrize("strategy", [Strategy.network, Strategy.threshold, Strategy.radix], ids=str)
+@pytest.mark.parametrize(
+    "strategy", [Strategy.network, Strategy.threshold, Strategy.radix, Strategy.grid], ids=str
+)
 def test_topk(on, strategy):
     for cols in (12, 16, 4097, 8191):
         x = Guarded(patterns(cols, np.float32), shift=1).array

@@ -35,8 +35,8 @@ def test_a_bundle_serves_with_no_compiler_and_no_cache(tmp_path):
 
 def test_a_bundle_is_for_one_device(tmp_path):
     calls = [partial(xorlane.sum, xorlane.Placeholder((2, 9), "f32", gpu)) for gpu in (None, 0)]
-    for some in (calls, []):
-        with pytest.raises(xorlane.ArgumentError, match="a bundle is for one device"):
+    for some, cause in [(calls, "for one device"), ([], "one or more"), ([calls[0], int], "called none")]:
+        with pytest.raises(xorlane.ArgumentError, match=cause):
             xorlane.warm_up(some, bundle=tmp_path / "kernels")
 
 

@@ -45,6 +45,8 @@ def prebuild(options: Options) -> None:
     Each line is a problem as `explain` takes it, such as "topk bf16 32x151936 -k 50". A # starts a comment.
     """
     calls = {line: call_of(problem) for line, problem in read_problems(options.file, options.target).items()}
+    if options.bundle is not None and options.bundle.resolve() == Path(options.file).resolve():
+        raise ArgumentError(f"the bundle would overwrite the list, {options.file}")
     planned = rehearse(calls.values())[None]
     open_context = partial(offline_context, options.target, options.multiprocessors, options.tuning)
     builder, start = open_context(), clock.monotonic()

@@ -19,6 +19,8 @@ OPERATIONS = (
     "log_softmax",
     "rms_norm",
     "layer_norm",
+    "sort",
+    "argsort",
     "sample",
     "sampling_probs",
     *TOP_K,

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import jax
-import numpy as np
 
 import xorlane
 
 from .._frameworks import Jax
+from .._function import function_of
 from . import _dispatch  # noqa: F401
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -21,14 +21,18 @@ F = TypeVar("F", bound=Callable[..., Any])
 def through_xla(function: F) -> F:
     """Makes a `row_operation` run as these functions do."""
 
-    def converted(x: Any) -> Any:
-        return jax.numpy.asarray(x) if isinstance(x, np.ndarray) else x
+    own = function_of(function)
+    lead = own.parameters[own.lead].name
 
     @functools.wraps(function)
     def call(*arguments: Any, **options: Any) -> Any:
+        # The first array makes the call JAX's, even if it is NumPy's.
+        given = [jax.numpy.asarray(x) if slot == own.lead else x for slot, x in enumerate(arguments)]
+        if lead in options:
+            options[lead] = jax.numpy.asarray(options[lead])
         token = Jax.goes_through_xla.set(True)
         try:
-            return function(*map(converted, arguments), **{name: converted(x) for name, x in options.items()})
+            return function(*given, **options)
         finally:
             Jax.goes_through_xla.reset(token)
 

@@ -17,10 +17,23 @@ from ._call import Arrays, Call
 from ._differentiation import differentiable
 
 
-def _seed_of(keys: Any) -> Any:
-    """One for each key. Without 64-bit types, it has 32 bits."""
+def _seed_of(given: Any) -> Any:
+    """One for each key, of 32 bits unless JAX has 64. Pairs of uint32 are keys too: `PRNGKey`'s."""
+    if given.dtype == "uint32" and given.shape[-1:] == (2,):
+        given = jax.random.wrap_key_data(given)
+    if not jax.dtypes.issubdtype(given.dtype, jax.dtypes.prng_key):
+        return given
     draw = functools.partial(jax.random.bits, dtype=jax.dtypes.canonicalize_dtype("uint64"))
-    return jax.vmap(draw)(keys.ravel()).reshape(keys.shape)
+    return jax.vmap(draw)(given.ravel()).reshape(given.shape)
+
+
+def _array(function: Function, slot: int, value: Any) -> Any:
+    if isinstance(value, np.ndarray) and value.dtype.kind in "iu":
+        narrow = jax.dtypes.canonicalize_dtype(value.dtype)
+        if (value.astype(narrow) != value).any():
+            name = function.parameters[slot].name
+            raise ArgumentError(f"{function.name}: `{name}` does not fit {narrow}; turn jax_enable_x64 on")
+    return jnp.asarray(_seed_of(value) if slot == function.seed else value)
 
 
 def _static(function: Function, slot: int, value: Any) -> Any:
@@ -34,9 +47,15 @@ def _static(function: Function, slot: int, value: Any) -> Any:
     )
 
 
-def _varying_alike(arrays: Arrays) -> Arrays:
-    """In a `shard_map`, all then vary alike, and JAX sums a shared one's gradient over the shards."""
-    if not jax.sharding.get_abstract_mesh().manual_axes:
+def _placed_alike(arrays: Arrays) -> Arrays:
+    """In a `shard_map`, all then vary alike, and JAX sums a shared one's gradient over the shards.
+
+    Along a mesh's explicit axes they are gathered, as XLA does by itself along automatic ones.
+    """
+    mesh = jax.sharding.get_abstract_mesh()
+    if mesh.explicit_axes:
+        arrays = jax.sharding.reshard(arrays, jax.sharding.PartitionSpec())
+    if not mesh.manual_axes:
         return arrays
     never = functools.reduce(jnp.logical_or, (jnp.zeros_like(x, bool, ()) for x in arrays.values()))
     return {slot: jnp.where(never, x, x) for slot, x in arrays.items()}
@@ -44,7 +63,7 @@ def _varying_alike(arrays: Arrays) -> Arrays:
 
 def _apply(function: Function, statics: tuple[tuple[type, Any], ...], arrays: Arrays) -> Any:
     values = [arrays.get(slot, value) for slot, (_, value) in enumerate(statics)]
-    return differentiable(Call(function, values))(_varying_alike(arrays))
+    return differentiable(Call(function, values))(_placed_alike(arrays))
 
 
 _apply_once = jax.jit(_apply, static_argnums=(0, 1), inline=True)
@@ -63,8 +82,7 @@ def dispatch(function: Function, values: Sequence[Any]) -> Any:
             and hasattr(value, "shape")
             and not isinstance(value, numbers.Number)
         ):
-            is_key = slot == function.seed and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
-            arrays[slot] = _seed_of(value) if is_key else jnp.asarray(value)
+            arrays[slot] = _array(function, slot, value)
             value = None
         elif parameter.role is Role.array and (value is not None or parameter.is_required):
             function.refuse(slot, value)

@@ -113,11 +113,22 @@ def _topk_logprobs(*, logits: Any, axes: Axes, results: Any, **options: Any) -> 
     return _taken(row.logs, results[1], axes[0]), None, row.log_total
 
 
+formula(xorlane.sort)(lambda *, x, axes, results: _taken(x, results[1], axes[0]) if axes else x)
+
+
+def _log_of_sqrt_softplus(x: Any) -> Any:
+    """Far below 0 the softplus is exp(x), which would underflow."""
+    return jnp.where(x < -40, x, jnp.log(jax.nn.softplus(jnp.maximum(x, -40)))) / 2
+
+
 @formula(xorlane.route_experts)
-def _route_experts(*, logits: Any, axes: Axes, results: Any, scoring: str, renormalize: bool) -> Any:
-    logs = jax.nn.log_sigmoid(_wide(logits)) if scoring == "sigmoid" else _Logits(logits, axes, {}).logs
+def _route_experts(
+    *, logits: Any, axes: Axes, results: Any, scoring: str, renormalize: bool, scale: float
+) -> Any:
+    of_each = jax.nn.log_sigmoid if scoring == "sigmoid" else _log_of_sqrt_softplus
+    logs = _Logits(logits, axes, {}).logs if scoring == "softmax" else of_each(_wide(logits))
     chosen = _taken(logs, results[1], axes[0])
-    return jax.nn.softmax(chosen, axes) if renormalize else jnp.exp(chosen)
+    return scale * (jax.nn.softmax(chosen, axes) if renormalize else jnp.exp(chosen))
 
 
 @formula(xorlane.weighted_sum)

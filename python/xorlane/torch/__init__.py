@@ -84,12 +84,12 @@ def topk(
     *,
     out: tuple[Tensor, Tensor] | None = None,
 ) -> torch.return_types.topk:
-    """As `torch.topk`. It is always sorted, and the lower index wins a tie."""
+    """As `torch.topk`. The lower index wins a tie."""
     if forward_ad._current_level >= 0:
         _refuse_forward_mode()
     if out is not None and (given := [to.dtype for to in out]) != [input.dtype, torch.int64]:
         raise ArgumentError(f"`out` has the types {given}, but must have {input.dtype} and torch.int64")
-    values, indices = xorlane.topk(input, k, -1 if dim is None else dim, largest=largest)
+    values, indices = xorlane.topk(input, k, -1 if dim is None else dim, largest=largest, sorted=sorted)
     return torch.return_types.topk(
         (values, indices) if out is None else (_into(out[0], values), _into(out[1], indices))
     )

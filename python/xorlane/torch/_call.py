@@ -29,7 +29,8 @@ class Call(_call.Call):
             if dim not in self.axes or operand.per is Per.column:
                 return whole
             if operand.per is Per.place:
-                return self["k"] if self._places is None else self._places[dim]
+                k = self["k"] if "k" in self.function.slots else whole
+                return k if self._places is None else self._places[dim]
             return 1 if operand.per is Per.row else (whole + group - 1) // group
 
         return self.lead.new_empty([extent(dim) for dim in self.result_dims(operand)], dtype=dtype)

@@ -143,6 +143,7 @@ def _of_extreme(grad: Tensor, *, x: Tensor, result: Tensor, axes: list[int]) -> 
 # Selection
 
 
+@rule("x", xorlane.sort)
 @rule("x", xorlane.topk, applies=lambda call: call["payload"] is None)
 def _of_topk(grad: Tensor, _: Any, *, indices: Tensor, shape: torch.Size, axis: int) -> Tensor:
     return scattered(grad, indices, shape, axis)
@@ -189,13 +190,18 @@ def _of_routing(
     axis: int,
     scoring: str,
     renormalize: bool,
+    scale: float,
 ) -> Tensor:
     grad, weights = wide(grad), wide(weights)
-    of_logs = weights * (grad - (weights * grad).sum(axis, keepdim=True) if renormalize else grad)
-    if scoring == "sigmoid":
-        of_logs = of_logs * (-wide(logits.gather(axis, indices.long()))).sigmoid()
+    mean = (weights * grad).sum(axis, keepdim=True) / (scale or 1)
+    of_logs = weights * (grad - mean if renormalize else grad)
+    if scoring != "softmax":
+        x = wide(logits.gather(axis, indices.long()))
+        low = x.clamp(min=-40)  # The slope of the log is a half from there down.
+        softplus = torch.logaddexp(low, torch.zeros_like(low))
+        of_logs = of_logs * ((-x).sigmoid() if scoring == "sigmoid" else low.sigmoid() / (2 * softplus))
     chosen = scattered(of_logs, indices, logits.shape, axis)
-    if scoring == "sigmoid" or renormalize:
+    if scoring != "softmax" or renormalize:
         return chosen
     return chosen - xorlane.softmax(logits, axis, dtype=grad.dtype) * of_logs.sum(axis, keepdim=True)
 

@@ -15,9 +15,6 @@ from .._core import ArgumentError, FrozenError, UnavailableError
 from .._function import function_of
 from . import _aten_norms, _functional
 
-# Beyond it, PyTorch's sort is often the quicker.
-_MOST_K = 4096
-
 
 def _run(function: Any, *arguments: Any, **options: Any) -> Any:
     """These calls have been through PyTorch's dispatcher already."""
@@ -33,9 +30,18 @@ def _softmax_backward(function: Any, grad: Tensor, y: Tensor, dim: int, input_dt
 
 
 def _topk(x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
-    if k > _MOST_K or x.dtype == torch.bool:
+    if x.dtype == torch.bool:
         return None
     return _run(xorlane.topk, x, k, dim, largest=largest, sorted=sorted)
+
+
+def _sort(x: Tensor, *, stable: bool | None, dim: int = -1, descending: bool = False) -> Any:
+    """PyTorch's results have the strides of a dense input."""
+    return (
+        _run(xorlane.sort, x, dim, descending=descending)
+        if x.is_contiguous() and x.dtype != torch.bool
+        else None
+    )
 
 
 def _logsumexp(x: Tensor, dim: list[int], keepdim: bool = False) -> Any:
@@ -79,6 +85,7 @@ _KERNELS: dict[str, Callable[..., Any]] = {
     "_softmax_backward_data": lambda *given: _softmax_backward(xorlane.softmax_backward, *given),
     "_log_softmax_backward_data": lambda *given: _softmax_backward(xorlane.log_softmax_backward, *given),
     "topk": _topk,
+    "sort.stable": _sort,
     "logsumexp": _logsumexp,
     "argmax": _argmax,
     "var.correction": _var,
@@ -146,9 +153,9 @@ class Installation:
 def install(device_type: str = "cuda") -> Installation:
     """Runs PyTorch's own functions on xorlane, in all threads.
 
-    They are softmax, log_softmax, topk, logsumexp, argmax, var, cross_entropy, rms_norm and layer_norm.
-    What xorlane does not take goes on to PyTorch, as does a call that would compile while frozen. With "cpu",
-    CPU tensors run on the host back end, which is for testing.
+    They are softmax, log_softmax, topk, sort, argsort, logsumexp, argmax, var, cross_entropy, rms_norm and
+    layer_norm. What xorlane does not take goes on to PyTorch, as does a call that would compile while
+    frozen. With "cpu", CPU tensors run on the host back end, which is for testing.
 
     >>> with xorlane.torch.install("cpu"), xorlane.record_plans() as plans:
     ...     torch.zeros(2).softmax(0), len(plans)

@@ -48,7 +48,7 @@ def _register(function: Function) -> None:
             return results, [inputs.get(place) for place in range(len(given))]
 
         # A shard does not know its rows' places.
-        if call.shares_seed:
+        if call.shares_seed or (call.looks_up and call.variant.gather is None):
             return [sharded(None)]
         whole = call.axes + ([call.axes[0] - 1] if call.has_steps else [])
         return [sharded(dim) for dim in (None, *range(call.rank)) if dim not in whole]

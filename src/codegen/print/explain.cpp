@@ -6,12 +6,15 @@
 namespace xorlane {
 
 std::string explain(const Problem& problem, const Design& design) {
-  constexpr std::array<std::string_view, 4> kStrategies{"", "network", "threshold", "radix"};
+  constexpr std::array<std::string_view, 6> kStrategies{"",      "network", "threshold",
+                                                        "radix", "bitonic", "grid"};
   const Tile& tile = design.tile;
   const Access& access = design.access;
   std::string text = fmt::format(
       "{} over rows of {}{} {}{}\n", problem.name(), problem.isBounded ? "up to " : "", problem.colCount(),
-      nameOf(problem.type(kLead)), problem.per(Per::place) != 0 ? fmt::format(", k = {}", problem.k) : "");
+      nameOf(problem.type(kLead)),
+      problem.per(Per::place) != 0 ? fmt::format(", k {} {}", problem.boundsK ? "up to" : "=", problem.k)
+                                   : "");
   const auto line = [&](std::string_view label, const std::string& value) {
     text += fmt::format("{:<10} {}\n", label, value);
   };
@@ -22,6 +25,9 @@ std::string explain(const Problem& problem, const Design& design) {
          fmt::format("{}{}, {}-bit entries", kStrategies.at(static_cast<std::size_t>(design.strategy)), chunk,
                      8 * design.entryBytes));
   }
+  if (design.grid)
+    line("kernels",
+         fmt::format("up to {} rounds of selection, {} merges", design.grid->rounds, design.grid->merges));
   line("tile",
        fmt::format("{} x {} on {} x {} threads", tile.rows(), tile.cols(), tile.blocks(), tile.threads()));
   line("cover",

@@ -71,9 +71,20 @@ SpecPrinter printTensor(const Problem& problem, const Design& design, int operan
   tensor.constant("bool", "kIsGathered", operand == kLead && problem.gathers());
   tensor.constant("int", "kRowsAlike", rowsAtStride(problem, design.access, operand, 0));
   tensor.function("Element* data(const Arguments& a)", "static_cast<Element*>(words(a).operands[kIndex])");
+  if (problem.definition->operand(operand).per == Per::table) {
+    const int first = LaunchWords(problem, problem.isBounded).table;
+    tensor.function(
+        "bool has(const Arguments& a, i64 row, i64 col)",
+        fmt::format("row >= 0 && row < {} && col < {}", printInteger(first), printInteger(first + 1)));
+    tensor.function("i64 rowOffset(const Arguments& a, i64 row)", "row * " + printInteger(first + 2));
+    tensor.function("i64 colOffset(const Arguments& a, i64 col)", "col * " + printInteger(first + 3));
+    return tensor;
+  }
+  const bool isInWindow = problem.hasStarts() && (problem.tiled() & only(operand)) != 0;
   tensor.function("i64 rowOffset(const Arguments& a, i64 row)",
-                  problem.isBounded ? printBoundedRowOffset(problem.rows, operand)
-                                    : printOffset(problem.rows, operand, "row"));
+                  (problem.isBounded ? printBoundedRowOffset(problem.rows, operand)
+                                     : printOffset(problem.rows, operand, "row")) +
+                      (isInWindow ? " + colOffset(a, startOf<Spec>(a, row))" : ""));
   tensor.function(
       "i64 colOffset(const Arguments& a, i64 col)",
       problem.isBounded
@@ -103,7 +114,7 @@ std::string printNumber(const Definition& definition, int index) {
 
 SpecPrinter printCover(const Problem& problem, const Design& design) {
   const Access& access = design.access;
-  const LaunchWords words(*problem.definition, problem.isBounded);
+  const LaunchWords words(problem, problem.isBounded);
   SpecPrinter spec;
   spec.tile("Tile", design.tile);
   spec.alias("Real", nameOf(problem.realType()));
@@ -119,6 +130,7 @@ SpecPrinter printCover(const Problem& problem, const Design& design) {
   spec.constant("bool", "kColsAreLinear", problem.cols.size() == 1);
   spec.constant("bool", "kPeelsHead", access.peelsHead);
   spec.constant("bool", "kEndsAtLength", access.endsAtLength);
+  if (access.endsAtLength) spec.constant("bool", "kHasStarts", problem.hasStarts());
   // A split's second kernel should find its scratch in the cache, unless the input is read again.
   const bool readsOnce = !problem.storesElements() && problem.definition->spec.stages <= 1;
   spec.constant("Reuse", "kReuse", design.slices > 1 && readsOnce ? "Reuse::never" : "Reuse::likely");

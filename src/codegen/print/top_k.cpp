@@ -1,35 +1,107 @@
 // Top-k's Spec and kernels.
+#include <fmt/ranges.h>
+
+#include "codegen/launch_words.h"
 #include "codegen/print/print.h"
 #include "codegen/program.h"
+#include "codegen/schedule/design_top_k.h"
 
 namespace xorlane {
 namespace {
 
-std::string printSpec(const Problem& problem, const Design& design) {
-  constexpr std::array<std::string_view, 4> kScores{"raw", "logProbability", "softmax", "sigmoid"};
-  SpecPrinter spec = printCover(problem, design);
-  spec.alias("Entry", fmt::format("u{}", 8 * design.entryBytes));
-  spec.constant("int", "kK", problem.k);
-  spec.constant("bool", "kLargest", problem.constant("largest") != 0);
+void printScoring(SpecPrinter& spec, const Problem& problem, const Design& design) {
+  constexpr std::array kScores{"raw", "logProbability", "softmax", "sigmoid", "sqrtSoftplus"};
   spec.constant("Scores", "kScores", fmt::format("Scores::{}", kScores.at(problem.constant("scores"))));
   spec.constant("bool", "kRenormalizes", problem.constant("renormalize") != 0);
   spec.constant("bool", "kDividesByScales", problem.constant("dividesByScales") != 0);
-  spec.function("Real scale(const Arguments& a)",
-                "words(a)." + printNumber(*problem.definition, problem.definition->numberNamed("scale")));
-  if (const std::optional<Selection>& selection = design.selection) {
-    spec.tile("BlockTile", selection->block);
-    spec.tile("ChunkTile", selection->chunks);
-    spec.constant("int", "kBatch", selection->batch);
-    spec.constant("int", "kMostChunks", selection->mostChunks);
-    spec.constant("int", "kCandidates", selection->candidates);
-    spec.constant("int", "kSamples", selection->samples);
-    spec.constant("int", "kSharedMaxima", selection->sharedMaxima);
-    spec.constant("int", "kBinBits", selection->binBits);
-  } else {
-    spec.constant("int", "kRunBits", ceilLog2(problem.k));
+  for (const char* number : {"scale", "weightScale"}) {
+    spec.function(fmt::format("Real {}(const Arguments& a)", number),
+                  "words(a)." + printNumber(*problem.definition, problem.definition->numberNamed(number)));
   }
+  spec.constant("int", "kGroups", groupsOf(problem));
+  spec.constant("int", "kTopGroups", design.expertGroups ? problem.constant("topGroups") : 1);
+  if (!design.expertGroups) return;
+  spec.tile("GroupTile", design.expertGroups);
+  spec.constant("int", "kGroupScoreOf", problem.constant("groupScoreOf"));
+  spec.constant("int", "kGroupRunBits", ceilLog2(problem.constant("groupScoreOf")));
+}
+
+void printSelection(SpecPrinter& spec, const Selection& selection) {
+  spec.tile("BlockTile", selection.block);
+  spec.tile("ChunkTile", selection.chunks);
+  spec.constant("int", "kBatch", selection.batch);
+  spec.constant("int", "kMostChunks", selection.mostChunks);
+  spec.constant("int", "kCandidates", selection.candidates);
+  spec.constant("int", "kSamples", selection.samples);
+  spec.constant("int", "kSharedMaxima", selection.sharedMaxima);
+  spec.constant("int", "kBinBits", selection.binBits);
+}
+
+void printBitonic(SpecPrinter& spec, const Bitonic& bitonic) {
+  std::string exchanges;
+  for (int i = 0; const auto& [partner, later, mirrors, halves, ends] : bitonic.exchanges) {
+    exchanges += fmt::format("\n    i == {} ? Exchange{{{:#x}, {:#x}, {}, {}, {}}} :", i++, partner, later,
+                             mirrors, halves, ends);
+  }
+  spec.constant("int", "kRunBits", ceilLog2(bitonic.slots));
+  spec.constant("int", "kExchanges", bitonic.exchanges.size());
+  spec.function("constexpr Exchange exchange(int i)", exchanges + " Exchange{}");
+  spec.tile("WriterTile", bitonic.writers);
+  spec.map("FromSorters", bitonic.fromSorters);
+  spec.map("ToWriters", bitonic.toWriters);
+}
+
+void printGrid(SpecPrinter& spec, const Grid& grid, const Design& design) {
+  spec.constant("int", "kRounds", grid.rounds);
+  spec.constant("int", "kSearchBits", grid.searchBits);
+  spec.constant("int", "kColBits", grid.colBits);
+  spec.constant("int", "kBracketSamples", grid.samples);
+  spec.constant("int", "kDeviations", Grid::kDeviations);
+  spec.constant("int", "kSegment", grid.segment);
+  spec.constant("bool", "kSorts", grid.sorts);
+  spec.constant("i64", "kListed", grid.listed);
+  spec.constant("int", "kMerges", grid.merges);
+  spec.constant("int", "kSearchBytes", grid.searchBytes);
+  spec.constant("int", "kMergeBytes", grid.mergeBytes);
+  spec.constant("i64", "kScratchBytes", design.scratch.perRow);
+}
+
+std::string printSpec(const Problem& problem, const Design& design) {
+  SpecPrinter spec = printCover(problem, design);
+  spec.alias("Entry", fmt::format("u{}", 8 * design.entryBytes));
+  spec.constant("int", "kK", problem.k);
+  spec.function("int k(const Arguments& a)",
+                problem.boundsK ? fmt::format("int(words(a).integers[{}])", LaunchWords::kPlaces) : "kK");
+  spec.constant("bool", "kLargest", problem.constant("largest") != 0);
+  spec.constant("bool", "kIsNetwork", design.strategy == Strategy::network);
+  if (problem.has("pageTable")) spec.constant("int", "kPageSize", problem.constant("pageSize"));
+  printScoring(spec, problem, design);
+  if (design.strategy == Strategy::network) spec.constant("int", "kRunBits", ceilLog2(problem.k));
+  if (design.selection) printSelection(spec, *design.selection);
+  if (design.bitonic) printBitonic(spec, *design.bitonic);
+  if (design.grid) printGrid(spec, *design.grid, design);
   printOwnOperands(spec, problem, design);
   return spec.text();
+}
+
+void addGridKernels(Blueprint& blueprint, const Grid& grid, const Selection& selection) {
+  const Design& design = blueprint.design;
+  const auto add = [&](const char* suffix, std::int64_t blocks, int sharedBytes, int stages,
+                       const char* call) {
+    Kernel& kernel = blueprint.add(suffix, selection.block, blocks, call);
+    kernel.sharedBytes = sharedBytes;
+    kernel.stages = stages;
+  };
+  blueprint.headers = {grid.sorts ? "grid_sort.cuh" : "grid_select.cuh"};
+  if (grid.rounds > 0) {
+    add("_bracket", 1, grid.searchBytes, 1, "GridSelection<Spec>(arguments, 1).bracket()");
+    add("_narrow", design.slices, grid.searchBytes, grid.rounds + 1,
+        "GridSelection<Spec>(arguments, Spec::kSlices).narrowDown()");
+    add("_emit", design.slices, grid.searchBytes, 1, "GridSelection<Spec>(arguments, Spec::kSlices).emit()");
+  }
+  const std::int64_t runs = ceilDiv(grid.listed, selection.batch);
+  if (grid.sorts) add("_runs", runs, design.sharedBytes, 1, "GridSort<Spec>(arguments).sortRuns()");
+  if (grid.merges > 0) add("_merge", runs, grid.mergeBytes, grid.merges, "GridSort<Spec>(arguments).merge()");
 }
 
 }  // namespace
@@ -38,13 +110,20 @@ Blueprint draftTopK(const Problem& problem, const Target& target, const Schedule
   Blueprint blueprint{designTopK(problem, target, schedule)};
   const Design& design = blueprint.design;
   blueprint.declarations = printSpec(problem, design);
-  if (!design.selection) {
+  if (design.bitonic) {
+    blueprint.headers = {"top_k_bitonic.cuh"};
+    blueprint.add("", design.tile, 1, "BitonicTopK<Spec>(arguments).run()");
+  } else if (!design.selection) {
     blueprint.headers = {"top_k_network.cuh"};
     blueprint.add("", design.tile, 1, "NetworkTopK<Spec>(arguments).run()");
+  } else if (design.grid) {
+    addGridKernels(blueprint, *design.grid, *design.selection);
   } else if (design.strategy == Strategy::radix) {
+    const bool sorts = sortsResults(problem);
+    const std::int64_t blocks = sorts ? ceilDiv(problem.k, design.selection->batch) : 1;
     blueprint.headers = {"top_k_radix.cuh"};
-    blueprint.add("", design.tile, ceilDiv(problem.k, design.selection->batch),
-                  "RadixTopK<Spec>(arguments).run()");
+    blueprint.add("", design.tile, blocks,
+                  fmt::format("RadixTopK<Spec>(arguments, {}).{}()", blocks, sorts ? "sorted" : "unsorted"));
   } else if (design.slices == 1) {
     blueprint.headers = {"top_k_threshold.cuh"};
     blueprint.add("", design.tile, 1, "ThresholdTopK<Spec>(arguments, 1).run()");

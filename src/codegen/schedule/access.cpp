@@ -21,6 +21,7 @@ int alignedWidth(const Problem& problem, int operand, Along along, bool peeled, 
   const Axis& inner = (along == Along::rows ? problem.rows : problem.cols).back();
   if (inner.strides[operand] != 1 || (problem.per(Per::group) & only(operand)) != 0) return 1;
   if (along == Along::cols && operand == kLead && problem.gathers()) return 1;
+  if (!peeled && problem.hasStarts()) return 1;
   std::int64_t multiples = std::min(limit, widestVector(problem, operand));
   multiples |= problem.phases[operand] - (peeled ? problem.phases[kLead] : 0);
   for (const AxisList* axes : {&problem.rows, &problem.cols}) {

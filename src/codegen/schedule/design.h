@@ -24,6 +24,41 @@ struct Selection {
   int binBits = 0;
 };
 
+/// The network of the bitonic strategy, and its way out through shared memory.
+struct Bitonic {
+  /// As the device's.
+  struct Exchange {
+    Word partner;
+    Word later;
+    bool mirrors;
+    bool halves = false;
+    bool ends = false;
+  };
+
+  int slots;  ///< That a thread sorts: a power of two.
+  std::vector<Exchange> exchanges;
+  Tile writers;
+  /// From each side's registers and threads to shared memory.
+  LinearLayout fromSorters;
+  LinearLayout toWriters;
+};
+
+/// The sizes of the grid strategy.
+struct Grid {
+  static constexpr int kDeviations = 4;  ///< Of the k-th value's place in a sample, on each side.
+
+  int rounds = 0;  ///< Of selection. With none, the whole row is sorted.
+  int searchBits = 0;
+  int colBits = 0;
+  int samples = 0;
+  std::int64_t segment = 0;
+  bool sorts = false;
+  std::int64_t listed = 0;  ///< The places that are sorted.
+  int merges = 0;
+  int searchBytes = 0;  ///< In shared memory, as the next.
+  int mergeBytes = 0;
+};
+
 /// The scratch memory of a launch: what each row's slices leave, and then the partial sums of columns.
 struct ScratchNeed {
   std::int64_t perRow = 0;
@@ -48,6 +83,9 @@ struct Design {
   ScratchNeed scratch;
   int entryBytes = 0;  ///< For top-k.
   std::optional<Selection> selection;
+  std::optional<Tile> expertGroups;  ///< Each of its rows is a group.
+  std::optional<Bitonic> bitonic;
+  std::optional<Grid> grid;
 
   std::int64_t sliceCols() const { return passes * repeats * tile.cols(); }
   int chunk() const { return selection && selection->chunks ? selection->chunks->cols() : 0; }

@@ -1,8 +1,9 @@
 // Schedules for top-k. docs/performance.md gives the measurements behind the rules.
+#include "codegen/schedule/design_top_k.h"
+
 #include <algorithm>
 #include <cmath>
 
-#include "codegen/schedule/tiling.h"
 #include "layout/fail.h"
 #include "xorlane/scores.h"
 
@@ -15,8 +16,10 @@ constexpr int kStreamVectors = 4;
 constexpr int kMostToCount = 128;
 /// The most places of a result that one block sorts.
 constexpr int kMaxBatch = 4096;
-/// The alignment gaps and small members of a kernel's shared memory.
-constexpr int kSharedSlack = 640;
+/// Up to this length, a sorting network takes fewer instructions than a block's histograms and barriers.
+constexpr int kMostBitonicCols = 256;
+/// Beyond this many for each row, a block has room for those of only one.
+constexpr int kMostNetworkGroups = 64;
 
 /// Leaves room for several blocks on a multiprocessor.
 constexpr int kMaximaBytes = 32 << 10;
@@ -24,6 +27,13 @@ constexpr int kMaximaBytes = 32 << 10;
 constexpr std::int64_t kMostChunks = 1 << 30;
 /// The vectors that one block reads in about the time of a launch.
 constexpr std::int64_t kLongStream = 1 << 14;
+
+DType keyTypeOf(const Problem& problem) {
+  return problem.has("bias") ? problem.realType() : problem.type(kLead);
+}
+int keyBytesOf(const Problem& problem) { return std::max(sizeOf(keyTypeOf(problem)), 4); }
+int sumBytesOf(const Problem& problem) { return 2 * sizeOf(problem.realType()); }
+Scores scoresOf(const Problem& problem) { return static_cast<Scores>(problem.constant("scores")); }
 
 /// How the threshold strategy reads a row.
 struct Streaming {
@@ -43,22 +53,25 @@ class TopKDesigner {
         k_(problem.k),
         cols_(problem.colCount()),
         rows_(tuningRows(problem)),
-        keyType_(problem.has("bias") ? problem.realType() : problem.type(kLead)),
-        keyBytes_(std::max(sizeOf(keyType_), 4)),
-        sumBytes_(2 * sizeOf(problem.realType())),
+        keyBytes_(keyBytesOf(problem)),
+        sumBytes_(sumBytesOf(problem)),
         vector_(usefulVector(problem, Along::cols)) {}
 
   Design design() const {
     const Strategy strategy =
         schedule_.strategy == Strategy::automatic ? chooseStrategy() : schedule_.strategy;
-    if (routes() && strategy != Strategy::network)
-      fail("softmax and sigmoid scores need the network strategy");
+    if (routes() && strategy != Strategy::network && strategy != Strategy::radix)
+      fail("expert routing needs the network strategy or the radix one");
+    if (scoresOf(problem_) != Scores::raw && (strategy == Strategy::bitonic || strategy == Strategy::grid))
+      fail("the bitonic and grid strategies take only raw scores");
     if (schedule_.chunk != 0 && strategy != Strategy::threshold)
       fail("only the threshold strategy takes a chunk");
-    if (schedule_.slices > 1 && strategy != Strategy::threshold)
-      fail("only the threshold strategy takes slices");
+    if (schedule_.slices > 1 && strategy != Strategy::threshold && strategy != Strategy::grid)
+      fail("only the threshold and grid strategies take slices");
     Design design = strategy == Strategy::network     ? network()
                     : strategy == Strategy::threshold ? threshold()
+                    : strategy == Strategy::bitonic   ? designBitonic(problem_, target_, schedule_)
+                    : strategy == Strategy::grid      ? designGrid(problem_, target_, schedule_)
                                                       : radix();
     design.strategy = strategy;
     if (schedule_.registers > 0) design.registers = schedule_.registers;
@@ -66,18 +79,9 @@ class TopKDesigner {
   }
 
  private:
-  bool routes() const { return static_cast<Scores>(problem_.constant("scores")) >= Scores::softmax; }
-
-  /// An Entry has room for a key and for every column up to `cols`.
-  int entryBytes(std::int64_t cols) const {
-    const int keyBits = keyType_ == DType::f16 ? 19 : 8 * sizeOf(keyType_);
-    return pow2Between(ceilDiv(keyBits + bitWidth(cols + 1), 8), 4, 16);
-  }
-
-  /// The largest k whose two lists leave room in shared memory for bins and maxima.
-  int maxBatch() const {
-    return static_cast<int>(floorPow2(std::min(target_.sharedBytes / 5 / entryBytes(2 * cols_), kMaxBatch)));
-  }
+  bool routes() const { return scoresOf(problem_) >= Scores::softmax; }
+  int entryBytes(std::int64_t cols) const { return entryBytesOf(problem_, cols); }
+  int maxBatch() const { return maxBatchOf(problem_, target_); }
 
   /// The threads that are busy if each multiprocessor has `each`, over the rows.
   std::int64_t threadsPerRow(int each) const {
@@ -85,7 +89,9 @@ class TopKDesigner {
   }
 
   Strategy chooseStrategy() const {
-    if (routes()) return Strategy::network;
+    if (routes())
+      return k_ <= kMaxNetworkK && groupsOf(problem_) <= kMostNetworkGroups ? Strategy::network
+                                                                            : Strategy::radix;
     if (k_ <= kMaxNetworkK) {
       // In instructions for a row, over one thread: a network pays for each element, a threshold mostly for
       // the row.
@@ -94,13 +100,16 @@ class TopKDesigner {
       if (network <= 25000 || (contiguousDim(problem_) == Along::rows && rows_ >= target_.multiprocessors))
         return Strategy::network;
     }
-    return k_ <= maxBatch() && cols_ >= 8 * k_ ? Strategy::threshold : Strategy::radix;
+    if (k_ <= maxBatch() && cols_ >= 8 * k_) return Strategy::threshold;
+    // A layout or repeats that come with no strategy are for one of the others.
+    if (scoresOf(problem_) != Scores::raw || schedule_.layout || schedule_.repeats != 0)
+      return Strategy::radix;
+    if (k_ <= cols_ && cols_ <= kMostBitonicCols && entryBytes(cols_) <= 8) return Strategy::bitonic;
+    return gridBeatsRadix(problem_, target_) ? Strategy::grid : Strategy::radix;
   }
 
   Design network() const {
-    if (k_ > kMaxNetworkK)
-      fail("k is {}, but the network strategy, which expert routing uses, takes at most {}", k_,
-           kMaxNetworkK);
+    if (k_ > kMaxNetworkK) fail("k is {}, but the network strategy takes at most {}", k_, kMaxNetworkK);
     // Each of a block's rows has its lists in shared memory, so a GPU with little gets smaller blocks.
     int threads = rows_ >= target_.multiprocessors * kBlockThreads ? kBlockThreads : kBlockThreads / 2;
     while (threads > target_.warpSize && networkOf(threads).sharedBytes > target_.sharedBytes) threads /= 2;
@@ -132,7 +141,23 @@ class TopKDesigner {
     design.sharedBytes = design.tile.rows() * (k * entry + sumBytes_ + scoreBytes) +
                          reduceScratchBytes(design.tile, k * entry) +
                          reduceScratchBytes(design.tile, sumBytes_) + kSharedSlack;
+    addExpertGroups(design);
     return design;
+  }
+
+  /// A few lanes take each group, with up to 8 of its experts each at a time.
+  void addExpertGroups(Design& design) const {
+    const int groups = groupsOf(problem_);
+    if (groups == 1) return;
+    const std::int64_t size = std::max<std::int64_t>(cols_ / groups, 1);
+    const int threads = design.tile.threads();
+    const int lanes =
+        pow2Between(std::max<std::int64_t>(size / 8, threads / design.tile.rows() / ceilPow2(groups)), 1,
+                    std::min<std::int64_t>(ceilPow2(size), target_.warpSize));
+    design.expertGroups.emplace(layoutOf({.threads = threads, .ranks = lanes}, target_) *
+                                    identity1D(pow2Between(ceilDiv(size, lanes), 1, 8), "register", "col"),
+                                target_.warpSize);
+    design.sharedBytes += design.tile.rows() * groups * (sumBytes_ / 2 + 1);
   }
 
   Design radix() const {
@@ -142,12 +167,17 @@ class TopKDesigner {
     const int threads = pow2Between(
         std::max({cols_ / 16, std::int64_t{batch} / 4, std::min(cols_ / 2, threadsPerRow(kMaxThreads))}),
         target_.warpSize, mostUsefulThreads(target_));
-    Design design = startOneRow(layoutOf({.vector = vector_, .threads = threads, .ranks = threads}, target_));
+    Design design = startOneRow(problem_, target_, schedule_,
+                                layoutOf({.vector = vector_, .threads = threads, .ranks = threads}, target_));
     if (design.tile.blocks() > 1)
       fail("the radix strategy takes a layout of one block, not {}", design.tile.blocks());
     coverRow(design, problem_, schedule_, 16, 1);
     design.entryBytes = entryBytes(cols_);
-    addSelection(design, design.tile.threads(), batch, std::nullopt);
+    const Selection& selection =
+        addSelection(design, problem_, target_, design.tile.threads(), batch, candidatesFor(batch));
+    design.sharedBytes +=
+        reduceScratchBytes(design.tile, sumBytes_ / 2) + 2 * reduceScratchBytes(selection.block, 4);
+    addExpertGroups(design);
     return design;
   }
 
@@ -212,7 +242,8 @@ class TopKDesigner {
       fail("the chunk, {}, is not a power of two", chunk);
 
     Design design =
-        startOneRow(chunkedLayout(std::min(chunk, longestChunk()), stream.threads, stream.blocks));
+        startOneRow(problem_, target_, schedule_,
+                    chunkedLayout(std::min(chunk, longestChunk()), stream.threads, stream.blocks));
     coverRow(design, problem_, schedule_, stream.vectors * std::max(vector_, 4),
              schedule_.layout ? 1 : stream.slices);
     if (design.tile.blocks() > 1 && design.slices > 1)
@@ -233,7 +264,9 @@ class TopKDesigner {
     const int selectThreads = design.slices > 1
                                   ? pow2Between(k_ * 4, kBlockThreads, mostUsefulThreads(target_))
                                   : design.tile.threads();
-    addSelection(design, selectThreads, static_cast<int>(k_), chunksOf(chunk));
+    Selection& selection = addSelection(design, problem_, target_, selectThreads, static_cast<int>(k_),
+                                        candidatesFor(static_cast<int>(k_)));
+    addMaxima(design, selection, chunksOf(chunk));
     return design;
   }
 
@@ -247,43 +280,24 @@ class TopKDesigner {
                      blocks, target_);
   }
 
-  Design startOneRow(const LinearLayout& fallback) const {
-    Design design = startDesign(problem_, target_, schedule_, fallback);
-    if (design.tile.rows() > 1)
-      fail("the threshold and radix strategies take a layout of one row, not {}", design.tile.rows());
-    return design;
-  }
-
   /// A bound that a few too many entries reach is found in fewer rounds than an exact one.
   int mostChunks() const { return static_cast<int>(k_ + k_ / 4 + 8); }
 
-  void addSelection(Design& design, int threads, int batch, std::optional<Tile> chunks) const {
-    Selection selection{
-        .block = Tile(layoutOf({.threads = threads, .ranks = threads}, target_), target_.warpSize),
-        .chunks = std::move(chunks),
-        .batch = batch,
-        .candidates = batch + batch / 2 + 32,
-        .samples = batch > kMostToCount ? pow2Between(batch / 8, 16, 256) : 0,
-        .binBits = std::clamp(std::max(ceilLog2(threads) + 2, ceilLog2(batch)), 8, 12)};
-    selection.binBits = std::min(selection.binBits, ceilLog2(threads) + 4);
-    std::int64_t maximaBytes = 0;
-    if (selection.chunks) {
-      selection.mostChunks = mostChunks();
-      const std::int64_t maxima = design.slices * design.sliceCols() / selection.chunks->cols();
-      if (design.slices > 1) {
-        design.scratch.perRow = roundUp(maxima * keyBytes_, kVectorBytes) +
-                                roundUp(std::int64_t{design.slices} * (sumBytes_ + keyBytes_), kVectorBytes);
-      } else {
-        maximaBytes = std::min<std::int64_t>(maxima * keyBytes_, 1 << 28);
-        selection.sharedMaxima = static_cast<int>(maximaBytes / keyBytes_);
-      }
+  static int candidatesFor(int batch) { return batch + batch / 2 + 32; }
+
+  /// They go to scratch memory, or else take the place of the candidates.
+  void addMaxima(Design& design, Selection& selection, Tile chunks) const {
+    selection.mostChunks = mostChunks();
+    const std::int64_t maxima = design.slices * design.sliceCols() / chunks.cols();
+    selection.chunks = std::move(chunks);
+    if (design.slices > 1) {
+      design.scratch.perRow = roundUp(maxima * keyBytes_, kVectorBytes) +
+                              roundUp(std::int64_t{design.slices} * (sumBytes_ + keyBytes_), kVectorBytes);
+      return;
     }
-    design.sharedBytes =
-        std::max(selection.candidates * design.entryBytes, static_cast<int>(maximaBytes)) +
-        (selection.candidates + selection.samples) * design.entryBytes + (4 << selection.binBits) +
-        reduceScratchBytes(selection.block, 2 * design.entryBytes + 2 * sumBytes_ + keyBytes_) +
-        reduceScratchBytes(design.tile, sumBytes_ + 2 * keyBytes_) + kSharedSlack;
-    design.selection = std::move(selection);
+    const auto bytes = static_cast<int>(std::min<std::int64_t>(maxima * keyBytes_, 1 << 28));
+    selection.sharedMaxima = bytes / keyBytes_;
+    design.sharedBytes += std::max(bytes - selection.candidates * design.entryBytes, 0);
   }
 
   const Problem& problem_;
@@ -292,13 +306,61 @@ class TopKDesigner {
   const std::int64_t k_;
   const std::int64_t cols_;
   const std::int64_t rows_;
-  const DType keyType_;
   const int keyBytes_;
   const int sumBytes_;
   const int vector_;
 };
 
 }  // namespace
+
+int keyBitsOf(const Problem& problem) {
+  return keyTypeOf(problem) == DType::f16 ? 19 : 8 * sizeOf(keyTypeOf(problem));
+}
+
+int entryBytesOf(const Problem& problem, std::int64_t cols) {
+  return pow2Between(ceilDiv(keyBitsOf(problem) + bitWidth(cols + 1), 8), 4, 16);
+}
+
+int maxBatchOf(const Problem& problem, const Target& target) {
+  return static_cast<int>(
+      floorPow2(std::min(target.sharedBytes / 5 / entryBytesOf(problem, 2 * problem.colCount()), kMaxBatch)));
+}
+
+/// A payload hides the columns, and a gradient must find them again in the same order.
+bool sortsResults(const Problem& problem) {
+  return !problem.isUnordered() || problem.batchInvariant || problem.has("payload") ||
+         scoresOf(problem) != Scores::raw;
+}
+
+int groupsOf(const Problem& problem) {
+  const int kept = problem.constant("topGroups");
+  return kept > 0 && kept < problem.constant("groups") ? problem.constant("groups") : 1;
+}
+
+Design startOneRow(const Problem& problem, const Target& target, const Schedule& schedule,
+                   const LinearLayout& fallback) {
+  Design design = startDesign(problem, target, schedule, fallback);
+  if (design.tile.rows() > 1)
+    fail("the threshold, radix and grid strategies take a layout of one row, not {}", design.tile.rows());
+  return design;
+}
+
+Selection& addSelection(Design& design, const Problem& problem, const Target& target, int threads, int batch,
+                        int candidates) {
+  const int binBits = std::clamp(std::max(ceilLog2(threads) + 2, ceilLog2(batch)), 8, 12);
+  Selection& selection = design.selection.emplace(
+      Selection{.block = Tile(layoutOf({.threads = threads, .ranks = threads}, target), target.warpSize),
+                .batch = batch,
+                .candidates = candidates,
+                .samples = batch > kMostToCount ? pow2Between(batch / 8, 16, 256) : 0,
+                .binBits = std::min(binBits, ceilLog2(threads) + 4)});
+  const int keyBytes = keyBytesOf(problem);
+  const int sumBytes = sumBytesOf(problem);
+  design.sharedBytes = (2 * candidates + selection.samples) * design.entryBytes + (4 << selection.binBits) +
+                       reduceScratchBytes(selection.block, 2 * design.entryBytes + 2 * sumBytes + keyBytes) +
+                       reduceScratchBytes(design.tile, sumBytes + 2 * keyBytes) + kSharedSlack;
+  return selection;
+}
 
 Design designTopK(const Problem& problem, const Target& target, const Schedule& schedule) {
   return TopKDesigner(problem, target, schedule).design();

@@ -53,14 +53,16 @@ std::vector<Schedule> schedulesNear(const Schedule& from, const LinearLayout& la
   vary(&Schedule::chunk, {from.chunk / 2, from.chunk * 2});
   vary(&Schedule::registers, {32, 64, 128, 255});
   for (const LinearLayout& other : layoutsNear(layout)) {
-    Schedule& moved = near.emplace_back(from);
+    Schedule moved = from;
     moved.layout = other;
     moved.registers = 0;
     // A pass then covers as much of the row as before.
     moved.repeats =
         static_cast<int>(ceilDiv(from.repeats * static_cast<std::int64_t>(layout.getOutDimSize("col")),
                                  static_cast<std::int64_t>(other.getOutDimSize("col"))));
-    near.emplace_back(Schedule(moved)).repeats = 0;
+    near.push_back(moved);
+    moved.repeats = 0;
+    near.push_back(moved);
   }
   return near;
 }
@@ -88,7 +90,8 @@ std::vector<Program> neighboursOf(const Program& from, const Problem& problem, c
     other.rows[0].extent = ceilDiv(problem.rows[0].extent * eighths, 8);
     consider([&] { return generate(other, target, usual).schedule; });
   }
-  for (const Strategy strategy : {Strategy::network, Strategy::threshold, Strategy::radix}) {
+  for (const Strategy strategy :
+       {Strategy::network, Strategy::threshold, Strategy::radix, Strategy::bitonic, Strategy::grid}) {
     usual.strategy = strategy;
     consider([&] { return usual; });
   }

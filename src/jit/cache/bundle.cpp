@@ -68,7 +68,7 @@ std::string checkedContentsOf(const std::filesystem::path& file) {
 }
 
 std::string describePlace(const Target& target, bool isHost) {
-  return isHost ? "the host back end as " + target.name : target.name;
+  return isHost ? "the host back end as " + target.name : "a GPU, " + target.name;
 }
 
 }  // namespace

@@ -131,8 +131,9 @@ Tensors Call::take(Arguments arguments) {
       tensors.add(index, *argument.tensor());
     }
   }
-  for (const int number : Members(lowMask(static_cast<int>(spec.numbers.size())) & ~seen[Member::number]))
-    checked(*this, spec.numbers[number], numbers[number]);
+  for (const int number : Members(lowMask(static_cast<int>(spec.numbers.size())) & ~seen[Member::number])) {
+    if (spec.numbers[number].flag.empty()) checked(*this, spec.numbers[number], numbers[number]);
+  }
   for (const auto& [number, flag] : definition->flags) {
     const NumberSpec& own = spec.numbers[number];
     constants[flag] = numbers[number] == own.fallback ? 0 : numbers[number] > own.mostUsual ? 2 : 1;

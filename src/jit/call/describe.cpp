@@ -73,7 +73,7 @@ class Describer {
       const DType type = problem.types[operand] = tensors_[operand].dtype();
       problem.phases[operand] =
           reinterpret_cast<std::uintptr_t>(tensors_[operand].data()) % kVectorBytes / sizeOf(type);
-      lay(operand, problem);
+      definition_.operand(operand).per == Per::table ? checkTable(operand) : lay(operand, problem);
     }
     mergeDims(problem);
     checkColumnIndices(problem);
@@ -92,6 +92,19 @@ class Describer {
       fail("{}: `{}` has shape {}, but the input has {} dims", name(), call_.nameOf(operand), places.shape(),
            lead_.rank());
     return lead_.rank() == 0 ? 1 : places.shape()[axisOf(call_, lead_)];
+  }
+
+  /// Unless an operand says which of its rows is whose, they go in the order of the call's.
+  void checkTable(int operand) const {
+    const ConstTensorView& table = tensors_[operand];
+    if (table.rank() != 1 && table.rank() != 2)
+      fail("{}: `{}` has shape {}, but must have 1 or 2 dims", name(), call_.nameOf(operand), table.shape());
+    const int chooser = operand + 1;
+    if (table.rank() == 1 || (tensors_.given() & only(chooser)) != 0) return;
+    if (lead_.rank() > 2 || table.shape()[0] != rowCountOf(call_, lead_)) {
+      fail("{}: `{}` has shape {} for an input of shape {}, so `{}` must say which of its rows to take",
+           name(), call_.nameOf(operand), table.shape(), lead_.shape(), call_.nameOf(chooser));
+    }
   }
 
   /// Finds the tensor's stride along each of the lead's dims.

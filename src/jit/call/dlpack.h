@@ -7,7 +7,7 @@
 
 namespace xorlane::dlpack {
 
-enum DeviceType : std::uint8_t { kCpu = 1, kCuda, kCudaHost, kRocm = 10, kRocmHost, kCudaManaged = 13 };
+enum DeviceType : std::uint8_t { kCpu = 1, kCuda = 2, kRocm = 10 };
 
 constexpr std::uint8_t codeOf(DType type) {
   switch (type) {
@@ -21,7 +21,7 @@ constexpr std::uint8_t codeOf(DType type) {
 }
 
 /// Empty for a type that the library lacks.
-constexpr std::optional<DType> typeOf(int code, int bits, int lanes) {
+constexpr std::optional<DType> typeOf(std::uint8_t code, int bits, int lanes) {
   for (int i = 0; i <= static_cast<int>(DType::f8e4m3fnuz) && lanes == 1; ++i) {
     if (const auto type = static_cast<DType>(i); codeOf(type) == code && 8 * sizeOf(type) == bits)
       return type;

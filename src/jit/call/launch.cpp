@@ -40,6 +40,15 @@ void writeGeometry(const Problem& problem, std::span<std::int64_t> integers) {
   }
 }
 
+/// A single row serves every row of the call.
+void writeTable(const ConstTensorView& table, std::span<std::int64_t> words) {
+  const bool isShared = table.rank() == 1;
+  words[0] = isShared ? std::numeric_limits<std::int64_t>::max() : table.shape()[0];
+  words[1] = table.shape().back();
+  words[2] = isShared ? 0 : table.strides()[0];
+  words[3] = table.strides().back();
+}
+
 void launchKernels(const Executable& executable, Parameter& parameter, std::int64_t cols, Stream stream) {
   void* address = &parameter;
   xl::Arguments& arguments = parameter.arguments;
@@ -65,7 +74,7 @@ void launchKernels(const Executable& executable, Parameter& parameter, std::int6
 
 void launch(const Device& device, const Executable& executable, const Call& call, const Tensors& tensors,
             const Problem& problem, std::int64_t rows, Stream stream, Scratch scratch) {
-  const LaunchWords counts(*call.definition, executable.program.isBounded);
+  const LaunchWords counts(problem, executable.program.isBounded);
   Parameter parameter;
   parameter.arguments = {.scratch = scratch.data(), .rows = rows};
   const std::span addresses = std::span(parameter.words).first(counts.operands);
@@ -91,7 +100,10 @@ void launch(const Device& device, const Executable& executable, const Call& call
   integers[LaunchWords::kDiagonal] =
       call.diagonal != 0 ? cols - tensors[kLead].shape()[axisOf(call, tensors[kLead]) - 1] : 0;
   if (problem.gathers()) integers[LaunchWords::kEntries] = tensors[kLead].shape()[0];
+  if (problem.k > 0 && call.definition->kernels) integers[LaunchWords::kPlaces] = problem.k;
   if (executable.program.isBounded) writeGeometry(problem, integers);
+  for (const int operand : Members(problem.per(Per::table)))
+    writeTable(tensors[operand], integers.subspan(counts.table));
 
   const std::size_t needed = executable.program.scratch.bytes(rows);
   const bool borrows = needed > 0 && scratch.empty();

@@ -9,7 +9,7 @@
 namespace xorlane {
 
 constexpr auto namesOf(Per /*any*/) {
-  return std::array{"element", "row", "column", "group", "diagonal", "place", "word", "sequence"};
+  return std::array{"element", "row", "column", "group", "diagonal", "place", "word", "sequence", "table"};
 }
 constexpr auto namesOf(Types /*any*/) {
   return std::array{"floats", "integers", "indices",     "masks", "any",
@@ -18,7 +18,9 @@ constexpr auto namesOf(Types /*any*/) {
 constexpr auto namesOf(Range /*any*/) {
   return std::array{"any", "finite", "notNegative", "positive", "whole", "fraction"};
 }
-constexpr auto namesOf(Strategy /*any*/) { return std::array{"automatic", "network", "threshold", "radix"}; }
+constexpr auto namesOf(Strategy /*any*/) {
+  return std::array{"automatic", "network", "threshold", "radix", "bitonic", "grid"};
+}
 constexpr auto namesOf(Fit /*any*/) { return std::array{"adaptive", "exact", "anyLength"}; }
 constexpr auto namesOf(Vendor /*any*/) { return std::array{"nvidia", "amd"}; }
 

@@ -1,5 +1,6 @@
 #include "jit/tuning/elements.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <random>
@@ -67,6 +68,14 @@ std::string normalElements(DType type, std::int64_t count, int seed) {
 
 std::string randomElements(DType type, std::int64_t count, int seed, double least, double end) {
   return drawElements(type, count, seed, std::uniform_real_distribution<double>(least, end));
+}
+
+void sortElements(DType type, std::string& bytes) {
+  const std::size_t size = sizeOf(type);
+  std::vector<Word> elements(bytes.size() / size);
+  for (std::size_t i = 0; i < elements.size(); ++i) std::memcpy(&elements[i], &bytes[i * size], size);
+  std::ranges::sort(elements);
+  for (std::size_t i = 0; i < elements.size(); ++i) std::memcpy(&bytes[i * size], &elements[i], size);
 }
 
 bool areClose(DType type, std::string_view some, std::string_view expected) {

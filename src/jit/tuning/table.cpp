@@ -1,5 +1,7 @@
 #include "jit/tuning/table.h"
 
+#include <fmt/ranges.h>
+
 #include "codegen/schedule/tiling.h"
 #include "jit/system.h"
 #include "jit/tuning/table_fields.h"

@@ -28,6 +28,7 @@ std::string madeUpData(const Trial& trial, int operand, std::int64_t count) {
   if (type == DType::boolean) return constant(1);
   if (isFloat(type)) return spansRow(spec.per) ? constant(0.875) : normalElements(type, count, operand);
   if (spec.per == Per::word) return constant(-1);
+  if (operand == definition.starts) return constant(0);
   if (spec.name == "lengths") return constant(static_cast<double>(cols));
   const std::int64_t end = operand == kLead ? std::int64_t{1} << (8 * std::min(sizeOf(type), 4) - 1)
                            : operand == definition.gather ? trial.tensors[0].second.shape()[0]
@@ -106,7 +107,10 @@ Workbench::Results Workbench::resultsOf(const Executable& kernel) {
   }
   run(kernel, 0, nullptr);
   for (auto next = results.begin(); const Memory& memory : memory_) {
-    if (isWritten(memory)) memory.sets[0].download((next++)->data());
+    if (!isWritten(memory)) continue;
+    memory.sets[0].download(next->data());
+    if (trial_.problem.isUnordered()) sortElements(memory.like.dtype(), *next);
+    ++next;
   }
   return results;
 }

@@ -1,5 +1,7 @@
 #include "layout/algebra/dims.h"
 
+#include <fmt/ranges.h>
+
 #include <mutex>
 #include <set>
 

@@ -1,4 +1,6 @@
 // Making a layout, reading its parts and applying it.
+#include <fmt/ranges.h>
+
 #include <ostream>
 
 #include "layout/algebra/dims.h"

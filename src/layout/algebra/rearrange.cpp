@@ -1,4 +1,6 @@
 // Reordering, recutting and dropping a layout's dims.
+#include <fmt/ranges.h>
+
 #include <numeric>
 
 #include "layout/algebra/dims.h"

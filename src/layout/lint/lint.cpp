@@ -1,5 +1,7 @@
 #include "xorlane/lint.h"
 
+#include <fmt/ranges.h>
+
 #include "layout/analysis/banks.h"
 #include "layout/encodings/tile_builder.h"
 #include "layout/lint/dump.h"

@@ -1,6 +1,8 @@
 // Reads CuTe's layouts and tensors, as its C++ and its Python print them.
 #include "layout/text/cute.h"
 
+#include <fmt/ranges.h>
+
 #include "layout/encodings/tile_builder.h"
 #include "layout/text/triton.h"
 

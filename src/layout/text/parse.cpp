@@ -1,4 +1,6 @@
 // Reads a layout in any form. Its first tokens tell which.
+#include <fmt/ranges.h>
+
 #include "layout/encodings/tile_builder.h"
 #include "layout/text/cute.h"
 #include "layout/text/fields.h"

@@ -1,4 +1,6 @@
 // Finds the strides and the swizzle that give a layout.
+#include <fmt/ranges.h>
+
 #include "layout/encodings/tile_builder.h"
 #include "layout/text/cute.h"
 

@@ -101,7 +101,7 @@ TEST_F(Bundles, NameTheDeviceThatTheyAreFor) {
   write();
   EXPECT_REFUSED(open("gfx942"),
                  "is for the host back end as sm_90, but this is the host back end as gfx942");
-  EXPECT_REFUSED(Context::offline(Target::parse("sm_90"), {.bundle = file()}), "but this is sm_90");
+  EXPECT_REFUSED(Context::offline(Target::parse("sm_90"), {.bundle = file()}), "but this is a GPU, sm_90");
   Target less = Target::parse("sm_90");
   less.sharedBytes = 1 << 16;
   EXPECT_REFUSED(Context::host(less, {.bundle = file()}), "but this GPU has 32 and 65536");

@@ -28,6 +28,7 @@ NUMBERS = {
     "z_loss": [0, 0, 0.01],
     "group": [0, 0, 0, 1, 32, 128, 1024],
     "ignore_index": [-100, -1, 0],
+    "page_size": [1, 7, 64],
 }
 SETTINGS = {
     "top_k": [-1, 0, 1, 5, 50, 256, 257, 3000],
@@ -36,6 +37,7 @@ SETTINGS = {
     "seed": [0, 1, -77],
     "position": [0, 999],
     "counts": [0, 0, 0, 1, 4],
+    "table_rows": [-1, 0, 0, 1, 1, 2, 2, 3],
 }
 # What a spec cannot say: these compute on all of a row, and promise nothing for one that is not finite.
 NEEDS_FINITE = ("softmax_backward", "norm", "route_experts", "prod")
@@ -163,7 +165,7 @@ class Draw:
                 self.axes if len(self.axes) > 1 else self.axes[0] - self.pick([0, len(self.shape)])
             )
         elif role is Role.k:
-            self.options[name] = min(self._extent(32 if "route" in self.function.name else 5000), self.cols)
+            self.options[name] = min(self._extent(self.pick([32, 5000, 1 << 22])), self.cols)
         elif role is Role.schedule and is_given and len(self.axes) == 1:
             self.options[name] = xorlane.Schedule(
                 fit=xorlane.Fit.exact, dependent_launch=self.pick([False, True])
@@ -177,6 +179,11 @@ class Draw:
 
     def _draw_array(self, slot, name):
         operand, rank = self._operand(slot), len(self.shape)
+        if operand.per is Per.table:
+            table = self.random.integers(-1, 999, (3, self._extent(self.cols + 1)))
+            self.laid[name] = self.lay(table.astype(self.pick(TYPES[operand.types])))
+            self.options[name] = self.laid[name].array
+            return
         is_by_row = operand.per in (Per.row, Per.sequence)
         types = FLOATS if is_by_row and operand.types is Types.any else TYPES[operand.types]
         types = [np.int32] if operand.per is Per.word else types
@@ -262,6 +269,16 @@ class Draw:
                 options.pop(f"{penalty}_penalty", None)
         if name == "rms_norm_fp8" and "scale" in options:
             options.update(group=0, power_of_two=False)
+        if name == "route_experts":
+            self._draw_groups()
+        if "payload" in options:
+            options.pop("offsets", None)
+            options.pop("page_table", None)
+        if "page_table" not in options:
+            options.pop("page_size", None)
+            options.pop("table_rows", None)
+        elif "table_rows" not in options:
+            options["page_table"] = options["page_table"][0]
         if "index" in options:
             self._draw_entries()
         self.lead = options[self.function.parameters[self.function.lead].name]
@@ -269,6 +286,16 @@ class Draw:
             name.startswith("arg") or name.endswith("sample") or self.lead.dtype in INTEGERS
         )
         self.is_refused = has_no_extreme or (name == "topk_logprobs" and options["k"] == 0)
+
+    def _draw_groups(self):
+        self.options["scale"] = self.pick([1, 2.5])
+        groups = self.pick([count for count in range(1, 200) if self.cols % count == 0])
+        size, kept = self.cols // groups, int(self.random.integers(groups)) + 1
+        if size > 0:
+            self.options.update(
+                groups=groups, top_groups=kept, group_score_of=min(self.pick([1, 2, 2, 7]), size)
+            )
+            self.options["k"] = min(self.options["k"], kept * size)
 
     def _draw_entries(self):
         """In place of the first array. Indices were drawn to lie on both sides of their number."""

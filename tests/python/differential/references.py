@@ -136,7 +136,15 @@ def taken(x, order, padding):
     return np.take_along_axis(padded, order, 1)
 
 
-def topk(x, k, payload, largest, dtype_of_x, **options):
+def in_some_order(order, indices, got, sorted):
+    """Unsorted results may have the same indices in any order, so those to expect are put in theirs."""
+    if sorted:
+        return order, indices
+    places = np.take_along_axis(indices.argsort(1), got.argsort(1).argsort(1), 1)
+    return np.take_along_axis(order, places, 1), np.take_along_axis(indices, places, 1)
+
+
+def topk(x, k, payload, largest, dtype_of_x, got, sorted, **options):
     order = order_of(x, k, largest, **options)
     if x.dtype.kind == "f":
         padding = -np.inf if largest else np.inf
@@ -144,7 +152,43 @@ def topk(x, k, payload, largest, dtype_of_x, **options):
         limits = np.iinfo(np.uint8 if dtype_of_x == np.bool_ else dtype_of_x)
         padding = limits.min if largest else limits.max
     indices = order if payload is None else taken(payload, order, -1)
+    order, indices = in_some_order(order, indices, got[1], sorted or payload is not None)
     return [Want(taken(x, order, padding), is_exact=True), Want(indices, is_exact=True)]
+
+
+def topk_indices(x, k, payload, largest, got, sorted, starts, lengths, **options):
+    first = np.zeros((len(x), 1), int) if starts is None else starts.clip(0, x.shape[1])
+    window = (first + np.arange(x.shape[1])) % max(x.shape[1], 1)
+    left = x.shape[1] - first
+    order = order_of(
+        np.take_along_axis(x, window, 1),
+        k,
+        largest,
+        lengths=left if lengths is None else lengths.clip(max=left),
+    )
+    if payload is not None:
+        indices = taken(payload, np.where(order < 0, -1, order + first), -1)
+    else:
+        indices = np.where(order < 0, -1, paged(order.astype(np.int64), **options))
+    return [Want(in_some_order(order, indices, got[0], sorted)[1], is_exact=True)]
+
+
+def paged(indices, offsets, page_table, page_size, table_rows, **_):
+    indices = indices if offsets is None else indices + offsets
+    if page_table is None:
+        return indices
+    table, rows, pages = (
+        np.atleast_2d(page_table),
+        0 if table_rows is None else table_rows,
+        indices // page_size,
+    )
+    is_there = (rows >= 0) & (rows < len(table)) & (pages >= 0) & (pages < table.shape[1])
+    frames = np.where(is_there, table[np.where(is_there, rows, 0), np.where(is_there, pages, 0)], -1)
+    return np.where(frames < 0, -1, frames * page_size + indices % page_size)
+
+
+def sort(x, descending, dtype_of_x, got, **_):
+    return topk(x, x.shape[1], None, descending, dtype_of_x, got * 2, sorted=True)
 
 
 def topk_logprobs(logits, k, **options):
@@ -155,15 +199,33 @@ def topk_logprobs(logits, k, **options):
     return [Want(taken(logs, order, -np.inf), 0.5), Want(order, is_exact=True), whole]
 
 
-def route_experts(logits, k, scoring, renormalize, bias, got, **_):
-    scores = np.exp(log_softmax(logits)) if scoring == "softmax" else 1 / (1 + np.exp(-logits))
-    order = order_of(logits if bias is None else scores + bias, k)
+def of_kept_groups(choices, chosen, groups, top_groups, group_score_of):
+    """Of groups whose scores are within a rounding of each other, those of the `chosen` experts are kept."""
+    if top_groups is None:
+        return np.ones(choices.shape, bool)
+    size = choices.shape[1] // groups
+    totals = np.sort(choices.reshape(len(choices), groups, size))[..., -group_score_of:].sum(-1)
+    is_used = (chosen[..., None] // size == np.arange(groups)).any(1)
+    ranks = np.argsort(-totals - is_used * 4e-6 * (group_score_of + abs(totals)), kind="stable").argsort()
+    return (ranks < top_groups).repeat(size, 1)
+
+
+def route_experts(logits, k, scoring, renormalize, bias, scale, got, groups, top_groups, group_score_of, **_):
+    softplus = np.logaddexp(logits, 0)
+    scores = {
+        "softmax": np.exp(log_softmax(logits)),
+        "sigmoid": np.exp(logits - softplus),
+        "sqrt_softplus": np.sqrt(softplus),
+    }[scoring]
+    chosen, choices = got[1].astype(np.int64), scores if bias is None else scores + bias
+    is_kept = of_kept_groups(choices, chosen, groups, top_groups, group_score_of)
+    order = order_of(np.where(is_kept, logits if bias is None else choices, -np.inf), k)
     if bias is not None:  # Biased scores within a rounding of each other may come in either order.
-        ours, best = (taken(scores + bias, each, 0) for each in (got[1].astype(np.int64), order))
-        are_distinct = (np.diff(np.sort(got[1])) != 0).all(1, keepdims=True)
-        order = np.where((abs(ours - best) < 2e-6 * (1 + abs(best))) & are_distinct, got[1], order)
-    weights = taken(scores, order.astype(np.int64), 0)
-    return [Want(weights / total(weights) if renormalize else weights), Want(order, is_exact=True)]
+        ours, best = (taken(np.where(is_kept, choices, -np.inf), each, 0) for each in (chosen, order))
+        are_distinct = (np.diff(np.sort(chosen)) != 0).all(1, keepdims=True)
+        order = np.where((abs(ours - best) < 2e-6 * (1 + abs(best))) & are_distinct, chosen, order)
+    weights = taken(scores, order, 0)
+    return [Want(scale * (weights / total(weights) if renormalize else weights)), Want(order, is_exact=True)]
 
 
 def reduce(x, dtype_of_x, **_):
@@ -218,7 +280,9 @@ REFERENCES = {
     "logsumexp": logsumexp,
     **{name: extreme(name) for name in ("max", "min", "argmax", "argmin")},
     "topk": topk,
-    "topk_indices": lambda **given: topk(**given)[1:],
+    "topk_indices": topk_indices,
+    "sort": sort,
+    "argsort": lambda **given: sort(**given)[1:],
     "topk_logprobs": topk_logprobs,
     "route_experts": route_experts,
     "reduce": reduce,

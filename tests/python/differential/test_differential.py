@@ -90,8 +90,8 @@ def outs_for(draw, public):
     results = []
     rehearse([lambda: results.append(public(**options))])
     (made,) = results
-    keeps_types = draw.function.name in ("max", "min", "topk", "rms_norm_fp8")
-    may_share = not {"keepdims", "k", "top_k", "index"} & draw.function.slots.keys()
+    keeps_types = draw.function.name in ("max", "min", "topk", "sort", "rms_norm_fp8")
+    may_share = not {"keepdims", "k", "top_k", "index", "descending"} & draw.function.slots.keys()
     outs = []
     for place, each in enumerate(made if isinstance(made, tuple) else [made]):
         if each is None:

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import jax
+import jax.export
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -37,6 +38,11 @@ def test_the_sampler_takes_keys_and_traced_settings(noise):
     assert tokens.dtype == "int32" and len(set(tokens.tolist())) > 4 and tokens.max() < 20
     assert draw(logits[3:4], keys[3:4], 20) == tokens[3]
     assert len(set(draw(logits, keys[0], 20).tolist())) > 4
+    assert xorlane.sample(logits, seed=keys, top_k=20).tolist() == tokens.tolist()
+    assert draw(logits, jax.random.key_data(keys), 20).tolist() == tokens.tolist()
+    assert len({draw(logits[:2], jax.random.PRNGKey(i), 20)[0].item() for i in range(8)}) > 4
+    with pytest.raises(xorlane.ArgumentError, match="`seed` does not fit int32"):
+        xj.sample(logits, seed=np.arange(8) << 32)
     with pytest.raises(xorlane.ArgumentError, match="give a key or integers as `seed`"):
         xj.sample(logits)
 
@@ -80,7 +86,7 @@ def test_a_program_runs_in_another_process_and_on_shards(tmp_path):
     )(jnp.ones((2, 2)))
     (tmp_path / "program").write_bytes(exported.serialize())
     script = """if True:
-        import jax, jax.numpy as jnp, xorlane.jax
+        import jax, jax.export, jax.numpy as jnp, numpy, xorlane.jax
         jax.config.update("jax_platforms", "cpu")
         jax.config.update("jax_num_cpu_devices", 2)
         x = jnp.float32([[1, 2], [3, 0]])
@@ -91,7 +97,13 @@ def test_a_program_runs_in_another_process_and_on_shards(tmp_path):
         by_shard = jax.jit(jax.shard_map(lambda *both: xorlane.rms_norm(*both), mesh=mesh, **specs))
         gradients = lambda f: jax.grad(lambda *both: (f(*both) ** 3).sum(), (0, 1))(x, x[0])
         found = gradients(by_shard), gradients(xorlane.rms_norm)
-        assert all(jnp.allclose(*pair, atol=1e-5) for pair in zip(*found)), found
+        assert all(numpy.allclose(*pair, atol=1e-5) for pair in zip(*found)), found
+
+        explicit = jax.make_mesh((2,), ("rows",), (jax.sharding.AxisType.Explicit,))
+        with jax.set_mesh(explicit):
+            of_x = jax.jit(jax.grad(lambda x, weight: (xorlane.rms_norm(x, weight) ** 3).sum()))
+            sharded = jax.device_put(x, rows)
+            assert numpy.allclose(of_x(sharded, numpy.float32([1, 2])), found[1][0], atol=1e-5)
     """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
 

@@ -37,6 +37,8 @@ XL_FN void syncWarp() { __syncwarp(); }
 XL_FN void syncBlock() { __syncthreads(); }
 /// Adds to a counter in shared memory, and returns what it held.
 XL_FN u32 addTo(u32& counter, u32 amount) { return atomicAdd(&counter, amount); }
+/// For a counter in global memory, which a later kernel reads.
+XL_FN void addInGrid(u32& counter, u32 amount) { atomicAdd(&counter, amount); }
 /// Adds 1 to a counter unless it is the spare one. Here that is counted too: lanes with one address cost as
 /// one, which is less than a branch.
 XL_FN void countIn(u32* counters, u32 index, u32 /*spare*/) { atomicAdd(counters + index, 1); }

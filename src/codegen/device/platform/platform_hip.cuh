@@ -49,6 +49,9 @@ XL_FN void syncBlock() {
 XL_FN u32 addTo(u32& counter, u32 amount) {
   return __hip_atomic_fetch_add(&counter, amount, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_WORKGROUP);
 }
+XL_FN void addInGrid(u32& counter, u32 amount) {
+  __hip_atomic_fetch_add(&counter, amount, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
 
 XL_FN void countIn(u32* counters, u32 index, u32 spare) {
   if (index != spare) addTo(counters[index], 1);

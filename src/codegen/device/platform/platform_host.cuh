@@ -51,6 +51,7 @@ XL_FN u32 shuffleWord(u32 word, int laneMask) { return xorlaneHooks.shuffleWord(
 XL_FN void syncWarp() { shuffleWord(0, 0); }
 XL_FN void syncBlock() { xorlaneHooks.syncBlock(); }
 XL_FN u32 addTo(u32& counter, u32 amount) { return (counter += amount) - amount; }
+XL_FN void addInGrid(u32& counter, u32 amount) { counter += amount; }
 XL_FN void countIn(u32* counters, u32 index, u32 /*spare*/) { ++counters[index]; }
 constexpr int kWarpMaxSteps = -1;
 u32 maxOfWarp(u32 x);

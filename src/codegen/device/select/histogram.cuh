@@ -13,12 +13,13 @@ namespace xl {
 /// memory, CUDA 13.0 does not always bring them back together, and the next barrier or shuffle fails.
 XL_FN bool warpHasItem(u32 own, u32 count) { return own - threadInBlock() % kLeastLanes < count; }
 
-/// The source of `entry(0)` to `entry(count - 1)`.
-template <int kThreads, int kBatch, class EntryOf>
+/// The source of `entry(0)` to `entry(count - 1)`. `kInStep` gives all the block's threads as many arrays.
+template <int kThreads, int kBatch, bool kInStep = false, class EntryOf>
 XL_FN auto sourceOf(u32 count, EntryOf entry) {
   return [=](auto visit) {
     XL_NO_UNROLL
-    for (u32 first = threadInBlock(); warpHasItem(first, count); first += kBatch * kThreads) {
+    for (u32 first = threadInBlock(); kInStep ? first - threadInBlock() < count : warpHasItem(first, count);
+         first += kBatch * kThreads) {
       decltype(entry(0)) entries[kBatch];
       XL_UNROLL
       for (int i = 0; i < kBatch; ++i) entries[i] = entry(lesser(first + i * kThreads, count - 1));

@@ -2,7 +2,7 @@
 // No list is ever cut short: when too many Entries qualify, the bound rises until they fit.
 #pragma once
 
-#include "histogram.cuh"
+#include "sort.cuh"
 
 namespace xl {
 
@@ -14,6 +14,7 @@ class Selector {
   /// each.
   static constexpr u32 kLikelyPerThread = Block::kThreads >= 512 ? 4 : Block::kThreads >= 128 ? 2 : 1;
 
+ public:
   /// The bin in which the wanted rank falls, and how many Entries lie before its start and before its end.
   /// If there are too few, it is the one past the last.
   struct Crossing {
@@ -22,7 +23,6 @@ class Selector {
     u32 through;
   };
 
- public:
   Bins bins;
 
   /// Copies to `list` the Entries at or above `bound`, raising it if need be so that at least `k` and at most
@@ -40,6 +40,59 @@ class Selector {
   /// A bound that from `k` to `most` Entries reach. At least `k` must reach `least`.
   template <class Source>
   XL_FN Entry raise(Source source, u32 k, u32 most, Entry least) {
+    return narrowDown(source, k, least, [=](u32 /*before*/, u32 through) { return through <= most; })
+        .range.low;
+  }
+
+  /// A bound that exactly `k` Entries reach, of more than that many. It overwrites `list`, of `size`.
+  template <class Source>
+  XL_FN Entry exactBound(Source source, u32 k, Entry* list, u32 size) {
+    const u32 few = lesser<u32>(size - 1, 128);  // Counting among these is quicker than another round.
+    const Bin bin =
+        narrowDown(source, k, 1, [=](u32 before, u32 through) { return through - before <= few; });
+    const auto within = [&](auto visit) {
+      source([&](auto& entries) {
+        XL_UNROLL
+        for (Entry& entry : entries) entry = entry <= bin.range.high ? entry : 0;
+        visit(entries);
+      });
+    };
+    const u32 count = collect(within, bin.range.low, list, few);
+    sortByCounting<Block::kThreads>(list, count, [&](u32 place, Entry entry) {
+      if (bin.before + place == k - 1) list[few] = entry;
+    });
+    syncBlock();
+    const Entry bound = list[few];
+    syncBlock();
+    return bound;
+  }
+
+  /// A barrier must come between two calls.
+  XL_FN Crossing findCrossing(const typename Bins::Share& share, u32 rank) {
+    u32 before = share.before;
+    const u32 through = before + share.total;
+    if (before < rank && rank <= through) {
+      XL_UNROLL
+      for (int i = 0; i < Bins::kBinsPerThread; ++i) {
+        if (before < rank) crossing_ = {Bins::firstOwnBin() + i, before, before + share.counts[i]};
+        before += share.counts[i];
+      }
+    } else if (through < rank && threadInBlock() == Block::kThreads - 1) {
+      crossing_ = {Bins::kBins, through, through};
+    }
+    syncBlock();
+    return crossing_;
+  }
+
+ private:
+  struct Bin {
+    Range<Entry> range;
+    u32 before;  ///< The Entries above it.
+  };
+
+  /// Finds ever smaller bins that hold the k-th Entry, until `isDone(before, through)` of one.
+  template <class Source, class IsDone>
+  XL_FN Bin narrowDown(Source source, u32 k, Entry least, IsDone isDone) {
     Range<Entry> range{least, ~Entry{0}};
     u32 above = 0;
     XL_NO_UNROLL
@@ -51,13 +104,13 @@ class Selector {
         range.high = scale.range.low - 1;
       } else {
         range = scale.rangeOf(crossing.bin);
-        if (above + crossing.through <= most) return range.low;
+        if (isDone(above + crossing.before, above + crossing.through))
+          return {range, above + crossing.before};
       }
       above += crossing.before;
     }
   }
 
- private:
   /// What this thread's Entries in `range` span. With `topOnly`, for a range that is open above, just their
   /// greatest: bins then end at the least of the threads' maxima, which a few Entries for each thread reach.
   template <class Source>
@@ -97,22 +150,6 @@ class Selector {
     const u32 count = count_;
     syncBlock();
     return count;
-  }
-
-  XL_FN Crossing findCrossing(const typename Bins::Share& share, u32 rank) {
-    u32 before = share.before;
-    const u32 through = before + share.total;
-    if (before < rank && rank <= through) {
-      XL_UNROLL
-      for (int i = 0; i < Bins::kBinsPerThread; ++i) {
-        if (before < rank) crossing_ = {Bins::firstOwnBin() + i, before, before + share.counts[i]};
-        before += share.counts[i];
-      }
-    } else if (through < rank && threadInBlock() == Block::kThreads - 1) {
-      crossing_ = {Bins::kBins, through, through};
-    }
-    syncBlock();
-    return crossing_;
   }
 
   Crossing crossing_;

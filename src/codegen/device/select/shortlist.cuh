@@ -1,8 +1,7 @@
-// What the threshold and radix forms of top-k share: from a source of Entries to a row's results.
+// What the forms of top-k that give a row to a block share: from a source of Entries to a row's results.
 #pragma once
 
 #include "select.cuh"
-#include "sort.cuh"
 #include "winners.cuh"
 
 namespace xl {
@@ -24,19 +23,25 @@ struct Shortlist {
   Selector<Block, Entry, Spec::kBinBits> selector;
   If<(Spec::kSamples > 0), BinSorter<Block, Entry, Spec::kBinBits, Spec::kSamples>, Absent> sorter;
 
-  /// Writes the best `k` of the first `count` candidates, in order, from place `first` of the row on.
-  XL_FN void finish(const Arguments& arguments, i64 row, i64 first, u32 k, u32 count, const Sum& sum) {
-    const auto write = [&](u32 place, Entry entry) {
-      if (place < k) Result::write(arguments, row, first + place, entry, sum);
+  /// Calls `emit(place, entry)` for the best `k` of the first `count` candidates.
+  template <class Emit>
+  XL_FN void sort(u32 count, u32 k, Emit emit) {
+    const auto emitBest = [&](u32 place, Entry entry) {
+      if (place < k) emit(place, entry);
     };
     if constexpr (Spec::kSamples > 0) {
-      sorter.sort(selector.bins, candidates, spare, count, k, write);
+      sorter.sort(selector.bins, candidates, spare, count, k, emitBest);
     } else {
-      sortByCounting<Block::kThreads>(candidates, count, write);
+      sortByCounting<Block::kThreads>(candidates, count, emitBest);
     }
-    if constexpr (Spec::kEndsAtLength) {
-      for (u32 place = count + threadInBlock(); place < k; place += Block::kThreads) write(place, 0);
-    }
+  }
+
+  /// Writes those, in order, from place `first` of the row on.
+  XL_FN void finish(const Arguments& arguments, i64 row, i64 first, u32 k, u32 count, const Sum& sum,
+                    typename Spec::Real total = 1) {
+    sort(count, k,
+         [&](u32 place, Entry entry) { Result::write(arguments, row, first + place, entry, sum, total); });
+    Result::template pad<Block::kThreads>(arguments, row, first + count, first + k, sum);
     if (first == 0 && threadInBlock() == 0) Result::writeLogSumExp(arguments, row, sum);
   }
 };

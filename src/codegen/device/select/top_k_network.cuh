@@ -1,8 +1,8 @@
 // Top-k for a small k, as a reduction whose state is a sorted list. It takes the same time on any data.
 #pragma once
 
-#include "best_list.cuh"
-#include "winners.cuh"
+#include "contenders.cuh"
+#include "expert_groups.cuh"
 
 namespace xl {
 
@@ -23,19 +23,21 @@ class NetworkTopK {
     Sum sums[Result::kNeedsSum ? Tile::kRows : 1];
     ReduceScratch<Tile, If<Result::kNeedsSum, Sum, u8>> sumParts;
     Real scores[Spec::kRenormalizes ? Tile::kRows * Spec::kK : 1];
+    GroupsOf<Spec> groups;
   };
 
  public:
-  XL_FN explicit NetworkTopK(const Arguments& arguments) : arguments_(arguments), window_(arguments) {}
+  XL_FN explicit NetworkTopK(const Arguments& arguments) : arguments_(arguments), row_(arguments, 1) {}
 
   XL_FN void run() {
-    if (Spec::kPasses == 1) load();
-    // A biased choice among softmax scores needs each row's sum first. Any other finds it on the way.
-    constexpr bool kSumsFirst = Result::kNeedsSum && Result::kBiased;
+    row_.start();
+    // A choice among softmax scores needs each row's sum first. Any other finds it on the way.
+    constexpr bool kSumsFirst = Result::kNeedsSum && Result::kScoresAll;
     if constexpr (kSumsFirst) {
       forEachPass([&](int r, bool first) { addToSum(r, first); });
       finishSums();
     }
+    shared_.groups.choose(arguments_, row_.window.firstRow, [&](int r) { return sumOf(r); });
     List lists[kRowSlots] = {};
     forEachPass([&](int r, bool first) {
       if constexpr (Result::kNeedsSum && !kSumsFirst) addToSum(r, first);
@@ -49,7 +51,7 @@ class NetworkTopK {
     // Through shared memory, so that neighbouring threads write neighbouring results.
     XL_UNROLL
     for (int r = 0; r < kRowSlots; ++r) {
-      if (window_.leads(r)) shared_.lists[window_.rowInTile(r)] = lists[r];
+      if (row_.window.leads(r)) shared_.lists[row_.window.rowInTile(r)] = lists[r];
     }
     syncBlock();
     if constexpr (Spec::kRenormalizes) {
@@ -62,57 +64,47 @@ class NetworkTopK {
   }
 
  private:
-  XL_FN void load() {
-    using Element = typename Result::Element;
-    input_.load(window_, lowest<Element>());
-    bias_.load(window_);
-  }
-
   template <class Visit>
   XL_FN void forEachPass(Visit visit) {
-    XL_NO_UNROLL
-    for (int pass = 0; pass < Spec::kPasses; ++pass) {
-      window_.moveTo(pass);
-      if (Spec::kPasses > 1) load();
+    row_.forEachPass([&](int pass) {
       XL_UNROLL
       for (int r = 0; r < kRowSlots; ++r) visit(r, pass == 0);
-    }
+    });
   }
 
   template <class Visit>
   XL_FN void forEachWinner(Visit visit) const {
     const int count =
-        static_cast<int>(lesser<i64>(arguments_.rows - window_.firstRow, Tile::kRows)) * Spec::kK;
+        static_cast<int>(lesser<i64>(arguments_.rows - row_.window.firstRow, Tile::kRows)) * Spec::kK;
     for (int i = threadInBlock(); i < count; i += Tile::kThreads) {
       const int r = i / Spec::kK;
-      visit(r, i % Spec::kK, window_.firstRow + r, shared_.lists[r].entries[i % Spec::kK]);
+      const int place = i % Spec::kK;
+      if (place < Spec::k(arguments_))
+        visit(r, place, row_.window.firstRow + r, shared_.lists[r].entries[place]);
     }
   }
 
-  XL_FN Decay<Real> decay(int r) const { return {scaleOf<Spec>(arguments_, window_.row(r))}; }
   XL_FN Sum sumOf(int rowInTile) const { return Result::kNeedsSum ? shared_.sums[rowInTile] : Sum{}; }
 
   XL_FN void addToSum(int r, bool first) {
-    const Sum part = Result::sumOf(input_, r, decay(r));
-    sums_[r] = first ? part : Sum::combine(sums_[r], part, decay(r));
+    const Sum part = row_.sumOf(r);
+    sums_[r] = first ? part : Sum::combine(sums_[r], part, row_.decay(r));
   }
 
   XL_FN void finishSums() {
     allReduce<Tile>(sums_, shared_.sumParts,
-                    [&](int r, const Sum& a, const Sum& b) { return Sum::combine(a, b, decay(r)); });
+                    [&](int r, const Sum& a, const Sum& b) { return Sum::combine(a, b, row_.decay(r)); });
     XL_UNROLL
     for (int r = 0; r < kRowSlots; ++r) {
-      if (!window_.leads(r)) continue;
-      shared_.sums[window_.rowInTile(r)] = sums_[r];
-      Result::writeLogSumExp(arguments_, window_.row(r), sums_[r]);
+      if (!row_.window.leads(r)) continue;
+      shared_.sums[row_.window.rowInTile(r)] = sums_[r];
+      Result::writeLogSumExp(arguments_, row_.window.row(r), sums_[r]);
     }
   }
 
   XL_FN Entry entryAt(int r, int s) const {
-    typename Ranking::Value value = input_(r, s);
-    if constexpr (Result::kBiased)
-      value = Result::quickScoreOf(value, sums_[r], decay(r)) + static_cast<Real>(bias_(r, s));
-    return window_.holds(r, s) ? Ranking::entryOf(Ranking::keyOf(value), window_.col(r, s)) : 0;
+    const Entry entry = row_.at(r, s, sums_[r]);
+    return shared_.groups.keeps(arguments_, row_.window.rowInTile(r), row_.window.col(r, s)) ? entry : 0;
   }
 
   XL_FN void writeRenormalized() const {
@@ -126,20 +118,16 @@ class NetworkTopK {
     });
     syncBlock();
     forEachWinner([&](int r, int place, i64 row, Entry /*entry*/) {
-      using Output = typename Spec::Output;
       const Real* scores = shared_.scores + r * Spec::kK;
-      const Real total =
-          foldSlots<Spec::kK>([&](int i) { return scores[i]; }, [](Real a, Real b) { return a + b; });
-      *addressOf<Output>(arguments_, row, place) =
-          narrow<typename Output::Element>(total == 0 ? 0 : scores[place] / total);
+      const Real total = foldSlots<Spec::kK>([&](int i) { return i < Spec::k(arguments_) ? scores[i] : 0; },
+                                             [](Real a, Real b) { return a + b; });
+      Result::writeScore(arguments_, row, place, scores[place], total);
     });
   }
 
   const Arguments& arguments_;
   Shared& shared_ = sharedAs<Shared, Spec::kSharedBytes>();
-  Window<Spec> window_;
-  Fragment<Spec, typename Spec::Input> input_;
-  Fragment<Spec, typename Spec::Bias> bias_;
+  Contenders<Spec> row_;
   Sum sums_[kRowSlots] = {};
 };
 

@@ -1,7 +1,10 @@
-// Top-k for any k, by selection over the whole row. A k beyond shared memory is cut into batches of places,
-// each of which a block of its own finds between two exact bounds.
+// Top-k for any k, by selection over the whole row. A sorted k beyond shared memory is cut into batches of
+// places, each of which a block of its own finds between two exact bounds.
 #pragma once
 
+#include "compact.cuh"
+#include "contenders.cuh"
+#include "expert_groups.cuh"
 #include "shortlist.cuh"
 
 namespace xl {
@@ -9,71 +12,106 @@ namespace xl {
 template <class Spec>
 class RadixTopK {
   using Tile = typename Spec::Tile;
+  using Block = typename Spec::BlockTile;
   using Entry = typename Spec::Entry;
+  using Real = typename Spec::Real;
   using Result = Winners<Spec>;
-  using Ranking = typename Result::Ranking;
   using Sum = typename Result::Sum;
   static constexpr u32 kBatches = (Spec::kK + Spec::kBatch - 1) / Spec::kBatch;
 
   struct Shared {
     Shortlist<Spec> shortlist;
     ReduceScratch<Tile, Sum> sumParts;
+    ReduceScratch<Tile, Real> totalParts;
+    Compactor<Block> compactor;
+    GroupsOf<Spec> groups;
   };
 
  public:
-  XL_FN explicit RadixTopK(const Arguments& arguments)
-      : arguments_(arguments), window_(arguments, kBatches) {}
+  XL_FN RadixTopK(const Arguments& arguments, u32 blocksPerRow)
+      : arguments_(arguments), row_(arguments, blocksPerRow) {
+    row_.start();
+  }
 
-  XL_FN void run() {
-    if (Spec::kPasses == 1) load();
-    const Sum sum = sumRow();
+  XL_FN void sorted() {
     const u32 first = blockInGrid() % kBatches * Spec::kBatch;
-    const u32 k = lesser<u32>(Spec::kBatch, Spec::kK - first);
-    const auto length = static_cast<u32>(window_.length[0]);
+    if (first >= k()) return;
+    sum_ = sumRow();
+    shared_.groups.choose(arguments_, row_.window.firstRow, [&](int /*r*/) { return sum_; });
+    const Real total = Spec::kRenormalizes ? totalOfWinners() : 1;
 
     Entry ceiling = ~Entry{0};
-    const auto source = [&](auto visit) {
-      forEachPass([&] {
-        Entry entries[Window<Spec>::kSlots];
-        XL_UNROLL
-        for (int s = 0; s < Window<Spec>::kSlots; ++s) {
-          const Entry entry = Ranking::entryOf(Ranking::keyOf(input_(0, s)), window_.col(0, s));
-          entries[s] = window_.owns() && window_.holds(0, s) && entry <= ceiling ? entry : 0;
-        }
-        visit(entries);
-      });
-    };
-
+    const auto source = row_.sourceOf([&](int s) {
+      const Entry entry = entryAt(s);
+      return entry <= ceiling ? entry : 0;
+    });
     auto& list = shared_.shortlist;
+    const u32 places = lesser<u32>(Spec::kBatch, k() - first);
     u32 count = 0;
-    if (first < length) {
+    if (first < length()) {
       if (kBatches > 1 && first > 0) ceiling = list.selector.raise(source, first, first, 1) - 1;
       Entry bound = 1;
-      count = list.selector.gather(source, k, Spec::kCandidates, bound, list.candidates,
-                                   length - first <= Spec::kCandidates);
+      count = list.selector.gather(source, places, Spec::kCandidates, bound, list.candidates,
+                                   length() - first <= Spec::kCandidates);
     }
-    list.finish(arguments_, window_.firstRow, first, k, count, sum);
+    list.finish(arguments_, row_.window.firstRow, first, places, count, sum_, total);
+  }
+
+  /// Once the k-th Entry is known, the winners only need places.
+  XL_FN void unsorted() {
+    const i64 row = row_.window.firstRow;
+    Entry* const list = shared_.shortlist.candidates;
+    // Through shared memory if they fit, so that neighbouring threads write neighbouring results.
+    constexpr bool kFits = Spec::kK <= Spec::kCandidates;
+    const u32 count = shared_.compactor.compact(all(), boundOfWinners(), [&](u32 place, Entry entry) {
+      kFits ? void(list[place] = entry) : Result::write(arguments_, row, place, entry);
+    });
+    for (u32 place = threadInBlock(); kFits && place < count; place += Block::kThreads)
+      Result::write(arguments_, row, place, list[place]);
+    Result::template pad<Block::kThreads>(arguments_, row, count, k());
   }
 
  private:
-  XL_FN void load() { input_.load(window_, lowest<typename Result::Element>()); }
+  XL_FN u32 k() const { return Spec::k(arguments_); }
+  /// The Entries that may be chosen.
+  XL_FN u32 length() const {
+    return static_cast<u32>(row_.window.length[0]) / Spec::kGroups * Spec::kTopGroups;
+  }
 
-  template <class Visit>
-  XL_FN void forEachPass(Visit visit) {
-    XL_NO_UNROLL
-    for (int pass = 0; pass < Spec::kPasses; ++pass) {
-      window_.moveTo(pass);
-      if (Spec::kPasses > 1) load();
-      visit();
+  XL_FN Entry entryAt(int s) const {
+    const Entry entry = row_.at(0, s, sum_);
+    return shared_.groups.keeps(arguments_, 0, row_.window.col(0, s)) ? entry : 0;
+  }
+  XL_FN auto all() {
+    return row_.sourceOf([this](int s) { return entryAt(s); });
+  }
+
+  XL_FN Entry boundOfWinners() {
+    auto& list = shared_.shortlist;
+    return length() > k() ? list.selector.exactBound(all(), k(), list.candidates, Spec::kCandidates) : 1;
+  }
+
+  /// Each thread adds its own, so the order does not depend on the lists'.
+  XL_FN Real totalOfWinners() {
+    Real total[1] = {0};
+    if constexpr (Spec::kRenormalizes) {
+      const Entry bound = boundOfWinners();
+      row_.forEachPass([&](int /*pass*/) {
+        XL_UNROLL
+        for (int s = 0; s < Contenders<Spec>::kSlots; ++s)
+          total[0] += entryAt(s) >= bound ? row_.scoreAt(0, s, sum_) : 0;
+      });
+      allReduce<Tile>(total, shared_.totalParts, [](int /*r*/, Real a, Real b) { return a + b; });
     }
+    return total[0];
   }
 
   XL_FN Sum sumRow() {
     Sum sum[1] = {Sum::none()};
     if constexpr (Result::kNeedsSum) {
-      const Decay<typename Spec::Real> decay{scaleOf<Spec>(arguments_, window_.firstRow)};
+      const Decay<Real> decay = row_.decay(0);
       const auto combine = [&](int /*r*/, const Sum& a, const Sum& b) { return Sum::combine(a, b, decay); };
-      forEachPass([&] { sum[0] = combine(0, sum[0], Result::sumOf(input_, 0, decay)); });
+      row_.forEachPass([&](int /*pass*/) { sum[0] = combine(0, sum[0], row_.sumOf(0)); });
       allReduce<Tile>(sum, shared_.sumParts, combine);
     }
     return sum[0];
@@ -81,8 +119,8 @@ class RadixTopK {
 
   const Arguments& arguments_;
   Shared& shared_ = sharedAs<Shared, Spec::kSharedBytes>();
-  Window<Spec> window_;
-  Fragment<Spec, typename Spec::Input> input_;
+  Contenders<Spec> row_;
+  Sum sum_ = Sum::none();
 };
 
 }  // namespace xl

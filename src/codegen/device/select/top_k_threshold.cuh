@@ -99,7 +99,7 @@ class ThresholdTopK {
           itemsOf<Place::kSliceCols, kChunk, lesser<int>(kChunksInSlice & -kChunksInSlice, 16 / sizeof(Key))>(
               list.candidates, slices, [&](Col start) { return row.maxima + start / kChunk; },
               [](Key key) { return key; });
-      chunks = list.selector.gather(chunksOfSlices, Spec::kK, Spec::kMostChunks, bound, list.spare, true);
+      chunks = list.selector.gather(chunksOfSlices, k(), Spec::kMostChunks, bound, list.spare, true);
     } else {
       chunks = selectAll<kChunk>([&](u32 i) { return row.maxima[i]; }, bound, list.spare);
     }
@@ -107,6 +107,7 @@ class ThresholdTopK {
   }
 
  private:
+  XL_FN int k() const { return Spec::k(arguments_); }
   XL_FN Spill& spill() const { return static_cast<Spill*>(arguments_.scratch)[window_.firstRow]; }
   XL_FN Decay<typename Spec::Real> decay() const { return {scaleOf<Spec>(arguments_, window_.firstRow)}; }
   XL_FN auto combiner() const {
@@ -161,7 +162,7 @@ class ThresholdTopK {
     const auto count = static_cast<u32>((window_.bodyLength(0) + kCols - 1) / kCols);
     const auto ranges = sourceOf<Block::kThreads, kBatch>(
         count, [&](u32 i) { return rangeEntry<kCols>(keyOf(i), static_cast<Col>(i) * kCols); });
-    return shared_.shortlist.selector.gather(ranges, Spec::kK, Spec::kMostChunks, bound, list,
+    return shared_.shortlist.selector.gather(ranges, k(), Spec::kMostChunks, bound, list,
                                              count <= Spec::kMostChunks);
   }
 
@@ -219,10 +220,9 @@ class ThresholdTopK {
       if (hasFringe) visit(entry);
     };
     // The first k columns beat any later worst value, which keeps a masked row's ties from flooding the list.
-    bound = greater(bound, Ranking::entryOf(Ranking::keyOf(widen(Ranking::worst())), Spec::kK - 1));
-    const u32 count =
-        list.selector.gather(elements, Spec::kK, Spec::kCandidates, bound, list.candidates, true);
-    list.finish(arguments_, row, 0, Spec::kK, count, sum);
+    bound = greater(bound, Ranking::entryOf(Ranking::keyOf(widen(Ranking::worst())), k() - 1));
+    const u32 count = list.selector.gather(elements, k(), Spec::kCandidates, bound, list.candidates, true);
+    list.finish(arguments_, row, 0, k(), count, sum);
   }
 
   const Arguments& arguments_;

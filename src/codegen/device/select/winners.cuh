@@ -9,7 +9,7 @@
 namespace xl {
 
 /// What top-k writes as its values.
-enum class Scores : u8 { raw, logProbability, softmax, sigmoid };
+enum class Scores : u8 { raw, logProbability, softmax, sigmoid, sqrtSoftplus };
 
 template <class Spec>
 XL_FN typename Spec::Real scaleOf(const Arguments& arguments, i64 row) {
@@ -32,9 +32,13 @@ struct Winners {
   static constexpr bool kBiased = kPresent<typename Spec::Bias>;
   /// A biased choice ranks scores, and any other the input itself.
   using Ranking = Order<If<kBiased, Real, Element>, Entry, Spec::kLargest>;
-  /// Softmax weights that are renormalised do not depend on the rest of the row.
-  static constexpr bool kNeedsSum = Spec::kScores == Scores::logProbability ||
-                                    (Spec::kScores == Scores::softmax && (kBiased || !Spec::kRenormalizes));
+  static constexpr bool kRoutes = Spec::kScores >= Scores::softmax;
+  /// Whether the choice needs every element's score, and not only the winners'.
+  static constexpr bool kScoresAll = kBiased || Spec::kGroups > 1;
+  /// Softmax weights that are renormalised need only the best logit, which a network has in its list.
+  static constexpr bool kNeedsSum =
+      Spec::kScores == Scores::logProbability ||
+      (Spec::kScores == Scores::softmax && (kScoresAll || !Spec::kRenormalizes || !Spec::kIsNetwork));
 
   /// The part of a row's Sum that is in the slots of `input`.
   XL_FN static Sum sumOf(const Fragment<Spec, typename Spec::Input>& input, int r, Decay<Real> decay) {
@@ -47,6 +51,11 @@ struct Winners {
       const Real root = decay.root(-fabs(x));
       const Real small = root * root;
       return (x < 0 ? small : 1) * reciprocal(1 + small);
+    } else if constexpr (Spec::kScores == Scores::sqrtSoftplus) {
+      const Real root = decay.root(-fabs(x));
+      // Far below 0 the softplus is that square, which would underflow.
+      if (x < 0 && root < Real{0x1p-32}) return root;
+      return sqrt(greater<Real>(x, 0) * decay.scale + log1p(root * root));
     } else {
       return Normalizer<Real, Spec::kScores == Scores::logProbability>::of(sum, decay)(x);
     }
@@ -57,6 +66,11 @@ struct Winners {
     if constexpr (Spec::kScores != Scores::sigmoid) return scoreOf(x, sum, decay);
     const Real root = decay.root(-x);
     return reciprocal(fma(root, root, Real{1}));
+  }
+
+  /// What ranks an element among experts.
+  XL_FN static Real choiceScoreOf(Real x, Real bias, const Sum& sum, Decay<Real> decay) {
+    return kBiased ? quickScoreOf(x, sum, decay) + bias : scoreOf(x, sum, decay);
   }
 
   /// The input's own bits. An Entry has them, unless it ranks a score, a zero or a NaN.
@@ -78,25 +92,59 @@ struct Winners {
     return limited(scoreOf(widen(elementOf(arguments, row, entry)), sum, {scale}), scale);
   }
 
+  /// Where an index lies in a paged cache, or -1 if the table has no such page.
+  XL_FN static i64 pagedIndex(const Arguments& arguments, i64 row, i64 index) {
+    using Table = typename Spec::PageTable;
+    if constexpr (kPresent<typename Spec::TableRows>)
+      row = *addressOf<typename Spec::TableRows>(arguments, row);
+    const i64 page = index / Spec::kPageSize;
+    if (index < 0 || !Table::has(arguments, row, page)) return -1;
+    const i64 frame = *addressOf<Table>(arguments, row, page);
+    return frame < 0 ? -1 : static_cast<i64>(u64(frame) * Spec::kPageSize + index % Spec::kPageSize);
+  }
+
+  XL_FN static i64 indexOf(const Arguments& arguments, i64 row, i64 col) {
+    if constexpr (kPresent<typename Spec::Payload>)
+      return *addressOf<typename Spec::Payload>(arguments, row, col);
+    if constexpr (kPresent<typename Spec::Offsets>)
+      col = static_cast<i64>(u64(col) + *addressOf<typename Spec::Offsets>(arguments, row));
+    if constexpr (kPresent<typename Spec::PageTable>) return pagedIndex(arguments, row, col);
+    return col;
+  }
+
   XL_FN static void writeIndex(const Arguments& arguments, i64 row, i64 place, Entry entry) {
     using Index = typename Spec::Indices::Element;
-    auto index = static_cast<Index>(entry == 0 ? -1 : Ranking::colOf(entry));
-    if constexpr (kPresent<typename Spec::Payload>) {
-      if (entry != 0) index = *addressOf<typename Spec::Payload>(arguments, row, Ranking::colOf(entry));
-    }
+    const Index index = entry == 0 ? -1 : static_cast<Index>(indexOf(arguments, row, Ranking::colOf(entry)));
     *addressOf<typename Spec::Indices>(arguments, row, place) = index;
   }
 
+  /// `total` is that of the winners' scores, if they are renormalised.
+  XL_FN static void writeScore(const Arguments& arguments, i64 row, i64 place, Real score, Real total) {
+    using Output = typename Spec::Output;
+    if constexpr (Spec::kRenormalizes) score = total == 0 ? 0 : score / total;
+    if constexpr (kRoutes) score *= Spec::weightScale(arguments);
+    *addressOf<Output>(arguments, row, place) = narrow<typename Output::Element>(score);
+  }
+
   /// Writes a row's `place`-th best, or padding if `entry` is 0.
-  XL_FN static void write(const Arguments& arguments, i64 row, i64 place, Entry entry, const Sum& sum) {
+  XL_FN static void write(const Arguments& arguments, i64 row, i64 place, Entry entry, const Sum& sum = {},
+                          Real total = 1) {
     using Output = typename Spec::Output;
     writeIndex(arguments, row, place, entry);
     if constexpr (kPresent<Output> && Spec::kScores == Scores::raw) {
       const Element padding = Spec::kLargest ? lowest<Element>() : highest<Element>();
       *addressOf<Output>(arguments, row, place) = entry == 0 ? padding : elementOf(arguments, row, entry);
     } else if constexpr (kPresent<Output>) {
-      *addressOf<Output>(arguments, row, place) =
-          narrow<typename Output::Element>(scoreAt(arguments, row, entry, sum));
+      writeScore(arguments, row, place, scoreAt(arguments, row, entry, sum), total);
+    }
+  }
+
+  /// Fills the places from `first` to `end` that a short row leaves.
+  template <int kThreads>
+  XL_FN static void pad(const Arguments& arguments, i64 row, i64 first, i64 end, const Sum& sum = {}) {
+    if constexpr (Spec::kEndsAtLength) {
+      for (i64 place = first + threadInBlock(); place < end; place += kThreads)
+        write(arguments, row, place, 0, sum);
     }
   }
 

@@ -25,6 +25,23 @@ XL_FN Prefix<T> scanLanes(T value) {
   return prefix;
 }
 
+/// For a tile of one row. A barrier must come between two uses of the scratch.
+template <class Tile>
+XL_FN Prefix<u32> scanBlock(u32 value, ReduceScratch<Tile, u32>& scratch) {
+  const Prefix<u32> inWarp = scanLanes<Tile>(value);
+  if constexpr (Tile::kWarpSteps == 0) return inWarp;
+  scratch.post(0, inWarp.total);
+  syncBlock();
+  const int rank = Tile::rank(threadInBlock());
+  const Prefix<u32> ofWarps = combineParts<Tile, Tile::kWarpSteps>(
+      rank,
+      [&](int i) {
+        return Prefix<u32>{i < rank >> Tile::kLaneSteps ? scratch.ofWarp(i, 0) : 0, scratch.ofWarp(i, 0)};
+      },
+      [](Prefix<u32> a, Prefix<u32> b) { return Prefix<u32>{a.earlier + b.earlier, a.total + b.total}; });
+  return {ofWarps.earlier + inWarp.earlier, ofWarps.total};
+}
+
 /// Replaces each row slot's value by the sum of those of the earlier threads of the block.
 template <class Tile>
 XL_FN void scanRows(u32 (&values)[Tile::kRowSlots], ReduceScratch<Tile, u32>& scratch) {

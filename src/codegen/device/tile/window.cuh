@@ -25,12 +25,24 @@ XL_FN int threadInTile() {
   return threadInBlock() + static_cast<int>(blockInGrid() % Tile::kBlocks) * Tile::kThreads;
 }
 
-/// The columns that a row has: all, unless it ends at its entry in `lengths`.
+/// Where a row's window starts. The addresses of its columns count from there.
+template <class Spec>
+XL_FN i64 startOf(const Arguments& arguments, i64 row) {
+  const i64 start = row < arguments.rows ? *addressOf<typename Spec::Starts>(arguments, row) : 0;
+  return lesser<i64>(greater<i64>(start, 0), Spec::cols(arguments));
+}
+
+/// The columns that a row has: all, unless it ends at its entry in `lengths` or has a start.
 template <class Spec>
 XL_FN typename Spec::Col lengthOf(const Arguments& arguments, i64 row) {
   if constexpr (Spec::kEndsAtLength) {
-    const i64 length = row < arguments.rows ? *addressOf<typename Spec::Lengths>(arguments, row) : 0;
-    return static_cast<typename Spec::Col>(lesser<i64>(greater<i64>(length, 0), Spec::cols(arguments)));
+    i64 length = Spec::cols(arguments);
+    if constexpr (Spec::kHasStarts) length -= startOf<Spec>(arguments, row);
+    if constexpr (kPresent<typename Spec::Lengths>) {
+      const i64 given = row < arguments.rows ? *addressOf<typename Spec::Lengths>(arguments, row) : 0;
+      length = lesser<i64>(greater<i64>(given, 0), length);
+    }
+    return static_cast<typename Spec::Col>(length);
   } else {
     return Spec::cols(arguments);
   }

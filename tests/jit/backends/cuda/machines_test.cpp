@@ -69,7 +69,7 @@ TEST_F(Machines, ABundleRunsWithTheDriverAlone) {
   EXPECT_FAILS_WITH(FrozenError, softmax(context, x, x, {.stream = &green}), "clusters of only 2 blocks");
 
   gpu.architecture = 80;
-  EXPECT_REFUSED(openBundle(), "is for sm_90, but this is sm_80");
+  EXPECT_REFUSED(openBundle(), "is for a GPU, sm_90, but this is a GPU, sm_80");
   gpu = {.driverVersion = 12040};
   if (isFor13) {
     EXPECT_REFUSED(openBundle(), "compiled by NVRTC 13, but the driver is for CUDA 12");

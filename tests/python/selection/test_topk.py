@@ -3,51 +3,8 @@ import pytest
 import support
 import xorlane
 from backends import BF16, FLOATS
-from support import PATTERNS, Guarded, assert_close, assert_log_close, assert_same_bits, noise, row_layout
-from xorlane import Schedule, Strategy
-
-INF, NAN = np.inf, np.nan
-FORMS = ["network", "threshold", "cluster", "split", "split twice", "radix"]
-
-
-def schedule_of(on, form):
-    if form == "cluster" and not on.has_clusters:
-        pytest.skip("the target has no clusters")
-    threshold = Strategy.threshold
-    return {
-        "network": Schedule(strategy=Strategy.network),
-        "threshold": Schedule(strategy=threshold, layout=row_layout(on, warps=2), chunk=16),
-        "cluster": Schedule(strategy=threshold, layout=row_layout(on, warps=2, blocks=4), chunk=32),
-        "split": Schedule(strategy=threshold, layout=row_layout(on), slices=5, chunk=8),
-        "split twice": Schedule(strategy=threshold, layout=row_layout(on, vector=1), slices=1000, chunk=8),
-        "radix": Schedule(strategy=Strategy.radix),
-    }[form]
-
-
-def ranking(x, largest=True):
-    """A stable sort, with NaN above +inf."""
-    if x.dtype.kind in "iu":
-        return np.argsort(~x if largest else x, -1, kind="stable")
-    x = x.astype(np.float64)
-    nan, number = np.isnan(x), np.where(np.isnan(x), 0, x)
-    return np.lexsort((-number, ~nan) if largest else (number, nan))
-
-
-def check(on, x, k, axis=-1, *, largest=True, **options):
-    values, indices = on(xorlane.topk, x, k, axis, largest=largest, **options)
-    want = np.moveaxis(ranking(np.moveaxis(x, axis, -1), largest)[..., :k], -1, axis)
-    np.testing.assert_array_equal(indices, want)
-    assert_same_bits(values, np.take_along_axis(x, want, axis))
-
-
-def patterns(cols, dtype):
-    """A row of each pattern. The sorted and tied ones overflow every list on the first try."""
-    rows = [noise(cols, dtype, pattern) for pattern in PATTERNS]
-    special = np.array([NAN, -NAN, INF, -INF, 0.0, -0.0, 1e-40, -1], dtype)
-    rng = np.random.default_rng(1)
-    return np.stack(
-        [*rows, np.full(cols, NAN, dtype), rng.choice(special, cols), rng.choice(special[3:6], cols)]
-    )
+from ranks import FORMS, check, check_lengths, patterns, ranking, schedule_of
+from support import Guarded, assert_log_close, assert_same_bits, noise
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -126,16 +83,6 @@ def test_other_axes(on, shape, axis, k):
     check(on, noise(shape, pattern="tied"), k, axis)
 
 
-def check_lengths(on, lengths, cols, k, **options):
-    inside = np.arange(cols) < lengths[:, None]
-    x = np.where(inside, noise(inside.shape, pattern="masked"), np.float32(INF))
-    values, indices = on(xorlane.topk, x, k, lengths=lengths, **options)
-    for row, length in enumerate(lengths.clip(0, cols)):
-        want = ranking(x[row, :length])[:k]
-        assert indices[row].tolist() == [*want, *[-1] * (k - len(want))]
-        assert values[row].tolist() == [*x[row, want], *[-INF] * (k - len(want))]
-
-
 @pytest.mark.parametrize("form", FORMS)
 def test_lengths_with_every_strategy(once, form):
     lengths = np.array([-1, 0, 2, 7, 8, 130, 2500, 5003, 5004], np.int32)
@@ -153,9 +100,7 @@ def test_payload_index_type_and_indices_alone(once):
     ids = np.random.default_rng(0).integers(0, 2**60, x.shape)
     np.testing.assert_array_equal(once(xorlane.topk, x, 5, payload=ids)[1], np.take_along_axis(ids, want, 1))
     np.testing.assert_array_equal(once(xorlane.topk, x, 5, payload=ids[0])[1], ids[0][want])
-    assert_same_bits(
-        once(xorlane.topk_indices, x, 5, index_dtype=np.int32, sorted=False), want.astype(np.int32)
-    )
+    assert_same_bits(once(xorlane.topk_indices, x, 5, index_dtype=np.int32), want.astype(np.int32))
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -168,19 +113,6 @@ def test_log_probabilities_with_every_strategy(once, form):
     np.testing.assert_array_equal(indices, ranking(x)[:, :5])
     assert_log_close(logprobs, np.take_along_axis(support.log_softmax(scaled), indices, 1))
     assert_log_close(logsumexp, np.log(np.exp(scaled).sum(-1)))
-
-
-@pytest.mark.parametrize("biased", [False, True])
-@pytest.mark.parametrize("renormalize", [False, True])
-@pytest.mark.parametrize("scoring", ["softmax", "sigmoid"])
-def test_expert_routing(once, scoring, renormalize, biased):
-    x = noise((70, 160))
-    bias = noise(160, seed=1) / 10 if biased else None
-    scores = support.softmax(x) if scoring == "softmax" else 1 / (1 + np.exp(-x.astype(float)))
-    weights, indices = once(xorlane.route_experts, x, 6, scoring=scoring, renormalize=renormalize, bias=bias)
-    np.testing.assert_array_equal(indices, ranking(scores + bias if biased else x)[:, :6])
-    chosen = np.take_along_axis(scores, indices, 1)
-    assert_close(weights, chosen / chosen.sum(1, keepdims=True) if renormalize else chosen)
 
 
 @pytest.mark.parametrize("k", [2049, 4098, 4100, 6145])

@@ -1,0 +1,77 @@
+// A thread's elements as Entries, one pass at a time.
+#pragma once
+
+#include "winners.cuh"
+
+namespace xl {
+
+template <class Spec>
+class Contenders {
+  using Result = Winners<Spec>;
+  using Ranking = typename Result::Ranking;
+  using Real = typename Spec::Real;
+  using Entry = typename Spec::Entry;
+  using Sum = typename Result::Sum;
+
+ public:
+  static constexpr int kSlots = Window<Spec>::kSlots;
+
+  XL_FN Contenders(const Arguments& arguments, u32 tilesPerGroup) : window(arguments, tilesPerGroup) {}
+
+  /// Comes before `forEachPass`, which then reads a single pass no more.
+  XL_FN void start() {
+    if (Spec::kPasses == 1) load();
+  }
+
+  template <class Visit>
+  XL_FN void forEachPass(Visit visit) {
+    XL_NO_UNROLL
+    for (int pass = 0; pass < Spec::kPasses; ++pass) {
+      window.moveTo(pass);
+      if (Spec::kPasses > 1) load();
+      visit(pass);
+    }
+  }
+
+  XL_FN Decay<Real> decay(int r) const { return {scaleOf<Spec>(window.arguments, window.row(r))}; }
+  /// This pass's part of the row's.
+  XL_FN Sum sumOf(int r) const { return Result::sumOf(input_, r, decay(r)); }
+  XL_FN Real scoreAt(int r, int s, const Sum& sum) const {
+    return Result::scoreOf(input_(r, s), sum, decay(r));
+  }
+
+  /// 0 outside the row. Only biased softmax scores need its Sum.
+  XL_FN Entry at(int r, int s, const Sum& sum = {}) const {
+    typename Ranking::Value value = input_(r, s);
+    if constexpr (Result::kBiased)
+      value = Result::choiceScoreOf(value, static_cast<Real>(bias_(r, s)), sum, decay(r));
+    const Entry entry = Ranking::entryOf(Ranking::keyOf(value), window.col(r, s));
+    return window.holds(r, s) ? entry : 0;
+  }
+
+  /// The source, as histogram.cuh has them, of a tile of one row. `entryAt(s)` gives each.
+  template <class EntryAt>
+  XL_FN auto sourceOf(EntryAt entryAt) {
+    return [this, entryAt](auto visit) {
+      forEachPass([&](int /*pass*/) {
+        Entry entries[kSlots];
+        XL_UNROLL
+        for (int s = 0; s < kSlots; ++s) entries[s] = window.owns() ? entryAt(s) : 0;
+        visit(entries);
+      });
+    };
+  }
+
+  Window<Spec> window;
+
+ private:
+  XL_FN void load() {
+    input_.load(window, lowest<typename Result::Element>());
+    bias_.load(window);
+  }
+
+  Fragment<Spec, typename Spec::Input> input_;
+  Fragment<Spec, typename Spec::Bias> bias_;
+};
+
+}  // namespace xl

@@ -1,0 +1,141 @@
+// The whole grid sorts the best k of a long list: blocks sort runs of it, and each later kernel merges pairs
+// of runs. The list is the winners of a GridSelection, or else the row itself.
+#pragma once
+
+#include "grid_select.cuh"
+#include "shortlist.cuh"
+
+namespace xl {
+
+/// Two lists of distinct Entries, greatest first.
+template <class Entry>
+struct SortedPair {
+  const Entry* a;
+  u32 aCount;
+  const Entry* b;
+  u32 bCount;
+
+  /// How many of their best `count` are in `a`.
+  XL_FN u32 split(u32 count) const {
+    u32 least = count > bCount ? count - bCount : 0;
+    u32 most = lesser(count, aCount);
+    while (least < most) {
+      const u32 middle = least + (most - least) / 2;
+      a[middle] > b[count - 1 - middle] ? least = middle + 1 : most = middle;
+    }
+    return least;
+  }
+};
+
+template <class Spec>
+class GridSort {
+  using Block = typename Spec::BlockTile;
+  using Entry = typename Spec::Entry;
+  using Result = Winners<Spec>;
+  using Ranking = typename Result::Ranking;
+  static constexpr u32 kRun = Spec::kBatch;
+  static constexpr u32 kRuns = (Spec::kListed + kRun - 1) / kRun;
+  static constexpr u32 kEach = greater<u32>(kRun / Block::kThreads, 1);
+
+  struct Merging {
+    /// With a gap after each thread's results, so that neighbours write to different banks.
+    Entry entries[Block::kThreads * (kEach + 1)];
+    u32 splits[2];
+  };
+
+ public:
+  /// A block for each run of each row, in both kernels.
+  XL_FN explicit GridSort(const Arguments& arguments) : arguments_(arguments) {}
+
+  XL_FN void sortRuns() {
+    auto& list = sharedAs<Shortlist<Spec>, Spec::kSharedBytes>();
+    const u32 count = shareOf(first_, kRun);
+    if (count == 0 && Spec::kMerges > 0) return;
+    XL_UNROLL_BY(4)
+    for (u32 i = threadInBlock(); i < count; i += Block::kThreads) list.candidates[i] = listed(first_ + i);
+    syncBlock();
+    if constexpr (Spec::kMerges == 0) {
+      list.finish(arguments_, row_, 0, k(), count, {});
+    } else {
+      list.sort(count, k(), [&](u32 place, Entry entry) { scratch_.lists[0][first_ + place] = entry; });
+    }
+  }
+
+  /// Gives a run's length of one pair's merged list. Only the first k of any list matter.
+  XL_FN void merge() {
+    const int stage = static_cast<int>(arguments_.stage);
+    const u64 width = u64{kRun} << stage;
+    const u64 start = first_ & -(2 * width);
+    const Entry* const from = scratch_.lists[stage % 2];
+    const u64 second = lesser<u64>(start + width, Spec::kListed);
+    const SortedPair<Entry> pair{from + start, lesser(shareOf(start, width), k()), from + second,
+                                 lesser(shareOf(second, width), k())};
+    const u32 end = lesser(pair.aCount + pair.bCount, k());
+    const u32 begin = static_cast<u32>(first_ - start);
+    const u32 count = begin < end ? lesser(end - begin, kRun) : 0;
+    const bool isLast = stage == Spec::kMerges - 1;
+    if (count > 0) {
+      mergeInShared(pair, begin, count);
+      for (u32 i = threadInBlock(); i < count; i += Block::kThreads) {
+        const Entry entry = merging().entries[i + i / kEach];
+        isLast ? Result::write(arguments_, row_, first_ + i, entry)
+               : void(scratch_.lists[1 - stage % 2][first_ + i] = entry);
+      }
+    }
+    if (isLast)
+      Result::template pad<Block::kThreads>(arguments_, row_, first_ + count,
+                                            lesser<i64>(i64{first_} + kRun, k()));
+  }
+
+ private:
+  XL_FN static Merging& merging() { return sharedAs<Merging, Spec::kMergeBytes>(); }
+  XL_FN u32 k() const { return Spec::k(arguments_); }
+  /// The Entries of the list from `start` on, up to `most`.
+  XL_FN u32 shareOf(u64 start, u64 most) const {
+    const auto length = static_cast<u32>(lengthOf<Spec>(arguments_, row_));
+    const u64 all = Spec::kRounds > 0 ? lesser(length, k()) : length;
+    return static_cast<u32>(start < all ? lesser(all - start, most) : 0);
+  }
+
+  XL_FN Entry listed(u32 i) const {
+    if constexpr (Spec::kRounds > 0) return scratch_.lists[0][i];
+    return Ranking::entryOf(Ranking::keyOf(widen(*addressOf<typename Spec::Input>(arguments_, row_, i))), i);
+  }
+
+  /// The block loads the parts of both lists that give its places, and each thread then merges its own.
+  XL_FN static void mergeInShared(const SortedPair<Entry>& pair, u32 begin, u32 count) {
+    auto& [entries, splits] = merging();
+    const u32 thread = threadInBlock();
+    if (thread < 2) splits[thread] = pair.split(begin + thread * count);
+    syncBlock();
+    const u32 aCount = splits[1] - splits[0];
+    XL_UNROLL_BY(4)
+    for (u32 i = thread; i < count; i += Block::kThreads)
+      entries[i] = *(i < aCount ? pair.a + splits[0] + i : pair.b + (begin - splits[0]) + (i - aCount));
+    syncBlock();
+
+    const SortedPair<Entry> own{entries, aCount, entries + aCount, count - aCount};
+    const u32 first = lesser(thread * kEach, count);
+    u32 a = own.split(first);
+    u32 b = first - a;
+    Entry merged[kEach];
+    XL_UNROLL
+    for (Entry& entry : merged) {
+      const Entry ofA = a < own.aCount ? own.a[a] : 0;
+      const Entry ofB = b < own.bCount ? own.b[b] : 0;
+      entry = greater(ofA, ofB);
+      ofA > ofB ? ++a : ++b;
+    }
+    syncBlock();
+    XL_UNROLL
+    for (u32 i = 0; i < kEach; ++i) entries[thread * (kEach + 1) + i] = merged[i];
+    syncBlock();
+  }
+
+  const Arguments& arguments_;
+  const i64 row_ = arguments_.firstGroup + blockInGrid() / kRuns;
+  const u32 first_ = blockInGrid() % kRuns * kRun;
+  GridScratch<Spec>& scratch_ = GridScratch<Spec>::of(arguments_, row_);
+};
+
+}  // namespace xl

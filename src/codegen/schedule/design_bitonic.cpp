@@ -1,0 +1,136 @@
+// The bitonic strategy. A layout says which places of the sorted row each thread holds, so to compare the
+// places that differ by some bits is to exchange along the preimage of those bits.
+#include <algorithm>
+
+#include "codegen/schedule/design_top_k.h"
+#include "layout/fail.h"
+#include "xorlane/conversion.h"
+
+namespace xorlane {
+namespace {
+
+/// What a thread's Entries may take, beside those that it gets in an exchange.
+constexpr int kSortedBytes = 256;
+constexpr int kBitonicThreads = 128;
+
+/// Merges sorted runs in pairs, from a thread's own up to the row.
+class NetworkBuilder {
+ public:
+  NetworkBuilder(int ranks, int slots, std::int64_t k)
+      : parts_(identity1D(ranks, "rank", "part")), slots_(slots) {
+    for (int level = 0; level < ceilLog2(ranks); ++level) {
+      // A run against the next one reversed leaves the better half in the first.
+      const bool halves = slots_ > 1 && (std::int64_t{slots_} << level) >= k;
+      compare(lowMask(level + 1), halves ? 0 : bit(level), true).halves = halves;
+      if (halves) shareBetterHalf(level);
+      for (int position = halves ? level : level - 1; position >= 0; --position)
+        compare(bit(position), bit(position), halves && position == 0);
+      exchanges_.back().ends = true;
+    }
+  }
+
+  const std::vector<Bitonic::Exchange>& exchanges() const { return exchanges_; }
+
+  /// Where the sorted row lies in the end.
+  LinearLayout placesIn(const Tile& tile) const {
+    const int slotBits = ceilLog2(slots_);
+    const int placeBits = slotBits + parts_.getTotalInDimSizeLog2();
+    BitMap bases;
+    for (int i = 0; i < slotBits; ++i) bases.push_back(bit(i));
+    for (std::size_t i = 0; i < tile.rank.size(); ++i)
+      bases.push_back(parts_.applyFlat(tile.rank[i]) << slotBits | tile.threadRow[i] << placeBits);
+    LinearLayout::DimList ins = tile.layout.ins();
+    ins[0].bits = slotBits;
+    return LinearLayout::fromFlatBases(ins, {{"col", placeBits}, {"row", tile.rowBits}}, bases);
+  }
+
+ private:
+  /// Of the parts that differ by `apart`, the one that has the bit `later` keeps the lesser Entries.
+  Bitonic::Exchange& compare(Word apart, Word later, bool mirrors) {
+    Word ranks = 0;
+    for (int i = 0; const Word part : parts_.flatBases())
+      ranks |= static_cast<Word>((part & later) != 0) << i++;
+    return exchanges_.emplace_back(Bitonic::Exchange{parts_.invert().applyFlat(apart), ranks, mirrors});
+  }
+
+  /// Each of the second run's threads keeps the later half of its partner's places, from the other end.
+  void shareBetterHalf(int level) {
+    BitMap bases;
+    for (int i = 0; i < parts_.getTotalInDimSizeLog2(); ++i)
+      bases.push_back(i < level ? bit(i + 1) : i == level ? lowMask(level + 1) : bit(i));
+    parts_ = parts_.compose(LinearLayout::fromFlatBases(parts_.outs(), parts_.outs(), bases));
+    slots_ /= 2;
+  }
+
+  /// From a thread's rank to the part of the row, of `slots_` places, that it holds.
+  LinearLayout parts_;
+  int slots_;
+  std::vector<Bitonic::Exchange> exchanges_;
+};
+
+/// A fringe would double the slots of a network, so vectors are only as wide as leaves none.
+LinearLayout sortersFor(const Problem& problem, const Target& target, int entryBytes) {
+  const Along along = contiguousDim(problem);
+  const std::int64_t cols = ceilPow2(problem.colCount());
+  // Exchanges in registers are cheaper than those between lanes, so a row gets few unless rows are few.
+  const std::int64_t filling = floorPow2(std::int64_t{target.multiprocessors} * 512 / tuningRows(problem));
+  const int ranks = pow2Between(std::max(cols * entryBytes / kSortedBytes, std::min(filling, cols / 2)), 1,
+                                target.warpSize);
+  for (int vector = along == Along::cols ? pow2Between(cols / ranks, 1, usefulVector(problem, along)) : 1;;
+       vector /= 2) {
+    LinearLayout layout = layoutOf(
+        {.along = along, .vector = vector, .threads = kBitonicThreads, .ranks = ranks, .rowLanes = 1},
+        target);
+    if (vector == 1 || deriveAccess(problem, Tile(layout, target.warpSize)).fringe == 0) return layout;
+  }
+}
+
+/// Neighbouring threads write neighbouring results.
+Tile writersFor(const Problem& problem, const Target& target, const LinearLayout& places, int threads) {
+  const bool alongRows = contiguousDim(problem) == Along::rows;
+  const DimName near = alongRows ? "row" : "col";
+  const DimName far = alongRows ? "col" : "row";
+  const LinearLayout inOrder = identity1D(places.getOutDimSize(near), "index", near) *
+                               identity1D(places.getOutDimSize(far), "index", far);
+  const LinearLayout dealt =
+      inOrder.reshapeIns({{"thread", threads}, {"register", inOrder.getTotalInDimSize() / threads}});
+  return {withWarps(dealt.transposeIns({"register", "thread"}), 1, target), target.warpSize};
+}
+
+}  // namespace
+
+Design designBitonic(const Problem& problem, const Target& target, const Schedule& schedule) {
+  const int entryBytes = entryBytesOf(problem, problem.colCount());
+  const int mostSlots = 2 * kSortedBytes / entryBytes;
+  Design design = startDesign(problem, target, schedule, sortersFor(problem, target, entryBytes));
+  const Tile& tile = design.tile;
+  if (tile.ranks() != 1 << tile.laneSteps || tile.rowSlots() > 1 || tile.blocks() > 1 ||
+      tile.ranks() * tile.rows() != tile.threads()) {
+    fail(
+        "the bitonic strategy takes a layout of one block with no copies, in which each thread has one row, "
+        "and each row lies in one warp");
+  }
+  coverRow(design, problem, schedule, mostSlots, 1);
+  const auto slots = static_cast<int>(
+      ceilPow2(design.repeats * tile.colSlots() + ceilDiv(design.access.fringe, tile.ranks())));
+  if (design.passes > 1 || slots > mostSlots || problem.k > slots * tile.ranks()) {
+    fail(
+        "the bitonic strategy holds a row in one pass, with up to {} elements a thread, and k is at most "
+        "that "
+        "many; this is {} on {} threads",
+        mostSlots, problem.describe(), tile.ranks());
+  }
+
+  const NetworkBuilder network(tile.ranks(), slots, problem.k);
+  const LinearLayout places = network.placesIn(tile);
+  const Tile writers = writersFor(problem, target, places, tile.threads());
+  const LinearLayout toMemory =
+      optimalSwizzle(places, writers.layout, 8 * entryBytes, target).memory.flattenIns().invert();
+  design.bitonic.emplace(Bitonic{slots, network.exchanges(), writers, places.compose(toMemory),
+                                 writers.layout.compose(toMemory)});
+  design.entryBytes = entryBytes;
+  design.sharedBytes = writers.rows() * writers.cols() * entryBytes;
+  return design;
+}
+
+}  // namespace xorlane
