@@ -34,6 +34,7 @@ void printSelection(SpecPrinter& spec, const Selection& selection) {
   spec.constant("int", "kCandidates", selection.candidates);
   spec.constant("int", "kSamples", selection.samples);
   spec.constant("int", "kSharedMaxima", selection.sharedMaxima);
+  spec.constant("int", "kMaximaVector", selection.maximaVector);
   spec.constant("int", "kBinBits", selection.binBits);
 }
 
@@ -124,14 +125,16 @@ Blueprint draftTopK(const Problem& problem, const Target& target, const Schedule
     blueprint.headers = {"top_k_radix.cuh"};
     blueprint.add("", design.tile, blocks,
                   fmt::format("RadixTopK<Spec>(arguments, {}).{}()", blocks, sorts ? "sorted" : "unsorted"));
-  } else if (design.slices == 1) {
+  } else if (design.selection->sharedMaxima > 0) {
     blueprint.headers = {"top_k_threshold.cuh"};
     blueprint.add("", design.tile, 1, "ThresholdTopK<Spec>(arguments, 1).run()");
   } else {
     blueprint.headers = {"top_k_threshold.cuh"};
     blueprint.add("_slices", design.tile, design.slices,
                   "ThresholdTopK<Spec>(arguments, Spec::kSlices).streamSlice()");
-    blueprint.add("", design.selection->block, 1, "ThresholdTopK<Spec>(arguments, 1).selectFromSlices()");
+    blueprint.add("", design.selection->block, 1,
+                  fmt::format("ThresholdTopK<Spec{}>(arguments, 1).selectFromSlices()",
+                              design.tile.rows() > 1 ? ", OnOneRow<Spec>" : ""));
   }
   return blueprint;
 }

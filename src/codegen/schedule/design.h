@@ -19,8 +19,9 @@ struct Selection {
   int batch = 0;  ///< The places of the result that one block finds.
   int mostChunks = 0;
   int candidates = 0;
-  int samples = 0;  ///< For sorting by bins; with none, a list is sorted by counting.
-  int sharedMaxima = 0;
+  int samples = 0;       ///< For sorting by bins; with none, a list is sorted by counting.
+  int sharedMaxima = 0;  ///< With none, they go through scratch memory to a second kernel.
+  int maximaVector = 1;  ///< Those that a thread stores at once.
   int binBits = 0;
 };
 

@@ -21,6 +21,8 @@ constexpr int kMostBitonicCols = 256;
 /// Beyond this many for each row, a block has room for those of only one.
 constexpr int kMostNetworkGroups = 64;
 
+/// The columns that a thread takes in a run, down an outer axis.
+constexpr int kRunDownColumns = 32;
 /// Leaves room for several blocks on a multiprocessor.
 constexpr int kMaximaBytes = 32 << 10;
 /// Kernels count a row's chunks in an int.
@@ -97,8 +99,12 @@ class TopKDesigner {
       // the row.
       const double exchanges = 0.6 + 1.5 * ceilLog2(k_);
       const double network = static_cast<double>(cols_) * (1 + exchanges * (entryBytes(cols_) == 4 ? 2 : 6));
-      if (network <= 25000 || (contiguousDim(problem_) == Along::rows && rows_ >= target_.multiprocessors))
-        return Strategy::network;
+      // Down columns, a threshold reads a sector for each element of its best chunks. But a network has few
+      // threads for a row, and wide Entries leave it bound by arithmetic.
+      const bool isLong =
+          cols_ >= 256 * k_ && (threadsPerRow(512) > target_.warpSize || entryBytes(cols_) > 4);
+      const bool staysDown = contiguousDim(problem_) == Along::rows && rows_ >= target_.multiprocessors;
+      if (network <= 25000 || (staysDown && !isLong)) return Strategy::network;
     }
     if (k_ <= maxBatch() && cols_ >= 8 * k_) return Strategy::threshold;
     // A layout or repeats that come with no strategy are for one of the others.
@@ -233,18 +239,44 @@ class TopKDesigner {
             .slices = slices};
   }
 
+  /// Whether a row's own read would use a quarter of each sector or less.
+  bool streamsDownColumns() const {
+    return contiguousDim(problem_) == Along::rows && problem_.rows.back().extent >= 4 && !schedule_.layout;
+  }
+
+  /// Lanes lie along the rows, and each chunk in one thread.
+  LinearLayout layoutDownColumns() const {
+    const int rowLanes = pow2Between(rows_, 1, target_.warpSize);
+    return withWarps(identity1D(kRunDownColumns, "register", "col") * identity1D(rowLanes, "thread", "row") *
+                         identity1D(kBlockThreads / rowLanes, "thread", "col"),
+                     1, target_);
+  }
+
+  /// A maximum is written and read, which is 8 bytes, and an element that is read again costs a sector of 32.
+  Streaming chooseStreamingDown() const {
+    const double balanced =
+        std::sqrt(static_cast<double>(cols_) / static_cast<double>(mostChunks()) * 8 / 32);
+    const std::int64_t tiles = ceilDiv(rows_, target_.warpSize);
+    return {.chunk = pow2Between(std::llround(balanced), 2, kRunDownColumns),
+            .slices = ceilDiv(16 * std::int64_t{target_.multiprocessors}, tiles)};
+  }
+
   Design threshold() const {
     if (k_ > maxBatch()) fail("k is {}, but the threshold strategy takes at most {} here", k_, maxBatch());
-    Streaming stream = chooseStreaming();
+    const bool isDown = streamsDownColumns();
+    Streaming stream = isDown ? chooseStreamingDown() : chooseStreaming();
     int& chunk = stream.chunk;
     if (schedule_.chunk != 0) chunk = schedule_.chunk;
     if (!std::has_single_bit(static_cast<unsigned>(chunk)))
       fail("the chunk, {}, is not a power of two", chunk);
 
     Design design =
-        startOneRow(problem_, target_, schedule_,
-                    chunkedLayout(std::min(chunk, longestChunk()), stream.threads, stream.blocks));
-    coverRow(design, problem_, schedule_, stream.vectors * std::max(vector_, 4),
+        startDesign(problem_, target_, schedule_,
+                    isDown ? layoutDownColumns()
+                           : chunkedLayout(std::min(chunk, longestChunk()), stream.threads, stream.blocks));
+    if (design.tile.rows() > 1 && (design.tile.rowSlots() > 1 || design.tile.blocks() > 1))
+      fail("the threshold strategy takes a layout of one row, or of one block in which each thread has one");
+    coverRow(design, problem_, schedule_, isDown ? kRunDownColumns : stream.vectors * std::max(vector_, 4),
              schedule_.layout ? 1 : stream.slices);
     if (design.tile.blocks() > 1 && design.slices > 1)
       fail("the threshold strategy takes a cluster or slices, not both");
@@ -261,12 +293,15 @@ class TopKDesigner {
       fail("rows of {} elements are too long: the most is 2^30 chunks of {}", problem_.colCount(), chunk);
 
     design.entryBytes = entryBytes(design.slices * design.sliceCols() + kVectorBytes);
-    const int selectThreads = design.slices > 1
-                                  ? pow2Between(k_ * 4, kBlockThreads, mostUsefulThreads(target_))
-                                  : design.tile.threads();
+    const bool spills = design.slices > 1 || design.tile.rows() > 1;
+    const bool hasManyRows = design.tile.rows() > 1 && threadsPerRow(1024) < kBlockThreads;
+    const int selectThreads =
+        hasManyRows ? pow2Between(std::max(k_ / 2, cols_ / chunk / 16), target_.warpSize, 2 * kBlockThreads)
+        : spills    ? pow2Between(k_ * 4, kBlockThreads, mostUsefulThreads(target_))
+                    : design.tile.threads();
     Selection& selection = addSelection(design, problem_, target_, selectThreads, static_cast<int>(k_),
                                         candidatesFor(static_cast<int>(k_)));
-    addMaxima(design, selection, chunksOf(chunk));
+    addMaxima(design, selection, chunksOf(chunk), spills);
     return design;
   }
 
@@ -286,11 +321,15 @@ class TopKDesigner {
   static int candidatesFor(int batch) { return batch + batch / 2 + 32; }
 
   /// They go to scratch memory, or else take the place of the candidates.
-  void addMaxima(Design& design, Selection& selection, Tile chunks) const {
+  void addMaxima(Design& design, Selection& selection, Tile chunks, bool spills) const {
     selection.mostChunks = mostChunks();
     const std::int64_t maxima = design.slices * design.sliceCols() / chunks.cols();
+    if (design.tile.rows() > 1) {
+      const int inRun = design.tile.vectorWidth(Along::cols, kRunDownColumns) / chunks.cols();
+      selection.maximaVector = std::clamp(inRun, 1, kVectorBytes / keyBytes_);
+    }
     selection.chunks = std::move(chunks);
-    if (design.slices > 1) {
+    if (spills) {
       design.scratch.perRow = roundUp(maxima * keyBytes_, kVectorBytes) +
                               roundUp(std::int64_t{design.slices} * (sumBytes_ + keyBytes_), kVectorBytes);
       return;
@@ -341,7 +380,7 @@ Design startOneRow(const Problem& problem, const Target& target, const Schedule&
                    const LinearLayout& fallback) {
   Design design = startDesign(problem, target, schedule, fallback);
   if (design.tile.rows() > 1)
-    fail("the threshold, radix and grid strategies take a layout of one row, not {}", design.tile.rows());
+    fail("the radix and grid strategies take a layout of one row, not {}", design.tile.rows());
   return design;
 }
 

@@ -83,6 +83,23 @@ def test_other_axes(on, shape, axis, k):
     check(on, noise(shape, pattern="tied"), k, axis)
 
 
+@pytest.mark.parametrize(("dtype", "k", "copies"), [(np.float32, 3, 1), (BF16, 100, 7), (np.float64, 300, 1)])
+def test_a_long_outer_axis_is_streamed_across_its_rows(on, dtype, k, copies):
+    x = np.tile(patterns(5003, dtype), (copies, 1))
+    check(on, np.stack([x.T, x.T[::-1]]).copy(), k, 1, largest=k != 3)
+    assert "threshold" in on.plan and "along rows" in on.plan
+
+
+def test_lengths_and_log_probabilities_down_an_outer_axis(once):
+    x, lengths = noise((3001, 6)), np.array([3001, 1, 40, 700, 2999, 1025])
+    logprobs, indices, _ = once(xorlane.topk_logprobs, x, 40, 0, lengths=lengths)
+    assert "threshold" in once.plan and "along rows" in once.plan
+    for row, length in enumerate(lengths):
+        want = ranking(x[:length, row])[:40]
+        assert indices[:, row].tolist() == [*want, *[-1] * (40 - len(want))]
+        assert_log_close(logprobs[: len(want), row], support.log_softmax(x[:length, row].astype(float))[want])
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_lengths_with_every_strategy(once, form):
     lengths = np.array([-1, 0, 2, 7, 8, 130, 2500, 5003, 5004], np.int32)

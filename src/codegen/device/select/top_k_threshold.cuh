@@ -3,13 +3,21 @@
 // Chunks are runs of the row's body, ranked by their maximum and then by position. Each of the best k has an
 // element that beats everything in any other chunk, so they hold the answer on any data, ties included. And
 // as a chunk ranks like its maximum placed at its last column, their bound holds for elements too.
+//
+// Down an outer axis, a tile of several rows streams, so that its loads are of neighbours in memory.
 #pragma once
 
 #include "shortlist.cuh"
 
 namespace xl {
 
+/// Places a block on one row, as the second kernel needs where the first has several.
 template <class Spec>
+struct OnOneRow : Spec {
+  using Tile = typename Spec::BlockTile;
+};
+
+template <class Spec, class Placing = Spec>
 class ThresholdTopK {
   using Tile = typename Spec::Tile;
   using Chunks = typename Spec::ChunkTile;  // The same layout, with each chunk as a row.
@@ -25,6 +33,8 @@ class ThresholdTopK {
   using Sum = typename Result::Sum;
   using Place = Window<Spec>;
   static constexpr int kChunk = Chunks::kCols;
+  static constexpr int kChunksInTile = Tile::kCols / kChunk;
+  static constexpr int kMaximaVector = Spec::kMaximaVector;
   static constexpr int kChunksInSlice = Place::kSliceCols / kChunk;
   /// More would barely speed up the largest blocks, and take long to compile.
   static constexpr int kItemsInFlight = lesser(16, 8192 / Block::kThreads);
@@ -82,34 +92,35 @@ class ThresholdTopK {
 
   /// With many more slices than k, they serve as a coarser level of chunks.
   XL_FN void selectFromSlices() {
-    const Spill& row = spill();
+    const Spill& spilled = spill();
     List& list = shared_.shortlist;
     Summary summary[1] = {{Sum::none(), 0}};
     if constexpr (Result::kNeedsSum) {
       for (int i = threadInBlock(); i < Spec::kSlices; i += Block::kThreads)
-        summary[0] = combiner()(0, summary[0], {row.sums[i], 0});
+        summary[0] = combiner()(0, summary[0], {spilled.sums[i], 0});
       allReduce<Block>(summary, shared_.blockParts, combiner());
     }
     Entry bound = 1;
     u32 chunks;
     if constexpr (Spec::kSlices > 2 * Spec::kMostChunks) {
       const u32 slices =
-          selectAll<Place::kSliceCols>([&](u32 i) { return row.best[i]; }, bound, list.candidates);
+          selectAll<Place::kSliceCols>([&](u32 i) { return spilled.best[i]; }, bound, list.candidates);
       const auto chunksOfSlices =
           itemsOf<Place::kSliceCols, kChunk, lesser<int>(kChunksInSlice & -kChunksInSlice, 16 / sizeof(Key))>(
-              list.candidates, slices, [&](Col start) { return row.maxima + start / kChunk; },
+              list.candidates, slices, [&](Col start) { return spilled.maxima + start / kChunk; },
               [](Key key) { return key; });
       chunks = list.selector.gather(chunksOfSlices, k(), Spec::kMostChunks, bound, list.spare, true);
     } else {
-      chunks = selectAll<kChunk>([&](u32 i) { return row.maxima[i]; }, bound, list.spare);
+      chunks = selectAll<kChunk>([&](u32 i) { return spilled.maxima[i]; }, bound, list.spare);
     }
     finish(chunks, bound, summary[0].sum);
   }
 
  private:
+  XL_FN i64 row() const { return Placing::Tile::kRows == 1 ? window_.firstRow : window_.row(0); }
   XL_FN int k() const { return Spec::k(arguments_); }
-  XL_FN Spill& spill() const { return static_cast<Spill*>(arguments_.scratch)[window_.firstRow]; }
-  XL_FN Decay<typename Spec::Real> decay() const { return {scaleOf<Spec>(arguments_, window_.firstRow)}; }
+  XL_FN Spill& spill() const { return static_cast<Spill*>(arguments_.scratch)[row()]; }
+  XL_FN Decay<typename Spec::Real> decay() const { return {scaleOf<Spec>(arguments_, row())}; }
   XL_FN auto combiner() const {
     return [decay = decay()](int /*r*/, const Summary& a, const Summary& b) {
       return Summary{Result::kNeedsSum ? Sum::combine(a.sum, b.sum, decay) : Sum{}, greater(a.best, b.best)};
@@ -126,27 +137,35 @@ class ThresholdTopK {
     const auto combine = combiner();
     const auto rowDecay = decay();
     const auto better = [](Value a, Value b) { return Ranking::better(a, b); };
-    const bool writes = Chunks::rank(window_.thread) == 0 && window_.owns();
+    const bool writes = Chunks::rank(window_.thread) == 0 && window_.owns() && window_.hasRow(0);
     Summary summary{Sum::none(), 0};
     XL_NO_UNROLL
     for (int pass = 0; pass < Spec::kPasses; ++pass) {
       window_.moveTo(pass);
-      if ((Spec::kEndsAtLength || Spec::kBounded) && pass > 0 && window_.origin >= window_.length[0]) break;
+      const Col end = Tile::kRows == 1 ? window_.length[0] : window_.cols();  // The same for all lanes.
+      if ((Spec::kEndsAtLength || Spec::kBounded) && pass > 0 && window_.origin >= end) break;
       Fragment<Spec, Input> input;
       input.load(window_, Ranking::worst());
       if constexpr (Tile::kBlocks > 1) {
         if (pass == 0) awaitCluster();
       }
       Summary part{};
+      Key keys[kMaximaVector];
       XL_UNROLL
       for (int first = 0; first < Place::kBodySlots; first += Chunks::kColSlots) {
         const Value mine =
             Spec::kLargest ? input.template max<Chunks::kColSlots>(0, first)
                            : foldSlots<Chunks::kColSlots>([&](int s) { return input(0, first + s); }, better);
         const Key key = Ranking::keyOf(reduceLanes<Chunks>(mine, better));
-        const Col chunk = window_.origin / kChunk + first / Tile::kColSlots * Chunks::kRows +
-                          Chunks::row(window_.thread, first % Tile::kColSlots);
-        if (writes) maxima[chunk] = key;
+        const int own = first / Chunks::kColSlots % kMaximaVector;
+        const Col chunk = window_.origin / kChunk + first / Tile::kColSlots * kChunksInTile +
+                          Chunks::row(window_.thread, first % Tile::kColSlots) % kChunksInTile;
+        keys[own] = key;
+        if constexpr (kMaximaVector == 1) {
+          if (writes) maxima[chunk] = key;
+        } else if (own == kMaximaVector - 1) {
+          Vector<Key, kMaximaVector>::of([&](int i) { return keys[i]; }).store(writes, maxima + chunk - own);
+        }
         part.best = greater(part.best, key);
       }
       if constexpr (Result::kNeedsSum) part.sum = Result::sumOf(input, 0, rowDecay);
@@ -206,14 +225,13 @@ class ThresholdTopK {
   /// Reads the listed chunks again, and the fringe, which is in no chunk.
   XL_FN void finish(u32 chunks, Entry bound, const Sum& sum) const {
     List& list = shared_.shortlist;
-    const i64 row = window_.firstRow;
     const auto body = itemsOf<kChunk, 1, lesser(Input::kAccess, kChunk)>(
         list.spare, chunks,
-        [&](Col start) { return addressOf<Input>(arguments_, row, window_.head[0] + start); },
+        [&](Col start) { return addressOf<Input>(arguments_, row(), window_.head[0] + start); },
         [](Value value) { return Ranking::keyOf(value); });
     const Col col = window_.fringeCol(0, threadInBlock());
     const bool hasFringe = Spec::kFringe > 0 && col < window_.length[0];
-    const auto fringe = loadVector<1>(hasFringe, addressOf<Input>(arguments_, row, col));
+    const auto fringe = loadVector<1>(hasFringe, addressOf<Input>(arguments_, row(), col));
     const auto elements = [&](auto visit) {
       body(visit);
       const Entry entry[] = {Ranking::entryOf(Ranking::keyOf(fringe[0]), col)};
@@ -222,12 +240,12 @@ class ThresholdTopK {
     // The first k columns beat any later worst value, which keeps a masked row's ties from flooding the list.
     bound = greater(bound, Ranking::entryOf(Ranking::keyOf(widen(Ranking::worst())), k() - 1));
     const u32 count = list.selector.gather(elements, k(), Spec::kCandidates, bound, list.candidates, true);
-    list.finish(arguments_, row, 0, k(), count, sum);
+    list.finish(arguments_, row(), 0, k(), count, sum);
   }
 
   const Arguments& arguments_;
   Shared& shared_ = sharedAs<Shared, Spec::kSharedBytes>();
-  Place window_;
+  Window<Placing> window_;
 };
 
 }  // namespace xl
