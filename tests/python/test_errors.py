@@ -3,6 +3,7 @@ import pytest
 import xorlane as xl
 
 X = np.zeros((4, 8), np.float32)
+BY_NETWORK = xl.Schedule(strategy=xl.Strategy.network)
 
 
 def read_only():
@@ -32,7 +33,7 @@ def read_only():
         (lambda: xl.topk(X, 9), "k is 9"),
         (lambda: xl.topk(X, -1), "k is -1"),
         (lambda: xl.topk(X, 2, index_dtype=np.int16), "topk: `index_dtype` has type i16"),
-        (lambda: xl.route_experts(np.zeros((1, 99), np.float32), 33), "at most 32"),
+        (lambda: xl.route_experts(np.zeros((1, 99), np.float32), 33, schedule=BY_NETWORK), "at most 32"),
         (lambda: xl.sum(X, (1, -1)), "named twice"),
         (lambda: xl.mean(X.astype(np.int32)), "must have a float type"),
         (lambda: xl.reduce(X, combine=" ", identity="0"), "need an expression"),

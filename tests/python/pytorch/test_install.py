@@ -35,6 +35,17 @@ def test_an_unmodified_program_runs_on_our_kernels(noise):
         assert kernels_of(call) == []
 
 
+def test_sorts_are_ours_and_stable(noise):
+    x = noise(40, 3).round()
+    for call in (lambda: x.sort(dim=0, descending=True, stable=True), lambda: x.argsort(dim=0, stable=True)):
+        want = call()
+        with xl.torch.install(x.device.type):
+            assert kernels_of(call) == ["topK"]
+            torch.testing.assert_close(call(), want)
+    with xl.torch.install(x.device.type):
+        assert kernels_of(x.sort) == ["topK"] and x.T.sort().values.stride() == x.T.stride()
+
+
 def test_backward_passes_and_other_threads_use_them_too(noise):
     x = noise(4, 9, requires_grad=True)
 
