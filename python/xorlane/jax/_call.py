@@ -13,8 +13,8 @@ from .._function import Function
 from .._observing import observer, rehearse
 from .._types import Placeholder
 
-if not hasattr(jax, "ffi"):
-    raise ImportError(f"xorlane.jax needs JAX 0.6 or later, and this is {jax.__version__}")
+if jax.__version_info__ < (0, 8, 3):
+    raise ImportError(f"xorlane.jax needs JAX 0.8.3 or later, and this is {jax.__version__}")
 
 Arrays = dict[int, Any]  # By their slots.
 Results = tuple[Any, ...]  # With None for each that the call does not have.
