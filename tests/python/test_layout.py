@@ -84,6 +84,7 @@ def test_errors_are_exceptions():
 @pytest.mark.parametrize(
     "page",
     [
+        "../README.md",
         "layouts.md",
         "layout-formats.md",
         "python.md",
