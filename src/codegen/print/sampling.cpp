@@ -36,6 +36,7 @@ Blueprint draftSampling(const Problem& problem, const Target& target, const Sche
   spec.tile("CrewTile", teams.crew);
   spec.tile("ChunkTile", teams.chunks);
   spec.tile("RereadTile", teams.reread);
+  spec.tile("CounterTile", teams.counters);
   spec.constant("u32", "kSummaries", teams.summaries);
   spec.constant("int", "kBinBits", teams.binBits);
   printOwnOperands(spec, problem, design);

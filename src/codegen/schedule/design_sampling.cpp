@@ -23,6 +23,7 @@ constexpr int kRegisters = 128;
 constexpr int kResidentThreads = (1 << 16) / kRegisters;
 /// A warp for each of a multiprocessor's schedulers.
 constexpr int kCrewThreads = 128;
+constexpr int kCountingLanes = 4;
 
 class SamplingDesigner {
  public:
@@ -78,6 +79,7 @@ class SamplingDesigner {
             .crew = oneRowOver(crew),
             .chunks = chunksOf(design.tile),
             .reread = chunksOf(Tile(reread, target_.warpSize)),
+            .counters = Tile(layoutOf({.threads = threads, .ranks = kCountingLanes}, target_), target_.warpSize),
             .summaries = (ceilDiv(chunks_, crew) | 1) * crew,  // An odd number each spares bank conflicts.
             .binBits = std::min(ceilLog2(threads) + 2, 10)};
   }
