@@ -17,8 +17,9 @@ std::unique_ptr<Device> openGpu(const ContextOptions& options) {
     try {
       return makeHipDevice(options.device);
     } catch (const UnavailableError& amd) {
-      fail<UnavailableError>("There is no GPU to use; Context::host(), or XORLANE_CONTEXT_HOST in C, runs on the CPU.\n{}\n{}",
-                             nvidia.what(), amd.what());
+      fail<UnavailableError>(
+          "There is no GPU to use; Context::host(), or XORLANE_CONTEXT_HOST in C, runs on the CPU.\n{}\n{}",
+          nvidia.what(), amd.what());
     }
   }
 }

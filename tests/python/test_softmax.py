@@ -214,3 +214,15 @@ def test_batch_invariance(once, name, cols):
     results.append(once(getattr(xorlane, name), column, 0, batch_invariant=True).T[:1].copy())
     for result in results[1:]:
         assert_same_bits(result, results[0])
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "cols"),
+    [("softmax", BF16, 96), ("softmax", np.float32, 2560), ("var", BF16, 1001), ("sum", np.float32, 163840)],
+)
+def test_invariant_columns_go_side_by_side_and_keep_the_bits_of_rows(on, name, dtype, cols):
+    x, operation = noise((17, cols), dtype), getattr(xorlane, name)
+    options = {"dtype": np.float32, "batch_invariant": True}
+    down = on(operation, np.ascontiguousarray(x.T), 0, **options)
+    assert "lane=1 -> (0, 1)" in on.plan or not on.has_clusters
+    assert_same_bits(np.ascontiguousarray(down.T), on(operation, x, **options))

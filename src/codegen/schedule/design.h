@@ -114,10 +114,10 @@ struct Stages {
 
 /// What the sampler needs besides.
 struct Teams {
-  Tile block;   ///< One row over a block's threads.
-  Tile crew;    ///< The same over those that work on the summaries.
-  Tile chunks;  ///< The Design's tile, with each chunk as a row.
-  Tile reread;  ///< Likewise, but of one block, for the chunks that are read again.
+  Tile block;     ///< One row over a block's threads.
+  Tile crew;      ///< The same over those that work on the summaries.
+  Tile chunks;    ///< The Design's tile, with each chunk as a row.
+  Tile reread;    ///< Likewise, but of one block, for the chunks that are read again.
   Tile counters;  ///< A row for each token of a sorted list, whose place its lanes count.
   std::int64_t summaries = 0;
   int binBits = 0;

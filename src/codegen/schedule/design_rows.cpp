@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "codegen/schedule/choose_rows.h"
+#include "codegen/schedule/turn_tile.h"
 
 namespace xorlane {
 namespace {
@@ -117,6 +118,9 @@ std::pair<Design, Stages> designWith(const Problem& problem, const Target& targe
   const Choice choice = chooseRows(problem, target, mostRowLanes, schedule.dependentLaunch);
   Design design = startDesign(problem, target, schedule, layoutOf(choice.shape, target));
   coverRow(design, problem, schedule, choice.slots, schedule.layout ? 1 : choice.slices);
+  if (problem.batchInvariant && !schedule.layout) {
+    if (std::optional<Tile> turned = turnTile(problem, target, design, mostRowLanes)) design.tile = *turned;
+  }
   design.registers = schedule.registers > 0 ? schedule.registers : registerLimit(problem, design);
 
   const std::int64_t blocks = ceilDiv(tuningRows(problem), design.tile.rows()) * design.tile.blocks();

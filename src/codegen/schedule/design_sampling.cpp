@@ -75,13 +75,14 @@ class SamplingDesigner {
     const int threads = design.tile.threads();
     const int crew = std::min(threads, kCrewThreads);
     const LinearLayout reread = layoutFor(design.access.vector, hasSpareRegisters() ? 8 : 4, threads, 1);
-    return {.block = oneRowOver(threads),
-            .crew = oneRowOver(crew),
-            .chunks = chunksOf(design.tile),
-            .reread = chunksOf(Tile(reread, target_.warpSize)),
-            .counters = Tile(layoutOf({.threads = threads, .ranks = kCountingLanes}, target_), target_.warpSize),
-            .summaries = (ceilDiv(chunks_, crew) | 1) * crew,  // An odd number each spares bank conflicts.
-            .binBits = std::min(ceilLog2(threads) + 2, 10)};
+    return {
+        .block = oneRowOver(threads),
+        .crew = oneRowOver(crew),
+        .chunks = chunksOf(design.tile),
+        .reread = chunksOf(Tile(reread, target_.warpSize)),
+        .counters = Tile(layoutOf({.threads = threads, .ranks = kCountingLanes}, target_), target_.warpSize),
+        .summaries = (ceilDiv(chunks_, crew) | 1) * crew,  // An odd number each spares bank conflicts.
+        .binBits = std::min(ceilLog2(threads) + 2, 10)};
   }
 
   void cover(Design& design) const {

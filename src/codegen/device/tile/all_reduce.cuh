@@ -102,15 +102,16 @@ XL_FN void prepareAllReduce() {
   if constexpr (Tile::kBlockSteps > 0) joinCluster();
 }
 
-/// Combines 2^kSteps parts that all of a row's lanes can read. The lanes share the work.
+/// Combines 2^kSteps parts that all of a row's lanes can read. The lanes share the work, and the tree is the
+/// same however many they are, which batch invariance relies on.
 template <class Tile, int kSteps, class Part, class Combine>
 XL_FN auto combineParts(int rank, Part part, Combine combine) {
   constexpr int kShared = lesser(kSteps, Tile::kLaneSteps);
-  const int first = rank % (1 << kShared);
-  auto state = part(first);
+  constexpr int kOwn = 1 << (kSteps - kShared);
+  decltype(part(0)) own[kOwn];
   XL_UNROLL
-  for (int i = 1 << kShared; i < 1 << kSteps; i += 1 << kShared) state = combine(state, part(first + i));
-  return reduceLanes<Tile, kShared>(state, combine);
+  for (int i = 0; i < kOwn; ++i) own[i] = part(rank % (1 << kShared) * kOwn + i);
+  return reduceLanes<Tile, kShared>(foldPairwise<kOwn>(own, combine), combine);
 }
 
 /// With one row slot or two, every thread combines the parts of its own rows.

@@ -1,0 +1,51 @@
+#include "codegen/schedule/turn_tile.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "codegen/schedule/choose_rows.h"
+
+namespace xorlane {
+namespace {
+
+/// They fill a sector with 16-bit elements. With more, each would combine more of its row's parts alone.
+constexpr int kRowLanes = 16;
+/// Half of what a thread has in a block of twice the usual threads.
+constexpr int kMostHeldInLargeBlock = 64;
+
+/// Whether nothing but a thread's columns and its rank decides the bits. A body's arithmetic may also depend
+/// on whether it has room to keep values, which several rows of bytes can deny it.
+bool orderFollowsFromRanks(const Problem& problem, const Design& design) {
+  return problem.groupSize() == 0 && problem.outputs(Per::column) == 0 &&
+         (design.tile.rowSlots() == 1 || sizeOf(problem.type(kLead)) > 1);
+}
+
+}  // namespace
+
+std::optional<Tile> turnTile(const Problem& problem, const Target& target, const Design& design,
+                             int mostRowLanes) {
+  const std::int64_t rowStride = std::abs(problem.rows.back().strides[kLead]);
+  if (design.access.along == Along::rows || rowStride == 0 || !orderFollowsFromRanks(problem, design))
+    return std::nullopt;
+
+  const Tile& tile = design.tile;
+  // Elements that load singly are not packed.
+  const int registers = std::max(std::popcount(problem.inputs(Per::element)), heldBytes(problem) / 4);
+  const int held = design.repeats * tile.colSlots() * registers;
+  const int mostThreads = held <= kMostHeldInLargeBlock ? 2 * kBlockThreads : kBlockThreads;
+  const int fitting = mostThreads * mostUsefulCluster(target) / tile.ranks();
+  const std::int64_t adjacentRows = std::abs(problem.cols.back().strides[kLead]) / rowStride;
+  const int lanes = pow2Between(adjacentRows, 1, std::min({kRowLanes, mostRowLanes, fitting}));
+  if (lanes <= 1) return std::nullopt;
+
+  const int threads = pow2Between(std::int64_t{lanes} * tile.ranks(), kBlockThreads, mostThreads);
+  const int blocks = std::max(lanes * tile.ranks() / threads, 1);
+  const TileShape across{.along = Along::rows,
+                         .threads = threads,
+                         .ranks = tile.ranks() / blocks,
+                         .blocks = blocks,
+                         .rowLanes = lanes};
+  return Tile(identity1D(tile.colSlots(), "register", "col") * layoutOf(across, target), target.warpSize);
+}
+
+}  // namespace xorlane
