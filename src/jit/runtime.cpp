@@ -139,12 +139,11 @@ SharedExecutable Runtime::makeOrAdapt(const Problem& problem, const Schedule& sc
       return nullptr;
     }
   };
-  Problem sample = sampleFor(problem, boundFor(problem), problem.rowCount());
+  const Problem sample = sampleFor(problem, boundFor(problem), problem.rowCount());
   if (SharedExecutable forAnyLength = shared(sample, exact.withoutRowCount())) return forAnyLength;
-  if (problem.definition->kernels && problem.k > 1) {
-    sample.k = ceilPow2(problem.k);
-    sample.boundsK = true;
-    if (SharedExecutable forAnyK = shared(sample, std::to_string(problem.k))) return forAnyK;
+  if (canBoundK(problem) && problem.k > 1) {
+    if (SharedExecutable forAnyK = shared(withAnyK(sample, ceilPow2(problem.k)), std::to_string(problem.k)))
+      return forAnyK;
   }
   return make(order(problem, schedule, clusterLimit));
 }

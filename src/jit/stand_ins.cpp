@@ -92,6 +92,13 @@ SharedExecutable Runtime::findStandIn(const Problem& problem, const Schedule& sc
   if (!sample || problem.batchInvariant) return found;
   for (std::int64_t bound = sample->colCount(); !found && bound <= kGreatestBound; bound *= 2)
     found = load(lastResortFor(*sample, bound));
+  if (!canBoundK(problem)) return found;
+  for (std::int64_t k = ceilPow2(problem.k); !found && k <= kGreatestBound; k *= 2)
+    found = findLoaded(withAnyK(*sample, k), schedule, clusterLimit);
+  for (std::int64_t bound = sample->colCount(); !found && bound <= kGreatestBound; bound *= 2) {
+    for (std::int64_t k = ceilPow2(problem.k); !found && k <= bound; k *= 2)
+      found = load(withAnyK(lastResortFor(*sample, bound), k));
+  }
   return found;
 }
 

@@ -100,6 +100,21 @@ def test_warm_up_then_freeze(monkeypatch):
         xorlane.freeze(False)
 
 
+def test_a_warm_up_covers_a_lesser_k_and_shorter_sorts(monkeypatch):
+    monkeypatch.setenv("XORLANE_HOST_TARGET", "sm_89")
+    x = np.random.default_rng(0).permutation(60).astype(np.int16)[None]
+    xorlane.warm_up([partial(xorlane.argsort, x, schedule=ANY), partial(xorlane.topk, x, 40, schedule=ANY)])
+    xorlane.freeze()
+    try:
+        for n, schedule in [(39, None), (32, ANY), (5, None), (1, None)]:
+            assert xorlane.argsort(x[:, :n], schedule=schedule).tolist() == x[:, :n].argsort().tolist()
+            assert xorlane.topk(x, n, schedule=schedule).values.tolist() == [list(range(59, 59 - n, -1))]
+        with pytest.raises(xorlane.FrozenError, match="k = 65"):
+            xorlane.argsort(np.ones((1, 65), np.int16))
+    finally:
+        xorlane.freeze(False)
+
+
 def test_a_warm_up_covers_one_query_and_odd_row_counts(monkeypatch):
     monkeypatch.setenv("XORLANE_HOST_TARGET", "sm_87")
 

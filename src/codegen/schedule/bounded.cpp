@@ -155,10 +155,22 @@ bool isLastResort(const Problem& sample) {
          sample.rows.size() == kMaxRowAxes;
 }
 
+bool canBoundK(const Problem& problem) { return problem.definition->kernels && problem.per(Per::place) != 0; }
+
+Problem withAnyK(Problem sample, std::int64_t most) {
+  sample.k = most;
+  sample.boundsK = true;
+  sample.cols[0].extent = std::max(sample.colCount(), most);
+  return sample;
+}
+
 std::vector<Problem> sparesFor(const Problem& problem) {
   const std::vector<Problem> samples = samplesByLength(problem, problem.rowCount());
   std::vector<Problem> spares;
-  if (!problem.batchInvariant) spares.push_back(lastResortFor(samples.back(), boundFor(problem)));
+  if (!problem.batchInvariant) {
+    spares.push_back(lastResortFor(samples.back(), boundFor(problem)));
+    if (canBoundK(problem) && problem.k > 1) spares.push_back(withAnyK(spares.back(), ceilPow2(problem.k)));
+  }
   for (const Problem& sample : samples) {
     const Problem loose = looseSampleFor(sample);
     if (loose.phases != sample.phases) spares.push_back(loose);

@@ -35,7 +35,11 @@ Problem looseSampleFor(const Problem& sample);
 /// Slow, but for any strides and any length up to `bound`.
 Problem lastResortFor(const Problem& sample, std::int64_t bound);
 bool isLastResort(const Problem& sample);
-/// What a frozen Context needs to serve the slices of `problem`'s tensors.
+/// Whether the operation has kernels that take their k at launch.
+bool canBoundK(const Problem& problem);
+/// As `sample`, but for any k up to `most`, a power of two. Its rows are at least that long.
+Problem withAnyK(Problem sample, std::int64_t most);
+/// What a frozen Context needs to serve the slices of `problem`'s tensors, and a lesser k.
 std::vector<Problem> sparesFor(const Problem& problem);
 /// Whether the kernel of `sample` takes all that `other` stands for, alignment apart.
 bool standsFor(const Problem& sample, const Problem& other);

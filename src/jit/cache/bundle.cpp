@@ -134,7 +134,8 @@ void Bundle::checkFits(const Target& target, const Device* device) const {
 std::string Bundle::remedy() const {
   if (build_ == thisBuild()) {
     return fmt::format(
-        "add this call, with the same arrays, types and strides, to the warm-up that writes {}",
+        "add this call, with the same arrays, types, strides, options and schedule, to the warm-up that "
+        "writes {}",
         file_.string());
   }
   return fmt::format("{} was written by xorlane {}, and this is {}, whose kernels differ; write it again",

@@ -53,11 +53,12 @@ void KernelCache::freeze(bool frozen) {
 }
 
 void KernelCache::refuse(const std::string& title, const std::string& key) const {
-  fail<FrozenError>("the Context is frozen, and has no kernel for {}; {}", title,
-                    bundle_ != nullptr
-                        ? bundle_->remedy()
-                        : disk_.objection(key).value_or(
-                              "add this call to the warm-up, with the same arrays, types and strides"));
+  fail<FrozenError>(
+      "the Context is frozen, and has no kernel for {}; {}", title,
+      bundle_ != nullptr
+          ? bundle_->remedy()
+          : disk_.objection(key).value_or(
+                "add this call to the warm-up, with the same arrays, types, strides, options and schedule"));
 }
 
 std::shared_ptr<KernelCache::Slot> KernelCache::slotFor(const std::string& key) {
