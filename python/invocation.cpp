@@ -277,10 +277,10 @@ class Invocation {
       const int operand = definition.operandNamed(input.name);
       return operand >= 0 && (operand == definition.lengths || operand == definition.starts);
     };
-    if (k < 0 || (k > cols && std::ranges::none_of(call_.variant().inputs, isLengths))) {
-      fail("{}: k is {}, but must be from 0 to the {} elements of a row, unless `lengths` are given",
-           function_.name, k, cols);
-    }
+    if (k < 0 || k > kMostK) fail("{}: k is {}, but must be from 0 to {}", function_.name, k, kMostK);
+    if (k > cols && std::ranges::none_of(call_.variant().inputs, isLengths))
+      fail("{}: k is {}, but a row has only {} elements, and the call has no `lengths`", function_.name, k,
+           cols);
   }
 
   Dims shapeOf(const OperandSpec& operand, const ConstTensorView& lead, Word reduced) const {

@@ -97,7 +97,8 @@ class Parameter:
             return operator.index(value)
         elif not isinstance(value, self.kind):
             wanted = "an integer" if self.kind is int else "a string"
-            advice = f"; to take any number, declare it as {self.name}: float" if self.kind is int else ""
+            is_number = self.kind is int and isinstance(value, float)
+            advice = f"; your own operation takes any number as {self.name}: float" if is_number else ""
             raise TypeError(f"`{self.name}` must be {wanted}, not {describe(value)}{advice}")
         return value
 

@@ -6,7 +6,7 @@ from ._core import ArgumentError, Scores
 from ._function import operation
 from ._options import Scoring, ScoringLogits, Selecting, Sorting, Windowing
 from ._results import Routing, Sorted, TopK, TopKLogprobs
-from ._types import A, Array, Unpack, is_float
+from ._types import A, Array, Unpack, is_float, name_of
 from ._variants import Result, dtype_of, launch, scaling
 
 _INDICES = Result("int64", "index_dtype")
@@ -19,11 +19,13 @@ def _scores(logits: Array) -> Result:
 
 def _select(x: Array, options: Selecting, **own: Any) -> Any:
     payload = options["payload"]
+    # A payload of another type is then the one that the error names.
+    is_narrow = payload is not None and name_of(dtype_of(payload)) == "int32"
     return launch(
         "topK",
         input=x,
         **own,
-        indices=_INDICES if payload is None else Result(dtype_of(payload), "index_dtype"),
+        indices=Result("int32", "index_dtype") if is_narrow else _INDICES,
         lengths=options["lengths"],
         payload=payload,
         largest=options["largest"],

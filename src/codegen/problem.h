@@ -39,6 +39,8 @@ constexpr bool spansRow(Per per) { return per == Per::row || per == Per::diagona
 /// An operand's extent along a reduced axis on which the lead has `extent`.
 std::int64_t extentAlong(Per per, std::int64_t extent, std::int64_t k, int groupSize);
 
+inline constexpr std::int64_t kMostK = (1 << 30) - 1;
+
 /// All of a Problem but its axes.
 struct Signature {
   std::int64_t k = 0;  ///< The extent of the operands by place.

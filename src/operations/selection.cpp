@@ -111,7 +111,7 @@ void checkTopK(const Problem& problem, const ByOperand<double>& numbers) {
   if (problem.k > cols && !problem.endsAtLength())
     fail("topK: k is {}, but rows have only {} elements; with `lengths`, short rows are padded", problem.k,
          cols);
-  if (problem.k > kMostI32 / 2) fail("topK: k is {}; the most is {}", problem.k, kMostI32 / 2);
+  if (problem.k > kMostK) fail("topK: k is {}; the most is {}", problem.k, kMostK);
   if (problem.k == 0 && problem.has(kLogSumExp)) fail("topK: `logSumExp` needs a k of 1 or more");
   if (cols - 1 > kMostI32 && problem.type(kIndices) == DType::i32 && !problem.has(kPayload))
     fail("topK: rows of {} elements need i64 indices", cols);

@@ -159,17 +159,17 @@ def topk(x, k, payload, largest, dtype_of_x, got, sorted, **options):
 def topk_indices(x, k, payload, largest, got, sorted, starts, lengths, **options):
     first = np.zeros((len(x), 1), int) if starts is None else starts.clip(0, x.shape[1])
     window = (first + np.arange(x.shape[1])) % max(x.shape[1], 1)
-    left = x.shape[1] - first
+    left, before = x.shape[1] - first, 0 if starts is None else -starts.astype(np.int64).clip(max=0)
     order = order_of(
         np.take_along_axis(x, window, 1),
         k,
         largest,
-        lengths=left if lengths is None else lengths.clip(max=left),
+        lengths=left if lengths is None else (lengths.clip(0) - before).clip(max=left),
     )
     if payload is not None:
         indices = taken(payload, np.where(order < 0, -1, order + first), -1)
     else:
-        indices = np.where(order < 0, -1, paged(order.astype(np.int64), **options))
+        indices = np.where(order < 0, -1, paged(order.astype(np.int64) + before, **options))
     return [Want(in_some_order(order, indices, got[0], sorted)[1], is_exact=True)]
 
 

@@ -10,18 +10,18 @@ from support import noise
 def in_windows(starts, lengths, cols, k):
     """Rows that are NaN, and so would win, outside their windows, and the indices to expect."""
     x, want = np.full((len(starts), cols), NAN, np.float32), np.full((len(starts), k), -1)
-    for row, (start, length) in enumerate(zip(starts.clip(0, cols), lengths.clip(0), strict=True)):
-        window = x[row, start : start + length]
+    for row, (start, length) in enumerate(zip(starts, lengths.clip(0), strict=True)):
+        window = x[row, max(start, 0) : max(start + length, 0)]
         window[:] = noise(len(window), seed=row)
-        want[row, : min(k, len(window))] = ranking(window)[:k]
+        want[row, : min(k, len(window))] = ranking(window)[:k] - min(start, 0)
     return x, want
 
 
 @pytest.mark.parametrize("form", [*FORMS, "bitonic"])
 def test_windows_with_every_strategy(once, form):
     cols = 200 if form == "bitonic" else 5003
-    starts = np.array([0, 1, 2, 3, 70, cols - 3, cols, cols + 9, -4, 2**40])
-    lengths = np.array([cols, 130, cols, 5, 0, 99, 9, 9, 50, 9], np.int32)
+    starts = np.array([0, 1, 2, 3, 70, cols - 3, cols, cols + 9, -4, -9, 2**40])
+    lengths = np.array([cols, 130, cols, 5, 0, 99, 9, 9, 50, 8, 9], np.int32)
     x, want = in_windows(starts, lengths, cols, 8)
     schedule = xorlane.Schedule(strategy=xorlane.Strategy.bitonic) if cols == 200 else schedule_of(once, form)
     got = once(xorlane.topk_indices, x, 8, starts=starts, lengths=lengths, schedule=schedule)
@@ -35,6 +35,19 @@ def test_starts_alone_down_columns_with_offsets_or_a_payload(once):
     np.testing.assert_array_equal(got, np.where(want < 0, -1, want + offsets[:, None]))
     got = once(xorlane.topk_indices, x, 4, starts=starts, payload=np.arange(30) * 2)
     np.testing.assert_array_equal(got, np.where(want < 0, -1, 2 * (want + starts[:, None])))
+
+
+def test_a_sliding_window_sees_no_later_key(once):
+    x, starts = np.tile(np.float32([1, 3, 2, 9, 5]), (2, 1)), np.int32([-2, 1])
+    got = once(xorlane.topk_indices, x, 3, starts=starts, lengths=np.int32([4, 4]), offsets=starts)
+    assert got.tolist() == [[1, 0, -1], [3, 4, 1]]
+
+
+def test_an_index_too_great_for_its_type_is_padding(once):
+    x = np.float32([1, 3, 2])
+    paging = {"page_table": np.int32([2**30 - 1, 2**30]), "page_size": 2}
+    assert once(xorlane.topk_indices, x, 2, index_dtype=np.int32, **paging).tolist() == [2**31 - 1, -1]
+    assert once(xorlane.topk_indices, x, 2, **paging).tolist() == [2**31 - 1, 2**31]
 
 
 @pytest.mark.parametrize("page_size", [1, 3, 16])

@@ -106,6 +106,8 @@ struct Winners {
   XL_FN static i64 indexOf(const Arguments& arguments, i64 row, i64 col) {
     if constexpr (kPresent<typename Spec::Payload>)
       return *addressOf<typename Spec::Payload>(arguments, row, col);
+    if constexpr (kPresent<typename Spec::Starts>)
+      col = static_cast<i64>(u64(col) - lesser<i64>(givenStartOf<Spec>(arguments, row), 0));
     if constexpr (kPresent<typename Spec::Offsets>)
       col = static_cast<i64>(u64(col) + *addressOf<typename Spec::Offsets>(arguments, row));
     if constexpr (kPresent<typename Spec::PageTable>) return pagedIndex(arguments, row, col);
@@ -114,8 +116,13 @@ struct Winners {
 
   XL_FN static void writeIndex(const Arguments& arguments, i64 row, i64 place, Entry entry) {
     using Index = typename Spec::Indices::Element;
-    const Index index = entry == 0 ? -1 : static_cast<Index>(indexOf(arguments, row, Ranking::colOf(entry)));
-    *addressOf<typename Spec::Indices>(arguments, row, place) = index;
+    // Wrapped round, it could name another request's slot.
+    constexpr bool kMayNotFit = kPresent<typename Spec::Starts> || kPresent<typename Spec::Offsets> ||
+                                kPresent<typename Spec::PageTable>;
+    const i64 index = entry == 0 ? -1 : indexOf(arguments, row, Ranking::colOf(entry));
+    const auto narrowed = static_cast<Index>(index);
+    *addressOf<typename Spec::Indices>(arguments, row, place) =
+        kMayNotFit && narrowed != index ? -1 : narrowed;
   }
 
   /// `total` is that of the winners' scores, if they are renormalised.

@@ -25,11 +25,16 @@ XL_FN int threadInTile() {
   return threadInBlock() + static_cast<int>(blockInGrid() % Tile::kBlocks) * Tile::kThreads;
 }
 
-/// Where a row's window starts. The addresses of its columns count from there.
+/// Where a row's window starts, which may be outside the row.
+template <class Spec>
+XL_FN i64 givenStartOf(const Arguments& arguments, i64 row) {
+  return row < arguments.rows ? *addressOf<typename Spec::Starts>(arguments, row) : 0;
+}
+
+/// Where the part of the window that is in the row starts. The addresses of its columns count from there.
 template <class Spec>
 XL_FN i64 startOf(const Arguments& arguments, i64 row) {
-  const i64 start = row < arguments.rows ? *addressOf<typename Spec::Starts>(arguments, row) : 0;
-  return lesser<i64>(greater<i64>(start, 0), Spec::cols(arguments));
+  return lesser<i64>(greater<i64>(givenStartOf<Spec>(arguments, row), 0), Spec::cols(arguments));
 }
 
 /// The columns that a row has: all, unless it ends at its entry in `lengths` or has a start.
@@ -39,7 +44,9 @@ XL_FN typename Spec::Col lengthOf(const Arguments& arguments, i64 row) {
     i64 length = Spec::cols(arguments);
     if constexpr (Spec::kHasStarts) length -= startOf<Spec>(arguments, row);
     if constexpr (kPresent<typename Spec::Lengths>) {
-      const i64 given = row < arguments.rows ? *addressOf<typename Spec::Lengths>(arguments, row) : 0;
+      i64 given = row < arguments.rows ? *addressOf<typename Spec::Lengths>(arguments, row) : 0;
+      if constexpr (Spec::kHasStarts)
+        given = greater<i64>(given, 0) + lesser<i64>(givenStartOf<Spec>(arguments, row), 0);
       length = lesser<i64>(greater<i64>(given, 0), length);
     }
     return static_cast<typename Spec::Col>(length);
