@@ -9,11 +9,11 @@ namespace xorlane {
 namespace {
 
 std::string printKernel(const Blueprint::Entry& entry) {
-  const auto& [kernel, call, registers, whileWaiting] = entry;
+  const auto& [kernel, call, registers, releasesEarly, whileWaiting] = entry;
   const int resident =
       registers > 0 ? std::clamp(kRegistersPerMultiprocessor / registers / kernel.threads, 1, 32) : 0;
   const std::string waiting =
-      (whileWaiting.empty() ? "" : "  " + whileWaiting + ";\n") + "  awaitEarlierKernel();\n";
+      (whileWaiting.empty() ? "" : "  " + whileWaiting + ";\n") + (releasesEarly ? "  releaseNextKernel();\n" : "") + "  awaitEarlierKernel();\n";
   return fmt::format(
       "XL_KERNEL({0}, {1}){2} void {3}(Spec::Words arguments) {{\n{4}  {5};\n}}\nXL_ENTRY({3})\n\n",
       kernel.threads, resident, kernel.cluster > 1 ? fmt::format(" XL_CLUSTER({})", kernel.cluster) : "",

@@ -43,6 +43,7 @@ struct Blueprint {
     Kernel kernel;     ///< Its name is only the suffix.
     std::string call;  ///< The kernel's body.
     int registers;
+    bool releasesEarly = false;
     std::string whileWaiting;  ///< What a dependent kernel does before the one before it has ended.
   };
 

@@ -107,7 +107,7 @@ TEST_P(Serving, ADependentLaunchWaitsForTheKernelBeforeIt) {
   // Only a prefetch, which reads no value, may come before the wait.
   EXPECT_THAT(halve.source(),
               testing::HasSubstr(
-                  "{\n  row::prefetchInputs<Spec>(arguments, Spec::Inputs{});\n  awaitEarlierKernel();"));
+                  "{\n  row::prefetchInputs<Spec>(arguments, Spec::Inputs{});\n  releaseNextKernel();\n  awaitEarlierKernel();"));
   double want = 1;
   for (int i = 0; i < 20; ++i) {
     halve(x, x);

@@ -52,10 +52,11 @@ XL_FN u32 maxOfWarp(u32 x) { return __reduce_max_sync(~0u, x); }
 __device__ u32 maxOfWarp(u32 x);
 #endif
 
-/// Comes first in a kernel that may have started early. It also lets the next one do so.
-XL_FN void awaitEarlierKernel() {
-  asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;" ::: "memory");
-}
+/// Comes first in a kernel that may have started early.
+XL_FN void awaitEarlierKernel() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+/// Lets the next kernel start before this one's blocks end. Its blocks then crowd onto whichever
+/// multiprocessors have room, so this pays only in a kernel that leaves nearly all of them free.
+XL_FN void releaseNextKernel() { asm volatile("griddepcontrol.launch_dependents;"); }
 
 /// Tells the cluster that this block runs, and so that its shared memory exists. Pairs with `awaitCluster`.
 XL_FN void joinCluster() { asm volatile("barrier.cluster.arrive.relaxed;"); }

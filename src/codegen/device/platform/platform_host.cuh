@@ -57,6 +57,7 @@ constexpr int kWarpMaxSteps = -1;
 u32 maxOfWarp(u32 x);
 
 XL_FN void awaitEarlierKernel() {}
+XL_FN void releaseNextKernel() {}
 XL_FN void joinCluster() { xorlaneHooks.joinCluster(); }
 XL_FN void awaitCluster() { xorlaneHooks.awaitCluster(); }
 XL_FN void syncCluster() {
