@@ -106,7 +106,8 @@ void bindRuntime(nb::module_& module) {
       .value("threshold", Strategy::threshold)
       .value("radix", Strategy::radix)
       .value("bitonic", Strategy::bitonic)
-      .value("grid", Strategy::grid);
+      .value("grid", Strategy::grid)
+      .value("sieve", Strategy::sieve);
   nb::enum_<Fit>(module, "Fit")
       .value("adaptive", Fit::adaptive)
       .value("exact", Fit::exact)

@@ -14,7 +14,8 @@ enum class Strategy : std::uint8_t {
   threshold,  ///< One read that keeps each chunk's maximum, then the best chunks again: long rows.
   radix,      ///< Radix selection over the whole row: any k.
   bitonic,    ///< A sorting network over a warp's lanes: any k of a short row.
-  grid,       ///< Selection and merge sort by the whole GPU, through scratch memory: a large k.
+  grid,       ///< Selection and merge sort by the whole GPU, through scratch memory: the largest k.
+  sieve,      ///< One read keeps what reaches a bound from samples: a large k, or an outer axis.
 };
 
 /// Which row lengths a kernel is made for. docs/jit.md has the costs.

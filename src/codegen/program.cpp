@@ -23,8 +23,8 @@ std::string printKernel(const Blueprint::Entry& entry) {
 }  // namespace
 
 Kernel& Blueprint::add(std::string suffix, const Tile& tile, std::int64_t tilesPerGroup, std::string call) {
-  entries.push_back({{std::move(suffix), tile.threads(), tile.blocks(), design.sharedBytes, tile.rows(),
-                      tile.blocks() * tilesPerGroup},
+  const int rows = design.busyRows > 0 && tile.layout == design.tile.layout ? design.busyRows : tile.rows();
+  entries.push_back({{std::move(suffix), tile.threads(), tile.blocks(), design.sharedBytes, rows, tile.blocks() * tilesPerGroup},
                      std::move(call),
                      design.registers});
   return entries.back().kernel;

@@ -168,7 +168,7 @@ Blueprint draftSelection(const Problem& problem, const Target& target, const Sch
   selecting.constants[kScores] = static_cast<int>(Scores::raw);
   selecting.constants[kSorted] = 1;
   selecting.given &= only(kInput) | only(kIndices) | only(kLengths);
-  const bool takesGrid = schedule.strategy == Strategy::grid ||
+  const bool takesGrid = schedule.strategy >= Strategy::grid ||
                          (schedule.strategy == Strategy::automatic && gridBeatsRadix(selecting, target));
   if (!problem.batchInvariant && (!takesGrid || problem.boundsK)) return draftTopK(problem, target, schedule);
   Problem scored = problem;

@@ -221,7 +221,7 @@ void DeviceHeader::addTopK(const std::string& name, const LinearLayout& layout, 
   spec.constant("int", "kOwnBinBits", tile.laneSteps >= 5 ? 2 : 3);  // 128 bins measured faster than 256.
   spec.constant("int", "kMostToCount", kLongList);
   spec.constant("int", "kSortBinBits", std::clamp(ceilLog2(mostK), ceilLog2(team), ceilLog2(team) + 4));
-  spec.constant("int", "kSamples", sortsByBins ? pow2Between(mostK / 8, 16, 256) : 0);
+  spec.constant("int", "kSamples", sortsByBins ? pow2Between(mostK / 32, 16, 64) : 0);
 
   function.afterSpec = fmt::format(
       "static_assert(kLeastLanes <= {0}, \"{1} is for warps of exactly {0}\");\n\n", target_.warpSize, name);

@@ -121,7 +121,9 @@ SpecPrinter printCover(const Problem& problem, const Design& design) {
   spec.alias("Col", design.slices * design.sliceCols() >> 30 == 0 ? "i32" : "i64");
   spec.constant("Col", "kCols", problem.colCount());
   spec.constant("bool", "kBounded", problem.isBounded);
+  spec.constant("int", "kBusyRows", design.busyRows);
   spec.constant("int", "kSlices", design.slices);
+  spec.constant("bool", "kInterleaves", design.interleaves);
   spec.constant("int", "kPasses", design.passes);
   spec.constant("int", "kRepeats", design.repeats);
   spec.constant("int", "kVector", access.vector);

@@ -55,7 +55,6 @@ void printBitonic(SpecPrinter& spec, const Bitonic& bitonic) {
 void printGrid(SpecPrinter& spec, const Grid& grid, const Design& design) {
   spec.constant("int", "kRounds", grid.rounds);
   spec.constant("int", "kSearchBits", grid.searchBits);
-  spec.constant("int", "kColBits", grid.colBits);
   spec.constant("int", "kBracketSamples", grid.samples);
   spec.constant("int", "kDeviations", Grid::kDeviations);
   spec.constant("int", "kSegment", grid.segment);
@@ -67,9 +66,29 @@ void printGrid(SpecPrinter& spec, const Grid& grid, const Design& design) {
   spec.constant("i64", "kScratchBytes", design.scratch.perRow);
 }
 
+void printSieve(SpecPrinter& spec, const Sieve& sieve, const Design& design) {
+  spec.constant("f32", "kMargin", fmt::format("{}F", sieve.margin));
+  spec.constant("int", "kSampleGroups", sieve.groups);
+  spec.constant("i64", "kSampleGroupSize", sieve.groupSize);
+  spec.constant("int", "kSieved", sieve.listed);
+  spec.constant("bool", "kSorts", sieve.sorts);
+  spec.tile("WarpTile", sieve.warps);
+  if (sieve.buckets == 0) return;
+  spec.constant("int", "kDealerBinBits", sieve.dealerBinBits);
+  spec.constant("int", "kBuckets", sieve.buckets);
+  spec.constant("int", "kBucketBits", ceilLog2(sieve.buckets));
+  spec.constant("int", "kPartsOfPass", sieve.partsOfPass);
+  spec.tile("DealerTile", sieve.dealers);
+  spec.constant("int", "kChoiceBytes", sieve.choiceBytes);
+  spec.constant("int", "kDealerBytes", sieve.dealerBytes);
+  spec.constant("int", "kBucketBytes", sieve.bucketBytes);
+  spec.constant("i64", "kScratchBytes", design.scratch.perRow);
+}
+
 std::string printSpec(const Problem& problem, const Design& design) {
   SpecPrinter spec = printCover(problem, design);
   spec.alias("Entry", fmt::format("u{}", 8 * design.entryBytes));
+  spec.constant("int", "kColShift", design.colShift);
   spec.constant("int", "kK", problem.k);
   spec.function("int k(const Arguments& a)",
                 problem.boundsK ? fmt::format("int(words(a).integers[{}])", LaunchWords::kPlaces) : "kK");
@@ -79,8 +98,13 @@ std::string printSpec(const Problem& problem, const Design& design) {
   printScoring(spec, problem, design);
   if (design.strategy == Strategy::network) spec.constant("int", "kRunBits", ceilLog2(problem.k));
   if (design.selection) printSelection(spec, *design.selection);
+  if (design.selection && design.selection->ownBinBits > 0) {
+    spec.constant("int", "kOwnBinBits", design.selection->ownBinBits);
+    spec.constant("bool", "kSorts", sortsResults(problem));
+  }
   if (design.bitonic) printBitonic(spec, *design.bitonic);
   if (design.grid) printGrid(spec, *design.grid, design);
+  if (design.sieve) printSieve(spec, *design.sieve, design);
   printOwnOperands(spec, problem, design);
   return spec.text();
 }
@@ -105,6 +129,19 @@ void addGridKernels(Blueprint& blueprint, const Grid& grid, const Selection& sel
   if (grid.merges > 0) add("_merge", runs, grid.mergeBytes, grid.merges, "GridSort<Spec>(arguments).merge()");
 }
 
+void addSieveKernels(Blueprint& blueprint, const Sieve& sieve, const Selection& selection) {
+  const Design& design = blueprint.design;
+  if (sieve.buckets == 0) {
+    blueprint.headers = {"top_k_sieve.cuh"};
+    blueprint.add("", design.tile, 1, "SieveTopK<Spec>(arguments).run()");
+    return;
+  }
+  blueprint.headers = {"top_k_buckets.cuh"};
+  blueprint.add("_choose", selection.block, 1, "chooseBuckets<Spec>(arguments)").sharedBytes = sieve.choiceBytes;
+  blueprint.add("_deal", design.tile, design.slices, "Dealer<Spec>(arguments).run()").sharedBytes = sieve.dealerBytes;
+  blueprint.add("", selection.block, sieve.buckets, "BucketSort<Spec>(arguments).run()").sharedBytes = sieve.bucketBytes;
+}
+
 }  // namespace
 
 Blueprint draftTopK(const Problem& problem, const Target& target, const Schedule& schedule) {
@@ -117,8 +154,13 @@ Blueprint draftTopK(const Problem& problem, const Target& target, const Schedule
   } else if (!design.selection) {
     blueprint.headers = {"top_k_network.cuh"};
     blueprint.add("", design.tile, 1, "NetworkTopK<Spec>(arguments).run()");
+  } else if (design.sieve) {
+    addSieveKernels(blueprint, *design.sieve, *design.selection);
   } else if (design.grid) {
     addGridKernels(blueprint, *design.grid, *design.selection);
+  } else if (design.selection->ownBinBits > 0) {
+    blueprint.headers = {"top_k_held.cuh"};
+    blueprint.add("", design.tile, 1, "HeldTopK<Spec>(arguments).run()");
   } else if (design.strategy == Strategy::radix) {
     const bool sorts = sortsResults(problem);
     const std::int64_t blocks = sorts ? ceilDiv(problem.k, design.selection->batch) : 1;

@@ -13,8 +13,14 @@ constexpr int kFewPasses = 4;
 constexpr int kNarrowVectors = 6;
 /// Each row that a thread holds costs it a reduction.
 constexpr int kMostHeldRows = 4;
+/// Up to this length, a row's results are much of its traffic, and an exchange much of its work.
+constexpr int kShortCols = 64;
+/// In a stretch of this length, few sectors are split.
+constexpr int kWideBytes = 512;
 /// What a thread of a band can hold, its sums included.
 constexpr int kBandVectors = 36;
+/// A row that a cluster takes longer to load than a launch takes, if its start is hidden.
+constexpr int kLongVectors = 1 << 14;
 constexpr int kMostRanked = 256;
 constexpr int kMostSlices = 1 << 14;
 /// With this many threads on each multiprocessor, more would not move bytes faster.
@@ -32,13 +38,20 @@ struct Demands {
   bool sumsRows;
 };
 
+/// Each has its own state, and their results should make one access.
+int mostRowsInThread(const Problem& problem) {
+  if (problem.revisits()) return kMostHeldRows;
+  const int results = problem.colCount() <= kShortCols ? problem.bytesOf(problem.outputs(Per::row)) : 1;
+  return static_cast<int>(floorPow2(std::clamp(kVectorBytes / std::max(results, 1), 1, stateBytes(problem) > 4 ? kMostHeldRows : kVectorBytes)));
+}
+
 Demands demandsOf(const Problem& problem, Along along) {
   const int vector = usefulVector(problem, along);
   if (problem.sharesOrder()) {  // As for a softmax of Reals.
     const int real = sizeOf(problem.realType());
     return {std::min(vector, kVectorBytes / real), real, real, true, false, true, false, false};
   }
-  return {.vector = along == Along::rows && problem.revisits() ? std::min(vector, kMostHeldRows) : vector,
+  return {.vector = along == Along::rows ? std::min(vector, mostRowsInThread(problem)) : vector,
           .leadBytes = sizeOf(problem.type(kLead)),
           .heldBytes = heldBytes(problem),
           .revisits = problem.revisits(),
@@ -80,13 +93,24 @@ class Chooser {
     return std::max(vectors * kVectorBytes / registerBytes, 1);
   }
 
+  /// Whether a tile's stretch of one column starts or ends within a sector.
+  bool splitsSectors() const {
+    return along_ == Along::rows && problem_.rows.back().extent * demands_.leadBytes % kSectorBytes != 0;
+  }
+
   /// The threads of a block that lie along rows: a warp, or as few as keep accesses efficient if rows are
-  /// held.
+  /// held. Split sectors are fewer in a wider tile, as long as a cluster can hold that.
   int rowThreads() const {
     if (along_ == Along::cols) return 1;
-    return pow2Between(
-        ceilDiv(problem_.rows.back().extent, vector_), 1,
-        std::min(mostRowLanes_, holdsColumns() ? kLanesPerLine * kMostHeldRows / vector_ : target_.warpSize));
+    const std::int64_t all = ceilDiv(problem_.rows.back().extent, vector_);
+    int most = holdsColumns() ? kLanesPerLine * kMostHeldRows / vector_ : target_.warpSize;
+    if (splitsSectors() && mostRowLanes_ == target_.warpSize) {
+      const std::int64_t held = std::int64_t{2 * kBlockThreads} * mostUsefulCluster(target_) / 2 * fitting(2 * kUsualVectors);
+      const std::int64_t wide = kWideBytes / vector_ / demands_.leadBytes;
+      most = static_cast<int>(std::max<std::int64_t>(most, floorPow2(holdsColumns() ? std::min(wide, held / vectorsInRow_) : wide / 4)));
+      return pow2Between(all, 1, std::min(most, kBlockThreads / 2));
+    }
+    return pow2Between(all, 1, std::min(mostRowLanes_, most));
   }
 
   /// The threads that share a row if each takes up to `vectors`. They are more if the rows leave the GPU
@@ -94,7 +118,9 @@ class Chooser {
   std::int64_t ranksFor(int vectors) const {
     const std::int64_t all = ceilPow2(vectorsInRow_);
     // Narrow accesses fill no line anyway, and a short row is better off with fewer shuffles.
-    const std::int64_t lanes = isNarrow() ? ceilPow2(ceilDiv(vectorsInRow_, kNarrowVectors)) : kLanesPerLine;
+    // Nor does a reduction of a short row, if its states are costly to combine, gain from filling more than a sector.
+    const bool savesShuffles = !demands_.revisits && stateBytes(problem_) > 4 && vectorsInRow_ <= kUsualVectors && !problem_.batchInvariant;
+    const std::int64_t lanes = isNarrow() ? ceilPow2(ceilDiv(vectorsInRow_, kNarrowVectors)) : savesShuffles ? 2 : kLanesPerLine;
     const std::int64_t coalescing = along_ == Along::cols ? std::min<std::int64_t>(lanes, kLanesPerLine) : 1;
     const std::int64_t grouping = groupColsOf(problem_) / (along_ == Along::cols ? vector_ : kUsualVectors);
     return std::min(all, std::max({ceilPow2(ceilDiv(vectorsInRow_, vectors)), coalescing, grouping,
@@ -127,6 +153,13 @@ class Chooser {
     return usual <= inBlock ? usual : std::max<std::int64_t>(ranksFor(most), inBlock);
   }
 
+  /// Threads that share rows exchange a state for each, so they do so only for a long column, an idle GPU, or to
+  /// fill two sectors.
+  std::int64_t ranksDownColumns() const {
+    const std::int64_t coalescing = (stateBytes(problem_) > 8 ? 2 : 4) * kSectorBytes / (rowThreads() * vector_ * demands_.leadBytes);
+    return std::min(ceilPow2(vectorsInRow_), std::max({ranksFor(2 * kShortCols), coalescing, floorPow2(busyThreads_ / rowVectors_)}));
+  }
+
   /// Each stage is another exchange, so a row of more than a warp goes to fewer threads that hold more.
   std::int64_t ranksForStages(int most) const {
     const std::int64_t inWarp = std::min<std::int64_t>(ranksFor(fitting(kUsualVectors)), target_.warpSize);
@@ -147,7 +180,9 @@ class Chooser {
     const TileShape shape = shapeFor(ranks, threads, 1);
     const int vectors = fitting(inFlight);
     const std::int64_t passes = passesOf(shape, vectors);
-    const std::int64_t filling = std::clamp<std::int64_t>(busyThreads_ / threadsOf(shape), 1, passes);
+    // Each block that stores reads the states of all its rows' slices, which for many rows rival its own share.
+    const std::int64_t busy = holdsColumns() ? busyThreads_ / 2 : busyThreads_;
+    const std::int64_t filling = std::clamp<std::int64_t>(busy / threadsOf(shape), 1, passes);
     const std::int64_t most = demands_.revisits ? kMostSlices / kUsualVectors : kMostSlices;
     const std::int64_t fine = along_ == Along::cols ? std::min(passes / fewPasses, most) : 1;
     return {shape, vectors * vector_, std::max({filling, fine, ceilDiv(passes, kMostPasses)})};
@@ -164,7 +199,10 @@ class Chooser {
   Choice forMap() const {
     const bool hasStages = along_ == Along::cols && demands_.hasStages;
     const bool holdsMost = demands_.isLean || ((hasStages || demands_.isCostly) && !problem_.pinsColumns());
-    const int most = fitting(holdsMost ? kMostVectors : kMostVectors / 2);
+    int most = fitting(holdsMost ? kMostVectors : kMostVectors / 2);
+    // Each of these narrow accesses has an address of its own, so the registers go less far.
+    const std::int64_t inCluster = std::int64_t{2 * kBlockThreads} * mostUsefulCluster(target_) / rowThreads();
+    if (splitsSectors() && vectorsInRow_ <= inCluster * fitting(kMostVectors / 2)) most = fitting(kMostVectors / 2);
     std::int64_t ranks = hasStages ? ranksForStages(most)
                                    : ranksUpTo(most, demands_.isCostly ? 2 * kUsualVectors : kUsualVectors);
     // With its start hidden, one block is quicker on a middling row than a cluster's exchange.
@@ -175,9 +213,12 @@ class Chooser {
     const int least =
         demands_.isCostly ? pow2Between(ranks, kBlockThreads / 4, kBlockThreads) : kBlockThreads;
     const std::int64_t needed = ceilDiv(vectorsInRow_, most) * rowThreads();
-    const int threads = pow2Between(ceilDiv(needed, mostUsefulCluster(target_)), least, 2 * kBlockThreads);
+    const int threads = pow2Between(ceilDiv(needed, splitsSectors() ? 1 : mostUsefulCluster(target_)), least, 2 * kBlockThreads);
     const TileShape shape = shapeFor(ranks, threads, blocksFor(ranks, threads));
     const std::int64_t passes = passesOf(shape, most);
+    // With its start hidden, a second kernel takes less time than a few clusters do to load their rows.
+    if (startsEarly_ && shape.blocks > 1 && along_ == Along::cols && !hasStages && vectorsInRow_ >= kLongVectors && threadsOf(shape) * 8 <= busyThreads_)
+      return split(kBlockThreads / 2, kBlockThreads / 2, 2 * static_cast<int>(std::min<std::int64_t>(rowVectors_, 2)), 1);
     if (passes == 1 || (passes <= kFewPasses && threadsOf(shape) >= busyThreads_ / 2))
       return {shape, most * vector_};
     return split(ranks, kBlockThreads);
@@ -211,16 +252,19 @@ class Chooser {
         return split(sweepsOne ? ranksFor(vectors) : few, kBlockThreads / 2, 2 * kUsualVectors,
                      sweepsOne && isLong ? 1 : kFewPasses);
     }
-    const std::int64_t ranks = ranksUpTo(fitting(2 * kUsualVectors));
+    const std::int64_t ranks = along_ == Along::cols ? ranksUpTo(fitting(2 * kUsualVectors)) : ranksDownColumns();
     const TileShape own = shapeFor(
         ranks,
         along_ == Along::cols ? pow2Between(ranks, kBlockThreads, mostUsefulThreads(target_)) : kBlockThreads,
         1);
-    if (threadsOf(own) >= busyThreads_ && passesOf(own, vectors) <= kMostPasses)
+    if (threadsOf(own) >= (along_ == Along::cols ? busyThreads_ : busyThreads_ * 3 / 4) && passesOf(own, vectors) <= kMostPasses)
       return {own, vectors * vector_};
 
     const std::int64_t filling = std::min(ranks, ceilPow2(ceilDiv(busyThreads_ / 4, rowVectors_)));
     const TileShape shared = shapeFor(ranks, kBlockThreads, blocksFor(filling, kBlockThreads));
+    if (startsEarly_ && along_ == Along::cols && shared.blocks > 1 && vectorsInRow_ >= kLongVectors &&
+        passesOf(shared, vectors) <= kFewPasses)
+      return split(kBlockThreads / 2, kBlockThreads / 2, kUsualVectors, 1);
     if (passesOf(shared, vectors) <= kFewPasses) return {shared, vectors * vector_};
     return split(ranks, along_ == Along::cols ? 2 * kBlockThreads : kBlockThreads);
   }

@@ -11,9 +11,9 @@ namespace xorlane {
 inline constexpr int kMaxNetworkK = 32;
 inline constexpr int kRegistersPerMultiprocessor = 1 << 16;
 
-/// The sizes of a block's lists in the threshold and radix strategies.
+/// The sizes of a block's lists in all strategies but the networks.
 struct Selection {
-  Tile block;                  ///< One row over the selecting block's threads.
+  Tile block;                  ///< A row for each team of the selecting block's threads.
   std::optional<Tile> chunks;  ///< For the threshold strategy.
 
   int batch = 0;  ///< The places of the result that one block finds.
@@ -23,6 +23,7 @@ struct Selection {
   int sharedMaxima = 0;  ///< With none, they go through scratch memory to a second kernel.
   int maximaVector = 1;  ///< Those that a thread stores at once.
   int binBits = 0;
+  int ownBinBits = 0;  ///< If the radix strategy holds its row: those of the bins that each lane scans.
 };
 
 /// The network of the bitonic strategy, and its way out through shared memory.
@@ -50,7 +51,6 @@ struct Grid {
 
   int rounds = 0;  ///< Of selection. With none, the whole row is sorted.
   int searchBits = 0;
-  int colBits = 0;
   int samples = 0;
   std::int64_t segment = 0;
   bool sorts = false;
@@ -58,6 +58,24 @@ struct Grid {
   int merges = 0;
   int searchBytes = 0;  ///< In shared memory, as the next.
   int mergeBytes = 0;
+};
+
+/// The sizes of the sieve strategy.
+struct Sieve {
+  double margin = 0;  ///< The deviations by which a bound or a list's length may be off.
+  int groups = 0;  ///< Of samples. With none, the whole row is listed.
+  int groupSize = 1;
+  int listed = 0;  ///< The most, for one row in one block.
+  bool sorts = true;
+  std::optional<Tile> warps;
+
+  int buckets = 0;  ///< With none, one kernel does all.
+  int partsOfPass = 1;
+  std::optional<Tile> dealers;
+  int dealerBinBits = 0;
+  int choiceBytes = 0;  ///< Of each kernel's shared memory.
+  int dealerBytes = 0;
+  int bucketBytes = 0;
 };
 
 /// The scratch memory of a launch: what each row's slices leave, and then the partial sums of columns.
@@ -76,17 +94,21 @@ struct Design {
   Strategy strategy = Strategy::automatic;
   Tile tile;
   Access access;
+  int busyRows = 0;  ///< Of a tile, if it leaves some of its rows idle.
   int repeats = 1;
   std::int64_t passes = 1;
   int slices = 1;
+  bool interleaves = false;  ///< The slices take a row's passes in turn, and so share any run of winners.
   int registers = 0;
   int sharedBytes = 0;
   ScratchNeed scratch;
-  int entryBytes = 0;  ///< For top-k.
+  int entryBytes = 0;  ///< For top-k, as is all that follows.
+  int colShift = 0;
   std::optional<Selection> selection;
   std::optional<Tile> expertGroups;  ///< Each of its rows is a group.
   std::optional<Bitonic> bitonic;
   std::optional<Grid> grid;
+  std::optional<Sieve> sieve;
 
   std::int64_t sliceCols() const { return passes * repeats * tile.cols(); }
   int chunk() const { return selection && selection->chunks ? selection->chunks->cols() : 0; }

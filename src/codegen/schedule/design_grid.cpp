@@ -26,13 +26,14 @@ std::int64_t listedOf(const Problem& problem) {
 
 void addSearch(Grid& grid, const Problem& problem, const Design& design) {
   const std::int64_t cols = problem.colCount();
-  grid.rounds = 1 + static_cast<int>(ceilDiv(keyBitsOf(problem) + grid.colBits, grid.searchBits));
+  grid.rounds = 1 + static_cast<int>(ceilDiv(8 * design.entryBytes - design.colShift, grid.searchBits));
   grid.samples = pow2Between(cols / kColsPerSample, design.tile.threads(), 16 * design.tile.threads());
   const double expected =
       static_cast<double>(problem.k) / static_cast<double>(std::max(cols, problem.k)) * grid.samples;
   const double share = (expected + 2 * Grid::kDeviations * (std::sqrt(expected) + 1)) / grid.samples;
+  // With room for a pass that is all winners, as in sorted data.
   if (share <= kMostSifted)
-    grid.segment = std::llround(1.25 * share * static_cast<double>(design.sliceCols())) + 32;
+    grid.segment = std::llround(1.25 * share * static_cast<double>(design.sliceCols())) + 32 + (design.passes > 4 ? design.sliceCols() / design.passes : 0);
 }
 
 /// The size of the device's GridScratch, with room for its alignment.
@@ -74,13 +75,13 @@ Design designGrid(const Problem& problem, const Target& target, const Schedule& 
   const std::int64_t slices =
       std::min(ceilDiv(2 * target.multiprocessors, tuningRows(problem)), ceilDiv(cols + 1, 16 * threads));
   coverRow(design, problem, schedule, 16, slices);
-  design.entryBytes = entryBytesOf(problem, cols);
+  setEntries(design, problem, entryBytesOf(problem, cols), cols + 1);  // So that no rank is 0.
+  design.interleaves = true;
   // Each pass ends in a barrier, so a second block must keep the loads going.
   if (threads == kGridThreads && design.entryBytes <= 8 && target.vendor == Vendor::nvidia)
     design.registers = 64;
 
   Grid grid{.searchBits = std::max(std::min(ceilLog2(cols) - 5, ceilLog2(threads) + 3), ceilLog2(threads)),
-            .colBits = bitWidth(cols + 1),
             .sorts = sortsResults(problem),
             .listed = listedOf(problem)};
   if (selectsFirst(problem)) addSearch(grid, problem, design);

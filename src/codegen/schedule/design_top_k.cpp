@@ -16,10 +16,16 @@ constexpr int kStreamVectors = 4;
 constexpr int kMostToCount = 128;
 /// The most places of a result that one block sorts.
 constexpr int kMaxBatch = 4096;
-/// Up to this length, a sorting network takes fewer instructions than a block's histograms and barriers.
-constexpr int kMostBitonicCols = 256;
-/// Beyond this many for each row, a block has room for those of only one.
-constexpr int kMostNetworkGroups = 64;
+/// Up to this size of a row's Entries, a sorting network takes fewer instructions than histograms and barriers.
+constexpr int kMostBitonicBytes = 2048;
+/// The Keys that a thread holds, in half of its 64 registers.
+constexpr int kHeldBytes = 128;
+/// With less of a row, a block spends longer on its cluster's barriers than it saves.
+constexpr int kSpreadCols = 8192;
+/// The spare bins, the counters and the gaps between them.
+constexpr int kDeskSlack = 240;
+/// Beyond this many experts in groups, their Keys leave room for too few blocks.
+constexpr int kMostGroupedExperts = 2048;
 
 /// The columns that a thread takes in a run, down an outer axis.
 constexpr int kRunDownColumns = 32;
@@ -64,16 +70,17 @@ class TopKDesigner {
         schedule_.strategy == Strategy::automatic ? chooseStrategy() : schedule_.strategy;
     if (routes() && strategy != Strategy::network && strategy != Strategy::radix)
       fail("expert routing needs the network strategy or the radix one");
-    if (scoresOf(problem_) != Scores::raw && (strategy == Strategy::bitonic || strategy == Strategy::grid))
-      fail("the bitonic and grid strategies take only raw scores");
+    if (scoresOf(problem_) != Scores::raw && strategy >= Strategy::bitonic)
+      fail("the bitonic, grid and sieve strategies take only raw scores");
     if (schedule_.chunk != 0 && strategy != Strategy::threshold)
       fail("only the threshold strategy takes a chunk");
-    if (schedule_.slices > 1 && strategy != Strategy::threshold && strategy != Strategy::grid)
-      fail("only the threshold and grid strategies take slices");
+    if (schedule_.slices > 1 && strategy != Strategy::threshold && strategy < Strategy::grid)
+      fail("only the threshold, grid and sieve strategies take slices");
     Design design = strategy == Strategy::network     ? network()
                     : strategy == Strategy::threshold ? threshold()
                     : strategy == Strategy::bitonic   ? designBitonic(problem_, target_, schedule_)
                     : strategy == Strategy::grid      ? designGrid(problem_, target_, schedule_)
+                    : strategy == Strategy::sieve     ? designSieve(problem_, target_, schedule_)
                                                       : radix();
     design.strategy = strategy;
     if (schedule_.registers > 0) design.registers = schedule_.registers;
@@ -91,33 +98,47 @@ class TopKDesigner {
   }
 
   Strategy chooseStrategy() const {
-    if (routes())
-      return k_ <= kMaxNetworkK && groupsOf(problem_) <= kMostNetworkGroups ? Strategy::network
-                                                                            : Strategy::radix;
+    if (routes()) {
+      const bool fits = k_ <= kMaxNetworkK && (groupsOf(problem_) == 1 || cols_ <= kMostGroupedExperts);
+      return fits ? Strategy::network : Strategy::radix;
+    }
+    const bool isDown = contiguousDim(problem_) == Along::rows;
+    // A layout or repeats that come with no strategy are for one of the first three.
+    const bool mayTakeAny = scoresOf(problem_) == Scores::raw && !schedule_.layout && schedule_.repeats == 0;
+    const bool maySieve = mayTakeAny && schedule_.chunk == 0 && sieveReaches(problem_, target_);
     if (k_ <= kMaxNetworkK) {
-      // In instructions for a row, over one thread: a network pays for each element, a threshold mostly for
-      // the row.
+      // In instructions for a row, over one thread: a network pays for each element, the others mostly for the
+      // row.
       const double exchanges = 0.6 + 1.5 * ceilLog2(k_);
       const double network = static_cast<double>(cols_) * (1 + exchanges * (entryBytes(cols_) == 4 ? 2 : 6));
+      if (network <= 25000) return Strategy::network;
       // Down columns, a threshold reads a sector for each element of its best chunks. But a network has few
       // threads for a row, and wide Entries leave it bound by arithmetic.
-      const bool isLong =
-          cols_ >= 256 * k_ && (threadsPerRow(512) > target_.warpSize || entryBytes(cols_) > 4);
-      const bool staysDown = contiguousDim(problem_) == Along::rows && rows_ >= target_.multiprocessors;
-      if (network <= 25000 || (staysDown && !isLong)) return Strategy::network;
+      const bool isLong = cols_ >= 1024 * k_ && (threadsPerRow(512) > target_.warpSize || entryBytes(cols_) > 4);
+      if (isDown && !isLong && rows_ >= target_.multiprocessors && (k_ <= 8 || !maySieve)) return Strategy::network;
     }
+    if (mayTakeAny && schedule_.chunk == 0 && k_ <= cols_ && cols_ * entryBytes(cols_) <= kMostBitonicBytes && entryBytes(cols_) <= 8 && k_ > kMaxNetworkK)
+      return Strategy::bitonic;
+    if (maySieve && isDown && cols_ < 1024 * k_) return Strategy::sieve;
+
+    // A threshold reads its best chunks again, and sorts half as many again as it wants. Those that select from the whole row do
+    // better where k is a large part of it, or so large that the threshold's block is busy for long.
+    const bool hasFewRows = rows_ <= target_.multiprocessors / 2;
+    const bool isDense = cols_ <= (hasFewRows && k_ > 1024 ? 64 : 32) * k_;
+    // 16-bit values are often tied, which takes a held row through more rounds.
+    const bool holds = mayTakeAny && schedule_.chunk == 0 && schedule_.slices <= 1 && isDense && !isDown &&
+                       (keyBitsOf(problem_) >= 32 || !sortsResults(problem_)) && (cols_ <= heldSlots() * 2 * kBlockThreads || holdingBlocks() > 1);
+    if (holds && held()) return Strategy::radix;
+    if (maySieve && (cols_ < 16 * k_ || (isDense && hasFewRows && k_ > 1024) || k_ > maxBatch())) return Strategy::sieve;
     if (k_ <= maxBatch() && cols_ >= 8 * k_) return Strategy::threshold;
-    // A layout or repeats that come with no strategy are for one of the others.
-    if (scoresOf(problem_) != Scores::raw || schedule_.layout || schedule_.repeats != 0)
-      return Strategy::radix;
-    if (k_ <= cols_ && cols_ <= kMostBitonicCols && entryBytes(cols_) <= 8) return Strategy::bitonic;
-    return gridBeatsRadix(problem_, target_) ? Strategy::grid : Strategy::radix;
+    return mayTakeAny && gridBeatsRadix(problem_, target_) ? Strategy::grid : Strategy::radix;
   }
 
   Design network() const {
     if (k_ > kMaxNetworkK) fail("k is {}, but the network strategy takes at most {}", k_, kMaxNetworkK);
     // Each of a block's rows has its lists in shared memory, so a GPU with little gets smaller blocks.
-    int threads = rows_ >= target_.multiprocessors * kBlockThreads ? kBlockThreads : kBlockThreads / 2;
+    const bool hasManyRows = rows_ >= target_.multiprocessors * kBlockThreads;
+    int threads = hasManyRows && groupsOf(problem_) == 1 ? kBlockThreads : kBlockThreads / 2;
     while (threads > target_.warpSize && networkOf(threads).sharedBytes > target_.sharedBytes) threads /= 2;
     return networkOf(threads);
   }
@@ -131,8 +152,9 @@ class TopKDesigner {
     // few.
     const std::int64_t mostRanks =
         ceilPow2(ceilDiv(cols_, std::max<std::int64_t>(shape.vector, ceilPow2(k_))));
+    // Grouped experts wait in shared memory, which fewer rows leave to more threads.
     const std::int64_t coalescing =
-        along == Along::cols ? std::clamp<std::int64_t>(ceilDiv(cols_, 2 * slots), 2, target_.warpSize) : 1;
+        along == Along::cols ? std::clamp<std::int64_t>(ceilDiv(cols_, groupsOf(problem_) > 1 ? slots : 2 * slots), 2, target_.warpSize) : 1;
     shape.ranks = pow2Between(
         std::max(coalescing, threadsPerRow(512)), 1,
         std::min<std::int64_t>(mostRanks, along == Along::cols ? threads : threads / kLanesPerLine));
@@ -140,7 +162,8 @@ class TopKDesigner {
     Design design = startDesign(problem_, target_, schedule_, layoutOf(shape, target_));
     if (design.tile.blocks() > 1)
       fail("the network strategy takes a layout of one block, not {}", design.tile.blocks());
-    coverRow(design, problem_, schedule_, slots, 1);
+    // Each pass pays for a fringe, and for the rest of its last run.
+    coverRow(design, problem_, schedule_, design.access.fringe > 0 ? 2 * slots : slots, 1);
     design.entryBytes = entry;
     const int k = static_cast<int>(k_);
     const int scoreBytes = problem_.constant("renormalize") != 0 ? k * sumBytes_ / 2 : 0;
@@ -148,27 +171,66 @@ class TopKDesigner {
                          reduceScratchBytes(design.tile, k * entry) +
                          reduceScratchBytes(design.tile, sumBytes_) + kSharedSlack;
     addExpertGroups(design);
+    if (design.expertGroups)
+      design.sharedBytes += design.tile.rows() * static_cast<int>(cols_ + groupsOf(problem_)) * keyBytes_;
     return design;
   }
 
-  /// A few lanes take each group, with up to 8 of its experts each at a time.
+  /// The block's threads share out its groups, and take up to 8 experts each at a time.
   void addExpertGroups(Design& design) const {
     const int groups = groupsOf(problem_);
     if (groups == 1) return;
     const std::int64_t size = std::max<std::int64_t>(cols_ / groups, 1);
     const int threads = design.tile.threads();
     const int lanes =
-        pow2Between(std::max<std::int64_t>(size / 8, threads / design.tile.rows() / ceilPow2(groups)), 1,
+        pow2Between(threads / design.tile.rows() / ceilPow2(groups), 1,
                     std::min<std::int64_t>(ceilPow2(size), target_.warpSize));
     design.expertGroups.emplace(layoutOf({.threads = threads, .ranks = lanes}, target_) *
                                     identity1D(pow2Between(ceilDiv(size, lanes), 1, 8), "register", "col"),
                                 target_.warpSize);
-    design.sharedBytes += design.tile.rows() * groups * (sumBytes_ / 2 + 1);
+    design.sharedBytes += design.tile.rows() * groups * (sumBytes_ / 2 + 3);
+  }
+
+  /// Each round across a cluster is slow, so one holds a row only if the GPU would be nearly idle.
+  int holdingBlocks() const {
+    const std::int64_t blocks = ceilPow2(cols_) / kSpreadCols;
+    const bool spreads = !sortsResults(problem_) && blocks >= 4 && blocks * rows_ <= target_.multiprocessors / 2;
+    return spreads ? pow2Between(blocks, 1, mostUsefulCluster(target_)) : 1;
+  }
+  int heldSlots() const { return knob("slots", kHeldBytes / keyBytes_); }
+
+  /// The radix strategy, if one pass of a block or a cluster covers the row.
+  std::optional<Design> held() const {
+    const auto winners = static_cast<int>(roundUp(std::clamp<std::int64_t>(k_, 1, std::min<std::int64_t>(cols_ + 1, 1 << 16)), 4));
+    const bool sorts = sortsResults(problem_);
+    const int blocks = holdingBlocks();
+    const std::int64_t cols = ceilDiv(cols_, blocks);
+    const int sorters = sorts ? threadsToSort(winners, entryBytes(cols_)) : 0;
+    if (sorters > mostUsefulThreads(target_) || k_ >= 1 << 16 || scoresOf(problem_) != Scores::raw) return std::nullopt;
+    const int threads = pow2Between(std::max<std::int64_t>({ceilDiv(cols, heldSlots()), sorters, blocks > 1 ? 0 : std::min(cols / 16, threadsPerRow(512))}),
+                                    target_.warpSize, mostUsefulThreads(target_));
+    Design design = startOneRow(problem_, target_, schedule_,
+                                layoutOf({.vector = vector_, .threads = threads, .ranks = threads, .blocks = blocks}, target_));
+    coverRow(design, problem_, schedule_, heldSlots(), 1);
+    const Tile& tile = design.tile;
+    if (design.passes > 1 || tile.ranks() != tile.threads() * tile.blocks() || (sorts && tile.blocks() > 1)) return std::nullopt;
+    design.entryBytes = entryBytes(cols_);
+    if (sorts) setEntries(design, problem_, design.entryBytes, cols_ - 1);
+    Selection& selection = design.selection.emplace(selectionFor(teamOf(tile.threads(), target_), sorts ? winners : 0, winners));
+    selection.ownBinBits = knob("own", 2);
+    const int binBytes = (target_.warpSize + 1) * 4 << selection.ownBinBits;
+    design.sharedBytes = deskBytes(selection, design.entryBytes) + (tile.blocks() > 1 ? 2 * tile.blocks() + 1 : 1) * binBytes +
+                         3 * reduceScratchBytes(tile, 2 * keyBytes_);
+    if (!sorts && !problem_.has("output")) design.sharedBytes -= winners * (design.entryBytes - 4);
+    if (target_.vendor == Vendor::nvidia && design.entryBytes <= 8 && !schedule_.layout) design.registers = 64;
+    if (design.sharedBytes > target_.sharedBytes) return std::nullopt;
+    return design;
   }
 
   Design radix() const {
     if (cols_ >> 32 != 0)
       fail("the radix strategy, which a k above {} needs, takes rows of under 2^32 elements", maxBatch());
+    if (std::optional<Design> design = held()) return *design;
     const int batch = static_cast<int>(std::min<std::int64_t>(k_, maxBatch()));
     const int threads = pow2Between(
         std::max({cols_ / 16, std::int64_t{batch} / 4, std::min(cols_ / 2, threadsPerRow(kMaxThreads))}),
@@ -178,7 +240,7 @@ class TopKDesigner {
     if (design.tile.blocks() > 1)
       fail("the radix strategy takes a layout of one block, not {}", design.tile.blocks());
     coverRow(design, problem_, schedule_, 16, 1);
-    design.entryBytes = entryBytes(cols_);
+    setEntries(design, problem_, entryBytes(cols_), cols_ - 1);
     const Selection& selection =
         addSelection(design, problem_, target_, design.tile.threads(), batch, candidatesFor(batch));
     design.sharedBytes +=
@@ -292,7 +354,9 @@ class TopKDesigner {
     if (design.slices * design.sliceCols() / chunk > kMostChunks)
       fail("rows of {} elements are too long: the most is 2^30 chunks of {}", problem_.colCount(), chunk);
 
-    design.entryBytes = entryBytes(design.slices * design.sliceCols() + kVectorBytes);
+    const std::int64_t covered = design.slices * design.sliceCols();
+    setEntries(design, problem_, entryBytes(std::max(covered + kVectorBytes, k_)),
+               std::max({covered + (design.access.peelsHead ? design.access.vector : 0), cols_, k_}) - 1);
     const bool spills = design.slices > 1 || design.tile.rows() > 1;
     const bool hasManyRows = design.tile.rows() > 1 && threadsPerRow(1024) < kBlockThreads;
     const int selectThreads =
@@ -318,7 +382,7 @@ class TopKDesigner {
   /// A bound that a few too many entries reach is found in fewer rounds than an exact one.
   int mostChunks() const { return static_cast<int>(k_ + k_ / 4 + 8); }
 
-  static int candidatesFor(int batch) { return batch + batch / 2 + 32; }
+  static int candidatesFor(int batch) { return (batch + batch / 2 + 32 + 3) / 4 * 4; }
 
   /// They go to scratch memory, or else take the place of the candidates.
   void addMaxima(Design& design, Selection& selection, Tile chunks, bool spills) const {
@@ -384,20 +448,44 @@ Design startOneRow(const Problem& problem, const Target& target, const Schedule&
   return design;
 }
 
+void setEntries(Design& design, const Problem& problem, int bytes, std::int64_t lastCol) {
+  design.entryBytes = bytes;
+  design.colShift = std::max(8 * bytes - keyBitsOf(problem) - std::max(bitWidth(lastCol), 1), 0);
+}
+
+int threadsToSort(std::int64_t count, int entryBytes) {
+  return static_cast<int>(ceilPow2(ceilDiv(count, kSortingBytes / (entryBytes + 4) / 2 * 2)));
+}
+
+Tile teamOf(int threads, const Target& target) {
+  return {layoutOf({.threads = threads, .ranks = threads}, target), target.warpSize};
+}
+
+Selection selectionFor(Tile teams, std::int64_t likely, int candidates) {
+  const int teamBits = ceilLog2(teams.ranks());
+  const int binBits = std::clamp<int>(ceilLog2(likely) , std::max(teamBits + 2, 8), std::max(teamBits + 3, 8));
+  return {.block = std::move(teams),
+          .candidates = candidates,
+          .samples = pow2Between(likely / 32, 16, 64),
+          .binBits = binBits};
+}
+
+int deskBytes(const Selection& selection, int entryBytes) {
+  return (selection.candidates + 2 * selection.samples + 2) * entryBytes + selection.samples * std::max(2 * entryBytes, 12) + (4 << selection.binBits) +
+         reduceScratchBytes(selection.block, 2 * entryBytes) + reduceScratchBytes(selection.block, 4) + kDeskSlack;
+}
+
 Selection& addSelection(Design& design, const Problem& problem, const Target& target, int threads, int batch,
                         int candidates) {
-  const int binBits = std::clamp(std::max(ceilLog2(threads) + 2, ceilLog2(batch)), 8, 12);
   Selection& selection = design.selection.emplace(
-      Selection{.block = Tile(layoutOf({.threads = threads, .ranks = threads}, target), target.warpSize),
-                .batch = batch,
-                .candidates = candidates,
-                .samples = batch > kMostToCount ? pow2Between(batch / 8, 16, 256) : 0,
-                .binBits = std::min(binBits, ceilLog2(threads) + 4)});
+      selectionFor(teamOf(threads, target), batch, candidates));
+  selection.batch = batch;
+  if (batch <= std::min(threads, kMostToCount)) selection.samples = 0;
   const int keyBytes = keyBytesOf(problem);
   const int sumBytes = sumBytesOf(problem);
-  design.sharedBytes = (2 * candidates + selection.samples) * design.entryBytes + (4 << selection.binBits) +
-                       reduceScratchBytes(selection.block, 2 * design.entryBytes + 2 * sumBytes + keyBytes) +
-                       reduceScratchBytes(design.tile, sumBytes + 2 * keyBytes) + kSharedSlack;
+  design.sharedBytes = candidates * design.entryBytes + deskBytes(selection, design.entryBytes) +
+                       reduceScratchBytes(selection.block, 2 * sumBytes + keyBytes) +
+                       reduceScratchBytes(design.tile, sumBytes + 2 * keyBytes) + kSharedSlack - kDeskSlack;
   return selection;
 }
 

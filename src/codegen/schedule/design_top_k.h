@@ -8,6 +8,10 @@ namespace xorlane {
 /// The alignment gaps and small members of a kernel's shared memory.
 inline constexpr int kSharedSlack = 640;
 
+/// What a sorting thread may hold of its list, and of their places, if it has 64 registers. With more it spills,
+/// and where a kernel spills much, CUDA 13.0 has been seen to restore a register over one that is in use.
+inline constexpr int kSortingBytes = 96;
+
 /// An Entry has room for a key and for every column up to `cols`.
 int entryBytesOf(const Problem& problem, std::int64_t cols);
 int keyBitsOf(const Problem& problem);
@@ -18,6 +22,16 @@ bool sortsResults(const Problem& problem);
 /// The groups of experts among which a row chooses, or 1 if it keeps them all.
 int groupsOf(const Problem& problem);
 
+/// Sets the size of an Entry, and moves its column up as far as leaves room for `lastCol`.
+void setEntries(Design& design, const Problem& problem, int bytes, std::int64_t lastCol);
+/// The fewest that sort a list with 64 registers each.
+int threadsToSort(std::int64_t count, int entryBytes);
+/// A whole block as one team.
+Tile teamOf(int threads, const Target& target);
+/// For teams that sort about `likely` Entries, and up to `candidates`.
+Selection selectionFor(Tile teams, std::int64_t likely, int candidates);
+/// One team's shared memory for selecting and sorting, without the list.
+int deskBytes(const Selection& selection, int entryBytes);
 /// Sizes the lists of a block that finds `batch` places, and adds their shared memory.
 Selection& addSelection(Design& design, const Problem& problem, const Target& target, int threads, int batch,
                         int candidates);
@@ -26,6 +40,9 @@ Design startOneRow(const Problem& problem, const Target& target, const Schedule&
                    const LinearLayout& fallback);
 
 Design designBitonic(const Problem& problem, const Target& target, const Schedule& schedule);
+Design designSieve(const Problem& problem, const Target& target, const Schedule& schedule);
+/// Whether k and the rows are within what the sieve strategy does well.
+bool sieveReaches(const Problem& problem, const Target& target);
 Design designGrid(const Problem& problem, const Target& target, const Schedule& schedule);
 /// Whether a count of their passes says that the grid is twice as quick as blocks that each read a whole row.
 bool gridBeatsRadix(const Problem& problem, const Target& target);

@@ -91,7 +91,7 @@ std::vector<Program> neighboursOf(const Program& from, const Problem& problem, c
     consider([&] { return generate(other, target, usual).schedule; });
   }
   for (const Strategy strategy :
-       {Strategy::network, Strategy::threshold, Strategy::radix, Strategy::bitonic, Strategy::grid}) {
+       {Strategy::network, Strategy::threshold, Strategy::radix, Strategy::bitonic, Strategy::grid, Strategy::sieve}) {
     usual.strategy = strategy;
     consider([&] { return usual; });
   }

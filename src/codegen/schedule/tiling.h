@@ -9,6 +9,7 @@ inline constexpr int kBlockThreads = 256;  ///< Unless there is a reason for mor
 inline constexpr int kMaxThreads = 1024;
 /// Bounds the length of a serial sum, and so its rounding error.
 inline constexpr int kMostPasses = 64;
+inline constexpr int kSectorBytes = 32;
 /// The lanes whose 16-byte vectors fill a 128-byte line.
 inline constexpr int kLanesPerLine = 8;
 

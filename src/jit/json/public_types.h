@@ -19,7 +19,7 @@ constexpr auto namesOf(Range /*any*/) {
   return std::array{"any", "finite", "notNegative", "positive", "whole", "fraction"};
 }
 constexpr auto namesOf(Strategy /*any*/) {
-  return std::array{"automatic", "network", "threshold", "radix", "bitonic", "grid"};
+  return std::array{"automatic", "network", "threshold", "radix", "bitonic", "grid", "sieve"};
 }
 constexpr auto namesOf(Fit /*any*/) { return std::array{"adaptive", "exact", "anyLength"}; }
 constexpr auto namesOf(Vendor /*any*/) { return std::array{"nvidia", "amd"}; }

@@ -52,7 +52,7 @@ int readsToGather(const Entries& entries, Entry least, bool likelyFits) {
   runBlock([&] {
     const auto source = [&](auto visit) {
       reads += xl::threadInBlock() == 0 ? 1 : 0;
-      xl::sourceOf<Block::kThreads, 4>(entries.size(), [&](u32 i) { return entries[i]; })(visit);
+      xl::sourceOf<Block, 4>(entries.size(), [&](u32 i) { return entries[i]; })(visit);
     };
     Entry bound = least;
     count = selector.gather(source, 40, 50, bound, list.data(), likelyFits);

@@ -3,7 +3,7 @@
 
 #include "../select/order.cuh"
 #include "../select/sort.cuh"
-#include "row_select.cuh"
+#include "../select/row_select.cuh"
 
 namespace xl {
 
@@ -29,7 +29,7 @@ class BlockTopK {
   struct BinSorting {
     Histogram<typename Spec::Team, Entry, Spec::kSortBinBits> bins;
     BinSorter<typename Spec::Team, Entry, Spec::kSortBinBits, Spec::kSamples> sorter;
-    Entry spare[kMostK];
+    alignas(16) Entry spare[(kMostK + 3) / 4 * 4];
   };
 
  public:
@@ -76,7 +76,7 @@ class BlockTopK {
       words(r, s) = cols >= Tile::kCols || keys.col(r, s) < cols ? wordOf(keys(r, s)) : 0;
     });
     Word bounds[Tile::kRowSlots];
-    Selector::select(words, k, bounds, scratch.selector);
+    Selector::select(words, k, bounds, scratch.selector, [&](int r, int s) { return keys.col(r, s); });
 
     // Places by a prefix sum are the same on every run, which those from a shared counter are not.
     u32 places[Tile::kRowSlots] = {};
@@ -144,7 +144,7 @@ class BlockTopK {
       if constexpr (Spec::kSamples > 0) {
         if (k > Spec::kMostToCount) {
           BinSorting& sorting = scratch.sorting;
-          sorting.sorter.sort(sorting.bins, scratch.entries[0], sorting.spare, k, k,
+          sorting.sorter.template sort<kMostK>(sorting.bins, scratch.entries[0], sorting.spare, k, k,
                               [&](u32 place, Entry entry) {
                                 emitChosen(0, place, static_cast<int>(entry % (1 << Spec::kPlaceBits)) - 1);
                               });

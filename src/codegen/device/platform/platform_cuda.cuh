@@ -37,8 +37,8 @@ XL_FN void syncWarp() { __syncwarp(); }
 XL_FN void syncBlock() { __syncthreads(); }
 /// Adds to a counter in shared memory, and returns what it held.
 XL_FN u32 addTo(u32& counter, u32 amount) { return atomicAdd(&counter, amount); }
-/// For a counter in global memory, which a later kernel reads.
-XL_FN void addInGrid(u32& counter, u32 amount) { atomicAdd(&counter, amount); }
+/// Likewise in global memory.
+XL_FN u32 addInGrid(u32& counter, u32 amount) { return atomicAdd(&counter, amount); }
 /// Adds 1 to a counter unless it is the spare one. Here that is counted too: lanes with one address cost as
 /// one, which is less than a branch.
 XL_FN void countIn(u32* counters, u32 index, u32 /*spare*/) { atomicAdd(counters + index, 1); }
@@ -241,6 +241,7 @@ XL_FN f32 reciprocal(f32 x) {
 /// Within 2 ulp.
 XL_FN f32 reciprocalRoot(f32 x) { return ::rsqrtf(x); }
 XL_FN f64 powerOf2(f64 x) { return ::exp2(x); }
+XL_FN int countOnes(u32 x) { return __popc(x); }
 XL_FN int leadingZeros(u64 x) { return __clzll(static_cast<i64>(x)); }
 
 }  // namespace xl

@@ -49,8 +49,8 @@ XL_FN void syncBlock() {
 XL_FN u32 addTo(u32& counter, u32 amount) {
   return __hip_atomic_fetch_add(&counter, amount, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_WORKGROUP);
 }
-XL_FN void addInGrid(u32& counter, u32 amount) {
-  __hip_atomic_fetch_add(&counter, amount, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+XL_FN u32 addInGrid(u32& counter, u32 amount) {
+  return __hip_atomic_fetch_add(&counter, amount, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
 }
 
 XL_FN void countIn(u32* counters, u32 index, u32 spare) {
@@ -88,6 +88,7 @@ XL_FN u32 roundPair(bf16 /*type*/, f32 low, f32 high) {
 
 XL_FN f32 powerOf2(f32 x) { return __builtin_amdgcn_exp2f(x); }
 XL_FN f64 powerOf2(f64 x) { return ::exp2(x); }
+XL_FN int countOnes(u32 x) { return __builtin_popcount(x); }
 XL_FN int leadingZeros(u64 x) { return x == 0 ? 64 : __builtin_clzll(x); }
 
 }  // namespace xl

@@ -51,7 +51,7 @@ XL_FN u32 shuffleWord(u32 word, int laneMask) { return xorlaneHooks.shuffleWord(
 XL_FN void syncWarp() { shuffleWord(0, 0); }
 XL_FN void syncBlock() { xorlaneHooks.syncBlock(); }
 XL_FN u32 addTo(u32& counter, u32 amount) { return (counter += amount) - amount; }
-XL_FN void addInGrid(u32& counter, u32 amount) { counter += amount; }
+XL_FN u32 addInGrid(u32& counter, u32 amount) { return addTo(counter, amount); }
 XL_FN void countIn(u32* counters, u32 index, u32 /*spare*/) { ++counters[index]; }
 constexpr int kWarpMaxSteps = -1;
 u32 maxOfWarp(u32 x);
@@ -97,6 +97,7 @@ XL_FN u32 roundPair(bf16 /*type*/, f32 low, f32 high) {
 
 XL_FN f32 powerOf2(f32 x) { return x < -126 ? 0 : __builtin_exp2f(x); }
 XL_FN f64 powerOf2(f64 x) { return __builtin_exp2(x); }
+XL_FN int countOnes(u32 x) { return __builtin_popcount(x); }
 XL_FN int leadingZeros(u64 x) { return x == 0 ? 64 : __builtin_clzll(x); }
 
 // The GPU compilers declare the C maths functions by themselves.

@@ -39,6 +39,7 @@ template <class Spec>
 struct Finishing : Spec {
   using Tile = typename Spec::FinishTile;
   using Inputs = List<>;
+  static constexpr int kBusyRows = 0;
   static constexpr bool kPeelsHead = false, kHasRowVectors = false;
 };
 

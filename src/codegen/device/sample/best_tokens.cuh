@@ -27,7 +27,7 @@ class BestTokens {
     const u32 k = row.request.topK();
     if (row.chunks <= mostChunks(k)) return 0;
     constexpr int kBatch = lesser<u32>(Row::kMostChunks / Block::kThreads + 1, 8);
-    const auto chunks = sourceOf<Block::kThreads, kBatch>(
+    const auto chunks = sourceOf<Block, kBatch>(
         row.chunks, [&](u32 chunk) { return entryOf(row.topOf(chunk), (chunk + 1) * Row::kChunk - 1); });
     return selector_.raise(chunks, k, mostChunks(k), 1);
   }

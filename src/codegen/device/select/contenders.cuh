@@ -40,16 +40,18 @@ class Contenders {
     return Result::scoreOf(input_(r, s), sum, decay(r));
   }
 
-  /// 0 outside the row. Only biased softmax scores need its Sum.
+  /// Only biased softmax scores need the row's Sum.
+  XL_FN typename Ranking::Key keyAt(int r, int s, const Sum& sum) const {
+    return Result::keyOf(input_(r, s), [&] { return bias_(r, s); }, sum, decay(r));
+  }
+
+  /// 0 outside the row.
   XL_FN Entry at(int r, int s, const Sum& sum = {}) const {
-    typename Ranking::Value value = input_(r, s);
-    if constexpr (Result::kBiased)
-      value = Result::choiceScoreOf(value, static_cast<Real>(bias_(r, s)), sum, decay(r));
-    const Entry entry = Ranking::entryOf(Ranking::keyOf(value), window.col(r, s));
+    const Entry entry = Ranking::entryOf(keyAt(r, s, sum), window.col(r, s));
     return window.holds(r, s) ? entry : 0;
   }
 
-  /// The source, as histogram.cuh has them, of a tile of one row. `entryAt(s)` gives each.
+  /// The source, as team.cuh has them, of a tile of one row. `entryAt(s)` gives each.
   template <class EntryAt>
   XL_FN auto sourceOf(EntryAt entryAt) {
     return [this, entryAt](auto visit) {

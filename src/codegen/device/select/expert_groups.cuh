@@ -6,88 +6,113 @@
 
 namespace xl {
 
-/// Lives in shared memory. It reads the rows by itself, since groups of any size suit no one layout.
+/// Lives in shared memory.
 template <class Spec>
 class ExpertGroups {
   using Teams = typename Spec::GroupTile;  // Each of its rows is a group, within one warp.
   using Result = Winners<Spec>;
+  using Ranking = typename Result::Ranking;
   using Real = typename Spec::Real;
-  using Sum = typename Result::Sum;
   using ByScore = Order<Real, Unsigned<2 * sizeof(Real)>, true>;
-  using Key = typename ByScore::Key;
-  using Best = BestList<Key, Spec::kGroupScoreOf, Spec::kGroupRunBits>;
+  using Best = BestList<typename Ranking::Key, Spec::kGroupScoreOf, Spec::kGroupRunBits>;
   static constexpr int kGroups = Spec::kGroups;
   static constexpr int kAll = Spec::Tile::kRows * kGroups;
 
  public:
-  /// For the whole block. `sumOf(rowInTile)` may read what was written to shared memory before.
-  template <class SumOf>
-  XL_FN void choose(const Arguments& arguments, i64 firstRow, SumOf sumOf) {
-    if constexpr (Result::kNeedsSum) syncBlock();
+  XL_FN static u32 size(const Arguments& arguments) { return u32(Spec::cols(arguments)) / kGroups; }
+
+  /// For the whole block. `keyOf(rowInTile, group, member)` ranks an expert, and `sumOf(rowInTile)` is its row's.
+  template <class KeyOf, class SumOf>
+  XL_FN void choose(const Arguments& arguments, i64 firstRow, KeyOf keyOf, SumOf sumOf) {
     XL_NO_UNROLL
     for (int first = 0; first < kAll; first += Teams::kRows) {
-      const int own = lesser(first + Teams::row(threadInBlock(), 0), kAll - 1);
-      const i64 row = lesser(firstRow + own / kGroups, arguments.rows - 1);
-      const Key key = keyOfGroup(arguments, row, own % kGroups, sumOf(static_cast<int>(row - firstRow)));
-      if (Teams::rank(threadInBlock()) == 0 && own == first + Teams::row(threadInBlock(), 0))
-        keys_[own] = key;
+      const u32 own = first + Teams::row(threadInBlock(), 0);
+      const u32 r = lesser<u32>(own, kAll - 1) / kGroups;
+      const Best best = bestOf(size(arguments), [&](u32 member) { return keyOf(r, own % kGroups, member); });
+      if (Teams::rank(threadInBlock()) != 0 || own >= kAll) continue;
+      const Decay<Real> decay{scaleOf<Spec>(arguments, firstRow + r)};
+      const auto scoreOf = [&](int i) -> Real {
+        const auto value = Ranking::valueOf(Ranking::entryOf(best.entries[i], 0));
+        return Result::kBiased ? value : Result::scoreOf(value, sumOf(r), decay);
+      };
+      keys_[own] = ByScore::keyOf(foldSlots<Spec::kGroupScoreOf>(scoreOf, [](Real a, Real b) { return a + b; }));
     }
     syncBlock();
     XL_NO_UNROLL
-    for (int own = threadInBlock(); own < kAll; own += Teams::kThreads) {
-      const int group = own % kGroups;
-      int better = 0;
-      for (int other = 0; other < kGroups; ++other) {
-        const Key theirs = keys_[own - group + other];
+    for (u32 own = threadInBlock(); own < kAll; own += Teams::kThreads) {
+      const u32 group = own % kGroups;
+      u32 better = 0;
+      for (u32 other = 0; other < kGroups; ++other) {
+        const auto theirs = keys_[own - group + other];
         better += theirs > keys_[own] || (theirs == keys_[own] && other < group) ? 1 : 0;
       }
       isKept_[own] = better < Spec::kTopGroups;
+      ranked_[own - group + better] = static_cast<u16>(group);
     }
     syncBlock();
   }
 
+  /// A row's `place`-th best group.
+  XL_FN u32 groupAt(int rowInTile, u32 place) const { return ranked_[rowInTile * kGroups + place]; }
+
   /// The column may lie outside the row.
   XL_FN bool keeps(const Arguments& arguments, int rowInTile, u32 col) const {
-    return isKept_[rowInTile * kGroups + lesser<u32>(col / sizeOfGroups(arguments), kGroups - 1)];
+    return isKept_[rowInTile * kGroups + lesser<u32>(col / size(arguments), kGroups - 1)];
   }
 
  private:
-  XL_FN static u32 sizeOfGroups(const Arguments& arguments) { return u32(Spec::cols(arguments)) / kGroups; }
-
-  XL_FN static Key keyOfGroup(const Arguments& arguments, i64 row, int group, const Sum& sum) {
-    const u32 size = sizeOfGroups(arguments);
-    const Decay<Real> decay{scaleOf<Spec>(arguments, row)};
+  template <class KeyOf>
+  XL_FN static Best bestOf(u32 members, KeyOf keyOf) {
     Best best{};
-    for (u32 first = 0; first < size; first += Teams::kCols) {
-      const Best part = Best::template of<Teams::kColSlots>([&](int s) -> Key {
+    for (u32 first = 0; first < members; first += Teams::kCols) {
+      const Best part = Best::template of<Teams::kColSlots>([&](int s) {
         const u32 member = first + Teams::col(threadInBlock(), s);
-        const i64 col = i64{group} * size + lesser(member, size - 1);
-        Real bias = 0;
-        if constexpr (Result::kBiased) bias = widen(*addressOf<typename Spec::Bias>(arguments, row, col));
-        const Real x = widen(*addressOf<typename Spec::Input>(arguments, row, col));
-        const Key key = ByScore::keyOf(Result::choiceScoreOf(x, bias, sum, decay));
-        return member < size ? key : 0;
+        return member < members ? keyOf(member) : 0;
       });
       best = first == 0 ? part : Best::merge(best, part);
     }
-    best = reduceLanes<Teams>(best, [](const Best& a, const Best& b) { return Best::merge(a, b); });
-    return ByScore::keyOf(foldSlots<Spec::kGroupScoreOf>(
-        [&](int i) { return ByScore::valueOf(ByScore::entryOf(best.entries[i], 0)); },
-        [](Real a, Real b) { return a + b; }));
+    return reduceLanes<Teams>(best, [](const Best& a, const Best& b) { return Best::merge(a, b); });
   }
 
-  Key keys_[kAll];
+  typename ByScore::Key keys_[kAll];
+  u16 ranked_[kAll];
   bool isKept_[kAll];
 };
 
-/// Stands in where there are no groups.
-struct AllExperts {
-  template <class SumOf>
-  XL_FN void choose(const Arguments& /*arguments*/, i64 /*firstRow*/, SumOf /*sumOf*/) {}
-  XL_FN bool keeps(const Arguments& /*arguments*/, int /*rowInTile*/, u32 /*col*/) const { return true; }
-};
-
+/// The same for a tile whose Keys fit in shared memory, so that each is worked out once.
 template <class Spec>
-using GroupsOf = If<(Spec::kGroups > 1), ExpertGroups<Spec>, AllExperts>;
+class KeptExperts {
+  using Groups = ExpertGroups<Spec>;
+  using Ranking = typename Winners<Spec>::Ranking;
+  using Key = typename Ranking::Key;
+
+ public:
+  XL_FN void put(const Arguments& arguments, int rowInTile, u32 col, Key key) {
+    keys_[rowInTile][col + col / Groups::size(arguments)] = key;
+  }
+
+  /// For the whole block, once all are put.
+  template <class SumOf>
+  XL_FN void choose(const Arguments& arguments, i64 firstRow, SumOf sumOf) {
+    syncBlock();
+    const auto keyOf = [&](u32 r, u32 group, u32 member) { return keyAt(arguments, r, group, member); };
+    groups_.choose(arguments, firstRow, keyOf, sumOf);
+  }
+
+  /// A member of the row's `place`-th best group.
+  XL_FN typename Spec::Entry entryAt(const Arguments& arguments, int rowInTile, u32 place, u32 member) const {
+    const u32 group = groups_.groupAt(rowInTile, place);
+    return Ranking::entryOf(keyAt(arguments, rowInTile, group, member), group * Groups::size(arguments) + member);
+  }
+
+ private:
+  XL_FN Key keyAt(const Arguments& arguments, u32 rowInTile, u32 group, u32 member) const {
+    return keys_[rowInTile][group * (Groups::size(arguments) + 1) + member];
+  }
+
+  /// With a gap after each group, so that their threads read different banks.
+  Key keys_[Spec::Tile::kRows][Spec::kCols + Spec::kGroups];
+  Groups groups_;
+};
 
 }  // namespace xl

@@ -7,6 +7,7 @@
 
 #include "compact.cuh"
 #include "contenders.cuh"
+#include "samples.cuh"
 #include "select.cuh"
 
 namespace xl {
@@ -44,13 +45,10 @@ class GridSelection {
   using Block = typename Spec::BlockTile;
   using Entry = typename Spec::Entry;
   using Result = Winners<Spec>;
-  using Ranking = typename Result::Ranking;
   using Scratch = GridScratch<Spec>;
   using Search = typename Scratch::Search;
   using Bins = Histogram<Block, Entry, Spec::kSearchBits>;
-  static constexpr Entry kColBits = ~Entry{0} >> (8 * sizeof(Entry) - Spec::kColBits);
-  static constexpr int kGap = 8 * sizeof(Entry) - Ranking::kKeyBits - Spec::kColBits;
-  static constexpr Entry kTopRank = ~Entry{0} >> kGap;
+  static constexpr Entry kTopRank = ~Entry{0} >> Spec::kColShift;
 
   struct Shared {
     Selector<Block, Entry, Spec::kSearchBits> selector;
@@ -65,19 +63,16 @@ class GridSelection {
   XL_FN void bracket() {
     for (int i = threadInBlock(); i < Spec::kRounds * Bins::kBins; i += Block::kThreads)
       scratch_.bins[i / Bins::kBins][i % Bins::kBins] = 0;
-    const u32 count = lesser<u32>(Spec::kBracketSamples, length());
+    const Samples<Spec> all(arguments_, row_.window.firstRow, Spec::kBracketSamples);
     Entry samples[(Spec::kBracketSamples + Block::kThreads - 1) / Block::kThreads];
     XL_UNROLL
-    for (u32 i = 0; i < sizeof(samples) / sizeof(Entry); ++i)
-      samples[i] = sampleAt(i * Block::kThreads + threadInBlock(), count);
+    for (u32 i = 0; i < sizeof(samples) / sizeof(Entry); ++i) samples[i] = all[i * Block::kThreads + threadInBlock()];
 
-    const f32 expected = static_cast<f32>(wanted()) / static_cast<f32>(greater<u32>(length(), 1)) * count;
-    const f32 margin = Spec::kDeviations * (sqrt(expected) + 1);
     Range<Entry> range{1, kTopRank};
     XL_NO_UNROLL
     for (int end = 0; end < 2; ++end) {
-      const f32 rank = end == 0 ? expected + margin : expected - margin;
-      if (rank < 1 || rank >= count) continue;
+      const f32 rank = all.rankOf(wanted(), end == 0 ? Spec::kDeviations : -Spec::kDeviations);
+      if (rank < 1 || rank >= all.count()) continue;
       const auto reaching = static_cast<u32>(rank);
       const Entry bound =
           rankOf(shared_.selector.raise([&](auto visit) { visit(samples); }, reaching, reaching, 1));
@@ -111,7 +106,7 @@ class GridSelection {
         entry = rankOf(entry);
         above += entry > beyond ? 1 : 0;
       }
-      if (!search.isDone) bins.add(entries, scale.range, scale);
+      if (!search.isDone) bins.add(entries, scale);
     });
     above = shared_.compactor.sum(above);
     if (search.isDone) {
@@ -144,20 +139,9 @@ class GridSelection {
   XL_FN u32 length() const { return static_cast<u32>(row_.window.length[0]); }
   XL_FN u32 wanted() const { return lesser<u32>(Spec::k(arguments_), length()); }
 
-  /// An Entry without the bits between its Key and its column, on which no round should be spent.
-  XL_FN static Entry rankOf(Entry entry) { return (entry >> kGap & ~kColBits) | (entry & kColBits); }
-  XL_FN static Entry entryOf(Entry rank) {
-    return (rank & ~kColBits) << kGap | (Ranking::kColMask & ~kColBits) | (rank & kColBits);
-  }
-
-  /// From the `i`-th of `count` equal parts of the row, at a place that no period in the data shares.
-  XL_FN Entry sampleAt(u32 i, u32 count) const {
-    if (i >= count) return 0;
-    const u32 jitter = static_cast<u32>(u64{i * 0x9e3779b9U} * (length() / count) >> 32);
-    const auto col = static_cast<u32>(u64{i} * length() / count) + jitter;
-    const auto value = widen(*addressOf<typename Spec::Input>(arguments_, row_.window.firstRow, col));
-    return Ranking::entryOf(Ranking::keyOf(value), col);
-  }
+  /// An Entry without the bits below its column, on which no round should be spent.
+  XL_FN static Entry rankOf(Entry entry) { return entry >> Spec::kColShift; }
+  XL_FN static Entry entryOf(Entry rank) { return rank << Spec::kColShift; }
 
   XL_FN auto input() {
     return [this](auto visit) {
@@ -186,7 +170,7 @@ class GridSelection {
       if (Spec::kSegment == 0 || needsInput || sifted > Spec::kSegment) {
         input()(visit);
       } else {
-        sourceOf<Block::kThreads, 4, true>(sifted, [=](u32 i) { return segment[i]; })(visit);
+        sourceOf<Block, 4, true>(sifted, [=](u32 i) { return segment[i]; })(visit);
       }
     };
   }

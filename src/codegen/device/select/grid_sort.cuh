@@ -32,7 +32,6 @@ class GridSort {
   using Block = typename Spec::BlockTile;
   using Entry = typename Spec::Entry;
   using Result = Winners<Spec>;
-  using Ranking = typename Result::Ranking;
   static constexpr u32 kRun = Spec::kBatch;
   static constexpr u32 kRuns = (Spec::kListed + kRun - 1) / kRun;
   static constexpr u32 kEach = greater<u32>(kRun / Block::kThreads, 1);
@@ -99,7 +98,7 @@ class GridSort {
 
   XL_FN Entry listed(u32 i) const {
     if constexpr (Spec::kRounds > 0) return scratch_.lists[0][i];
-    return Ranking::entryOf(Ranking::keyOf(widen(*addressOf<typename Spec::Input>(arguments_, row_, i))), i);
+    return Result::entryAt(arguments_, row_, i);
   }
 
   /// The block loads the parts of both lists that give its places, and each thread then merges its own.

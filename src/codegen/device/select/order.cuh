@@ -6,8 +6,9 @@
 namespace xl {
 
 /// An Entry is a value's Key above its column, inverted so that the lower column wins a tie. The Entries of a
-/// row are distinct and never 0, which stands for no element.
-template <class T, class EntryType, bool kLargest>
+/// row are distinct and never 0, which stands for no element. `kColShift` moves the column up against the Key,
+/// so that ties spread over bins as evenly as values do.
+template <class T, class EntryType, bool kLargest, int kColShift = 0>
 struct Order {
   using Value = Wide<T>;
   using Key = Unsigned<sizeof(Value)>;
@@ -19,6 +20,7 @@ struct Order {
   static constexpr Key kKeyMask = ~Key{0} << kSpareBits;
   static constexpr Key kSignBit = Key{1} << (8 * sizeof(Key) - 1);
   static constexpr Entry kColMask = ~Entry{0} >> kKeyBits;
+  using ColBits = If<(8 * sizeof(Entry) - kKeyBits <= 32), u32, Entry>;
 
   XL_FN static T worst() {
     if constexpr (kFloat<T> && !kLargest) return notANumber<T>();
@@ -44,10 +46,10 @@ struct Order {
 
   template <class Col>
   XL_FN static Entry entryOf(Key key, Col col) {
-    return Entry{key} << kKeyShift | (kColMask ^ static_cast<Unsigned<sizeof(Col)>>(col));
+    return Entry{key} << kKeyShift | static_cast<ColBits>(ColBits{kColMask} - (ColBits(static_cast<Unsigned<sizeof(Col)>>(col)) << kColShift));
   }
 
-  XL_FN static i64 colOf(Entry entry) { return static_cast<i64>(static_cast<u64>(~entry & kColMask)); }
+  XL_FN static i64 colOf(Entry entry) { return static_cast<i64>(static_cast<u64>((~entry & kColMask) >> kColShift)); }
 
   /// Exact, but for the sign of a zero and the bits of a NaN.
   XL_FN static Value valueOf(Entry entry) {

@@ -1,4 +1,4 @@
-// A block finds the greatest of some distinct Entries, by radix selection over the range that they span.
+// A team finds the greatest of some distinct Entries, by radix selection over the range that they span.
 // No list is ever cut short: when too many Entries qualify, the bound rises until they fit.
 #pragma once
 
@@ -7,12 +7,12 @@
 namespace xl {
 
 /// Lives in shared memory.
-template <class Block, class Entry, int kBinBits>
+template <class Team, class Entry, int kBinBits>
 class Selector {
-  using Bins = Histogram<Block, Entry, kBinBits>;
+  using Bins = Histogram<Team, Entry, kBinBits>;
   /// The least of n threads' maxima leaves about n ln(n) Entries above it, and seldom fewer than this many
   /// each.
-  static constexpr u32 kLikelyPerThread = Block::kThreads >= 512 ? 4 : Block::kThreads >= 128 ? 2 : 1;
+  static constexpr u32 kLikelyPerThread = kTeamSize<Team> >= 512 ? 4 : kTeamSize<Team> >= 128 ? 2 : 1;
 
  public:
   /// The bin in which the wanted rank falls, and how many Entries lie before its start and before its end.
@@ -58,12 +58,12 @@ class Selector {
       });
     };
     const u32 count = collect(within, bin.range.low, list, few);
-    sortByCounting<Block::kThreads>(list, count, [&](u32 place, Entry entry) {
+    sortByCounting<Team>(list, count, [&](u32 place, Entry entry) {
       if (bin.before + place == k - 1) list[few] = entry;
     });
-    syncBlock();
+    syncTeam<Team>();
     const Entry bound = list[few];
-    syncBlock();
+    syncTeam<Team>();
     return bound;
   }
 
@@ -77,10 +77,10 @@ class Selector {
         if (before < rank) crossing_ = {Bins::firstOwnBin() + i, before, before + share.counts[i]};
         before += share.counts[i];
       }
-    } else if (through < rank && threadInBlock() == Block::kThreads - 1) {
+    } else if (through < rank && rankIn<Team>() == kTeamSize<Team> - 1) {
       crossing_ = {Bins::kBins, through, through};
     }
-    syncBlock();
+    syncTeam<Team>();
     return crossing_;
   }
 
@@ -96,9 +96,9 @@ class Selector {
     Range<Entry> range{least, ~Entry{0}};
     u32 above = 0;
     XL_NO_UNROLL
-    for (bool topOnly = k <= kLikelyPerThread * Block::kThreads;; topOnly = false) {
-      const typename Bins::Scale scale = bins.fit(survey(source, range, topOnly));
-      source([&](const auto& entries) { bins.add(entries, scale.range, scale); });
+    for (bool topOnly = k <= kLikelyPerThread * kTeamSize<Team>;; topOnly = false) {
+      const typename Bins::Scale scale{bins.span(survey(source, range, topOnly))};
+      source([&](const auto& entries) { bins.add(entries, scale); });
       const Crossing crossing = findCrossing(bins.ownShare(), k - above);
       if (crossing.bin == Bins::kBins) {
         range.high = scale.range.low - 1;
@@ -132,8 +132,8 @@ class Selector {
   /// Returns how many Entries reach `bound`. They are all in `list`, in no order, unless that is over `most`.
   template <class Source>
   XL_FN u32 collect(Source source, Entry bound, Entry* list, u32 most) {
-    if (threadInBlock() == 0) count_ = 0;
-    syncBlock();
+    if (rankIn<Team>() == 0) count_ = 0;
+    syncTeam<Team>();
     source([&](const auto& entries) {
       u32 passing = 0;
       XL_UNROLL
@@ -146,9 +146,9 @@ class Selector {
         if (entry >= bound) list[place++] = entry;
       }
     });
-    syncBlock();
+    syncTeam<Team>();
     const u32 count = count_;
-    syncBlock();
+    syncTeam<Team>();
     return count;
   }
 

@@ -30,9 +30,9 @@ struct Shortlist {
       if (place < k) emit(place, entry);
     };
     if constexpr (Spec::kSamples > 0) {
-      sorter.sort(selector.bins, candidates, spare, count, k, emitBest);
+      sorter.template sort<Spec::kCandidates>(selector.bins, candidates, spare, count, k, emitBest);
     } else {
-      sortByCounting<Block::kThreads>(candidates, count, emitBest);
+      sortByCounting<Block>(candidates, count, emitBest);
     }
   }
 

@@ -16,6 +16,7 @@ class NetworkTopK {
   using Sum = typename Result::Sum;
   using List = BestList<Entry, Spec::kK, Spec::kRunBits>;
   static constexpr int kRowSlots = Tile::kRowSlots;
+  static constexpr int kSlots = Window<Spec>::kSlots;
 
   struct Shared {
     List lists[Tile::kRows];
@@ -23,7 +24,7 @@ class NetworkTopK {
     Sum sums[Result::kNeedsSum ? Tile::kRows : 1];
     ReduceScratch<Tile, If<Result::kNeedsSum, Sum, u8>> sumParts;
     Real scores[Spec::kRenormalizes ? Tile::kRows * Spec::kK : 1];
-    GroupsOf<Spec> groups;
+    If<(Spec::kGroups > 1), KeptExperts<Spec>, Absent> experts;
   };
 
  public:
@@ -37,13 +38,16 @@ class NetworkTopK {
       forEachPass([&](int r, bool first) { addToSum(r, first); });
       finishSums();
     }
-    shared_.groups.choose(arguments_, row_.window.firstRow, [&](int r) { return sumOf(r); });
     List lists[kRowSlots] = {};
-    forEachPass([&](int r, bool first) {
-      if constexpr (Result::kNeedsSum && !kSumsFirst) addToSum(r, first);
-      const List part = List::template of<Window<Spec>::kSlots>([&](int s) { return entryAt(r, s); });
-      lists[r] = first ? part : List::merge(lists[r], part);
-    });
+    if constexpr (Spec::kGroups > 1) {
+      selectFromBestGroups(lists);
+    } else {
+      forEachPass([&](int r, bool first) {
+        if constexpr (Result::kNeedsSum && !kSumsFirst) addToSum(r, first);
+        const List part = List::template of<kSlots>([&](int s) { return row_.at(r, s, sums_[r]); });
+        lists[r] = first ? part : List::merge(lists[r], part);
+      });
+    }
     if constexpr (Result::kNeedsSum && !kSumsFirst) finishSums();
     allReduce<Tile>(lists, shared_.listParts,
                     [](int /*r*/, const List& a, const List& b) { return List::merge(a, b); });
@@ -102,9 +106,34 @@ class NetworkTopK {
     }
   }
 
-  XL_FN Entry entryAt(int r, int s) const {
-    const Entry entry = row_.at(r, s, sums_[r]);
-    return shared_.groups.keeps(arguments_, row_.window.rowInTile(r), row_.window.col(r, s)) ? entry : 0;
+  /// The experts that stay are dealt out anew, so that the networks spend nothing on the others.
+  XL_FN void selectFromBestGroups(List (&lists)[kRowSlots]) {
+    const Window<Spec>& window = row_.window;
+    forEachPass([&](int r, bool /*first*/) {
+      XL_UNROLL
+      for (int s = 0; s < kSlots; ++s) {
+        if (window.holds(r, s) && window.owns())
+          shared_.experts.put(arguments_, window.rowInTile(r), window.col(r, s), row_.keyAt(r, s, sums_[r]));
+      }
+    });
+    shared_.experts.choose(arguments_, window.firstRow, [&](int r) { return sumOf(r); });
+
+    constexpr int kOwn = (Spec::kCols / Spec::kGroups * Spec::kTopGroups + Tile::kRanks - 1) / Tile::kRanks;
+    constexpr int kAtOnce = lesser(kOwn, 32);
+    const u32 size = ExpertGroups<Spec>::size(arguments_);
+    const u32 rank = Tile::rank(window.thread);
+    XL_NO_UNROLL
+    for (int first = 0; first < kOwn; first += kAtOnce) {
+      XL_UNROLL
+      for (int r = 0; r < kRowSlots; ++r) {
+        const List part = List::template of<kAtOnce>([&](int s) {
+          const u32 item = (first + s) * Tile::kRanks + rank;
+          const bool exists = item < size * Spec::kTopGroups;
+          return exists ? shared_.experts.entryAt(arguments_, window.rowInTile(r), item / size, item % size) : 0;
+        });
+        lists[r] = first == 0 ? part : List::merge(lists[r], part);
+      }
+    }
   }
 
   XL_FN void writeRenormalized() const {

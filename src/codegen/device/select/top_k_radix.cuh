@@ -18,13 +18,14 @@ class RadixTopK {
   using Result = Winners<Spec>;
   using Sum = typename Result::Sum;
   static constexpr u32 kBatches = (Spec::kK + Spec::kBatch - 1) / Spec::kBatch;
+  static constexpr bool kHasGroups = Spec::kGroups > 1;
 
   struct Shared {
     Shortlist<Spec> shortlist;
     ReduceScratch<Tile, Sum> sumParts;
     ReduceScratch<Tile, Real> totalParts;
     Compactor<Block> compactor;
-    GroupsOf<Spec> groups;
+    If<kHasGroups, ExpertGroups<Spec>, Absent> groups;
   };
 
  public:
@@ -37,7 +38,7 @@ class RadixTopK {
     const u32 first = blockInGrid() % kBatches * Spec::kBatch;
     if (first >= k()) return;
     sum_ = sumRow();
-    shared_.groups.choose(arguments_, row_.window.firstRow, [&](int /*r*/) { return sum_; });
+    if constexpr (kHasGroups) chooseGroups();
     const Real total = Spec::kRenormalizes ? totalOfWinners() : 1;
 
     Entry ceiling = ~Entry{0};
@@ -78,9 +79,21 @@ class RadixTopK {
     return static_cast<u32>(row_.window.length[0]) / Spec::kGroups * Spec::kTopGroups;
   }
 
+  XL_FN void chooseGroups() {
+    const i64 row = row_.window.firstRow;
+    const auto keyOf = [&](u32 /*r*/, u32 group, u32 member) {
+      const u32 col = group * shared_.groups.size(arguments_) + member;
+      const auto biasOf = [&] { return Result::biasAt(arguments_, row, col); };
+      return Result::keyOf(widen(*addressOf<typename Spec::Input>(arguments_, row, col)), biasOf, sum_, row_.decay(0));
+    };
+    shared_.groups.choose(arguments_, row, keyOf, [&](u32 /*r*/) { return sum_; });
+  }
+
   XL_FN Entry entryAt(int s) const {
-    const Entry entry = row_.at(0, s, sum_);
-    return shared_.groups.keeps(arguments_, 0, row_.window.col(0, s)) ? entry : 0;
+    if constexpr (kHasGroups) {
+      if (!shared_.groups.keeps(arguments_, 0, row_.window.col(0, s))) return 0;
+    }
+    return row_.at(0, s, sum_);
   }
   XL_FN auto all() {
     return row_.sourceOf([this](int s) { return entryAt(s); });

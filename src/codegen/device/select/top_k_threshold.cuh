@@ -179,7 +179,7 @@ class ThresholdTopK {
   XL_FN u32 selectAll(KeyOf keyOf, Entry& bound, Entry* list) const {
     constexpr int kBatch = lesser<i64>(Spec::kCols / kCols / Block::kThreads + 1, 8);
     const auto count = static_cast<u32>((window_.bodyLength(0) + kCols - 1) / kCols);
-    const auto ranges = sourceOf<Block::kThreads, kBatch>(
+    const auto ranges = sourceOf<Block, kBatch>(
         count, [&](u32 i) { return rangeEntry<kCols>(keyOf(i), static_cast<Col>(i) * kCols); });
     return shared_.shortlist.selector.gather(ranges, k(), Spec::kMostChunks, bound, list,
                                              count <= Spec::kMostChunks);

@@ -31,7 +31,7 @@ struct Winners {
   using Sum = ExpSum<Real>;
   static constexpr bool kBiased = kPresent<typename Spec::Bias>;
   /// A biased choice ranks scores, and any other the input itself.
-  using Ranking = Order<If<kBiased, Real, Element>, Entry, Spec::kLargest>;
+  using Ranking = Order<If<kBiased, Real, Element>, Entry, Spec::kLargest, Spec::kColShift>;
   static constexpr bool kRoutes = Spec::kScores >= Scores::softmax;
   /// Whether the choice needs every element's score, and not only the winners'.
   static constexpr bool kScoresAll = kBiased || Spec::kGroups > 1;
@@ -68,9 +68,26 @@ struct Winners {
     return reciprocal(fma(root, root, Real{1}));
   }
 
-  /// What ranks an element among experts.
-  XL_FN static Real choiceScoreOf(Real x, Real bias, const Sum& sum, Decay<Real> decay) {
-    return kBiased ? quickScoreOf(x, sum, decay) + bias : scoreOf(x, sum, decay);
+  XL_FN static Real biasAt(const Arguments& arguments, i64 row, i64 col) {
+    if constexpr (kBiased) return widen(*addressOf<typename Spec::Bias>(arguments, row, col));
+    return 0;
+  }
+
+  /// What ranks an element, whose bias is `biasOf()` if there is one.
+  template <class BiasOf>
+  XL_FN static typename Ranking::Key keyOf(Wide<Element> x, BiasOf biasOf, const Sum& sum, Decay<Real> decay) {
+    if constexpr (kBiased) {
+      return Ranking::keyOf(quickScoreOf(x, sum, decay) + static_cast<Real>(biasOf()));
+    } else {
+      return Ranking::keyOf(x);
+    }
+  }
+
+  /// Straight from memory, or 0 unless it `exists`. Not for a biased choice.
+  template <class Col>
+  XL_FN static Entry entryAt(const Arguments& arguments, i64 row, Col col, bool exists = true) {
+    const auto loaded = loadVector<1>(exists, addressOf<typename Spec::Input>(arguments, row, col));
+    return exists ? Ranking::entryOf(Ranking::keyOf(loaded[0]), col) : 0;
   }
 
   /// The input's own bits. An Entry has them, unless it ranks a score, a zero or a NaN.

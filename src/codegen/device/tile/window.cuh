@@ -65,6 +65,7 @@ struct Window {
   using Tile = typename Spec::Tile;
   using Col = typename Spec::Col;
   static constexpr int kRowSlots = Tile::kRowSlots;
+  static constexpr int kBusyRows = Spec::kBusyRows > 0 ? Spec::kBusyRows : Tile::kRows;
   static constexpr int kVector = Spec::kAlongRows ? 1 : Spec::kVector;
   static constexpr int kBodySlots = Spec::kRepeats * Tile::kColSlots;
   static constexpr int kFringeSlots = (Spec::kFringe + Tile::kRanks - 1) / Tile::kRanks;
@@ -89,7 +90,7 @@ struct Window {
   XL_FN explicit Window(const Arguments& launch, u32 tilesPerGroup = Spec::kSlices, i64 skipped = 0)
       : arguments(launch) {
     const u32 tile = blockInGrid() / Tile::kBlocks;
-    firstRow = (arguments.firstGroup + skipped + tile / tilesPerGroup) * Tile::kRows;
+    firstRow = (arguments.firstGroup + skipped + tile / tilesPerGroup) * kBusyRows;
     slice = static_cast<int>(tile % tilesPerGroup % Spec::kSlices);
     moveTo(0);
     XL_UNROLL
@@ -104,12 +105,16 @@ struct Window {
     }
   }
 
-  XL_FN void moveTo(int pass) { origin = slice * kSliceCols + pass * kPassCols; }
+  XL_FN void moveTo(int pass) {
+    origin = Spec::kInterleaves ? (pass * Spec::kSlices + slice) * kPassCols : slice * kSliceCols + pass * kPassCols;
+  }
 
   XL_FN Col cols() const { return Spec::cols(arguments); }
   XL_FN int rowInTile(int r) const { return Tile::row(thread, r * Tile::kColSlots); }
   XL_FN i64 row(int r) const { return firstRow + rowInTile(r); }
-  XL_FN bool hasRow(int r) const { return Tile::kRows == 1 || row(r) < arguments.rows; }
+  XL_FN bool hasRow(int r) const {
+    return Tile::kRows == 1 || ((kBusyRows == Tile::kRows || rowInTile(r) < kBusyRows) && row(r) < arguments.rows);
+  }
   XL_FN Col bodyLength(int r) const { return (length[r] - head[r]) & -kVector; }
 
   XL_FN Col col(int r, int s) const {

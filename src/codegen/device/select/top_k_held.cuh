@@ -1,0 +1,115 @@
+// The radix strategy for a row that the registers of a block hold, or if unsorted, those of a cluster. It selects among Keys, which are half the work of
+// Entries, and turns to the columns only if the k-th is tied.
+#pragma once
+
+#include "row_select.cuh"
+#include "sort.cuh"
+#include "winners.cuh"
+
+namespace xl {
+
+template <class Spec>
+class HeldTopK {
+  using Tile = typename Spec::Tile;
+  using Block = typename Spec::BlockTile;
+  using Entry = typename Spec::Entry;
+  using Result = Winners<Spec>;
+  using Ranking = typename Result::Ranking;
+  using Key = typename Ranking::Key;
+  static constexpr int kSlots = Window<Spec>::kSlots;
+  /// Indices alone need only an Entry's last word, as their columns are not shifted.
+  static constexpr bool kNeedsKeys = Spec::kSorts || kPresent<typename Spec::Output>;
+  using Listed = If<kNeedsKeys, Entry, u32>;
+
+  /// All of a thread's slots as one tile.
+  struct Whole {
+    struct Tile : Spec::Tile {
+      static constexpr int kColSlots = kSlots;
+      static constexpr int kCols = Window<Spec>::kPassCols + Spec::kFringe + 1;
+    };
+    using Team = Block;
+    static constexpr int kOwnBinBits = Spec::kOwnBinBits;
+  };
+  using Selector = RowSelector<Whole, Key, true>;
+
+  struct Shared {
+    alignas(16) Listed winners[Spec::kCandidates];
+    typename Selector::Scratch selector;
+    ReduceScratch<Block, u32> counts;
+    u32 ofBlocks[Tile::kBlocks];
+    If<Spec::kSorts, Histogram<Block, Entry, Spec::kBinBits>, Absent> bins;
+    If<Spec::kSorts, BinSorter<Block, Entry, Spec::kBinBits, Spec::kSamples>, Absent> sorter;
+  };
+
+ public:
+  XL_FN explicit HeldTopK(const Arguments& arguments) : arguments_(arguments), window_(arguments, 1) {}
+
+  XL_FN void run() {
+    const u32 wanted = lesser<u32>(Spec::k(arguments_), window_.length[0]);
+    if (window_.thread < Tile::kThreads)
+      Result::template pad<Tile::kThreads>(arguments_, window_.firstRow, wanted, Spec::k(arguments_));
+    if (wanted == 0) return;
+    prepareAllReduce<Tile>();
+    const Prefix<u32> own = listWinners(wanted);
+    const auto write = [&](u32 place, Entry entry) { Result::write(arguments_, window_.firstRow, place, entry); };
+    syncBlock();
+    if constexpr (Spec::kSorts) {
+      shared_.sorter.template sort<Spec::kCandidates>(shared_.bins, shared_.winners, shared_.winners, wanted, wanted, write);
+    } else {
+      XL_UNROLL_BY(4)
+      for (u32 i = threadInBlock(); i < own.total; i += Tile::kThreads)
+        write(own.earlier + i, shared_.winners[i] | (kNeedsKeys ? 0 : ~Entry{~0U}));
+    }
+  }
+
+ private:
+  /// A slot outside the row has the least Key, and loses its ties.
+  XL_FN Slots<Whole, Key> load() const {
+    Fragment<Spec, typename Spec::Input> input;
+    input.load(window_, Ranking::worst());
+    Slots<Whole, Key> keys;
+    XL_UNROLL
+    for (int s = 0; s < kSlots; ++s) keys(0, s) = Ranking::keyOf(input(0, s)) >> Ranking::kSpareBits;
+    return keys;
+  }
+
+  /// In an order that is the same on every run. Returns the number in earlier blocks, and in this one.
+  XL_FN Prefix<u32> listWinners(u32 wanted) {
+    Slots<Whole, Key> keys = load();
+    Key bound[1];
+    const auto colOf = [&](int r, int s) { return window_.holds(r, s) ? window_.col(r, s) : Whole::Tile::kCols - 1; };
+    const bool wereReplaced = Selector::select(keys, wanted, bound, shared_.selector, colOf);
+    u32 won[(kSlots + 31) / 32] = {};
+    u32 count = 0;
+    XL_UNROLL
+    for (int s = 0; s < kSlots; ++s) {
+      if (keys(0, s) >= bound[0]) won[s / 32] |= 1U << s % 32;
+    }
+    XL_UNROLL
+    for (const u32 bits : won) count += countOnes(bits);
+    if (kNeedsKeys && wereReplaced) keys = load();
+    const Prefix<u32> inBlock = scanBlock<Block>(count, shared_.counts);
+    Listed* next = shared_.winners + inBlock.earlier;
+    XL_UNROLL
+    for (int s = 0; s < kSlots; ++s) {
+      const Key key = kNeedsKeys ? keys(0, s) << Ranking::kSpareBits : 0;
+      const Entry entry = Ranking::entryOf(key, window_.col(0, s));
+      if ((won[s / 32] >> s % 32 & 1) != 0) *next++ = static_cast<Listed>(entry);
+    }
+    return {inEarlierBlocks(inBlock.total), inBlock.total};
+  }
+
+  XL_FN u32 inEarlierBlocks(u32 own) const {
+    if constexpr (Tile::kBlocks == 1) return 0;
+    const int block = window_.thread / Tile::kThreads;
+    if (threadInBlock() < Tile::kBlocks) inPeer<Tile>(shared_.ofBlocks[block], threadInBlock()) = own;
+    syncRow<Tile>();
+    return foldSlots<Tile::kBlocks>([&](int i) { return i < block ? shared_.ofBlocks[i] : 0; }, [](u32 a, u32 b) { return a + b; });
+  }
+
+  const Arguments& arguments_;
+  Shared& shared_ = sharedAs<Shared, Spec::kSharedBytes>();
+  Window<Spec> window_;
+};
+
+}  // namespace xl

@@ -1,0 +1,155 @@
+// Top-k where a sieve's list fits in shared memory. A block takes a row, or several that are neighbours in
+// memory. A cluster takes one, and its first block has the list.
+//
+// Now and then the bound proves too high or too low. The row's team then selects from all of it.
+#pragma once
+
+#include "column_order.cuh"
+#include "select.cuh"
+#include "sieve.cuh"
+
+namespace xl {
+
+template <class Spec>
+class SieveTopK {
+  using Tile = typename Spec::Tile;
+  using Team = typename Spec::BlockTile;
+  using Entry = typename Spec::Entry;
+  using Result = Winners<Spec>;
+  using Ranking = typename Result::Ranking;
+  static constexpr u32 kSieved = Spec::kSieved;
+
+  /// Each warp finds a row's bound by itself, since each of a larger team's would pay for every step.
+  using Warps = typename Spec::WarpTile;
+  static constexpr int kBounders = lesser(Tile::kRows, Warps::kRows);
+
+  /// What a team works with. A single row is sorted in place.
+  struct Desk {
+    alignas(16) Entry spare[Spec::kCandidates];
+    Selector<Team, Entry, Spec::kBinBits> selector;
+    If<Spec::kSorts, BinSorter<Team, Entry, Spec::kBinBits, Spec::kSamples>, ColumnOrder<Team, Spec::kCols>> order;
+  };
+  struct Shared {
+    SievedLists<Spec> lists;
+    Entry bounds[Tile::kRows];
+    union {
+      Selector<Warps, Entry, 8> bounders[kBounders];
+      Desk desks[Team::kRows];
+    };
+    /// A cluster's list may start to fill while its first block still selects among these.
+    Entry clusterSamples[Tile::kBlocks > 1 ? greater(Spec::kSampleGroups, 1) : 1];
+  };
+
+ public:
+  XL_FN explicit SieveTopK(const Arguments& arguments) : arguments_(arguments), window_(arguments, 1) {}
+
+  XL_FN void run() {
+    if constexpr (Tile::kBlocks > 1) joinCluster();
+    if (threadInBlock() < Tile::kRows) shared_.lists.counts[threadInBlock()] = 0;
+    Sieve<Spec> sieve(window_, findBound());
+    XL_NO_UNROLL
+    for (int pass = 0; pass < Spec::kPasses && !sieve.endsBefore(pass); ++pass)
+      sieve.sift(pass, inPeer<Tile>(shared_.lists, 0));
+    syncRow<Tile>();
+    if (window_.thread >= Tile::kThreads) return;
+    forEachRowOfTeam<Spec, Team>(window_, [&](int r, i64 row) { finish(r, row); });
+    if constexpr (Tile::kRows > 1) writeAcrossRows();
+  }
+
+ private:
+  XL_FN u32 k() const { return Spec::k(arguments_); }
+  XL_FN u32 length(i64 row) const { return static_cast<u32>(lengthOf<Spec>(arguments_, row)); }
+  XL_FN Desk& desk() const { return shared_.desks[Team::row(threadInBlock(), 0)]; }
+  XL_FN Entry* samplesOf(int r) const { return Tile::kBlocks > 1 ? shared_.clusterSamples : shared_.lists.entries[r]; }
+
+  /// That of this thread's row.
+  XL_FN Entry findBound() {
+    if constexpr (Tile::kBlocks > 1) awaitCluster();
+    if constexpr (Spec::kSampleGroups == 0) {
+      syncRow<Tile>();
+      return 1;
+    } else {
+      takeSamples();
+      syncRow<Tile>();
+      forEachRowOfTeam<Spec, Warps>(window_, [&](int r, i64 row) {
+        const SampleGroups<Spec> groups(arguments_, row);
+        const u32 rank = groups.safeRank(k());
+        const auto samples = sourceOf<Warps, 4>(groups.count(), [own = samplesOf(r)](u32 i) { return own[i]; });
+        const bool takesAll = length(row) <= kSieved || rank > groups.count();
+        const Entry bound = takesAll ? 1 : shared_.bounders[Warps::row(threadInBlock(), 0)].raise(samples, rank, rank + rank / 16 + 1, 1);
+        if (rankIn<Warps>() == 0) shared_.bounds[r] = bound;
+      });
+      syncBlock();
+      return window_.hasRow(0) ? shared_.bounds[window_.rowInTile(0)] : 1;
+    }
+  }
+
+  /// The blocks of a cluster take the groups in turn, and each gets them all.
+  XL_FN void takeSamples() const {
+    if (!window_.hasRow(0) || !window_.owns()) return;
+    constexpr int kInBlock = Tile::kRanks >> Tile::kBlockSteps;
+    const int rank = Tile::rank(window_.thread);
+    SampleGroups<Spec>(arguments_, window_.row(0))
+        .template take<Tile::kRanks>(rank % kInBlock << Tile::kBlockSteps | rank / kInBlock, [&](u32 i, Entry best) {
+          for (int block = 0; block < Tile::kBlocks; ++block)
+            inPeer<Tile>(samplesOf(window_.rowInTile(0))[i], block) = best;
+        });
+  }
+
+  XL_FN void finish(int r, i64 row) {
+    Entry* const list = shared_.lists.entries[r];
+    const u32 wanted = lesser(k(), length(row));
+    u32 count = shared_.lists.counts[r];
+    if (count < wanted || count > kSieved) {
+      Entry bound = 1;
+      const auto all = sourceOf<Team, 8>(length(row), [&](u32 col) { return Result::entryAt(arguments_, row, col); });
+      count = desk().selector.gather(all, wanted, kSieved, bound, list, false);
+    }
+    if constexpr (Spec::kSorts) {
+      desk().order.template sort<kSieved>(desk().selector.bins, list, Tile::kRows > 1 ? desk().spare : list, count, wanted, [&](u32 place, Entry entry) {
+        if (place < wanted) Tile::kRows > 1 ? void(list[place] = entry) : Result::write(arguments_, row, place, entry);
+      });
+    } else {
+      writeByColumn(row, list, count, wanted);
+    }
+    if (Tile::kRows == 1) Result::template pad<Tile::kThreads>(arguments_, row, wanted, k());
+  }
+
+  /// The list's own order changes from run to run.
+  XL_FN void writeByColumn(i64 row, const Entry* list, u32 count, u32 wanted) const {
+    Entry* const winners = desk().spare;
+    auto& order = desk().order;
+    order.clear();
+    const auto listed = sourceOf<Team, 2>(count, [=](u32 i) { return list[i]; });
+    const Entry bound = count > wanted ? desk().selector.exactBound(listed, wanted, winners, Spec::kCandidates) : 1;
+    syncBlock();
+    listed([&](const auto& entries) {
+      XL_UNROLL
+      for (const Entry entry : entries) {
+        if (entry >= bound) order.add(static_cast<u32>(Ranking::colOf(entry)));
+      }
+    });
+    order.settle();
+    for (u32 i = threadInBlock(); i < count; i += Tile::kThreads) {
+      if (list[i] >= bound) winners[order.placeOf(static_cast<u32>(Ranking::colOf(list[i])))] = list[i];
+    }
+    syncBlock();
+    for (u32 i = threadInBlock(); i < wanted; i += Tile::kThreads) Result::write(arguments_, row, i, winners[i]);
+  }
+
+  /// With the lanes along the rows, as they were for reading.
+  XL_FN void writeAcrossRows() const {
+    syncBlock();
+    if (!window_.hasRow(0) || !window_.owns()) return;
+    const Entry* const list = shared_.lists.entries[window_.rowInTile(0)];
+    const u32 found = length(window_.row(0));
+    for (u32 place = Tile::rank(window_.thread); place < k(); place += Tile::kRanks)
+      Result::write(arguments_, window_.row(0), place, place < found ? list[place] : 0);
+  }
+
+  const Arguments& arguments_;
+  Shared& shared_ = sharedAs<Shared, Spec::kSharedBytes>();
+  Window<Spec> window_;
+};
+
+}  // namespace xl
