@@ -17,11 +17,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import cases
 import torch
 import xorlane
-from cases import DTYPES
+from cases import DATA, DTYPES
 from job_list import JOBS, Run
 from method import ROTATED_BYTES, TOLERANCE, microseconds, moving_floor, settle, verdict
+from peers import PEERS
 from torch import Tensor
 
 # A call that is all latency is also timed with dependent launch.
@@ -56,6 +58,27 @@ class Case:
         return [first, *(make() for _ in range(sets - 1))]
 
 
+def selecting_peers(case: Case) -> dict[str, Run]:
+    """They leave their results unsorted, so they take no part in a sort."""
+    if not case.job.startswith("topk") or case.options["k"] == case.shape[1]:
+        return {}
+    dtype = next(name for name, each in DTYPES.items() if each == case.dtype)
+    plain = cases.Case("topk", dtype, case.shape, case.options.get("axis", 1), case.options["k"])
+    calls = {name: peer(plain) for name, peer in PEERS.items() if name.endswith("_unsorted")}
+    return {name: lambda x, call=call, **_: call(x) for name, call in calls.items() if call}
+
+
+def on_other_data(case: Case) -> str:
+    job, axis = JOBS[case.job], case.options.get("axis", 1)
+    noise = [x.float() / 3 for (x,) in case.inputs()]
+    times = {
+        name: microseconds(partial(job.ours, **case.options), [make(x, axis).to(case.dtype) for x in noise])
+        for name, make in DATA.items()
+    }
+    normal = times.pop("normal")
+    return " ".join(f"{name}={time / normal:.2f}x" for name, time in times.items())
+
+
 def as_list(results: Any) -> list[Tensor]:
     return [results] if isinstance(results, Tensor) else list(results)
 
@@ -80,6 +103,9 @@ def measure(case: Case, contenders: dict[str, Run]) -> dict[str, float]:
     right = {}
     for name, run in contenders.items():
         got = as_list(run(*(x.clone() for x in inputs[0]), **case.options))
+        if name.endswith("_unsorted"):
+            values, order = got[0].sort(descending=True)
+            got = [values, got[1].gather(1, order)][-len(wanted) :]
         if is_right(case, job.settled(inputs[0], got), wanted):
             right[name] = partial(run, **case.options)
         else:
@@ -102,6 +128,7 @@ def main() -> None:
     parser.add_argument("--cases", type=Path, default=Path(__file__).with_name("jobs.csv"))
     parser.add_argument("--only", default="", help="run the cases whose name matches")
     parser.add_argument("--skip", action="append", default=[], help="leave a contender out")
+    parser.add_argument("--patterns", action="store_true", help="also time top-k on other data")
     options = parser.parse_args()
     warnings.simplefilter("ignore")  # The peers' deprecation and tuning notices.
     has_liger = "liger" not in options.skip and importlib.util.find_spec("liger_kernel")
@@ -119,7 +146,10 @@ def main() -> None:
             contenders["xorlane_dependent"] = partial(
                 job.ours, schedule=xorlane.Schedule(dependent_launch=True)
             )
-        contenders |= {"torch_compile": torch.compile(job.eager, dynamic=False), "torch": job.eager}
+        contenders["torch"] = job.eager
+        if not case.job.startswith("topk"):  # Inductor falls back to the eager kernel.
+            contenders["torch_compile"] = torch.compile(job.eager, dynamic=False)
+        contenders |= selecting_peers(case)
         if liger and case.job in liger.JOBS:  # Last, since it may overwrite its inputs.
             liger.forget_statistics()
             contenders["liger"] = liger.JOBS[case.job]
@@ -128,6 +158,8 @@ def main() -> None:
         if "xorlane_dependent" in times:
             times["xorlane"] = times.pop("xorlane_dependent")
         print(f"{case.name:36} {figures}{verdict(case.goal, times)}", flush=True)
+        if options.patterns and case.job.startswith("topk"):
+            print(" ", on_other_data(case), flush=True)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import math
 import statistics
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,6 +22,8 @@ from xorlane._core import timing_source
 
 TOLERANCE = {torch.float32: 1e-4, torch.float16: 2e-3, torch.bfloat16: 1e-2}
 ROTATED_BYTES = 400 << 20
+# A call that takes longer is timed once.
+SLOW_MICROSECONDS = 20_000
 
 Input = TypeVar("Input")
 
@@ -63,7 +66,9 @@ def is_right(case: Case, x: torch.Tensor, got: Any, any_order: bool) -> bool:
         return bool(
             x.gather(case.axis, got.long().unsqueeze(case.axis)).equal(x.amax(case.axis, keepdim=True))
         )
-    want = eager(case)(x.double())
+    # Along the last axis, since PyTorch can take seconds down a tall one.
+    want = eager(replace(case, axis=-1))(x.movedim(case.axis, -1).double().contiguous())
+    want = want.movedim(-1, case.axis) if want.dim() == x.dim() else want
     return bool((got.double() - want).norm() <= TOLERANCE[x.dtype] * want.norm())
 
 
@@ -73,21 +78,27 @@ def settle() -> None:
     time.sleep(0.2)
 
 
+def _microseconds_of(work: Callable[[], object]) -> float:
+    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    start.record()
+    work()
+    end.record()
+    end.synchronize()
+    return float(start.elapsed_time(end) * 1e3)
+
+
 def microseconds(call: Callable[[Input], object], inputs: list[Input], replays: int = 18) -> float:
     call(inputs[0])
     torch.cuda.synchronize()
+    if (once := _microseconds_of(lambda: call(inputs[0]))) > SLOW_MICROSECONDS:
+        return once
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         outputs = [call(x) for x in inputs]  # Held, so that each call writes its own memory.
     samples = []
     for _ in range(replays):
-        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
         graph.replay()  # Keeps the GPU busy while the timed replay is enqueued.
-        start.record()
-        graph.replay()
-        end.record()
-        end.synchronize()
-        samples.append(start.elapsed_time(end) * 1e3 / len(outputs))
+        samples.append(_microseconds_of(graph.replay) / len(outputs))
     return float(statistics.median(samples[3:]))
 
 

@@ -12,8 +12,8 @@ std::string printKernel(const Blueprint::Entry& entry) {
   const auto& [kernel, call, registers, releasesEarly, whileWaiting] = entry;
   const int resident =
       registers > 0 ? std::clamp(kRegistersPerMultiprocessor / registers / kernel.threads, 1, 32) : 0;
-  const std::string waiting =
-      (whileWaiting.empty() ? "" : "  " + whileWaiting + ";\n") + (releasesEarly ? "  releaseNextKernel();\n" : "") + "  awaitEarlierKernel();\n";
+  const std::string waiting = (whileWaiting.empty() ? "" : "  " + whileWaiting + ";\n") +
+                              (releasesEarly ? "  releaseNextKernel();\n" : "") + "  awaitEarlierKernel();\n";
   return fmt::format(
       "XL_KERNEL({0}, {1}){2} void {3}(Spec::Words arguments) {{\n{4}  {5};\n}}\nXL_ENTRY({3})\n\n",
       kernel.threads, resident, kernel.cluster > 1 ? fmt::format(" XL_CLUSTER({})", kernel.cluster) : "",
@@ -24,7 +24,8 @@ std::string printKernel(const Blueprint::Entry& entry) {
 
 Kernel& Blueprint::add(std::string suffix, const Tile& tile, std::int64_t tilesPerGroup, std::string call) {
   const int rows = design.busyRows > 0 && tile.layout == design.tile.layout ? design.busyRows : tile.rows();
-  entries.push_back({{std::move(suffix), tile.threads(), tile.blocks(), design.sharedBytes, rows, tile.blocks() * tilesPerGroup},
+  entries.push_back({{std::move(suffix), tile.threads(), tile.blocks(), design.sharedBytes, rows,
+                      tile.blocks() * tilesPerGroup},
                      std::move(call),
                      design.registers});
   return entries.back().kernel;

@@ -155,6 +155,7 @@ TEST_P(RandomLayouts, Argmax) {
 TEST_P(RandomLayouts, TopKByNetwork) { checkTopK(Strategy::network, limits(4, false), 9, 1); }
 TEST_P(RandomLayouts, TopKByThreshold) { checkTopK(Strategy::threshold, limits(0, true), 160, 3); }
 TEST_P(RandomLayouts, TopKByRadix) { checkTopK(Strategy::radix, limits(0, false), 160, 1); }
+TEST_P(RandomLayouts, TopKBySieve) { checkTopK(Strategy::sieve, limits(0, false), 600, 3); }
 TEST_P(RandomLayouts, TopKByGrid) { checkTopK(Strategy::grid, limits(0, false), 3000, 3); }
 
 }  // namespace

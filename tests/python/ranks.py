@@ -7,11 +7,23 @@ from support import PATTERNS, assert_same_bits, noise, row_layout
 from xorlane import Schedule, Strategy
 
 INF, NAN = np.inf, np.nan
-FORMS = ["network", "threshold", "cluster", "split", "split twice", "radix", "grid"]
+FORMS = [
+    "network",
+    "threshold",
+    "cluster",
+    "split",
+    "split twice",
+    "radix",
+    "streamed radix",
+    "grid",
+    "sieve",
+    "sieve cluster",
+    "buckets",
+]
 
 
 def schedule_of(on, form):
-    if form == "cluster" and not on.has_clusters:
+    if form.endswith("cluster") and not on.has_clusters:
         pytest.skip("the target has no clusters")
     threshold = Strategy.threshold
     return {
@@ -21,6 +33,11 @@ def schedule_of(on, form):
         "split": Schedule(strategy=threshold, layout=row_layout(on), slices=5, chunk=8),
         "split twice": Schedule(strategy=threshold, layout=row_layout(on, vector=1), slices=1000, chunk=8),
         "radix": Schedule(strategy=Strategy.radix),
+        "streamed radix": Schedule(strategy=Strategy.radix, layout=row_layout(on), repeats=1),
+        "radix cluster": Schedule(strategy=Strategy.radix, layout=row_layout(on, warps=4, blocks=4)),
+        "sieve": Schedule(strategy=Strategy.sieve),
+        "sieve cluster": Schedule(strategy=Strategy.sieve, layout=row_layout(on, warps=2, blocks=2)),
+        "buckets": Schedule(strategy=Strategy.sieve, layout=row_layout(on), slices=3),
         "grid": Schedule(strategy=Strategy.grid, layout=row_layout(on), slices=3),
     }[form]
 

@@ -68,7 +68,7 @@ def test_an_empty_axis(once):
 
 
 @pytest.mark.parametrize(
-    "strategy", [Strategy.network, Strategy.threshold, Strategy.radix, Strategy.grid], ids=str
+    "strategy", [Strategy.network, Strategy.threshold, Strategy.radix, Strategy.grid, Strategy.sieve], ids=str
 )
 def test_topk(on, strategy):
     for cols in (12, 16, 4097, 8191):

@@ -6,8 +6,8 @@
 namespace xorlane {
 
 std::string explain(const Problem& problem, const Design& design) {
-  constexpr std::array<std::string_view, 7> kStrategies{"",      "network", "threshold",
-                                                        "radix", "bitonic", "grid", "sieve"};
+  constexpr std::array<std::string_view, 7> kStrategies{"",        "network", "threshold", "radix",
+                                                        "bitonic", "grid",    "sieve"};
   const Tile& tile = design.tile;
   const Access& access = design.access;
   std::string text = fmt::format(
@@ -29,8 +29,8 @@ std::string explain(const Problem& problem, const Design& design) {
     line("kernels",
          fmt::format("up to {} rounds of selection, {} merges", design.grid->rounds, design.grid->merges));
   if (const std::optional<Sieve>& sieve = design.sieve) {
-    line("sieve", fmt::format("{} x {} samples, lists of {}, {} buckets", sieve->groups, sieve->groupSize, sieve->listed,
-                              sieve->buckets));
+    line("sieve", fmt::format("{} x {} samples, lists of {}, {} buckets", sieve->groups, sieve->groupSize,
+                              sieve->listed, sieve->buckets));
   }
   line("tile",
        fmt::format("{} x {} on {} x {} threads", tile.rows(), tile.cols(), tile.blocks(), tile.threads()));

@@ -78,6 +78,8 @@ void printSieve(SpecPrinter& spec, const Sieve& sieve, const Design& design) {
   spec.constant("int", "kBuckets", sieve.buckets);
   spec.constant("int", "kBucketBits", ceilLog2(sieve.buckets));
   spec.constant("int", "kPartsOfPass", sieve.partsOfPass);
+  spec.constant("int", "kWriters", sieve.writers);
+  spec.tile("SamplerTile", sieve.samplers);
   spec.tile("DealerTile", sieve.dealers);
   spec.constant("int", "kChoiceBytes", sieve.choiceBytes);
   spec.constant("int", "kDealerBytes", sieve.dealerBytes);
@@ -137,9 +139,14 @@ void addSieveKernels(Blueprint& blueprint, const Sieve& sieve, const Selection& 
     return;
   }
   blueprint.headers = {"top_k_buckets.cuh"};
-  blueprint.add("_choose", selection.block, 1, "chooseBuckets<Spec>(arguments)").sharedBytes = sieve.choiceBytes;
-  blueprint.add("_deal", design.tile, design.slices, "Dealer<Spec>(arguments).run()").sharedBytes = sieve.dealerBytes;
-  blueprint.add("", selection.block, sieve.buckets, "BucketSort<Spec>(arguments).run()").sharedBytes = sieve.bucketBytes;
+  blueprint.add("_choose", *sieve.samplers, 1, "chooseBuckets<Spec>(arguments)").sharedBytes =
+      sieve.choiceBytes;
+  blueprint.add("_deal", design.tile, design.slices, "Dealer<Spec>(arguments).run()").sharedBytes =
+      sieve.dealerBytes;
+  blueprint.add("", selection.block, sieve.buckets, "BucketSort<Spec>(arguments).run()").sharedBytes =
+      sieve.bucketBytes;
+  if (sieve.writers > 0)
+    blueprint.add("_write", design.tile, sieve.writers, "writeSorted<Spec>(arguments)").sharedBytes = 0;
 }
 
 }  // namespace

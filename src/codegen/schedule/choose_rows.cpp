@@ -42,7 +42,8 @@ struct Demands {
 int mostRowsInThread(const Problem& problem) {
   if (problem.revisits()) return kMostHeldRows;
   const int results = problem.colCount() <= kShortCols ? problem.bytesOf(problem.outputs(Per::row)) : 1;
-  return static_cast<int>(floorPow2(std::clamp(kVectorBytes / std::max(results, 1), 1, stateBytes(problem) > 4 ? kMostHeldRows : kVectorBytes)));
+  return static_cast<int>(floorPow2(std::clamp(kVectorBytes / std::max(results, 1), 1,
+                                               stateBytes(problem) > 4 ? kMostHeldRows : kVectorBytes)));
 }
 
 Demands demandsOf(const Problem& problem, Along along) {
@@ -105,23 +106,30 @@ class Chooser {
     const std::int64_t all = ceilDiv(problem_.rows.back().extent, vector_);
     int most = holdsColumns() ? kLanesPerLine * kMostHeldRows / vector_ : target_.warpSize;
     if (splitsSectors() && mostRowLanes_ == target_.warpSize) {
-      const std::int64_t held = std::int64_t{2 * kBlockThreads} * mostUsefulCluster(target_) / 2 * fitting(2 * kUsualVectors);
+      const std::int64_t held =
+          std::int64_t{2 * kBlockThreads} * mostUsefulCluster(target_) / 2 * fitting(2 * kUsualVectors);
       const std::int64_t wide = kWideBytes / vector_ / demands_.leadBytes;
-      most = static_cast<int>(std::max<std::int64_t>(most, floorPow2(holdsColumns() ? std::min(wide, held / vectorsInRow_) : wide / 4)));
+      most = static_cast<int>(std::max<std::int64_t>(
+          most, floorPow2(holdsColumns() ? std::min(wide, held / vectorsInRow_) : wide / 4)));
       return pow2Between(all, 1, std::min(most, kBlockThreads / 2));
     }
     return pow2Between(all, 1, std::min(mostRowLanes_, most));
+  }
+
+  /// Those that a row gets for the sake of its accesses. Narrow ones fill no line anyway, and a short row is
+  /// better off with fewer shuffles, most of all if its states are costly to combine.
+  std::int64_t coalescingLanes() const {
+    const bool savesShuffles = !demands_.revisits && stateBytes(problem_) > 4 && !problem_.batchInvariant;
+    if (isNarrow()) return ceilPow2(ceilDiv(vectorsInRow_, (savesShuffles ? 2 : 1) * kNarrowVectors));
+    return savesShuffles && vectorsInRow_ <= kUsualVectors ? 2 : kLanesPerLine;
   }
 
   /// The threads that share a row if each takes up to `vectors`. They are more if the rows leave the GPU
   /// idle.
   std::int64_t ranksFor(int vectors) const {
     const std::int64_t all = ceilPow2(vectorsInRow_);
-    // Narrow accesses fill no line anyway, and a short row is better off with fewer shuffles.
-    // Nor does a reduction of a short row, if its states are costly to combine, gain from filling more than a sector.
-    const bool savesShuffles = !demands_.revisits && stateBytes(problem_) > 4 && vectorsInRow_ <= kUsualVectors && !problem_.batchInvariant;
-    const std::int64_t lanes = isNarrow() ? ceilPow2(ceilDiv(vectorsInRow_, kNarrowVectors)) : savesShuffles ? 2 : kLanesPerLine;
-    const std::int64_t coalescing = along_ == Along::cols ? std::min<std::int64_t>(lanes, kLanesPerLine) : 1;
+    const std::int64_t coalescing =
+        along_ == Along::cols ? std::min<std::int64_t>(coalescingLanes(), kLanesPerLine) : 1;
     const std::int64_t grouping = groupColsOf(problem_) / (along_ == Along::cols ? vector_ : kUsualVectors);
     return std::min(all, std::max({ceilPow2(ceilDiv(vectorsInRow_, vectors)), coalescing, grouping,
                                    floorPow2(busyThreads_ / 2 / rowVectors_)}));
@@ -153,11 +161,13 @@ class Chooser {
     return usual <= inBlock ? usual : std::max<std::int64_t>(ranksFor(most), inBlock);
   }
 
-  /// Threads that share rows exchange a state for each, so they do so only for a long column, an idle GPU, or to
-  /// fill two sectors.
+  /// Threads that share rows exchange a state for each, so they do so only for a long column, an idle GPU, or
+  /// to fill two sectors.
   std::int64_t ranksDownColumns() const {
-    const std::int64_t coalescing = (stateBytes(problem_) > 8 ? 2 : 4) * kSectorBytes / (rowThreads() * vector_ * demands_.leadBytes);
-    return std::min(ceilPow2(vectorsInRow_), std::max({ranksFor(2 * kShortCols), coalescing, floorPow2(busyThreads_ / rowVectors_)}));
+    const std::int64_t coalescing =
+        (stateBytes(problem_) > 8 ? 2 : 4) * kSectorBytes / (rowThreads() * vector_ * demands_.leadBytes);
+    return std::min(ceilPow2(vectorsInRow_),
+                    std::max({ranksFor(2 * kShortCols), coalescing, floorPow2(busyThreads_ / rowVectors_)}));
   }
 
   /// Each stage is another exchange, so a row of more than a warp goes to fewer threads that hold more.
@@ -180,7 +190,8 @@ class Chooser {
     const TileShape shape = shapeFor(ranks, threads, 1);
     const int vectors = fitting(inFlight);
     const std::int64_t passes = passesOf(shape, vectors);
-    // Each block that stores reads the states of all its rows' slices, which for many rows rival its own share.
+    // Each block that stores reads the states of all its rows' slices, which for many rows rival its own
+    // share.
     const std::int64_t busy = holdsColumns() ? busyThreads_ / 2 : busyThreads_;
     const std::int64_t filling = std::clamp<std::int64_t>(busy / threadsOf(shape), 1, passes);
     const std::int64_t most = demands_.revisits ? kMostSlices / kUsualVectors : kMostSlices;
@@ -201,8 +212,10 @@ class Chooser {
     const bool holdsMost = demands_.isLean || ((hasStages || demands_.isCostly) && !problem_.pinsColumns());
     int most = fitting(holdsMost ? kMostVectors : kMostVectors / 2);
     // Each of these narrow accesses has an address of its own, so the registers go less far.
-    const std::int64_t inCluster = std::int64_t{2 * kBlockThreads} * mostUsefulCluster(target_) / rowThreads();
-    if (splitsSectors() && vectorsInRow_ <= inCluster * fitting(kMostVectors / 2)) most = fitting(kMostVectors / 2);
+    const std::int64_t inCluster =
+        std::int64_t{2 * kBlockThreads} * mostUsefulCluster(target_) / rowThreads();
+    if (splitsSectors() && vectorsInRow_ <= inCluster * fitting(kMostVectors / 2))
+      most = fitting(kMostVectors / 2);
     std::int64_t ranks = hasStages ? ranksForStages(most)
                                    : ranksUpTo(most, demands_.isCostly ? 2 * kUsualVectors : kUsualVectors);
     // With its start hidden, one block is quicker on a middling row than a cluster's exchange.
@@ -213,12 +226,15 @@ class Chooser {
     const int least =
         demands_.isCostly ? pow2Between(ranks, kBlockThreads / 4, kBlockThreads) : kBlockThreads;
     const std::int64_t needed = ceilDiv(vectorsInRow_, most) * rowThreads();
-    const int threads = pow2Between(ceilDiv(needed, splitsSectors() ? 1 : mostUsefulCluster(target_)), least, 2 * kBlockThreads);
+    const int threads = pow2Between(ceilDiv(needed, splitsSectors() ? 1 : mostUsefulCluster(target_)), least,
+                                    2 * kBlockThreads);
     const TileShape shape = shapeFor(ranks, threads, blocksFor(ranks, threads));
     const std::int64_t passes = passesOf(shape, most);
     // With its start hidden, a second kernel takes less time than a few clusters do to load their rows.
-    if (startsEarly_ && shape.blocks > 1 && along_ == Along::cols && !hasStages && vectorsInRow_ >= kLongVectors && threadsOf(shape) * 8 <= busyThreads_)
-      return split(kBlockThreads / 2, kBlockThreads / 2, 2 * static_cast<int>(std::min<std::int64_t>(rowVectors_, 2)), 1);
+    if (startsEarly_ && shape.blocks > 1 && along_ == Along::cols && !hasStages &&
+        vectorsInRow_ >= kLongVectors && threadsOf(shape) * 8 <= busyThreads_)
+      return split(kBlockThreads / 2, kBlockThreads / 2,
+                   2 * static_cast<int>(std::min<std::int64_t>(rowVectors_, 2)), 1);
     if (passes == 1 || (passes <= kFewPasses && threadsOf(shape) >= busyThreads_ / 2))
       return {shape, most * vector_};
     return split(ranks, kBlockThreads);
@@ -240,24 +256,25 @@ class Chooser {
   /// split.
   Choice forReduce() const {
     const int vectors = fitting(along_ == Along::cols ? 2 * kUsualVectors : kUsualVectors);
-    // A body with several inputs takes many registers and much arithmetic. Small blocks keep every
-    // multiprocessor full to the end. Where only one input is by element, those of a single pass also read
-    // memory in its order.
+    // A body with several inputs or a wide state takes many registers and much arithmetic. Small blocks keep
+    // every multiprocessor full to the end. Where only one input is by element, those of a single pass also
+    // read memory in its order.
     const bool sweepsOne = std::has_single_bit(problem_.inputs(Per::element));
-    if (along_ == Along::cols && (!sweepsOne || (demands_.isCostly && (problem_.inputs(Per::row) |
-                                                                       problem_.inputs(Per::place)) != 0))) {
+    if (along_ == Along::cols && (!sweepsOne || demands_.isCostly)) {
       const std::int64_t few = ranksFor(vectors * kFewPasses);
       const bool isLong = vectorsInRow_ > std::int64_t{kBlockThreads / 2} * vectors * kFewPasses;
       if (rowVectors_ * few >= busyThreads_)
         return split(sweepsOne ? ranksFor(vectors) : few, kBlockThreads / 2, 2 * kUsualVectors,
                      sweepsOne && isLong ? 1 : kFewPasses);
     }
-    const std::int64_t ranks = along_ == Along::cols ? ranksUpTo(fitting(2 * kUsualVectors)) : ranksDownColumns();
+    const std::int64_t ranks =
+        along_ == Along::cols ? ranksUpTo(fitting(2 * kUsualVectors)) : ranksDownColumns();
     const TileShape own = shapeFor(
         ranks,
         along_ == Along::cols ? pow2Between(ranks, kBlockThreads, mostUsefulThreads(target_)) : kBlockThreads,
         1);
-    if (threadsOf(own) >= (along_ == Along::cols ? busyThreads_ : busyThreads_ * 3 / 4) && passesOf(own, vectors) <= kMostPasses)
+    if (threadsOf(own) >= (along_ == Along::cols ? busyThreads_ : busyThreads_ * 3 / 4) &&
+        passesOf(own, vectors) <= kMostPasses)
       return {own, vectors * vector_};
 
     const std::int64_t filling = std::min(ranks, ceilPow2(ceilDiv(busyThreads_ / 4, rowVectors_)));

@@ -63,7 +63,7 @@ struct Grid {
 /// The sizes of the sieve strategy.
 struct Sieve {
   double margin = 0;  ///< The deviations by which a bound or a list's length may be off.
-  int groups = 0;  ///< Of samples. With none, the whole row is listed.
+  int groups = 0;     ///< Of samples. With none, the whole row is listed.
   int groupSize = 1;
   int listed = 0;  ///< The most, for one row in one block.
   bool sorts = true;
@@ -71,8 +71,10 @@ struct Sieve {
 
   int buckets = 0;  ///< With none, one kernel does all.
   int partsOfPass = 1;
+  std::optional<Tile> samplers;
   std::optional<Tile> dealers;
   int dealerBinBits = 0;
+  int writers = 0;      ///< The blocks for a tile's results, if a last kernel writes those across its rows.
   int choiceBytes = 0;  ///< Of each kernel's shared memory.
   int dealerBytes = 0;
   int bucketBytes = 0;

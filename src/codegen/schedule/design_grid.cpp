@@ -33,7 +33,8 @@ void addSearch(Grid& grid, const Problem& problem, const Design& design) {
   const double share = (expected + 2 * Grid::kDeviations * (std::sqrt(expected) + 1)) / grid.samples;
   // With room for a pass that is all winners, as in sorted data.
   if (share <= kMostSifted)
-    grid.segment = std::llround(1.25 * share * static_cast<double>(design.sliceCols())) + 32 + (design.passes > 4 ? design.sliceCols() / design.passes : 0);
+    grid.segment = std::llround(1.25 * share * static_cast<double>(design.sliceCols())) + 32 +
+                   (design.passes > 4 ? design.sliceCols() / design.passes : 0);
 }
 
 /// The size of the device's GridScratch, with room for its alignment.

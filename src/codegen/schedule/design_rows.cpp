@@ -50,13 +50,14 @@ OperandSet loadedFirst(const Problem& problem, const Design& design, bool isSmal
   return problem.inputs(Per::element) | (isShort || isSmall ? problem.inputs(Per::column) : 0);
 }
 
-/// A tile that ends within a narrow inner dim shares each of its sectors with another block, whose turn may come
-/// too late for the cache. So it takes a whole number of that dim.
+/// A tile that ends within a narrow inner dim shares each of its sectors with another block, whose turn may
+/// come too late for the cache. So it takes a whole number of that dim.
 int busyRowsOf(const Problem& problem, const Design& design) {
   const std::int64_t inner = problem.rows.back().extent;
   const int rows = design.tile.rows();
-  const bool applies = problem.storesElements() && design.access.along == Along::rows && problem.rows.size() > 1 && !problem.isBounded &&
-                       problem.outputs(Per::column) == 0 && inner < rows && inner % design.access.vector == 0;
+  const bool applies = problem.storesElements() && design.access.along == Along::rows &&
+                       problem.rows.size() > 1 && !problem.isBounded && problem.outputs(Per::column) == 0 &&
+                       inner < rows && inner % design.access.vector == 0;
   return applies ? static_cast<int>(rows / inner * inner) : 0;
 }
 

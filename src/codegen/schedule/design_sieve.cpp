@@ -3,148 +3,83 @@
 #include <cmath>
 
 #include "codegen/schedule/design_top_k.h"
+#include "codegen/schedule/sampling_model.h"
 #include "layout/fail.h"
 
 namespace xorlane {
 namespace {
 
-/// So many samples of a bucket make it all but certain that it has under twice its share.
-constexpr int kSamplesInBucket = 32;
-constexpr int kMostBuckets = 512;
-/// A sample misleads about once in 100000 rows, which costs a few reads of the row by one team. With buckets that
-/// would hold up the whole GPU, so there it is once in some millions.
-constexpr double kMargin = 4.5;
+/// A row whose samples mislead is read a few more times, by one team. The longer that would hold up the GPU,
+/// the rarer it must be: from one row in thousands to one in millions.
+constexpr double kMarginForShortRows = 3.75;
+constexpr double kMarginForLongRows = 4.5;
 constexpr double kMarginForBuckets = 5.5;
-/// With this much shared memory for each, a multiprocessor has room for about 1024 threads.
-constexpr int kBytesForThread = 220;
+constexpr int kLongCols = 1 << 15;
 
-/// How a row is sampled, and what then passes its sieve.
-struct Sampling {
-  int groups = 0;
-  int groupSize = 1;
-  double rank = 0;         ///< Of the bound, among the groups' greatest.
-  double colsPerRank = 0;  ///< Near the bound, where they are most.
-  std::int64_t likely = 0;
-  std::int64_t most = 0;
+/// With this many samples in its room, a bucket can be half full and all but sure not to overflow.
+constexpr double kSamplesInRoom = 70;
+constexpr double kLeastRanksInBucket = 12;
+constexpr int kMostBuckets = 512;
+constexpr int kMostInBucket = 8192;
+/// A block loads about this many samples in the time of a launch.
+constexpr int kSamplesInBlock = 2048;
+/// With this much shared memory for each, a multiprocessor has room for the threads that keep it busy.
+constexpr int kBytesForThread = 300;
+constexpr int kSlots = 32;
 
-  Sampling(double samples, const Problem& problem, int mostGroups, double margin) {
-    const auto cols = static_cast<double>(problem.colCount());
-    const double share = std::min(static_cast<double>(problem.k) / cols, 1.0);
-    const auto withMargin = [&](double mean) { return mean + margin * (std::sqrt(mean * (1 - share)) + 0.5); };
-    // With few of the best samples in each group, few hide behind a better one.
-    const std::int64_t all = std::llround(std::clamp(samples, 1.0, cols));
-    groups = pow2Between(std::min<std::int64_t>(all * 3 / 4, std::llround(3 * withMargin(share * samples))), 32,
-                         mostGroups);
-    groupSize = static_cast<int>(std::max<std::int64_t>((all + groups / 2) / groups, 1));
-    const double taken = std::min(static_cast<double>(groups) * groupSize, cols);
-    rank = std::min(withMargin(share * taken) + 1, groups + 1.0);
-    const auto reaching = [&](double place) {
-      const double missed = std::pow(std::max(1 - place / groups, 0.0), 1.0 / groupSize);
-      return (1 - missed) * cols * groups * groupSize / taken;
-    };
-    colsPerRank = std::max(reaching(rank) - reaching(rank - 1), cols / taken);
-    likely = std::llround(reaching(rank));
-    most = std::llround(std::min(reaching(withMargin(rank * 33 / 32 + 1)) + kVectorBytes, cols));
-  }
-};
-
-class SieveDesigner {
+class SieveDesigner : public TopKDesigner {
  public:
-  SieveDesigner(const Problem& problem, const Target& target, const Schedule& schedule)
-      : problem_(problem),
-        target_(target),
-        schedule_(schedule),
-        cols_(std::max<std::int64_t>(problem.colCount(), 1)),
-        rows_(tuningRows(problem)),
-        entryBytes_(entryBytesOf(problem, cols_)),
-        isDown_(contiguousDim(problem) == Along::rows),
-        vector_(isDown_ ? 1 : usefulVector(problem, Along::cols)) {}
+  using TopKDesigner::TopKDesigner;
 
   Design design() const {
     if (cols_ >> 32 != 0) fail("the sieve strategy takes rows of under 2^32 elements");
-    const bool mayBeWhole = schedule_.slices == 1 || (schedule_.slices == 0 && !leavesGpuIdle());
-    if (mayBeWhole && fitsBlock(sampleForList(kColsPerSample).most + 4)) {
-      for (int rows = rowsInTile(); rows >= std::min(rowsInTile(), 4); rows /= 2) {
-        Design whole = inOneKernel(rows);
-        const bool hasNeighbour = whole.registers * whole.tile.threads() * 2 <= kRegistersPerMultiprocessor;
-        if (whole.sharedBytes <= target_.sharedBytes && (hasNeighbour || rows <= 8)) return whole;
-      }
-    }
+    if (std::optional<Design> whole = inOneKernel()) return *whole;
+    if (!hasBuckets(sampleForBuckets()))
+      fail("k is {}, which is too many for the sieve strategy here", problem_.k);
     return inBuckets();
   }
 
-  /// Whether one block's sort of the samples is enough to find the buckets, and takes little of the time.
+  /// Taking the samples must also be a small part of the time.
   bool reaches() const {
-    const double samples = samplesForBuckets();
-    const double share = std::min(static_cast<double>(problem_.k) / static_cast<double>(cols_), 1.0);
-    if (cols_ >> 32 == 0 && !leavesGpuIdle() && !isDown_ && fitsBlock(sampleForList(kColsPerSample).most + 4)) return true;
-    return cols_ >> 32 == 0 && samples * std::min(1.0, 4 * share) <= mostGroups() &&
-           (samples <= 1 << 15 || rows_ * 8 >= target_.multiprocessors);
+    if (cols_ >> 32 != 0) return false;
+    const SamplingModel model = sampleForBuckets();
+    return inOneKernel() ||
+           (hasBuckets(model) && samplesOf(model) / samplingBlocks(model) <= 16 * kSamplesInBlock);
   }
 
  private:
-  static constexpr int kColsPerSample = 6;
-
-  /// Those that share a sector, if there are rows to spare.
-  int rowsInTile() const {
-    if (!isDown_) return 1;
-    const std::int64_t spare = std::max<std::int64_t>(floorPow2(rows_ / 2 / target_.multiprocessors), 4);
-    return pow2Between(problem_.rows.back().extent, 1,
-                       std::min<std::int64_t>(std::max(kSectorBytes / sizeOf(problem_.type(kLead)), 16), spare));
+  double cols() const { return static_cast<double>(std::max<std::int64_t>(cols_, 1)); }
+  static std::int64_t samplesOf(const SamplingModel& model) {
+    return std::int64_t{model.groups} * model.groupSize;
+  }
+  /// The Entries that a block sorts with room for as many again in its shared memory.
+  int room() const {
+    return static_cast<int>(floorPow2(std::min(target_.sharedBytes / 3 / entryBytes_, kMostInBucket)));
+  }
+  /// With up to twice the usual registers.
+  bool fitsWarp(std::int64_t listed) const {
+    return threadsToSort(listed, entryBytes_) <= 2 * target_.warpSize;
   }
 
-  int clusterSize() const {
-    return isDown_ ? 1
-                   : static_cast<int>(floorPow2(std::clamp<std::int64_t>(
-                         std::min(std::max<std::int64_t>(target_.multiprocessors / 2 / rows_, rows_ * 2 <= target_.multiprocessors ? 2 : 1), cols_ / 8192), 1, mostUsefulCluster(target_))));
+  /// Those that share a sector.
+  int neighbouringRows() const {
+    return isDown_ ? pow2Between(problem_.rows.back().extent, 1, kSectorBytes / sizeOf(problem_.type(kLead)))
+                   : 1;
   }
 
-  /// A block that streams for longer than two launches take should not do so alone.
-  bool leavesGpuIdle() const {
-    const std::int64_t blocks = ceilDiv(rows_, rowsInTile()) * clusterSize();
-    return blocks * 3 / 2 < target_.multiprocessors && cols_ * rowsInTile() / clusterSize() > 1 << 16;
-  }
-
-  /// A sample costs half as much as an Entry that passes in vain, and those fall with the root of the samples.
-  /// A few tens above the bound keep the list within three times k.
-  Sampling sampleForList(int colsPerSample) const {
-    const auto cols = static_cast<double>(cols_);
-    const auto k = static_cast<double>(problem_.k);
-    return {std::max(3.5 * std::cbrt(k * cols), std::min(32 * cols / k, cols / colsPerSample)), problem_,
-            mostGroups(), kMargin};
-  }
-
-  /// What the registers of the largest block hold while they sort.
-  bool fitsBlock(std::int64_t listed) const { return threadsToSort(listed, entryBytes_) <= mostUsefulThreads(target_); }
-  /// With up to twice the registers.
-  bool fitsWarp(std::int64_t listed) const { return threadsToSort(listed, entryBytes_) <= knob("W", 2) * target_.warpSize; }
-  int mostGroups() const { return static_cast<int>(floorPow2(std::min(target_.sharedBytes / 3 / entryBytes_, 8192))); }
-
-  LinearLayout layoutFor(int rows, int threads, int blocks) const {
-    return layoutOf({.along = isDown_ ? Along::rows : Along::cols,
-                     .vector = vector_,
-                     .threads = threads,
-                     .ranks = threads / rows,
-                     .blocks = blocks,
-                     .rowLanes = rows},
-                    target_);
-  }
-
-  Design start(const LinearLayout& fallback, std::int64_t slices) const {
-    Design design = startDesign(problem_, target_, schedule_, fallback);
-    if (design.tile.rowSlots() > 1 || (design.tile.rows() > 1 && design.tile.blocks() > 1) ||
-        design.tile.rows() > design.tile.threads())
+  Design start(int rows, int threads, int blocks, std::int64_t slices) const {
+    const TileShape shape{.along = isDown_ ? Along::rows : Along::cols,
+                          .vector = isDown_ ? 1 : usefulVector(problem_, Along::cols),
+                          .threads = threads,
+                          .ranks = threads / rows,
+                          .blocks = blocks,
+                          .rowLanes = rows};
+    Design design = startDesign(problem_, target_, schedule_, layoutOf(shape, target_));
+    if (design.tile.rowSlots() > 1 || (design.tile.rows() > 1 && design.tile.blocks() > 1))
       fail("the sieve strategy takes a layout of one row, or of one block in which each thread has one");
-    coverRow(design, problem_, schedule_, 32, slices);
+    coverRow(design, problem_, schedule_, kSlots, slices);
     setEntries(design, problem_, entryBytes_, cols_ - 1);
     return design;
-  }
-
-  /// Enough for each of `teams` to hold a list.
-  int registersFor(const Tile& teams, int listed) const {
-    const std::int64_t held = roundUp(ceilDiv(listed, teams.ranks()), 2) * (entryBytes_ + 4);
-    if (target_.vendor != Vendor::nvidia || entryBytes_ > 8 || held > 2 * kSortingBytes) return 0;
-    return static_cast<int>(64 + roundUp(std::max<std::int64_t>(held - kSortingBytes, 0) / 4, 16));
   }
 
   Tile teamsOf(const Tile& tile, int size) const {
@@ -152,104 +87,186 @@ class SieveDesigner {
   }
 
   /// Each warp, if the tile has a row for it and lists are short, or else the block.
-  Tile teamsFor(const Tile& tile, std::int64_t listed) const {
+  Tile teamsFor(const Tile& tile, int listed) const {
     const bool areWarps = tile.rows() * target_.warpSize >= tile.threads() && fitsWarp(listed);
     return teamsOf(tile, areWarps ? target_.warpSize : tile.threads());
   }
 
-  int listBytes(int rows, int listed) const { return rows * ((listed + 3) * entryBytes_ + 4) + 2 * kVectorBytes; }
+  /// Enough for each of `teams` to hold a list.
+  int registersFor(const Tile& teams, int listed) const {
+    const std::int64_t held = roundUp(ceilDiv(listed, teams.ranks()), 2) * (entryBytes_ + 4);
+    if (target_.vendor != Vendor::nvidia || entryBytes_ > 8 || held > 2 * kSortingBytes || schedule_.layout)
+      return 0;
+    return static_cast<int>(64 + roundUp(std::max<std::int64_t>(held - kSortingBytes, 0) / 4, 16));
+  }
 
-  Design inOneKernel(int rows) const {
-    const Sampling sampling = sampleForList(kColsPerSample);
-    Sieve sieve{.margin = kMargin, .groups = sampling.most < cols_ ? sampling.groups : 0, .groupSize = sampling.groupSize};
-    sieve.listed = static_cast<int>(roundUp(std::max<std::int64_t>(sampling.most, sieve.groups), 4));
-    const int forSpace = std::max((rows + 1) * sieve.listed * entryBytes_ / kBytesForThread * 3 / 4, threadsToSort(sieve.listed, entryBytes_));
+  int listBytes(int rows, int listed) const {
+    return rows * ((listed + 3) * entryBytes_ + 4) + 2 * kVectorBytes;
+  }
+
+  /// Half the multiprocessors can draw nearly all the bandwidth, and a cluster's blocks are then placed
+  /// sooner.
+  int clusterSize() const {
+    if (isDown_ || 2 * rows_ > target_.multiprocessors) return 1;
+    const std::int64_t spread = std::max<std::int64_t>(target_.multiprocessors / 2 / rows_, 2);
+    return pow2Between(floorPow2(std::min(spread, cols_ / 8192)), 1, mostUsefulCluster(target_));
+  }
+
+  /// Unless a block cannot sort the list, or would stream for long while others are idle.
+  std::optional<Design> inOneKernel() const {
+    // What passes in vain falls with the root of the samples, which gives the first number. A few tens above
+    // the bound keep the list within three times k.
+    const double samples =
+        std::max(3.5 * std::cbrt(wanted_ * cols()), cols() * std::min(32 / wanted_, 1.0 / 6));
+    const SamplingModel model(problem_, samples, room(), margin());
     const int blocks = clusterSize();
-    const std::int64_t filling = std::min(floorPow2(std::int64_t{target_.multiprocessors} * 1024 * rows / rows_ / blocks),
-                                          cols_ * rows / blocks / 16);
-    const bool hasManyRows = filling <= rows * target_.warpSize && cols_ <= 2048;
-    int threads = (rows > 1 || hasManyRows) && fitsWarp(sieve.listed)
-                      ? std::min(rows * target_.warpSize, kBlockThreads)
-                      : pow2Between(std::max<std::int64_t>({forSpace, filling, cols_ * rows / blocks / 512}), target_.warpSize, kMaxThreads);
-    Design design = start(layoutFor(rows, std::min(threads, mostUsefulThreads(target_)), blocks), 1);
+    const int most =
+        std::min<int>(neighbouringRows(), std::max<int>(floorPow2(rows_ / 2 / target_.multiprocessors), 4));
+    const bool leavesGpuIdle =
+        ceilDiv(rows_, most) * blocks * 3 / 2 < target_.multiprocessors && cols_ * most / blocks > 1 << 16;
+    if (schedule_.slices > 1 || (schedule_.slices == 0 && leavesGpuIdle) ||
+        threadsToSort(model.most + 4, entryBytes_) > mostUsefulThreads(target_))
+      return std::nullopt;
+    for (int rows = most; rows >= std::min(most, 4); rows /= 2) {
+      Design design = inOneKernel(model, rows, blocks);
+      if (design.sharedBytes <= target_.sharedBytes / (rows > 4 ? 2 : 1)) return design;
+    }
+    return std::nullopt;
+  }
+
+  double margin() const { return cols_ < kLongCols ? kMarginForShortRows : kMarginForLongRows; }
+
+  int threadsFor(int listed, int rows, int blocks) const {
+    const std::int64_t elements = cols_ * rows / blocks;
+    const std::int64_t filling =
+        std::min(floorPow2(std::int64_t{target_.multiprocessors} * kMaxThreads * rows / rows_ / blocks),
+                 elements / 16);
+    if (fitsWarp(listed) && (rows > 1 || (filling <= target_.warpSize && cols_ <= 2048)))
+      return std::min(rows * target_.warpSize, kBlockThreads);
+    const int forSpace = (rows + 1) * listed * entryBytes_ / kBytesForThread;
+    return pow2Between(
+        std::max<std::int64_t>({threadsToSort(listed, entryBytes_), forSpace, filling, elements / 512}),
+        target_.warpSize, mostUsefulThreads(target_));
+  }
+
+  Design inOneKernel(const SamplingModel& model, int rows, int blocks) const {
+    Sieve sieve{
+        .margin = margin(), .groups = model.most < cols_ ? model.groups : 0, .groupSize = model.groupSize};
+    sieve.listed = static_cast<int>(roundUp(std::max<std::int64_t>(model.most, sieve.groups), 4));
+    Design design = start(rows, threadsFor(sieve.listed, rows, blocks), blocks, 1);
+    const Tile& tile = design.tile;
 
     // Putting them in order of column takes a bit for each, which is less work than a sort if k is not small.
-    sieve.sorts = sortsResults(problem_) || design.tile.rows() > 1 || cols_ > 64 * problem_.k;
-    const auto winners = static_cast<int>(std::max<std::int64_t>(std::min(problem_.k, cols_), 129));
+    sieve.sorts = sortsResults(problem_) || tile.rows() > 1 || cols_ > 64 * problem_.k;
+    const int spare = !sieve.sorts      ? std::max(static_cast<int>(wanted_), 129)
+                      : tile.rows() > 1 ? sieve.listed
+                                        : 4;
     const Selection& selection = design.selection.emplace(
-        selectionFor(teamsFor(design.tile, sieve.listed), sieve.sorts ? sampling.likely : sieve.listed / 4,
-                     !sieve.sorts ? winners : design.tile.rows() > 1 ? sieve.listed : 4));
-    const std::int64_t orderBytes = sieve.sorts ? 0 : cols_ / 4 + 8 * design.tile.threads();
+        selectionFor(teamsFor(tile, sieve.listed), sieve.sorts ? model.likely : sieve.listed / 4, spare));
     design.registers = registersFor(selection.block, sieve.sorts ? sieve.listed : 0);
-    const Tile& warps = sieve.warps.emplace(teamsOf(design.tile, target_.warpSize));
-    design.sharedBytes = listBytes(design.tile.rows(), sieve.listed) + (design.tile.blocks() > 1 ? sieve.groups : 2) * entryBytes_ +
-                         std::max(selection.block.rows() * (deskBytes(selection, entryBytes_) + static_cast<int>(orderBytes)),
-                                  std::min(design.tile.rows(), warps.rows()) * deskBytes({.block = warps, .binBits = 8}, entryBytes_));
+
+    const Tile& warps = sieve.warps.emplace(teamsOf(tile, target_.warpSize));
+    const int orderBytes = sieve.sorts ? 0 : static_cast<int>(cols_ / 4) + 8 * tile.threads();
+    const int desks = selection.block.rows() * (deskBytes(selection, entryBytes_) + orderBytes);
+    const int bounders =
+        std::min(tile.rows(), warps.rows()) * deskBytes({.block = warps, .binBits = 8}, entryBytes_);
+    design.sharedBytes = listBytes(tile.rows(), sieve.listed) + std::max(desks, bounders) +
+                         ((tile.blocks() > 1 ? sieve.groups : 0) + 2) * entryBytes_;
     design.sieve = sieve;
     return design;
   }
 
-  int bucketRoom() const { return knob("room", static_cast<int>(floorPow2(std::min(target_.sharedBytes / 3 / entryBytes_, 8192)))); }
-
-  double samplesForBuckets() const {
-    return 2.2 * kSamplesInBucket * static_cast<double>(cols_) / bucketRoom();
+  /// One block must sort those that reach the bound, so a k in the hundreds of thousands gets fewer, and its
+  /// buckets are less full.
+  SamplingModel sampleForBuckets() const {
+    const double samples =
+        std::max(kSamplesInRoom * cols() / room(), 1.5 * std::cbrt(wanted_ * (cols() - wanted_)));
+    return {problem_, std::min(samples, std::max(0.4 * cols() / wanted_, 1.0) * room()), room(),
+            kMarginForBuckets};
   }
 
-  Design inBuckets() const {
-    const auto cols = static_cast<double>(cols_);
-    const Sampling sampling(std::max(samplesForBuckets(), knob("C", 15) / 10.0 * std::cbrt(static_cast<double>(problem_.k) * std::max(cols - static_cast<double>(problem_.k), 0.0))),
-                            problem_, mostGroups(), kMarginForBuckets);
-    // A bucket between two samples that are n ranks apart varies by the root of n.
-    const double ranksInRoom = bucketRoom() / sampling.colsPerRank;
-    const double ranks = std::pow(std::sqrt(ranksInRoom + 9) - 3, 2);
-    Sieve sieve{.margin = kMarginForBuckets, .groups = sampling.groups, .groupSize = sampling.groupSize, .sorts = true};
-    sieve.buckets = sampling.most <= bucketRoom() ? 1 : static_cast<int>(std::ceil(sampling.rank / ranks));
-    if (sieve.buckets > kMostBuckets) fail("k is {}, which is too many for the sieve strategy here", problem_.k);
-    const int room = static_cast<int>(std::min<std::int64_t>(roundUp(sampling.most, 4), bucketRoom()));
+  /// A bucket between two samples that are n ranks apart varies by the root of n.
+  double ranksInBucket(const SamplingModel& model) const {
+    return std::pow(std::sqrt(room() / model.colsPerRank + 9) - 3, 2);
+  }
+  int bucketsOf(const SamplingModel& model) const {
+    return model.most <= room() ? 1 : static_cast<int>(std::ceil(model.rank / ranksInBucket(model)));
+  }
+  bool hasBuckets(const SamplingModel& model) const {
+    return ranksInBucket(model) >= kLeastRanksInBucket && bucketsOf(model) <= kMostBuckets;
+  }
 
-    // A slice is as long as leaves room in its lists, and the GPU full.
-    const int rows = isDown_ ? pow2Between(problem_.rows.back().extent, 1, kSectorBytes / sizeOf(problem_.type(kLead))) : 1;
-    const std::int64_t inList = std::max<std::int64_t>(knob("L", 1400) / rows, 96);
+  int samplingBlocks(const SamplingModel& model) const {
+    const std::int64_t useful =
+        std::min(target_.multiprocessors / 2 / rows_, samplesOf(model) / kSamplesInBlock);
+    return pow2Between(floorPow2(useful), 1, std::min(target_.maxCluster, 8));
+  }
+
+  /// A slice is as long as leaves room in its lists, and the GPU full.
+  Design startDealing(const SamplingModel& model, Sieve& sieve) const {
+    const int rows = neighbouringRows();
+    // Each bucket's run should fill a few sectors.
+    const int threads = pow2Between(2 * sieve.buckets, kBlockThreads, mostUsefulThreads(target_));
+    const int likelyInList = std::max(threads * 11 / 2 / rows, 160);
     const std::int64_t slices =
-        std::max({ceilDiv(sampling.likely, inList), ceilDiv(cols_ * rows, knob("span", 1 << 15)), std::int64_t{2}});
-    Design design = start(layoutFor(rows, knob("DT", kBlockThreads), 1), slices);
+        std::max({ceilDiv(model.likely, likelyInList), ceilDiv(cols_ * rows, kLongCols), std::int64_t{2}});
+    Design design = start(rows, threads, 1, slices);
     design.interleaves = true;
     const Tile& tile = design.tile;
-    if (tile.blocks() > 1) fail("the sieve strategy takes a cluster only if one block can sort a row's results");
-    const double mean = static_cast<double>(sampling.likely) * static_cast<double>(design.sliceCols()) / cols;
-    const int slots = design.repeats * tile.colSlots();
+    if (tile.blocks() > 1)
+      fail("the sieve strategy takes a cluster only if one block can sort a row's results");
+
+    const double mean = static_cast<double>(model.likely) * static_cast<double>(design.sliceCols()) / cols();
     const std::int64_t fringe = roundUp(design.access.fringe, tile.ranks());
-    const auto inPart = [&](int parts) { return ceilDiv(slots, parts) * tile.ranks() + fringe; };
-    const std::int64_t likely = std::llround(1.25 * mean + 4 * std::sqrt(mean));
-    const std::int64_t most = std::min(design.sliceCols() + fringe, (64 << 10) / entryBytes_ / std::int64_t{tile.rows()});
-    sieve.listed = static_cast<int>(std::max(std::min(std::max<std::int64_t>({likely, inList, 8 * tile.ranks()}), most), inPart(32)));
+    const auto inPart = [&](int parts) {
+      return ceilDiv(design.repeats * tile.colSlots(), parts) * tile.ranks() + fringe;
+    };
+    const std::int64_t wanted =
+        std::max<std::int64_t>(std::llround(1.2 * mean + 4 * std::sqrt(mean)), 8 * tile.ranks());
+    const std::int64_t most = std::min<std::int64_t>(design.sliceCols() + fringe, room() / tile.rows());
+    sieve.listed = static_cast<int>(std::max(std::min(wanted, most), inPart(32)));
     while (inPart(sieve.partsOfPass) > sieve.listed) sieve.partsOfPass *= 2;
+
     const Tile& dealers = sieve.dealers.emplace(teamsFor(tile, sieve.listed));
     design.registers = registersFor(dealers, sieve.listed);
     sieve.dealerBinBits = ceilLog2(std::max(sieve.buckets, dealers.ranks()));
-    sieve.dealerBytes = listBytes(tile.rows(), sieve.listed) +
-                        dealers.rows() * (sieve.buckets * (2 * entryBytes_ + 4) + deskBytes({.block = dealers, .binBits = sieve.dealerBinBits}, entryBytes_));
+    const int desk = sieve.buckets * (2 * entryBytes_ + 4) +
+                     deskBytes({.block = dealers, .binBits = sieve.dealerBinBits}, entryBytes_);
+    sieve.dealerBytes = listBytes(tile.rows(), sieve.listed) + dealers.rows() * desk;
+    return design;
+  }
 
-    const int threads = knob("T", pow2Between(threadsToSort(std::max(room, sieve.groups), entryBytes_), target_.warpSize, mostUsefulThreads(target_)));
+  Design inBuckets() const {
+    const SamplingModel model = sampleForBuckets();
+    Sieve sieve{.margin = kMarginForBuckets,
+                .groups = model.groups,
+                .groupSize = model.groupSize,
+                .buckets = bucketsOf(model)};
+    Design design = startDealing(model, sieve);
+
+    const auto inBucket = static_cast<int>(std::min<std::int64_t>(roundUp(model.most, 4), room()));
+    const int threads = pow2Between(threadsToSort(std::max(inBucket, sieve.groups), entryBytes_),
+                                    target_.warpSize, mostUsefulThreads(target_));
     const Selection& selection = design.selection.emplace(
-        selectionFor(teamOf(threads, target_),
-                     std::min<std::int64_t>(sampling.likely, room / 2), room));
+        selectionFor(teamOf(threads, target_), std::min<std::int64_t>(model.likely, inBucket / 2), inBucket));
+    sieve.samplers.emplace(
+        layoutOf({.threads = threads, .ranks = threads, .blocks = samplingBlocks(model)}, target_),
+        target_.warpSize);
     sieve.bucketBytes = deskBytes(selection, entryBytes_) + 2 * reduceScratchBytes(selection.block, 4);
-    sieve.choiceBytes = sieve.bucketBytes + (2 * sieve.groups - room) * entryBytes_;
+    sieve.choiceBytes = sieve.bucketBytes + (2 * sieve.groups - inBucket) * entryBytes_;
     design.sharedBytes = std::max({sieve.choiceBytes, sieve.dealerBytes, sieve.bucketBytes});
-    design.scratch.perRow = roundUp(std::int64_t{sieve.buckets} * ((room + 1) * entryBytes_ + 4) + kVectorBytes, kVectorBytes);
+    if (design.tile.rows() >= 4)
+      sieve.writers = static_cast<int>(ceilDiv(problem_.k, 8 * design.tile.ranks()));
+    const std::int64_t entries =
+        std::int64_t{sieve.buckets} * (inBucket + 1) + (sieve.writers > 0 ? problem_.k : 0) + 2;
+    design.scratch.perRow = roundUp(entries * entryBytes_ + std::int64_t{sieve.buckets} * 4, kVectorBytes);
     design.sieve = sieve;
     return design;
   }
 
-  const Problem& problem_;
-  const Target& target_;
-  const Schedule& schedule_;
-  const std::int64_t cols_;
-  const std::int64_t rows_;
-  const int entryBytes_;
-  const bool isDown_;
-  const int vector_;
+  const double wanted_ = static_cast<double>(std::clamp<std::int64_t>(cols_, 1, k_));
+  const int entryBytes_ = entryBytes(cols_);
+  const bool isDown_ = contiguousDim(problem_) == Along::rows;
 };
 
 }  // namespace

@@ -1,44 +1,52 @@
-// What the schedules of top-k's strategies share.
+// Top-k's strategies, each of which has a file of its own.
 #pragma once
 
-#include "codegen/schedule/tiling.h"
+#include "codegen/schedule/selection_sizes.h"
 
 namespace xorlane {
 
-/// The alignment gaps and small members of a kernel's shared memory.
-inline constexpr int kSharedSlack = 640;
+/// What their rules are written in.
+class TopKDesigner {
+ public:
+  TopKDesigner(const Problem& problem, const Target& target, const Schedule& schedule)
+      : problem_(problem),
+        target_(target),
+        schedule_(schedule),
+        k_(problem.k),
+        cols_(problem.colCount()),
+        rows_(tuningRows(problem)),
+        keyBytes_(keyBytesOf(problem)),
+        sumBytes_(sumBytesOf(problem)),
+        vector_(usefulVector(problem, Along::cols)) {}
 
-/// What a sorting thread may hold of its list, and of their places, if it has 64 registers. With more it spills,
-/// and where a kernel spills much, CUDA 13.0 has been seen to restore a register over one that is in use.
-inline constexpr int kSortingBytes = 96;
+ protected:
+  int entryBytes(std::int64_t cols) const { return entryBytesOf(problem_, cols); }
+  int maxBatch() const { return maxBatchOf(problem_, target_); }
 
-/// An Entry has room for a key and for every column up to `cols`.
-int entryBytesOf(const Problem& problem, std::int64_t cols);
-int keyBitsOf(const Problem& problem);
-/// The largest k whose two lists leave room in shared memory for bins and maxima.
-int maxBatchOf(const Problem& problem, const Target& target);
-/// Whether the order of the results must be the ranking's.
-bool sortsResults(const Problem& problem);
-/// The groups of experts among which a row chooses, or 1 if it keeps them all.
-int groupsOf(const Problem& problem);
+  /// The threads that are busy if each multiprocessor has `each`, over the rows.
+  std::int64_t threadsPerRow(int each) const {
+    return floorPow2(std::int64_t{target_.multiprocessors} * each / rows_);
+  }
 
-/// Sets the size of an Entry, and moves its column up as far as leaves room for `lastCol`.
-void setEntries(Design& design, const Problem& problem, int bytes, std::int64_t lastCol);
-/// The fewest that sort a list with 64 registers each.
-int threadsToSort(std::int64_t count, int entryBytes);
-/// A whole block as one team.
-Tile teamOf(int threads, const Target& target);
-/// For teams that sort about `likely` Entries, and up to `candidates`.
-Selection selectionFor(Tile teams, std::int64_t likely, int candidates);
-/// One team's shared memory for selecting and sorting, without the list.
-int deskBytes(const Selection& selection, int entryBytes);
-/// Sizes the lists of a block that finds `batch` places, and adds their shared memory.
-Selection& addSelection(Design& design, const Problem& problem, const Target& target, int threads, int batch,
-                        int candidates);
-/// Starts a Design whose tile is one row.
-Design startOneRow(const Problem& problem, const Target& target, const Schedule& schedule,
-                   const LinearLayout& fallback);
+  /// A multiple of four, as a sort needs.
+  static int candidatesFor(int batch) { return (batch + batch / 2 + 32 + 3) / 4 * 4; }
 
+  const Problem& problem_;
+  const Target& target_;
+  const Schedule& schedule_;
+  const std::int64_t k_;
+  const std::int64_t cols_;
+  const std::int64_t rows_;
+  const int keyBytes_;
+  const int sumBytes_;
+  const int vector_;
+};
+
+Design designNetwork(const Problem& problem, const Target& target, const Schedule& schedule);
+Design designThreshold(const Problem& problem, const Target& target, const Schedule& schedule);
+Design designRadix(const Problem& problem, const Target& target, const Schedule& schedule);
+/// Whether it would read the row once, into registers.
+bool radixHoldsRow(const Problem& problem, const Target& target);
 Design designBitonic(const Problem& problem, const Target& target, const Schedule& schedule);
 Design designSieve(const Problem& problem, const Target& target, const Schedule& schedule);
 /// Whether k and the rows are within what the sieve strategy does well.

@@ -51,7 +51,10 @@ std::vector<Schedule> schedulesNear(const Schedule& from, const LinearLayout& la
   vary(&Schedule::repeats, {(from.repeats + 1) / 2, from.repeats * 2});
   vary(&Schedule::slices, {1, (from.slices + 1) / 2, from.slices * 2});
   vary(&Schedule::chunk, {from.chunk / 2, from.chunk * 2});
-  vary(&Schedule::registers, {32, 64, 128, 255});
+  // Top-k's sorts would spill too much with fewer: see kSortingBytes.
+  if (from.strategy == Strategy::automatic || from.strategy == Strategy::network)
+    vary(&Schedule::registers, {32, 64});
+  vary(&Schedule::registers, {128, 255});
   for (const LinearLayout& other : layoutsNear(layout)) {
     Schedule moved = from;
     moved.layout = other;
@@ -90,8 +93,8 @@ std::vector<Program> neighboursOf(const Program& from, const Problem& problem, c
     other.rows[0].extent = ceilDiv(problem.rows[0].extent * eighths, 8);
     consider([&] { return generate(other, target, usual).schedule; });
   }
-  for (const Strategy strategy :
-       {Strategy::network, Strategy::threshold, Strategy::radix, Strategy::bitonic, Strategy::grid, Strategy::sieve}) {
+  for (const Strategy strategy : {Strategy::network, Strategy::threshold, Strategy::radix, Strategy::bitonic,
+                                  Strategy::grid, Strategy::sieve}) {
     usual.strategy = strategy;
     consider([&] { return usual; });
   }

@@ -83,8 +83,8 @@ int binsToSort(const Entries& entries) {
   Entries spare(entries.size());
   Entries sorted(entries.size());
   runBlock([&] {
-    sorter.sort(selector.bins, entries.data(), spare.data(), entries.size(), entries.size(),
-                [&](u32 place, Entry entry) { sorted[place] = entry; });
+    sorter.sort<1000>(selector.bins, entries.data(), spare.data(), entries.size(), entries.size(),
+                      [&](u32 place, Entry entry) { sorted[place] = entry; });
   });
   EXPECT_EQ(sorted, descending(entries));
   int used = 1;
@@ -94,7 +94,7 @@ int binsToSort(const Entries& entries) {
 
 TEST(Selection, SortsBySamplesWhenTiesCrowdABin) {
   EXPECT_GE(binsToSort(entriesOf(1000, [](u32 i) { return i; })), 128);
-  EXPECT_EQ(binsToSort(entriesOf(1000, [](u32 i) { return i % 2; })), 32);  // By the range, it would be 2.
+  EXPECT_GE(binsToSort(entriesOf(1000, [](u32 i) { return i % 2; })), 128);  // By the range, it would be 2.
 }
 
 TEST(Philox, GivesItsAuthorsKnownAnswers) {

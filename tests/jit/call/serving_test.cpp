@@ -106,8 +106,8 @@ TEST_P(Serving, ADependentLaunchWaitsForTheKernelBeforeIt) {
   const Plan halve = planRmsNorm(device(), x, x, {.epsilon = 3, .schedule = {.dependentLaunch = true}});
   // Only a prefetch, which reads no value, may come before the wait.
   EXPECT_THAT(halve.source(),
-              testing::HasSubstr(
-                  "{\n  row::prefetchInputs<Spec>(arguments, Spec::Inputs{});\n  releaseNextKernel();\n  awaitEarlierKernel();"));
+              testing::HasSubstr("{\n  row::prefetchInputs<Spec>(arguments, Spec::Inputs{});\n  "
+                                 "releaseNextKernel();\n  awaitEarlierKernel();"));
   double want = 1;
   for (int i = 0; i < 20; ++i) {
     halve(x, x);

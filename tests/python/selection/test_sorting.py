@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import xorlane
 from backends import BF16
-from ranks import INF, NAN, check, check_lengths, patterns, ranking
+from ranks import INF, NAN, check, check_lengths, patterns, ranking, schedule_of
 from support import Guarded, assert_same_bits, noise, row_layout
 from xorlane import Schedule, Strategy
 
@@ -32,7 +32,7 @@ def test_sorting_nothing(once, shape):
     ("dtype", "cols", "k", "strategy"),
     [
         (np.float32, 33, 33, "bitonic"),
-        (BF16, 255, 65, "bitonic"),
+        (BF16, 511, 65, "bitonic"),
         (np.float32, 256, 64, "bitonic"),
         (np.float32, 257, 64, "radix"),
         (np.int64, 200, 200, "radix"),
@@ -87,21 +87,30 @@ def test_a_sample_that_misleads_costs_no_winner(once, sign):
     check(once, x, 1000, schedule=in_small_blocks(once))
 
 
-def test_a_long_sort_takes_the_grid(once):
+def test_a_long_sort_takes_buckets(once):
     x = noise(150001, BF16)
     np.testing.assert_array_equal(once(xorlane.argsort, x), ranking(x, largest=False))
-    assert "grid" in once.plan
+    assert "sieve" in once.plan
 
 
 @pytest.mark.parametrize(
-    ("form", "k"), [("radix", 40), ("radix", 2000), ("radix", 7000), ("grid", 300), ("grid", 8000)]
+    ("form", "k"),
+    [
+        ("radix", 40),
+        ("radix", 7000),
+        ("streamed radix", 2000),
+        ("radix cluster", 2000),
+        ("sieve", 2000),
+        ("grid", 300),
+        ("grid", 8000),
+    ],
 )
 def test_unsorted_results_are_the_same_set_in_the_same_order_each_time(on, form, k):
     x, lengths = (
         patterns(9001, np.float32),
         np.resize([9001, 9001, 9001, 9001, 30], len(patterns(1, np.float32))),
     )
-    schedule = in_small_blocks(on) if form == "grid" else Schedule(strategy=Strategy.radix)
+    schedule = schedule_of(on, form)
     values, indices = on(xorlane.topk, x, k, sorted=False, lengths=lengths, schedule=schedule)
     for row, length in enumerate(lengths):
         want = ranking(x[row, :length])[:k]

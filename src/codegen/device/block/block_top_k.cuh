@@ -2,8 +2,8 @@
 #pragma once
 
 #include "../select/order.cuh"
-#include "../select/sort.cuh"
 #include "../select/row_select.cuh"
+#include "../select/sort.cuh"
 
 namespace xl {
 
@@ -144,10 +144,10 @@ class BlockTopK {
       if constexpr (Spec::kSamples > 0) {
         if (k > Spec::kMostToCount) {
           BinSorting& sorting = scratch.sorting;
-          sorting.sorter.template sort<kMostK>(sorting.bins, scratch.entries[0], sorting.spare, k, k,
-                              [&](u32 place, Entry entry) {
-                                emitChosen(0, place, static_cast<int>(entry % (1 << Spec::kPlaceBits)) - 1);
-                              });
+          sorting.sorter.template sort<kMostK>(
+              sorting.bins, scratch.entries[0], sorting.spare, k, k, [&](u32 place, Entry entry) {
+                emitChosen(0, place, static_cast<int>(entry % (1 << Spec::kPlaceBits)) - 1);
+              });
           return;
         }
       }

@@ -21,7 +21,8 @@ class ExpertGroups {
  public:
   XL_FN static u32 size(const Arguments& arguments) { return u32(Spec::cols(arguments)) / kGroups; }
 
-  /// For the whole block. `keyOf(rowInTile, group, member)` ranks an expert, and `sumOf(rowInTile)` is its row's.
+  /// For the whole block. `keyOf(rowInTile, group, member)` ranks an expert, and `sumOf(rowInTile)` is its
+  /// row's.
   template <class KeyOf, class SumOf>
   XL_FN void choose(const Arguments& arguments, i64 firstRow, KeyOf keyOf, SumOf sumOf) {
     XL_NO_UNROLL
@@ -35,7 +36,8 @@ class ExpertGroups {
         const auto value = Ranking::valueOf(Ranking::entryOf(best.entries[i], 0));
         return Result::kBiased ? value : Result::scoreOf(value, sumOf(r), decay);
       };
-      keys_[own] = ByScore::keyOf(foldSlots<Spec::kGroupScoreOf>(scoreOf, [](Real a, Real b) { return a + b; }));
+      keys_[own] =
+          ByScore::keyOf(foldSlots<Spec::kGroupScoreOf>(scoreOf, [](Real a, Real b) { return a + b; }));
     }
     syncBlock();
     XL_NO_UNROLL
@@ -102,7 +104,8 @@ class KeptExperts {
   /// A member of the row's `place`-th best group.
   XL_FN typename Spec::Entry entryAt(const Arguments& arguments, int rowInTile, u32 place, u32 member) const {
     const u32 group = groups_.groupAt(rowInTile, place);
-    return Ranking::entryOf(keyAt(arguments, rowInTile, group, member), group * Groups::size(arguments) + member);
+    return Ranking::entryOf(keyAt(arguments, rowInTile, group, member),
+                            group * Groups::size(arguments) + member);
   }
 
  private:

@@ -66,7 +66,8 @@ class GridSelection {
     const Samples<Spec> all(arguments_, row_.window.firstRow, Spec::kBracketSamples);
     Entry samples[(Spec::kBracketSamples + Block::kThreads - 1) / Block::kThreads];
     XL_UNROLL
-    for (u32 i = 0; i < sizeof(samples) / sizeof(Entry); ++i) samples[i] = all[i * Block::kThreads + threadInBlock()];
+    for (u32 i = 0; i < sizeof(samples) / sizeof(Entry); ++i)
+      samples[i] = all[i * Block::kThreads + threadInBlock()];
 
     Range<Entry> range{1, kTopRank};
     XL_NO_UNROLL

@@ -59,7 +59,8 @@ class Histogram {
     for (int i = 0; i < kBinsPerThread; ++i) bins_[firstOwnBin() + i] = 0;
   }
 
-  /// Clears the bins. Returns all that the threads have `seen`: bins over that waste none on shared high bits.
+  /// Clears the bins. Returns all that the threads have `seen`: bins over that waste none on shared high
+  /// bits.
   XL_FN Range<Entry> span(Range<Entry> seen) {
     clear();
     Ends ends[1] = {{{~seen.low, seen.high}}};

@@ -6,8 +6,8 @@
 namespace xl {
 
 /// An Entry is a value's Key above its column, inverted so that the lower column wins a tie. The Entries of a
-/// row are distinct and never 0, which stands for no element. `kColShift` moves the column up against the Key,
-/// so that ties spread over bins as evenly as values do.
+/// row are distinct and never 0, which stands for no element. `kColShift` moves the column up against the
+/// Key, so that ties spread over bins as evenly as values do.
 template <class T, class EntryType, bool kLargest, int kColShift = 0>
 struct Order {
   using Value = Wide<T>;
@@ -46,10 +46,15 @@ struct Order {
 
   template <class Col>
   XL_FN static Entry entryOf(Key key, Col col) {
-    return Entry{key} << kKeyShift | static_cast<ColBits>(ColBits{kColMask} - (ColBits(static_cast<Unsigned<sizeof(Col)>>(col)) << kColShift));
+    const ColBits shifted = ColBits(static_cast<Unsigned<sizeof(Col)>>(col)) << kColShift;
+    // The same either way, but each folds into one instruction with the sum that gives the column.
+    return Entry{key} << kKeyShift |
+           (kColShift == 0 ? ColBits{kColMask} ^ shifted : ColBits{kColMask} - shifted);
   }
 
-  XL_FN static i64 colOf(Entry entry) { return static_cast<i64>(static_cast<u64>((~entry & kColMask) >> kColShift)); }
+  XL_FN static i64 colOf(Entry entry) {
+    return static_cast<i64>(static_cast<u64>((~entry & kColMask) >> kColShift));
+  }
 
   /// Exact, but for the sign of a zero and the bits of a NaN.
   XL_FN static Value valueOf(Entry entry) {

@@ -6,8 +6,8 @@
 // columns. The blocks of a cluster, which has one row, send each other their counts.
 #pragma once
 
-#include "../tile/scan.cuh"
 #include "../block/registers.cuh"
+#include "../tile/scan.cuh"
 
 namespace xl {
 
@@ -57,9 +57,11 @@ class RowSelector {
       XL_UNROLL
       for (int r = 0; r < kRowSlots; ++r) {
         Outcome outcome = narrow(r, searches[r], scratch);
-        // Without a fitted start, a full bin is no surprise in the first round.
-        if (kExpectsTies && outcome == Outcome::crowded && !wereReplaced && (round > 0 || k <= Tile::kRanks))
-          outcome = fitToWords(words, searches[r], scratch);
+        if constexpr (kExpectsTies) {
+          // Without a fitted start, a full bin is no surprise in the first round.
+          if (outcome == Outcome::crowded && !wereReplaced && (round > 0 || k <= Tile::kRanks))
+            outcome = fitToWords(words, searches[r], scratch);
+        }
         if (outcome == Outcome::tied) {
           breakTies(words, r, searches[r], colOf);
           wereReplaced = true;
@@ -137,7 +139,8 @@ class RowSelector {
     syncCluster();
     for (int i = threadInBlock(); i < kLanes * kOwnBins; i += Tile::kThreads) {
       const auto ofBlock = [&](int block) { return received[block][i / kOwnBins].counts[i % kOwnBins]; };
-      own[i / kOwnBins].counts[i % kOwnBins] = foldSlots<Tile::kBlocks>(ofBlock, [](u32 a, u32 b) { return a + b; });
+      own[i / kOwnBins].counts[i % kOwnBins] =
+          foldSlots<Tile::kBlocks>(ofBlock, [](u32 a, u32 b) { return a + b; });
     }
     sync();
   }
@@ -168,7 +171,8 @@ class RowSelector {
     }
     search = {search.high - depth, lesser<Word>(search.span - depth, (Word{1} << shift) - 1), search.wanted};
     if (shift == 0) return Outcome::tied;
-    const bool isCrowded = kExpectsTies && scratch.bins[0][bins / kOwnBins].counts[bins % kOwnBins] > Tile::kCols / 64 + 32;
+    const bool isCrowded =
+        kExpectsTies && scratch.bins[0][bins / kOwnBins].counts[bins % kOwnBins] > Tile::kCols / 64 + 32;
     return isCrowded ? Outcome::crowded : Outcome::usual;
   }
 
@@ -181,7 +185,8 @@ class RowSelector {
       gaps[0] = gaps[0].combine(gaps[0], {{~(search.high - words(0, s)), ~(words(0, s) - low)}});
     prepareAllReduce<Tile>();
     allReduce<Tile>(gaps, scratch.ranges, Greatest<Word, 2>::combiner());
-    search = {search.high - ~gaps[0].values[0], search.span - ~gaps[0].values[0] - ~gaps[0].values[1], search.wanted};
+    search = {search.high - ~gaps[0].values[0], search.span - ~gaps[0].values[0] - ~gaps[0].values[1],
+              search.wanted};
     return search.span == 0 ? Outcome::tied : Outcome::usual;
   }
 

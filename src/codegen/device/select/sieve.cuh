@@ -7,8 +7,8 @@
 
 namespace xl {
 
-/// Where k is a small part of a row, many samples are needed and only the best matter. So they come in groups,
-/// of which each gives its greatest. Those reach no higher than the samples of the same ranks.
+/// Where k is a small part of a row, many samples are needed and only the best matter. So they come in
+/// groups, of which each gives its greatest. Those reach no higher than the samples of the same ranks.
 template <class Spec>
 class SampleGroups {
   using Entry = typename Spec::Entry;
@@ -22,18 +22,24 @@ class SampleGroups {
   /// That of a bound which k Entries are all but sure to reach. Above `count()`, no bound is that sure.
   XL_FN u32 safeRank(u32 k) const { return static_cast<u32>(samples_.rankOf(k, Spec::kMargin)) + 1; }
 
-  /// Calls `put(group, greatest)` for every `kStep`-th group from the `first` on.
-  template <u32 kStep, class Put>
-  XL_FN void take(u32 first, Put put) const {
+  /// The threads of a `Tile`'s row call `put(group, greatest)` between them. The blocks of a cluster take the
+  /// groups in turn, since each has only so many loads in flight.
+  template <class Tile, class Put>
+  XL_FN void take(Put put) const {
+    constexpr u32 kStep = Tile::kRanks;
+    constexpr u32 kInBlock = kStep >> Tile::kBlockSteps;
+    const u32 rank = Tile::rank(threadInTile<Tile>());
     constexpr int kOwn = lesser<u32>((kGroups + kStep - 1) / kStep, kInFlight);
     constexpr int kMembersAtOnce = kInFlight / kOwn;
     XL_NO_UNROLL
-    for (; first < kGroups; first += kOwn * kStep) {
+    for (u32 first = rank % kInBlock << Tile::kBlockSteps | rank / kInBlock; first < kGroups;
+         first += kOwn * kStep) {
       Entry best[kOwn] = {};
       XL_UNROLL_BY(kMembersAtOnce)
       for (u32 member = 0; member < size_; ++member) {
         XL_UNROLL
-        for (int i = 0; i < kOwn; ++i) best[i] = greater(best[i], samples_[member * kGroups + first + i * kStep]);
+        for (int i = 0; i < kOwn; ++i)
+          best[i] = greater(best[i], samples_[member * kGroups + first + i * kStep]);
       }
       XL_UNROLL
       for (int i = 0; i < kOwn; ++i) put(first + i * kStep, best[i]);
@@ -77,6 +83,20 @@ XL_FN void forEachRowOfTeam(const Window<Spec>& window, Visit visit) {
   }
 }
 
+/// Writes the results of a tile's rows with the lanes along those, as they were for reading. `sorted` is this
+/// thread's row's, and `kBlocks` consecutive blocks share the places.
+template <u32 kBlocks, class Spec>
+XL_FN void writeAcrossRows(const Window<Spec>& window, const typename Spec::Entry* sorted) {
+  if (!window.hasRow(0) || !window.owns()) return;
+  constexpr u32 kRanks = Spec::Tile::kRanks;
+  const u32 k = Spec::k(window.arguments);
+  XL_UNROLL_BY(4)
+  for (u32 place = blockInGrid() % kBlocks * kRanks + Spec::Tile::rank(window.thread); place < k;
+       place += kBlocks * kRanks)
+    Winners<Spec>::write(window.arguments, window.row(0), place,
+                         place < static_cast<u32>(window.length[0]) ? sorted[place] : 0);
+}
+
 /// Each thread has one row.
 template <class Spec>
 class Sieve {
@@ -106,8 +126,9 @@ class Sieve {
     u32 count = 0;
     XL_UNROLL
     for (int word = 0; word < kWords; ++word) {
-      passing[word] = takesAll_ || value_ != value_ ? slotsWhere(word, [&](int s) { return passesNanOrNoBound(input(0, s), s); })
-                                : slotsWhere(word, [&](int s) { return passes(input(0, s), s); });
+      passing[word] = takesAll_ || value_ != value_
+                          ? slotsWhere(word, [&](int s) { return passesNanOrNoBound(input(0, s), s); })
+                          : slotsWhere(word, [&](int s) { return passes(input(0, s), s); });
       passing[word] &= window_.owns() && window_.hasRow(0) ? slots : 0;
       count += countOnes(passing[word]);
     }

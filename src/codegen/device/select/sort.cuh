@@ -46,7 +46,9 @@ class alignas(sizeof(Entry) == 4 ? 4 : 16) Parts {
   XL_FN u32 operator()(Entry entry) const { return static_cast<u32>(u64{distanceOf(entry)} * factor_ >> 32); }
 
  private:
-  XL_FN u32 distanceOf(Entry entry) const { return static_cast<u32>((high_ - entry) >> (shift_ & kShiftMask)); }
+  XL_FN u32 distanceOf(Entry entry) const {
+    return static_cast<u32>((high_ - entry) >> (shift_ & kShiftMask));
+  }
 
   static constexpr int kShiftMask = 8 * sizeof(Entry) - 1;
   Entry high_;
@@ -64,18 +66,22 @@ class BinSorter {
   static constexpr u32 kCrowd = 24;  // Counting within bins of this size costs as much as sampling.
 
  public:
-  /// Of up to `kMost`. It may leave out the places from `k` on. `spare` is aligned to 16 bytes, and has room for
-  /// a multiple of four. It may be the list itself; if not, `emit` may write to that.
+  /// Of up to `kMost`. It may leave out the places from `k` on. `spare` is aligned to 16 bytes, and has room
+  /// for a multiple of four. It may be the list itself; if not, `emit` may write to that. `isCrowded` skips
+  /// the equal parts.
   template <int kMost, class Emit>
-  XL_FN void sort(Bins& bins, const Entry* list, Entry* spare, u32 count, u32 k, Emit emit) {
+  XL_FN void sort(Bins& bins, const Entry* list, Entry* spare, u32 count, u32 k, Emit emit,
+                  bool isCrowded = false) {
     if (count == 0) return;
     if (rankIn<Team>() == 0) comparisons_ = 0;
     Hand<Team, Entry, kMost> hand(list, count);
     const Range<Entry> all = bins.span(hand.range());
     const Parts<Entry, Bins::kBins> equalParts(all);
-    hand.count(bins, equalParts);
-    setStarts(bins, k);
-    const bool isCrowded = comparisons_ > kCrowd * count;
+    if (!isCrowded) {
+      hand.count(bins, equalParts);
+      setStarts(bins, k);
+      isCrowded = comparisons_ > kCrowd * count;
+    }
     if (isCrowded) {
       bins.clear();
       takeSamples(list, count, all);

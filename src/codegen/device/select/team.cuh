@@ -25,8 +25,8 @@ XL_FN void syncTeam() {
 /// memory, CUDA 13.0 does not always bring them back together, and the next barrier or shuffle fails.
 XL_FN bool warpHasItem(u32 own, u32 count) { return own - threadInBlock() % kLeastLanes < count; }
 
-/// Entries come from a source: a function that calls its argument with arrays of this thread's share, in which
-/// 0 is no Entry. An array lets loads overlap. A source may be asked several times.
+/// Entries come from a source: a function that calls its argument with arrays of this thread's share, in
+/// which 0 is no Entry. An array lets loads overlap. A source may be asked several times.
 ///
 /// This is that of `entry(0)` to `entry(count - 1)`. `kInStep` gives all the threads as many arrays.
 template <class Team, int kBatch, bool kInStep = false, class EntryOf>

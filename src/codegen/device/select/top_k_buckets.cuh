@@ -10,7 +10,7 @@
 
 namespace xl {
 
-/// What the three kernels leave for each other, for one row.
+/// What the kernels leave for each other, for one row.
 template <class Spec>
 struct Buckets {
   using Entry = typename Spec::Entry;
@@ -18,6 +18,7 @@ struct Buckets {
   Entry floors[Spec::kBuckets];
   u32 counts[Spec::kBuckets];
   Entry entries[Spec::kBuckets][Spec::kCandidates];
+  Entry sorted[Spec::kWriters > 0 ? Spec::kK : 1];
 
   XL_FN static Buckets& of(const Arguments& arguments, i64 row) {
     static_assert(sizeof(Buckets) <= Spec::kScratchBytes, "the schedule reserves too little scratch memory");
@@ -25,9 +26,10 @@ struct Buckets {
   }
 };
 
-/// A block for each row.
+/// A block or a cluster for each row.
 template <class Spec>
 XL_FN void chooseBuckets(const Arguments& arguments) {
+  using Samplers = typename Spec::SamplerTile;
   using Block = typename Spec::BlockTile;
   using Entry = typename Spec::Entry;
   struct Shared {
@@ -37,13 +39,19 @@ XL_FN void chooseBuckets(const Arguments& arguments) {
     BinSorter<Block, Entry, Spec::kBinBits, Spec::kSamples> sorter;
   };
   Shared& shared = sharedAs<Shared, Spec::kChoiceBytes>();
-  const i64 row = arguments.firstGroup + blockInGrid();
+  const i64 row = arguments.firstGroup + blockInGrid() / Samplers::kBlocks;
   const SampleGroups<Spec> groups(arguments, row);
-  const auto put = [&](u32 i, Entry entry) { shared.samples[i] = entry; };
-  groups.template take<Block::kThreads>(threadInBlock(), put);
-  syncBlock();
+  if constexpr (Samplers::kBlocks > 1) {
+    joinCluster();
+    awaitCluster();
+  }
+  groups.template take<Samplers>([&](u32 i, Entry best) { inPeer<Samplers>(shared.samples[i], 0) = best; });
+  syncRow<Samplers>();
+  if (blockInGrid() % Samplers::kBlocks != 0) return;
   const u32 last = lesser(groups.safeRank(Spec::k(arguments)), groups.count() + 1);
-  shared.sorter.template sort<Spec::kSampleGroups>(shared.bins, shared.samples, shared.spare, groups.count(), last, put);
+  shared.sorter.template sort<Spec::kSampleGroups>(
+      shared.bins, shared.samples, shared.spare, groups.count(), last,
+      [&](u32 place, Entry sample) { shared.samples[place] = sample; });
   syncBlock();
   Buckets<Spec>& buckets = Buckets<Spec>::of(arguments, row);
   for (u32 bucket = threadInBlock(); bucket < Spec::kBuckets; bucket += Block::kThreads) {
@@ -93,7 +101,8 @@ class Dealer {
         sieve.sift(pass, shared_.lists, slots);
       syncBlock();
       if (fits()) {
-        forEachRowOfTeam<Spec, Team>(window_, [&](int r, i64 own) { deal(r, Buckets<Spec>::of(arguments_, own)); });
+        forEachRowOfTeam<Spec, Team>(window_,
+                                     [&](int r, i64 own) { deal(r, Buckets<Spec>::of(arguments_, own)); });
         const bool endsPass = slots >> 31 != 0;
         slots = endsPass ? ~0U : slots << 1;
         first += endsPass ? passes : 0;
@@ -117,7 +126,8 @@ class Dealer {
     Entry* const list = shared_.lists.entries[r];
     const u32 count = shared_.lists.counts[r];
     if (count == 0) return;
-    for (u32 i = rankIn<Team>(); i < kFloors; i += kTeamSize<Team>) floors[i] = i + 1 < kBuckets ? buckets.floors[i] : 0;
+    for (u32 i = rankIn<Team>(); i < kFloors; i += kTeamSize<Team>)
+      floors[i] = i + 1 < kBuckets ? buckets.floors[i] : 0;
     bins.clear();
     Hand<Team, Entry, Spec::kSieved> hand(list, count);
     syncTeam<Team>();
@@ -135,7 +145,8 @@ class Dealer {
       const u32 target = lesser<u32>(targets[i], Spec::kCandidates);
       const u32 length = lesser<u32>(bins[i + 1] - bins[i], Spec::kCandidates - target);
       XL_UNROLL_BY(2)
-      for (u32 j = rankIn<Team>() % kSharers; j < length; j += kSharers) buckets.entries[i][target + j] = run[j];
+      for (u32 j = rankIn<Team>() % kSharers; j < length; j += kSharers)
+        buckets.entries[i][target + j] = run[j];
     }
   }
 
@@ -170,21 +181,25 @@ class BucketSort {
     const u32 wanted = lesser<u32>(Spec::k(arguments_), length());
     const bool isLast = bucket_ == Spec::kBuckets - 1;
     const u32 end = isLast ? wanted : lesser(first + count, wanted);
-    if (isLast) Result::template pad<Block::kThreads>(arguments_, row_, wanted, Spec::k(arguments_));
+    if (isLast && Spec::kWriters == 0)
+      Result::template pad<Block::kThreads>(arguments_, row_, wanted, Spec::k(arguments_));
     if (first >= end) return;
     if (count > kRoom || first + count < end) {
       selectFromRow(first, end);
       return;
     }
-    shared_.sorter.template sort<kRoom>(shared_.selector.bins, buckets_.entries[bucket_], shared_.spare, count, end - first, writer(first, end));
+    shared_.sorter.template sort<kRoom>(shared_.selector.bins, buckets_.entries[bucket_], shared_.spare,
+                                        count, end - first, writer(first, end));
   }
 
  private:
   XL_FN u32 length() const { return static_cast<u32>(lengthOf<Spec>(arguments_, row_)); }
 
   XL_FN auto writer(u32 first, u32 end) const {
-    return [=, &arguments = arguments_, row = row_](u32 place, Entry entry) {
-      if (first + place < end) Result::write(arguments, row, first + place, entry);
+    return [=, &arguments = arguments_, row = row_, sorted = buckets_.sorted](u32 place, Entry entry) {
+      if (first + place >= end) return;
+      Spec::kWriters > 0 ? void(sorted[first + place] = entry)
+                         : Result::write(arguments, row, first + place, entry);
     };
   }
 
@@ -197,7 +212,8 @@ class BucketSort {
     });
     while (first < end) {
       Entry bound = 1;
-      const u32 count = shared_.selector.gather(rest, lesser(end - first, kRoom - kRoom / 4), kRoom, bound, shared_.spare, false);
+      const u32 count = shared_.selector.gather(rest, lesser(end - first, kRoom - kRoom / 4), kRoom, bound,
+                                                shared_.spare, false);
       sortByCounting<Block>(shared_.spare, count, writer(first, end));
       syncBlock();
       ceiling = bound - 1;
@@ -211,5 +227,13 @@ class BucketSort {
   const u32 bucket_ = blockInGrid() % Spec::kBuckets;
   Buckets<Spec>& buckets_ = Buckets<Spec>::of(arguments_, row_);
 };
+
+/// Down an outer axis, a bucket's own writes would each be to a part of a sector.
+template <class Spec>
+XL_FN void writeSorted(const Arguments& arguments) {
+  const Window<Spec> window(arguments, Spec::kWriters);
+  const i64 row = lesser(window.row(0), arguments.rows - 1);
+  writeAcrossRows<Spec::kWriters>(window, Buckets<Spec>::of(arguments, row).sorted);
+}
 
 }  // namespace xl

@@ -1,5 +1,5 @@
-// The radix strategy for a row that the registers of a block hold, or if unsorted, those of a cluster. It selects among Keys, which are half the work of
-// Entries, and turns to the columns only if the k-th is tied.
+// The radix strategy for a row that the registers of a block hold, or if unsorted, those of a cluster. It
+// selects among Keys, which are half the work of Entries, and turns to the columns only if the k-th is tied.
 #pragma once
 
 #include "row_select.cuh"
@@ -51,10 +51,13 @@ class HeldTopK {
     if (wanted == 0) return;
     prepareAllReduce<Tile>();
     const Prefix<u32> own = listWinners(wanted);
-    const auto write = [&](u32 place, Entry entry) { Result::write(arguments_, window_.firstRow, place, entry); };
+    const auto write = [&](u32 place, Entry entry) {
+      Result::write(arguments_, window_.firstRow, place, entry);
+    };
     syncBlock();
     if constexpr (Spec::kSorts) {
-      shared_.sorter.template sort<Spec::kCandidates>(shared_.bins, shared_.winners, shared_.winners, wanted, wanted, write);
+      shared_.sorter.template sort<Spec::kCandidates>(shared_.bins, shared_.winners, shared_.winners, wanted,
+                                                      wanted, write, isTied_);
     } else {
       XL_UNROLL_BY(4)
       for (u32 i = threadInBlock(); i < own.total; i += Tile::kThreads)
@@ -77,8 +80,10 @@ class HeldTopK {
   XL_FN Prefix<u32> listWinners(u32 wanted) {
     Slots<Whole, Key> keys = load();
     Key bound[1];
-    const auto colOf = [&](int r, int s) { return window_.holds(r, s) ? window_.col(r, s) : Whole::Tile::kCols - 1; };
-    const bool wereReplaced = Selector::select(keys, wanted, bound, shared_.selector, colOf);
+    const auto colOf = [&](int r, int s) {
+      return window_.holds(r, s) ? window_.col(r, s) : Whole::Tile::kCols - 1;
+    };
+    isTied_ = Selector::select(keys, wanted, bound, shared_.selector, colOf);
     u32 won[(kSlots + 31) / 32] = {};
     u32 count = 0;
     XL_UNROLL
@@ -87,7 +92,7 @@ class HeldTopK {
     }
     XL_UNROLL
     for (const u32 bits : won) count += countOnes(bits);
-    if (kNeedsKeys && wereReplaced) keys = load();
+    if (kNeedsKeys && isTied_) keys = load();
     const Prefix<u32> inBlock = scanBlock<Block>(count, shared_.counts);
     Listed* next = shared_.winners + inBlock.earlier;
     XL_UNROLL
@@ -104,12 +109,14 @@ class HeldTopK {
     const int block = window_.thread / Tile::kThreads;
     if (threadInBlock() < Tile::kBlocks) inPeer<Tile>(shared_.ofBlocks[block], threadInBlock()) = own;
     syncRow<Tile>();
-    return foldSlots<Tile::kBlocks>([&](int i) { return i < block ? shared_.ofBlocks[i] : 0; }, [](u32 a, u32 b) { return a + b; });
+    return foldSlots<Tile::kBlocks>([&](int i) { return i < block ? shared_.ofBlocks[i] : 0; },
+                                    [](u32 a, u32 b) { return a + b; });
   }
 
   const Arguments& arguments_;
   Shared& shared_ = sharedAs<Shared, Spec::kSharedBytes>();
   Window<Spec> window_;
+  bool isTied_ = false;  // At the k-th, whereupon the Keys have been replaced.
 };
 
 }  // namespace xl

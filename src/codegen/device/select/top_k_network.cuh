@@ -129,7 +129,8 @@ class NetworkTopK {
         const List part = List::template of<kAtOnce>([&](int s) {
           const u32 item = (first + s) * Tile::kRanks + rank;
           const bool exists = item < size * Spec::kTopGroups;
-          return exists ? shared_.experts.entryAt(arguments_, window.rowInTile(r), item / size, item % size) : 0;
+          return exists ? shared_.experts.entryAt(arguments_, window.rowInTile(r), item / size, item % size)
+                        : 0;
         });
         lists[r] = first == 0 ? part : List::merge(lists[r], part);
       }

@@ -84,7 +84,8 @@ class RadixTopK {
     const auto keyOf = [&](u32 /*r*/, u32 group, u32 member) {
       const u32 col = group * shared_.groups.size(arguments_) + member;
       const auto biasOf = [&] { return Result::biasAt(arguments_, row, col); };
-      return Result::keyOf(widen(*addressOf<typename Spec::Input>(arguments_, row, col)), biasOf, sum_, row_.decay(0));
+      return Result::keyOf(widen(*addressOf<typename Spec::Input>(arguments_, row, col)), biasOf, sum_,
+                           row_.decay(0));
     };
     shared_.groups.choose(arguments_, row, keyOf, [&](u32 /*r*/) { return sum_; });
   }

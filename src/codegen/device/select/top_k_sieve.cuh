@@ -27,7 +27,8 @@ class SieveTopK {
   struct Desk {
     alignas(16) Entry spare[Spec::kCandidates];
     Selector<Team, Entry, Spec::kBinBits> selector;
-    If<Spec::kSorts, BinSorter<Team, Entry, Spec::kBinBits, Spec::kSamples>, ColumnOrder<Team, Spec::kCols>> order;
+    If<Spec::kSorts, BinSorter<Team, Entry, Spec::kBinBits, Spec::kSamples>, ColumnOrder<Team, Spec::kCols>>
+        order;
   };
   struct Shared {
     SievedLists<Spec> lists;
@@ -53,14 +54,19 @@ class SieveTopK {
     syncRow<Tile>();
     if (window_.thread >= Tile::kThreads) return;
     forEachRowOfTeam<Spec, Team>(window_, [&](int r, i64 row) { finish(r, row); });
-    if constexpr (Tile::kRows > 1) writeAcrossRows();
+    if constexpr (Tile::kRows > 1) {
+      syncBlock();
+      writeAcrossRows<1>(window_, shared_.lists.entries[window_.rowInTile(0)]);
+    }
   }
 
  private:
   XL_FN u32 k() const { return Spec::k(arguments_); }
   XL_FN u32 length(i64 row) const { return static_cast<u32>(lengthOf<Spec>(arguments_, row)); }
   XL_FN Desk& desk() const { return shared_.desks[Team::row(threadInBlock(), 0)]; }
-  XL_FN Entry* samplesOf(int r) const { return Tile::kBlocks > 1 ? shared_.clusterSamples : shared_.lists.entries[r]; }
+  XL_FN Entry* samplesOf(int r) const {
+    return Tile::kBlocks > 1 ? shared_.clusterSamples : shared_.lists.entries[r];
+  }
 
   /// That of this thread's row.
   XL_FN Entry findBound() {
@@ -74,9 +80,12 @@ class SieveTopK {
       forEachRowOfTeam<Spec, Warps>(window_, [&](int r, i64 row) {
         const SampleGroups<Spec> groups(arguments_, row);
         const u32 rank = groups.safeRank(k());
-        const auto samples = sourceOf<Warps, 4>(groups.count(), [own = samplesOf(r)](u32 i) { return own[i]; });
+        const auto samples =
+            sourceOf<Warps, 4>(groups.count(), [own = samplesOf(r)](u32 i) { return own[i]; });
         const bool takesAll = length(row) <= kSieved || rank > groups.count();
-        const Entry bound = takesAll ? 1 : shared_.bounders[Warps::row(threadInBlock(), 0)].raise(samples, rank, rank + rank / 16 + 1, 1);
+        const Entry bound = takesAll ? 1
+                                     : shared_.bounders[Warps::row(threadInBlock(), 0)].raise(
+                                           samples, rank, rank + rank / 16 + 1, 1);
         if (rankIn<Warps>() == 0) shared_.bounds[r] = bound;
       });
       syncBlock();
@@ -84,16 +93,13 @@ class SieveTopK {
     }
   }
 
-  /// The blocks of a cluster take the groups in turn, and each gets them all.
+  /// Each block of a cluster gets them all.
   XL_FN void takeSamples() const {
     if (!window_.hasRow(0) || !window_.owns()) return;
-    constexpr int kInBlock = Tile::kRanks >> Tile::kBlockSteps;
-    const int rank = Tile::rank(window_.thread);
-    SampleGroups<Spec>(arguments_, window_.row(0))
-        .template take<Tile::kRanks>(rank % kInBlock << Tile::kBlockSteps | rank / kInBlock, [&](u32 i, Entry best) {
-          for (int block = 0; block < Tile::kBlocks; ++block)
-            inPeer<Tile>(samplesOf(window_.rowInTile(0))[i], block) = best;
-        });
+    SampleGroups<Spec>(arguments_, window_.row(0)).template take<Tile>([&](u32 i, Entry best) {
+      for (int block = 0; block < Tile::kBlocks; ++block)
+        inPeer<Tile>(samplesOf(window_.rowInTile(0))[i], block) = best;
+    });
   }
 
   XL_FN void finish(int r, i64 row) {
@@ -102,13 +108,17 @@ class SieveTopK {
     u32 count = shared_.lists.counts[r];
     if (count < wanted || count > kSieved) {
       Entry bound = 1;
-      const auto all = sourceOf<Team, 8>(length(row), [&](u32 col) { return Result::entryAt(arguments_, row, col); });
+      const auto all =
+          sourceOf<Team, 8>(length(row), [&](u32 col) { return Result::entryAt(arguments_, row, col); });
       count = desk().selector.gather(all, wanted, kSieved, bound, list, false);
     }
     if constexpr (Spec::kSorts) {
-      desk().order.template sort<kSieved>(desk().selector.bins, list, Tile::kRows > 1 ? desk().spare : list, count, wanted, [&](u32 place, Entry entry) {
-        if (place < wanted) Tile::kRows > 1 ? void(list[place] = entry) : Result::write(arguments_, row, place, entry);
-      });
+      desk().order.template sort<kSieved>(desk().selector.bins, list, Tile::kRows > 1 ? desk().spare : list,
+                                          count, wanted, [&](u32 place, Entry entry) {
+                                            if (place < wanted)
+                                              Tile::kRows > 1 ? void(list[place] = entry)
+                                                              : Result::write(arguments_, row, place, entry);
+                                          });
     } else {
       writeByColumn(row, list, count, wanted);
     }
@@ -121,7 +131,8 @@ class SieveTopK {
     auto& order = desk().order;
     order.clear();
     const auto listed = sourceOf<Team, 2>(count, [=](u32 i) { return list[i]; });
-    const Entry bound = count > wanted ? desk().selector.exactBound(listed, wanted, winners, Spec::kCandidates) : 1;
+    const Entry bound =
+        count > wanted ? desk().selector.exactBound(listed, wanted, winners, Spec::kCandidates) : 1;
     syncBlock();
     listed([&](const auto& entries) {
       XL_UNROLL
@@ -134,17 +145,8 @@ class SieveTopK {
       if (list[i] >= bound) winners[order.placeOf(static_cast<u32>(Ranking::colOf(list[i])))] = list[i];
     }
     syncBlock();
-    for (u32 i = threadInBlock(); i < wanted; i += Tile::kThreads) Result::write(arguments_, row, i, winners[i]);
-  }
-
-  /// With the lanes along the rows, as they were for reading.
-  XL_FN void writeAcrossRows() const {
-    syncBlock();
-    if (!window_.hasRow(0) || !window_.owns()) return;
-    const Entry* const list = shared_.lists.entries[window_.rowInTile(0)];
-    const u32 found = length(window_.row(0));
-    for (u32 place = Tile::rank(window_.thread); place < k(); place += Tile::kRanks)
-      Result::write(arguments_, window_.row(0), place, place < found ? list[place] : 0);
+    for (u32 i = threadInBlock(); i < wanted; i += Tile::kThreads)
+      Result::write(arguments_, row, i, winners[i]);
   }
 
   const Arguments& arguments_;

@@ -75,7 +75,8 @@ struct Winners {
 
   /// What ranks an element, whose bias is `biasOf()` if there is one.
   template <class BiasOf>
-  XL_FN static typename Ranking::Key keyOf(Wide<Element> x, BiasOf biasOf, const Sum& sum, Decay<Real> decay) {
+  XL_FN static typename Ranking::Key keyOf(Wide<Element> x, BiasOf biasOf, const Sum& sum,
+                                           Decay<Real> decay) {
     if constexpr (kBiased) {
       return Ranking::keyOf(quickScoreOf(x, sum, decay) + static_cast<Real>(biasOf()));
     } else {

@@ -106,14 +106,16 @@ struct Window {
   }
 
   XL_FN void moveTo(int pass) {
-    origin = Spec::kInterleaves ? (pass * Spec::kSlices + slice) * kPassCols : slice * kSliceCols + pass * kPassCols;
+    origin = Spec::kInterleaves ? (pass * Spec::kSlices + slice) * kPassCols
+                                : slice * kSliceCols + pass * kPassCols;
   }
 
   XL_FN Col cols() const { return Spec::cols(arguments); }
   XL_FN int rowInTile(int r) const { return Tile::row(thread, r * Tile::kColSlots); }
   XL_FN i64 row(int r) const { return firstRow + rowInTile(r); }
   XL_FN bool hasRow(int r) const {
-    return Tile::kRows == 1 || ((kBusyRows == Tile::kRows || rowInTile(r) < kBusyRows) && row(r) < arguments.rows);
+    return Tile::kRows == 1 ||
+           ((kBusyRows == Tile::kRows || rowInTile(r) < kBusyRows) && row(r) < arguments.rows);
   }
   XL_FN Col bodyLength(int r) const { return (length[r] - head[r]) & -kVector; }
 

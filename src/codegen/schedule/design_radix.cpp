@@ -1,0 +1,105 @@
+// The radix strategy: top_k_held.cuh, or else top_k_radix.cuh.
+#include <algorithm>
+
+#include "codegen/schedule/design_top_k.h"
+#include "layout/fail.h"
+
+namespace xorlane {
+namespace {
+
+/// The Keys that a thread holds, in half of its 64 registers.
+constexpr int kHeldBytes = 128;
+/// With less of a row, a block spends longer on its cluster's barriers than it saves.
+constexpr int kSpreadCols = 8192;
+
+class RadixDesigner : public TopKDesigner {
+ public:
+  using TopKDesigner::TopKDesigner;
+
+  Design design() const {
+    if (cols_ >> 32 != 0)
+      fail("the radix strategy, which a k above {} needs, takes rows of under 2^32 elements", maxBatch());
+    if (std::optional<Design> design = held()) return *design;
+    const int batch = static_cast<int>(std::min<std::int64_t>(k_, maxBatch()));
+    const int threads = pow2Between(
+        std::max({cols_ / 16, std::int64_t{batch} / 4, std::min(cols_ / 2, threadsPerRow(kMaxThreads))}),
+        target_.warpSize, mostUsefulThreads(target_));
+    Design design = startOneRow(problem_, target_, schedule_,
+                                layoutOf({.vector = vector_, .threads = threads, .ranks = threads}, target_));
+    if (design.tile.blocks() > 1)
+      fail("the radix strategy takes a layout of one block, not {}", design.tile.blocks());
+    coverRow(design, problem_, schedule_, 16, 1);
+    setEntries(design, problem_, entryBytes(cols_), cols_ - 1);
+    const Selection& selection =
+        addSelection(design, problem_, target_, design.tile.threads(), batch, candidatesFor(batch));
+    design.sharedBytes +=
+        reduceScratchBytes(design.tile, sumBytes_ / 2) + 2 * reduceScratchBytes(selection.block, 4);
+    addExpertGroups(design, problem_, target_);
+    return design;
+  }
+
+  /// A block of the greatest size would have its multiprocessor to itself, and leave memory idle while it
+  /// selects.
+  bool holdsWell() const {
+    return (cols_ <= heldSlots() * 2 * kBlockThreads || holdingBlocks() > 1) && held();
+  }
+
+ private:
+  /// Each round across a cluster is slow, so one holds a row only if the GPU would be nearly idle.
+  int holdingBlocks() const {
+    const std::int64_t blocks = ceilPow2(cols_) / kSpreadCols;
+    const bool spreads =
+        !sortsResults(problem_) && blocks >= 4 && blocks * rows_ <= target_.multiprocessors / 2;
+    return spreads ? pow2Between(blocks, 1, mostUsefulCluster(target_)) : 1;
+  }
+  int heldSlots() const { return kHeldBytes / keyBytes_; }
+
+  /// If one pass of a block or a cluster covers the row.
+  std::optional<Design> held() const {
+    const auto winners = static_cast<int>(
+        roundUp(std::clamp<std::int64_t>(k_, 1, std::min<std::int64_t>(cols_ + 1, 1 << 16)), 4));
+    const bool sorts = sortsResults(problem_);
+    const int blocks = holdingBlocks();
+    const std::int64_t cols = ceilDiv(cols_, blocks);
+    const int sorters = sorts ? threadsToSort(winners, entryBytes(cols_)) : 0;
+    if (sorters > mostUsefulThreads(target_) || k_ >= 1 << 16 || scoresOf(problem_) != Scores::raw)
+      return std::nullopt;
+    const int threads =
+        pow2Between(std::max<std::int64_t>({ceilDiv(cols, heldSlots()), sorters,
+                                            blocks > 1 ? 0 : std::min(cols / 16, threadsPerRow(512))}),
+                    target_.warpSize, mostUsefulThreads(target_));
+    Design design = startOneRow(
+        problem_, target_, schedule_,
+        layoutOf({.vector = vector_, .threads = threads, .ranks = threads, .blocks = blocks}, target_));
+    coverRow(design, problem_, schedule_, heldSlots(), 1);
+    const Tile& tile = design.tile;
+    if (design.passes > 1 || tile.ranks() != tile.threads() * tile.blocks() || (sorts && tile.blocks() > 1))
+      return std::nullopt;
+    design.entryBytes = entryBytes(cols_);
+    if (sorts) setEntries(design, problem_, design.entryBytes, cols_ - 1);
+    Selection& selection =
+        design.selection.emplace(selectionFor(teamOf(tile.threads(), target_), sorts ? winners : 0, winners));
+    selection.ownBinBits = 2;
+    const int binBytes = (target_.warpSize + 1) * 4 << selection.ownBinBits;
+    design.sharedBytes = deskBytes(selection, design.entryBytes) +
+                         (tile.blocks() > 1 ? 2 * tile.blocks() + 1 : 1) * binBytes +
+                         3 * reduceScratchBytes(tile, 2 * keyBytes_);
+    if (!sorts && !problem_.has("output")) design.sharedBytes -= winners * (design.entryBytes - 4);
+    if (target_.vendor == Vendor::nvidia && design.entryBytes <= 8 && !schedule_.layout)
+      design.registers = 64;
+    if (design.sharedBytes > target_.sharedBytes) return std::nullopt;
+    return design;
+  }
+};
+
+}  // namespace
+
+Design designRadix(const Problem& problem, const Target& target, const Schedule& schedule) {
+  return RadixDesigner(problem, target, schedule).design();
+}
+
+bool radixHoldsRow(const Problem& problem, const Target& target) {
+  return RadixDesigner(problem, target, {}).holdsWell();
+}
+
+}  // namespace xorlane

@@ -1,0 +1,195 @@
+// The threshold strategy: top_k_threshold.cuh.
+#include <algorithm>
+#include <cmath>
+
+#include "codegen/schedule/design_top_k.h"
+#include "layout/fail.h"
+
+namespace xorlane {
+namespace {
+
+/// Vectors that a streaming thread loads before it uses any.
+constexpr int kStreamVectors = 4;
+/// The columns that a thread takes in a run, down an outer axis.
+constexpr int kRunDownColumns = 32;
+/// Leaves room for several blocks on a multiprocessor.
+constexpr int kMaximaBytes = 32 << 10;
+/// Kernels count a row's chunks in an int.
+constexpr std::int64_t kMostChunks = 1 << 30;
+/// The vectors that one block reads in about the time of a launch.
+constexpr std::int64_t kLongStream = 1 << 14;
+
+/// How a row is read.
+struct Streaming {
+  int threads = 0;
+  int blocks = 1;
+  int vectors = 0;  ///< In a thread's pass.
+  int chunk = 0;
+  std::int64_t slices = 1;
+};
+
+class ThresholdDesigner : public TopKDesigner {
+ public:
+  using TopKDesigner::TopKDesigner;
+
+  Design design() const {
+    if (k_ > maxBatch()) fail("k is {}, but the threshold strategy takes at most {} here", k_, maxBatch());
+    const bool isDown = streamsDownColumns();
+    Streaming stream = isDown ? chooseStreamingDown() : chooseStreaming();
+    int& chunk = stream.chunk;
+    if (schedule_.chunk != 0) chunk = schedule_.chunk;
+    if (!std::has_single_bit(static_cast<unsigned>(chunk)))
+      fail("the chunk, {}, is not a power of two", chunk);
+
+    Design design =
+        startDesign(problem_, target_, schedule_,
+                    isDown ? layoutDownColumns()
+                           : chunkedLayout(std::min(chunk, longestChunk()), stream.threads, stream.blocks));
+    if (design.tile.rows() > 1 && (design.tile.rowSlots() > 1 || design.tile.blocks() > 1))
+      fail("the threshold strategy takes a layout of one row, or of one block in which each thread has one");
+    coverRow(design, problem_, schedule_, isDown ? kRunDownColumns : stream.vectors * std::max(vector_, 4),
+             schedule_.layout ? 1 : stream.slices);
+    if (design.tile.blocks() > 1 && design.slices > 1)
+      fail("the threshold strategy takes a cluster or slices, not both");
+    const auto chunksOf = [&](int size) {
+      return Tile(splitIntoChunks(design.tile, size), target_.warpSize);
+    };
+    const auto staysInWarp = [&](int size) {
+      return size <= design.tile.cols() && chunksOf(size).ranks() == 1 << chunksOf(size).laneSteps;
+    };
+    while (schedule_.chunk == 0 && !staysInWarp(chunk)) chunk /= 2;
+    if (!staysInWarp(chunk))
+      fail("under this layout, a chunk of {} elements does not lie within one warp", chunk);
+    if (design.slices * design.sliceCols() / chunk > kMostChunks)
+      fail("rows of {} elements are too long: the most is 2^30 chunks of {}", problem_.colCount(), chunk);
+
+    const std::int64_t covered = design.slices * design.sliceCols();
+    setEntries(design, problem_, entryBytes(std::max(covered + kVectorBytes, k_)),
+               std::max({covered + (design.access.peelsHead ? design.access.vector : 0), cols_, k_}) - 1);
+    const bool spills = design.slices > 1 || design.tile.rows() > 1;
+    const bool hasManyRows = design.tile.rows() > 1 && threadsPerRow(1024) < kBlockThreads;
+    const int selectThreads =
+        hasManyRows ? pow2Between(std::max(k_ / 2, cols_ / chunk / 16), target_.warpSize, 2 * kBlockThreads)
+        : spills    ? pow2Between(k_ * 4, kBlockThreads, mostUsefulThreads(target_))
+                    : design.tile.threads();
+    Selection& selection = addSelection(design, problem_, target_, selectThreads, static_cast<int>(k_),
+                                        candidatesFor(static_cast<int>(k_)));
+    addMaxima(design, selection, chunksOf(chunk), spills);
+    return design;
+  }
+
+ private:
+  /// What one warp holds of a pass.
+  int longestChunk() const { return target_.warpSize * vector_ * kStreamVectors; }
+
+  Streaming chooseStreaming() const {
+    const std::int64_t vectors = ceilDiv(cols_, vector_);
+    const std::int64_t processors = target_.multiprocessors;
+    Streaming streaming;
+    // Half the multiprocessors can draw nearly all the bandwidth, and a cluster's blocks are then placed
+    // sooner.
+    if (rows_ <= processors) {
+      const std::int64_t spread =
+          floorPow2(processors / (vectors * rows_ > kLongStream * processors / 2 ? 1 : 2) / rows_);
+      streaming.blocks = pow2Between(std::min(std::max<std::int64_t>(spread, 2), ceilPow2(vectors) / 2048), 1,
+                                     mostUsefulCluster(target_));
+    }
+    // Every warp pays for selecting, so a row gets few, unless rows are too few to fill the GPU.
+    const std::int64_t inBlock = ceilDiv(vectors, streaming.blocks);
+    const std::int64_t forMany =
+        std::max(std::min<std::int64_t>(ceilPow2(inBlock / 8), 128), floorPow2(inBlock / 32));
+    const std::int64_t forFew = std::min(
+        {std::max(inBlock / 8, std::min<std::int64_t>(inBlock / 2, kBlockThreads)), threadsPerRow(512)});
+    streaming.threads = pow2Between(std::max({forMany, forFew, k_ / 4}), target_.warpSize, 2 * kBlockThreads);
+    streaming.vectors = streaming.threads >= kBlockThreads || inBlock <= 8 * streaming.threads
+                            ? 2 * kStreamVectors
+                            : kStreamVectors;
+
+    // Selecting among the chunks and reading the best again cost about the same for each vector or maximum.
+    const double perWinner = static_cast<double>(cols_) / static_cast<double>(k_);
+    const std::int64_t balanced = std::llround(std::sqrt(perWinner) * 0.175 * std::max(vector_, 4));
+    // With under 3 k chunks, the best k would bound the elements too loosely for the candidates to fit.
+    const std::int64_t room = target_.sharedBytes / 2 / keyBytes_;
+    const std::int64_t wanted =
+        std::max<std::int64_t>(6 * k_, (rows_ * 4 <= processors ? 2 : 1) * kMaximaBytes / keyBytes_);
+    const std::int64_t fitting = ceilDiv(cols_, std::min(wanted, room));
+    streaming.chunk = pow2Between(std::max(balanced, fitting), 1, longestChunk());
+
+    const bool leavesGpuIdle = rows_ * streaming.blocks * 2 < processors && inBlock > kLongStream;
+    const bool fits = fitting <= longestChunk() && (fitting <= balanced || 6 * k_ <= room);
+    if (schedule_.slices <= 1 && fits && !leavesGpuIdle) return streaming;
+
+    // Slices, chunks and elements are then three levels, each about as wide as the one above.
+    const std::int64_t passCols = std::int64_t{kBlockThreads} * vector_ * kStreamVectors;
+    const std::int64_t sliceCols =
+        std::max(passCols, ceilPow2(std::llround(std::cbrt(perWinner * perWinner))));
+    const std::int64_t slices = ceilDiv(cols_, sliceCols);
+    const std::int64_t chunk = slices > 2 * mostChunks() ? std::llround(std::sqrt(sliceCols)) : balanced;
+    return {.threads = kBlockThreads,
+            .vectors = kStreamVectors,
+            .chunk = pow2Between(chunk, 1, longestChunk()),
+            .slices = slices};
+  }
+
+  /// Whether a row's own read would use a quarter of each sector or less.
+  bool streamsDownColumns() const {
+    return contiguousDim(problem_) == Along::rows && problem_.rows.back().extent >= 4 && !schedule_.layout;
+  }
+
+  /// Lanes lie along the rows, and each chunk in one thread.
+  LinearLayout layoutDownColumns() const {
+    const int rowLanes = pow2Between(rows_, 1, target_.warpSize);
+    return withWarps(identity1D(kRunDownColumns, "register", "col") * identity1D(rowLanes, "thread", "row") *
+                         identity1D(kBlockThreads / rowLanes, "thread", "col"),
+                     1, target_);
+  }
+
+  /// A maximum is written and read, which is 8 bytes, and an element that is read again costs a sector of 32.
+  Streaming chooseStreamingDown() const {
+    const double balanced =
+        std::sqrt(static_cast<double>(cols_) / static_cast<double>(mostChunks()) * 8 / 32);
+    const std::int64_t tiles = ceilDiv(rows_, target_.warpSize);
+    return {.chunk = pow2Between(std::llround(balanced), 2, kRunDownColumns),
+            .slices = ceilDiv(16 * std::int64_t{target_.multiprocessors}, tiles)};
+  }
+
+  /// Lanes that fill a line, then registers, then more lanes: a chunk costs few shuffles, and loads coalesce.
+  LinearLayout chunkedLayout(int chunk, int threads, int blocks) const {
+    const int lanes = std::clamp(chunk / vector_, 1, kLanesPerLine);
+    const int registers = std::clamp(chunk / vector_ / lanes, 1, kStreamVectors);
+    return withWarps(identity1D(vector_, "register", "col") * identity1D(lanes, "thread", "col") *
+                         identity1D(registers, "register", "col") *
+                         identity1D(threads * blocks / lanes, "thread", "col"),
+                     blocks, target_);
+  }
+
+  /// A bound that a few too many entries reach is found in fewer rounds than an exact one.
+  int mostChunks() const { return static_cast<int>(k_ + k_ / 4 + 8); }
+
+  /// They go to scratch memory, or else take the place of the candidates.
+  void addMaxima(Design& design, Selection& selection, Tile chunks, bool spills) const {
+    selection.mostChunks = mostChunks();
+    const std::int64_t maxima = design.slices * design.sliceCols() / chunks.cols();
+    if (design.tile.rows() > 1) {
+      const int inRun = design.tile.vectorWidth(Along::cols, kRunDownColumns) / chunks.cols();
+      selection.maximaVector = std::clamp(inRun, 1, kVectorBytes / keyBytes_);
+    }
+    selection.chunks = std::move(chunks);
+    if (spills) {
+      design.scratch.perRow = roundUp(maxima * keyBytes_, kVectorBytes) +
+                              roundUp(std::int64_t{design.slices} * (sumBytes_ + keyBytes_), kVectorBytes);
+      return;
+    }
+    const auto bytes = static_cast<int>(std::min<std::int64_t>(maxima * keyBytes_, 1 << 28));
+    selection.sharedMaxima = bytes / keyBytes_;
+    design.sharedBytes += std::max(bytes - selection.candidates * design.entryBytes, 0);
+  }
+};
+
+}  // namespace
+
+Design designThreshold(const Problem& problem, const Target& target, const Schedule& schedule) {
+  return ThresholdDesigner(problem, target, schedule).design();
+}
+
+}  // namespace xorlane

@@ -1,0 +1,116 @@
+#include "codegen/schedule/selection_sizes.h"
+
+#include <algorithm>
+
+#include "layout/fail.h"
+
+namespace xorlane {
+namespace {
+
+/// Up to this k, counting the greater entries is quicker than dealing them into bins.
+constexpr int kMostToCount = 128;
+/// The most places of a result that one block sorts.
+constexpr int kMaxBatch = 4096;
+/// The spare bins, the counters and the gaps between them.
+constexpr int kDeskSlack = 240;
+
+DType keyTypeOf(const Problem& problem) {
+  return problem.has("bias") ? problem.realType() : problem.type(kLead);
+}
+
+}  // namespace
+
+int keyBytesOf(const Problem& problem) { return std::max(sizeOf(keyTypeOf(problem)), 4); }
+int sumBytesOf(const Problem& problem) { return 2 * sizeOf(problem.realType()); }
+Scores scoresOf(const Problem& problem) { return static_cast<Scores>(problem.constant("scores")); }
+
+int keyBitsOf(const Problem& problem) {
+  return keyTypeOf(problem) == DType::f16 ? 19 : 8 * sizeOf(keyTypeOf(problem));
+}
+
+int entryBytesOf(const Problem& problem, std::int64_t cols) {
+  return pow2Between(ceilDiv(keyBitsOf(problem) + bitWidth(cols + 1), 8), 4, 16);
+}
+
+int maxBatchOf(const Problem& problem, const Target& target) {
+  return static_cast<int>(
+      floorPow2(std::min(target.sharedBytes / 5 / entryBytesOf(problem, 2 * problem.colCount()), kMaxBatch)));
+}
+
+/// A payload hides the columns, and a gradient must find them again in the same order.
+bool sortsResults(const Problem& problem) {
+  return !problem.isUnordered() || problem.batchInvariant || problem.has("payload") ||
+         scoresOf(problem) != Scores::raw;
+}
+
+int groupsOf(const Problem& problem) {
+  const int kept = problem.constant("topGroups");
+  return kept > 0 && kept < problem.constant("groups") ? problem.constant("groups") : 1;
+}
+
+Design startOneRow(const Problem& problem, const Target& target, const Schedule& schedule,
+                   const LinearLayout& fallback) {
+  Design design = startDesign(problem, target, schedule, fallback);
+  if (design.tile.rows() > 1)
+    fail("the radix and grid strategies take a layout of one row, not {}", design.tile.rows());
+  return design;
+}
+
+void setEntries(Design& design, const Problem& problem, int bytes, std::int64_t lastCol) {
+  design.entryBytes = bytes;
+  design.colShift =
+      std::max(8 * bytes - keyBitsOf(problem) - bitWidth(std::max<std::int64_t>(lastCol, 1)), 0);
+}
+
+int threadsToSort(std::int64_t count, int entryBytes) {
+  return static_cast<int>(ceilPow2(ceilDiv(count, kSortingBytes / (entryBytes + 4) / 2 * 2)));
+}
+
+Tile teamOf(int threads, const Target& target) {
+  return {layoutOf({.threads = threads, .ranks = threads}, target), target.warpSize};
+}
+
+Selection selectionFor(Tile teams, std::int64_t likely, int candidates) {
+  const int teamBits = ceilLog2(teams.ranks());
+  const int binBits = std::clamp<int>(ceilLog2(likely), std::max(teamBits + 2, 8), std::max(teamBits + 3, 8));
+  return {.block = std::move(teams),
+          .candidates = candidates,
+          .samples = pow2Between(likely / 32, 16, 64),
+          .binBits = binBits};
+}
+
+int deskBytes(const Selection& selection, int entryBytes) {
+  return (selection.candidates + 2 * selection.samples + 2) * entryBytes +
+         selection.samples * std::max(2 * entryBytes, 12) + (4 << selection.binBits) +
+         reduceScratchBytes(selection.block, 2 * entryBytes) + reduceScratchBytes(selection.block, 4) +
+         kDeskSlack;
+}
+
+Selection& addSelection(Design& design, const Problem& problem, const Target& target, int threads, int batch,
+                        int candidates) {
+  Selection& selection = design.selection.emplace(selectionFor(teamOf(threads, target), batch, candidates));
+  selection.batch = batch;
+  if (batch <= std::min(threads, kMostToCount)) selection.samples = 0;
+  const int keyBytes = keyBytesOf(problem);
+  const int sumBytes = sumBytesOf(problem);
+  design.sharedBytes = candidates * design.entryBytes + deskBytes(selection, design.entryBytes) +
+                       reduceScratchBytes(selection.block, 2 * sumBytes + keyBytes) +
+                       reduceScratchBytes(design.tile, sumBytes + 2 * keyBytes) + kSharedSlack - kDeskSlack;
+  return selection;
+}
+
+/// The block's threads share out its groups, and take up to 8 experts each at a time.
+void addExpertGroups(Design& design, const Problem& problem, const Target& target) {
+  const int groups = groupsOf(problem);
+  if (groups == 1) return;
+  const std::int64_t size = std::max<std::int64_t>(problem.colCount() / groups, 1);
+  const int threads = design.tile.threads();
+  const int lanes = pow2Between(threads / design.tile.rows() / ceilPow2(groups), 1,
+                                std::min<std::int64_t>(ceilPow2(size), target.warpSize));
+  design.expertGroups.emplace(layoutOf({.threads = threads, .ranks = lanes}, target) *
+                                  identity1D(pow2Between(ceilDiv(size, lanes), 1, 8), "register", "col"),
+                              target.warpSize);
+  design.sharedBytes += design.tile.rows() * groups * (sumBytesOf(problem) / 2 + 3);
+}
+
+}  // namespace xorlane

@@ -1,0 +1,69 @@
+"""The sieve, with the rare ways that it takes when samples mislead or winners crowd."""
+
+import re
+
+import numpy as np
+import pytest
+import xorlane
+from backends import BF16
+from ranks import NAN, check, check_lengths, patterns
+from support import Guarded, noise
+from xorlane import Schedule, Strategy
+
+WHOLE = Schedule(strategy=Strategy.sieve, slices=1)
+IN_BUCKETS = Schedule(strategy=Strategy.sieve, slices=4)
+BOTH = pytest.mark.parametrize("schedule", [WHOLE, IN_BUCKETS], ids=["whole", "buckets"])
+
+
+def buckets_in(plan):
+    return int(re.search(r"(\d+) buckets", plan)[1])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "cols", "k", "least_buckets"),
+    [(BF16, 3001, 700, 0), (np.float32, 40001, 9000, 2), (np.float64, 20001, 20001, 4)],
+)
+def test_every_pattern(on, dtype, cols, k, least_buckets):
+    x = Guarded(patterns(cols, dtype), shift=1).array
+    check(on, x, k, largest=k < cols, schedule=IN_BUCKETS if least_buckets else WHOLE)
+    assert buckets_in(on.plan) >= least_buckets
+
+
+@BOTH
+@pytest.mark.parametrize(("dtype", "k"), [(np.float16, 40), (np.float32, 900)])
+def test_every_pattern_down_columns(once, schedule, dtype, k):
+    x = np.ascontiguousarray(patterns(3001, dtype).T)
+    check(once, np.stack([x, x[::-1]]), k, axis=1, schedule=schedule)
+    assert "along rows" in once.plan
+
+
+@BOTH
+def test_short_rows_are_padded(once, schedule):
+    check_lengths(once, np.array([-1, 0, 2, 299, 300, 301, 1025, 5003]), 5003, 300, schedule=schedule)
+
+
+@pytest.mark.parametrize("largest", [True, False])
+def test_a_bound_among_nans(once, largest):
+    x = np.where(noise((2, 6000), seed=1) < np.float32([[-1], [2]]), np.float32(NAN), noise((2, 6000)))
+    check(once, x, 500, largest=largest, schedule=WHOLE)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(
+    ("schedule", "shape", "k"),
+    [(WHOLE, (1 << 13, 1), 300), (WHOLE, (1 << 12, 5), 100), (IN_BUCKETS, (1 << 15, 1), 9000)],
+    ids=["whole", "down columns", "buckets"],
+)
+def test_samples_that_mislead_cost_no_winner(once, schedule, shape, k, sign):
+    """The sampled elements are made the greatest, or the least, of the row."""
+    x = noise(shape)
+    once(xorlane.topk, x, k, 0, schedule=schedule)
+    groups, size = map(int, re.search(r"(\d+) x (\d+) samples", once.plan).groups())
+    i, step = np.arange(groups * size), (len(x) << 32) // (groups * size)
+    x[(i * step >> 32) + (i * 0x9E3779B9 % 2**32 * (step >> 32) >> 32)] += 100 * sign
+    check(once, x, k, 0, schedule=schedule)
+
+
+def test_a_k_beyond_its_reach_is_refused(once):
+    with pytest.raises(xorlane.ArgumentError, match="k is 8000000, which is too many for the sieve"):
+        once(xorlane.topk, np.zeros(8_000_000, np.float32), 8_000_000, schedule=WHOLE)
