@@ -84,10 +84,17 @@ def test_other_axes(on, shape, axis, k):
 
 
 @pytest.mark.parametrize(("dtype", "k", "copies"), [(np.float32, 3, 1), (BF16, 100, 7), (np.float64, 300, 1)])
-def test_a_long_outer_axis_is_streamed_across_its_rows(on, dtype, k, copies):
+def test_a_threshold_streams_an_outer_axis_across_its_rows(on, dtype, k, copies):
     x = np.tile(patterns(5003, dtype), (copies, 1))
-    check(on, np.stack([x.T, x.T[::-1]]).copy(), k, 1, largest=k != 3)
-    assert "threshold" in on.plan and "along rows" in on.plan
+    check(
+        on,
+        np.stack([x.T, x.T[::-1]]).copy(),
+        k,
+        1,
+        largest=k != 3,
+        schedule=xorlane.Schedule(strategy=xorlane.Strategy.threshold),
+    )
+    assert "along rows" in on.plan
 
 
 def test_lengths_and_log_probabilities_down_an_outer_axis(once):
