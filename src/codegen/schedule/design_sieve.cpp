@@ -205,12 +205,10 @@ class SieveDesigner : public TopKDesigner {
   /// A slice is as long as leaves room in its lists, and the GPU full.
   Design startDealing(const SamplingModel& model, Sieve& sieve) const {
     const int rows = neighbouringRows();
-    // Each bucket's run should fill a few sectors.
-    const int threads = pow2Between(2 * sieve.buckets, kBlockThreads, mostUsefulThreads(target_));
-    const int likelyInList = std::max(threads * 11 / 2 / rows, 160);
+    const int likelyInList = std::max(1400 / rows, 160);
     const std::int64_t slices =
         std::max({ceilDiv(model.likely, likelyInList), ceilDiv(cols_ * rows, kLongCols), std::int64_t{2}});
-    Design design = start(rows, threads, 1, slices);
+    Design design = start(rows, kBlockThreads, 1, slices);
     design.interleaves = true;
     const Tile& tile = design.tile;
     if (tile.blocks() > 1)
