@@ -16,7 +16,9 @@ _KEYS = {"f32": "float", "f16": "__half", "bf16": "__nv_bfloat16"}
 def build(case: Case) -> Path:
     rows, cols = case.shape
     library = _BUILT / f"{case.dtype}_{rows}_{cols}_{case.k}.so"
-    if not library.exists():
+    if not library.exists() or library.stat().st_mtime < max(
+        each.stat().st_mtime for each in (_SOURCE, HEADERS or _SOURCE)
+    ):
         _BUILT.mkdir(exist_ok=True)
         sizes = {"KEY": _KEYS[case.dtype], "ROWS": rows, "COLS": cols, "K": case.k}
         command = ["nvcc", "-O3", "-std=c++17", "-arch=native", "-shared", "-Xcompiler=-fPIC", f"-I{HEADERS}"]

@@ -100,7 +100,8 @@ void bindRuntime(nb::module_& module) {
         return nb::make_tuple(stats.compiles, stats.diskHits, stats.memoryHits);
       });
 
-  nb::enum_<Strategy>(module, "Strategy")
+  nb::enum_<Strategy>(module, "Strategy",
+                      "How top-k works. All give the same results, but for the order of unsorted ones.")
       .value("automatic", Strategy::automatic)
       .value("network", Strategy::network)
       .value("threshold", Strategy::threshold)

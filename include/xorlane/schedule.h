@@ -33,14 +33,16 @@ struct Schedule {
   std::optional<LinearLayout> layout;
   /// How many tiles of a row a thread loads before it uses any.
   int repeats = 0;
-  /// Above 1, each row is cut into this many parts, and a second kernel combines them through scratch memory.
+  /// Above 1, each row is cut into up to this many parts, which meet in scratch memory. Of top-k's
+  /// strategies, the threshold, the grid and the sieve take it.
   int slices = 0;
   /// For Strategy::threshold: the elements in a chunk, a power of two.
   int chunk = 0;
   /// The most registers that a thread should take, which decides how many blocks share a multiprocessor.
+  /// Top-k keeps what its sorts need, which is 64 or more.
   int registers = 0;
   Fit fit = Fit::adaptive;
-  /// From sm_90 on, lets the kernel start while the one before it in the stream ends. It touches no memory
+  /// From sm_90 on, lets the kernel start while the one before it in the stream ends. It only prefetches
   /// until that one is done.
   bool dependentLaunch = false;
 };

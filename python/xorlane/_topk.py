@@ -90,7 +90,7 @@ def argsort(x: A, axis: int = -1, **options: Unpack[Sorting]) -> A:
 
 @operation
 def topk_logprobs(logits: A, k: int, axis: int = -1, **options: Unpack[ScoringLogits]) -> TopKLogprobs[A]:
-    """The `k` greatest log-probabilities along `axis`, their indices and each row's logsumexp, from one read.
+    """The `k` greatest log-probabilities along `axis`, their indices and each row's logsumexp.
 
     For a loss from 16-bit logits, ask for a `dtype` of 32 bits: in bf16, a logsumexp of 40.08 is 40.
 

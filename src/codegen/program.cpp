@@ -27,7 +27,8 @@ Kernel& Blueprint::add(std::string suffix, const Tile& tile, std::int64_t tilesP
   entries.push_back({{std::move(suffix), tile.threads(), tile.blocks(), design.sharedBytes, rows,
                       tile.blocks() * tilesPerGroup},
                      std::move(call),
-                     design.registers});
+                     design.registers,
+                     design.releasesEarly});
   return entries.back().kernel;
 }
 

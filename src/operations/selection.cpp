@@ -159,7 +159,7 @@ const Definition& scoring() {
 }
 
 /// An invariant log-probability has the bits of `logSoftmax`, and so its order of summing, which no selection
-/// shares. That takes a second read, and so does a selection by the whole grid.
+/// shares. That takes a second read, and so do the grid and sieve strategies, which only select.
 Blueprint draftSelection(const Problem& problem, const Target& target, const Schedule& schedule) {
   const bool keepsColumns = (problem.given & (only(kPayload) | only(kOffsets) | only(kPageTable))) == 0;
   if (static_cast<Scores>(problem.constants[kScores]) != Scores::logProbability || !keepsColumns)
@@ -168,9 +168,10 @@ Blueprint draftSelection(const Problem& problem, const Target& target, const Sch
   selecting.constants[kScores] = static_cast<int>(Scores::raw);
   selecting.constants[kSorted] = 1;
   selecting.given &= only(kInput) | only(kIndices) | only(kLengths);
-  const bool takesGrid = schedule.strategy >= Strategy::grid ||
-                         (schedule.strategy == Strategy::automatic && gridBeatsRadix(selecting, target));
-  if (!problem.batchInvariant && (!takesGrid || problem.boundsK)) return draftTopK(problem, target, schedule);
+  const bool onlySelects = schedule.strategy >= Strategy::grid ||
+                           (schedule.strategy == Strategy::automatic && outgrowsBlock(selecting, target));
+  if (!problem.batchInvariant && (!onlySelects || problem.boundsK))
+    return draftTopK(problem, target, schedule);
   Problem scored = problem;
   scored.definition = &scoring();
   Blueprint blueprint = draftTopK(selecting, target, schedule);

@@ -1,6 +1,6 @@
 // The functions of a DeviceHeader that work on one layout.
 #include "codegen/header/function.h"
-#include "codegen/schedule/tiling.h"
+#include "codegen/schedule/selection_sizes.h"
 #include "layout/algebra/dims.h"
 #include "layout/fail.h"
 #include "xorlane/conversion.h"
@@ -207,7 +207,7 @@ void DeviceHeader::addTopK(const std::string& name, const LinearLayout& layout, 
   const int entryBytes = 8 * sizeOf(widened(dtype)) + tile.colBits + placeBits <= 64 ? 8 : 16;
 
   SpecPrinter& spec = function.spec;
-  spec.tile("Team", Tile(layoutOf({.threads = team, .ranks = team}, target_), target_.warpSize));
+  spec.tile("Team", teamOf(team, target_));
   spec.alias("Element", nameOf(dtype));
   spec.alias("Value", options.valueType ? nameOf(*options.valueType) : "Absent");
   spec.alias("Entry", fmt::format("u{}", 8 * entryBytes));
@@ -221,7 +221,7 @@ void DeviceHeader::addTopK(const std::string& name, const LinearLayout& layout, 
   spec.constant("int", "kOwnBinBits", tile.laneSteps >= 5 ? 2 : 3);  // 128 bins measured faster than 256.
   spec.constant("int", "kMostToCount", kLongList);
   spec.constant("int", "kSortBinBits", std::clamp(ceilLog2(mostK), ceilLog2(team), ceilLog2(team) + 4));
-  spec.constant("int", "kSamples", sortsByBins ? pow2Between(mostK / 32, 16, 64) : 0);
+  spec.constant("int", "kSamples", sortsByBins ? samplesToSort(mostK) : 0);
 
   function.afterSpec = fmt::format(
       "static_assert(kLeastLanes <= {0}, \"{1} is for warps of exactly {0}\");\n\n", target_.warpSize, name);

@@ -29,8 +29,10 @@ std::string explain(const Problem& problem, const Design& design) {
     line("kernels",
          fmt::format("up to {} rounds of selection, {} merges", design.grid->rounds, design.grid->merges));
   if (const std::optional<Sieve>& sieve = design.sieve) {
-    line("sieve", fmt::format("{} x {} samples, lists of {}, {} buckets", sieve->groups, sieve->groupSize,
-                              sieve->listed, sieve->buckets));
+    const std::string samples =
+        sieve->groups > 0 ? fmt::format("{} x {}", sieve->groups, sieve->groupSize) : "no";
+    const std::string buckets = sieve->buckets > 0 ? fmt::format(", buckets {}", sieve->buckets) : "";
+    line("sieve", fmt::format("{} samples, lists of {}{}", samples, sieve->listed, buckets));
   }
   line("tile",
        fmt::format("{} x {} on {} x {} threads", tile.rows(), tile.cols(), tile.blocks(), tile.threads()));

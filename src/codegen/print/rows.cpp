@@ -163,8 +163,7 @@ Blueprint draftRows(const Problem& problem, const Target& target, const Schedule
         .isOverColumns = true;
   } else {
     blueprint.add("", design.tile, design.slices, run("whole"));
-    blueprint.entries.back().releasesEarly = stages.isSmall && design.slices == 1;
-    if (stages.isSmall && design.slices == 1 && !problem.gathers())
+    if (design.releasesEarly && !problem.gathers())
       blueprint.entries.back().whileWaiting = "row::prefetchInputs<Spec>(arguments, Spec::Inputs{})";
   }
   return blueprint;

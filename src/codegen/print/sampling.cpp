@@ -46,8 +46,6 @@ Blueprint draftSampling(const Problem& problem, const Target& target, const Sche
     blueprint.add("_slices", design.tile, design.slices, "sampling::streamSlice<Spec>(arguments)");
   blueprint.add("", design.tile, 1,
                 fmt::format("sampling::{}<Spec>(arguments)", verifies ? "judgeStep" : problem.name()));
-  blueprint.entries.back().releasesEarly =
-      tuningRows(problem) * design.tile.blocks() <= target.multiprocessors / 2;
   if (verifies) {
     const Tile rows(layoutOf({.threads = kBlockThreads, .ranks = 1}, target), target.warpSize);
     spec.tile("RowsTile", rows);

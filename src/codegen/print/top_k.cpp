@@ -73,6 +73,7 @@ void printSieve(SpecPrinter& spec, const Sieve& sieve, const Design& design) {
   spec.constant("int", "kSieved", sieve.listed);
   spec.constant("bool", "kSorts", sieve.sorts);
   spec.tile("WarpTile", sieve.warps);
+  spec.constant("int", "kBounderBinBits", sieve.bounderBinBits);
   if (sieve.buckets == 0) return;
   spec.constant("int", "kDealerBinBits", sieve.dealerBinBits);
   spec.constant("int", "kBuckets", sieve.buckets);

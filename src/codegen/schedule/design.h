@@ -67,7 +67,8 @@ struct Sieve {
   int groupSize = 1;
   int listed = 0;  ///< The most, for one row in one block.
   bool sorts = true;
-  std::optional<Tile> warps;
+  std::optional<Tile> warps;  ///< Each finds a row's bound.
+  int bounderBinBits = 0;
 
   int buckets = 0;  ///< With none, one kernel does all.
   int partsOfPass = 1;
@@ -102,6 +103,7 @@ struct Design {
   int slices = 1;
   bool interleaves = false;  ///< The slices take a row's passes in turn, and so share any run of winners.
   int registers = 0;
+  bool releasesEarly = false;  ///< Under dependent launch: it leaves the GPU nearly free for the next kernel.
   int sharedBytes = 0;
   ScratchNeed scratch;
   int entryBytes = 0;  ///< For top-k, as is all that follows.

@@ -115,9 +115,8 @@ Design designBitonic(const Problem& problem, const Target& target, const Schedul
       ceilPow2(design.repeats * tile.colSlots() + ceilDiv(design.access.fringe, tile.ranks())));
   if (design.passes > 1 || slots > mostSlots || problem.k > slots * tile.ranks()) {
     fail(
-        "the bitonic strategy holds a row in one pass, with up to {} elements a thread, and k is at most "
-        "that "
-        "many; this is {} on {} threads",
+        "the bitonic strategy holds a row, and its k results, in one pass of up to {} elements a thread; "
+        "this is {} on {} threads",
         mostSlots, problem.describe(), tile.ranks());
   }
 

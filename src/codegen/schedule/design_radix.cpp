@@ -27,7 +27,10 @@ class RadixDesigner : public TopKDesigner {
     Design design = startOneRow(problem_, target_, schedule_,
                                 layoutOf({.vector = vector_, .threads = threads, .ranks = threads}, target_));
     if (design.tile.blocks() > 1)
-      fail("the radix strategy takes a layout of one block, not {}", design.tile.blocks());
+      fail(
+          "the radix strategy takes a layout of one block, not {}, unless it holds the row in one pass for "
+          "unsorted results",
+          design.tile.blocks());
     coverRow(design, problem_, schedule_, 16, 1);
     setEntries(design, problem_, entryBytes(cols_), cols_ - 1);
     const Selection& selection =

@@ -135,8 +135,11 @@ std::pair<Design, Stages> designWith(const Problem& problem, const Target& targe
   design.busyRows = busyRowsOf(problem, design);
   design.registers = schedule.registers > 0 ? schedule.registers : registerLimit(problem, design);
 
-  const std::int64_t blocks = ceilDiv(tuningRows(problem), design.tile.rows()) * design.tile.blocks();
+  const std::int64_t blocks =
+      ceilDiv(tuningRows(problem), design.busyRows > 0 ? design.busyRows : design.tile.rows()) *
+      design.tile.blocks();
   const bool isSmall = blocks <= target.multiprocessors && design.passes == 1;
+  design.releasesEarly = isSmall && design.slices == 1 && problem.outputs(Per::column) == 0;
   Stages stages{.loadedFirst = loadedFirst(problem, design, isSmall), .isSmall = isSmall};
   planExchanges(problem, target, design, stages);
   if (problem.outputs(Per::column) != 0) planColumnSums(problem, target, design, stages);

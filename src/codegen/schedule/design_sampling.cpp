@@ -40,6 +40,7 @@ class SamplingDesigner {
   std::pair<Design, Teams> design() const {
     requireNoStrategy(schedule_);
     Design design = startDesign(problem_, target_, schedule_, chooseLayout());
+    design.releasesEarly = tuningRows(problem_) * design.tile.blocks() <= target_.multiprocessors / 2;
     Teams teams = teamsFor(design);
     cover(design);
 
@@ -109,9 +110,7 @@ class SamplingDesigner {
            along(blocks, "block") * along(threads / target_.warpSize, "warp");
   }
 
-  Tile oneRowOver(int threads) const {
-    return {layoutOf({.threads = threads, .ranks = threads}, target_), target_.warpSize};
-  }
+  Tile oneRowOver(int threads) const { return teamOf(threads, target_); }
 
   Tile chunksOf(const Tile& tile) const {
     if (tile.rows() == 1 && tile.cols() >= kSamplingChunk && tile.ranks() == tile.threads() * tile.blocks()) {

@@ -26,22 +26,28 @@ constexpr int kSamplesInBlock = 2048;
 /// With this much shared memory for each, a multiprocessor has room for the threads that keep it busy.
 constexpr int kBytesForThread = 300;
 constexpr int kSlots = 32;
+constexpr int kMostInSlice = 1 << 15;
+/// One warp scans them, 8 to a lane.
+constexpr int kBounderBinBits = 8;
+/// The device's `exactBound` counts among this many, and needs one place more.
+constexpr int kCountedForBound = 128;
 
 class SieveDesigner : public TopKDesigner {
  public:
   using TopKDesigner::TopKDesigner;
 
   Design design() const {
-    if (cols_ >> 32 != 0) fail("the sieve strategy takes rows of under 2^32 elements");
+    if (cols_ >> 31 != 0) fail("the sieve strategy takes rows of under 2^31 elements");
     if (std::optional<Design> whole = inOneKernel()) return *whole;
     if (!hasBuckets(sampleForBuckets()))
-      fail("k is {}, which is too many for the sieve strategy here", problem_.k);
+      fail("{} results a row are too many for the sieve strategy here; the grid strategy takes any number",
+           problem_.k);
     return inBuckets();
   }
 
   /// Taking the samples must also be a small part of the time.
   bool reaches() const {
-    if (cols_ >> 32 != 0) return false;
+    if (cols_ >> 31 != 0) return false;
     const SamplingModel model = sampleForBuckets();
     return inOneKernel() ||
            (hasBuckets(model) && samplesOf(model) / samplingBlocks(model) <= 16 * kSamplesInBlock);
@@ -76,28 +82,23 @@ class SieveDesigner : public TopKDesigner {
                           .rowLanes = rows};
     Design design = startDesign(problem_, target_, schedule_, layoutOf(shape, target_));
     if (design.tile.rowSlots() > 1 || (design.tile.rows() > 1 && design.tile.blocks() > 1))
-      fail("the sieve strategy takes a layout of one row, or of one block in which each thread has one");
+      fail("the sieve strategy takes a layout of one row, or of one block in which each thread has one row");
     coverRow(design, problem_, schedule_, kSlots, slices);
     setEntries(design, problem_, entryBytes_, cols_ - 1);
     return design;
   }
 
-  Tile teamsOf(const Tile& tile, int size) const {
-    return {layoutOf({.threads = tile.threads(), .ranks = size}, target_), target_.warpSize};
-  }
-
   /// Each warp, if the tile has a row for it and lists are short, or else the block.
   Tile teamsFor(const Tile& tile, int listed) const {
     const bool areWarps = tile.rows() * target_.warpSize >= tile.threads() && fitsWarp(listed);
-    return teamsOf(tile, areWarps ? target_.warpSize : tile.threads());
+    return teamsOf(tile.threads(), areWarps ? target_.warpSize : tile.threads(), target_);
   }
 
   /// Enough for each of `teams` to hold a list.
   int registersFor(const Tile& teams, int listed) const {
-    const std::int64_t held = roundUp(ceilDiv(listed, teams.ranks()), 2) * (entryBytes_ + 4);
-    if (target_.vendor != Vendor::nvidia || entryBytes_ > 8 || held > 2 * kSortingBytes || schedule_.layout)
-      return 0;
-    return static_cast<int>(64 + roundUp(std::max<std::int64_t>(held - kSortingBytes, 0) / 4, 16));
+    const int needed = registersToSort(teams, listed, entryBytes_);
+    return target_.vendor == Vendor::nvidia && entryBytes_ <= 8 && needed <= 96 && !schedule_.layout ? needed
+                                                                                                     : 0;
   }
 
   int listBytes(int rows, int listed) const {
@@ -158,18 +159,19 @@ class SieveDesigner : public TopKDesigner {
 
     // Putting them in order of column takes a bit for each, which is less work than a sort if k is not small.
     sieve.sorts = sortsResults(problem_) || tile.rows() > 1 || cols_ > 64 * problem_.k;
-    const int spare = !sieve.sorts      ? std::max(static_cast<int>(wanted_), 129)
+    const int spare = !sieve.sorts      ? std::max(static_cast<int>(wanted_), kCountedForBound + 1)
                       : tile.rows() > 1 ? sieve.listed
                                         : 4;
     const Selection& selection = design.selection.emplace(
         selectionFor(teamsFor(tile, sieve.listed), sieve.sorts ? model.likely : sieve.listed / 4, spare));
     design.registers = registersFor(selection.block, sieve.sorts ? sieve.listed : 0);
 
-    const Tile& warps = sieve.warps.emplace(teamsOf(tile, target_.warpSize));
+    const Tile& warps = sieve.warps.emplace(teamsOf(tile.threads(), target_.warpSize, target_));
+    sieve.bounderBinBits = kBounderBinBits;
     const int orderBytes = sieve.sorts ? 0 : static_cast<int>(cols_ / 4) + 8 * tile.threads();
     const int desks = selection.block.rows() * (deskBytes(selection, entryBytes_) + orderBytes);
-    const int bounders =
-        std::min(tile.rows(), warps.rows()) * deskBytes({.block = warps, .binBits = 8}, entryBytes_);
+    const int bounders = std::min(tile.rows(), warps.rows()) *
+                         deskBytes({.block = warps, .binBits = sieve.bounderBinBits}, entryBytes_);
     design.sharedBytes = listBytes(tile.rows(), sieve.listed) + std::max(desks, bounders) +
                          ((tile.blocks() > 1 ? sieve.groups : 0) + 2) * entryBytes_;
     design.sieve = sieve;
@@ -207,12 +209,14 @@ class SieveDesigner : public TopKDesigner {
     const int rows = neighbouringRows();
     const int likelyInList = std::max(1400 / rows, 160);
     const std::int64_t slices =
-        std::max({ceilDiv(model.likely, likelyInList), ceilDiv(cols_ * rows, kLongCols), std::int64_t{2}});
+        std::max({ceilDiv(model.likely, likelyInList), ceilDiv(cols_ * rows, kMostInSlice), std::int64_t{2}});
     Design design = start(rows, kBlockThreads, 1, slices);
     design.interleaves = true;
     const Tile& tile = design.tile;
     if (tile.blocks() > 1)
-      fail("the sieve strategy takes a cluster only if one block can sort a row's results");
+      fail(
+          "the sieve strategy takes a cluster only with no slices, and if one block can sort a row's "
+          "results");
 
     const double mean = static_cast<double>(model.likely) * static_cast<double>(design.sliceCols()) / cols();
     const std::int64_t fringe = roundUp(design.access.fringe, tile.ranks());
@@ -222,7 +226,7 @@ class SieveDesigner : public TopKDesigner {
     const std::int64_t wanted =
         std::max<std::int64_t>(std::llround(1.2 * mean + 4 * std::sqrt(mean)), 8 * tile.ranks());
     const std::int64_t most = std::min<std::int64_t>(design.sliceCols() + fringe, room() / tile.rows());
-    sieve.listed = static_cast<int>(std::max(std::min(wanted, most), inPart(32)));
+    sieve.listed = static_cast<int>(roundUp(std::max(std::min(wanted, most), inPart(32)), 2));
     while (inPart(sieve.partsOfPass) > sieve.listed) sieve.partsOfPass *= 2;
 
     const Tile& dealers = sieve.dealers.emplace(teamsFor(tile, sieve.listed));

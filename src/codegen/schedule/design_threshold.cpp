@@ -46,7 +46,9 @@ class ThresholdDesigner : public TopKDesigner {
                     isDown ? layoutDownColumns()
                            : chunkedLayout(std::min(chunk, longestChunk()), stream.threads, stream.blocks));
     if (design.tile.rows() > 1 && (design.tile.rowSlots() > 1 || design.tile.blocks() > 1))
-      fail("the threshold strategy takes a layout of one row, or of one block in which each thread has one");
+      fail(
+          "the threshold strategy takes a layout of one row, or of one block in which each thread has one "
+          "row");
     coverRow(design, problem_, schedule_, isDown ? kRunDownColumns : stream.vectors * std::max(vector_, 4),
              schedule_.layout ? 1 : stream.slices);
     if (design.tile.blocks() > 1 && design.slices > 1)

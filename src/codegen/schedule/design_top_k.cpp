@@ -70,7 +70,20 @@ class StrategyChooser : public TopKDesigner {
   }
 };
 
+/// A sort must not spill much: see kSortingBytes.
+int leastRegistersOf(const Design& design) {
+  if (!design.selection || design.selection->samples == 0) return 0;
+  const bool sortsSieved = design.sieve && design.sieve->buckets == 0 && design.sieve->sorts;
+  const int most = sortsSieved ? design.sieve->listed : design.selection->candidates;
+  return registersToSort(design.selection->block, most, design.entryBytes);
+}
+
 }  // namespace
+
+bool outgrowsBlock(const Problem& problem, const Target& target) {
+  return problem.k > maxBatchOf(problem, target) &&
+         (sieveReaches(problem, target) || gridBeatsRadix(problem, target));
+}
 
 Design designTopK(const Problem& problem, const Target& target, const Schedule& schedule) {
   const Strategy strategy = schedule.strategy == Strategy::automatic
@@ -79,7 +92,9 @@ Design designTopK(const Problem& problem, const Target& target, const Schedule& 
   if (scoresOf(problem) >= Scores::softmax && strategy != Strategy::network && strategy != Strategy::radix)
     fail("expert routing needs the network strategy or the radix one");
   if (scoresOf(problem) != Scores::raw && strategy >= Strategy::bitonic)
-    fail("the bitonic, grid and sieve strategies take only raw scores");
+    fail(
+        "the bitonic strategy takes only raw scores, as do the grid and the sieve with a payload, offsets or "
+        "a page table");
   if (schedule.chunk != 0 && strategy != Strategy::threshold)
     fail("only the threshold strategy takes a chunk");
   if (schedule.slices > 1 && strategy != Strategy::threshold && strategy < Strategy::grid)
@@ -92,7 +107,7 @@ Design designTopK(const Problem& problem, const Target& target, const Schedule& 
                                                           : designRadix;
   Design design = designer(problem, target, schedule);
   design.strategy = strategy;
-  if (schedule.registers > 0) design.registers = schedule.registers;
+  if (schedule.registers > 0) design.registers = std::max(schedule.registers, leastRegistersOf(design));
   return design;
 }
 

@@ -52,6 +52,8 @@ Design designSieve(const Problem& problem, const Target& target, const Schedule&
 /// Whether k and the rows are within what the sieve strategy does well.
 bool sieveReaches(const Problem& problem, const Target& target);
 Design designGrid(const Problem& problem, const Target& target, const Schedule& schedule);
+/// Whether k is too large for the strategies that also sum a row's exponentials to do well.
+bool outgrowsBlock(const Problem& problem, const Target& target);
 /// Whether a count of their passes says that the grid is twice as quick as blocks that each read a whole row.
 bool gridBeatsRadix(const Problem& problem, const Target& target);
 

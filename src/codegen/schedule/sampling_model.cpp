@@ -12,9 +12,11 @@ SamplingModel::SamplingModel(const Problem& problem, double samples, int mostGro
   const double share = std::min(static_cast<double>(problem.k) / cols, 1.0);
   const auto withMargin = [&](double mean) { return mean + margin * (std::sqrt(mean * (1 - share)) + 0.5); };
   // With three groups for each sample above the bound, few of those hide behind a better one.
+  const double expected = withMargin(share * samples);
   const std::int64_t all = std::llround(std::clamp(samples, 1.0, cols));
-  groups = pow2Between(std::min<std::int64_t>(all * 3 / 4, std::llround(3 * withMargin(share * samples))), 32,
-                       mostGroups);
+  groups = pow2Between(
+      std::min<std::int64_t>(all * 3 / 4, std::llround(std::max(3 * expected, 2 * withMargin(expected)))), 32,
+      mostGroups);
   groupSize = static_cast<int>(std::max<std::int64_t>((all + groups / 2) / groups, 1));
   const double slots = static_cast<double>(groups) * groupSize;
   const double taken = std::min(slots, cols);
@@ -25,7 +27,8 @@ SamplingModel::SamplingModel(const Problem& problem, double samples, int mostGro
   const double last = std::min<double>(rank, groups);
   colsPerRank = reaching(last) - reaching(last - 1);
   likely = std::llround(std::min(reaching(rank), cols));
-  // The bound is found to within a few ranks, and a vector's ties pass with it.
+  // The device settles for a rank up to a sixteenth lower, and so half that on average. And a vector's ties
+  // pass with it.
   most = std::llround(std::min(reaching(withMargin(rank * 33 / 32 + 1)) + kVectorBytes, cols));
 }
 

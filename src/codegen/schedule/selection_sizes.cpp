@@ -66,16 +66,19 @@ int threadsToSort(std::int64_t count, int entryBytes) {
   return static_cast<int>(ceilPow2(ceilDiv(count, kSortingBytes / (entryBytes + 4) / 2 * 2)));
 }
 
-Tile teamOf(int threads, const Target& target) {
-  return {layoutOf({.threads = threads, .ranks = threads}, target), target.warpSize};
+int registersToSort(const Tile& teams, int count, int entryBytes) {
+  const std::int64_t held = roundUp(ceilDiv(count, teams.ranks()), 2) * (entryBytes + 4);
+  return static_cast<int>(64 + roundUp(std::max<std::int64_t>(held - kSortingBytes, 0) / 4, 16));
 }
+
+int samplesToSort(std::int64_t likely) { return pow2Between(likely / 32, 16, 64); }
 
 Selection selectionFor(Tile teams, std::int64_t likely, int candidates) {
   const int teamBits = ceilLog2(teams.ranks());
   const int binBits = std::clamp<int>(ceilLog2(likely), std::max(teamBits + 2, 8), std::max(teamBits + 3, 8));
   return {.block = std::move(teams),
           .candidates = candidates,
-          .samples = pow2Between(likely / 32, 16, 64),
+          .samples = samplesToSort(likely),
           .binBits = binBits};
 }
 

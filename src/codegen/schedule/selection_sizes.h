@@ -31,8 +31,10 @@ int groupsOf(const Problem& problem);
 void setEntries(Design& design, const Problem& problem, int bytes, std::int64_t lastCol);
 /// The fewest that sort a list with 64 registers each.
 int threadsToSort(std::int64_t count, int entryBytes);
-/// A whole block as one team.
-Tile teamOf(int threads, const Target& target);
+/// The fewest with which `teams` sort as long a list.
+int registersToSort(const Tile& teams, int count, int entryBytes);
+/// Those that set the bins of a crowded list.
+int samplesToSort(std::int64_t likely);
 /// For teams that sort about `likely` Entries, and up to `candidates`.
 Selection selectionFor(Tile teams, std::int64_t likely, int candidates);
 /// One team's shared memory for selecting and sorting, without the list.

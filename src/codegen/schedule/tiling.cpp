@@ -39,6 +39,10 @@ LinearLayout layoutOf(const TileShape& shape, const Target& target) {
   return withWarps(layout, shape.blocks, target);
 }
 
+Tile teamsOf(int threads, int size, const Target& target) {
+  return {layoutOf({.threads = threads, .ranks = size}, target), target.warpSize};
+}
+
 std::int64_t tuningRows(const Problem& problem) {
   const std::int64_t rows =
       problem.batchInvariant ? kInvariantElements / ceilPow2(problem.colCount()) : problem.rowCount();

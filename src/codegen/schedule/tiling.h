@@ -30,6 +30,9 @@ struct TileShape {
   int rowSlots = 1;              ///< Rows for each thread, besides those in a vector.
 };
 LinearLayout layoutOf(const TileShape& shape, const Target& target);
+/// A block, with a row for each `size` consecutive threads.
+Tile teamsOf(int threads, int size, const Target& target);
+inline Tile teamOf(int threads, const Target& target) { return teamsOf(threads, threads, target); }
 /// Cuts the in dim "thread", which follows "register", into lanes and warps.
 LinearLayout withWarps(const LinearLayout& layout, int blocks, const Target& target);
 

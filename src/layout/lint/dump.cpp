@@ -1,10 +1,12 @@
 #include "layout/lint/dump.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <unordered_map>
 
-#include "layout/fail.h"
 #include "layout/text/unwrap.h"
+#include "xorlane/error.h"
 
 namespace xorlane {
 namespace {

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import xorlane
 from backends import BF16
-from ranks import NAN, check, check_lengths, patterns
-from support import Guarded, noise
+from ranks import NAN, check, check_lengths, patterns, ranking
+from support import Guarded, assert_log_close, log_softmax, noise
 from xorlane import Schedule, Strategy
 
 WHOLE = Schedule(strategy=Strategy.sieve, slices=1)
@@ -16,7 +16,7 @@ BOTH = pytest.mark.parametrize("schedule", [WHOLE, IN_BUCKETS], ids=["whole", "b
 
 
 def buckets_in(plan):
-    return int(re.search(r"(\d+) buckets", plan)[1])
+    return sum(map(int, re.findall(r"buckets (\d+)", plan)))
 
 
 @pytest.mark.parametrize(
@@ -65,5 +65,19 @@ def test_samples_that_mislead_cost_no_winner(once, schedule, shape, k, sign):
 
 
 def test_a_k_beyond_its_reach_is_refused(once):
-    with pytest.raises(xorlane.ArgumentError, match="k is 8000000, which is too many for the sieve"):
+    with pytest.raises(xorlane.ArgumentError, match="8000000 results a row are too many for the sieve"):
         once(xorlane.topk, np.zeros(8_000_000, np.float32), 8_000_000, schedule=WHOLE)
+
+
+def test_a_sort_keeps_the_registers_that_it_needs(once):
+    with xorlane.record_plans() as plans:
+        check(once, noise((2, 3000)), 700, schedule=Schedule(strategy=Strategy.sieve, registers=24))
+    assert plans[0].schedule().registers >= 64
+
+
+def test_log_probabilities_of_a_large_k_are_scored_after_it(once):
+    x = noise((2, 20000))
+    logprobs, indices, _ = once(xorlane.topk_logprobs, x, 5000)
+    np.testing.assert_array_equal(indices, ranking(x)[:, :5000])
+    assert_log_close(logprobs, np.take_along_axis(log_softmax(x), indices, 1))
+    assert "sieve" in once.plan

@@ -44,7 +44,14 @@ def test_key_types(once, dtype):
         x[1], x[2, ::2] = np.iinfo(dtype).min, np.iinfo(dtype).max
     with np.errstate(invalid="ignore"):
         check(once, x, 40)
+        check(once, x, 40, largest=False)
         check(once, x[:, :100], 3, largest=False)
+
+
+def test_a_signalling_nan_hides_no_least_value(on):
+    x = np.linspace(1, 2, 4096, dtype=np.float32)
+    x[100], x.view(np.uint32)[101] = -5, 0x7F800001
+    assert on(xorlane.topk, x, 2, largest=False)[1].tolist() == [100, 0]
 
 
 def test_close_values_are_not_dropped(once):

@@ -1,7 +1,7 @@
 // Loads and stores of a tile, for a caller's kernel.
 #pragma once
 
-#include "registers.cuh"
+#include "../tile/registers.cuh"
 
 namespace xl {
 

@@ -6,7 +6,7 @@
 #include "../row/moments.cuh"
 #include "../row/positions.cuh"
 #include "../tile/all_reduce.cuh"
-#include "registers.cuh"
+#include "../tile/registers.cuh"
 
 namespace xl::row {
 

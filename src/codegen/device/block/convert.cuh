@@ -2,8 +2,8 @@
 #pragma once
 
 #include "../tile/all_reduce.cuh"
+#include "../tile/registers.cuh"
 #include "../tile/vector.cuh"
-#include "registers.cuh"
 
 namespace xl {
 

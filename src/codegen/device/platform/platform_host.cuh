@@ -100,13 +100,19 @@ XL_FN f64 powerOf2(f64 x) { return __builtin_exp2(x); }
 XL_FN int countOnes(u32 x) { return __builtin_popcount(x); }
 XL_FN int leadingZeros(u64 x) { return x == 0 ? 64 : __builtin_clzll(x); }
 
+/// The C library's `fmin` gives NaN for a signalling one, where a GPU's gives the other number.
+template <class T>
+XL_FN T quieted(T x) {
+  return x != x ? x + x : x;
+}
+
 // The GPU compilers declare the C maths functions by themselves.
 #define XL_MATH_1(name)                                    \
   XL_FN f32 name(f32 x) { return __builtin_##name##f(x); } \
   XL_FN f64 name(f64 x) { return __builtin_##name(x); }
-#define XL_MATH_2(name)                                              \
-  XL_FN f32 name(f32 x, f32 y) { return __builtin_##name##f(x, y); } \
-  XL_FN f64 name(f64 x, f64 y) { return __builtin_##name(x, y); }
+#define XL_MATH_2(name)                                                                \
+  XL_FN f32 name(f32 x, f32 y) { return __builtin_##name##f(quieted(x), quieted(y)); } \
+  XL_FN f64 name(f64 x, f64 y) { return __builtin_##name(quieted(x), quieted(y)); }
 XL_FN f32 fma(f32 a, f32 b, f32 c) { return __builtin_fmaf(a, b, c); }
 XL_FN f64 fma(f64 a, f64 b, f64 c) { return __builtin_fma(a, b, c); }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "../tile/scan.cuh"
+#include "team.cuh"
 
 namespace xl {
 
@@ -35,10 +36,10 @@ class Compactor {
     return total;
   }
 
-  template <class Entry, int kCount>
-  XL_FN static u32 countReaching(const Entry (&entries)[kCount], Entry bound) {
-    return foldSlots<kCount>([&](int i) { return entries[i] >= bound ? 1U : 0U; },
-                             [](u32 a, u32 b) { return a + b; });
+  XL_FN u32 sumOf(const u32* numbers, u32 count) {
+    u32 own = 0;
+    for (u32 i = threadInBlock(); i < count; i += Block::kThreads) own += numbers[i];
+    return sum(own);
   }
 
  private:

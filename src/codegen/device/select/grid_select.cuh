@@ -34,9 +34,7 @@ struct GridScratch {
   Entry lists[2][Spec::kSorts ? Spec::kListed : 1];
 
   XL_FN static GridScratch& of(const Arguments& arguments, i64 row) {
-    static_assert(sizeof(GridScratch) <= Spec::kScratchBytes,
-                  "the schedule reserves too little scratch memory");
-    return *reinterpret_cast<GridScratch*>(static_cast<char*>(arguments.scratch) + row * Spec::kScratchBytes);
+    return scratchAs<GridScratch, Spec::kScratchBytes>(arguments, row);
   }
 };
 
@@ -123,10 +121,7 @@ class GridSelection {
   /// A block for each slice writes its winners, or lists them to be sorted.
   XL_FN void emit() {
     const Search search = scratch_.searches[Spec::kRounds];
-    u32 earlier = 0;
-    for (int slice = threadInBlock(); slice < row_.window.slice; slice += Block::kThreads)
-      earlier += scratch_.winners[slice];
-    const u32 first = shared_.compactor.sum(earlier);
+    const u32 first = shared_.compactor.sumOf(scratch_.winners, row_.window.slice);
     const auto source = candidates(search, scratch_.sifted[row_.window.slice]);
     shared_.compactor.compact(source, entryOf(search.range.low), [&](u32 place, Entry entry) {
       Spec::kSorts ? void(scratch_.lists[0][first + place] = entry)

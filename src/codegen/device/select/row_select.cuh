@@ -6,7 +6,7 @@
 // columns. The blocks of a cluster, which has one row, send each other their counts.
 #pragma once
 
-#include "../block/registers.cuh"
+#include "../tile/registers.cuh"
 #include "../tile/scan.cuh"
 
 namespace xl {

@@ -135,9 +135,7 @@ class Selector {
     if (rankIn<Team>() == 0) count_ = 0;
     syncTeam<Team>();
     source([&](const auto& entries) {
-      u32 passing = 0;
-      XL_UNROLL
-      for (const Entry entry : entries) passing += entry >= bound ? 1 : 0;
+      const u32 passing = countReaching(entries, bound);
       if (passing == 0) return;
       u32 place = addTo(count_, passing);
       if (place + passing > most) return;

@@ -46,4 +46,12 @@ XL_FN auto sourceOf(u32 count, EntryOf entry) {
   };
 }
 
+template <class Entry, int kCount>
+XL_FN u32 countReaching(const Entry (&entries)[kCount], Entry bound) {
+  u32 count = 0;
+  XL_UNROLL
+  for (const Entry entry : entries) count += entry >= bound ? 1 : 0;
+  return count;
+}
+
 }  // namespace xl

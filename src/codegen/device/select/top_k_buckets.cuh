@@ -21,8 +21,7 @@ struct Buckets {
   Entry sorted[Spec::kWriters > 0 ? Spec::kK : 1];
 
   XL_FN static Buckets& of(const Arguments& arguments, i64 row) {
-    static_assert(sizeof(Buckets) <= Spec::kScratchBytes, "the schedule reserves too little scratch memory");
-    return *reinterpret_cast<Buckets*>(static_cast<char*>(arguments.scratch) + row * Spec::kScratchBytes);
+    return scratchAs<Buckets, Spec::kScratchBytes>(arguments, row);
   }
 };
 
@@ -175,9 +174,7 @@ class BucketSort {
 
   XL_FN void run() {
     const u32 count = buckets_.counts[bucket_];
-    u32 earlier = 0;
-    for (u32 i = threadInBlock(); i < bucket_; i += Block::kThreads) earlier += buckets_.counts[i];
-    const u32 first = Spec::kBuckets > 1 ? shared_.compactor.sum(earlier) : 0;
+    const u32 first = Spec::kBuckets > 1 ? shared_.compactor.sumOf(buckets_.counts, bucket_) : 0;
     const u32 wanted = lesser<u32>(Spec::k(arguments_), length());
     const bool isLast = bucket_ == Spec::kBuckets - 1;
     const u32 end = isLast ? wanted : lesser(first + count, wanted);

@@ -34,7 +34,7 @@ class SieveTopK {
     SievedLists<Spec> lists;
     Entry bounds[Tile::kRows];
     union {
-      Selector<Warps, Entry, 8> bounders[kBounders];
+      Selector<Warps, Entry, Spec::kBounderBinBits> bounders[kBounders];
       Desk desks[Team::kRows];
     };
     /// A cluster's list may start to fill while its first block still selects among these.

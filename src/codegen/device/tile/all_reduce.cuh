@@ -245,4 +245,11 @@ XL_FN T& sharedAs() {
   return *static_cast<T*>(sharedMemory());
 }
 
+/// Likewise for a row's scratch memory.
+template <class T, i64 kReserved>
+XL_FN T& scratchAs(const Arguments& arguments, i64 row) {
+  static_assert(sizeof(T) <= kReserved, "the schedule reserves too little scratch memory");
+  return *reinterpret_cast<T*>(static_cast<char*>(arguments.scratch) + row * kReserved);
+}
+
 }  // namespace xl
