@@ -134,7 +134,7 @@ void addGridKernels(Blueprint& blueprint, const Grid& grid, const Selection& sel
 
 void addSieveKernels(Blueprint& blueprint, const Sieve& sieve, const Selection& selection) {
   const Design& design = blueprint.design;
-  if (sieve.buckets == 0) {
+  if (!sieve.samplers) {
     blueprint.headers = {"top_k_sieve.cuh"};
     blueprint.add("", design.tile, 1, "SieveTopK<Spec>(arguments).run()");
     return;

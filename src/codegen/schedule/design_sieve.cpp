@@ -121,8 +121,8 @@ class SieveDesigner : public TopKDesigner {
         std::max(3.5 * std::cbrt(wanted_ * cols()), cols() * std::min(32 / wanted_, 1.0 / 6));
     const SamplingModel model(problem_, samples, room(), margin());
     const int blocks = clusterSize();
-    const int most =
-        std::min<int>(neighbouringRows(), std::max<int>(floorPow2(rows_ / 2 / target_.multiprocessors), 4));
+    const std::int64_t toSpare = std::max<std::int64_t>(floorPow2(rows_ / 2 / target_.multiprocessors), 4);
+    const int most = pow2Between(neighbouringRows(), 1, toSpare);
     const bool leavesGpuIdle =
         ceilDiv(rows_, most) * blocks * 3 / 2 < target_.multiprocessors && cols_ * most / blocks > 1 << 16;
     if (schedule_.slices > 1 || (schedule_.slices == 0 && leavesGpuIdle) ||
