@@ -102,7 +102,11 @@ def measure(case: Case, contenders: dict[str, Run]) -> dict[str, float]:
     wanted = job.settled(wide, as_list(job.eager(*wide, **case.options)))
     right = {}
     for name, run in contenders.items():
-        got = as_list(run(*(x.clone() for x in inputs[0]), **case.options))
+        try:
+            got = as_list(run(*(x.clone() for x in inputs[0]), **case.options))
+        except Exception as error:  # One contender's failure must not cost the whole run.
+            print(f"  FAILED: {name}: {str(error)[:200]}")
+            continue
         if name.endswith("_unsorted"):
             values, order = got[0].sort(descending=True)
             got = [values, got[1].gather(1, order)][-len(wanted) :]
