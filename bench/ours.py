@@ -7,6 +7,7 @@ from typing import Any
 import torch
 import xorlane
 from cases import DTYPES, Call, Case
+from method import settle
 
 
 def ours(case: Case, **options: Any) -> Call:
@@ -23,3 +24,4 @@ def precompile(cases: Iterable[Case], **options: Any) -> None:
 
     with ThreadPoolExecutor() as pool:
         list(pool.map(run, cases))
+    settle()

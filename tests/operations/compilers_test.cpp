@@ -206,7 +206,7 @@ TEST_P(Compiles, TopK) {
   expectKernel(planTopK(context(), {DType::i64, 300, 200}), "radix");
   expectKernel(planTopK(context(), {DType::u8, 20000, 10000}), "sieve");
   expectKernel(planTopK(context(), {DType::f32, 256, 64}), "bitonic");
-  expectKernel(planTopK(context(), {.cols = 1 << 18, .k = 40000, .rows = 8}), "sieve.*buckets");
+  expectKernel(planTopK(context(), {.cols = 1 << 16, .k = 12000, .rows = 8}), "sieve.*buckets");
   expectKernel(planTopK(context(), {.cols = 1 << 24, .k = 1 << 22, .rows = 1}), "grid");
   expectKernel(planTopK(context(), {DType::f32, 8, 5},
                         {.schedule = {.strategy = Strategy::threshold, .fit = Fit::anyLength}}),

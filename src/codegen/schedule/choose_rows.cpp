@@ -263,7 +263,7 @@ class Chooser {
     if (along_ == Along::cols && (!sweepsOne || demands_.isCostly)) {
       const std::int64_t few = ranksFor(vectors * kFewPasses);
       const bool isLong = vectorsInRow_ > std::int64_t{kBlockThreads / 2} * vectors * kFewPasses;
-      if (rowVectors_ * few >= busyThreads_)
+      if (rowVectors_ * few >= busyThreads_ * 3 / 4)
         return split(sweepsOne ? ranksFor(vectors) : few, kBlockThreads / 2, 2 * kUsualVectors,
                      sweepsOne && isLong ? 1 : kFewPasses);
     }

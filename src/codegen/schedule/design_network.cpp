@@ -32,7 +32,7 @@ class NetworkDesigner : public TopKDesigner {
         ceilPow2(ceilDiv(cols_, std::max<std::int64_t>(shape.vector, ceilPow2(k_))));
     // Grouped experts wait in shared memory, which fewer rows leave to more threads.
     const std::int64_t coalescing =
-        along == Along::cols
+        along == Along::cols && cols_ > 4
             ? std::clamp<std::int64_t>(ceilDiv(cols_, groupsOf(problem_) > 1 ? slots : 2 * slots), 2,
                                        target_.warpSize)
             : 1;

@@ -13,6 +13,8 @@ constexpr int kMostBitonicBytes = 2048;
 constexpr int kMostGroupedExperts = 2048;
 /// A network is the quickest way up to this many instructions for a row, over one thread.
 constexpr double kMostNetworkWork = 25000;
+/// What a warp takes for a row that it holds, in the same measure.
+constexpr double kWarpWork = 15000;
 /// Down an outer axis, the threshold takes over where a row has this many elements for each result.
 constexpr int kSparseDown = 1024;
 
@@ -25,6 +27,7 @@ class StrategyChooser : public TopKDesigner {
       const bool fits = k_ <= kMaxNetworkK && (groupsOf(problem_) == 1 || cols_ <= kMostGroupedExperts);
       return fits ? Strategy::network : Strategy::radix;
     }
+    if (suitsWarp()) return Strategy::radix;
     if (suitsNetwork()) return Strategy::network;
     if (suitsBitonic()) return Strategy::bitonic;
     if (isDown() && cols_ < kSparseDown * k_ && maySieve()) return Strategy::sieve;
@@ -53,14 +56,25 @@ class StrategyChooser : public TopKDesigner {
   bool isDense() const { return cols_ <= (isBoundByLatency() ? 64 : 32) * k_; }
 
   /// A network pays for each element, and the others mostly for the row.
+  double networkWork() const {
+    const double exchanges = 0.6 + 1.5 * ceilLog2(k_);
+    return static_cast<double>(cols_) * (1 + exchanges * (entryBytes(cols_) > 4 ? 6 : 2));
+  }
+
+  /// One warp that holds a row of 32-bit values, of which there are many, has no barrier to wait at.
+  bool suitsWarp() const {
+    return k_ <= kMaxNetworkK && networkWork() > kWarpWork && keyBitsOf(problem_) == 32 &&
+           cols_ <= 32 * std::int64_t{target_.warpSize} && threadsPerRow(512) <= target_.warpSize &&
+           !isDown() && mayTakeAny() && schedule_.slices <= 1;
+  }
+
   bool suitsNetwork() const {
     if (k_ > kMaxNetworkK) return false;
-    const bool isWide = entryBytes(cols_) > 4;
-    const double exchanges = 0.6 + 1.5 * ceilLog2(k_);
-    if (static_cast<double>(cols_) * (1 + exchanges * (isWide ? 6 : 2)) <= kMostNetworkWork) return true;
+    if (networkWork() <= kMostNetworkWork) return true;
     // Down columns, a threshold reads a sector for each element of its best chunks. But a network has few
     // threads for a row, and wide Entries leave it bound by arithmetic.
-    const bool isLong = cols_ >= kSparseDown * k_ && (threadsPerRow(512) > target_.warpSize || isWide);
+    const bool isLong =
+        cols_ >= kSparseDown * k_ && (threadsPerRow(512) > target_.warpSize || entryBytes(cols_) > 4);
     return isDown() && !isLong && rows_ >= target_.multiprocessors && (k_ <= 8 || !maySieve());
   }
 
