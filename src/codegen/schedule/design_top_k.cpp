@@ -75,7 +75,9 @@ class StrategyChooser : public TopKDesigner {
     // threads for a row, and wide Entries leave it bound by arithmetic.
     const bool isLong =
         cols_ >= kSparseDown * k_ && (threadsPerRow(512) > target_.warpSize || entryBytes(cols_) > 4);
-    return isDown() && !isLong && rows_ >= target_.multiprocessors && (k_ <= 8 || !maySieve());
+    const bool fillsSectors = problem_.rows.back().extent >= 4;
+    return isDown() && fillsSectors && !isLong && rows_ >= target_.multiprocessors &&
+           (k_ <= 8 || !maySieve());
   }
 
   bool suitsBitonic() const {
