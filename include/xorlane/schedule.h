@@ -33,10 +33,11 @@ struct Schedule {
   std::optional<LinearLayout> layout;
   /// How many tiles of a row a thread loads before it uses any.
   int repeats = 0;
-  /// Above 1, each row is cut into up to this many parts, which meet in scratch memory. Of top-k's
-  /// strategies, the threshold, the grid and the sieve take it.
+  /// Above 1, each row is cut into up to this many parts, which meet in scratch memory. Over a narrow or odd
+  /// inner dim, the strands of a folded row count among them. Of top-k's strategies, the threshold, the grid
+  /// and the sieve take it.
   int slices = 0;
-  /// For Strategy::threshold: the elements in a chunk, a power of two.
+  /// For the threshold and the network: the elements in a chunk, a power of two.
   int chunk = 0;
   /// The most registers that a thread should take, which decides how many blocks share a multiprocessor.
   /// Top-k keeps what its sorts need, which is 64 or more.

@@ -20,7 +20,14 @@ _FIELDS: dict[str, tuple[Any, str]] = {
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Schedule:
-    """How a problem is laid on the GPU. What is left out is chosen for you."""
+    """How a problem is laid on the GPU. What is left out is chosen for you.
+
+    `strategy` is top-k's. `layout` is one tile, from "register", "lane", "warp" and "block" (of a cluster)
+    onto "row" and "col". A thread loads `repeats` tiles at once. A row is cut into up to `slices` parts, the
+    folds that `explain()` shows included. `chunk` is for the threshold and the network. `registers` limits a
+    thread's. `fit` says which row lengths a kernel is made for. `dependent_launch` lets a kernel start while
+    the one before it ends.
+    """
 
     strategy: Strategy = Strategy.automatic
     layout: LinearLayout | None = None

@@ -17,7 +17,8 @@ std::string printKernel(const Blueprint::Entry& entry) {
   return fmt::format(
       "XL_KERNEL({0}, {1}){2} void {3}(Spec::Words arguments) {{\n{4}  {5};\n}}\nXL_ENTRY({3})\n\n",
       kernel.threads, resident, kernel.cluster > 1 ? fmt::format(" XL_CLUSTER({})", kernel.cluster) : "",
-      kernel.name, kernel.isDependent ? waiting : "", call);
+      kernel.name, (kernel.cluster > 1 ? "  openMailboxes();\n" : "") + (kernel.isDependent ? waiting : ""),
+      call);
 }
 
 }  // namespace
@@ -51,9 +52,10 @@ Program generate(const Problem& problem, const Target& target, const Schedule& s
   const std::optional<OwnKernels>& own = problem.definition->kernels;
   Blueprint blueprint = (own ? own->draft : draftRows)(problem, target, schedule);
   const Design& design = blueprint.design;
-  if (design.sharedBytes > target.sharedBytes) {
-    fail("the schedule needs {} bytes of shared memory, but a block on {} has {}", design.sharedBytes,
-         target.name, target.sharedBytes);
+  const int sharedBytes = design.blockBytes();
+  if (sharedBytes > target.sharedBytes) {
+    fail("the schedule needs {} bytes of shared memory, but a block on {} has {}", sharedBytes, target.name,
+         target.sharedBytes);
   }
 
   Program program{.explanation = explain(problem, design),
@@ -62,7 +64,7 @@ Program generate(const Problem& problem, const Target& target, const Schedule& s
                   .schedule = {.strategy = design.strategy,
                                .layout = design.tile.layout,
                                .repeats = design.repeats,
-                               .slices = design.slices,
+                               .slices = design.parts(),
                                .chunk = design.chunk(),
                                .registers = design.registers,
                                .fit = problem.isBounded ? Fit::anyLength : Fit::exact,

@@ -20,6 +20,7 @@ struct Kernel {
   int stages = 1;            ///< It is launched once for each.
   int bands =
       0;  ///< If any, the grid has blocks for only this many groups, and they take the others in turn.
+  int strands = 1;             ///< Each row counts as this many.
   bool isOverColumns = false;  ///< Its rows are the call's columns.
 };
 

@@ -20,7 +20,8 @@ std::string explain(const Problem& problem, const Design& design) {
   };
 
   if (design.strategy != Strategy::automatic) {
-    const std::string chunk = design.chunk() > 0 ? fmt::format(", chunk {}", design.chunk()) : "";
+    const std::string chunk =
+        design.chunk() > (design.network ? 1 : 0) ? fmt::format(", chunk {}", design.chunk()) : "";
     line("strategy",
          fmt::format("{}{}, {}-bit entries", kStrategies.at(static_cast<std::size_t>(design.strategy)), chunk,
                      8 * design.entryBytes));
@@ -30,14 +31,15 @@ std::string explain(const Problem& problem, const Design& design) {
          fmt::format("up to {} rounds of selection, {} merges", design.grid->rounds, design.grid->merges));
   if (const std::optional<Sieve>& sieve = design.sieve) {
     const std::string samples =
-        sieve->groups > 0 ? fmt::format("{} x {}", sieve->groups, sieve->groupSize) : "no";
+        sieve->groups > 0 ? fmt::format("{} groups of {}", sieve->groups, sieve->groupSize) : "no";
     const std::string buckets = sieve->buckets > 0 ? fmt::format(", buckets {}", sieve->buckets) : "";
     line("sieve", fmt::format("{} samples, lists of {}{}", samples, sieve->listed, buckets));
   }
   line("tile",
        fmt::format("{} x {} on {} x {} threads", tile.rows(), tile.cols(), tile.blocks(), tile.threads()));
   line("cover",
-       fmt::format("repeats {}, passes {}, slices {}", design.repeats, design.passes, design.slices));
+       fmt::format("repeats {}, passes {}, slices {}", design.repeats, design.passes, design.slices) +
+           (access.folds > 1 ? fmt::format(", folds {}", access.folds) : ""));
 
   std::vector<std::string> widths;
   for (const int operand : Members(problem.tiled()))

@@ -25,6 +25,8 @@ std::string printSpec(const Problem& problem, const Design& design, const Stages
   SpecPrinter spec = printCover(problem, design);
   spec.tile("GroupTile", stages.groups);
   if (stages.finish) spec.tile("FinishTile", stages.finish);
+  spec.constant("bool", "kHasFinish", stages.finish.has_value());
+  spec.constant("int", "kParts", design.parts());
   spec.constant("int", "kStages", definition.spec.stages);
   spec.constant("int", "kStateBytes", stages.stateBytes);
   spec.constant("int", "kExchangeBytes", stages.exchangeBytes);
@@ -135,7 +137,7 @@ std::string printRow(const Problem& problem) {
 
 Blueprint draftRows(const Problem& problem, const Target& target, const Schedule& schedule) {
   const OperationSpec& spec = problem.definition->spec;
-  const auto [design, stages] = designRows(problem, target, schedule);
+  const auto& [design, stages] = designRows(problem, target, schedule);
   Blueprint blueprint{
       .design = design,
       .headers = {"language.cuh"},
@@ -148,10 +150,16 @@ Blueprint draftRows(const Problem& problem, const Target& target, const Schedule
     return fmt::format("row::runBody<{0}, row::Phase::{1}, Row, row::body::{2}>(Window<{0}>(arguments, {3}))",
                        under, phase, spec.function, tilesPerGroup);
   };
-  if (design.slices > 1 && spec.stages > 0)
-    blueprint.add("_slices", design.tile, design.slices, run("slices")).stages = spec.stages;
+  const auto addSweep = [&](const char* suffix, std::string_view phase) -> Kernel& {
+    Kernel& kernel = blueprint.add(suffix, design.tile, design.slices, run(phase));
+    kernel.strands = design.access.folds;
+    return kernel;
+  };
+  if (design.parts() > 1 && spec.stages > 0) addSweep("_slices", "slices").stages = spec.stages;
   if (stages.finish) {
-    blueprint.add("", *stages.finish, 1, run("finish", "row::Finishing<Spec>", "1"));
+    const bool isLast = !problem.storesElements();
+    blueprint.add(isLast ? "" : "_totals", *stages.finish, 1, run("finish", "row::Finishing<Spec>", "1"));
+    if (!isLast) addSweep("", "whole");
   } else if (stages.columns) {
     blueprint
         .add("", design.tile, design.slices,
@@ -162,7 +170,7 @@ Blueprint draftRows(const Problem& problem, const Target& target, const Schedule
              "row::finishColumns<Spec>(arguments, Spec::ColumnOutputs{})")
         .isOverColumns = true;
   } else {
-    blueprint.add("", design.tile, design.slices, run("whole"));
+    addSweep("", "whole");
     if (design.releasesEarly && !problem.gathers())
       blueprint.entries.back().whileWaiting = "row::prefetchInputs<Spec>(arguments, Spec::Inputs{})";
   }

@@ -57,6 +57,14 @@ bool isSameInRows(const Problem& problem, const Design& design, int operand) {
                               movesColumn);
 }
 
+/// A split's second kernel should find its scratch in the cache, unless the input is read again. Down an
+/// outer axis, what lies beside a tile's stretch is another tile's.
+const char* printReuse(const Problem& problem, const Design& design) {
+  const bool readsOnce = !problem.storesElements() && problem.definition->spec.stages <= 1;
+  if (design.access.along == Along::rows) return "Reuse::nearby";
+  return design.parts() > 1 && readsOnce ? "Reuse::never" : "Reuse::likely";
+}
+
 }  // namespace
 
 SpecPrinter printTensor(const Problem& problem, const Design& design, int operand) {
@@ -118,11 +126,13 @@ SpecPrinter printCover(const Problem& problem, const Design& design) {
   SpecPrinter spec;
   spec.tile("Tile", design.tile);
   spec.alias("Real", nameOf(problem.realType()));
-  spec.alias("Col", design.slices * design.sliceCols() >> 30 == 0 ? "i32" : "i64");
+  spec.alias("Col", design.parts() * design.sliceCols() >> 30 == 0 ? "i32" : "i64");
   spec.constant("Col", "kCols", problem.colCount());
   spec.constant("bool", "kBounded", problem.isBounded);
   spec.constant("int", "kBusyRows", design.busyRows);
   spec.constant("int", "kSlices", design.slices);
+  spec.constant("int", "kFolds", access.folds);
+  if (access.folds > 1) spec.constant("int", "kInner", problem.rows.back().extent);
   spec.constant("bool", "kInterleaves", design.interleaves);
   spec.constant("int", "kPasses", design.passes);
   spec.constant("int", "kRepeats", design.repeats);
@@ -133,9 +143,7 @@ SpecPrinter printCover(const Problem& problem, const Design& design) {
   spec.constant("bool", "kPeelsHead", access.peelsHead);
   spec.constant("bool", "kEndsAtLength", access.endsAtLength);
   if (access.endsAtLength) spec.constant("bool", "kHasStarts", problem.hasStarts());
-  // A split's second kernel should find its scratch in the cache, unless the input is read again.
-  const bool readsOnce = !problem.storesElements() && problem.definition->spec.stages <= 1;
-  spec.constant("Reuse", "kReuse", design.slices > 1 && readsOnce ? "Reuse::never" : "Reuse::likely");
+  spec.constant("Reuse", "kReuse", printReuse(problem, design));
   spec.constant("int", "kSharedBytes", design.sharedBytes);
   spec.alias("Words", fmt::format("Launch<Real, {}, {}, {}>", words.operands, words.numbers, words.integers));
   spec.function("const Words& words(const Arguments& a)", "static_cast<const Words&>(a)");

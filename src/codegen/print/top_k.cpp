@@ -38,6 +38,13 @@ void printSelection(SpecPrinter& spec, const Selection& selection) {
   spec.constant("int", "kBinBits", selection.binBits);
 }
 
+void printNetwork(SpecPrinter& spec, const Network& network, const Problem& problem) {
+  spec.constant("int", "kRunBits", ceilLog2(problem.k));
+  spec.constant("int", "kChunk", network.chunk);
+  spec.constant("bool", "kRanksDoubles", network.ranksDoubles);
+  spec.constant("int", "kNeighbouringRows", network.neighbouringRows);
+}
+
 void printBitonic(SpecPrinter& spec, const Bitonic& bitonic) {
   std::string exchanges;
   for (int i = 0; const auto& [partner, later, mirrors, halves, ends] : bitonic.exchanges) {
@@ -81,6 +88,11 @@ void printSieve(SpecPrinter& spec, const Sieve& sieve, const Design& design) {
   spec.constant("int", "kPartsOfPass", sieve.partsOfPass);
   spec.constant("int", "kWriters", sieve.writers);
   spec.tile("SamplerTile", sieve.samplers);
+  if (sieve.choice) {
+    SpecPrinter choice;
+    printSelection(choice, *sieve.choice);
+    spec.nested("Choice", choice);
+  }
   spec.tile("DealerTile", sieve.dealers);
   spec.constant("int", "kChoiceBytes", sieve.choiceBytes);
   spec.constant("int", "kDealerBytes", sieve.dealerBytes);
@@ -99,7 +111,7 @@ std::string printSpec(const Problem& problem, const Design& design) {
   spec.constant("bool", "kIsNetwork", design.strategy == Strategy::network);
   if (problem.has("pageTable")) spec.constant("int", "kPageSize", problem.constant("pageSize"));
   printScoring(spec, problem, design);
-  if (design.strategy == Strategy::network) spec.constant("int", "kRunBits", ceilLog2(problem.k));
+  if (design.network) printNetwork(spec, *design.network, problem);
   if (design.selection) printSelection(spec, *design.selection);
   if (design.selection && design.selection->ownBinBits > 0) {
     spec.constant("int", "kOwnBinBits", design.selection->ownBinBits);

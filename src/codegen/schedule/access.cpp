@@ -2,6 +2,8 @@
 
 #include <cstdlib>
 
+#include "codegen/schedule/folding.h"
+
 namespace xorlane {
 namespace {
 
@@ -98,11 +100,13 @@ Access deriveAccess(const Problem& problem, const Tile& tile) {
 
 int rowsAtStride(const Problem& problem, const Access& access, int operand, int stride) {
   // Only a vector that the input takes whole is sure to lie within one dim.
-  const bool isWhole = access.along == Along::rows && access.widths[kLead] == access.vector;
+  const bool isWhole =
+      access.along == Along::rows && access.widths[kLead] == access.vector && access.folds == 1;
   return isWhole && problem.rows.back().strides[operand] == stride ? access.vector : 1;
 }
 
 std::optional<int> findMisaligned(const Problem& problem, const Access& access) {
+  if (access.folds > 1) return foldsOf(problem) == access.folds ? std::nullopt : std::optional(kLead);
   for (const int operand : Members(problem.given)) {
     const int width = access.widths[operand];
     if (width > 1 && alignedWidth(problem, operand, access.along, access.peelsHead, width) < width)

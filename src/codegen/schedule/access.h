@@ -14,7 +14,9 @@ struct Access {
   bool peelsHead = false;
   /// Rows are read only up to their entry in `lengths`.
   bool endsAtLength = false;
-  /// The most elements of a row that are in no whole vector.
+  /// Down a narrow or odd inner dim, the columns that count as one of the tile's: see folding.h.
+  int folds = 1;
+  /// The most elements of a tile's row that are in no whole vector.
   int fringe = 0;
   ByOperand<int> widths{};
 

@@ -28,5 +28,7 @@ struct Choice {
   std::int64_t slices = 1;
 };
 Choice chooseRows(const Problem& problem, const Target& target, int mostRowLanes, bool isDependent);
+/// For rows down an outer axis that meet in scratch memory anyway.
+Choice chooseSplitDown(const Problem& problem, const Target& target, int mostRowLanes);
 
 }  // namespace xorlane

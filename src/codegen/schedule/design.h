@@ -10,6 +10,8 @@ namespace xorlane {
 
 inline constexpr int kMaxNetworkK = 32;
 inline constexpr int kRegistersPerMultiprocessor = 1 << 16;
+/// What a block of a cluster has besides its dynamic shared memory.
+inline constexpr int kMailboxBytes = 32;
 
 /// The sizes of a block's lists in all strategies but the networks.
 struct Selection {
@@ -24,6 +26,13 @@ struct Selection {
   int maximaVector = 1;  ///< Those that a thread stores at once.
   int binBits = 0;
   int ownBinBits = 0;  ///< If the radix strategy holds its row: those of the bins that each lane scans.
+};
+
+/// The sizes of the network strategy.
+struct Network {
+  int chunk = 1;
+  bool ranksDoubles = false;  ///< Its Entries fit the fraction of one.
+  int neighbouringRows = 1;   ///< Those whose results lie side by side in memory.
 };
 
 /// The network of the bitonic strategy, and its way out through shared memory.
@@ -73,6 +82,7 @@ struct Sieve {
   int buckets = 0;  ///< With none, one kernel does all.
   int partsOfPass = 1;
   std::optional<Tile> samplers;
+  std::optional<Selection> choice;  ///< Of the block that sorts their samples.
   std::optional<Tile> dealers;
   int dealerBinBits = 0;
   int writers = 0;      ///< The blocks for a tile's results, if a last kernel writes those across its rows.
@@ -110,12 +120,21 @@ struct Design {
   int colShift = 0;
   std::optional<Selection> selection;
   std::optional<Tile> expertGroups;  ///< Each of its rows is a group.
+  std::optional<Network> network;
   std::optional<Bitonic> bitonic;
   std::optional<Grid> grid;
   std::optional<Sieve> sieve;
 
+  /// All the shared memory that a block takes, which is what must fit the Target.
+  int blockBytes() const { return sharedBytes + mailboxBytes(); }
+  int mailboxBytes() const { return tile.blocks() > 1 ? kMailboxBytes : 0; }
   std::int64_t sliceCols() const { return passes * repeats * tile.cols(); }
-  int chunk() const { return selection && selection->chunks ? selection->chunks->cols() : 0; }
+  /// Of a row, each of which leaves a state in scratch memory if there are several.
+  int parts() const { return slices * access.folds; }
+  int chunk() const {
+    if (network) return network->chunk;
+    return selection && selection->chunks ? selection->chunks->cols() : 0;
+  }
 };
 
 /// What the row language's engine needs besides.
@@ -124,7 +143,7 @@ struct Stages {
   int exchangeBytes = 0;  ///< Of each of the buffers in shared memory that stages take in turn.
   /// The inputs that are loaded with the first verb. The others wait until they are used.
   OperandSet loadedFirst = 0;
-  std::optional<Tile> finish;  ///< For the last kernel of a split row that has only outputs by row.
+  std::optional<Tile> finish;  ///< For the kernel that totals a split row's states, if there is one.
 
   std::optional<Tile> groups;
   int groupsSharedAt = 0;

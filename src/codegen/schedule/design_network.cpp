@@ -1,5 +1,6 @@
 // The network strategy: top_k_network.cuh.
 #include <algorithm>
+#include <cmath>
 
 #include "codegen/schedule/design_top_k.h"
 #include "layout/fail.h"
@@ -7,55 +8,134 @@
 namespace xorlane {
 namespace {
 
+constexpr int kThreads = kBlockThreads / 2;
+/// The loads that a thread has in flight down an outer axis.
+constexpr int kLoadsDown = 32;
+constexpr int kFractionBits = 52;
+
+/// A consumer GPU has a 64th of these units.
+bool hasQuickDoubles(const Target& target) {
+  return std::ranges::any_of(std::array{"sm_80", "sm_90", "sm_100"},
+                             [&](const char* name) { return target.name.starts_with(name); });
+}
+
 class NetworkDesigner : public TopKDesigner {
  public:
   using TopKDesigner::TopKDesigner;
 
   Design design() const {
     if (k_ > kMaxNetworkK) fail("k is {}, but the network strategy takes at most {}", k_, kMaxNetworkK);
+    if (schedule_.chunk != 0 && !std::has_single_bit(static_cast<unsigned>(schedule_.chunk)))
+      fail("the chunk, {}, is not a power of two", schedule_.chunk);
+    if (schedule_.chunk > 1 && !mayChunk())
+      fail("the network strategy takes no chunk with a bias, groups, or the least of any but raw scores");
     // Each of a block's rows has its lists in shared memory, so a GPU with little gets smaller blocks.
-    const bool hasManyRows = rows_ >= target_.multiprocessors * kBlockThreads;
-    int threads = hasManyRows && groupsOf(problem_) == 1 ? kBlockThreads : kBlockThreads / 2;
-    while (threads > target_.warpSize && networkOf(threads).sharedBytes > target_.sharedBytes) threads /= 2;
-    return networkOf(threads);
+    for (int most = 2 * kBlockThreads;; most /= 2) {
+      Design design = networkOf(most);
+      if (design.blockBytes() <= target_.sharedBytes || most == target_.warpSize) return design;
+    }
   }
 
  private:
-  Design networkOf(int threads) const {
-    const Along along = contiguousDim(problem_);
-    const int entry = entryBytes(cols_);
-    const int slots = std::max(256 / entry, static_cast<int>(ceilPow2(k_)));
-    TileShape shape{.along = along, .vector = along == Along::cols ? vector_ : 1, .threads = threads};
-    // A merge between lanes costs as much as a run of k elements, so a row gets few lanes unless rows are
-    // few.
-    const std::int64_t mostRanks =
-        ceilPow2(ceilDiv(cols_, std::max<std::int64_t>(shape.vector, ceilPow2(k_))));
-    // Grouped experts wait in shared memory, which fewer rows leave to more threads.
-    const std::int64_t coalescing =
-        along == Along::cols && cols_ > 4
-            ? std::clamp<std::int64_t>(ceilDiv(cols_, groupsOf(problem_) > 1 ? slots : 2 * slots), 2,
-                                       target_.warpSize)
-            : 1;
-    shape.ranks = pow2Between(
-        std::max(coalescing, threadsPerRow(512)), 1,
-        std::min<std::int64_t>(mostRanks, along == Along::cols ? threads : threads / kLanesPerLine));
+  bool mayChunk() const {
+    return !problem_.has("bias") && groupsOf(problem_) == 1 &&
+           (scoresOf(problem_) == Scores::raw || problem_.constant("largest") != 0);
+  }
 
-    Design design = startDesign(problem_, target_, schedule_, layoutOf(shape, target_));
-    if (design.tile.blocks() > 1)
-      fail("the network strategy takes a layout of one block, not {}", design.tile.blocks());
+  /// The two networks balance at the root of the elements for each result. Down an outer axis a chunk is
+  /// shorter, as each of its elements is read again with a whole sector.
+  int wantedChunk() const {
+    if (schedule_.chunk != 0) return schedule_.chunk;
+    const double perWinner = static_cast<double>(cols_) / static_cast<double>(k_);
+    if (!mayChunk() || perWinner < 8 || rows_ < target_.multiprocessors * 4) return 1;
+    const double balanced = isDown_ ? std::cbrt(perWinner) / 1.45 : std::sqrt(perWinner) / 1.1;
+    return static_cast<int>(
+        floorPow2(std::clamp<std::int64_t>(std::llround(std::floor(balanced)), 1, isDown_ ? 8 : vector_)));
+  }
+
+  /// A merge between threads costs as much as a run of k elements, so a row gets few unless rows are few.
+  std::int64_t mostRanks(int vector) const {
+    return ceilPow2(ceilDiv(cols_, std::max<std::int64_t>(vector, ceilPow2(k_))));
+  }
+
+  TileShape shapeAcross(int mostThreads) const {
+    const int slots = slotsAcross();
+    // Grouped experts wait in shared memory, which fewer rows leave to more threads.
+    const std::int64_t share = wantedChunk() > 1        ? std::max<std::int64_t>(44, 7 * k_)
+                               : groupsOf(problem_) > 1 ? slots
+                                                        : 2 * slots;
+    const std::int64_t coalescing =
+        cols_ > 4 ? std::clamp<std::int64_t>(ceilDiv(cols_, share), 2, target_.warpSize) : 1;
+    const int threads = std::min<int>(kThreads, mostThreads);
+    return {.vector = vector_,
+            .threads = threads,
+            .ranks = pow2Between(std::max(coalescing, threadsPerRow(512)), 1,
+                                 std::min<std::int64_t>(mostRanks(vector_), threads))};
+  }
+  int slotsAcross() const { return std::max(256 / entryBytes_, static_cast<int>(ceilPow2(k_))); }
+
+  /// Few rows get the threads that fill the GPU once. Many get short-lived blocks, which find their best
+  /// chunks still in the cache.
+  TileShape shapeDown(int mostThreads) const {
+    const std::int64_t inner = problem_.rows.back().extent;
+    const int size = sizeOf(problem_.type(kLead));
+    const int vector = inner <= 8 && size < 4 ? std::min(usefulVector(problem_, Along::rows), 2) : 1;
+    const int lanes = pow2Between(inner / vector, 1, target_.warpSize);
+    const std::int64_t filling = threadsPerRow(512) * vector;
+    const std::int64_t forMany =
+        std::min<std::int64_t>(floorPow2(cols_ / std::max<std::int64_t>(80, 6 * k_)), 8);
+    const std::int64_t coalescing =
+        std::min<std::int64_t>(target_.warpSize / lanes, floorPow2(cols_ / k_ / 4));
+    const int ranks =
+        pow2Between(std::max(filling >= 4 ? filling : std::max(filling, forMany), coalescing), 1,
+                    std::min<std::int64_t>(mostRanks(1), mostThreads / std::min(lanes, kLanesPerLine)));
+    const int threads = pow2Between(std::int64_t{ranks} * (ranks > 8 ? std::min(lanes, 16) : lanes),
+                                    std::min(kThreads, mostThreads), mostThreads);
+    return {.along = Along::rows, .vector = vector, .threads = threads, .ranks = ranks, .rowLanes = lanes};
+  }
+
+  Design networkOf(int mostThreads) const {
+    const int chunk = wantedChunk();
+    const TileShape shape = isDown_ ? shapeDown(mostThreads) : shapeAcross(mostThreads);
+    // A chunk lies in one thread.
+    const int run = isDown_ ? chunk : std::max(chunk / vector_, 1);
+    Design design = startDesign(problem_, target_, schedule_,
+                                identity1D(run, "register", "col") * layoutOf(shape, target_));
+    const Tile& tile = design.tile;
+    if (tile.blocks() > 1) fail("the network strategy takes a layout of one block, not {}", tile.blocks());
     // Each pass pays for a fringe, and for the rest of its last run.
-    coverRow(design, problem_, schedule_, design.access.fringe > 0 ? 2 * slots : slots, 1);
-    design.entryBytes = entry;
-    const int k = static_cast<int>(k_);
-    const int scoreBytes = problem_.constant("renormalize") != 0 ? k * sumBytes_ / 2 : 0;
-    design.sharedBytes = design.tile.rows() * (k * entry + sumBytes_ + scoreBytes) +
-                         reduceScratchBytes(design.tile, k * entry) +
-                         reduceScratchBytes(design.tile, sumBytes_) + kSharedSlack;
-    addExpertGroups(design, problem_, target_);
-    if (design.expertGroups)
-      design.sharedBytes += design.tile.rows() * static_cast<int>(cols_ + groupsOf(problem_)) * keyBytes_;
+    const int across = chunk > 1 ? 12 * vector_ : slotsAcross() * (design.access.fringe > 0 ? 2 : 1);
+    coverRow(design, problem_, schedule_, isDown_ ? kLoadsDown * shape.vector : across, 1);
+
+    Network& network = design.network.emplace();
+    network.chunk = tile.vectorWidth(Along::cols, chunk);
+    if (network.chunk < schedule_.chunk)
+      fail("under this layout, a chunk of {} elements does not lie within one thread", chunk);
+    network.ranksDoubles = hasQuickDoubles(target_) && entryBytes_ == 8 &&
+                           1 << tile.laneSteps < target_.warpSize &&
+                           keyBitsOf(problem_) + bitWidth(cols_ + 1) <= kFractionBits;
+    if (isDown_)
+      network.neighbouringRows =
+          pow2Between(problem_.rows.back().extent, 1, std::min(tile.rows(), target_.warpSize));
+    design.entryBytes = entryBytes_;
+    design.colShift = network.ranksDoubles ? 64 - kFractionBits : 0;
+    planSharedMemory(design);
     return design;
   }
+
+  void planSharedMemory(Design& design) const {
+    const Tile& tile = design.tile;
+    const int k = static_cast<int>(k_);
+    const int scoreBytes = problem_.constant("renormalize") != 0 ? k * sumBytes_ / 2 : 0;
+    design.sharedBytes = tile.rows() * (((k | 1) * entryBytes_ << tile.warpSteps) + sumBytes_ + scoreBytes) +
+                         reduceScratchBytes(tile, sumBytes_) + kSharedSlack;
+    addExpertGroups(design, problem_, target_);
+    if (design.expertGroups)
+      design.sharedBytes += tile.rows() * static_cast<int>(cols_ + groupsOf(problem_)) * keyBytes_;
+  }
+
+  const int entryBytes_ = entryBytes(cols_);
+  const bool isDown_ = contiguousDim(problem_) == Along::rows;
 };
 
 }  // namespace

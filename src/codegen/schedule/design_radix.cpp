@@ -28,8 +28,8 @@ class RadixDesigner : public TopKDesigner {
                                 layoutOf({.vector = vector_, .threads = threads, .ranks = threads}, target_));
     if (design.tile.blocks() > 1)
       fail(
-          "the radix strategy takes a layout of one block, not {}, unless it holds the row in one pass for "
-          "unsorted results",
+          "the radix strategy takes a layout of one block, not {}, unless it holds the row in one pass and "
+          "computes no scores",
           design.tile.blocks());
     coverRow(design, problem_, schedule_, 16, 1);
     setEntries(design, problem_, entryBytes(cols_), cols_ - 1);
@@ -76,8 +76,7 @@ class RadixDesigner : public TopKDesigner {
         layoutOf({.vector = vector_, .threads = threads, .ranks = threads, .blocks = blocks}, target_));
     coverRow(design, problem_, schedule_, heldSlots(), 1);
     const Tile& tile = design.tile;
-    if (design.passes > 1 || tile.ranks() != tile.threads() * tile.blocks() || (sorts && tile.blocks() > 1))
-      return std::nullopt;
+    if (design.passes > 1 || tile.ranks() != tile.threads() * tile.blocks()) return std::nullopt;
     design.entryBytes = entryBytes(cols_);
     if (sorts) setEntries(design, problem_, design.entryBytes, cols_ - 1);
     Selection& selection =
@@ -90,7 +89,7 @@ class RadixDesigner : public TopKDesigner {
     if (!sorts && !problem_.has("output")) design.sharedBytes -= winners * (design.entryBytes - 4);
     if (target_.vendor == Vendor::nvidia && design.entryBytes <= 8 && !schedule_.layout)
       design.registers = 64;
-    if (design.sharedBytes > target_.sharedBytes) return std::nullopt;
+    if (design.blockBytes() > target_.sharedBytes) return std::nullopt;
     return design;
   }
 };

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "codegen/schedule/choose_rows.h"
+#include "codegen/schedule/folding.h"
 #include "codegen/schedule/turn_tile.h"
 
 namespace xorlane {
@@ -32,6 +33,14 @@ int bandRegisters(const Problem& problem, const Design& design) {
 /// Left alone, the compiler spends on a long row the registers that would let one more block in.
 int registerLimit(const Problem& problem, const Design& design) {
   if (problem.outputs(Per::column) != 0) return bandRegisters(problem, design);
+  if (design.access.along == Along::rows) {
+    const int words = design.repeats * design.tile.colSlots() *
+                      std::max(design.tile.rowSlots() * heldBytes(problem) / 4, 1);
+    // Left alone, it would widen all of a pass at once.
+    if (design.passes > 1 && stateBytes(problem) == kVectorBytes && problem.tiled() == only(kLead))
+      return 128;
+    return isLean(problem) && design.passes == 1 && design.parts() == 1 && words > 16 && words <= 40 ? 64 : 0;
+  }
   const int held =
       design.repeats * design.tile.colSlots() * heldBytes(problem) / 4 + (design.access.fringe > 0 ? 4 : 0);
   const bool loadsOne = (problem.tiled() & ~problem.definition->written) == only(kLead);
@@ -65,10 +74,13 @@ void planExchanges(const Problem& problem, const Target& target, Design& design,
   const int count = problem.definition->spec.stages;
   stages.stateBytes = stateBytes(problem);
   stages.exchangeBytes = reduceScratchBytes(design.tile, stages.stateBytes);
-  if (design.slices > 1) {
-    design.scratch.perRow = std::int64_t{count} * design.slices * stages.stateBytes;
-    if (!problem.storesElements()) {
-      const int ranks = pow2Between(design.slices / 2, 1, kMaxThreads);
+  if (design.parts() > 1) {
+    const bool totals = design.access.along == Along::rows && count == 1 &&
+                        problem.outputs(Per::column) == 0 && problem.groupSize() == 0;
+    design.scratch.perRow =
+        std::int64_t{count} * (design.parts() + (problem.revisits() ? 1 : 0)) * stages.stateBytes;
+    if (!problem.storesElements() || totals) {
+      const int ranks = pow2Between(design.parts() / 2, 1, kMaxThreads);
       const int threads = std::max(ranks, kBlockThreads / 2);
       const Tile& finish = stages.finish.emplace(
           problem.sharesOrder() ? design.tile.layout : layoutOf({.threads = threads, .ranks = ranks}, target),
@@ -93,7 +105,9 @@ void planStaging(const Problem& problem, const Target& target, int resident, Des
     const int size = sizeOf(problem.type(operand));
     const std::int64_t end = design.sharedBytes + slots * size;
     if (resident == 1 && stages.staged != 0 && end >= 2 * kBandBytes) break;
-    if (design.access.widths[operand] * size < 4 || end * resident > target.sharedBytes) continue;
+    if (design.access.widths[operand] * size < 4 ||
+        (end + design.mailboxBytes()) * resident > target.sharedBytes)
+      continue;
     stages.staged |= only(operand);
     stages.stagedAt[operand] = std::exchange(design.sharedBytes, static_cast<int>(end));
   }
@@ -124,22 +138,54 @@ void planColumnSums(const Problem& problem, const Target& target, Design& design
   design.sharedBytes = std::max(design.sharedBytes, reduceScratchBytes(columns, real));
 }
 
+Design coverWith(const Problem& problem, const Target& target, const Schedule& schedule,
+                 const Choice& choice) {
+  Design design = startDesign(problem, target, schedule, layoutOf(choice.shape, target));
+  coverRow(design, problem, schedule, choice.slots, schedule.layout ? 1 : choice.slices);
+  return design;
+}
+
+/// Strands cost a launch, and a body that stores a second read. So they are for rows that `unfolded` splits
+/// or reads twice as well, or that fill the largest cluster with accesses that split sectors.
+bool shouldFold(const Problem& problem, const Target& target, const Schedule& schedule,
+                const Design& unfolded) {
+  const int folds = foldsOf(problem);
+  if (folds == 1 || unfolded.access.along != Along::rows) return false;
+  if (schedule.layout || schedule.slices > 0) return schedule.slices >= folds;
+  const Tile& tile = unfolded.tile;
+  const bool isStrained =
+      splitsSectors(problem) && tile.blocks() == mostUsefulCluster(target) && tile.threads() > kBlockThreads;
+  return unfolded.slices > 1 || (problem.revisits() && (unfolded.passes > 1 || isStrained));
+}
+
+/// A caller's slices count the strands.
+Design coverFolded(const Problem& problem, const Target& target, Schedule schedule, int mostRowLanes) {
+  const int folds = foldsOf(problem);
+  const Problem strands = folded(problem, folds);
+  schedule.slices /= folds;
+  Design design = coverWith(strands, target, schedule, chooseSplitDown(strands, target, mostRowLanes));
+  design.access.folds = folds;
+  design.access.fringe = problem.colCount() % folds == 0 ? 0 : static_cast<int>(problem.rows.size());
+  return design;
+}
+
 std::pair<Design, Stages> designWith(const Problem& problem, const Target& target, const Schedule& schedule,
                                      int mostRowLanes) {
   const Choice choice = chooseRows(problem, target, mostRowLanes, schedule.dependentLaunch);
-  Design design = startDesign(problem, target, schedule, layoutOf(choice.shape, target));
-  coverRow(design, problem, schedule, choice.slots, schedule.layout ? 1 : choice.slices);
+  Design design = coverWith(problem, target, schedule, choice);
+  const bool folds = shouldFold(problem, target, schedule, design);
+  if (folds) design = coverFolded(problem, target, schedule, mostRowLanes);
   if (problem.batchInvariant && !schedule.layout) {
     if (std::optional<Tile> turned = turnTile(problem, target, design, mostRowLanes)) design.tile = *turned;
   }
-  design.busyRows = busyRowsOf(problem, design);
+  design.busyRows = folds ? 0 : busyRowsOf(problem, design);
   design.registers = schedule.registers > 0 ? schedule.registers : registerLimit(problem, design);
 
   const std::int64_t blocks =
       ceilDiv(tuningRows(problem), design.busyRows > 0 ? design.busyRows : design.tile.rows()) *
       design.tile.blocks();
   const bool isSmall = blocks <= target.multiprocessors && design.passes == 1;
-  design.releasesEarly = isSmall && design.slices == 1 && problem.outputs(Per::column) == 0;
+  design.releasesEarly = isSmall && design.parts() == 1 && problem.outputs(Per::column) == 0;
   Stages stages{.loadedFirst = loadedFirst(problem, design, isSmall), .isSmall = isSmall};
   planExchanges(problem, target, design, stages);
   if (problem.outputs(Per::column) != 0) planColumnSums(problem, target, design, stages);
@@ -153,7 +199,8 @@ std::pair<Design, Stages> designRows(const Problem& problem, const Target& targe
   // Each of a tile's rows has its states in shared memory, so large ones get a tile of fewer rows.
   for (int rowLanes = target.warpSize;; rowLanes /= 2) {
     auto designed = designWith(problem, target, schedule, rowLanes);
-    if (designed.first.sharedBytes <= target.sharedBytes || schedule.layout || rowLanes == 1) return designed;
+    if (designed.first.blockBytes() <= target.sharedBytes || schedule.layout || rowLanes == 1)
+      return designed;
   }
 }
 

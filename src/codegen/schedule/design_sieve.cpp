@@ -62,6 +62,11 @@ class SieveDesigner : public TopKDesigner {
   int room() const {
     return static_cast<int>(floorPow2(std::min(target_.sharedBytes / 3 / entryBytes_, kMostInBucket)));
   }
+  /// Half of it lets two sorts share a multiprocessor, but takes twice the buckets and samples.
+  int bucketRoom() const {
+    const bool halves = k_ <= kMostInBucket && cols_ <= 32 * kMostInBucket;
+    return halves ? std::min(room(), kMostInBucket / 2) : room();
+  }
   /// With up to twice the usual registers.
   bool fitsWarp(std::int64_t listed) const {
     return threadsToSort(listed, entryBytes_) <= 2 * target_.warpSize;
@@ -125,12 +130,13 @@ class SieveDesigner : public TopKDesigner {
     const int most = pow2Between(neighbouringRows(), 1, toSpare);
     const bool leavesGpuIdle =
         ceilDiv(rows_, most) * blocks * 3 / 2 < target_.multiprocessors && cols_ * most / blocks > 1 << 16;
-    if (schedule_.slices > 1 || (schedule_.slices == 0 && leavesGpuIdle) ||
+    const bool wastesSectors = 4 * most <= neighbouringRows() && cols_ >= kLongCols;
+    if (schedule_.slices > 1 || (schedule_.slices == 0 && (leavesGpuIdle || wastesSectors)) ||
         threadsToSort(model.most + 4, entryBytes_) > mostUsefulThreads(target_))
       return std::nullopt;
     for (int rows = most; rows >= std::min(most, 4); rows /= 2) {
       Design design = inOneKernel(model, rows, blocks);
-      if (design.sharedBytes <= target_.sharedBytes / (rows > 4 ? 2 : 1)) return design;
+      if (design.blockBytes() <= target_.sharedBytes / (rows > 4 ? 2 : 1)) return design;
     }
     return std::nullopt;
   }
@@ -172,8 +178,8 @@ class SieveDesigner : public TopKDesigner {
     const int desks = selection.block.rows() * (deskBytes(selection, entryBytes_) + orderBytes);
     const int bounders = std::min(tile.rows(), warps.rows()) *
                          deskBytes({.block = warps, .binBits = sieve.bounderBinBits}, entryBytes_);
-    design.sharedBytes = listBytes(tile.rows(), sieve.listed) + std::max(desks, bounders) +
-                         ((tile.blocks() > 1 ? sieve.groups : 0) + 2) * entryBytes_;
+    design.sharedBytes = listBytes(tile.rows(), sieve.listed) + std::max(desks, bounders) + 2 * entryBytes_ +
+                         static_cast<int>(roundUp(4 * tile.blocks(), kVectorBytes));
     design.sieve = sieve;
     return design;
   }
@@ -182,17 +188,17 @@ class SieveDesigner : public TopKDesigner {
   /// buckets are less full.
   SamplingModel sampleForBuckets() const {
     const double samples =
-        std::max(kSamplesInRoom * cols() / room(), 1.5 * std::cbrt(wanted_ * (cols() - wanted_)));
-    return {problem_, std::min(samples, std::max(0.4 * cols() / wanted_, 1.0) * room()), room(),
+        std::max(kSamplesInRoom * cols() / bucketRoom(), 1.5 * std::cbrt(wanted_ * (cols() - wanted_)));
+    return {problem_, std::min(samples, std::max(0.4 * cols() / wanted_, 1.0) * bucketRoom()), bucketRoom(),
             kMarginForBuckets};
   }
 
   /// A bucket between two samples that are n ranks apart varies by the root of n.
   double ranksInBucket(const SamplingModel& model) const {
-    return std::pow(std::sqrt(room() / model.colsPerRank + 9) - 3, 2);
+    return std::pow(std::sqrt(bucketRoom() / model.colsPerRank + 9) - 3, 2);
   }
   int bucketsOf(const SamplingModel& model) const {
-    return model.most <= room() ? 1 : static_cast<int>(std::ceil(model.rank / ranksInBucket(model)));
+    return model.most <= bucketRoom() ? 1 : static_cast<int>(std::ceil(model.rank / ranksInBucket(model)));
   }
   bool hasBuckets(const SamplingModel& model) const {
     return ranksInBucket(model) >= kLeastRanksInBucket && bucketsOf(model) <= kMostBuckets;
@@ -206,17 +212,20 @@ class SieveDesigner : public TopKDesigner {
 
   /// A slice is as long as leaves room in its lists, and the GPU full.
   Design startDealing(const SamplingModel& model, Sieve& sieve) const {
-    const int rows = neighbouringRows();
+    // Lanes along two or three rows would save less than their lists cost.
+    const int rows = problem_.rows.back().extent < 4 ? 1 : neighbouringRows();
     const int likelyInList = std::max(1400 / rows, 160);
+    // Where few pass, longer slices spread the cost of dealing each row's list.
+    const int mostInSlice = kMostInSlice / (isDown_ && cols_ < 100 * k_ ? 2 : 1);
     const std::int64_t slices =
-        std::max({ceilDiv(model.likely, likelyInList), ceilDiv(cols_ * rows, kMostInSlice), std::int64_t{2}});
+        std::max({ceilDiv(model.likely, likelyInList), ceilDiv(cols_ * rows, mostInSlice), std::int64_t{2}});
     Design design = start(rows, kBlockThreads, 1, slices);
     design.interleaves = true;
     const Tile& tile = design.tile;
     if (tile.blocks() > 1)
-      fail(
-          "the sieve strategy takes a cluster only with no slices, and if one block can sort a row's "
-          "results");
+      fail("the layout spans {} blocks, but {}, so the sieve strategy takes a layout of one block, or none",
+           tile.blocks(),
+           schedule_.slices > 1 ? "the schedule has slices" : "one block cannot sort a row's results");
 
     const double mean = static_cast<double>(model.likely) * static_cast<double>(design.sliceCols()) / cols();
     const std::int64_t fringe = roundUp(design.access.fringe, tile.ranks());
@@ -238,6 +247,11 @@ class SieveDesigner : public TopKDesigner {
     return design;
   }
 
+  Tile teamToSort(int count, std::int64_t leastThreads) const {
+    const std::int64_t threads = std::max<std::int64_t>(threadsToSort(count, entryBytes_), leastThreads);
+    return teamOf(pow2Between(threads, target_.warpSize, mostUsefulThreads(target_)), target_);
+  }
+
   Design inBuckets() const {
     const SamplingModel model = sampleForBuckets();
     Sieve sieve{.margin = kMarginForBuckets,
@@ -246,16 +260,18 @@ class SieveDesigner : public TopKDesigner {
                 .buckets = bucketsOf(model)};
     Design design = startDealing(model, sieve);
 
-    const auto inBucket = static_cast<int>(std::min<std::int64_t>(roundUp(model.most, 4), room()));
-    const int threads = pow2Between(threadsToSort(std::max(inBucket, sieve.groups), entryBytes_),
-                                    target_.warpSize, mostUsefulThreads(target_));
+    const auto inBucket = static_cast<int>(std::min<std::int64_t>(roundUp(model.most, 4), bucketRoom()));
     const Selection& selection = design.selection.emplace(
-        selectionFor(teamOf(threads, target_), std::min<std::int64_t>(model.likely, inBucket / 2), inBucket));
+        selectionFor(teamToSort(inBucket, 0), std::min<std::int64_t>(model.likely, inBucket / 2), inBucket));
+    sieve.bucketBytes = deskBytes(selection, entryBytes_) + 2 * reduceScratchBytes(selection.block, 4);
+    const Selection& choice = sieve.choice.emplace(selectionFor(
+        teamToSort(sieve.groups, std::min<std::int64_t>(threadsPerRow(kMaxThreads), samplesOf(model))),
+        sieve.groups, 2 * sieve.groups));
+    const int threads = choice.block.threads();
     sieve.samplers.emplace(
         layoutOf({.threads = threads, .ranks = threads, .blocks = samplingBlocks(model)}, target_),
         target_.warpSize);
-    sieve.bucketBytes = deskBytes(selection, entryBytes_) + 2 * reduceScratchBytes(selection.block, 4);
-    sieve.choiceBytes = sieve.bucketBytes + (2 * sieve.groups - inBucket) * entryBytes_;
+    sieve.choiceBytes = deskBytes(choice, entryBytes_);
     design.sharedBytes = std::max({sieve.choiceBytes, sieve.dealerBytes, sieve.bucketBytes});
     if (design.tile.rows() >= 4)
       sieve.writers = static_cast<int>(ceilDiv(problem_.k, 8 * design.tile.ranks()));

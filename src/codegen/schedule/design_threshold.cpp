@@ -43,7 +43,7 @@ class ThresholdDesigner : public TopKDesigner {
 
     Design design =
         startDesign(problem_, target_, schedule_,
-                    isDown ? layoutDownColumns()
+                    isDown ? layoutDownColumns(chunk)
                            : chunkedLayout(std::min(chunk, longestChunk()), stream.threads, stream.blocks));
     if (design.tile.rows() > 1 && (design.tile.rowSlots() > 1 || design.tile.blocks() > 1))
       fail(
@@ -72,7 +72,8 @@ class ThresholdDesigner : public TopKDesigner {
     const bool hasManyRows = design.tile.rows() > 1 && threadsPerRow(1024) < kBlockThreads;
     const int selectThreads =
         hasManyRows ? pow2Between(std::max(k_ / 2, cols_ / chunk / 16), target_.warpSize, 2 * kBlockThreads)
-        : spills    ? pow2Between(k_ * 4, kBlockThreads, mostUsefulThreads(target_))
+        : spills    ? pow2Between(std::min(k_ * 4, threadsPerRow(kMaxThreads)), kBlockThreads,
+                                  mostUsefulThreads(target_))
                     : design.tile.threads();
     Selection& selection = addSelection(design, problem_, target_, selectThreads, static_cast<int>(k_),
                                         candidatesFor(static_cast<int>(k_)));
@@ -133,26 +134,33 @@ class ThresholdDesigner : public TopKDesigner {
             .slices = slices};
   }
 
-  /// Whether a row's own read would use a quarter of each sector or less.
-  bool streamsDownColumns() const {
-    return contiguousDim(problem_) == Along::rows && problem_.rows.back().extent >= 4 && !schedule_.layout;
+  bool streamsDownColumns() const { return contiguousDim(problem_) == Along::rows && !schedule_.layout; }
+
+  /// A maximum is written and read, and an element that is read again costs a sector.
+  std::int64_t balancedDown() const {
+    return ceilPow2(
+        std::llround(0.6 * std::sqrt(static_cast<double>(cols_) / static_cast<double>(mostChunks()))));
   }
 
-  /// Lanes lie along the rows, and each chunk in one thread.
-  LinearLayout layoutDownColumns() const {
-    const int rowLanes = pow2Between(rows_, 1, target_.warpSize);
-    return withWarps(identity1D(kRunDownColumns, "register", "col") * identity1D(rowLanes, "thread", "row") *
-                         identity1D(kBlockThreads / rowLanes, "thread", "col"),
+  /// Those that lie along the rows. The others go on down the columns, over a narrow inner dim as memory
+  /// does, and over a wide one to make a chunk longer.
+  int rowLanes() const {
+    return pow2Between(problem_.rows.back().extent, 1,
+                       target_.warpSize / (balancedDown() > kRunDownColumns ? 2 : 1));
+  }
+
+  LinearLayout layoutDownColumns(int chunk) const {
+    const int colLanes = std::min(target_.warpSize / rowLanes(), chunk);
+    const int run = colLanes == 1 ? kRunDownColumns : std::min(chunk / colLanes, kRunDownColumns);
+    return withWarps(identity1D(1, "register", "col") * identity1D(rowLanes(), "thread", "row") *
+                         identity1D(colLanes, "thread", "col") * identity1D(run, "register", "col") *
+                         identity1D(kBlockThreads / rowLanes() / colLanes, "thread", "col"),
                      1, target_);
   }
 
-  /// A maximum is written and read, which is 8 bytes, and an element that is read again costs a sector of 32.
   Streaming chooseStreamingDown() const {
-    const double balanced =
-        std::sqrt(static_cast<double>(cols_) / static_cast<double>(mostChunks()) * 8 / 32);
-    const std::int64_t tiles = ceilDiv(rows_, target_.warpSize);
-    return {.chunk = pow2Between(std::llround(balanced), 2, kRunDownColumns),
-            .slices = ceilDiv(16 * std::int64_t{target_.multiprocessors}, tiles)};
+    return {.chunk = pow2Between(balancedDown(), 2, kRunDownColumns * target_.warpSize / rowLanes()),
+            .slices = ceilDiv(16 * std::int64_t{target_.multiprocessors}, ceilDiv(rows_, rowLanes()))};
   }
 
   /// Lanes that fill a line, then registers, then more lanes: a chunk costs few shuffles, and loads coalesce.

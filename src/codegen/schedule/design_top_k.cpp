@@ -30,7 +30,7 @@ class StrategyChooser : public TopKDesigner {
     if (suitsWarp()) return Strategy::radix;
     if (suitsNetwork()) return Strategy::network;
     if (suitsBitonic()) return Strategy::bitonic;
-    if (isDown() && cols_ < kSparseDown * k_ && maySieve()) return Strategy::sieve;
+    if (sieveBeatsThreshold() && maySieve()) return Strategy::sieve;
     // 16-bit values are often tied, which takes a held row through more rounds and crowds its sort.
     if (isDense() && !isDown() && (keyBitsOf(problem_) >= 32 || !sortsResults(problem_)) && mayTakeAny() &&
         schedule_.slices <= 1 && radixHoldsRow(problem_, target_))
@@ -55,6 +55,16 @@ class StrategyChooser : public TopKDesigner {
   /// A threshold selects twice, and reads its best chunks again, which here are much of the row.
   bool isDense() const { return cols_ <= (isBoundByLatency() ? 64 : 32) * k_; }
 
+  /// Down an outer axis a threshold reads a sector for each element of its best chunks, but few rows leave a
+  /// sieve only part of each. Along the last, a threshold's short chunks and long lists cost it.
+  bool sieveBeatsThreshold() const {
+    if (isDown())
+      return cols_ <
+             (k_ <= 200 && threadsPerRow(512) >= target_.warpSize ? kSparseDown / 8 : kSparseDown) * k_;
+    if (k_ > 2300) return cols_ >= 16 * k_ && cols_ <= 256 * k_;
+    return k_ >= 300 && k_ <= 1024 && cols_ >= 16 * k_ && cols_ <= 40 * k_;
+  }
+
   /// A network pays for each element, and the others mostly for the row.
   double networkWork() const {
     const double exchanges = 0.6 + 1.5 * ceilLog2(k_);
@@ -71,13 +81,8 @@ class StrategyChooser : public TopKDesigner {
   bool suitsNetwork() const {
     if (k_ > kMaxNetworkK) return false;
     if (networkWork() <= kMostNetworkWork) return true;
-    // Down columns, a threshold reads a sector for each element of its best chunks. But a network has few
-    // threads for a row, and wide Entries leave it bound by arithmetic.
-    const bool isLong =
-        cols_ >= kSparseDown * k_ && (threadsPerRow(512) > target_.warpSize || entryBytes(cols_) > 4);
-    const bool fillsSectors = problem_.rows.back().extent >= 4;
-    return isDown() && fillsSectors && !isLong && rows_ >= target_.multiprocessors &&
-           (k_ <= 8 || !maySieve());
+    // Down columns, a threshold's maxima go through memory. But a network has only a block for a few rows.
+    return isDown() && threadsPerRow(512) <= 2 * target_.warpSize;
   }
 
   bool suitsBitonic() const {
@@ -109,10 +114,10 @@ Design designTopK(const Problem& problem, const Target& target, const Schedule& 
     fail("expert routing needs the network strategy or the radix one");
   if (scoresOf(problem) != Scores::raw && strategy >= Strategy::bitonic)
     fail(
-        "the bitonic strategy takes only raw scores, as do the grid and the sieve with a payload, offsets or "
-        "a page table");
-  if (schedule.chunk != 0 && strategy != Strategy::threshold)
-    fail("only the threshold strategy takes a chunk");
+        "the bitonic strategy takes no log-probabilities, nor do the grid and the sieve with a payload, "
+        "offsets or a page table");
+  if (schedule.chunk != 0 && strategy != Strategy::threshold && strategy != Strategy::network)
+    fail("only the threshold and network strategies take a chunk; set it to 0");
   if (schedule.slices > 1 && strategy != Strategy::threshold && strategy < Strategy::grid)
     fail("only the threshold, grid and sieve strategies take slices");
   const auto designer = strategy == Strategy::network     ? designNetwork

@@ -24,9 +24,7 @@ int keyBytesOf(const Problem& problem) { return std::max(sizeOf(keyTypeOf(proble
 int sumBytesOf(const Problem& problem) { return 2 * sizeOf(problem.realType()); }
 Scores scoresOf(const Problem& problem) { return static_cast<Scores>(problem.constant("scores")); }
 
-int keyBitsOf(const Problem& problem) {
-  return keyTypeOf(problem) == DType::f16 ? 19 : 8 * sizeOf(keyTypeOf(problem));
-}
+int keyBitsOf(const Problem& problem) { return 8 * sizeOf(keyTypeOf(problem)); }
 
 int entryBytesOf(const Problem& problem, std::int64_t cols) {
   return pow2Between(ceilDiv(keyBitsOf(problem) + bitWidth(cols + 1), 8), 4, 16);

@@ -32,10 +32,11 @@ void ProblemKey::assign(const Problem& problem, const Schedule& schedule, int cl
       bytes_.append(reinterpret_cast<const char*>(axis.strides.data()), strideBytes);
   }
 
-  // Vectors along the outermost dim depend on what divides its extent.
+  // Vectors along the outermost dim depend on what divides its extent, and folds on whether it is dense.
   const bool vectorsCrossRows = problem.rows.size() == 1 && contiguousDim(problem) == Along::rows;
   rowCountAt_ = bytes_.size();
-  add(tuningRows(problem), vectorsCrossRows, vectorsCrossRows ? problem.rows[0].extent % kVectorBytes : 0);
+  add(tuningRows(problem), vectorsCrossRows, vectorsCrossRows ? problem.rows[0].extent % kVectorBytes : 0,
+      vectorsCrossRows && problem.rows[0].extent == problem.cols.back().strides[kLead]);
 }
 
 }  // namespace xorlane

@@ -58,7 +58,8 @@ void launchKernels(const Executable& executable, Parameter& parameter, std::int6
     // The lower of the vendors' limits: AMD's, of 2^32 threads in a grid.
     const std::int64_t mostGroups = std::max<std::int64_t>(
         std::numeric_limits<std::uint32_t>::max() / (kernel.threads * kernel.blocksPerGroup), 1);
-    std::int64_t groups = ceilDiv(kernel.isOverColumns ? cols : arguments.rows, kernel.rowsPerGroup);
+    std::int64_t groups =
+        ceilDiv(kernel.isOverColumns ? cols : arguments.rows * kernel.strands, kernel.rowsPerGroup);
     if (kernel.bands > 0) groups = std::min<std::int64_t>(groups, kernel.bands);
     for (arguments.stage = 0; arguments.stage < kernel.stages; ++arguments.stage) {
       for (arguments.firstGroup = 0; arguments.firstGroup < groups; arguments.firstGroup += mostGroups) {

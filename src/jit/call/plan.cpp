@@ -70,18 +70,20 @@ void Plan::State::checkAndRun(const Call& made, const Tensors& tensors, Stream s
         call.name(), problem.describe(), sample ? " or shorter rows" : "", given.describe());
   }
   const Executable& executable = executableFor(given.colCount());
-  if (const auto operand = findMisaligned(given, executable.program.access)) {
+  const std::optional<int> misaligned = findMisaligned(given, executable.program.access);
+  // A folded kernel asks more of its tensors than a Plan does.
+  if (misaligned && executable.program.access.folds == 1) {
     fail("{}: `{}` is less well aligned than the tensor that the Plan was made for; plan with this one",
-         call.name(), call.nameOf(*operand));
+         call.name(), call.nameOf(*misaligned));
   }
   Runtime& runtime = runtimeOf(context);
-  if (fits(executable, stream)) {
+  if (!misaligned && fits(executable, stream)) {
     launch(runtime.device(), executable, made, tensors, given, given.rowCount(), stream, scratch);
     return;
   }
-  const SharedExecutable smaller = runtime.prepare(given, schedule, runtime.clusterLimit(stream));
-  if (std::ssize(scratch) < smaller->program.scratch.bytes(given.rowCount())) scratch = {};
-  launch(runtime.device(), *smaller, made, tensors, given, given.rowCount(), stream, scratch);
+  const SharedExecutable other = runtime.prepare(given, schedule, runtime.clusterLimit(stream));
+  if (std::ssize(scratch) < other->program.scratch.bytes(given.rowCount())) scratch = {};
+  launch(runtime.device(), *other, made, tensors, given, given.rowCount(), stream, scratch);
 }
 
 /// The stream may run on a smaller part of the GPU than the Plan was made for.

@@ -20,8 +20,10 @@ inline LinearLayout withThreadDims(const LinearLayout& layout, std::string_view 
 inline LinearLayout onWholeWarps(const LinearLayout& layout, int warpSize, std::string_view operation) {
   const LinearLayout full = withThreadDims(layout, operation);
   if (full.getInDimSizeLog2("lane") != ceilLog2(warpSize)) {
-    fail("{}: there are 2^{} lanes, but the target's warps have {}; zeros1D fills spare lanes with copies",
-         operation, full.getInDimSizeLog2("lane"), warpSize);
+    fail(
+        "{}: there are 2^{} lanes, but the target's warps have {}; zeros1D (zeros_1d in Python) fills spare "
+        "lanes with copies",
+        operation, full.getInDimSizeLog2("lane"), warpSize);
   }
   return full;
 }

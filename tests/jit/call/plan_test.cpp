@@ -64,6 +64,22 @@ TEST_P(Plans, MadeForAMisalignedInputTakeAny) {
   }
 }
 
+TEST_P(Plans, ThatFoldTakeTensorsThatDoNot) {
+  const DeviceBuffer numbers = upload(device(), Eigen::RowVector3f(1, 2, 3).replicate(1, 4097).eval());
+  const DeviceBuffer sums = filled(1, 3, 0);
+  const auto* data = static_cast<const float*>(numbers.data());
+  auto* const to = static_cast<float*>(sums.data());
+  const Plan plan = planReduce(device(), Reduction::sum, {data, {4096, 3}}, {to, {3}},
+                               {.axes = Axes{0}, .schedule = {.slices = 32}});
+  ASSERT_THAT(plan.explain(), testing::HasSubstr("folds"));
+  plan({data + 1, {4096, 3}}, {to, {3}});
+  EXPECT_EQ(download<float>(sums), 4096 * Eigen::RowVector3f(2, 3, 1));
+  plan({data, {4096, 2}, {3, 1}}, {to, {2}});
+  EXPECT_EQ(download<float>(sums), 4096 * Eigen::RowVector3f(1, 2, 1));
+  plan({data, {4096, 3}}, {to, {3}});
+  EXPECT_EQ(download<float>(sums), 4096 * Eigen::RowVector3f(1, 2, 3));
+}
+
 TEST_P(Plans, UseTheCallersScratch) {
   const DeviceBuffer input = filled(2, 40000, 1);
   const DeviceBuffer sums(device(), DType::f32, {2});

@@ -51,8 +51,7 @@ def test_short_rows(once, shape, dtype):
     check_edges(once, shape, dtype, is_sorted=True)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float16, BF16])
-@pytest.mark.parametrize(
+LONG = pytest.mark.parametrize(
     ("shape", "is_sorted"),
     [
         *itertools.product([(100, 513), (100, 16384), (40, 16385), (1, 131072), (1, 1100001)], [True, False]),
@@ -60,5 +59,16 @@ def test_short_rows(once, shape, dtype):
     ],
     ids=str,
 )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, BF16])
+@LONG
+def test_long_rows_and_columns_have_a_schedule_at_each_edge(shape, is_sorted, dtype):
+    """An edge is often where a strategy just fills a block's shared memory."""
+    assert list(edges_of(np.empty((2 * shape[0], *shape[1:]), dtype), is_sorted))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, BF16])
+@LONG
 def test_long_rows_and_columns(gpu, shape, is_sorted, dtype):
     check_edges(gpu, shape, dtype, is_sorted)

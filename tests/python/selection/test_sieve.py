@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import xorlane
 from backends import BF16
-from ranks import NAN, check, check_lengths, patterns, ranking
+from ml_dtypes import finfo
+from ranks import INF, NAN, check, check_lengths, patterns, ranking
 from support import Guarded, assert_log_close, log_softmax, noise
 from xorlane import Schedule, Strategy
 
@@ -48,6 +49,22 @@ def test_a_bound_among_nans(once, largest):
     check(once, x, 500, largest=largest, schedule=WHOLE)
 
 
+@pytest.mark.parametrize("largest", [True, False])
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, BF16, np.int8, np.uint8])
+def test_a_bound_among_ties_at_the_ends_of_a_type(once, dtype, largest):
+    """Each row is mostly one of the values, so that the bound falls among its ties."""
+    if np.dtype(dtype).kind in "iu":
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        ends = np.array([low, low + 1, 0, high - 1, high], dtype)
+    else:
+        most, least = finfo(dtype).max, finfo(dtype).smallest_subnormal
+        ends = np.array([-INF, -most, -least, -0.0, 0.0, least, most, INF, NAN], dtype)
+    rng = np.random.default_rng(2)
+    shape = (len(ends), 4003)
+    x = np.where(rng.random(shape) < 0.03, rng.choice(ends, shape), ends[:, None])
+    check(once, Guarded(x, shift=1).array, 300, largest=largest, schedule=WHOLE)
+
+
 @pytest.mark.parametrize("sign", [1, -1])
 @pytest.mark.parametrize(
     ("schedule", "shape", "k"),
@@ -58,7 +75,7 @@ def test_samples_that_mislead_cost_no_winner(once, schedule, shape, k, sign):
     """The sampled elements are made the greatest, or the least, of the row."""
     x = noise(shape)
     once(xorlane.topk, x, k, 0, schedule=schedule)
-    groups, size = map(int, re.search(r"(\d+) x (\d+) samples", once.plan).groups())
+    groups, size = map(int, re.search(r"(\d+) groups of (\d+) samples", once.plan).groups())
     i, step = np.arange(groups * size), (len(x) << 32) // (groups * size)
     x[(i * step >> 32) + (i * 0x9E3779B9 % 2**32 * (step >> 32) >> 32)] += 100 * sign
     check(once, x, k, 0, schedule=schedule)

@@ -151,3 +151,10 @@ def test_a_list_that_ends_within_a_warp(gpu, k):
     x = noise(1 << 21, BF16)
     _, indices, _ = gpu(xorlane.topk_logprobs, x, k, lengths=np.array(370028), temperature=np.array(1.35))
     assert_same_bits(indices, np.argsort(-x[:370028].astype(float), kind="stable")[:k])
+
+
+@pytest.mark.parametrize(("dtype", "k"), [(np.float32, 700), (BF16, 12)])
+def test_a_cluster_holds_a_row_and_its_first_block_sorts(once, dtype, k):
+    schedule = schedule_of(once, "radix cluster")
+    check(once, Guarded(patterns(5003, dtype), shift=1).array, k, schedule=schedule)
+    check_lengths(once, np.array([0, 2, 130, 2500, 5003]), 5003, k, schedule=schedule)

@@ -11,6 +11,7 @@ struct HostHooks {
   void* (*sharedMemory)();
   unsigned (*shuffleWord)(unsigned word, int laneMask);
   void (*syncBlock)();
+  unsigned (*blockInCluster)();
   void (*joinCluster)();
   void (*awaitCluster)();
   void* (*inBlock)(void* shared, int block);

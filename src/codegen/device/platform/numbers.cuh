@@ -22,6 +22,12 @@ XL_FN T minOrNan(T a, T b) {
   return a < b || a != a ? a : b;
 }
 
+/// Of `a` and `b`, the one that is not `one`, their greater.
+template <class T>
+XL_FN T otherOf(T a, T b, T /*one*/) {
+  return lesser(a, b);
+}
+
 /// Folds `value(s)` over a thread's slots.
 template <int kSlots, class Value, class Combine>
 XL_FN auto foldSlots(Value value, Combine combine) {
@@ -99,6 +105,16 @@ XL_FN u32 maxOfPairs(T type, u32 a, u32 b) {
     return maxOrNan(widen(T{static_cast<u16>(a >> shift)}), widen(T{static_cast<u16>(b >> shift)}));
   };
   return roundPair(type, half(0), half(16));
+}
+
+/// All ones in each half of the word where `a`'s float is at least `b`'s, or if `kOrNan` either is NaN.
+template <bool kOrNan, class T>
+XL_FN u32 pairsAtLeast(T /*type*/, u32 a, u32 b) {
+  const auto half = [&](int shift) {
+    const f32 x = widen(T{static_cast<u16>(a >> shift)}), y = widen(T{static_cast<u16>(b >> shift)});
+    return (kOrNan ? !(x < y) : x >= y) ? 0xffffU << shift : 0;
+  };
+  return half(0) | half(16);
 }
 
 /// Infinity, or an integer type's maximum.

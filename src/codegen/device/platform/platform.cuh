@@ -40,8 +40,11 @@ XL_FN To bitCast(const From& from) {
 /// The compiler does not know which memory a wide store's asm writes, nor that words of two types overlap.
 XL_FN void keepStoresInOrder() { asm volatile("" ::: "memory"); }
 
-/// Whether loaded data should stay in the cache.
-enum class Reuse : u8 { likely, never };
+/// Whether loaded data should stay in the cache, and whether what lies around it is soon wanted too.
+enum class Reuse : u8 { likely, never, nearby };
+
+/// Those of each block of a cluster: see mail.cuh.
+[[maybe_unused]] constexpr int kMailboxes = 3;
 
 /// What one load or store moves.
 template <class Word, int kWords>
@@ -58,6 +61,22 @@ struct alignas(sizeof(Word) * kWords) Packet {
     shared = loaded;                                                                  \
   }                                                                                   \
   XL_FN void awaitCopies() {}
+
+#if defined(__HIP__) || !defined(__CUDACC__)
+/// Writes items one after another in shared memory.
+template <class T>
+class Appender {
+ public:
+  XL_FN explicit Appender(T* shared) : next_(shared) {}
+
+  XL_FN void appendIf(u32 wanted, T item) {
+    if (wanted != 0) *next_++ = item;
+  }
+
+ private:
+  T* next_;
+};
+#endif
 
 /// Rounds to nearest even, for hardware with no instruction that does.
 XL_FN u16 roundToBf16Bits(f32 x) {

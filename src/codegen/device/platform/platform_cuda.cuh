@@ -68,34 +68,94 @@ XL_FN void* inBlock(void* shared, int block) {
   return shared;
 }
 
+/// For mail.cuh. Each box is a barrier that counts its block's warps, and the bytes that are due.
+XL_FN u32 mailbox(int box) {
+  __shared__ u64 boxes[kMailboxes];
+  return static_cast<u32>(__cvta_generic_to_shared(boxes + box));
+}
+XL_FN void openMailboxes() {
+  if (threadIdx.x != 0) return;
+  for (int box = 0; box < kMailboxes; ++box)
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;" : : "r"(mailbox(box)), "r"(blockDim.x / 32) : "memory");
+  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+}
+template <int kWords>
+XL_FN void mailWords(const u32* w, void* shared, int block, int box) {
+  auto to = static_cast<u32>(__cvta_generic_to_shared(shared));
+  u32 theirs = mailbox(box);
+  asm("mapa.shared::cluster.u32 %0, %0, %2; mapa.shared::cluster.u32 %1, %1, %2;"
+      : "+r"(to), "+r"(theirs)
+      : "r"(block));
+  if constexpr (kWords == 4) {
+    asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%2, %3, %4, %5}, [%1];"
+                 :
+                 : "r"(to), "r"(theirs), "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3])
+                 : "memory");
+  } else if constexpr (kWords == 2) {
+    asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.v2.b32 [%0], {%2, %3}, [%1];"
+                 :
+                 : "r"(to), "r"(theirs), "r"(w[0]), "r"(w[1])
+                 : "memory");
+  } else {
+    asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %2, [%1];"
+                 :
+                 : "r"(to), "r"(theirs), "r"(w[0])
+                 : "memory");
+  }
+}
+XL_FN void awaitMail(int box, u32 bytes) {
+  __syncwarp();
+  asm volatile(R"({
+    .reg .pred p; .reg .b32 sum; .reg .b64 phase;
+    redux.sync.add.u32 sum, %1, -1;
+    setp.ne.u32 p, %2, 0;
+    @p bra done;
+    mbarrier.arrive.expect_tx.shared.b64 phase, [%0], sum;
+    again: mbarrier.try_wait.acquire.cluster.shared.b64 p, [%0], phase;
+    @!p bra again;
+    done: })"
+               :
+               : "r"(mailbox(box)), "r"(bytes), "r"(threadIdx.x % 32)
+               : "memory");
+  __syncwarp();
+}
+
+// Written in C++, a conditional wide access may become a branch, or four narrow accesses.
+#define XL_LOAD_IF(hint)                                                                               \
+  if constexpr (kWords == 4) {                                                                         \
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global" hint                             \
+                 ".v4.b32 {%0, %1, %2, %3}, [%4]; }"                                                   \
+                 : "+r"(w[0]), "+r"(w[1]), "+r"(w[2]), "+r"(w[3])                                      \
+                 : "l"(from), "r"(int{wanted}));                                                       \
+  } else if constexpr (kWords == 2) {                                                                  \
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %3, 0; @p ld.global" hint ".v2.b32 {%0, %1}, [%2]; }" \
+                 : "+r"(w[0]), "+r"(w[1])                                                              \
+                 : "l"(from), "r"(int{wanted}));                                                       \
+  } else if constexpr (sizeof(Word) == 4) {                                                            \
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global" hint ".b32 %0, [%1]; }"          \
+                 : "+r"(w[0])                                                                          \
+                 : "l"(from), "r"(int{wanted}));                                                       \
+  } else if constexpr (sizeof(Word) == 2) {                                                            \
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global" hint ".b16 %0, [%1]; }"          \
+                 : "+h"(w[0])                                                                          \
+                 : "l"(from), "r"(int{wanted}));                                                       \
+  } else if (wanted) {                                                                                 \
+    w[0] = *static_cast<const Word*>(from);                                                            \
+  }
 template <Reuse kReuse, class Word, int kWords>
 XL_FN void loadIf(bool wanted, const void* from, Packet<Word, kWords>& to) {
   Word* w = to.words;
-  // Written in C++, a conditional wide access may become a branch, or four narrow accesses.
-  if constexpr (kWords == 4 && kReuse == Reuse::never) {
-    asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.cs.v4.b32 {%0, %1, %2, %3}, [%4]; }"
-                 : "+r"(w[0]), "+r"(w[1]), "+r"(w[2]), "+r"(w[3])
-                 : "l"(from), "r"(int{wanted}));
-  } else if constexpr (kWords == 4) {
-    asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.v4.b32 {%0, %1, %2, %3}, [%4]; }"
-                 : "+r"(w[0]), "+r"(w[1]), "+r"(w[2]), "+r"(w[3])
-                 : "l"(from), "r"(int{wanted}));
-  } else if constexpr (kWords == 2) {
-    asm volatile("{ .reg .pred p; setp.ne.b32 p, %3, 0; @p ld.global.v2.b32 {%0, %1}, [%2]; }"
-                 : "+r"(w[0]), "+r"(w[1])
-                 : "l"(from), "r"(int{wanted}));
-  } else if constexpr (sizeof(Word) == 4) {
-    asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.b32 %0, [%1]; }"
-                 : "+r"(w[0])
-                 : "l"(from), "r"(int{wanted}));
-  } else if constexpr (sizeof(Word) == 2) {
-    asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.b16 %0, [%1]; }"
-                 : "+h"(w[0])
-                 : "l"(from), "r"(int{wanted}));
-  } else if (wanted) {
-    w[0] = *static_cast<const Word*>(from);
+  if constexpr (kReuse == Reuse::never && kWords == 4) {
+    XL_LOAD_IF(".cs")
+#if __CUDA_ARCH__ >= 800
+  } else if constexpr (kReuse == Reuse::nearby) {
+    XL_LOAD_IF(".L2::256B")
+#endif
+  } else {
+    XL_LOAD_IF("")
   }
 }
+#undef XL_LOAD_IF
 
 /// Starts to copy 4, 8 or 16 bytes to shared memory, or zeros unless they are `wanted`. `awaitCopies` waits
 /// for those of its own thread.
@@ -144,6 +204,34 @@ XL_FN void storeIf(bool wanted, void* to, const Packet<Word, kWords>& from) {
   }
 }
 
+/// As the other platforms'. In C++, each item would take several moves of its address.
+template <class T>
+class Appender {
+ public:
+  XL_FN explicit Appender(T* shared) : next_(static_cast<u32>(__cvta_generic_to_shared(shared))) {}
+
+  XL_FN void appendIf(u32 wanted, T item) {
+    if constexpr (sizeof(T) == 4) {
+      asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p st.shared.b32 [%0], %1; @p add.u32 %0, %0, 4; }"
+                   : "+r"(next_)
+                   : "r"(item), "r"(wanted)
+                   : "memory");
+    } else {
+      XL_UNROLL
+      for (int shift = 0; shift < 8 * sizeof(T); shift += 64) {
+        asm volatile(
+            "{ .reg .pred p; setp.ne.b32 p, %2, 0; @p st.shared.b64 [%0], %1; @p add.u32 %0, %0, 8; }"
+            : "+r"(next_)
+            : "l"(static_cast<u64>(item >> shift)), "r"(wanted)
+            : "memory");
+      }
+    }
+  }
+
+ private:
+  u32 next_;
+};
+
 /// Makes the compiler forget what it derived from `word`, so that it keeps the word and not the derivations.
 /// The assembler would see through an empty asm, but does not know that our grids have one dim. Depending on
 /// `after` stops it from making the copy early and holding both.
@@ -151,6 +239,10 @@ XL_FN void launder(u32& word, f32 after) { word ^= bitCast<u32>(after) & blockId
 
 /// Stops the assembler from starting on what follows before it is done with what precedes. For whole warps.
 XL_FN void endOverlap() { __syncwarp(); }
+
+/// Keeps the loads before it together. To save registers, the assembler would put each just before its use.
+/// It moves nothing past a profiler's event, which does nothing else.
+XL_FN void endLoads() { asm volatile("pmevent 0;"); }
 
 XL_FN f32 widen(f16 x) {
   f32 wide;
@@ -212,6 +304,19 @@ XL_FN u32 maxOfPairs(bf16 /*type*/, u32 a, u32 b) {
 }
 #endif
 
+#define XL_PAIRS_AT_LEAST(T)                                                          \
+  template <bool kOrNan>                                                              \
+  XL_FN u32 pairsAtLeast(T /*type*/, u32 a, u32 b) {                                  \
+    if constexpr (kOrNan) asm("set.geu.u32." #T "x2 %0, %0, %1;" : "+r"(a) : "r"(b)); \
+    if constexpr (!kOrNan) asm("set.ge.u32." #T "x2 %0, %0, %1;" : "+r"(a) : "r"(b)); \
+    return a;                                                                         \
+  }
+XL_PAIRS_AT_LEAST(f16)
+#if __CUDA_ARCH__ >= 900
+XL_PAIRS_AT_LEAST(bf16)
+#endif
+#undef XL_PAIRS_AT_LEAST
+
 #if __CUDA_ARCH__ >= 860
 XL_FN f32 limitSize(f32 x, f32 limit) {
   asm("min.NaN.xorsign.abs.f32 %0, %0, %1;" : "+f"(x) : "f"(limit));
@@ -241,6 +346,15 @@ XL_FN f32 reciprocal(f32 x) {
 /// Within 2 ulp.
 XL_FN f32 reciprocalRoot(f32 x) { return ::rsqrtf(x); }
 XL_FN f64 powerOf2(f64 x) { return ::exp2(x); }
+/// Two multiply-adds, whose unit idles while the one for integers' comparisons is full. The assembler does
+/// not know that our grids have one dim, or it would make them one addition for the latter.
+XL_FN u32 otherOf(u32 a, u32 b, u32 one) {
+  u32 other;
+  asm("{ .reg .b32 sum; mad.lo.u32 sum, %1, %4, %2; mad.lo.u32 %0, %3, %5, sum; }"
+      : "=r"(other)
+      : "r"(a), "r"(b), "r"(one), "r"(gridDim.y), "r"(-gridDim.y));
+  return other;
+}
 XL_FN int countOnes(u32 x) { return __popc(x); }
 XL_FN int leadingZeros(u64 x) { return __clzll(static_cast<i64>(x)); }
 

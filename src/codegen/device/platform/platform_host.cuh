@@ -70,6 +70,28 @@ XL_FN void* inBlock(void* shared, int block) { return xorlaneHooks.inBlock(share
 XL_FN void requireAligned(const void* address, u64 bytes) {
   if (bitCast<u64>(address) % bytes != 0) xorlaneHooks.fault("a misaligned access");
 }
+
+/// The bytes that have come, less those that were due. A GPU would wait for ever unless they agree.
+XL_FN i64& mailBalance(u32 block, int box) {
+  static thread_local i64 balances[16][kMailboxes];  // A thread of the host runs one cluster at a time.
+  return balances[block][box];
+}
+XL_FN void openMailboxes() {}
+template <int kWords>
+XL_FN void mailWords(const u32* words, void* shared, int block, int box) {
+  requireAligned(shared, 4 * kWords);
+  __builtin_memcpy(inBlock(shared, block), words, 4 * kWords);
+  mailBalance(block, box) += 4 * kWords;
+}
+XL_FN void awaitMail(int box, u32 bytes) {
+  i64& balance = mailBalance(xorlaneHooks.blockInCluster(), box);
+  balance -= bytes;
+  syncCluster();
+  const bool agrees = balance == 0;
+  balance = 0;
+  expect(agrees, "a block's mail is not what it awaits");
+}
+
 template <Reuse kReuse, class Word, int kWords>
 XL_FN void loadIf(bool wanted, const void* from, Packet<Word, kWords>& to) {
   if (!wanted) return;
@@ -85,6 +107,7 @@ XL_FN void storeIf(bool wanted, void* to, const Packet<Word, kWords>& from) {
 XL_COPY_AT_ONCE
 XL_FN void prefetchIf(bool /*wanted*/, const void* /*from*/) {}
 XL_FN void endOverlap() {}
+XL_FN void endLoads() {}
 XL_FN void launder(u32& /*word*/, f32 /*after*/) {}
 
 XL_FN f32 widen(f16 x) { return bitCast<_Float16>(x); }

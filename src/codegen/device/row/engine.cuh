@@ -3,7 +3,8 @@
 // A row of one pass is loaded once. A longer one is streamed for each stage, each time from the end at which
 // the last sweep stopped, whose pass is still in registers and whose neighbours are still in the cache. A row
 // that is split takes a launch for each stage: that runs the body again, finds the states of earlier stages
-// in scratch memory, and does nothing after its own.
+// in scratch memory, and does nothing after its own. Where a tile has many rows, a kernel in between totals
+// their slices' states, which would rival its own share of the elements.
 //
 // The engine's own members are known at each point of a straight-line body, so the compiler folds them away.
 // In a loop that it keeps, they are ordinary variables.
@@ -40,14 +41,15 @@ using BandSums = ForEach<BandSum, Spec, typename Spec::ColumnOutputs>;
 enum class Phase : u8 {
   whole,   ///< All of it, but for the sweeps of a split row's stages.
   slices,  ///< One of those sweeps.
-  finish,  ///< As `whole`, for a split row with no output but by row: it loads no element.
+  finish,  ///< As `whole`, for a split row's outputs by row and its total: it loads no element.
 };
 
 template <class Spec, Phase kPhase>
 class Engine {
   using Place = Window<Spec>;
   using Inputs = typename Spec::Inputs;
-  static constexpr bool kIsSplit = Spec::kSlices > 1;
+  static constexpr bool kIsSplit = Spec::kParts > 1;
+  static constexpr bool kWritesRows = kPhase == (Spec::kHasFinish ? Phase::finish : Phase::whole);
   static constexpr bool kHasPadding = !Place::kIsFull || Place::kFringeSlots > 0;
 
  public:
@@ -164,7 +166,11 @@ class Engine {
     XL_UNROLL
     for (State& state : states) state = reducer.identity();
     the_body_has_more_stages_than_its_spec_declares(stages_ >= Spec::kStages);
-    if (kPhase != Phase::slices || stages_ <= ownStage()) runStage(reducer, states);
+    if constexpr (kPhase == Phase::whole && Spec::kHasFinish) {
+      takeTotals(states);
+    } else if (kPhase != Phase::slices || stages_ <= ownStage()) {
+      runStage(reducer, states);
+    }
     ++stages_;
     return reducer.result([&](int r) { return states[r]; });
   }
@@ -179,31 +185,31 @@ class Engine {
 
   template <u32 kWrites, u32 kOverwrites, class Work, class Visit>
   XL_FN void store(const Work& work, Visit visit) {
-    if constexpr (kPhase == Phase::whole && kWrites != 0) sweep(work, visit);
+    if constexpr (kPhase == Phase::whole && kWrites != 0) sweep(work, [&] { visit(work); });
     markWritten(kWrites);
     overwritten_ |= kOverwrites;
   }
   template <class Tensor, class ValueOf>
   XL_FN void write(ValueOf valueOf) const {
-    if constexpr (kPhase == Phase::whole) Fragment<Spec, Tensor>::store(window_, valueOf);
+    Fragment<Spec, Tensor>::store(window_, valueOf);
   }
   template <class Tensor, class IndexOf, class ValueOf>
   XL_FN void overwrite(IndexOf indexOf, ValueOf valueOf) const {
-    if constexpr (kPhase == Phase::whole) Fragment<Spec, Tensor>::overwrite(window_, indexOf, valueOf);
+    Fragment<Spec, Tensor>::overwrite(window_, indexOf, valueOf);
   }
   template <class Tensor, class X>
   XL_FN void addToColumns(const X& x) const {
-    if constexpr (kPhase == Phase::whole) static_cast<BandSum<Spec, Tensor>&>(*sums_).add(window_, x);
+    static_cast<BandSum<Spec, Tensor>&>(*sums_).add(window_, x);
   }
   template <class Tensor, class ValueOf>
   XL_FN void writeRows(ValueOf valueOf) {
     markWritten(1u << Tensor::kIndex);
-    if (kPhase != Phase::slices && window_.slice == 0) storeByRow<Tensor>(window_, valueOf);
+    if (kWritesRows && window_.slice == 0) storeByRow<Tensor>(window_, valueOf);
   }
   template <class Tensor, class ValueOf>
   XL_FN void writePlaces(ValueOf valueOf) {
     markWritten(1u << Tensor::kIndex);
-    if (kPhase == Phase::slices || window_.slice != 0 || !window_.owns()) return;
+    if (!kWritesRows || window_.slice != 0 || !window_.owns()) return;
     XL_UNROLL
     for (int r = 0; r < kRowSlots; ++r) {
       for (int place = Tile::rank(window_.thread); place < kPlaces && hasRow(r); place += Tile::kRanks)
@@ -279,7 +285,13 @@ class Engine {
     if constexpr (kPhase == Phase::slices) {
       XL_UNROLL
       for (int r = 0; r < kRowSlots; ++r) {
-        if (sweeps && window_.leads(r)) sliceStates<State>(row(r))[window_.slice] = states[r];
+        if (sweeps && window_.leads(r))
+          sliceStates<State>(row(r))[window_.slice * Place::kFolds + window_.fold(r)] = states[r];
+      }
+    } else if constexpr (kPhase == Phase::finish && Spec::kRevisits) {
+      XL_UNROLL
+      for (int r = 0; r < kRowSlots; ++r) {
+        if (window_.leads(r)) totalOf<State>(row(r)) = states[r];
       }
     } else if constexpr (!kIsSplit && Spec::kRevisits) {
       f32 after = 0;  // The state's last word, which is usually the last to be known.
@@ -292,25 +304,43 @@ class Engine {
   template <class State>
   XL_FN State* sliceStates(i64 ofRow) const {
     u8* ofStage = static_cast<u8*>(arguments().scratch) +
-                  (ofRow * Spec::kStages + stages_) * Spec::kSlices * Spec::kStateBytes;
+                  (ofRow * Spec::kStages + stages_) * Spec::kParts * Spec::kStateBytes;
     return reinterpret_cast<State*>(ofStage);
+  }
+  /// The totals come after all of those, and each stage's lie side by side.
+  template <class State>
+  XL_FN State& totalOf(i64 ofRow) const {
+    const i64 rows = arguments().rows;
+    u8* ofStage = static_cast<u8*>(arguments().scratch) +
+                  (Spec::kStages * Spec::kParts + stages_) * rows * Spec::kStateBytes;
+    return reinterpret_cast<State*>(ofStage)[ofRow];
+  }
+
+  /// The loads of a split row's stores overlap those of its states.
+  XL_FN void loadAhead() {
+    window_.moveTo(isAtEnd_ ? Spec::kPasses - 1 : 0);
+    load<Spec::kLoadedFirst & ~kLoadedAtOnce>(Inputs{});
+  }
+
+  template <class State>
+  XL_FN void takeTotals(State (&states)[kRowSlots]) {
+    loadAhead();
+    XL_UNROLL
+    for (int r = 0; r < kRowSlots; ++r) states[r] = totalOf<State>(lesser(row(r), arguments().rows - 1));
   }
 
   /// A row's threads share out its slices' states, which hold the identity when they are called.
   template <class State, class Combine>
   XL_FN void gatherSlices(State (&states)[kRowSlots], Combine combine) {
-    if constexpr (kPhase == Phase::whole) {  // The loads then overlap the exchange.
-      window_.moveTo(isAtEnd_ ? Spec::kPasses - 1 : 0);
-      load<Spec::kLoadedFirst & ~kLoadedAtOnce>(Inputs{});
-    }
+    if constexpr (kPhase == Phase::whole) loadAhead();
     XL_UNROLL
     for (int r = 0; r < kRowSlots; ++r) {
       const State* slices = sliceStates<State>(lesser(row(r), arguments().rows - 1));
       const State identity = states[r];
       XL_UNROLL_BY(8)
-      for (int first = 0; first < Spec::kSlices; first += Tile::kRanks) {
+      for (int first = 0; first < Spec::kParts; first += Tile::kRanks) {
         const int slice = first + Tile::rank(window_.thread);
-        states[r] = combine(r, states[r], slice < Spec::kSlices ? slices[slice] : identity);
+        states[r] = combine(r, states[r], slice < Spec::kParts ? slices[slice] : identity);
       }
     }
   }

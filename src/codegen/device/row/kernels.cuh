@@ -39,7 +39,7 @@ template <class Spec>
 struct Finishing : Spec {
   using Tile = typename Spec::FinishTile;
   using Inputs = List<>;
-  static constexpr int kBusyRows = 0;
+  static constexpr int kBusyRows = 0, kFolds = 1;
   static constexpr bool kPeelsHead = false, kHasRowVectors = false;
 };
 

@@ -28,10 +28,14 @@ struct Spread {
   }
 };
 
-/// About 1 / cols. As a power of two, it costs no precision.
+/// The root of about 1 / cols, or less. As a power of two, it costs no precision.
+template <class Real, class Col>
+XL_FN Real rootOfShare(Col cols) {
+  return bitCast<f32>(static_cast<u32>(127 - (bitWidth(cols) + 1) / 2) << 23);
+}
 template <class Real, class Col>
 XL_FN Real shareOf(Col cols) {
-  return bitCast<f32>(static_cast<u32>(127 - bitWidth(cols)) << 23);
+  return rootOfShare<Real>(cols) * rootOfShare<Real>(cols);
 }
 
 template <class X, class Real>
@@ -87,8 +91,12 @@ struct Spreading : Reducer<X> {
     };
     const Real count = total([](Real sum, Real /*x*/) { return sum + 1; });
     const Real mean = total([](Real sum, Real x) { return sum + x; }) * reciprocal(greater<Real>(count, 1));
-    return {count, pivot, mean,
-            total([&](Real sum, Real x) { return xl::fma((x - mean) * weight(), x - mean, sum); })};
+    const Real root = rootOfShare<Real>(this->engine().cols());
+    const auto addSquare = [&](Real sum, Real x) {
+      const Real deviation = xl::fma(x, root, -mean * root);
+      return xl::fma(deviation, deviation, sum);
+    };
+    return {count, pivot, mean, total(addSquare)};
   }
 
   template <class StateOf>

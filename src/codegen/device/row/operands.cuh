@@ -137,7 +137,7 @@ XL_FN auto into(const Output& output, const X& x) {
 template <int... kIndex, class... Stores>
 XL_FN void storeAll(const BundleOf<Indices<kIndex...>, Stores...>& all) {
   all.engine().template store<(Stores::kWrites | ...), (Stores::kOverwrites | ...)>(
-      all, [&] { (itemOf<kIndex>(all).write(), ...); });
+      all, [](const auto& stores) { (itemOf<kIndex>(stores).write(), ...); });
 }
 /// Makes several stores in one sweep over the row, each of whose passes is read before it is written.
 template <class... Stores>

@@ -101,7 +101,8 @@ class Rereader {
         [&] {
           forListedChunksAhead(row, [&](u32 chunk, Values<Teams>& values) {
             const f32 mass = massOf(chunk, values);
-            row.template publish<Teams>(chunk, Tile::kBlocks, [&](Summary& summary) { summary.mass = mass; });
+            row.template publish<Teams>(
+                chunk, Tile::kBlocks, [&](Summary& own, int block) { inPeer<Tile>(own, block).mass = mass; });
           });
         });
     syncRow<Tile>();

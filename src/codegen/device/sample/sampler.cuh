@@ -136,7 +136,7 @@ class Sampler {
     } else {
       meanwhile();
     }
-    syncRow<Tile>();
+    row.awaitSummaries(readers);
     if (static_cast<int>(blockInGrid() % Tile::kBlocks) >= readers) return false;
     isUsable_ = row.findGreatest();
     return true;

@@ -84,7 +84,13 @@ class Survey {
         const f32 top = reduceLanes<Chunks>(foldPairwise<Chunks::kColSlots>(values.of, higher()), higher());
         const Summary summary{
             top, request.needsWholeMass() ? massOf(values, top, [](f32 /*x*/) { return true; }) : 0};
-        publish<Chunks>(chunkOf(first, i), readers, [&](Summary& theirs) { theirs = summary; });
+        publish<Chunks>(chunkOf(first, i), readers, [&](Summary& own, int block) {
+          if constexpr (kMails) {
+            mail(summary, own, block, 1);
+          } else {
+            inPeer<Tile>(own, block) = summary;
+          }
+        });
       }
       first += kPassChunks;
       if (Spec::kPasses == 1 || first >= end) return;
@@ -98,7 +104,17 @@ class Survey {
       summaries[chunk] = {lowest<f32>(), 0};
   }
 
-  /// Comes after the stream, the padding and a barrier. Returns whether the row has a token to give.
+  /// A barrier, after which the first `readers` blocks have all the summaries.
+  XL_FN void awaitSummaries(int readers) const {
+    if constexpr (kMails) {
+      const bool isDue = threadInBlock() == 0 && static_cast<int>(blockInGrid() % Tile::kBlocks) < readers;
+      awaitMail(1, isDue ? chunks * sizeof(Summary) : 0);
+    } else {
+      syncRow<Tile>();
+    }
+  }
+
+  /// Comes after the stream, the padding and that. Returns whether the row has a token to give.
   XL_FN bool findGreatest() {
     scale_ = request.scale();
     greatest_ = reduceInCrew<kSummaries>(
@@ -185,10 +201,12 @@ class Survey {
     XL_NO_UNROLL
     for (int block = Teams::rank(threadInTile<Teams>()); block < lesser(readers, Tile::kBlocks);
          block += Teams::kRanks)
-      write(inPeer<Tile>(summaries[chunk], block));
+      write(summaries[chunk], block);
   }
 
  private:
+  static constexpr bool kMails = Tile::kBlocks > 1 && Spec::kSlices == 1;
+
   XL_FN static auto higher() {
     return [](f32 a, f32 b) { return maxOrNan(a, b); };
   }

@@ -51,6 +51,15 @@ class Contenders {
     return window.holds(r, s) ? entry : 0;
   }
 
+  /// Ranks the `kChunk` slots from `s` on, which are consecutive columns, as their best in the first of
+  /// those.
+  template <int kChunk>
+  XL_FN Entry chunkAt(int r, int s) const {
+    const auto key = Ranking::keyOf(Result::template bestOf<kChunk>(input_, r, s));
+    const Entry entry = Ranking::entryOf(key, window.col(r, s));
+    return window.holds(r, s) ? entry : 0;
+  }
+
   /// The source, as team.cuh has them, of a tile of one row. `entryAt(s)` gives each.
   template <class EntryAt>
   XL_FN auto sourceOf(EntryAt entryAt) {
@@ -68,8 +77,13 @@ class Contenders {
 
  private:
   XL_FN void load() {
-    input_.load(window, lowest<typename Result::Element>());
+    if constexpr (Spec::kScores == Scores::raw) {
+      input_.load(window, Ranking::worst());
+    } else {
+      input_.load(window, lowest<typename Result::Element>());
+    }
     bias_.load(window);
+    endLoads();
   }
 
   Fragment<Spec, typename Spec::Input> input_;

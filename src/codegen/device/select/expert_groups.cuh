@@ -67,13 +67,13 @@ class ExpertGroups {
   XL_FN static Best bestOf(u32 members, KeyOf keyOf) {
     Best best{};
     for (u32 first = 0; first < members; first += Teams::kCols) {
-      const Best part = Best::template of<Teams::kColSlots>([&](int s) {
+      const auto key = [&](int s) {
         const u32 member = first + Teams::col(threadInBlock(), s);
         return member < members ? keyOf(member) : 0;
-      });
-      best = first == 0 ? part : Best::merge(best, part);
+      };
+      best.template take<Teams::kColSlots>(key, first == 0);
     }
-    return reduceLanes<Teams>(best, [](const Best& a, const Best& b) { return Best::merge(a, b); });
+    return reduceLanes<Teams>(best, [](const Best& a, const Best& b) { return Best::merged(a, b); });
   }
 
   typename ByScore::Key keys_[kAll];

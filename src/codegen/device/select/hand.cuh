@@ -33,13 +33,25 @@ class Hand {
     });
   }
 
+  template <class Change>
+  XL_FN void replace(Change change) {
+    forEach([&](int i) { entries_[i] = change(entries_[i]); });
+  }
+
+  /// Calls `put(bin, place, entry)`, with the places counted on from each bin's start.
+  template <class Starts, class Put>
+  XL_FN void scatter(Starts& starts, Put put) {
+    forEach([&](int i) {
+      const u32 bin = targets_[i] >> 16;
+      const u32 start = starts[bin];
+      if (placeOf(i) < count_) put(bin, start + (targets_[i] & 0xffff), entries_[i]);
+    });
+  }
+
   /// Once each bin holds its start. `to` may be the list itself.
   template <class Bins>
   XL_FN void deal(Bins& bins, Entry* to) {
-    forEach([&](int i) {
-      const u32 start = bins[targets_[i] >> 16];
-      if (placeOf(i) < count_) to[start + (targets_[i] & 0xffff)] = entries_[i];
-    });
+    scatter(bins, [&](u32 /*bin*/, u32 place, Entry entry) { to[place] = entry; });
     syncTeam<Team>();
   }
 

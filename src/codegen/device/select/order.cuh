@@ -13,14 +13,14 @@ struct Order {
   using Value = Wide<T>;
   using Key = Unsigned<sizeof(Value)>;
   using Entry = EntryType;
-  /// A widened f16 needs f32's sign and exponent, and 10 bits of its fraction.
-  static constexpr int kKeyBits = kSame<T, f16> ? 19 : 8 * sizeof(T);
+  static constexpr int kKeyBits = 8 * sizeof(T);
   static constexpr int kSpareBits = 8 * sizeof(Key) - kKeyBits;
   static constexpr int kKeyShift = 8 * (sizeof(Entry) - sizeof(Key));
   static constexpr Key kKeyMask = ~Key{0} << kSpareBits;
   static constexpr Key kSignBit = Key{1} << (8 * sizeof(Key) - 1);
   static constexpr Entry kColMask = ~Entry{0} >> kKeyBits;
-  using ColBits = If<(8 * sizeof(Entry) - kKeyBits <= 32), u32, Entry>;
+  static constexpr int kColBits = 8 * sizeof(Entry) - kKeyBits;
+  using ColBits = If<(kColBits <= 32), u32, Entry>;
 
   XL_FN static T worst() {
     if constexpr (kFloat<T> && !kLargest) return notANumber<T>();
@@ -36,10 +36,10 @@ struct Order {
   XL_FN static Key keyOf(Value value) {
     Key key;
     if constexpr (kFloat<T>) {
-      key = bitCast<Key>(canonical(value));
+      key = bitsOf(canonical(value));
       key ^= -(key >> (8 * sizeof(Key) - 1)) | kSignBit;
     } else {
-      key = static_cast<Key>(value) << kSpareBits ^ (kSigned<T> ? kSignBit : 0);
+      key = bitsOf(value) ^ (kSigned<T> ? kSignBit : 0);
     }
     return (kLargest ? key : ~key) & kKeyMask;
   }
@@ -52,6 +52,15 @@ struct Order {
            (kColShift == 0 ? ColBits{kColMask} ^ shifted : ColBits{kColMask} - shifted);
   }
 
+  /// A draft has an element's own bits above its plain column. It is quicker to make, where few are kept.
+  XL_FN static Entry draftOf(T element, u32 col) {
+    return (Entry{bitCast<Unsigned<sizeof(T)>>(element)} << kColBits) + col;
+  }
+  XL_FN static Entry fromDraft(Entry draft) {
+    const auto element = bitCast<T>(static_cast<Unsigned<sizeof(T)>>(draft >> kColBits));
+    return entryOf(keyOf(widen(element)), static_cast<u32>(draft & kColMask));
+  }
+
   XL_FN static i64 colOf(Entry entry) {
     return static_cast<i64>(static_cast<u64>((~entry & kColMask) >> kColShift));
   }
@@ -60,10 +69,27 @@ struct Order {
   XL_FN static Value valueOf(Entry entry) {
     const auto ordered = static_cast<Key>(entry >> kKeyShift);
     const Key key = kLargest ? ordered : ~ordered;
+    if constexpr (kFloat<T>) return fromBits((key & kSignBit) != 0 ? key ^ kSignBit : ~key);
+    return fromBits(key ^ (kSigned<T> ? kSignBit : 0));
+  }
+  /// The next value that is better, if there is one. The two zeros count as one.
+  XL_FN static Value valueAfter(Entry entry) {
+    const Value next = valueOf(entry + (Entry{1} << kColBits));
+    return kFloat<T> && next == valueOf(entry) ? valueOf(entry + (Entry{2} << kColBits)) : next;
+  }
+
+ private:
+  /// Those of a T, at the top of a Key.
+  XL_FN static Key bitsOf(Value value) {
+    if constexpr (kSame<T, f16>) return roundPair(T{}, 0, value);
+    return bitCast<Key>(value) << (kFloat<T> ? 0 : kSpareBits);
+  }
+  XL_FN static Value fromBits(Key bits) {
+    if constexpr (kSame<T, f16>) return widen(T{static_cast<u16>(bits >> kSpareBits)});
     if constexpr (kFloat<T>) {
-      return bitCast<Value>(((key & kSignBit) != 0 ? key ^ kSignBit : ~key) & kKeyMask);
+      return bitCast<Value>(bits & kKeyMask);
     } else {
-      return static_cast<Value>(key ^ (kSigned<T> ? kSignBit : 0)) >> kSpareBits;
+      return static_cast<Value>(bits) >> kSpareBits;
     }
   }
 };

@@ -52,7 +52,8 @@ class RowSelector {
       XL_UNROLL
       for (int r = 0; r < kRowSlots; ++r) count(words, r, searches[r], scratch);
       sync();
-      if constexpr (Tile::kBlocks > 1) addUpCluster(scratch.bins[0], scratch.received[round % 2]);
+      if constexpr (Tile::kBlocks > 1)
+        addUpCluster(scratch.bins[0], scratch.received[round % 2], 1 + round % 2);
       bool goesOn = false;
       XL_UNROLL
       for (int r = 0; r < kRowSlots; ++r) {
@@ -133,10 +134,11 @@ class RowSelector {
   }
 
   template <int kLanes>
-  XL_FN static void addUpCluster(Bins* own, Bins (&received)[Tile::kBlocks][kLanes]) {
+  XL_FN static void addUpCluster(Bins* own, Bins (&received)[Tile::kBlocks][kLanes], int box) {
+    u32 bytes = 0;
     for (int i = threadInBlock(); i < Tile::kBlocks * kLanes; i += Tile::kThreads)
-      inPeer<Tile>(received[blockInGrid() % Tile::kBlocks][i % kLanes], i / kLanes) = own[i % kLanes];
-    syncCluster();
+      bytes += mail(own[i % kLanes], received[blockInGrid() % Tile::kBlocks][i % kLanes], i / kLanes, box);
+    awaitMail(box, bytes);
     for (int i = threadInBlock(); i < kLanes * kOwnBins; i += Tile::kThreads) {
       const auto ofBlock = [&](int block) { return received[block][i / kOwnBins].counts[i % kOwnBins]; };
       own[i / kOwnBins].counts[i % kOwnBins] =

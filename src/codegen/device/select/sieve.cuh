@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../tile/scan.cuh"
+#include "mesh.cuh"
 #include "samples.cuh"
 #include "team.cuh"
 
@@ -58,7 +59,7 @@ class SampleGroups {
   const Samples<Spec> samples_;
 };
 
-/// A list for each of a tile's rows. Lives in shared memory.
+/// A list of drafts for each of a tile's rows. Lives in shared memory.
 template <class Spec>
 struct SievedLists {
   /// An odd length puts the same place of each list in another bank.
@@ -103,44 +104,35 @@ class Sieve {
   using Tile = typename Spec::Tile;
   using Entry = typename Spec::Entry;
   using Ranking = typename Winners<Spec>::Ranking;
-  using Value = typename Ranking::Value;
   using Place = Window<Spec>;
-  using Input = Fragment<Spec, typename Spec::Input>;
-  static constexpr int kBodyWords = (Place::kBodySlots + 31) / 32;
-  static constexpr int kWords = kBodyWords + (Place::kFringeSlots > 0 ? 1 : 0);
+  static constexpr int kWords = Mesh<Spec>::kWords;
 
  public:
-  XL_FN Sieve(Place& window, Entry bound)
-      : window_(window),
-        value_(Ranking::valueOf(bound)),
-        lastTie_(static_cast<typename Place::Col>(lesser<i64>(Ranking::colOf(bound), window.cols()))),
-        takesAll_(bound <= 1) {}
+  XL_FN Sieve(Place& window, Entry bound) : window_(window), mesh_(window, bound) {}
 
   /// Adds to the row's list those of a pass's Entries that pass, from the slots whose bits are in `slots`.
-  /// They are all that reach the bound, and perhaps the next few.
   XL_FN void sift(int pass, SievedLists<Spec>& lists, u32 slots = ~0U) {
     window_.moveTo(pass);
-    Input input;
-    input.load(window_);
+    Fragment<Spec, typename Spec::Input> input;
+    input.load(window_, Ranking::worst());
     u32 passing[kWords];
     u32 count = 0;
     XL_UNROLL
     for (int word = 0; word < kWords; ++word) {
-      passing[word] = takesAll_ || value_ != value_
-                          ? slotsWhere(word, [&](int s) { return passesNanOrNoBound(input(0, s), s); })
-                          : slotsWhere(word, [&](int s) { return passes(input(0, s), s); });
-      passing[word] &= window_.owns() && window_.hasRow(0) ? slots : 0;
+      passing[word] = mesh_.passing(input, word) & (window_.owns() && window_.hasRow(0) ? slots : 0);
       count += countOnes(passing[word]);
     }
 
     const u32 place = reserve(lists.counts[window_.rowInTile(0)], count);
-    Entry* next = lists.entries[window_.rowInTile(0)] + lesser<u32>(place, Spec::kSieved);
     if (place + count > Spec::kSieved) return;
+    Appender<Entry> list(lists.entries[window_.rowInTile(0)] + place);
+    // Or the compiler keeps a register for each slot's column from pass to pass.
+    auto first = static_cast<u32>(window_.col(0, 0));
+    launder(first, bitCast<f32>(place));
     XL_UNROLL
     for (int s = 0; s < Place::kSlots; ++s) {
-      const int word = s < Place::kBodySlots ? s / 32 : kBodyWords;
-      const Entry entry = Ranking::entryOf(Ranking::keyOf(input(0, s)), window_.col(0, s));
-      if ((passing[word] >> (s - firstSlotOf(word)) & 1) != 0) *next++ = entry;
+      list.appendIf(passing[Mesh<Spec>::wordOf(s)] & Mesh<Spec>::bitOf(s),
+                    Ranking::draftOf(input.element(0, s), first + static_cast<u32>(window_.distance(0, s))));
     }
   }
 
@@ -152,32 +144,6 @@ class Sieve {
   }
 
  private:
-  XL_FN static int firstSlotOf(int word) { return word < kBodyWords ? 32 * word : Place::kBodySlots; }
-
-  template <class Test>
-  XL_FN u32 slotsWhere(int word, Test test) const {
-    const int first = firstSlotOf(word);
-    const int end = word < kBodyWords ? Place::kBodySlots : Place::kSlots;
-    u32 bits = 0;
-    XL_UNROLL
-    for (int bit = 0; bit < 32; ++bit) {
-      if (first + bit < end && (window_.holds(0, first + bit) & test(first + bit))) bits |= 1U << bit;
-    }
-    return bits;
-  }
-
-  /// A vector's ties pass together, which spares each a comparison of columns.
-  XL_FN bool takesTies(int s) const {
-    const int first = s < Place::kBodySlots ? s - s % Place::kVector : s;
-    return window_.distance(0, first) <= lastTie_ - window_.col(0, 0);
-  }
-  XL_FN bool passes(Value value, int s) const {
-    return (Spec::kLargest ? !(value < value_) : value <= value_) & (takesTies(s) | (value != value_));
-  }
-  XL_FN bool passesNanOrNoBound(Value value, int s) const {
-    return takesAll_ | (value != value ? takesTies(s) : !Spec::kLargest);
-  }
-
   /// One of the row's lanes adds for all of them.
   XL_FN static u32 reserve(u32& counter, u32 count) {
     const Prefix<u32> prefix = scanLanes<Tile>(count);
@@ -187,9 +153,7 @@ class Sieve {
   }
 
   Place& window_;
-  const Value value_;
-  const typename Place::Col lastTie_;
-  const bool takesAll_;
+  const Mesh<Spec> mesh_;
 };
 
 }  // namespace xl

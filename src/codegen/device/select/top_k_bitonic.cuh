@@ -85,7 +85,7 @@ class BitonicTopK {
     for (int bit = Spec::kRunBits - 1; bit >= 0; --bit) {
       XL_UNROLL
       for (int s = 0; s < kCount; ++s) {
-        if ((s >> bit & 1) != 0) putInOrder(entries_[s ^ 1 << bit], entries_[s]);
+        if ((s >> bit & 1) != 0) putInOrder(entries_[s ^ 1 << bit], entries_[s], s + s / 2);
       }
     }
   }

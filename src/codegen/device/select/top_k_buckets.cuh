@@ -10,6 +10,9 @@
 
 namespace xl {
 
+/// With up to this many, a warp's writes to them need no ordering, and a thread adds up their counts itself.
+constexpr u32 kFewBuckets = 8;
+
 /// What the kernels leave for each other, for one row.
 template <class Spec>
 struct Buckets {
@@ -29,13 +32,14 @@ struct Buckets {
 template <class Spec>
 XL_FN void chooseBuckets(const Arguments& arguments) {
   using Samplers = typename Spec::SamplerTile;
-  using Block = typename Spec::BlockTile;
+  using Choice = typename Spec::Choice;
+  using Block = typename Choice::BlockTile;
   using Entry = typename Spec::Entry;
   struct Shared {
     Entry samples[Spec::kSampleGroups];
     alignas(16) Entry spare[Spec::kSampleGroups];
-    Histogram<Block, Entry, Spec::kBinBits> bins;
-    BinSorter<Block, Entry, Spec::kBinBits, Spec::kSamples> sorter;
+    Histogram<Block, Entry, Choice::kBinBits> bins;
+    BinSorter<Block, Entry, Choice::kBinBits, Choice::kSamples> sorter;
   };
   Shared& shared = sharedAs<Shared, Spec::kChoiceBytes>();
   const i64 row = arguments.firstGroup + blockInGrid() / Samplers::kBlocks;
@@ -119,24 +123,38 @@ class Dealer {
     return maxOfSlots<Tile::kRows>([&](int r) { return shared_.lists.counts[r]; }) <= Spec::kSieved;
   }
 
-  /// Orders the list by bucket, so that each gets one run of neighbouring writes.
   XL_FN void deal(int r, Buckets<Spec>& buckets) const {
-    auto& [floors, bins, targets] = shared_.desks[Team::row(threadInBlock(), 0)];
+    Desk& desk = shared_.desks[Team::row(threadInBlock(), 0)];
     Entry* const list = shared_.lists.entries[r];
     const u32 count = shared_.lists.counts[r];
     if (count == 0) return;
     for (u32 i = rankIn<Team>(); i < kFloors; i += kTeamSize<Team>)
-      floors[i] = i + 1 < kBuckets ? buckets.floors[i] : 0;
-    bins.clear();
+      desk.floors[i] = i + 1 < kBuckets ? buckets.floors[i] : 0;
+    desk.bins.clear();
     Hand<Team, Entry, Spec::kSieved> hand(list, count);
+    hand.replace([](Entry draft) { return Winners<Spec>::Ranking::fromDraft(draft); });
     syncTeam<Team>();
-    hand.count(bins, [own = floors](Entry entry) { return searchGreater<kFloors>(own, entry); });
-    bins.setStarts(bins.ownShare());
+    hand.count(desk.bins, [&](Entry entry) { return searchGreater<kFloors>(desk.floors, entry); });
     syncTeam<Team>();
     for (u32 i = rankIn<Team>(); i < kBuckets; i += kTeamSize<Team>)
-      targets[i] = addInGrid(buckets.counts[i], bins[i + 1] - bins[i]);
-    hand.deal(bins, list);
+      desk.targets[i] = addInGrid(buckets.counts[i], desk.bins[i]);
 
+    if constexpr (kBuckets <= kFewBuckets) {
+      syncTeam<Team>();
+      hand.scatter(desk.targets, [&](u32 bucket, u32 place, Entry entry) {
+        if (place < Spec::kCandidates) buckets.entries[bucket][place] = entry;
+      });
+    } else {
+      desk.bins.setStarts(desk.bins.ownShare());
+      syncTeam<Team>();
+      hand.deal(desk.bins, list);
+      writeRuns(desk, list, buckets);
+    }
+  }
+
+  /// From a list in order of bucket, so that each gets neighbouring writes.
+  XL_FN static void writeRuns(Desk& desk, const Entry* list, Buckets<Spec>& buckets) {
+    auto& [floors, bins, targets] = desk;
     // As few threads share a bucket as leave none of the team idle.
     constexpr u32 kSharers = greater(kTeamSize<Team> / kFloors, 16);
     for (u32 i = rankIn<Team>() / kSharers; i < kBuckets; i += kTeamSize<Team> / kSharers) {
@@ -174,7 +192,7 @@ class BucketSort {
 
   XL_FN void run() {
     const u32 count = buckets_.counts[bucket_];
-    const u32 first = Spec::kBuckets > 1 ? shared_.compactor.sumOf(buckets_.counts, bucket_) : 0;
+    const u32 first = inEarlierBuckets();
     const u32 wanted = lesser<u32>(Spec::k(arguments_), length());
     const bool isLast = bucket_ == Spec::kBuckets - 1;
     const u32 end = isLast ? wanted : lesser(first + count, wanted);
@@ -191,6 +209,15 @@ class BucketSort {
 
  private:
   XL_FN u32 length() const { return static_cast<u32>(lengthOf<Spec>(arguments_, row_)); }
+
+  XL_FN u32 inEarlierBuckets() const {
+    if constexpr (Spec::kBuckets > kFewBuckets) {
+      return shared_.compactor.sumOf(buckets_.counts, bucket_);
+    } else {
+      return foldSlots<Spec::kBuckets>([&](u32 i) { return i < bucket_ ? buckets_.counts[i] : 0; },
+                                       [](u32 a, u32 b) { return a + b; });
+    }
+  }
 
   XL_FN auto writer(u32 first, u32 end) const {
     return [=, &arguments = arguments_, row = row_, sorted = buckets_.sorted](u32 place, Entry entry) {

@@ -1,4 +1,4 @@
-// The radix strategy for a row that the registers of a block hold, or if unsorted, those of a cluster. It
+// The radix strategy for a row that the registers of a block or a cluster hold. It
 // selects among Keys, which are half the work of Entries, and turns to the columns only if the k-th is tied.
 #pragma once
 
@@ -56,6 +56,10 @@ class HeldTopK {
     };
     syncBlock();
     if constexpr (Spec::kSorts) {
+      if constexpr (Tile::kBlocks > 1) {
+        mailToFirst<Tile>(shared_.winners, own.total, own.earlier, wanted, 1);
+        if (window_.thread >= Tile::kThreads) return;
+      }
       shared_.sorter.template sort<Spec::kCandidates>(shared_.bins, shared_.winners, shared_.winners, wanted,
                                                       wanted, write, isTied_);
     } else {
@@ -101,16 +105,7 @@ class HeldTopK {
       const Entry entry = Ranking::entryOf(key, window_.col(0, s));
       if ((won[s / 32] >> s % 32 & 1) != 0) *next++ = static_cast<Listed>(entry);
     }
-    return {inEarlierBlocks(inBlock.total), inBlock.total};
-  }
-
-  XL_FN u32 inEarlierBlocks(u32 own) const {
-    if constexpr (Tile::kBlocks == 1) return 0;
-    const int block = window_.thread / Tile::kThreads;
-    if (threadInBlock() < Tile::kBlocks) inPeer<Tile>(shared_.ofBlocks[block], threadInBlock()) = own;
-    syncRow<Tile>();
-    return foldSlots<Tile::kBlocks>([&](int i) { return i < block ? shared_.ofBlocks[i] : 0; },
-                                    [](u32 a, u32 b) { return a + b; });
+    return {scanCluster<Tile>(inBlock.total, shared_.ofBlocks, 0).earlier, inBlock.total};
   }
 
   const Arguments& arguments_;

@@ -1,8 +1,12 @@
 // Top-k for a small k, as a reduction whose state is a sorted list. It takes the same time on any data.
+//
+// A network pays for each element. So in a row that is many times k, it first ranks chunks by their maxima,
+// and then the elements of the best k. top_k_threshold.cuh says why those hold the answer.
 #pragma once
 
 #include "contenders.cuh"
 #include "expert_groups.cuh"
+#include "row_lists.cuh"
 
 namespace xl {
 
@@ -14,13 +18,14 @@ class NetworkTopK {
   using Result = Winners<Spec>;
   using Ranking = typename Result::Ranking;
   using Sum = typename Result::Sum;
-  using List = BestList<Entry, Spec::kK, Spec::kRunBits>;
+  using Lists = RowLists<Spec>;
+  using Input = typename Spec::Input;
+  static constexpr int kChunk = Spec::kChunk;
   static constexpr int kRowSlots = Tile::kRowSlots;
   static constexpr int kSlots = Window<Spec>::kSlots;
 
   struct Shared {
-    List lists[Tile::kRows];
-    ReduceScratch<Tile, List> listParts;
+    typename Lists::Shared lists;
     Sum sums[Result::kNeedsSum ? Tile::kRows : 1];
     ReduceScratch<Tile, If<Result::kNeedsSum, Sum, u8>> sumParts;
     Real scores[Spec::kRenormalizes ? Tile::kRows * Spec::kK : 1];
@@ -38,26 +43,25 @@ class NetworkTopK {
       forEachPass([&](int r, bool first) { addToSum(r, first); });
       finishSums();
     }
-    List lists[kRowSlots] = {};
+    Lists lists;
     if constexpr (Spec::kGroups > 1) {
       selectFromBestGroups(lists);
     } else {
       forEachPass([&](int r, bool first) {
         if constexpr (Result::kNeedsSum && !kSumsFirst) addToSum(r, first);
-        const List part = List::template of<kSlots>([&](int s) { return row_.at(r, s, sums_[r]); });
-        lists[r] = first ? part : List::merge(lists[r], part);
+        const auto entry = [&](int i) {
+          if constexpr (kChunk > 1) return row_.template chunkAt<kChunk>(r, i * kChunk);
+          return row_.at(r, i, sums_[r]);
+        };
+        constexpr int kCount = kChunk > 1 ? Window<Spec>::kBodySlots / kChunk : kSlots;
+        lists.template take<kCount>(r, entry, Spec::kPasses == 1);
       });
     }
     if constexpr (Result::kNeedsSum && !kSumsFirst) finishSums();
-    allReduce<Tile>(lists, shared_.listParts,
-                    [](int /*r*/, const List& a, const List& b) { return List::merge(a, b); });
+    lists.combine(shared_.lists);
+    if constexpr (kChunk > 1) selectFromBestChunks();
 
-    // Through shared memory, so that neighbouring threads write neighbouring results.
-    XL_UNROLL
-    for (int r = 0; r < kRowSlots; ++r) {
-      if (row_.window.leads(r)) shared_.lists[row_.window.rowInTile(r)] = lists[r];
-    }
-    syncBlock();
+    if constexpr (Tile::kWarpSteps == 0) syncBlock();
     if constexpr (Spec::kRenormalizes) {
       writeRenormalized();
     } else {
@@ -76,15 +80,19 @@ class NetworkTopK {
     });
   }
 
+  XL_FN Entry entryAt(int rowInTile, int place) const {
+    return Lists::entryAt(shared_.lists, rowInTile, place);
+  }
+
+  /// Neighbouring threads take results that are neighbours in memory.
   template <class Visit>
   XL_FN void forEachWinner(Visit visit) const {
-    const int count =
-        static_cast<int>(lesser<i64>(arguments_.rows - row_.window.firstRow, Tile::kRows)) * Spec::kK;
-    for (int i = threadInBlock(); i < count; i += Tile::kThreads) {
-      const int r = i / Spec::kK;
-      const int place = i % Spec::kK;
-      if (place < Spec::k(arguments_))
-        visit(r, place, row_.window.firstRow + r, shared_.lists[r].entries[place]);
+    constexpr u32 kNear = Spec::kNeighbouringRows;
+    for (u32 i = threadInBlock(); i < Tile::kRows * Spec::kK; i += Tile::kThreads) {
+      const int r = i / (kNear * Spec::kK) * kNear + i % kNear;
+      const int place = i / kNear % Spec::kK;
+      if (place < Spec::k(arguments_) && row_.window.firstRow + r < arguments_.rows)
+        visit(r, place, row_.window.firstRow + r, entryAt(r, place));
     }
   }
 
@@ -106,8 +114,58 @@ class NetworkTopK {
     }
   }
 
+  /// Reads them again, and the fringe, which is in no chunk.
+  XL_FN void selectFromBestChunks() {
+    constexpr int kAccess = Spec::kAlongRows ? 1 : lesser(Input::kAccess, kChunk);
+    constexpr u32 kParts = kChunk / kAccess;
+    constexpr int kOwn = (Spec::kK * kParts + Tile::kRanks - 1) / Tile::kRanks;
+    constexpr int kRounds = (kOwn * kAccess + 31) / 32;
+    constexpr int kAtOnce = (kOwn + kRounds - 1) / kRounds;
+    Window<Spec>& window = row_.window;
+    window.moveTo(0);
+    Lists lists;
+    XL_NO_UNROLL
+    for (int round = 0; round < kRounds; ++round) {
+      XL_UNROLL
+      for (int r = 0; r < kRowSlots; ++r) {
+        Vector<typename Input::Element, kAccess> parts[kAtOnce];
+        typename Spec::Col starts[kAtOnce];
+        const auto* const first = addressOf<Input>(arguments_, window.row(r));
+        XL_UNROLL
+        for (int i = 0; i < kAtOnce; ++i) {
+          const u32 part = (round * kAtOnce + i) * Tile::kRanks + Tile::rank(window.thread);
+          const Entry chunk =
+              window.owns() ? entryAt(window.rowInTile(r), lesser<u32>(part / kParts, Spec::kK - 1)) : 0;
+          const auto start = static_cast<typename Spec::Col>(Ranking::colOf(chunk) + part % kParts * kAccess);
+          const bool exists = (part < Spec::kK * kParts) & (chunk != 0) & window.hasRow(r) &
+                              (start - window.head[r] < window.bodyLength(r));
+          starts[i] = exists ? start : -1;
+          parts[i] = loadVector<kAccess>(exists, first + Input::colOffset(arguments_, start));
+        }
+        endLoads();
+        const auto entry = [&](int i) {
+          const auto start = starts[i / kAccess];
+          const Entry own =
+              Ranking::entryOf(Ranking::keyOf(parts[i / kAccess][i % kAccess]), start + i % kAccess);
+          return start >= 0 ? own : 0;
+        };
+        lists.template take<kAtOnce * kAccess>(r, entry, kRounds == 1);
+      }
+    }
+    XL_UNROLL
+    for (int r = 0; r < kRowSlots; ++r) {
+      const auto fringe = [&](int i) {
+        const int s = Window<Spec>::kBodySlots + i;
+        return Result::entryAt(arguments_, window.row(r), window.col(r, s),
+                               window.hasRow(r) && window.holds(r, s));
+      };
+      lists.template take<Window<Spec>::kFringeSlots>(r, fringe, false);
+    }
+    lists.combine(shared_.lists);
+  }
+
   /// The experts that stay are dealt out anew, so that the networks spend nothing on the others.
-  XL_FN void selectFromBestGroups(List (&lists)[kRowSlots]) {
+  XL_FN void selectFromBestGroups(Lists& lists) {
     const Window<Spec>& window = row_.window;
     forEachPass([&](int r, bool /*first*/) {
       XL_UNROLL
@@ -118,30 +176,18 @@ class NetworkTopK {
     });
     shared_.experts.choose(arguments_, window.firstRow, [&](int r) { return sumOf(r); });
 
-    constexpr int kOwn = (Spec::kCols / Spec::kGroups * Spec::kTopGroups + Tile::kRanks - 1) / Tile::kRanks;
-    constexpr int kAtOnce = lesser(kOwn, 32);
     const u32 size = ExpertGroups<Spec>::size(arguments_);
-    const u32 rank = Tile::rank(window.thread);
-    XL_NO_UNROLL
-    for (int first = 0; first < kOwn; first += kAtOnce) {
-      XL_UNROLL
-      for (int r = 0; r < kRowSlots; ++r) {
-        const List part = List::template of<kAtOnce>([&](int s) {
-          const u32 item = (first + s) * Tile::kRanks + rank;
-          const bool exists = item < size * Spec::kTopGroups;
-          return exists ? shared_.experts.entryAt(arguments_, window.rowInTile(r), item / size, item % size)
-                        : 0;
-        });
-        lists[r] = first == 0 ? part : List::merge(lists[r], part);
-      }
-    }
+    lists.template shareOut<Spec::kCols / Spec::kGroups * Spec::kTopGroups>([&](int r, u32 i) {
+      const bool exists = i < size * Spec::kTopGroups;
+      return exists ? shared_.experts.entryAt(arguments_, window.rowInTile(r), i / size, i % size) : 0;
+    });
   }
 
   XL_FN void writeRenormalized() const {
     forEachWinner([&](int r, int place, i64 row, Entry entry) {
       Sum sum = sumOf(r);
       if constexpr (Spec::kScores == Scores::softmax && !Result::kNeedsSum) {
-        sum.max = Ranking::valueOf(shared_.lists[r].entries[0]);
+        sum.max = Ranking::valueOf(entryAt(r, 0));
       }
       shared_.scores[r * Spec::kK + place] = Result::scoreAt(arguments_, row, entry, sum);
       Result::writeIndex(arguments_, row, place, entry);

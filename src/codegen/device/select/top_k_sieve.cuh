@@ -1,5 +1,5 @@
 // Top-k where a sieve's list fits in shared memory. A block takes a row, or several that are neighbours in
-// memory. A cluster takes one, and its first block has the list.
+// memory. A cluster takes one, and its first block gathers the others' lists.
 //
 // Now and then the bound proves too high or too low. The row's team then selects from all of it.
 #pragma once
@@ -37,8 +37,7 @@ class SieveTopK {
       Selector<Warps, Entry, Spec::kBounderBinBits> bounders[kBounders];
       Desk desks[Team::kRows];
     };
-    /// A cluster's list may start to fill while its first block still selects among these.
-    Entry clusterSamples[Tile::kBlocks > 1 ? greater(Spec::kSampleGroups, 1) : 1];
+    u32 ofBlocks[Tile::kBlocks];
   };
 
  public:
@@ -50,8 +49,9 @@ class SieveTopK {
     Sieve<Spec> sieve(window_, findBound());
     XL_NO_UNROLL
     for (int pass = 0; pass < Spec::kPasses && !sieve.endsBefore(pass); ++pass)
-      sieve.sift(pass, inPeer<Tile>(shared_.lists, 0));
-    syncRow<Tile>();
+      sieve.sift(pass, shared_.lists);
+    syncBlock();
+    if constexpr (Tile::kBlocks > 1) gatherLists();
     if (window_.thread >= Tile::kThreads) return;
     forEachRowOfTeam<Spec, Team>(window_, [&](int r, i64 row) { finish(r, row); });
     if constexpr (Tile::kRows > 1) {
@@ -64,19 +64,16 @@ class SieveTopK {
   XL_FN u32 k() const { return Spec::k(arguments_); }
   XL_FN u32 length(i64 row) const { return static_cast<u32>(lengthOf<Spec>(arguments_, row)); }
   XL_FN Desk& desk() const { return shared_.desks[Team::row(threadInBlock(), 0)]; }
-  XL_FN Entry* samplesOf(int r) const {
-    return Tile::kBlocks > 1 ? shared_.clusterSamples : shared_.lists.entries[r];
-  }
+  XL_FN Entry* samplesOf(int r) const { return shared_.lists.entries[r]; }
 
   /// That of this thread's row.
   XL_FN Entry findBound() {
     if constexpr (Tile::kBlocks > 1) awaitCluster();
     if constexpr (Spec::kSampleGroups == 0) {
-      syncRow<Tile>();
+      syncBlock();
       return 1;
     } else {
       takeSamples();
-      syncRow<Tile>();
       forEachRowOfTeam<Spec, Warps>(window_, [&](int r, i64 row) {
         const SampleGroups<Spec> groups(arguments_, row);
         const u32 rank = groups.safeRank(k());
@@ -95,17 +92,39 @@ class SieveTopK {
 
   /// Each block of a cluster gets them all.
   XL_FN void takeSamples() const {
-    if (!window_.hasRow(0) || !window_.owns()) return;
-    SampleGroups<Spec>(arguments_, window_.row(0)).template take<Tile>([&](u32 i, Entry best) {
-      for (int block = 0; block < Tile::kBlocks; ++block)
-        inPeer<Tile>(samplesOf(window_.rowInTile(0))[i], block) = best;
-    });
+    const auto put = [&](u32 i, Entry best) {
+      Entry& sample = samplesOf(window_.rowInTile(0))[i];
+      if constexpr (Tile::kBlocks > 1) {
+        for (int block = 0; block < Tile::kBlocks; ++block) mail(best, sample, block, 0);
+      } else {
+        sample = best;
+      }
+    };
+    if (window_.hasRow(0) && window_.owns())
+      SampleGroups<Spec>(arguments_, window_.row(0)).template take<Tile>(put);
+    if constexpr (Tile::kBlocks > 1) {
+      awaitMail(0, threadInBlock() == 0 ? Spec::kSampleGroups * sizeof(Entry) : 0);
+    } else {
+      syncBlock();
+    }
+  }
+
+  XL_FN void gatherLists() const {
+    const u32 own = shared_.lists.counts[0];
+    const Prefix<u32> counts = scanCluster<Tile>(own, shared_.ofBlocks, 1);
+    if (window_.thread == 0) shared_.lists.counts[0] = counts.total;
+    const bool fits = counts.total <= kSieved;
+    mailToFirst<Tile>(shared_.lists.entries[0], fits ? own : 0, counts.earlier, fits ? counts.total : 0, 2);
   }
 
   XL_FN void finish(int r, i64 row) {
     Entry* const list = shared_.lists.entries[r];
     const u32 wanted = lesser(k(), length(row));
     u32 count = shared_.lists.counts[r];
+    XL_UNROLL_BY(2)
+    for (u32 i = rankIn<Team>(); i < lesser(count, kSieved); i += kTeamSize<Team>)
+      list[i] = Ranking::fromDraft(list[i]);
+    syncTeam<Team>();
     if (count < wanted || count > kSieved) {
       Entry bound = 1;
       const auto all =

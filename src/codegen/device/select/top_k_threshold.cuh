@@ -34,6 +34,7 @@ class ThresholdTopK {
   using Place = Window<Spec>;
   static constexpr int kChunk = Chunks::kCols;
   static constexpr int kChunksInTile = Tile::kCols / kChunk;
+  static constexpr int kOwnChunks = Place::kBodySlots / Chunks::kColSlots;
   static constexpr int kMaximaVector = Spec::kMaximaVector;
   static constexpr int kChunksInSlice = Place::kSliceCols / kChunk;
   /// More would barely speed up the largest blocks, and take long to compile.
@@ -62,17 +63,11 @@ class ThresholdTopK {
 
   /// A block or a cluster for each row. All blocks stream, and the first selects.
   XL_FN void run() {
-    Key* maxima = shared_.shortlist.maxima;
-    if constexpr (Tile::kBlocks > 1) {
-      joinCluster();
-      maxima = static_cast<Key*>(inBlock(maxima, 0));
-    }
-    Summary summary[1] = {stream(maxima)};
+    if constexpr (Tile::kBlocks > 1) joinCluster();
+    Summary summary[1] = {stream(shared_.shortlist.maxima)};
     if constexpr (Result::kNeedsSum) {
       prepareAllReduce<Tile>();
       allReduce<Tile>(summary, shared_.tileParts, combiner());
-    } else if constexpr (Tile::kBlocks > 1) {
-      syncCluster();
     }
     if (window_.thread >= Tile::kThreads) return;
     syncBlock();
@@ -133,14 +128,16 @@ class ThresholdTopK {
     return Ranking::entryOf(best, window_.head[0] + start + (kCols - 1));
   }
 
+  /// Those of a cluster go to its first block.
   XL_FN Summary stream(Key* maxima) {
     const auto combine = combiner();
     const auto rowDecay = decay();
     const auto better = [](Value a, Value b) { return Ranking::better(a, b); };
     const bool writes = Chunks::rank(window_.thread) == 0 && window_.owns() && window_.hasRow(0);
     Summary summary{Sum::none(), 0};
+    int pass = 0;
     XL_NO_UNROLL
-    for (int pass = 0; pass < Spec::kPasses; ++pass) {
+    for (; pass < Spec::kPasses; ++pass) {
       window_.moveTo(pass);
       const Col end = Tile::kRows == 1 ? window_.length[0] : window_.cols();  // The same for all lanes.
       if ((Spec::kEndsAtLength || Spec::kBounded) && pass > 0 && window_.origin >= end) break;
@@ -150,28 +147,37 @@ class ThresholdTopK {
         if (pass == 0) awaitCluster();
       }
       Summary part{};
-      Key keys[kMaximaVector];
+      Key keys[kOwnChunks];
       XL_UNROLL
-      for (int first = 0; first < Place::kBodySlots; first += Chunks::kColSlots) {
-        const Value mine =
-            Spec::kLargest ? input.template max<Chunks::kColSlots>(0, first)
-                           : foldSlots<Chunks::kColSlots>([&](int s) { return input(0, first + s); }, better);
-        const Key key = Ranking::keyOf(reduceLanes<Chunks>(mine, better));
-        const int own = first / Chunks::kColSlots % kMaximaVector;
-        const Col chunk = window_.origin / kChunk + first / Tile::kColSlots * kChunksInTile +
-                          Chunks::row(window_.thread, first % Tile::kColSlots) % kChunksInTile;
-        keys[own] = key;
-        if constexpr (kMaximaVector == 1) {
-          if (writes) maxima[chunk] = key;
-        } else if (own == kMaximaVector - 1) {
-          Vector<Key, kMaximaVector>::of([&](int i) { return keys[i]; }).store(writes, maxima + chunk - own);
-        }
-        part.best = greater(part.best, key);
+      for (int i = 0; i < kOwnChunks; ++i) {
+        const Value mine = Result::template bestOf<Chunks::kColSlots>(input, 0, i * Chunks::kColSlots);
+        keys[i] = Ranking::keyOf(reduceLanes<Chunks>(mine, better));
+        part.best = greater(part.best, keys[i]);
       }
+      if (writes) put(keys, maxima + window_.origin / kChunk);
       if constexpr (Result::kNeedsSum) part.sum = Result::sumOf(input, 0, rowDecay);
       summary = combine(0, summary, part);
     }
+    if constexpr (Tile::kBlocks > 1)
+      awaitMail(1, window_.thread == 0 ? pass * sizeof(Key[Place::kPassCols / kChunk]) : 0);
     return summary;
+  }
+
+  /// Leaves the maxima of this thread's chunks among those of a pass.
+  XL_FN void put(const Key (&keys)[kOwnChunks], Key* ofPass) const {
+    XL_UNROLL
+    for (int i = 0; i < kOwnChunks; i += kMaximaVector) {
+      const int slot = i * Chunks::kColSlots;
+      Key& to = ofPass[slot / Tile::kColSlots * kChunksInTile +
+                       Chunks::row(window_.thread, slot % Tile::kColSlots) % kChunksInTile];
+      if constexpr (Tile::kBlocks > 1) {
+        mail(keys[i], to, 0, 1);
+      } else if constexpr (kMaximaVector > 1) {
+        Vector<Key, kMaximaVector>::of([&](int j) { return keys[i + j]; }).store(true, &to);
+      } else {
+        to = keys[i];
+      }
+    }
   }
 
   /// Lists the best of all the body's ranges of `kCols` columns, given the Key of the i-th.

@@ -46,6 +46,17 @@ struct Winners {
         [&](int s) -> Real { return input(r, s); }, input.max(r), decay, [](int /*s*/, Real /*root*/) {});
   }
 
+  /// The best of `kCount` slots from `first` on.
+  template <int kCount>
+  XL_FN static auto bestOf(const Fragment<Spec, typename Spec::Input>& input, int r, int first) {
+    if constexpr (Spec::kLargest) {
+      return input.template max<kCount>(r, first);
+    } else {
+      return foldSlots<kCount>([&](int s) { return input(r, first + s); },
+                               [](auto a, auto b) { return Ranking::better(a, b); });
+    }
+  }
+
   XL_FN static Real scoreOf(Real x, const Sum& sum, Decay<Real> decay) {
     if constexpr (Spec::kScores == Scores::sigmoid) {
       const Real root = decay.root(-fabs(x));

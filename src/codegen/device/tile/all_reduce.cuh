@@ -1,6 +1,7 @@
 // Combines the parts of each row of a tile, along the steps that the algebra derived from its layout.
 #pragma once
 
+#include "mail.cuh"
 #include "window.cuh"
 
 namespace xl {
@@ -86,13 +87,22 @@ struct ReduceScratch {
   }
 
   /// Gives this block's part of a row to every `step`-th of the blocks that share it, from the `first` on.
-  /// Blocks write and do not read each other's memory, so that after the barrier each may exit.
-  XL_FN void tellCluster(int row, const State& state, int first, int step) {
+  /// Blocks write and do not read each other's memory, so that afterwards each may exit. Returns the bytes,
+  /// which are also what the block is due for them.
+  template <bool kMails>
+  XL_FN u32 tellCluster(int row, const State& state, int first, int step) {
     const int thread = threadInTile<Tile>();
+    State& part = ofBlock(Tile::rank(thread) / kRanksInBlock, row);
+    u32 bytes = 0;
     for (int peer = first; Tile::copy(thread) == 0 && peer < kBlockParts; peer += step) {
       const int block = (thread ^ Tile::step(peer * kRanksInBlock)) / Tile::kThreads;
-      *static_cast<State*>(inBlock(&ofBlock(Tile::rank(thread) / kRanksInBlock, row), block)) = state;
+      if constexpr (kMails) {
+        bytes += mail(state, part, block, 0);
+      } else {
+        *static_cast<State*>(inBlock(&part, block)) = state;
+      }
     }
+    return bytes;
   }
 };
 
@@ -102,20 +112,27 @@ XL_FN void prepareAllReduce() {
   if constexpr (Tile::kBlockSteps > 0) joinCluster();
 }
 
+/// Combines `kCount` parts as a tree.
+template <int kCount, class Part, class Combine>
+XL_FN auto combineAlone(Part part, Combine combine) {
+  decltype(part(0)) own[kCount];
+  XL_UNROLL
+  for (int i = 0; i < kCount; ++i) own[i] = part(i);
+  return foldPairwise<kCount>(own, combine);
+}
+
 /// Combines 2^kSteps parts that all of a row's lanes can read. The lanes share the work, and the tree is the
 /// same however many they are, which batch invariance relies on.
 template <class Tile, int kSteps, class Part, class Combine>
 XL_FN auto combineParts(int rank, Part part, Combine combine) {
   constexpr int kShared = lesser(kSteps, Tile::kLaneSteps);
   constexpr int kOwn = 1 << (kSteps - kShared);
-  decltype(part(0)) own[kOwn];
-  XL_UNROLL
-  for (int i = 0; i < kOwn; ++i) own[i] = part(rank % (1 << kShared) * kOwn + i);
-  return reduceLanes<Tile, kShared>(foldPairwise<kOwn>(own, combine), combine);
+  const auto own = [&](int i) { return part(rank % (1 << kShared) * kOwn + i); };
+  return reduceLanes<Tile, kShared>(combineAlone<kOwn>(own, combine), combine);
 }
 
-/// With one row slot or two, every thread combines the parts of its own rows.
-template <class Tile, class State, class Combine>
+/// With few parts for each lane, every thread combines the parts of its own rows.
+template <bool kMails, class Tile, class State, class Combine>
 XL_FN void combineInEveryThread(State (&states)[Tile::kRowSlots], ReduceScratch<Tile, State>& scratch,
                                 Combine combine) {
   const int thread = threadInTile<Tile>();
@@ -135,10 +152,12 @@ XL_FN void combineInEveryThread(State (&states)[Tile::kRowSlots], ReduceScratch<
   }
   if constexpr (Tile::kBlockSteps > 0) {
     awaitCluster();
+    u32 bytes = 0;
     forEachRow([&](State& state, int row, auto /*merge*/) {
-      scratch.tellCluster(row, state, rank % scratch.kRanksInBlock, scratch.kRanksInBlock);
+      bytes += scratch.template tellCluster<kMails>(row, state, rank % scratch.kRanksInBlock,
+                                                    scratch.kRanksInBlock);
     });
-    syncCluster();
+    kMails ? awaitMail(0, bytes) : syncCluster();
     forEachRow([&](State& state, int row, auto merge) {
       state =
           combineParts<Tile, Tile::kBlockSteps>(rank, [&](int i) { return scratch.ofBlock(i, row); }, merge);
@@ -148,7 +167,7 @@ XL_FN void combineInEveryThread(State (&states)[Tile::kRowSlots], ReduceScratch<
 
 /// With more, that would repeat much work: the threads that share some rows take one each, and then swap
 /// results.
-template <class Tile, class State, class Combine>
+template <bool kMails, class Tile, class State, class Combine>
 XL_FN void combineInOneThread(State (&states)[Tile::kRowSlots], ReduceScratch<Tile, State>& scratch,
                               Combine combine) {
   const int thread = threadInTile<Tile>();
@@ -157,13 +176,14 @@ XL_FN void combineInOneThread(State (&states)[Tile::kRowSlots], ReduceScratch<Ti
   const bool works = r < Tile::kRowSlots && Tile::copy(thread) == 0;
   const auto merge = [&](const State& a, const State& b) { return combine(r, a, b); };
   State state{};
-  if (works) state = foldSlots<1 << Tile::kWarpSteps>([&](int i) { return scratch.ofWarp(i, row); }, merge);
+  if (works)
+    state = combineAlone<1 << Tile::kWarpSteps>([&](int i) { return scratch.ofWarp(i, row); }, merge);
   if constexpr (Tile::kBlockSteps > 0) {
     awaitCluster();
-    if (works) scratch.tellCluster(row, state, 0, 1);
-    syncCluster();
+    const u32 bytes = works ? scratch.template tellCluster<kMails>(row, state, 0, 1) : 0;
+    kMails ? awaitMail(0, bytes) : syncCluster();
     if (works)
-      state = foldSlots<1 << Tile::kBlockSteps>([&](int i) { return scratch.ofBlock(i, row); }, merge);
+      state = combineAlone<1 << Tile::kBlockSteps>([&](int i) { return scratch.ofBlock(i, row); }, merge);
   }
   if (works) scratch.ofWarp(0, row) = state;
   syncBlock();
@@ -185,15 +205,19 @@ XL_FN void postWarpParts(State (&states)[Tile::kRowSlots], ReduceScratch<Tile, S
 }
 
 /// Leaves in `states[r]` the combination over all threads of row slot r's row. `combine(r, a, b)` must
-/// commute exactly for every thread to get the same bits.
-template <class Tile, class State, class Combine>
+/// commute exactly for every thread to get the same bits. With `kFences`, a cluster's blocks then see all
+/// that the others wrote.
+template <class Tile, bool kFences = false, class State, class Combine>
 XL_FN void allReduce(State (&states)[Tile::kRowSlots], ReduceScratch<Tile, State>& scratch, Combine combine) {
+  constexpr bool kMails = !kFences && kCanMail<State>;
   postWarpParts(states, scratch, combine);
-  if constexpr (Tile::kWarpSteps > 0 && Tile::kRowSlots > 2 &&
+  constexpr int kInEachLane =
+      Tile::kRowSlots * ((1 << Tile::kWarpSteps) + (1 << Tile::kBlockSteps)) >> Tile::kLaneSteps;
+  if constexpr (Tile::kWarpSteps > 0 && (Tile::kRowSlots > 2 || kInEachLane > 6) &&
                 Tile::kRowSlots <= ReduceScratch<Tile, State>::kRanksInBlock) {
-    combineInOneThread(states, scratch, combine);
+    combineInOneThread<kMails>(states, scratch, combine);
   } else {
-    combineInEveryThread(states, scratch, combine);
+    combineInEveryThread<kMails>(states, scratch, combine);
   }
 }
 
@@ -235,7 +259,7 @@ XL_FN void combineInRow(State (&states)[Tile::kRowSlots], ReduceScratch<Tile, St
                         Combine combine) {
   syncBlock();
   prepareAllReduce<Tile>();
-  allReduce<Tile>(states, scratch, combine);
+  allReduce<Tile, true>(states, scratch, combine);
 }
 
 /// The block's shared memory as a T. The host reserves `kReserved` bytes, by its own count of the same parts.

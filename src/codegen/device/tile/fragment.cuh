@@ -21,8 +21,9 @@ class Fragment {
   static constexpr int kRowStep = Tensor::kSameInRows ? Place::kRowSlots
                                   : Spec::kAlongRows  ? greater(Tensor::kAccess, Tensor::kRowsAlike)
                                                       : 1;
+  static constexpr int kFringeRowStep = Spec::kAlongRows ? 1 : kRowStep;
   static constexpr int kColStep = Spec::kAlongRows ? 1 : Tensor::kAccess * kSpread;
-  static constexpr bool kHasPairs = kHalf<Element> && !Spec::kAlongRows && Tensor::kAccess > 1;
+  static constexpr bool kHasPairs = kHalf<Element> && Tensor::kAccess > 1;
   static constexpr int kBodyAccesses = Place::kBodySlots / kColStep;
   /// Tested first, so that the front end drops the fringe's code. That is quicker than inlining it.
   static constexpr bool kIsAllBody = Place::kFringeSlots == 0;
@@ -38,9 +39,10 @@ class Fragment {
         if (kIsAllBody || s < Place::kBodySlots) {
           body_[r / kRowStep][s / kColStep] = Body::template load<Spec::kReuse>(reads, address, fill);
         } else {
-          fringe_[r / kRowStep][s - Place::kBodySlots] = Single::load(reads, address, fill);
+          fringe_[r / kFringeRowStep][s - Place::kBodySlots] = Single::load(reads, address, fill);
         }
       });
+      if constexpr (Spec::kAlongRows) endLoads();
     }
   }
 
@@ -66,7 +68,7 @@ class Fragment {
       if (kIsAllBody || s < Place::kBodySlots) {
         body_[r / kRowStep][s / kColStep] = staged[r / kRowStep][s / kColStep][threadInBlock()];
       } else {
-        fringe_[r / kRowStep][s - Place::kBodySlots] = Single::load(inside, address, Zeros{});
+        fringe_[r / kFringeRowStep][s - Place::kBodySlots] = Single::load(inside, address, Zeros{});
       }
     });
   }
@@ -111,9 +113,15 @@ class Fragment {
     }
   }
 
-  XL_FN Wide<Element> operator()(int r, int s) const {
-    if (!kIsAllBody && s >= Place::kBodySlots) return fringe_[r / kRowStep][s - Place::kBodySlots][0];
-    return body_[r / kRowStep][s / kColStep][(Spec::kAlongRows ? r : s) % Tensor::kAccess];
+  XL_FN Element element(int r, int s) const {
+    if (!kIsAllBody && s >= Place::kBodySlots)
+      return fringe_[r / kFringeRowStep][s - Place::kBodySlots].element(0);
+    return body_[r / kRowStep][s / kColStep].element((Spec::kAlongRows ? r : s) % Tensor::kAccess);
+  }
+  XL_FN Wide<Element> operator()(int r, int s) const { return widen(element(r, s)); }
+  /// The word of two 16-bit floats that a slot of the body is in.
+  XL_FN u32 pair(int r, int s) const {
+    return body_[r / kRowStep][s / kColStep].packet.words[(Spec::kAlongRows ? r : s) % Tensor::kAccess / 2];
   }
 
   /// Puts another `fill` outside the rows. That takes a choice for each vector, and none for each slot.
@@ -124,9 +132,13 @@ class Fragment {
       for (int i = 0; i < kBodyAccesses; ++i) {
         if (!window.holds(r, i * kColStep)) body_[r / kRowStep][i] = Body::filledWith(fill);
       }
+    }
+    XL_UNROLL
+    for (int r = 0; r < Place::kRowSlots; r += kFringeRowStep) {
       XL_UNROLL
       for (int i = 0; i < Place::kFringeSlots; ++i) {
-        if (!window.holds(r, Place::kBodySlots + i)) fringe_[r / kRowStep][i] = Single::filledWith(fill);
+        if (!window.holds(r, Place::kBodySlots + i))
+          fringe_[r / kFringeRowStep][i] = Single::filledWith(fill);
       }
     }
   }
@@ -134,20 +146,20 @@ class Fragment {
   /// The greatest of `kCount` slots from `first` on, or NaN. Whole words of 16-bit floats need no widening.
   template <int kCount = Place::kSlots>
   XL_FN Wide<Element> max(int r, int first = 0) const {
-    constexpr int kPairs = kHasPairs ? lesser(kCount, Place::kBodySlots) / 2 : 0;
-    Vector<Element, kPairs == 0 ? 1 : 2> best{};
-    if constexpr (kPairs > 0) {
-      const auto pair = [&](int i) {
-        const int s = first + 2 * i;
-        return body_[r / kRowStep][s / kColStep].packet.words[s % kColStep / 2];
-      };
+    // Along rows a word has one slot of two rows, which share its maximum's instructions.
+    constexpr int kInWord = Spec::kAlongRows ? 1 : 2;
+    constexpr int kWords = kHasPairs ? lesser(kCount, Place::kBodySlots) / kInWord : 0;
+    Vector<Element, kWords == 0 ? 1 : 2> best{};
+    if constexpr (kWords > 0) {
+      const auto word = [&](int i) { return pair(r, first + kInWord * i); };
       best.packet.words[0] =
-          foldSlots<kPairs>(pair, [](u32 a, u32 b) { return maxOfPairs(Element{}, a, b); });
-      if constexpr (kCount == 2 * kPairs) return maxOrNan(best[0], best[1]);
+          foldSlots<kWords>(word, [](u32 a, u32 b) { return maxOfPairs(Element{}, a, b); });
     }
-    constexpr int kHalves = kPairs > 0 ? 2 : 0;
-    return maxOfSlots<kHalves + kCount - 2 * kPairs>(
-        [&](int i) { return i < kHalves ? best[i] : (*this)(r, first + 2 * kPairs + i - kHalves); });
+    constexpr int kHalves = kWords > 0 ? kInWord : 0;
+    return maxOfSlots<kHalves + kCount - kInWord * kWords>([&](int i) {
+      return i < kHalves ? best[Spec::kAlongRows ? r % 2 : i]
+                         : (*this)(r, first + kInWord * kWords + i - kHalves);
+    });
   }
 
   /// Comes between two uses of the elements, with the last result of the first.
@@ -163,13 +175,14 @@ class Fragment {
   template <class Access>
   XL_FN static void forEachAccess(const Place& window, Access access) {
     XL_UNROLL
-    for (int r = 0; r < Place::kRowSlots; r += kRowStep) {
+    for (int r = 0; r < Place::kRowSlots; r += kIsAllBody ? kRowStep : kFringeRowStep) {
       const auto exact = [&](int s) {
         return addressOf<Tensor>(window.arguments, window.row(r), window.col(r, s));
       };
       Element* const start = exact(0);
       XL_UNROLL
       for (int i = 0; i < kBodyAccesses + Place::kFringeSlots; ++i) {
+        if (kFringeRowStep < kRowStep && i < kBodyAccesses && r % kRowStep != 0) continue;
         const int s = i < kBodyAccesses ? i * kColStep : Place::kBodySlots + (i - kBodyAccesses);
         const bool inside = (Tensor::kSameInRows || window.hasRow(r)) && window.holds(r, s);
         if constexpr (Tensor::kIsGathered) {
@@ -187,7 +200,7 @@ class Fragment {
   }
 
   Body body_[Place::kRowSlots / kRowStep][kBodyAccesses];
-  Single fringe_[Place::kRowSlots / kRowStep][greater(Place::kFringeSlots, 1)];
+  Single fringe_[Place::kRowSlots / kFringeRowStep][greater(Place::kFringeSlots, 1)];
 };
 
 /// Writes `value(r)` for each row slot. Adjacent rows go as one vector where their address allows: a Plan

@@ -66,4 +66,22 @@ XL_FN void scanRows(u32 (&values)[Tile::kRowSlots], ReduceScratch<Tile, u32>& sc
   }
 }
 
+/// Over a tile's blocks, each of whose threads give the same `own`. It goes by mail, through that box.
+template <class Tile>
+XL_FN Prefix<u32> scanCluster(u32 own, u32 (&ofBlocks)[Tile::kBlocks], int box) {
+  if constexpr (Tile::kBlocks == 1) {
+    return {0, own};
+  } else {
+    const int block = threadInTile<Tile>() / Tile::kThreads;
+    awaitMail(box, threadInBlock() < Tile::kBlocks ? mail(own, ofBlocks[block], threadInBlock(), box) : 0);
+    Prefix<u32> prefix{0, 0};
+    XL_UNROLL
+    for (int i = 0; i < Tile::kBlocks; ++i) {
+      prefix.earlier += i < block ? ofBlocks[i] : 0;
+      prefix.total += ofBlocks[i];
+    }
+    return prefix;
+  }
+}
+
 }  // namespace xl

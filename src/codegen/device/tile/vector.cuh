@@ -58,14 +58,15 @@ struct Vector {
 
   XL_FN void store(bool wanted, T* address) const { storeIf(wanted, address, packet); }
 
-  XL_FN Wide<T> operator[](int i) const {
+  XL_FN T element(int i) const {
     const Word* words = packet.words;
     if constexpr (sizeof(T) == 8) {
       return bitCast<T>(words[2 * i] | u64{words[2 * i + 1]} << 32);
     } else {
-      return widen(bitCast<T>(static_cast<Bits>(words[i / kPerWord] >> i % kPerWord * 8 * sizeof(T))));
+      return bitCast<T>(static_cast<Bits>(words[i / kPerWord] >> i % kPerWord * 8 * sizeof(T)));
     }
   }
+  XL_FN Wide<T> operator[](int i) const { return widen(element(i)); }
 
   /// Drops the widened elements: widening them again is cheaper than the registers that they take.
   XL_FN void repack(f32 after) {

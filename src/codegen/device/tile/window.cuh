@@ -1,7 +1,7 @@
 // Which elements a thread holds: the tile's layout, placed on the tensor.
 #pragma once
 
-#include "../platform/numbers.cuh"
+#include "strand.cuh"
 
 namespace xl {
 
@@ -59,6 +59,9 @@ XL_FN typename Spec::Col lengthOf(const Arguments& arguments, i64 row) {
 /// passes, and a pass into repeats of the tile. Head and tail are the fringe: single elements, dealt out to
 /// the row's threads with the first pass. So no vector is ever partly outside its row.
 ///
+/// If rows are folded, the tile's rows are their strands, each of which has one element of the head and one
+/// of the tail at most.
+///
 /// A thread names its elements by row slot `r` and slot `s`. The body's slots come first.
 template <class Spec>
 struct Window {
@@ -66,6 +69,7 @@ struct Window {
   using Col = typename Spec::Col;
   static constexpr int kRowSlots = Tile::kRowSlots;
   static constexpr int kBusyRows = Spec::kBusyRows > 0 ? Spec::kBusyRows : Tile::kRows;
+  static constexpr int kFolds = Spec::kFolds;
   static constexpr int kVector = Spec::kAlongRows ? 1 : Spec::kVector;
   static constexpr int kBodySlots = Spec::kRepeats * Tile::kColSlots;
   static constexpr int kFringeSlots = (Spec::kFringe + Tile::kRanks - 1) / Tile::kRanks;
@@ -73,7 +77,7 @@ struct Window {
   static constexpr Col kPassCols = Col{Spec::kRepeats} * Tile::kCols;
   static constexpr Col kSliceCols = kPassCols * Spec::kPasses;
   static constexpr Col kShortestBody =
-      Spec::kEndsAtLength || Spec::kBounded ? 0 : Spec::kCols - Spec::kFringe;
+      Spec::kEndsAtLength || Spec::kBounded ? 0 : Spec::kCols / kFolds - Spec::kFringe;
   /// Whether every slot of the body lies within its row.
   static constexpr bool kIsFull = Spec::kSlices * kSliceCols <= kShortestBody;
 
@@ -97,6 +101,7 @@ struct Window {
     for (int r = 0; r < kRowSlots; ++r) {
       length[r] = lengthOf<Spec>(arguments, row(r));
       head[r] = 0;
+      if constexpr (kFolds > 1) head[r] = strand(r).head();
       if constexpr (Spec::kPeelsHead) {
         const auto* start = addressOf<typename Spec::Lead>(arguments, row(r));
         head[r] = static_cast<int>(
@@ -112,24 +117,34 @@ struct Window {
 
   XL_FN Col cols() const { return Spec::cols(arguments); }
   XL_FN int rowInTile(int r) const { return Tile::row(thread, r * Tile::kColSlots); }
-  XL_FN i64 row(int r) const { return firstRow + rowInTile(r); }
+  XL_FN i64 row(int r) const {
+    if constexpr (kFolds > 1) return strand(r).row();
+    return firstRow + rowInTile(r);
+  }
+  XL_FN int fold(int r) const {
+    if constexpr (kFolds > 1) return strand(r).fold();
+    return 0;
+  }
   XL_FN bool hasRow(int r) const {
+    if constexpr (kFolds > 1) return firstRow + rowInTile(r - r % Spec::kVector) < arguments.rows * kFolds;
     return Tile::kRows == 1 ||
            ((kBusyRows == Tile::kRows || rowInTile(r) < kBusyRows) && row(r) < arguments.rows);
   }
-  XL_FN Col bodyLength(int r) const { return (length[r] - head[r]) & -kVector; }
+  /// In the tile's columns.
+  XL_FN Col bodyLength(int r) const { return ((length[r] - head[r]) & -(kVector * kFolds)) / kFolds; }
 
   XL_FN Col col(int r, int s) const {
-    if (kFringeSlots == 0 || s < kBodySlots) return head[r] + origin + colInPass(thread, r, s);
+    if (kFringeSlots == 0 || s < kBodySlots)
+      return head[r] + fold(r) + (origin + colInPass(thread, r, s)) * kFolds;
     const int item = Tile::rank(thread) + (s - kBodySlots) * Tile::kRanks;
-    return fringeCol(r, item);
+    return fringeCol(r, item * kFolds + fold(r));
   }
   /// From the row slot's first column. Most layouts make it a constant, which costs an address nothing.
   XL_FN Col distance(int r, int s) const {
     if ((kFringeSlots > 0 && s >= kBodySlots) || !Tile::kColsAdd) return col(r, s) - col(r, 0);
-    return colInPass(0, r, s) - colInPass(0, r, 0);
+    return (colInPass(0, r, s) - colInPass(0, r, 0)) * kFolds;
   }
-  XL_FN Col fringeCol(int r, int item) const { return item < head[r] ? item : bodyLength(r) + item; }
+  XL_FN Col fringeCol(int r, int item) const { return item < head[r] ? item : bodyLength(r) * kFolds + item; }
 
   /// Whether the slot lies within its row's length.
   XL_FN bool holds(int r, int s) const {
@@ -151,6 +166,9 @@ struct Window {
   XL_FN bool leads(int r) const { return owns() && Tile::rank(thread) == 0 && hasRow(r); }
 
  private:
+  XL_FN auto strand(int r) const {
+    return Strand<Spec>(firstRow + rowInTile(r - r % Spec::kVector), r % Spec::kVector);
+  }
   XL_FN static Col colInPass(int holder, int r, int s) {
     return Tile::col(holder, r * Tile::kColSlots + s % Tile::kColSlots) + s / Tile::kColSlots * Tile::kCols;
   }

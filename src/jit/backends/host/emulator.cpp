@@ -78,6 +78,7 @@ class Cluster {
 
   int threadInBlock() const { return current_->index % kernel_.threads; }
   unsigned blockInGrid() const { return firstBlock_ + block(); }
+  unsigned blockInCluster() const { return block(); }
   unsigned threadsInBlock() const { return kernel_.threads; }
   unsigned blocksInGrid() const { return gridBlocks_; }
   void* sharedMemory() { return shared_[block()].data(); }
@@ -159,6 +160,7 @@ xl::HostHooks emulatorHooks() {
           .sharedMemory = hook<&Cluster::sharedMemory>,
           .shuffleWord = hook<&Cluster::shuffleWord, unsigned, int>,
           .syncBlock = hook<&Cluster::syncBlock>,
+          .blockInCluster = hook<&Cluster::blockInCluster>,
           .joinCluster = hook<&Cluster::joinCluster>,
           .awaitCluster = hook<&Cluster::awaitCluster>,
           .inBlock = hook<&Cluster::inBlock, void*, int>,

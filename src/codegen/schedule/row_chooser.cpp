@@ -1,0 +1,122 @@
+#include "codegen/schedule/row_chooser.h"
+
+#include <algorithm>
+
+#include "layout/fail.h"
+
+namespace xorlane {
+namespace {
+
+constexpr int kMostRanked = 256;
+/// With this many threads on each multiprocessor, more would not move bytes faster.
+constexpr int kBusyThreads = 1024;
+
+}  // namespace
+
+/// A number has 64 bits if floats do or if the body may sum integers. Sizes keep any state aligned.
+int stateBytes(const Problem& problem) {
+  int number = sizeOf(problem.realType());
+  for (const int operand : Members(problem.tiled() & ~problem.definition->written)) {
+    if (!isFloat(problem.type(operand)) && problem.definition->operand(operand).types != Types::masks)
+      number = 8;
+  }
+  if (problem.rankedPlaces() > kMostRanked)
+    fail("{}: it ranks up to {} elements a row, not {}", problem.name(), kMostRanked, problem.k);
+  const int bytes =
+      problem.definition->spec.stateSize * number + 8 * static_cast<int>(problem.rankedPlaces());
+  return bytes <= 8 ? bytes : static_cast<int>(roundUp(bytes, kVectorBytes));
+}
+
+int heldBytes(const Problem& problem) {
+  const int real = sizeOf(problem.realType());
+  const int bytes = problem.bytesOf(problem.inputs(Per::element));
+  return std::max(bytes, problem.keeps() ? real : 0) + std::popcount(problem.outputs(Per::column)) * real;
+}
+
+bool isLean(const Problem& problem) {
+  const OperandSet others =
+      problem.given & ~only(kLead) & ~problem.outputs(Per::element) & ~problem.inputs(Per::row);
+  return others == 0 && !problem.hasPositions() && problem.storesElements() && problem.groupSize() == 0 &&
+         problem.definition->spec.stages == 1 && stateBytes(problem) <= 8;
+}
+
+bool isCostly(const Problem& problem) {
+  return problem.definition->spec.stages == 1 && (stateBytes(problem) > 8 || problem.groupSize() > 0);
+}
+
+Demands demandsOf(const Problem& problem, int mostVector) {
+  const int vector = std::min(usefulVector(problem, contiguousDim(problem)), mostVector);
+  if (problem.sharesOrder()) {  // As for a softmax of Reals.
+    const int real = sizeOf(problem.realType());
+    return {std::min(vector, kVectorBytes / real), real, real, true, false, true, false, false};
+  }
+  return {.vector = vector,
+          .leadBytes = sizeOf(problem.type(kLead)),
+          .heldBytes = heldBytes(problem),
+          .revisits = problem.revisits(),
+          .hasStages = problem.definition->spec.stages > 1,
+          .isLean = isLean(problem),
+          .isCostly = isCostly(problem),
+          .sumsRows = problem.outputs(Per::column) != 0};
+}
+
+RowChooser::RowChooser(const Problem& problem, const Target& target, const Demands& demands)
+    : problem_(problem),
+      target_(target),
+      demands_(demands),
+      along_(contiguousDim(problem)),
+      vector_(demands.vector),
+      vectorsInRow_(std::max<std::int64_t>(problem.colCount() / (along_ == Along::rows ? 1 : vector_), 1)),
+      rowVectors_(ceilDiv(tuningRows(problem), along_ == Along::rows ? vector_ : 1)),
+      busyThreads_(std::int64_t{target.multiprocessors} * kBusyThreads),
+      vectorsOfShortRows_(fitting(kUsualVectors)) {}
+
+int RowChooser::fitting(int vectors) const {
+  const int registerBytes = std::max(vector_ * demands_.heldBytes, 4);
+  return std::max(vectors * kVectorBytes / registerBytes, 1);
+}
+
+std::int64_t RowChooser::ranksFor(int vectors) const {
+  const std::int64_t filling = floorPow2(busyThreads_ / 2 / rowVectors_);
+  return std::min(ceilPow2(vectorsInRow_),
+                  std::max({ceilPow2(ceilDiv(vectorsInRow_, vectors)), leastRanks_, filling}));
+}
+
+std::int64_t RowChooser::ranksUpTo(int most, int usualVectors) const {
+  const std::int64_t usual = ranksFor(fitting(usualVectors));
+  const int inBlock = kBlockThreads / rowThreads_;
+  return usual <= inBlock ? usual : std::max<std::int64_t>(ranksFor(most), inBlock);
+}
+
+int RowChooser::blocksFor(std::int64_t ranks, int threads) const {
+  return pow2Between(ranks * rowThreads_ / threads, 1, mostUsefulCluster(target_));
+}
+
+TileShape RowChooser::shapeFor(std::int64_t ranks, int threads, int blocks) const {
+  TileShape shape{
+      .along = along_, .vector = vector_, .threads = threads, .blocks = blocks, .rowLanes = rowThreads_};
+  shape.ranks = static_cast<int>(std::min<std::int64_t>(ranks / blocks, threads / rowThreads_));
+  if (demands_.sumsRows) return shape;  // Bands take rows in turn.
+  const bool hasFringe = along_ == Along::cols && problem_.colCount() % vector_ != 0;
+  const std::int64_t own = ceilDiv(vectorsInRow_, shape.ranks) + (hasFringe ? 1 : 0);
+  const std::int64_t spare = std::min(vectorsOfShortRows_ / own, rowVectors_ * shape.ranks / busyThreads_);
+  shape.rowSlots = static_cast<int>(floorPow2(std::min<std::int64_t>(spare, kUsualVectors)));
+  return shape;
+}
+
+TileShape RowChooser::inCluster(std::int64_t ranks) const {
+  const std::int64_t filling = std::min(ranks, ceilPow2(ceilDiv(busyThreads_ / 4, rowVectors_)));
+  return shapeFor(ranks, kBlockThreads, blocksFor(filling, kBlockThreads));
+}
+
+Choice RowChooser::inOneThread() const {
+  const TileShape shape = shapeFor(1, kBlockThreads / 2, 1);
+  return {shape, static_cast<int>(vectorsInRow_ * vector_ * shape.rowSlots)};
+}
+
+bool RowChooser::suitsMap(const TileShape& shape, int vectors) const {
+  const std::int64_t passes = passesOf(shape, vectors);
+  return passes == 1 || (passes <= kFewPasses && threadsOf(shape) >= busyThreads_ / 2);
+}
+
+}  // namespace xorlane
