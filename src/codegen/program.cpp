@@ -21,6 +21,19 @@ std::string printKernel(const Blueprint::Entry& entry) {
       call);
 }
 
+/// Names the operation in each refusal, for the many rules that do not know it.
+Blueprint draft(const Problem& problem, const Target& target, const Schedule& schedule) try {
+  const std::optional<OwnKernels>& own = problem.definition->kernels;
+  Blueprint blueprint = (own ? own->draft : draftRows)(problem, target, schedule);
+  if (const int bytes = blueprint.design.blockBytes(); bytes > target.sharedBytes) {
+    fail("the schedule needs {} bytes of shared memory, but a block on {} has {}", bytes, target.name,
+         target.sharedBytes);
+  }
+  return blueprint;
+} catch (const ArgumentError& error) {
+  fail("{}: {}", problem.name(), error.what());
+}
+
 }  // namespace
 
 Kernel& Blueprint::add(std::string suffix, const Tile& tile, std::int64_t tilesPerGroup, std::string call) {
@@ -49,15 +62,8 @@ void Blueprint::append(const Blueprint& next, std::string_view scope) {
 }
 
 Program generate(const Problem& problem, const Target& target, const Schedule& schedule) {
-  const std::optional<OwnKernels>& own = problem.definition->kernels;
-  Blueprint blueprint = (own ? own->draft : draftRows)(problem, target, schedule);
+  Blueprint blueprint = draft(problem, target, schedule);
   const Design& design = blueprint.design;
-  const int sharedBytes = design.blockBytes();
-  if (sharedBytes > target.sharedBytes) {
-    fail("the schedule needs {} bytes of shared memory, but a block on {} has {}", sharedBytes, target.name,
-         target.sharedBytes);
-  }
-
   Program program{.explanation = explain(problem, design),
                   .scratch = design.scratch,
                   .access = design.access,

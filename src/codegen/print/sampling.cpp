@@ -29,7 +29,7 @@ void printSettings(SpecPrinter& spec, const Problem& problem) {
 Blueprint draftSampling(const Problem& problem, const Target& target, const Schedule& schedule) {
   const auto [design, teams] = designSampling(problem, target, schedule);
   const bool verifies = problem.per(Per::sequence) != 0;
-  if (verifies && !problem.has("step")) fail("{}: `step` must be set", problem.name());
+  if (verifies && !problem.has("step")) fail("`step` must be set");
   Blueprint blueprint{design, {verifies ? "drafts.cuh" : "sampling_kernels.cuh"}};
   SpecPrinter spec = printCover(problem, design);
   spec.tile("BlockTile", teams.block);

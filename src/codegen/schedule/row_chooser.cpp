@@ -21,7 +21,7 @@ int stateBytes(const Problem& problem) {
       number = 8;
   }
   if (problem.rankedPlaces() > kMostRanked)
-    fail("{}: it ranks up to {} elements a row, not {}", problem.name(), kMostRanked, problem.k);
+    fail("it ranks up to {} elements a row, not {}", kMostRanked, problem.k);
   const int bytes =
       problem.definition->spec.stateSize * number + 8 * static_cast<int>(problem.rankedPlaces());
   return bytes <= 8 ? bytes : static_cast<int>(roundUp(bytes, kVectorBytes));

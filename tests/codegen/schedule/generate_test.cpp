@@ -50,7 +50,7 @@ TEST(Generate, RefusesSchedulesThatCannotRun) {
                  "at most 1");
   EXPECT_REFUSED(generateSoftmax(packed(), {.repeats = 1000}), "elements at once");
   EXPECT_REFUSED(generateSoftmax(packed(), {.slices = -1}), "negative");
-  EXPECT_REFUSED(generateSoftmax(packed(), {.strategy = Strategy::radix}), "only top-k");
+  EXPECT_REFUSED(generateSoftmax(packed(), {.strategy = Strategy::radix}), "softmax: only top-k");
 }
 
 TEST(Generate, FitsTheWidestNetworksInLittleSharedMemory) {
