@@ -3,7 +3,7 @@
 # are skipped without it; those of PyTorch, on the GPU or not, need it in the system's Python.
 #
 # With --quick first: an unoptimised build, few random cases, one emulated target, and no wheel or vendor's compiler.
-# Other arguments go to CMake.
+# Other arguments go to CMake. PYTEST_ENVIRONMENT may hold settings, as NAME=value, for the full Python tests alone.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/dependencies.sh
@@ -40,7 +40,7 @@ full() {
   "$python" -m pip wheel -q --no-deps --wheel-dir dist .
   "$python" -m pip install -q --force-reinstall --no-deps dist/xorlane-*.whl
   "$python" -m pip install -q "$(echo dist/xorlane-*.whl)[test]"
-  "$python" -m pytest -q -n auto --maxprocesses 8
+  env ${PYTEST_ENVIRONMENT-} "$python" -m pytest -q -n auto --maxprocesses 8
 }
 
 if [[ ${1-} == --quick ]]; then quick "${@:2}"; else full "$@"; fi
