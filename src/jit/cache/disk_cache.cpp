@@ -26,6 +26,8 @@ constexpr std::size_t kKeyLength = 32;
 constexpr std::chrono::hours kAbandoned{1};
 /// Within this, a file's date may be ahead only because it was written just now.
 constexpr std::chrono::seconds kClockSkew{5};
+/// Listing a full folder takes much of a compile's time, so it is done once for this part of the limit.
+constexpr int kListingsToFill = 64;
 
 /// Entries get executed, so nothing that anyone may write is used.
 bool isTrusted(const fs::path& path, fs::file_type type) {
@@ -80,14 +82,19 @@ bool DiskCache::store(const std::string& key, const std::string& binary) const {
   if (!isTrusted(folder_, fs::file_type::directory)) return false;
   std::random_device random;
   const fs::path draft = folder_ / fmt::format("{}.{:08x}{:08x}.draft", key, random(), random());
-  bool stored = writeFile(draft, headerOf(key, binary) + binary);
+  const std::string file = headerOf(key, binary) + binary;
+  bool stored = writeFile(draft, file);
   if (stored) {
     fs::permissions(draft, fs::perms::others_write, fs::perm_options::remove, error);
     fs::rename(draft, folder_ / (key + ".kernel"), error);
     stored = !error;
   }
   fs::remove(draft, error);
-  evict(folder_ / (key + ".kernel"));
+  allowance_ -= std::ssize(file);
+  if (allowance_ < 0) {
+    const std::uint64_t room = maxBytes_ - evict(folder_ / (key + ".kernel"));
+    allowance_ = static_cast<std::int64_t>(std::min(room, maxBytes_ / kListingsToFill));
+  }
   return stored;
 }
 
@@ -110,7 +117,7 @@ std::optional<std::string> DiskCache::objection(const std::string& key) const {
 }
 
 /// Other processes may be doing the same, so any file may be gone at any point.
-void DiskCache::evict(const fs::path& newest) const {
+std::uint64_t DiskCache::evict(const fs::path& newest) const {
   const fs::file_time_type now = fs::file_time_type::clock::now();
   std::vector<std::tuple<fs::file_time_type, std::uint64_t, fs::path>> entries;
   std::uint64_t total = 0;
@@ -132,12 +139,14 @@ void DiskCache::evict(const fs::path& newest) const {
       fs::remove(path, gone);
     }
   }
+  if (total <= maxBytes_) return total;
   std::ranges::sort(entries);
   for (const auto& [used, bytes, path] : entries) {
-    if (total <= maxBytes_) break;
+    if (total <= maxBytes_ - maxBytes_ / kListingsToFill) break;
     fs::remove(path, gone);
     total -= bytes;
   }
+  return total;
 }
 
 }  // namespace xorlane

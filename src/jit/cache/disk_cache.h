@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -30,10 +31,13 @@ class DiskCache {
   std::optional<std::string> objection(const std::string& key = "") const;
 
  private:
-  void evict(const std::filesystem::path& newest) const;
+  /// Returns the bytes that stay.
+  std::uint64_t evict(const std::filesystem::path& newest) const;
 
   std::filesystem::path folder_;
   std::uint64_t maxBytes_;
+  /// The bytes that may be stored before the folder is listed again.
+  mutable std::atomic<std::int64_t> allowance_ = 0;
 };
 
 }  // namespace xorlane

@@ -1,5 +1,6 @@
 #include <thread>
 
+#include "jit/cache/disk_cache.h"
 #include "support/cache.h"
 #include "support/scoped_variable.h"
 #include "support/throws.h"
@@ -66,6 +67,26 @@ TEST_F(Cache, EvictsTheFilesUsedLongestAgoAndNoOthers) {
 
   const ScopedVariable size("XORLANE_CACHE_MIB", "1 GB");
   EXPECT_REFUSED(Context::host(), "XORLANE_CACHE_MIB is \"1 GB\"");
+}
+
+TEST_F(Cache, KeepsToItsLimitAndSeldomListsTheFolder) {
+  constexpr std::uintmax_t kLimit = 64 << 10;
+  const DiskCache cache(folder(), kLimit);
+  const fs::path abandoned = folder() / (hashOf("") + ".1.draft");
+  int listings = 0;  // Each takes the draft away.
+  for (int i = 0; i < 600; ++i) {
+    const std::string key = hashOf(std::to_string(i));
+    ASSERT_TRUE(cache.store(key, std::string(40, 'x')));
+    ASSERT_TRUE(cache.find(key));
+    listings += fs::remove(abandoned) ? 0 : 1;
+    std::uintmax_t bytes = 0;
+    for (const fs::path& entry : entries()) bytes += fs::file_size(entry);
+    ASSERT_LE(bytes, kLimit);
+    ASSERT_TRUE(writeFile(abandoned, "x"));
+    fs::last_write_time(abandoned, fs::file_time_type::clock::now() - std::chrono::hours(2));
+  }
+  EXPECT_THAT(listings, testing::AllOf(testing::Gt(60), testing::Lt(80)));
+  EXPECT_THAT(entries(), testing::SizeIs(testing::AllOf(testing::Gt(510), testing::Lt(540))));
 }
 
 TEST_F(Cache, EvictsWhatIsDatedInTheFutureFirst) {
