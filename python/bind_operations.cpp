@@ -101,14 +101,13 @@ void bindCalls(nb::module_& module) {
              Variant variant{operation, {}, constants, {}, groupSize, keepsDims, batchInvariant, reword};
              for (const auto& [name, slot, isReciprocal, isWhole] : inputs) {
                const int operand = operation.definition().operandNamed(name);
-               const bool isByRow = operand >= 0 && operation.spec().operands[operand].per == Per::row;
                const int number = operation.definition().numberNamed(name);
                const bool isExact = number >= 0 && operation.spec().numbers[number].range == Range::whole;
                const bool isRounded = isWhole && !operation.definition().kernels;
                if (operand >= 0 && operation.spec().operands[operand].per == Per::place)
                  variant.placesSlot = slot;
                if (operand >= 0 && operand == operation.definition().gather) variant.gatherSlot = slot;
-               variant.inputs.push_back({name, slot, isReciprocal, isRounded, isExact, isByRow});
+               variant.inputs.push_back({name, slot, isReciprocal, isRounded, isExact});
              }
              for (const nb::handle result : results) {
                variant.results.push_back(

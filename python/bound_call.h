@@ -16,7 +16,6 @@ struct Variant {
     bool isReciprocal;
     bool isWhole;  ///< A number that the body takes as an integer, though it is launched as a float.
     bool isExact;  ///< One that is launched as an integer.
-    bool isByRow;
   };
   struct Result {
     int operand;  ///< -1 for a result that is None.

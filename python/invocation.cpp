@@ -218,37 +218,9 @@ class Invocation {
     call_.choose(std::move(variant));
   }
 
-  /// An array by row that lacks dims lies along the last ones, though it may have been meant for the first.
-  void warnIfAmbiguous(int slot) const {
-    const TensorView& given = arrays_[slot]->view;
-    const TensorView& lead = lead_->view;
-    const Word reduced = reducedDims(function_.name, call_.options.axes, lead.rank());
-    if (given.size() <= 1 || given.rank() >= lead.rank() - std::popcount(reduced)) return;
-    Dims rows;
-    for (int dim = 0; dim < lead.rank(); ++dim) {
-      if ((reduced & bit(dim)) == 0) rows.push_back(lead.shape()[dim]);
-    }
-    const auto fits = [](std::int64_t own, std::int64_t extent) { return own == extent || own == 1; };
-    const Dims& shape = given.shape();
-    if (!std::equal(shape.begin(), shape.end(), rows.begin(), fits) ||
-        !std::equal(shape.begin(), shape.end(), rows.end() - shape.size(), fits))
-      return;
-    std::vector<std::int64_t> first(shape.begin(), shape.end());
-    std::vector<std::int64_t> last = first;
-    first.resize(rows.size(), 1);
-    last.insert(last.begin(), rows.size() - shape.size(), 1);
-    const std::string message = fmt::format(
-        "{}: `{}` has shape {} for rows of shape {}, so it lies along their last dims; give it the shape {} "
-        "for "
-        "that, or {} for their first",
-        function_.name, nameOf(slot), shape, rows, last, first);
-    if (PyErr_WarnEx(PyExc_UserWarning, message.c_str(), 2) != 0) throw nb::python_error();
-  }
-
   void addInputs() {
-    for (const auto& [name, slot, isReciprocal, isWhole, isExact, isByRow] : call_.variant().inputs) {
+    for (const auto& [name, slot, isReciprocal, isWhole, isExact] : call_.variant().inputs) {
       if (arrays_[slot] != nullptr) {
-        if (isByRow) warnIfAmbiguous(slot);
         call_.arguments.emplace_back(name, arrays_[slot]->view);
         continue;
       }

@@ -1,5 +1,7 @@
 """Values at the ends of their types' ranges, and the limits that they stand for."""
 
+import functools
+
 import numpy as np
 import pytest
 import support
@@ -73,9 +75,27 @@ def test_an_integer_division_by_zero_ends_only_the_call():
     assert xl.reduce(np.int32([4, 2]), combine="a + b", identity="0", finish="a / n") == 3
 
 
-def test_an_array_by_row_that_could_lie_two_ways_is_warned_of():
-    x = np.zeros((2, 2, 4), np.float32)
-    with pytest.warns(UserWarning, match=r"`lengths` has shape \[2\].*\[1, 2\] for that, or \[2, 1\]"):
-        assert xl.softmax(x, lengths=np.int32([1, 4]))[:, :, 0].tolist() == [[1, 0.25]] * 2
-    with pytest.warns(UserWarning, match="`temperature` has shape"):
-        xl.topk_logprobs(x, 1, temperature=np.float32([1, 4]))
+@pytest.mark.parametrize(
+    ("function", "name", "given", "readings"),
+    [
+        (xl.softmax, "lengths", np.int32([1, 4]), r"\[2, 1\] or \[1, 2\]"),
+        (functools.partial(xl.topk_logprobs, k=1), "temperature", np.float32([1, 4]), r"\[2, 1\] or \[1, 2\]"),
+        (xl.sample, "seed", np.int64([1, 4]), r"\[2, 1\] or \[1, 2\]"),
+        (xl.sample, "counts", np.ones((2, 32), np.int32), r"\[2, 1, 32\] or \[1, 2, 32\]"),
+        (
+            functools.partial(xl.verify_drafts, draft_tokens=np.int32([[0], [0]])),
+            "allowed",
+            np.int32([[1], [2]]),
+            r"\[2, 1, 1\] or \[1, 2, 1\]",
+        ),
+    ],
+)
+def test_an_array_by_row_that_could_lie_two_ways_is_refused(function, name, given, readings):
+    with pytest.raises(xl.ArgumentError, match=f"`{name}` has shape .* could mean {readings}"):
+        function(np.zeros((2, 2, 32), np.float32), **{name: given})
+
+
+def test_an_array_by_row_that_can_lie_only_one_way_is_taken():
+    x, lengths = np.zeros((3, 2, 4), np.float32), np.int32([1, 4])
+    assert xl.softmax(x, lengths=lengths)[:, :, 0].tolist() == [[1, 0.25]] * 3
+    assert xl.softmax(x[:2], lengths=lengths[:, None])[:, :, 0].tolist() == [[1, 1], [0.25, 0.25]]

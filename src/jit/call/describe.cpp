@@ -139,6 +139,32 @@ class Describer {
       fail("{}: `{}` has shape {}, but for an input of shape {} it must {} {}", name(), spec.name,
            tensor.shape(), lead_.shape(), broadcasts && !isShort ? "broadcast to" : "have shape", wanted);
     }
+    if (missing > 0 && (spansRow(spec.per) || isByToken)) refuseIfAmbiguous(operand, dims, wanted);
+  }
+
+  /// Broadcasting lays an array along the last dims, but one that describes requests is often meant for the
+  /// first. For scores of 2 x 2 x 4, `lengths` of shape [2] could be by sequence or by head, and a guess
+  /// would give one request another's length. `wanted` is the operand's full shape, along the lead's `dims`.
+  void refuseIfAmbiguous(int operand, const Axes& dims, const Dims& wanted) const {
+    const Dims& given = tensors_[operand].shape();
+    const std::size_t missing = dims.size() - given.size();
+    Dims alongLast;
+    Dims rowExtents;
+    for (std::size_t i = 0; i < dims.size(); ++i) {
+      alongLast.push_back(i < missing ? 1 : given[i - missing]);
+      if (i >= missing && !isReduced(dims[i])) rowExtents.push_back(alongLast.back());
+    }
+    Dims alongFirst = alongLast;
+    for (std::size_t i = 0, next = 0; i < dims.size(); ++i) {
+      if (isReduced(dims[i])) continue;
+      alongFirst[i] = next < rowExtents.size() ? rowExtents[next++] : 1;
+      if (alongFirst[i] != 1 && alongFirst[i] != wanted[i]) return;
+    }
+    if (alongFirst == alongLast) return;
+    fail(
+        "{}: `{}` has shape {}, which for an input of shape {} could mean {} or {}; give it one of those "
+        "shapes",
+        name(), call_.nameOf(operand), given, lead_.shape(), alongFirst, alongLast);
   }
 
   void mergeDims(Problem& problem) const {
