@@ -68,6 +68,18 @@ XL_FN void* inBlock(void* shared, int block) {
   return shared;
 }
 
+#if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ == 0
+/// For mail.cuh. CUDA 12.0 has no `st.async`, so it gets plain stores and a barrier across the cluster, as
+/// the host back end does.
+XL_FN void openMailboxes() {}
+template <int kWords>
+XL_FN void mailWords(const u32* words, void* shared, int block, int /*box*/) {
+  Packet<u32, kWords> packet;
+  XL_COPY(&packet, words, sizeof(packet));
+  *static_cast<Packet<u32, kWords>*>(inBlock(shared, block)) = packet;
+}
+XL_FN void awaitMail(int /*box*/, u32 /*bytes*/) { syncCluster(); }
+#else
 /// For mail.cuh. Each box is a barrier that counts its block's warps, and the bytes that are due.
 XL_FN u32 mailbox(int box) {
   __shared__ u64 boxes[kMailboxes];
@@ -119,6 +131,7 @@ XL_FN void awaitMail(int box, u32 bytes) {
                : "memory");
   __syncwarp();
 }
+#endif
 
 // Written in C++, a conditional wide access may become a branch, or four narrow accesses.
 #define XL_LOAD_IF(hint)                                                                               \

@@ -8,6 +8,14 @@
 #define XL_EACH_MATH_2(X) X(copysign) X(fmax) X(fmin) X(fmod) X(pow)
 // clang-format on
 
+// NVRTC before 12.3 has no `__builtin_bit_cast`. It folds these divisions in a constant's initializer only.
+#if defined(__CUDACC_RTC__) && __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 3 && !defined(INFINITY)
+namespace xl {
+[[maybe_unused]] XL_CONSTANT f32 kOneOverZero = 1.0F / 0.0F, kZeroOverZero = -(0.0F / 0.0F);
+}
+#define INFINITY (+::xl::kOneOverZero)
+#define NAN (+::xl::kZeroOverZero)
+#endif
 #ifndef INFINITY
 #define INFINITY __builtin_bit_cast(float, 0x7f800000)
 #endif

@@ -115,7 +115,7 @@ XL_FN auto cast(const A& a) {
   return map([](typename Lifted<A>::Value x) { return widen(narrow<T>(x)); }, a);
 }
 
-[[maybe_unused]] XL_CONSTANT f32 kInfinity = __builtin_bit_cast(f32, 0x7f800000);
-[[maybe_unused]] XL_CONSTANT f32 kNan = __builtin_bit_cast(f32, 0x7fffffff);
+[[maybe_unused]] XL_CONSTANT f32 kInfinity = INFINITY;
+[[maybe_unused]] XL_CONSTANT f32 kNan = NAN;
 
 }  // namespace xl::row
