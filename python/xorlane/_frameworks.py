@@ -8,7 +8,7 @@ from typing import Any
 
 from . import _core
 from ._contexts import context_for
-from ._core import ArgumentError, View
+from ._core import ArgumentError, UnavailableError, View
 from ._types import SHORT_TYPE_NAMES, TYPE_NAMES, DType, Placeholder, code_of, name_of
 
 SEEDS = 2**63 - 1
@@ -155,9 +155,12 @@ class PyTorch(Framework):
     is_foreign = False
 
     def __init__(self, torch: Any) -> None:
+        if tuple(map(int, torch.__version__.split(".")[:2])) < (2, 4):
+            raise UnavailableError(f"xorlane needs PyTorch 2.4 or later, and this is {torch.__version__}")
         self._torch = torch
         self.exchange = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)  # From PyTorch 2.10 on.
         self.dtypes = tuple(getattr(torch, name) for name in TYPE_NAMES)
+        self._floats8 = {dtype for dtype in self.dtypes if "float8" in name_of(dtype)}
         self.is_recording = torch.is_grad_enabled
         self.probes = (
             torch._C._len_torch_dispatch_stack,
@@ -187,6 +190,9 @@ class PyTorch(Framework):
 
     def view(self, x: Any) -> View:
         self.check_memory(x)
+        if x.dtype in self._floats8 and (x.is_cuda or x.is_cpu):  # DLPack takes them from PyTorch 2.10 on.
+            gpu = x.device.index if x.is_cuda else None
+            return View(x.data_ptr(), code_of(x.dtype), x.shape, x.stride(), gpu, x.dtype)
         return View.through_dlpack(self._torch.utils.dlpack.to_dlpack(x), self.dtypes)
 
     def dtype(self, given: DType) -> DType:
