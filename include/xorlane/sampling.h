@@ -20,7 +20,8 @@ struct PerRow {
 
 struct SamplingOptions {
   int axis = -1;
-  /// With a tensor of seeds, a token depends on its own row alone. One number gives each row its own stream.
+  /// With a tensor of seeds, a token depends on its own row alone. Rows that share one seed, as a number or
+  /// by broadcasting, each get their own stream.
   PerRow<std::uint64_t> seed = 0;
   /// Each position has other random numbers, so advance it with every token.
   PerRow<std::int64_t> position = 0;
@@ -46,7 +47,8 @@ struct SamplingOptions {
   PerRow<double> frequencyPenalty = 0;
   PerRow<double> presencePenalty = 0;
 
-  /// For `sample`. Booleans, one a row: gets false where a row has no token to give, and so gives token 0.
+  /// For `sample`. Booleans, one a row: gets false where a row has no distribution to draw from. Its token is
+  /// then the first that its masks permit.
   std::optional<TensorView> valid;
 
   Schedule schedule;

@@ -49,10 +49,19 @@ class Call:
         self.has_steps = is_causal or has_sequences
         has_table = any(operand.per is Per.table for operand in self.variant.inputs.values())
         self.looks_up = has_table or self.variant.gather is not None
-        self.shares_seed = function.seed >= 0 and not getattr(values[function.seed], "shape", ())
 
     def __getitem__(self, name: str) -> Any:
         return self.values[self.function.slots[name]]
+
+    @property
+    def shares_seed(self) -> bool:
+        """Whether several rows may have one seed. A row's random numbers then depend on its index."""
+        slot = self.function.seed
+        if slot not in self.variant.inputs:
+            return slot >= 0
+        own = dict(zip(self.input_dims(slot), self.values[slot].shape, strict=True))
+        requests = self.variant.inputs[slot].lead_dims(-1, self.rank, self.axes)
+        return not own or any(own.get(dim) != self.shape[dim] for dim in requests)
 
     def input_dims(self, slot: int) -> list[int]:
         """The first array's dim along which each dim of this one lies, or -1 for none."""

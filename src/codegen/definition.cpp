@@ -74,6 +74,8 @@ Definition::Definition(OperationSpec given, std::optional<OwnKernels> own)
   if (kernels) {
     lengths = operandNamed(kernels->lengths);
     starts = operandNamed(kernels->starts);
+    seeds = operandNamed(kernels->seeds);
+    positions = operandNamed(kernels->positions);
   } else {
     checkBody(spec);
   }

@@ -37,6 +37,9 @@ struct OwnKernels {
   std::string_view sorted;
   /// Whether its vectors must start at the same columns of every row.
   bool pinsColumns = false;
+  /// The operands that key and count each row's random numbers.
+  std::string_view seeds;
+  std::string_view positions;
 };
 
 namespace detail {
@@ -80,6 +83,8 @@ struct Definition {
   int lengths = -1;
   int starts = -1;
   int gather = -1;
+  int seeds = -1;
+  int positions = -1;
   /// Each number that has a flag, and that constant.
   std::vector<std::pair<int, int>> flags;
 

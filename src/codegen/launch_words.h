@@ -12,13 +12,17 @@ inline constexpr int kMaxRowAxes = 4;
 
 class LaunchWords {
  public:
-  static constexpr int kMost = 2 * kMaxOperands + 2 + kMaxRowAxes + kMaxOperands * (1 + kMaxRowAxes) + 4;
+  static constexpr int kMost = 2 * kMaxOperands + 2 + kMaxRowAxes + kMaxOperands * (1 + kMaxRowAxes) + 5;
 
-  LaunchWords(const Problem& problem, bool isBounded)
+  LaunchWords() = default;
+  explicit LaunchWords(const Problem& problem)
       : operands(operandsOf(problem)),
         numbers(std::max(static_cast<int>(problem.definition->spec.numbers.size()), 1)),
-        table(isBounded ? colStride(operands) : 1),
-        integers(table + (problem.per(Per::table) != 0 ? 4 : 0)) {}
+        strided(problem.launchStrides()),
+        table(problem.isBounded ? colStride(operands) : 1),
+        streams(table + (problem.per(Per::table) != 0 ? 4 : 0)),
+        strides(streams + (problem.has(problem.definition->seeds) ? 1 : 0)),
+        integers(strides + static_cast<int>(std::bit_width(strided))) {}
 
   // Indices among the integers. Only a kernel for any length has those after the first.
   static constexpr int kDiagonal = 0;  ///< The column that the first query meets.
@@ -31,10 +35,13 @@ class LaunchWords {
   static constexpr int rowStride(int operand, int axis) { return colStride(operand) + 1 + axis; }
 
   // How many there are of each.
-  const int operands;
-  const int numbers;
-  const int table;  ///< The index of its two extents, which its two strides follow.
-  const int integers;
+  int operands = 0;
+  int numbers = 0;
+  OperandSet strided = 0;  ///< See `Problem::launchStrides`.
+  int table = 0;           ///< The index of its two extents, which its two strides follow.
+  int streams = 0;         ///< The index of the number of random streams that a seed has.
+  int strides = 0;  ///< The index from which `strided` have their strides, each at its operand's place.
+  int integers = 0;
 
  private:
   /// NVRTC may give a kernel whose parameters pass 128 bytes more registers, so top-k's rarer operands take

@@ -39,6 +39,23 @@ bool Problem::isEmpty() const {
   return rowCount() == 0 || (outputs(Per::row) == 0 && (colCount() == 0 || !storesElements()));
 }
 
+/// The row stride of `logits[:, -1]` changes with each prompt's length. Most calls then move to a kernel for
+/// any length, but these never do, and would compile once for each stride. The sampler is the slowest to
+/// compile, so one kernel serves its dense rows too.
+OperandSet Problem::launchStrides() const {
+  if (isBounded || !(batchInvariant || pinsColumns())) return 0;
+  OperandSet strided = 0;
+  for (const int operand : Members(given & ~per(Per::table))) {
+    const std::int64_t stride = std::abs(rows[0].strides[operand]);
+    std::int64_t span = 1;
+    for (const Axis& axis : std::span(rows).subspan(1))
+      span += (axis.extent - 1) * std::abs(axis.strides[operand]);
+    for (const Axis& axis : cols) span += (axis.extent - 1) * std::abs(axis.strides[operand]);
+    if (stride > (definition->kernels && pinsColumns() ? 1 : span)) strided |= only(operand);
+  }
+  return strided;
+}
+
 bool Problem::hasPositions() const {
   bool found = per(Per::diagonal) != 0;
   for (const int operand : Members(inputs(Per::row))) found |= !isFloat(type(operand));

@@ -49,7 +49,6 @@ struct Signature {
   /// Each tensor's distance from a 16-byte boundary, in elements.
   ByOperand<std::uint8_t> phases{};
   OperandSet given = 0;
-  OperandSet scalars = 0;  ///< Those that have no dims.
   bool batchInvariant = false;
   /// This is the sample for a kernel that takes any length up to its own: see bounded.h.
   bool isBounded = false;
@@ -104,6 +103,8 @@ struct Problem : Signature {
            (definition->kernels && definition->kernels->pinsColumns);
   }
 
+  /// The operands whose outermost row stride comes with each launch, and is not compiled in.
+  OperandSet launchStrides() const;
   /// Of one element of each.
   int bytesOf(OperandSet operands) const;
   std::int64_t rowCount() const;

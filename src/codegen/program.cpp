@@ -67,6 +67,7 @@ Program generate(const Problem& problem, const Target& target, const Schedule& s
   Program program{.explanation = explain(problem, design),
                   .scratch = design.scratch,
                   .access = design.access,
+                  .words = LaunchWords(problem),
                   .schedule = {.strategy = design.strategy,
                                .layout = design.tile.layout,
                                .repeats = design.repeats,

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "codegen/launch_words.h"
 #include "codegen/schedule/design.h"
 
 namespace xorlane {
@@ -31,6 +32,7 @@ struct Program {
   int cluster = 1;              ///< The largest of theirs.
   ScratchNeed scratch;
   Access access;
+  LaunchWords words;
   Schedule schedule;  ///< With every choice made.
   std::int64_t passes = 1;
   DType real = DType::f32;  ///< The type in which its kernels take numbers.

@@ -71,9 +71,13 @@ Operation samplingOperation(std::string name, Per request, bool draws, std::vect
                              .optional = true});
   }
   spec.operands.insert(spec.operands.end(), own.begin(), own.end());
-  return Operation(std::make_shared<const Definition>(
-      std::move(spec),
-      OwnKernels{.draft = draftSampling, .check = checkSampling, .lengths = "lengths", .pinsColumns = true}));
+  return Operation(
+      std::make_shared<const Definition>(std::move(spec), OwnKernels{.draft = draftSampling,
+                                                                     .check = checkSampling,
+                                                                     .lengths = "lengths",
+                                                                     .pinsColumns = true,
+                                                                     .seeds = "seedByRow",
+                                                                     .positions = "positionByRow"}));
 }
 
 template <class Number>

@@ -112,7 +112,8 @@ void checkTopK(const Problem& problem, const ByOperand<double>& numbers) {
     fail("topK: k is {}, but rows have only {} elements; with `lengths`, short rows are padded", problem.k,
          cols);
   if (problem.k > kMostK) fail("topK: k is {}; the most is {}", problem.k, kMostK);
-  if (problem.k == 0 && problem.has(kLogSumExp)) fail("topK: `logSumExp` needs a k of 1 or more");
+  if (problem.k == 0 && problem.has(kLogSumExp) && (problem.has(kOffsets) || problem.has(kPageTable)))
+    fail("topK: with a k of 0 there are no indices for `offsets` or `pageTable` to map");
   if (cols - 1 > kMostI32 && problem.type(kIndices) == DType::i32 && !problem.has(kPayload))
     fail("topK: rows of {} elements need i64 indices", cols);
 }
@@ -149,6 +150,7 @@ const Definition& scoring() {
   static const Operation& operation = *[] {
     OperationSpec spec = topKSpec();
     spec.operands[kIndices].written = false;
+    spec.operands[kIndices].optional = true;
     spec.operands.resize(kStarts);
     spec.function = "scoreWinners";
     spec.stateSize = 2;
@@ -161,6 +163,12 @@ const Definition& scoring() {
 /// An invariant log-probability has the bits of `logSoftmax`, and so its order of summing, which no selection
 /// shares. That takes a second read, and so do the grid and sieve strategies, which only select.
 Blueprint draftSelection(const Problem& problem, const Target& target, const Schedule& schedule) {
+  Problem scored = problem;
+  scored.definition = &scoring();
+  if (problem.k == 0) {  // Only the logsumexp is left to compute.
+    scored.given &= ~(only(kOutput) | only(kIndices));
+    return draftRows(scored, target, {.dependentLaunch = schedule.dependentLaunch});
+  }
   const bool keepsColumns = (problem.given & (only(kPayload) | only(kOffsets) | only(kPageTable))) == 0;
   if (static_cast<Scores>(problem.constants[kScores]) != Scores::logProbability || !keepsColumns)
     return draftTopK(problem, target, schedule);
@@ -172,8 +180,6 @@ Blueprint draftSelection(const Problem& problem, const Target& target, const Sch
                            (schedule.strategy == Strategy::automatic && outgrowsBlock(selecting, target));
   if (!problem.batchInvariant && (!onlySelects || problem.boundsK))
     return draftTopK(problem, target, schedule);
-  Problem scored = problem;
-  scored.definition = &scoring();
   Blueprint blueprint = draftTopK(selecting, target, schedule);
   blueprint.append(draftRows(scored, target, {}), "scores");
   return blueprint;

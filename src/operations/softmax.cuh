@@ -3,7 +3,8 @@
 #include "scaling.cuh"
 
 /// The maximum is subtracted before a scale above 1 applies, so that no logit overflows. An additive mask,
-/// which counts after the scale, is first divided by it.
+/// which counts after the scale, is first divided by it. At a temperature of 0 that would leave nothing of
+/// any finite mask, so there the values that programs use in place of -inf, from -1e4 down, keep their size.
 template <class Row, class Hide>
 XL_FN auto logitsOf(const Row& row, Hide hide) {
   using Mask = decltype(row.mask);
@@ -14,7 +15,15 @@ XL_FN auto logitsOf(const Row& row, Hide hide) {
     return scaled(hide(where(row.mask, row.input, -kInfinity), -kInfinity), scale);
   } else {
     const auto late = max(scale, 1);
-    return scaled(hide(fma(row.input, min(scale, 1), row.mask * (1 / late)), -kInfinity), late);
+    const auto masked = [&](const auto& factor) {
+      return scaled(hide(fma(row.input, min(scale, 1), row.mask * factor), -kInfinity), late);
+    };
+    if constexpr (decltype(row.scales)::kGiven) {
+      const auto hiding = where(scale == greedyScale<typename Row::Real>(), -0x1p13F, -kInfinity);
+      return masked(where(row.mask <= hiding, 1, 1 / late));
+    } else {
+      return masked(1 / late);
+    }
   }
 }
 

@@ -19,6 +19,10 @@ def rounded(x):
     return np.float32(x).astype(np.float64)
 
 
+def is_allowed(cols, allowed=None, lengths=None, **_):
+    return (allowed is None or unpack(allowed, cols)) & (lengths is None or np.arange(cols) < lengths)
+
+
 def penalised(
     logits,
     allowed=None,
@@ -36,12 +40,16 @@ def penalised(
     factor = rounded(repetition_penalty)
     x = rounded(np.where(is_repeated, np.where(x > 0, x / factor, x * factor), x))
     x = rounded(rounded(x - rounded(frequency_penalty) * counts) - rounded(presence_penalty) * (counts > 0))
-    is_allowed = (allowed is None or unpack(allowed, cols)) & (lengths is None or np.arange(cols) < lengths)
-    return np.where(is_allowed, x, -np.inf)
+    return np.where(is_allowed(cols, allowed, lengths), x, -np.inf)
 
 
 def is_usable(x):
     return x.max(1, keepdims=True) > -np.inf
+
+
+def is_greedy(temperature=1, top_k=0, top_p=1, **others):
+    has_infinity = penalised(**others).max(1, keepdims=True) == np.inf
+    return has_infinity | (temperature == 0) | (top_k == 1) | (top_p <= 0)
 
 
 @np.errstate(all="ignore")
@@ -58,4 +66,5 @@ def distribution(logits, temperature=1, top_k=0, top_p=1, min_p=0, joint=False, 
     kept = narrowed * ((before < top_p * whole * (1 + nudge)) | (top_p >= 1) | (places == 0))
     probs = np.empty_like(x)
     np.put_along_axis(probs, order, kept / kept.sum(1, keepdims=True), 1)
-    return np.where(is_usable(x), probs, places == 0)
+    fallback = ((x != -np.inf).astype(int) + is_allowed(x.shape[1], **others)).argmax(1, keepdims=True)
+    return np.where(is_usable(x), probs, places == fallback)

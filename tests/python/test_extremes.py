@@ -40,6 +40,37 @@ def test_a_temperature_of_zero_gives_its_limit(once):
     ).any()
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_a_temperature_of_zero_with_a_finite_mask(once, dtype):
+    least = np.finfo(dtype).min
+    mask = np.array([[0, least, 0], [0, -1e4, 0], [0, -np.inf, 0], [0, -50, 0], [0, -1e4, 0]], dtype)
+    x, temperature = np.float32([[1, 9, 2]] * 5), np.float32([0, 0, 0, 0, 1e-6])
+    want = [[0, 0, 1]] * 3 + [[0, 1, 0]] * 2
+    assert once(xl.softmax, x, temperature=temperature, mask=mask).tolist() == want
+    assert np.exp(once(xl.log_softmax, x, temperature=temperature, mask=mask)).tolist() == want
+
+
+@pytest.mark.parametrize("fit", [xl.Fit.exact, xl.Fit.any_length], ids=str)
+def test_no_log_probabilities_still_have_a_logsumexp(once, fit):
+    x = np.log(np.float32([[1, 2, 3], [4, 5, 6]]))
+    logprobs, indices, total = once(
+        xl.topk_logprobs, x, 0, lengths=np.int32([3, 2]), schedule=xl.Schedule(fit=fit)
+    )
+    assert logprobs.shape == indices.shape == (2, 0)
+    np.testing.assert_allclose(np.exp(total), [6, 9], 1e-6)
+
+
+def test_a_batch_invariant_call_has_one_kernel_for_any_gap_between_its_rows(once):
+    sources = set()
+    for length in range(2, 6):
+        x = np.random.default_rng(length).standard_normal((2, length, 64), np.float32)[:, -1]
+        with xl.record_plans() as plans:
+            logprobs, _, _ = once(xl.topk_logprobs, x, 1, batch_invariant=True)
+        np.testing.assert_allclose(logprobs[:, 0], x.max(1) - np.log(np.exp(x).sum(1)), 1e-5)
+        sources.add(plans[0].source())
+    assert len(sources) == 1
+
+
 def test_a_tiny_temperature_with_an_additive_mask(once):
     x = np.float32([10, 30, 20, 40])
     assert once(xl.softmax, x, temperature=1e-38, mask=np.float32([0, 0, 0, -np.inf])).tolist() == [
@@ -79,7 +110,12 @@ def test_an_integer_division_by_zero_ends_only_the_call():
     ("function", "name", "given", "readings"),
     [
         (xl.softmax, "lengths", np.int32([1, 4]), r"\[2, 1\] or \[1, 2\]"),
-        (functools.partial(xl.topk_logprobs, k=1), "temperature", np.float32([1, 4]), r"\[2, 1\] or \[1, 2\]"),
+        (
+            functools.partial(xl.topk_logprobs, k=1),
+            "temperature",
+            np.float32([1, 4]),
+            r"\[2, 1\] or \[1, 2\]",
+        ),
         (xl.sample, "seed", np.int64([1, 4]), r"\[2, 1\] or \[1, 2\]"),
         (xl.sample, "counts", np.ones((2, 32), np.int32), r"\[2, 1, 32\] or \[1, 2, 32\]"),
         (

@@ -83,7 +83,7 @@ class Call(_call.Call):
         for slot, operand in self.variant.inputs.items():
             x = arrays[slot] if is_batched[slot] else arrays[slot][None]
             x = aligned(x, [0, *(dim + 1 for dim in self.input_dims(slot))], self.rank + 1)
-            is_whole = operand.per is Per.element and not operand.broadcasts
+            is_whole = (operand.per is Per.element and not operand.broadcasts) or slot == self.function.seed
             batch[slot] = jnp.broadcast_to(x, (size, *x.shape[1:])) if is_whole else x
         values = [batch.get(slot, value) for slot, value in enumerate(self.values)]
         values[self.function.slots["axis"]] = self.batched_axis()

@@ -28,7 +28,7 @@ def _at_once(op: Any, call: Call, schema: Schema, size: int, arguments: list[Any
         x, dim = arguments[place], dims[place]
         x = x.unsqueeze(0) if dim is None else x.movedim(dim, 0)
         x = aligned(x, [0, *(own + 1 for own in call.input_dims(slot))], call.rank + 1)
-        is_whole = call.variant.inputs[slot].per is Per.element
+        is_whole = call.variant.inputs[slot].per is Per.element or slot == call.function.seed
         arguments[place] = x.expand(size, *x.shape[1:]) if is_whole else x
     arguments[schema.places[call.function.slots["axis"]]] = call.batched_axis()
 

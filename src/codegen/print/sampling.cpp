@@ -19,8 +19,10 @@ void printSettings(SpecPrinter& spec, const Problem& problem) {
     spec.function(fmt::format("{} {}(const Arguments& a, i64 row)", type, numbers[i].name),
                   fmt::format("{}({})", type, value));
   }
-  const int seeds = problem.definition->operandNamed("seedByRow");
-  spec.constant("bool", "kSharesSeed", !problem.has(seeds) || (problem.scalars & only(seeds)) != 0);
+  spec.function("u32 streamOf(const Arguments& a, u32 request)",
+                problem.has(problem.definition->seeds)
+                    ? fmt::format("request % u32(words(a).integers[{}])", LaunchWords(problem).streams)
+                    : "request");
   spec.constant("bool", "kJoint", problem.constant("joint") != 0);
 }
 

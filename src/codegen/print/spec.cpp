@@ -13,8 +13,10 @@ namespace {
 
 std::string printInteger(int index) { return fmt::format("words(a).integers[{}]", index); }
 
-/// Splits a flat `index` over `axes`. The outermost needs no extent, so the row count stays free.
-std::string printOffset(const AxisList& axes, int operand, std::string_view index) {
+/// Splits a flat `index` over `axes`. The outermost needs no extent, so the row count stays free, and its
+/// stride is the launch's integer at `strideWord` if there is one.
+std::string printOffset(const AxisList& axes, int operand, std::string_view index,
+                        std::optional<int> strideWord = {}) {
   std::vector<std::string> terms;
   std::int64_t inner = 1;
   for (auto i = std::ssize(axes) - 1; i >= 0; inner *= axes[i--].extent) {
@@ -24,7 +26,9 @@ std::string printOffset(const AxisList& axes, int operand, std::string_view inde
       term = fmt::format("i64(u64({}){}{})", index, inner > 1 ? fmt::format(" / {}", inner) : "",
                          i > 0 ? fmt::format(" % {}", axes[i].extent) : "");
     }
-    terms.push_back(fmt::format("{} * {}", term, axes[i].strides[operand]));
+    terms.push_back(fmt::format(
+        "{} * {}", term,
+        i == 0 && strideWord ? printInteger(*strideWord) : std::to_string(axes[i].strides[operand])));
   }
   return terms.empty() ? "0" : fmt::format("{}", fmt::join(terms, " + "));
 }
@@ -80,7 +84,7 @@ SpecPrinter printTensor(const Problem& problem, const Design& design, int operan
   tensor.constant("int", "kRowsAlike", rowsAtStride(problem, design.access, operand, 0));
   tensor.function("Element* data(const Arguments& a)", "static_cast<Element*>(words(a).operands[kIndex])");
   if (problem.definition->operand(operand).per == Per::table) {
-    const int first = LaunchWords(problem, problem.isBounded).table;
+    const int first = LaunchWords(problem).table;
     tensor.function(
         "bool has(const Arguments& a, i64 row, i64 col)",
         fmt::format("row >= 0 && row < {} && col < {}", printInteger(first), printInteger(first + 1)));
@@ -88,10 +92,13 @@ SpecPrinter printTensor(const Problem& problem, const Design& design, int operan
     tensor.function("i64 colOffset(const Arguments& a, i64 col)", "col * " + printInteger(first + 3));
     return tensor;
   }
+  const LaunchWords words(problem);
+  const auto strideWord =
+      (words.strided & only(operand)) != 0 ? std::optional(words.strides + operand) : std::nullopt;
   const bool isInWindow = problem.hasStarts() && (problem.tiled() & only(operand)) != 0;
   tensor.function("i64 rowOffset(const Arguments& a, i64 row)",
                   (problem.isBounded ? printBoundedRowOffset(problem.rows, operand)
-                                     : printOffset(problem.rows, operand, "row")) +
+                                     : printOffset(problem.rows, operand, "row", strideWord)) +
                       (isInWindow ? " + colOffset(a, startOf<Spec>(a, row))" : ""));
   tensor.function(
       "i64 colOffset(const Arguments& a, i64 col)",
@@ -122,7 +129,7 @@ std::string printNumber(const Definition& definition, int index) {
 
 SpecPrinter printCover(const Problem& problem, const Design& design) {
   const Access& access = design.access;
-  const LaunchWords words(problem, problem.isBounded);
+  const LaunchWords words(problem);
   SpecPrinter spec;
   spec.tile("Tile", design.tile);
   spec.alias("Real", nameOf(problem.realType()));

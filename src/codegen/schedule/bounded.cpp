@@ -155,7 +155,7 @@ bool isLastResort(const Problem& sample) {
          sample.rows.size() == kMaxRowAxes;
 }
 
-bool canBoundK(const Problem& problem) { return problem.definition->kernels && problem.per(Per::place) != 0; }
+bool canBoundK(const Problem& problem) { return problem.definition->kernels && problem.k > 0; }
 
 Problem withAnyK(Problem sample, std::int64_t most) {
   sample.k = most;

@@ -14,12 +14,12 @@ void ProblemKey::assign(const Problem& problem, const Schedule& schedule, int cl
     bytes_.append(packed.data(), packed.size());
   };
   // These bindings stop compiling if there is a new field that the key lacks. `fit` only picks the problem.
-  const auto& [k, constants, types, phases, given, scalars, batchInvariant, isBounded, boundsK] =
+  const auto& [k, constants, types, phases, given, batchInvariant, isBounded, boundsK] =
       static_cast<const Signature&>(problem);
   const auto& [strategy, layout, repeats, slices, chunk, registers, fit, dependentLaunch] = schedule;
   bytes_.clear();
-  add(problem.definition->id, k, boundsK, constants, types, given, scalars, batchInvariant, strategy, repeats,
-      slices, chunk, registers, dependentLaunch);
+  add(problem.definition->id, k, boundsK, constants, types, given, batchInvariant, strategy, repeats, slices,
+      chunk, registers, dependentLaunch);
   if (layout) bytes_ += layout->toString();
 
   shapeAt_ = bytes_.size();

@@ -52,6 +52,9 @@ Problem checkedProblem(const Call& call, const Tensors& tensors, const Schedule&
 /// Checks that no output overlaps itself or another tensor, unless the spec lets it work in place.
 void checkOverlaps(const Call& call, const Tensors& tensors);
 
+/// For a call with an array of seeds: request i takes stream i % that of its seed's random numbers.
+std::uint32_t streamsOfSeed(const Call& call, const Tensors& tensors);
+
 /// The axis of an operation that takes one, counted from the front.
 int axisOf(const Call& call, const ConstTensorView& lead);
 /// Whether `lead` has a first dim, which is not reduced.

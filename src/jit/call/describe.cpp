@@ -69,7 +69,6 @@ class Describer {
       dims_[axis - 1].strides[operand] = 1;
     }
     for (const int operand : Members(tensors_.given())) {
-      if (tensors_[operand].rank() == 0 && definition_.kernels) problem.scalars |= only(operand);
       const DType type = problem.types[operand] = tensors_[operand].dtype();
       problem.phases[operand] =
           reinterpret_cast<std::uintptr_t>(tensors_[operand].data()) % kVectorBytes / sizeOf(type);
@@ -185,8 +184,9 @@ class Describer {
     if (hasNoRows && problem.outputs(Per::column) != 0)
       rows = {{0, {}}};  // A kernel still writes their zeros.
     const bool mayReorder = definition_.spec.ignoresColumnOrder && !call_.batchInvariant;
-    // A sequence's steps stay consecutive rows, and a gathered entry's elements the innermost.
-    merge(rows, problem.per(Per::sequence) != 0 || problem.gathers() ? rows.size() : 1, problem.rows);
+    // A row's index picks its random numbers and its step in a sequence, so a call that draws keeps its rows
+    // in order. A gathered entry's elements stay the innermost.
+    merge(rows, definition_.seeds >= 0 || problem.gathers() ? rows.size() : 1, problem.rows);
     merge(cols, mayReorder ? 0 : cols.size(), problem.cols);
   }
 

@@ -75,7 +75,7 @@ void launchKernels(const Executable& executable, Parameter& parameter, std::int6
 
 void launch(const Device& device, const Executable& executable, const Call& call, const Tensors& tensors,
             const Problem& problem, std::int64_t rows, Stream stream, Scratch scratch) {
-  const LaunchWords counts(problem, executable.program.isBounded);
+  const LaunchWords& counts = executable.program.words;
   Parameter parameter;
   parameter.arguments = {.scratch = scratch.data(), .rows = rows};
   const std::span addresses = std::span(parameter.words).first(counts.operands);
@@ -105,6 +105,9 @@ void launch(const Device& device, const Executable& executable, const Call& call
   if (executable.program.isBounded) writeGeometry(problem, integers);
   for (const int operand : Members(problem.per(Per::table)))
     writeTable(tensors[operand], integers.subspan(counts.table));
+  if (problem.has(call.definition->seeds)) integers[counts.streams] = streamsOfSeed(call, tensors);
+  for (const int operand : Members(counts.strided))
+    integers[counts.strides + operand] = problem.rows[0].strides[operand];
 
   const std::size_t needed = executable.program.scratch.bytes(rows);
   const bool borrows = needed > 0 && scratch.empty();

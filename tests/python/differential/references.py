@@ -6,7 +6,7 @@ Each takes the rows as a matrix, and the other arrays broadcast to it. It return
 from dataclasses import dataclass
 
 import numpy as np
-from distributions import distribution, is_usable, penalised
+from distributions import distribution, is_greedy, is_usable, penalised
 from support import log_softmax
 
 
@@ -254,7 +254,7 @@ def sampling_probs(got, **given):
     return [Want(probs, probs * finite(np.log(probs)) / 50)]
 
 
-def verify_drafts(got, draft_tokens, draft_counts, steps, **given):
+def verify_drafts(got, draft_tokens, draft_probs, draft_counts, steps, **given):
     step = np.arange(len(got[0]))[:, None] % steps
     passes = (
         (got[0] == draft_tokens)
@@ -262,6 +262,9 @@ def verify_drafts(got, draft_tokens, draft_counts, steps, **given):
         & (step < steps - 1)
     )
     passes &= is_usable(penalised(**given))
+    if draft_probs is not None:
+        proposed = taken(draft_probs, draft_tokens, 0)
+        passes &= ((proposed > 0) & (proposed <= 1 + 2**-7)) | is_greedy(**given)
     accepted = np.repeat(passes.reshape(-1, steps).argmin(1), steps)[:, None]
     tokens = np.where(step <= accepted, possible(got[0], **given), -1)
     return [Want(tokens, is_exact=True), Want(accepted, is_exact=True)]

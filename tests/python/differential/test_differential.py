@@ -51,12 +51,10 @@ def given_to_reference(draw):
         given["x"] = given["x"][np.where(is_skipped, 0, index)]
         given["is_skipped"] = as_rows(is_skipped, draw.dims["index"], draw)
     for name, dims in draw.dims.items():
-        if name in draw.options and name != "draft_probs":
-            x = (
-                np.insert(given[name], given[name].shape[-1], -1, -1)
-                if name == "draft_tokens"
-                else given[name]
-            )
+        if name in draw.options:
+            x = given[name]
+            if (steps := {"draft_tokens": -1, "draft_probs": -2}.get(name)) is not None:
+                x = np.insert(x, x.shape[steps], -1, steps)  # The last step has no draft.
             given[name] = as_rows(x, dims, draw)
     if draw.has_steps:
         given["steps"] = draw.shape[-2]

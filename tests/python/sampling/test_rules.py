@@ -68,6 +68,43 @@ def test_a_step_without_a_usable_token_refuses_its_draft(once, probs):
     assert (tokens.tolist(), accepted.tolist()) == ([[0, 0, -1]], [1])
 
 
+def test_a_row_without_a_usable_token_gives_one_that_its_masks_permit(on):
+    logits, allowed = np.zeros((7, 9000), np.float32), np.zeros((7, 9000), bool)
+    allowed[:5, [700, 4200, 8999]], allowed[5, 8999] = True, True
+    logits[0, 4200] = np.nan
+    logits[1, [700, 8999]] = -INF, np.nan
+    logits[2:4] = -INF
+    allowed[3, 700] = False
+    options = {
+        "allowed": pack(allowed),
+        "temperature": np.float32([1, 1, 1, 1, -1, 1, 1]),
+        "lengths": np.int32([9000] * 5 + [8999, 9000]),
+    }
+    tokens, valid = on(xorlane.checked_sample, logits, **options)
+    assert tokens.tolist() == [700, 4200, 700, 4200, 700, 0, 0] and not valid.any()
+    np.testing.assert_array_equal(
+        on(xorlane.sampling_probs, logits, **options), np.arange(9000) == tokens[:, None]
+    )
+
+
+def test_a_step_without_a_usable_token_gives_an_allowed_one(once):
+    logits, allowed = np.float32([[[9, np.nan, 1], [0, 0, 0]]]), np.int32([[[0b110], [0b111]]])
+    tokens, accepted = once(xorlane.verify_drafts, logits, np.int32([[1]]), allowed=allowed)
+    assert (tokens.tolist(), accepted.tolist()) == ([[1, -1]], [0])
+
+
+def test_a_draft_whose_probability_is_none_is_refused(once):
+    probs = np.float32([[np.nan] * 2, [0, 0], [0, 1], [-0.7, -0.7], [INF, 0], [7, 9]])[:, None]
+    drafts = np.zeros((6, 1), np.int32)
+    tokens, accepted = once(xorlane.verify_drafts, np.float32([[[-20, 0], [0, 0]]] * 6), drafts, probs)
+    assert (tokens.tolist(), accepted.tolist()) == ([[1, -1]] * 6, [0] * 6)
+    logits = np.log(np.float32([[[0.8, 0.2], [1, 1]]] * 600))
+    tokens, accepted = once(
+        xorlane.verify_drafts, logits, drafts.repeat(100, 0), probs.repeat(100, 0), seed=1
+    )
+    assert not accepted.any() and tokens[:, 0].mean() == pytest.approx(0.2, abs=0.05)
+
+
 def test_a_mask_hides_a_nan(once):
     logits, allowed = np.float32([[np.nan, 1, 2]]), pack(np.array([[False, True, False]]))
     assert once(xorlane.sample, logits, allowed=allowed).tolist() == [1]

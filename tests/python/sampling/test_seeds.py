@@ -59,7 +59,8 @@ def test_seeds_and_positions(once):
 
     shared = tokens(seed=7)
     assert len(set(shared)) == 8 and shared == tokens(seed=np.array(7))
-    assert tokens(seed=np.full(8, 7)) == tokens(seed=np.array([7])) == shared[:1] * 8
+    assert shared == tokens(seed=np.array([7])) == tokens(seed=np.array([[7]]), position=np.zeros(8, int))
+    assert tokens(seed=np.full(8, 7)) == tokens(seed=np.broadcast_to(7, 8)) == shared[:1] * 8
     assert tokens(seed=np.full(8, 7), position=np.arange(8))[5] == tokens(seed=7, position=5)[0]
     others = [{"seed": 7, "position": 1}, {"seed": 7, "position": 2**32}, {"seed": 7 + 2**63}, {"seed": 8}]
     assert len({tuple(each) for each in [shared, *(tokens(**options) for options in others)]}) == 5
@@ -69,6 +70,33 @@ def test_seeds_and_positions(once):
         == tokens(seed=2**62 + 1)[0]
         == tokens(seed=np.int64(2**62 + 1))[0]
     )
+
+
+def test_a_requests_rows_differ_and_do_not_depend_on_its_batch(once):
+    logits, seeds = np.zeros((4, 8, 1000), np.float32), np.arange(4)[:, None]
+    tokens = once(xorlane.sample, logits, seed=seeds)
+    assert all(len(set(each)) >= 7 for each in tokens)  # Two of 8 draws from 1000 may agree by chance.
+    np.testing.assert_array_equal(once(xorlane.sample, logits[:3], seed=seeds[1:]), tokens[1:])
+    np.testing.assert_array_equal(once(xorlane.sample, logits[0], seed=3), tokens[3])
+
+
+def test_a_rows_stream_does_not_depend_on_the_order_of_memory(once):
+    logits = np.zeros((2, 3, 4, 1000), np.float32)
+    want = once(xorlane.sample, logits, seed=1)
+    np.testing.assert_array_equal(
+        once(xorlane.sample, logits.swapaxes(1, 2).copy().swapaxes(1, 2), seed=1), want
+    )
+
+
+@pytest.mark.parametrize("cols", [1000, 1001])
+def test_one_kernel_serves_the_last_logits_of_prompts_of_any_length(once, cols):
+    sources = set()
+    for length in range(1, 20):
+        logits = np.random.default_rng(length).standard_normal((2, length, cols), np.float32)[:, -1]
+        with xorlane.record_plans() as plans:
+            np.testing.assert_array_equal(once(xorlane.sample, logits, temperature=0), logits.argmax(1))
+        sources.add(plans[0].source())
+    assert len(sources) == 1
 
 
 def test_no_seed_takes_the_frameworks_generator():

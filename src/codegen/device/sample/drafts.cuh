@@ -21,10 +21,14 @@ struct Step {
   }
 };
 
+/// A step passes its token to the second kernel in the `tokens` output. The complement of a token is
+/// negative, and tells that kernel to refuse the draft even if it is the same token.
+XL_FN i64 refusing(u32 token) { return ~i64{token}; }
+
 /// Keeps `draft` with probability target / proposed, and else draws from what the target has over the
 /// proposal.
 template <class Spec>
-XL_FN u32 keepOrReplace(Sampler<Spec>& sampler, i64 draft, const Dice& dice) {
+XL_FN i64 keepOrReplace(Sampler<Spec>& sampler, i64 draft, const Dice& dice) {
   using Proposal = typename Spec::DraftProbs;
   using Chunks = typename Rereader<Spec>::Teams;
   // The drafts may have been drawn with the same seed and position, so these are other numbers than theirs.
@@ -38,16 +42,19 @@ XL_FN u32 keepOrReplace(Sampler<Spec>& sampler, i64 draft, const Dice& dice) {
     return static_cast<f32>(
         loadVector<1>(token < logits.length, addressOf<Proposal>(logits.arguments, logits.row, token))[0]);
   };
-  const bool hasDraft = draft >= 0 && draft < logits.length;
-  if (const auto token = static_cast<u32>(draft); hasDraft) {
+  // The draft cannot have come from a proposal that gives it no probability, or more than 1 and a rounding.
+  // Such a proposal says nothing, so only a draw from the target itself keeps the distribution right.
+  bool hasProposal = draft >= 0;
+  if (const auto token = static_cast<u32>(draft); hasProposal && draft < logits.length) {
     const f64 uniform = static_cast<f64>(dice.roll(kTestRound).first >> 11) * 0x1p-53;
-    const f32 probability = sampler.probabilityOf(target, logits[token], token);
-    if (probability > 0 && !(uniform * proposed(token) >= probability)) return token;
+    const f32 proposal = proposed(token);
+    hasProposal = proposal > 0 && proposal <= 1 + 0x1p-7F;
+    if (hasProposal && uniform * proposal < sampler.probabilityOf(target, logits[token], token)) return token;
   }
 
   const RandomBits bits = dice.roll(kDrawRound);
   const u32 ofTarget = row.drawIn(row.masses().draw(bits.first), target.floor, bits.second);
-  if (draft < 0) return ofTarget;
+  if (!hasProposal) return refusing(ofTarget);
 
   const auto excessOf = [&](f32 logit, u32 token, f32 proposal) {
     const f32 excess = sampler.probabilityOf(target, logit, token) - fmax(proposal, 0.0F);
@@ -80,7 +87,7 @@ XL_FN void judgeStep(const Arguments& arguments) {
   if (step.index > step.drafts) return;
   const Dice dice = diceOf<Spec>(arguments, row, row / step.steps, step.index);
   Sampler<Spec> sampler(arguments, row);
-  u32 token;
+  i64 token;
   if constexpr (kPresent<typename Spec::DraftProbs>) {
     const i64 draft = step.index < step.drafts ? *addressOf<typename Spec::DraftTokens>(arguments, row) : -1;
     sampler.read();
@@ -89,7 +96,8 @@ XL_FN void judgeStep(const Arguments& arguments) {
     if (!sampler.readToDraw(dice)) return;
     token = sampler.draw(dice);
   }
-  writeOnce<Spec, typename Spec::Tokens>(arguments, row, sampler.isUsable() ? i64{token} : -1);
+  writeOnce<Spec, typename Spec::Tokens>(arguments, row,
+                                         sampler.isUsable() ? token : refusing(static_cast<u32>(token)));
 }
 
 /// A thread for each row, of which each sequence's first does the work.
@@ -105,7 +113,7 @@ XL_FN void endSequence(const Arguments& arguments) {
   while (accepted < step.drafts && *tokenOfStep(accepted) >= 0 &&
          *tokenOfStep(accepted) == *addressOf<typename Spec::DraftTokens>(arguments, first + accepted))
     ++accepted;
-  if (*tokenOfStep(accepted) < 0) *tokenOfStep(accepted) = 0;  // The row had no token to give.
+  if (*tokenOfStep(accepted) < 0) *tokenOfStep(accepted) = ~*tokenOfStep(accepted);
   for (i64 i = accepted + 1; i < step.steps; ++i) *tokenOfStep(i) = -1;
   *addressOf<typename Spec::Accepted>(arguments, first) = accepted;
 }

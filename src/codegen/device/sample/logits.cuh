@@ -47,6 +47,16 @@ class Logits {
     return adjusted(static_cast<f32>(logit[0]), count, bitsFrom<Allowed>(token), bitsFrom<Seen>(token));
   }
 
+  /// The first token that `allowed` permits in its words `word`, `word + step` and so on. If there is none,
+  /// the result is at least `length`.
+  XL_FN u32 firstAllowed(u32 word, u32 step) const {
+    XL_NO_UNROLL
+    for (u32 token = word * 32; token < length; token += step * 32) {
+      if (const u32 bits = bitsFrom<Allowed>(token); bits != 0) return token + bitWidth(bits & -bits) - 1;
+    }
+    return length;
+  }
+
   template <class Chunks>
   XL_FN Loaded<Chunks> load(u32 chunk) const {
     Loaded<Chunks> loaded;

@@ -91,12 +91,13 @@ struct Dice {
   XL_FN RandomBits roll(u32 round) const { return philox(seed, position, u64{round} << 32 | stream); }
 };
 
-/// For the token `ahead` of the position of the `request`-th request, which `row` serves.
+/// For the token `ahead` of the position of the `request`-th request, which `row` serves. Requests that share
+/// a seed get different streams of its numbers.
 template <class Spec>
 XL_FN Dice diceOf(const Arguments& arguments, i64 row, i64 request, u64 ahead = 0) {
   return {static_cast<u64>(Spec::seed(arguments, row)),
           static_cast<u64>(Spec::position(arguments, row)) + ahead,
-          Spec::kSharesSeed ? static_cast<u32>(request) : 0};
+          Spec::streamOf(arguments, static_cast<u32>(request))};
 }
 
 }  // namespace xl::sampling

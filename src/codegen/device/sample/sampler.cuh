@@ -54,7 +54,8 @@ class Sampler {
       return request.isGreedy() || isPlain || isSorted ? 1 : Tile::kBlocks;
     });
   }
-  /// Whether the row has a token to give. If not, it gives token 0.
+  /// Whether the row has a distribution to draw from: its settings are valid, it has no NaN, and some logit
+  /// is above -inf.
   XL_FN bool isUsable() const { return isUsable_; }
 
   /// Finding where top-p ends takes several reads, so this draws first and then tests the token. If the
@@ -145,7 +146,12 @@ class Sampler {
   XL_FN bool isCertain() const {
     return !isUsable_ || row.request.isGreedy() || row.greatest() == highest<f32>();
   }
-  XL_FN u32 certainToken() const { return isUsable_ ? row.bestToken() : 0; }
+  /// A row that is not usable still gives a token that its masks permit, since an engine that does not look
+  /// at the flag will feed that token to its grammar.
+  XL_FN u32 certainToken() const {
+    if (row.greatest() == lowest<f32>()) return row.firstAllowed();
+    return row.firstToken([&](f32 x) { return isUsable_ ? x == row.greatest() : x != lowest<f32>(); });
+  }
 
   XL_FN Narrowed narrow() {
     const u64 wholeMass = Spec::kJoint && row.request.hasTopP() ? row.masses().total() : 0;

@@ -189,9 +189,21 @@ class Survey {
     return first + accumulate<kChunk>(shared.cumulative, weight).draw(bits);
   }
 
-  XL_FN u32 bestToken() const {
-    const u32 chunk = chunksBy([this](u32 i) { return u64{topOf(i) == greatest_}; }).itemAt(0);
-    return drawBy(chunk, 0, [&](f32 x, u32 /*token*/) { return u64{x == greatest_}; });
+  /// The first token whose logit `matches`. Some logit must, and so must the maximum of its chunk.
+  template <class Matches>
+  XL_FN u32 firstToken(Matches matches) const {
+    const u32 chunk = chunksBy([&](u32 i) { return u64{matches(topOf(i))}; }).itemAt(0);
+    return drawBy(chunk, 0, [&](f32 x, u32 /*token*/) { return u64{matches(x)}; });
+  }
+
+  /// The first token that `allowed` permits, whatever its logit, or 0 if there is none.
+  XL_FN u32 firstAllowed() const {
+    if constexpr (!kPresent<typename Spec::Allowed>) return 0;
+    const u64 first = reduceInCrew<Crew::kThreads>(
+        shared.cumulative.warpTotals,
+        [&](u32 thread) { return u64{logits.firstAllowed(thread, Crew::kThreads)}; }, ~u64{0},
+        [](u64 a, u64 b) { return lesser(a, b); });
+    return first < logits.length ? static_cast<u32>(first) : 0;
   }
 
   /// A team's lanes share out the first `readers` blocks, each of which has its own copy of the summary.
