@@ -82,15 +82,19 @@ XL_FN void tokenLogprobsBackward(Row& row) {
                                            hide(logits, -kInfinity), scaleOf(row, row.scale * capOf(row)))));
   const auto& sums = exponentiated;  // In C++17 a lambda cannot capture a binding.
 
-  // An empty row's probabilities are NaN, but its factors are 0.
-  const auto scale = where(sums.isEmpty(), 0, scaleOf(row, row.scale));
-  const auto ofToken = where(token >= 0, row.gradient, 0) * scale;
+  // A row that is empty, or whose results all have a gradient of 0, gets zeros. Its probabilities may be NaN,
+  // so each of its factors is set to 0.
+  const auto ofLogprob = where(token >= 0, row.gradient, 0);
+  const auto isOff = sums.isEmpty() || (ofLogprob == 0 && row.logSumExpGradient == 0 &&
+                                        row.entropyGradient == 0 && row.totalGradient == 0);
+  const auto scale = where(isOff, 0, scaleOf(row, row.scale));
+  const auto ofToken = ofLogprob * scale;
   const auto pull = row.logSumExpGradient * scale - ofToken;
   const auto gradientOf = [&](const auto& logit, const auto& direct) {
     if constexpr (kHasEntropy) {
       const auto surprise = fmax(sums.logProbabilityOf(logit) + sums.entropy(), -4096);  // 0 may meet it.
       const auto own = fma(surprise, -row.entropyGradient * scale, pull);
-      return throughCap<Row>(logit, fma(sums.probabilityOf(logit, where(sums.isEmpty(), 0, 1)), own, direct));
+      return throughCap<Row>(logit, fma(sums.probabilityOf(logit, where(isOff, 0, 1)), own, direct));
     } else {
       return throughCap<Row>(logit, sums.probabilityOf(logit, pull) + direct);
     }

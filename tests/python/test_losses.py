@@ -125,3 +125,13 @@ def test_smoothing_does_not_cancel(once, offset):
 def test_a_scale_of_0_gives_zeros_whatever_the_row_holds(once):
     logits = np.float32([[math.nan, 0, 0], [-INF, -INF, -INF]])
     assert not once(xorlane.cross_entropy_grad, logits, np.int64([1, 1]), scale=0, z_loss=1)[1].any()
+
+
+def test_a_row_whose_gradients_are_all_0_gets_zeros_whatever_it_holds(once):
+    logits = np.float32([[0, 1], [math.nan, math.nan], [INF, 0], [0, math.nan], [-INF, -INF]])
+    tokens, zeros = np.zeros(5, np.int64), np.zeros(5, np.float32)
+    gradient = once(
+        xorlane.token_logprobs_backward, logits, tokens, np.float32([1, 0, 0, 0, 0]), zeros, zeros
+    )
+    np.testing.assert_allclose(gradient[0], [0.731059, -0.731059], rtol=1e-6)
+    assert not gradient[1:].any()

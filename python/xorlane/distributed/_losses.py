@@ -17,9 +17,10 @@ import xorlane
 
 from .._core import ArgumentError
 from .._results import TokenLogprobs
-from ..torch._call import records
+from ..torch._call import check_devices, records
 from ._exchange import Group, checked_dim, checked_widths, gather, logs_of_shares
 from ._summary import shard_summary
+from ._unused_rows import probed, with_probe
 
 
 class _Shard:
@@ -46,15 +47,14 @@ class _Shard:
     def holds(self, tokens: Tensor) -> Tensor:
         return (tokens >= self.first) & (tokens < self.first + self.width)
 
-    def exchange(self, **parts: Tensor | None) -> dict[str, Tensor]:
-        """Each with a first dim of ranks. This rank's own keep their gradients."""
+    def exchange(self, **parts: Tensor | None) -> tuple[dict[str, Tensor], Tensor | None]:
+        """Each with a first dim of ranks, and the probe of this rank's own, which keep their gradients."""
         given = {name: part for name, part in parts.items() if part is not None}
         own = torch.cat([part.expand(*self.logits.shape[:-1], -1) for part in given.values()], -1)
         each = gather(own.detach(), self.group)
-        each[self.rank] = own
-        return dict(
-            zip(given, torch.stack(each).split([part.shape[-1] for part in given.values()], -1), strict=True)
-        )
+        each[self.rank], probe = with_probe(own)
+        stacked = torch.stack(each).split([part.shape[-1] for part in given.values()], -1)
+        return dict(zip(given, stacked, strict=True)), probe
 
 
 class _Whole:
@@ -90,7 +90,8 @@ class _Whole:
         parts = {"logprobs": own.logprobs, "holds": holds.to(real)} | {
             name: x.to(real) for name, x in others.items()
         }
-        self.parts = parts = shard.exchange(**parts, **by_row)
+        parts, self.probe = shard.exchange(**parts, **by_row)
+        self.parts = parts
 
         maxima, temperature = parts["maximum"].detach(), options.get("temperature")
         peak, is_empty = maxima.amax(0), maxima == -math.inf
@@ -153,6 +154,7 @@ def token_logprobs(
     more. Otherwise a first one finds the widths, and waits for the GPU.
     """
     _refuse_gradients(temperature=temperature)
+    check_devices("token_logprobs", logits, tokens=tokens, lengths=lengths)
     shard = _Shard(logits, axis, group, widths, lengths)
     places = shard.tokens("tokens", tokens)
     temperature = shard.aligned(temperature) if isinstance(temperature, Tensor) else temperature
@@ -162,9 +164,9 @@ def token_logprobs(
         return x.movedim(-1, shard.dim) if tokens.ndim == logits.ndim else x.squeeze(-1)
 
     return TokenLogprobs(
-        like_tokens(whole.logprobs.where(whole.is_token, math.nan)),
-        whole.logsumexp.squeeze(-1),
-        whole.entropy().squeeze(-1) if entropy else None,
+        like_tokens(probed(whole.logprobs, whole.probe).where(whole.is_token, math.nan)),
+        probed(whole.logsumexp, whole.probe).squeeze(-1),
+        probed(whole.entropy(), whole.probe).squeeze(-1) if entropy else None,
         like_tokens(_ranks(shard, places).where(whole.is_token, 0)) if rank else None,
     )
 
@@ -209,6 +211,7 @@ def cross_entropy(
     GPU.
     """
     _refuse_gradients(weight=weight)
+    check_devices("cross_entropy", logits, targets=targets, weight=weight, lengths=lengths)
     if not (0 <= label_smoothing <= 1 and 0 <= z_loss < math.inf):
         raise ArgumentError(
             f"`label_smoothing` must be from 0 to 1, and `z_loss` not negative; "
@@ -223,12 +226,12 @@ def cross_entropy(
     weights = _weights_of(shard, weight, targets)
     whole = _Whole(shard, targets, weight, False, label_smoothing > 0, weights, softcap=softcap)
 
-    logprobs, logsumexp = whole.logprobs.where(~is_ignored, 0), whole.logsumexp.where(~is_ignored, 0)
-    losses = -(1 - label_smoothing) * logprobs * whole.parts["weight"].sum(0)
+    losses = -(1 - label_smoothing) * whole.logprobs * whole.parts["weight"].sum(0)
     if label_smoothing:
         counts = whole.parts["all_weights"]
         logs = whole.parts["total"] + counts.detach() * whole.logs_of_maxima.where(counts != 0, 0)
         losses = losses - label_smoothing * logs.sum(0) / length.clamp(min=1)
     if z_loss:
-        losses = losses + z_loss * logsumexp**2
+        losses = losses + z_loss * whole.logsumexp**2
+    losses = probed(losses, whole.probe)
     return losses.where((targets >= 0) & (targets < length), math.nan).where(~is_ignored, 0).squeeze(-1)

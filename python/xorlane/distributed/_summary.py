@@ -11,7 +11,7 @@ from .._options import Differentiating, ScoringTokens
 from .._types import A, Array, Unpack
 from .._variants import Result, dtype_of
 from ..torch._loss_gradients import Logits
-from ..torch._rules import rule, times_factor
+from ..torch._rules import rule
 
 
 class Summary(NamedTuple):
@@ -90,8 +90,4 @@ def _of_summary(
         return shard_summary_backward(
             logits, tokens, of_logprobs, of_log_sum, of_entropy, of_total, weight, **options
         )
-    row = Logits(logits, **options)
-    return (
-        times_factor(row.gradient(tokens, of_logprobs, of_log_sum, of_entropy), None, options["temperature"])
-        * row.slope
-    )
+    return Logits(logits, **options).gradient_of_logits(tokens, of_logprobs, of_log_sum, of_entropy)

@@ -8,8 +8,6 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-import jax.numpy as jnp
-
 import xorlane
 
 from .._function import Function
@@ -65,8 +63,12 @@ def _sums(known: Known, **sums: Any) -> Gradients:
 
 
 def _of_rms(grad: Any, of_total: Any, x: Any, known: Known) -> Gradients:
+    if (
+        grad is None
+    ):  # Only the sum counts, so an infinity in it must not reach the gradient through the norm.
+        return {"x": of_total, "residual": of_total, "weight": 0.0}
     dx, dweight = xorlane.rms_norm_backward(
-        jnp.zeros_like(x) if grad is None else grad,
+        grad,
         x,
         grad_total=of_total,
         dweight=_is_summed("weight", known),

@@ -1,5 +1,6 @@
 """Gives a launch its derivatives: from a backward kernel where there is one, and else from its formula."""
 
+import functools
 import inspect
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
@@ -8,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 
-from .._core import ArgumentError
+from .._core import ArgumentError, Per
 from ..row._backward import gradients_by
 from ._backward_kernels import KERNELS
 from ._call import Arrays, Call, Results, aligned
@@ -114,7 +115,21 @@ class _Derivatives:
         own = {
             slot: fitted(found[name], slot) for slot, name in zip(slots, names, strict=True) if name in found
         }
-        return own | self.by_formula([slot for slot in slots if slot not in own], arrays, results, grads)
+        if rest := [slot for slot in slots if slot not in own]:
+            own |= self.by_formula(rest, self._without_unused_rows(arrays, grads), results, grads)
+        return own
+
+    def _without_unused_rows(self, arrays: Arrays, grads: Results) -> Arrays:
+        """Clears each row of a loss whose results all have a gradient of 0, since 0 times NaN is NaN."""
+        if any(result and result[0].per is Per.element for result in self.call.variant.results):
+            return arrays
+        flags = [
+            (grad != 0).any(self.call.axes, keepdims=True)
+            for grad in self._aligned(grads)
+            if grad is not None
+        ]
+        is_used, lead = functools.reduce(jnp.logical_or, flags), self.function.lead
+        return arrays | {lead: jnp.where(is_used, arrays[lead], 0)}
 
 
 def differentiable(call: Call) -> Callable[[Arrays], Results]:

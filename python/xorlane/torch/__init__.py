@@ -13,6 +13,7 @@ from torch.autograd import forward_ad
 import xorlane
 
 from .._core import ArgumentError
+from ._call import check_devices
 from ._functional import cross_entropy, layer_norm, rms_norm
 from ._install import Installation, install
 from ._linear_loss import linear_cross_entropy
@@ -43,10 +44,12 @@ def _refuse_forward_mode() -> None:
     raise NotImplementedError("xorlane.torch has no forward-mode gradients")
 
 
-def _into(out: Tensor, result: Tensor) -> Tensor:
+def _into(function: Any, out: Tensor, result: Tensor) -> Tensor:
+    check_devices(function.__name__, result, out=out)
     if out.dtype != result.dtype:
         raise ArgumentError(f"`out` has the type {out.dtype}, but must have {result.dtype}")
-    return out.resize_(result.shape).copy_(result)
+    # torch.compile cannot resize an input of its graph, even to the shape that it has.
+    return (out if out.shape == result.shape else out.resize_(result.shape)).copy_(result)
 
 
 def _normalise(function: Any, x: Tensor, dim: int, dtype: torch.dtype | None, out: Tensor | None) -> Tensor:
@@ -58,7 +61,7 @@ def _normalise(function: Any, x: Tensor, dim: int, dtype: torch.dtype | None, ou
     elif not (dtype == torch.float32 and x.dtype in _HALVES):  # The kernel widens by itself.
         x = x.to(dtype)
     result = function(x, dim, dtype=dtype).contiguous()
-    return result if out is None else _into(out, result)
+    return result if out is None else _into(function, out, result)
 
 
 def softmax(
@@ -90,9 +93,9 @@ def topk(
     if out is not None and (given := [to.dtype for to in out]) != [input.dtype, torch.int64]:
         raise ArgumentError(f"`out` has the types {given}, but must have {input.dtype} and torch.int64")
     values, indices = xorlane.topk(input, k, -1 if dim is None else dim, largest=largest, sorted=sorted)
-    return torch.return_types.topk(
-        (values, indices) if out is None else (_into(out[0], values), _into(out[1], indices))
-    )
+    if out is not None:
+        values, indices = _into(xorlane.topk, out[0], values), _into(xorlane.topk, out[1], indices)
+    return torch.return_types.topk((values, indices))
 
 
 def _softmax_op(x: Tensor, dim: int, log: bool, dtype: torch.dtype) -> Tensor:

@@ -61,6 +61,7 @@ class _Saved:
                 "lead_dtype": call.lead.dtype,
                 "axes": call.axes,
                 "wanted": self.wanted,
+                "used": None,  # Only the backward pass knows.
             }
             fields = getattr(call.function.result_type, "_fields", ("result",))
             known |= dict(zip(fields, results, strict=True))
@@ -76,6 +77,8 @@ class _Saved:
             name: aligned(x, dims, self.rank)
             for (name, dims), x in zip(self.tensor_dims.items(), tensors, strict=True)
         }
+        if not self.is_users:
+            known["used"] = [grad is not None for grad in grads]
         some = next((grad for grad in grads if grad is not None), None)
         if some is None:
             return {}
@@ -120,7 +123,13 @@ def register(
         return results
 
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
-        found = {schema.places[slot]: x for slot, x in ctx.saved.gradients(grads, ctx.saved_tensors).items()}
+        try:
+            tensors = ctx.saved_tensors
+        except RuntimeError as error:
+            if "modified by an inplace operation" in str(error):
+                error.args = (" ".join([str(error), *(rule.advice for rule in ctx.saved.rules)]).strip(),)
+            raise
+        found = {schema.places[slot]: x for slot, x in ctx.saved.gradients(grads, tensors).items()}
         return tuple(found.get(place) for place in range(len(ctx.needs_input_grad)))
 
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}

@@ -12,12 +12,14 @@ from .._core import ArgumentError, Operand, Per
 from .._frameworks import framework_of
 from .._function import Function
 
+_FRAMEWORK = framework_of(Tensor)  # This refuses a PyTorch that is too old, before anything else can fail.
+
 
 class Call(_call.Call):
     integers = (int, torch.SymInt)
 
     def __init__(self, function: Function, values: Sequence[Any]) -> None:
-        super().__init__(function, values, framework_of(Tensor))
+        super().__init__(function, values, _FRAMEWORK)
 
     def empty_result(self, operand: Operand, dtype: torch.dtype) -> Tensor:
         """As the native call makes it, but with sizes that may be symbols."""
@@ -34,6 +36,13 @@ class Call(_call.Call):
             return 1 if operand.per is Per.row else (whole + group - 1) // group
 
         return self.lead.new_empty([extent(dim) for dim in self.result_dims(operand)], dtype=dtype)
+
+
+def check_devices(function: str, lead: Tensor, /, **others: Any) -> None:
+    """PyTorch gives a call with any meta tensor to the meta kernel, which writes no result."""
+    for name, x in others.items():
+        if isinstance(x, Tensor) and x.device != lead.device:
+            raise ArgumentError(f"{function}: `{name}` is on {x.device}, but the input is on {lead.device}")
 
 
 def aligned(x: Tensor, dims: Sequence[int], rank: int) -> Tensor:

@@ -13,7 +13,8 @@ from .._function import Function
 from .._schedule import Schedule
 from .._types import name_of
 from . import _ops  # noqa: F401
-from ._call import records, refuse_tangents
+from ._call import as_tuple, check_devices, records, refuse_tangents
+from ._digest import digest_of
 
 _TENSORS = (Tensor, torch.fx.Proxy)
 _NUMBERS = (int, float, torch.SymInt, torch.SymFloat)
@@ -92,6 +93,9 @@ def dispatch(function: Function, values: list[Any]) -> Any:
     if not isinstance(lead, _TENSORS):
         if records(values + outs):
             raise ArgumentError(f"{function.name}: only a call on a tensor can record a gradient; detach it")
+        for parameter, value in zip(function.parameters, values, strict=True):
+            if any([isinstance(x, Tensor) and x.is_meta for x in as_tuple(value)]):
+                raise ArgumentError(f"{function.name}: `{parameter.name}` is on meta, but the input is not")
         return function.native.run(
             tuple([x.resolve_neg() if isinstance(x, Tensor) else x for x in values]), {}
         )
@@ -102,10 +106,12 @@ def dispatch(function: Function, values: list[Any]) -> Any:
         function.seed >= 0 and values[function.seed] is None
     ):  # Drawn outside, so that the op is a pure function.
         values[function.seed] = torch.randint(SEEDS, (), device=lead.device)
-    arguments = []
-    for slot, value in enumerate(values):
-        if slot != out_slot:
-            arguments += _arguments(function, slot, value, lead)
+    by_slot = [
+        [] if slot == out_slot else _arguments(function, slot, x, lead) for slot, x in enumerate(values)
+    ]
+    arguments = [each for own in by_slot for each in own]
+    if function.is_users and torch.compiler.is_dynamo_compiling():
+        arguments.append(digest_of(function, by_slot))
     if out is not None:
         if len(outs) != function.result_count:
             function.refuse(out_slot, out)
@@ -124,7 +130,9 @@ def dispatch(function: Function, values: list[Any]) -> Any:
         return results
     parts = [results[i] for i in range(function.result_count)] if function.result_count > 1 else [results]
     for i, each in enumerate(outs):
-        parts[i] = parts[i] if each is None else each.copy_(parts[i])
+        if each is not None:
+            check_devices(function.name, parts[i], out=each)
+            parts[i] = each.copy_(parts[i])
     return _packed(function, parts)
 
 

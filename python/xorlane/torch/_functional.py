@@ -9,6 +9,7 @@ from torch import Tensor
 import xorlane
 
 from .._core import ArgumentError
+from ._call import check_devices
 
 _HALVES = (torch.float16, torch.bfloat16)
 
@@ -17,9 +18,12 @@ def _is_autocast(x: Tensor) -> bool:
     return x.dtype in _HALVES and torch.is_autocast_enabled("cuda" if x.is_cuda else "cpu")
 
 
-def reduced(losses: Tensor, reduction: str, count: Tensor | int) -> Tensor:
+def check_reduction(reduction: str) -> None:
     if reduction not in ("none", "mean", "sum"):
         raise ArgumentError(f'`reduction` is "none", "mean" or "sum", not {reduction!r}')
+
+
+def reduced(losses: Tensor, reduction: str, count: Tensor | int) -> Tensor:
     return losses if reduction == "none" else losses.sum() if reduction == "sum" else losses.sum() / count
 
 
@@ -59,12 +63,14 @@ def cross_entropy(
     """
     if size_average is not None or reduce is not None:
         reduction = "none" if reduce is False else "sum" if size_average is False else "mean"
+    check_reduction(reduction)
     dim = min(input.ndim - 1, 1)
     if dim < 0 or (weight is not None and weight.shape != input.shape[dim : dim + 1]):
         raise ArgumentError(
             f"cross_entropy: `input` needs a dim of classes, and a `weight` one for each; "
             f"`input` has shape {list(input.shape)}"
         )
+    check_devices("cross_entropy", input, target=target, weight=weight)
     rows = input.shape[:dim] + input.shape[dim + 1 :]
     if target.is_floating_point() and target.shape == input.shape and ignore_index < 0 and not options:
         losses = _with_probabilities(input, target, weight, dim, label_smoothing)

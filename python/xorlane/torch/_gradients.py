@@ -10,7 +10,7 @@ from torch import Tensor
 
 import xorlane
 
-from ._rules import Factor, by_factor, rule, scattered, times_factor, wide
+from ._rules import Factor, by_factor, rule, scattered, times_factor, wide, zero_unused_rows
 
 
 def _sum(x: Tensor, axes: Sequence[int]) -> Tensor:
@@ -94,19 +94,21 @@ def _of_mean(grad: Tensor, *, shape: torch.Size, axes: list[int]) -> Tensor:
 
 @rule("x", xorlane.sum_of_squares)
 def _of_sum_of_squares(grad: Tensor, *, x: Tensor) -> Tensor:
-    return 2 * grad * x
+    return zero_unused_rows(2 * grad * x, grad)
 
 
 @rule("x", xorlane.var)
 def _of_var(grad: Tensor, *, x: Tensor, axes: list[int], correction: float) -> Tensor:
     mean = xorlane.mean(x, axes, keepdims=True, dtype=torch.promote_types(x.dtype, torch.float32))
-    return (x - mean) * (2 * wide(grad) / torch.sym_max(_count(x.shape, axes) - correction, 0))
+    factor = 2 * wide(grad) / torch.sym_max(_count(x.shape, axes) - correction, 0)
+    return zero_unused_rows((x - mean) * factor, grad)
 
 
 @rule("x", xorlane.logsumexp)
 def _of_logsumexp(grad: Tensor, *, x: Tensor, axes: list[int]) -> Tensor:
     """Not from the result, which in 16 bits is too coarse for that."""
-    return grad * _along_one(partial(xorlane.softmax, masked_rows="zero"), x, axes)
+    p = _along_one(partial(xorlane.softmax, masked_rows="zero"), x, axes)
+    return zero_unused_rows(grad * p, grad)
 
 
 @rule("x", xorlane.prod)
@@ -120,7 +122,9 @@ def _of_prod(grad: Tensor, *, x: Tensor, axes: list[int]) -> Tensor:
     def others(row: Tensor, axis: int) -> Tensor:
         return before(row, axis) * before(row.flip(axis), axis).flip(axis)
 
-    return grad * _along_one(others, wide(x), axes) if x.numel() else torch.zeros_like(x)
+    if not x.numel():
+        return torch.zeros_like(x)
+    return zero_unused_rows(grad * _along_one(others, wide(x), axes), grad)
 
 
 def _along_one(function: Callable[[Tensor, int], Tensor], x: Tensor, axes: list[int]) -> Tensor:
@@ -167,16 +171,16 @@ _TEMPERED = ("indices", "axis", "lengths")
 
 @rule("logits", xorlane.topk_logprobs, also=(*_TEMPERED, "logits"))
 def _of_topk_logprobs(grad: Tensor, _: Any, of_total: Tensor, *, temperature: Factor, **saved: Any) -> Tensor:
-    return times_factor(_of_tempered(grad, of_total, temperature=temperature, **saved), None, temperature)
+    of_tempered = _of_tempered(grad, of_total, temperature=temperature, **saved)
+    return zero_unused_rows(times_factor(of_tempered, None, temperature), grad, of_total, axis=saved["axis"])
 
 
 @rule("temperature", xorlane.topk_logprobs, also=_TEMPERED)
 def _of_its_temperature(
     grad: Tensor, _: Any, of_total: Tensor, *, logits: Tensor, temperature: Tensor, **saved: Any
 ) -> Tensor:
-    return by_factor(
-        _of_tempered(grad, of_total, logits, temperature=temperature, **saved), logits, temperature
-    )
+    of_tempered = _of_tempered(grad, of_total, logits, temperature=temperature, **saved)
+    return zero_unused_rows(by_factor(of_tempered, logits, temperature), grad, of_total, axis=saved["axis"])
 
 
 @rule("logits", xorlane.route_experts)
@@ -200,10 +204,10 @@ def _of_routing(
         low = x.clamp(min=-40)  # The slope of the log is a half from there down.
         softplus = torch.logaddexp(low, torch.zeros_like(low))
         of_logs = of_logs * ((-x).sigmoid() if scoring == "sigmoid" else low.sigmoid() / (2 * softplus))
-    chosen = scattered(of_logs, indices, logits.shape, axis)
-    if scoring != "softmax" or renormalize:
-        return chosen
-    return chosen - xorlane.softmax(logits, axis, dtype=grad.dtype) * of_logs.sum(axis, keepdim=True)
+    whole = scattered(of_logs, indices, logits.shape, axis)
+    if scoring == "softmax" and not renormalize:
+        whole = whole - xorlane.softmax(logits, axis, dtype=grad.dtype) * of_logs.sum(axis, keepdim=True)
+    return zero_unused_rows(whole, grad, axis=axis)
 
 
 @rule("bias", xorlane.route_experts)

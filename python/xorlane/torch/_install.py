@@ -14,6 +14,10 @@ import xorlane
 from .._core import ArgumentError, FrozenError, UnavailableError
 from .._function import function_of
 from . import _aten_norms, _functional
+from ._call import records
+
+# xorlane takes these types, but most of PyTorch's kernels refuse them.
+_THEIR_TYPES = frozenset((torch.bool, torch.uint16, torch.uint32, torch.uint64))
 
 
 def _run(function: Any, *arguments: Any, **options: Any) -> Any:
@@ -21,27 +25,31 @@ def _run(function: Any, *arguments: Any, **options: Any) -> Any:
     return function_of(function).native.run(arguments, options)
 
 
+def _widens(x: Tensor, narrow: torch.dtype, wide: torch.dtype) -> bool:
+    """The only change of type that PyTorch's softmax kernels make."""
+    return bool(x.is_cuda) and (narrow, wide) == (torch.float16, torch.float32)
+
+
 def _softmax(function: Any, x: Tensor, dim: int, half_to_float: bool) -> Any:
+    if half_to_float and not _widens(x, x.dtype, torch.float32):
+        return None
     return _run(function, x, dim, dtype=torch.float32 if half_to_float else None).contiguous()
 
 
 def _softmax_backward(function: Any, grad: Tensor, y: Tensor, dim: int, input_dtype: torch.dtype) -> Any:
+    has_types = grad.dtype == y.dtype and (input_dtype == y.dtype or _widens(y, input_dtype, y.dtype))
+    if not has_types or grad.shape != y.shape:
+        return None
     return _run(function, y, grad, dim, dtype=input_dtype).contiguous()
 
 
 def _topk(x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
-    if x.dtype == torch.bool:
-        return None
     return _run(xorlane.topk, x, k, dim, largest=largest, sorted=sorted)
 
 
 def _sort(x: Tensor, *, stable: bool | None, dim: int = -1, descending: bool = False) -> Any:
     """PyTorch's results have the strides of a dense input."""
-    return (
-        _run(xorlane.sort, x, dim, descending=descending)
-        if x.is_contiguous() and x.dtype != torch.bool
-        else None
-    )
+    return _run(xorlane.sort, x, dim, descending=descending) if x.is_contiguous() else None
 
 
 def _logsumexp(x: Tensor, dim: list[int], keepdim: bool = False) -> Any:
@@ -49,13 +57,25 @@ def _logsumexp(x: Tensor, dim: list[int], keepdim: bool = False) -> Any:
 
 
 def _argmax(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
-    return _run(xorlane.argmax, x, dim, keepdims=keepdim) if x.dtype != torch.bool else None
+    return _run(xorlane.argmax, x, dim, keepdims=keepdim)
 
 
 def _var(x: Tensor, dim: list[int] | None = None, *, correction: Any = None, keepdim: bool = False) -> Any:
     correction = 1 if correction is None else correction
     result = _run(xorlane.var, x, dim or None, correction=correction, keepdims=keepdim)
     return result if x.numel() > correction * result.numel() else None  # Otherwise PyTorch warns.
+
+
+def _check_targets(x: Tensor, target: Tensor, ignore_index: int) -> None:
+    """Runs PyTorch's own check of the targets: an IndexError on the CPU, and on a GPU a device-side assert.
+
+    That is one launch, which reads one element a row. Its losses are thrown away, so any memory of the right
+    size serves as its input.
+    """
+    dense = x.detach() if x.is_contiguous() else x.new_empty(x.shape)
+    torch.ops.aten.nll_loss_forward.default(
+        dense.view(target.numel(), -1), target.reshape(-1), None, 0, ignore_index
+    )
 
 
 def _cross_entropy(
@@ -74,8 +94,14 @@ def _cross_entropy(
     has_plain_weight = weight is None or (weight.dtype == x.dtype and not weight.requires_grad)
     if is_watched or not (is_plain and has_plain_weight and target.dtype == torch.int64):
         return None
+    if records([x]) and torch._C._autograd._top_saved_tensors_default_hooks(True) is not None:
+        # Our backward pass reads the logits, and PyTorch's does not. Under such hooks, as in a checkpoint,
+        # autograd would not notice if the program changed them in between.
+        x = x.clone()
     named = ("none", "mean", "sum")[reduction]
-    return _functional.cross_entropy(x, target, weight, None, ignore_index, None, named, label_smoothing)
+    loss = _functional.cross_entropy(x, target, weight, None, ignore_index, None, named, label_smoothing)
+    _check_targets(x, target, ignore_index)
+    return loss
 
 
 # For each of ATen's ops. One that returns None leaves the call to PyTorch.
@@ -106,8 +132,9 @@ def _before(theirs: Callable[..., Any] | None, ours: Callable[..., Any]) -> Call
     def kernel(keys: Any, *arguments: Any, **options: Any) -> Any:
         if theirs is None:
             return ours(*arguments, **options)
+        is_ours = arguments[0].numel() and arguments[0].dtype not in _THEIR_TYPES
         try:
-            result = ours(*arguments, **options) if arguments[0].numel() else None
+            result = ours(*arguments, **options) if is_ours else None
         except (ArgumentError, FrozenError):
             result = None
         return theirs(keys, *arguments, **options) if result is None else result

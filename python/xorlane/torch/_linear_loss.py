@@ -1,22 +1,31 @@
 """A linear layer and its cross-entropy, a chunk of rows at a time."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.utils._python_dispatch import _get_current_dispatch_mode, _pop_mode_temporarily
 
 import xorlane
 
 from .._core import ArgumentError
-from ._call import records
-from ._functional import count_of, reduced
+from ._call import check_devices, records
+from ._functional import check_reduction, count_of, reduced
 
 # Each chunk reads and writes the weight's whole gradient. With fewer rows that would outlast its products.
 _CHUNK_ROWS = 2048
 _HAS_WIDE_PRODUCTS = hasattr(torch.ops.aten.addmm, "dtype_out")
+
+
+def _product(a: Tensor, b: Tensor) -> Tensor:
+    """That of two f16 matrices is in f32, since it may overflow f16 before its factor applies."""
+    if a.dtype != torch.float16:
+        return a @ b
+    return torch.mm(a, b, torch.float32) if a.is_cuda and _HAS_WIDE_PRODUCTS else a.float() @ b.float()
 
 
 def _add_product(total: Tensor, a: Tensor, b: Tensor) -> None:
@@ -26,7 +35,7 @@ def _add_product(total: Tensor, a: Tensor, b: Tensor) -> None:
     elif a.is_cuda and _HAS_WIDE_PRODUCTS:
         torch.addmm(total, a, b, total.dtype, out=total)
     else:
-        total += a @ b
+        total += _product(a, b)
 
 
 def _refuse_second_gradient() -> None:
@@ -34,23 +43,40 @@ def _refuse_second_gradient() -> None:
         raise ArgumentError("linear_cross_entropy has no second gradient, so it refuses `create_graph`")
 
 
+@contextlib.contextmanager
+def _hidden_from_selective_checkpoints() -> Iterator[None]:
+    """Such a checkpoint would keep the logits of every chunk, and would then find them overwritten."""
+    with contextlib.ExitStack() as stack:
+        while type(_get_current_dispatch_mode()).__module__ == "torch.utils.checkpoint":
+            stack.enter_context(_pop_mode_temporarily())
+        yield
+
+
 @dataclass(frozen=True)
 class _Chunks:
     rows: int
+    dtype: torch.dtype  # Of the matrices that are multiplied, and so of the logits and their gradient.
     options: dict[str, Any]
+
+    def cast(self, inputs: Sequence[Any]) -> list[Any]:
+        return [x if x is None else x.to(self.dtype) for x in inputs]
 
     def run(
         self, inputs: Sequence[Any], targets: Tensor, wanted: Sequence[bool], scales: Tensor | None = None
     ) -> tuple[Tensor, list[Any]]:
         """Each row's loss, and the gradients of their sum, in which each row counts by its scale."""
         hidden, weight, bias = inputs
-        real = torch.promote_types(hidden.dtype, torch.float32)
+        real = torch.promote_types(self.dtype, torch.float32)
         losses = hidden.new_empty(len(hidden), dtype=real)
-        of_hidden = hidden.new_empty(hidden.shape) if wanted[0] else None
+        of_hidden = None
+        if wanted[0]:
+            of_hidden = hidden.new_empty(hidden.shape, dtype=real if self.dtype == torch.float16 else None)
         of_weight, of_bias = (
             x.new_zeros(x.shape, dtype=real) if wants else None
             for x, wants in zip(inputs[1:], wanted[1:], strict=True)
         )
+        counts = targets != self.options["ignore_index"]
+        counts = (counts if scales is None else counts & (scales != 0)).unsqueeze(1)
         for first in range(0, len(hidden), self.rows):
             rows = slice(first, first + self.rows)
             logits = functional.linear(hidden[rows], weight, bias)
@@ -62,50 +88,84 @@ class _Chunks:
             else:
                 xorlane.cross_entropy(logits, targets[rows], out=losses[rows], **self.options)
             if of_hidden is not None:
-                of_hidden[rows] = logits @ weight
-            if of_weight is not None:
-                _add_product(of_weight, logits.t(), hidden[rows])
+                of_hidden[rows] = _product(logits, weight)
+            if of_weight is not None:  # NaN in a row that does not count must not reach it.
+                _add_product(of_weight, logits.t(), hidden[rows].where(counts[rows], 0))
             if of_bias is not None:
                 of_bias += logits.sum(0, dtype=real)
             del logits  # Or the next chunk's would be made beside it.
         return losses, [of_hidden, of_weight, of_bias]
 
+    def factor_for_f16(self, losses: Tensor, scales: Tensor) -> Tensor:
+        """A power of two that brings the greatest value of the logits' gradient to 2^14 or a little less.
+
+        A row's elements are at most its loss, since 1 - p <= -log(p), and at most the greatest class weight.
+        The z-loss z L^2 adds up to 2 z L, where z L^2 is at most the loss, and L is below 2^17.
+        """
+        sizes = losses.abs().nan_to_num().clamp(min=2**-80)
+        if (weights := self.options["weight"]) is None:
+            bounds = sizes.clamp(max=1)
+        else:  # With weights of both signs, the terms of a loss may cancel.
+            bounds = sizes.where(weights.min() >= 0, torch.inf).minimum(weights.abs().max())
+        if z := self.options["z_loss"]:
+            bounds = bounds + 2 * z * (sizes / z).sqrt().clamp(max=2**17)
+        greatest = (bounds * scales.abs()).nan_to_num(0, 0).max().clamp(min=2**-100)
+        return (14 - greatest.log2().ceil()).exp2()
+
+
+def _scaled(gradients: Sequence[Any], factor: Tensor, dtypes: Sequence[Any]) -> list[Any]:
+    """Each is rounded to its input's type only after the factor applies."""
+    return [
+        None if x is None else torch.mul(x, factor.view(1), out=torch.empty_like(x, dtype=dtype))
+        for x, dtype in zip(gradients, dtypes, strict=True)
+    ]
+
 
 class _Total(torch.autograd.Function):
-    """The gradients of a sum are known but for a factor, so they come with the loss, from the same logits."""
+    """The gradients of a sum are known but for a factor, so they come with the loss, from the same logits.
+
+    That does not suit f16: a probability of 1e-8 would round to 0 before a loss scale could lift it.
+    """
 
     @staticmethod
     def forward(ctx: Any, chunks: _Chunks, targets: Tensor, *inputs: Any) -> Tensor:
-        losses, gradients = chunks.run(inputs, targets, ctx.needs_input_grad[2:])
+        losses, gradients = chunks.run(chunks.cast(inputs), targets, ctx.needs_input_grad[2:])
         ctx.save_for_backward(*gradients)
-        ctx.dtype = inputs[0].dtype
+        ctx.dtypes = [x if x is None else x.dtype for x in inputs]
         return losses.sum()
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
         _refuse_second_gradient()
-
-        def scaled(x: Tensor) -> Tensor:
-            return torch.mul(x, grad.view(1), out=torch.empty_like(x, dtype=ctx.dtype))
-
-        return None, None, *(None if x is None else scaled(x) for x in ctx.saved_tensors)
+        return None, None, *_scaled(ctx.saved_tensors, grad, ctx.dtypes)
 
 
 class _Each(torch.autograd.Function):
-    """Each row will have a factor of its own, so the backward pass makes the logits again."""
+    """The backward pass makes the logits again, once it knows each row's factor."""
 
     @staticmethod
     def forward(ctx: Any, chunks: _Chunks, targets: Tensor, *inputs: Any) -> Tensor:
-        ctx.save_for_backward(targets, *inputs)
-        ctx.chunks = chunks
-        return chunks.run(inputs, targets, [False] * 3)[0]
+        losses, _ = chunks.run(cast := chunks.cast(inputs), targets, [False] * 3)
+        ctx.save_for_backward(targets, losses, *cast)
+        ctx.chunks, ctx.dtypes = chunks, [x if x is None else x.dtype for x in inputs]
+        return losses.clone()  # The caller may change it in place.
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
         _refuse_second_gradient()
-        targets, *inputs = ctx.saved_tensors
-        with torch.autocast(grad.device.type, enabled=False):
-            return None, None, *ctx.chunks.run(inputs, targets, ctx.needs_input_grad[2:], grad)[1]
+        targets, losses, *inputs = ctx.saved_tensors
+        chunks, wanted = ctx.chunks, ctx.needs_input_grad[2:]
+        with torch.autocast(_autocast_device(grad), enabled=False):
+            if chunks.dtype != torch.float16 or not (len(losses) and len(inputs[1])):
+                return None, None, *chunks.run(inputs, targets, wanted, grad)[1]
+            factor = chunks.factor_for_f16(losses, grad)
+            _, gradients = chunks.run(inputs, targets, wanted, grad * factor)
+            return None, None, *_scaled(gradients, 1 / factor, ctx.dtypes)
+
+
+def _autocast_device(x: Tensor) -> str:
+    """The meta device has no autocast."""
+    return "cuda" if x.is_cuda else "cpu"
 
 
 @torch.compiler.disable
@@ -125,9 +185,9 @@ def linear_cross_entropy(
 ) -> Tensor:
     """The cross-entropy of `hidden @ weight.T + bias`, in f32. Only `chunk_rows` of its rows exist at once.
 
-    `hidden` is [..., width], `weight` [vocabulary, width] and `targets` [...]. By default a chunk has up to
-    2048 rows, and at most a quarter of a batch of 512 or more. The other options are
-    `xorlane.cross_entropy`'s.
+    `hidden` is [..., width], `weight` [vocabulary, width] and `targets` [...]. `bias` and `class_weight` are
+    [vocabulary]. By default a chunk has up to 2048 rows, and at most a quarter of a batch of 512 or more. The
+    other options are `xorlane.cross_entropy`'s.
     """
     if weight.ndim != 2 or hidden.shape != (*targets.shape, weight.shape[1]):
         raise ArgumentError(
@@ -135,6 +195,14 @@ def linear_cross_entropy(
             f"{list(weight.shape)} and {list(targets.shape)}, but must have [..., width], "
             "[vocabulary, width] and [...]"
         )
+    vectors = {"bias": bias, "class_weight": class_weight}
+    for name, x in vectors.items():
+        if x is not None and x.shape != weight.shape[:1]:
+            raise ArgumentError(
+                f"linear_cross_entropy: `{name}` has shape {list(x.shape)}, but must have [{len(weight)}]"
+            )
+    check_devices("linear_cross_entropy", hidden, weight=weight, targets=targets, **vectors)
+    check_reduction(reduction)
     if chunk_rows is not None and chunk_rows < 1:
         raise ArgumentError(f"linear_cross_entropy: `chunk_rows` must be 1 or more, not {chunk_rows}")
     if records([class_weight]):
@@ -145,19 +213,16 @@ def linear_cross_entropy(
         "z_loss": z_loss,
         "softcap": softcap,
     }
-    chunks = _Chunks(
-        chunk_rows or min(max(-(-targets.numel() // 512) * 128, 128), _CHUNK_ROWS),
-        options | {"weight": class_weight},
-    )
-
-    device = hidden.device.type
+    device, dtype = _autocast_device(hidden), hidden.dtype
     inputs = [hidden.reshape(targets.numel(), weight.shape[1]), weight, bias]
-    if torch.is_autocast_enabled(device) and hidden.dtype != torch.float64:
-        inputs = [x if x is None else x.to(torch.get_autocast_dtype(device)) for x in inputs]
-    if len(types := {x.dtype for x in inputs if x is not None}) > 1:
+    if torch.is_autocast_enabled(device) and dtype != torch.float64 and not hidden.is_meta:
+        dtype = torch.get_autocast_dtype(device)
+    elif len(types := {x.dtype for x in inputs if x is not None}) > 1:
         raise ArgumentError(f"linear_cross_entropy: outside autocast, its floats need one type, not {types}")
-    with torch.autocast(device, enabled=False):
-        function = _Total if reduction in ("mean", "sum") and records(inputs) else _Each
+    rows = chunk_rows or min(max(-(-targets.numel() // 512) * 128, 128), _CHUNK_ROWS)
+    chunks = _Chunks(rows, dtype, options | {"weight": class_weight})
+    function = _Total if reduction != "none" and dtype != torch.float16 and records(inputs) else _Each
+    with torch.autocast(device, enabled=False), _hidden_from_selective_checkpoints():
         losses = function.apply(chunks, targets.reshape(-1), *inputs)
     if reduction == "none":
         return losses.view(targets.shape)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 import xorlane
 
-from ._rules import Factor, by_factor, rule, scattered, times_factor, wide
+from ._rules import Factor, by_factor, rule, scattered, times_factor, wide, zero_unused_rows
 
 
 class Logits:
@@ -16,7 +16,7 @@ class Logits:
     def __init__(
         self, logits: Tensor, axis: int, softcap: float, lengths: Tensor | None, temperature: Factor = None
     ) -> None:
-        cols, self.axis = logits.shape[axis], axis
+        cols, self.axis, self.temperature = logits.shape[axis], axis, temperature
         counted = logits.new_ones(cols, dtype=torch.int64).cumsum(0)  # Unlike arange, this suits a DTensor.
         self.col = (counted - 1).view(-1, *[1] * (logits.ndim - 1 - axis % logits.ndim))
         self.length = self.col.new_full((), cols) if lengths is None else lengths.clamp(0, cols)
@@ -44,6 +44,11 @@ class Logits:
             pull = pull - of_entropy * (logs - self.sum(self.p * logs))
         return scattered(of_logprobs, tokens, self.p.shape, self.axis) + self.p * pull
 
+    def gradient_of_logits(self, tokens: Tensor, *grads: Any) -> Tensor:
+        """As `gradient`, but through the temperature and the cap."""
+        whole = times_factor(self.gradient(tokens, *grads), None, self.temperature) * self.slope
+        return zero_unused_rows(whole, *grads, axis=self.axis)
+
 
 _ROWS = ("axis", "softcap", "lengths")
 
@@ -56,8 +61,7 @@ def of_token_logprobs(
         return xorlane.token_logprobs_backward(
             logits, tokens, *grads[:3], batch_invariant=batch_invariant, **options
         )
-    row = Logits(logits, **options)
-    return times_factor(row.gradient(tokens, *grads[:3]), None, options["temperature"]) * row.slope
+    return Logits(logits, **options).gradient_of_logits(tokens, *grads[:3])
 
 
 @rule("temperature", xorlane.token_logprobs, also=_ROWS)
@@ -65,7 +69,8 @@ def _of_their_temperature(
     *grads: Any, logits: Tensor, tokens: Tensor, temperature: Tensor, **options: Any
 ) -> Tensor:
     row = Logits(logits, temperature=temperature, **options)
-    return by_factor(row.gradient(tokens, *grads[:3]), row.capped, temperature)
+    whole = by_factor(row.gradient(tokens, *grads[:3]), row.capped, temperature)
+    return zero_unused_rows(whole, *grads[:3], axis=row.axis)
 
 
 def _shares(row: Logits, targets: Tensor, label_smoothing: float) -> Tensor:
@@ -75,9 +80,18 @@ def _shares(row: Logits, targets: Tensor, label_smoothing: float) -> Tensor:
 
 
 _TARGETS = ("ignore_index", "label_smoothing")
+_KEEPS_LOGITS = (
+    "xorlane's cross_entropy reads the logits again in its backward pass, and so does PyTorch's under "
+    "xorlane.torch.install(). Change the logits out of place, or give the loss logits.clone()."
+)
 
 
-@rule("logits", xorlane.cross_entropy, also=(*_ROWS, *_TARGETS, "z_loss", "weight", "batch_invariant"))
+@rule(
+    "logits",
+    xorlane.cross_entropy,
+    also=(*_ROWS, *_TARGETS, "z_loss", "weight", "batch_invariant"),
+    advice=_KEEPS_LOGITS,
+)
 def _of_cross_entropy(grad: Tensor, *, logits: Tensor, targets: Tensor, **options: Any) -> Tensor:
     if not torch.is_grad_enabled():
         return xorlane.cross_entropy_grad(logits, targets, scale=grad, **options).gradient
@@ -89,7 +103,8 @@ def _of_cross_entropy(grad: Tensor, *, logits: Tensor, targets: Tensor, **option
     if options["z_loss"]:
         visible = row.capped.where(row.is_visible, -torch.inf)
         pull = pull + 2 * options["z_loss"] * xorlane.logsumexp(visible, row.axis, keepdims=True)
-    return (row.p * pull - shares) * row.slope * grad.where(~is_ignored, 0)
+    grad = grad.where(~is_ignored, 0)
+    return zero_unused_rows((row.p * pull - shares) * row.slope * grad, grad)
 
 
 @rule("weight", xorlane.cross_entropy, also=_ROWS)
@@ -104,4 +119,4 @@ def _of_class_weights(
 ) -> Tensor:
     row = Logits(logits, **options)
     shares = _shares(row, targets, label_smoothing).where(targets != ignore_index, 0)
-    return -grad * shares * row.logs.where(shares > 0, 0)
+    return zero_unused_rows(-grad * shares * row.logs.where(shares > 0, 0), grad)

@@ -73,7 +73,11 @@ def _of_rms_norm(grad: Tensor, *, x: Tensor, **saved: Any) -> tuple[Any, ...]:
 
 
 @rule("x residual weight", xorlane.add_rms_norm, also=_RMS)
-def _of_add_rms_norm(grad: Tensor, of_total: Tensor, *, total: Tensor, **saved: Any) -> tuple[Any, ...]:
+def _of_add_rms_norm(
+    grad: Tensor, of_total: Tensor, *, total: Tensor, used: list[bool], **saved: Any
+) -> tuple[Any, ...]:
+    if not used[0]:  # Only the sum counts, so an infinity in it must not reach the gradient through the norm.
+        return of_total, of_total, None if saved["weight"] is None else torch.zeros_like(saved["weight"])
     dx, dweight = _of_rms(grad, of_total, total, **saved)
     return dx, dx, dweight
 

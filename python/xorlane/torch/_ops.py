@@ -1,5 +1,6 @@
 """Makes two ops of each function, `torch.ops.xorlane.NAME` and `NAME_out`. Importing this registers them."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -8,9 +9,10 @@ from torch import Tensor
 from torch.utils import _pytree
 
 from .. import _results
+from .._core import Role
 from .._function import Function
 from . import _autograd, _batching
-from ._call import Call
+from ._call import Call, check_devices
 from ._schema import Schema
 
 library = torch.library.Library("xorlane", "FRAGMENT")
@@ -37,8 +39,16 @@ def _register(function: Function) -> None:
         results = run(values := tuple(schema.values(arguments)), {})
         return results if function.result_type is None else packed(results, values[function.lead])
 
+    def checked_values(arguments: Sequence[Any]) -> list[Any]:
+        values = schema.values(arguments)
+        for parameter, x in zip(function.parameters, values, strict=True):
+            may_be_number = parameter.role is Role.array_or_number and isinstance(x, Tensor)
+            if not (may_be_number and x.ndim == 0 and x.device.type == "cpu"):
+                check_devices(function.name, values[function.lead], **{parameter.name: x})
+        return values
+
     def fake(*arguments: Any) -> Any:
-        call = Call(function, schema.values(arguments))
+        call = Call(function, checked_values(arguments))
         return packed([result and call.empty_result(*result) for result in call.variant.results], call.lead)
 
     def out_kernel(*arguments: Any) -> None:
@@ -46,8 +56,13 @@ def _register(function: Function) -> None:
         values[out_slot] = arguments[0] if function.result_type is None else arguments[:count]
         run(tuple(values), {})
 
+    def out_fake(*arguments: Any) -> None:
+        lead = checked_values(arguments[count:])[function.lead]
+        for out in arguments[:count]:
+            check_devices(function.name, lead, out=out)
+
     op = _define(function.op_name, schema.functional, kernel, fake)
-    out_op = _define(f"{function.op_name}_out", schema.out, out_kernel, lambda *arguments: None)
+    out_op = _define(f"{function.op_name}_out", schema.out, out_kernel, out_fake)
     _autograd.register(library, op, function, schema, kernel)
     if hasattr(torch.library, "register_vmap"):  # From PyTorch 2.5 on.
         batched = partial(_batching.call_batched, op, function, schema)

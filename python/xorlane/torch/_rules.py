@@ -2,13 +2,16 @@
 
 A rule takes the gradient of each result, and by keyword what it needs of the forward call, which alone is
 saved: any parameter, `result` or a field of the results, the first array's `shape` and `lead_dtype`, the
-reduced `axes`, and the names of the inputs whose gradients are `wanted`. Every tensor has the first array's
-rank. What a rule returns is summed to its input's shape.
+reduced `axes`, the names of the inputs whose gradients are `wanted`, and whether each result is `used`. The
+gradient of a result that is not used is zeros. Every tensor has the first array's rank. What a rule returns
+is summed to its input's shape.
 
 While gradients are being recorded, a rule is a formula, from which PyTorch derives the next one.
 """
 
+import functools
 import inspect
+import operator
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -30,6 +33,8 @@ class Rule:
     gradients: Callable[..., Any]
     needs: Sequence[str]
     applies: Callable[[Call], bool] = lambda call: True
+    # Added to PyTorch's error when a tensor that the rule needs has been changed in place.
+    advice: str = ""
 
 
 RULES: dict[Function, list[Rule]] = defaultdict(list)
@@ -50,6 +55,21 @@ def rule(names: str, *functions: Any, also: Sequence[str] = (), **options: Any) 
 
 def wide(x: Tensor) -> Tensor:
     return x.to(torch.promote_types(x.dtype, torch.float32))
+
+
+def zero_unused_rows(gradient: Tensor, *grads: Tensor | None, axis: int | None = None) -> Tensor:
+    """Gives zeros for each row all of whose `grads` are 0, where 0 times its NaN or infinity would be NaN.
+
+    `axis` is needed only if one of `grads` has several elements a row.
+    """
+
+    def by_row(x: Tensor) -> Tensor:
+        return x if axis is None or x.ndim == 0 else x.any(axis, keepdim=True)
+
+    is_used = functools.reduce(operator.or_, [by_row(grad != 0) for grad in grads if grad is not None])
+    if torch.is_grad_enabled():  # A finite 0 keeps its derivative with respect to `grads`.
+        is_used = is_used | gradient.isfinite()
+    return gradient.where(is_used, 0)
 
 
 def times_factor(x: Tensor, scale: Factor, temperature: Factor) -> Tensor:

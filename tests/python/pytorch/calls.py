@@ -1,7 +1,12 @@
 """The cases' arrays as tensors."""
 
+import pytest
 import torch
 from cases import as_tuple
+
+
+def needs_pytorch(version):
+    return pytest.mark.skipif(torch.__version__ < version, reason=f"it needs PyTorch {version}")
 
 
 def tensors_of(case, noise, shape=(2, 3, 5), dtype=torch.float64):

@@ -57,6 +57,25 @@ def check_losses(rank, widths, device):
         torch.testing.assert_close(own.grad, whole.grad.split(widths, 1)[rank])
 
 
+def check_unused_rows(rank, widths, device):
+    """Rows 3, 5 and 6 give NaN, but the loss does not use them."""
+    x = rows().double().to(device)
+    targets = torch.tensor([0, 40, 60, -100, 3, -100, 7, 9], device=device)
+    for call in (
+        lambda library, x: library.cross_entropy(x, targets),
+        lambda library, x: (
+            library.token_logprobs(x, targets.abs() % 61, entropy=True, temperature=0.7).entropy
+        ),
+    ):
+        whole, own = x.clone().requires_grad_(), x.split(widths, 1)[rank].clone().requires_grad_()
+        for library, given in ((xorlane, whole), (sharded, own)):
+            call(library, given)[:3].sum().backward()
+        assert not own.grad[3:].any()
+        torch.testing.assert_close(own.grad, whole.grad.split(widths, 1)[rank])
+    with pytest.raises(xorlane.ArgumentError, match="`targets` is on meta"):
+        sharded.cross_entropy(own, targets.to("meta"))
+
+
 def check(rank, splits, backend, store):
     os.environ["GLOO_SOCKET_IFNAME"] = os.environ["NCCL_SOCKET_IFNAME"] = "lo"
     device = torch.device("cuda", rank) if backend == "nccl" else torch.device("cpu")
@@ -82,6 +101,7 @@ def check(rank, splits, backend, store):
         with pytest.raises(xorlane.ArgumentError, match="61 elements of a whole row"):
             sharded.topk(own, 62, axis)
         check_losses(rank, widths, device)
+    check_unused_rows(rank, widths, device)
     if len(widths) == 3:
         own = torch.tensor([[20.0], [0.0], [-math.inf]][rank])
         assert sharded.log_softmax(own).item() == pytest.approx(

@@ -4,7 +4,7 @@ import os
 
 import torch
 import xorlane as xl
-from calls import assert_same, tensors_of, with_gradients
+from calls import assert_same, needs_pytorch, tensors_of, with_gradients
 from cases import CASES, as_tuple
 
 
@@ -56,5 +56,6 @@ def check(rank, store):
     torch.distributed.destroy_process_group()
 
 
+@needs_pytorch("2.5")
 def test_rows_stay_where_they_are(tmp_path):
     torch.multiprocessing.spawn(check, (tmp_path / "store",), nprocs=2)

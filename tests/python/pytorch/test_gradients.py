@@ -5,7 +5,7 @@ import weakref
 import pytest
 import torch
 import xorlane as xl
-from calls import tensors_of, with_gradients
+from calls import needs_pytorch, tensors_of, with_gradients
 from cases import CASES, as_tuple, scaled_loss
 
 DIFFERENTIABLE = [name for name, case in CASES.items() if case.has_gradient]
@@ -64,6 +64,7 @@ def test_a_users_weight_may_differ_between_rows(noise):
     assert torch.autograd.gradcheck(lambda *given: scaled_loss(*given, target), (x, weight), fast_mode=True)
 
 
+@needs_pytorch("2.5")
 def test_torch_func(noise):
     x = noise(4, 5)
     for ours, theirs in ((xl.softmax, torch.softmax), (xl.logsumexp, torch.logsumexp)):
@@ -126,3 +127,49 @@ def test_the_norms_gradients_do_not_overflow(noise, name, size):
     got = gradients(lambda x, w: getattr(xl, name)(x, w, eps=0.0), x.clone(), weight.clone())
     want = gradients(lambda x, w: getattr(torch, name)(x, (5,), w, eps=0.0), x.double(), weight.double())
     torch.testing.assert_close([each.double() for each in got], want, rtol=1e-4, atol=0)
+
+
+BY_ROW = (
+    "token_logprobs",
+    "cross_entropy",
+    "topk_logprobs",
+    "route_experts",
+    "sum_of_squares",
+    "var",
+    "logsumexp",
+)
+
+
+@pytest.mark.parametrize("name", [name for name in DIFFERENTIABLE if name.split(",")[0] in (*BY_ROW, "prod")])
+@pytest.mark.parametrize("records", [False, True])
+def test_a_row_whose_results_are_unused_gets_zeros_whatever_it_holds(noise, name, records):
+    case = CASES[name]
+    x, *others = tensors_of(case, noise)
+
+    def gradients(x):
+        tensors = with_gradients([each.clone() for each in (x, *others)])
+        result = as_tuple(case(*tensors))[0]
+        # In each case but that of all axes, the first result is that of the first row.
+        total = result.flatten()[0] * (result.numel() > 1)
+        inputs = [each for each in tensors if each.requires_grad]
+        return torch.autograd.grad(total, inputs, create_graph=records, materialize_grads=True)
+
+    for special in (math.nan, math.inf, -math.inf):
+        spoilt = x.clone()
+        spoilt[:, 1], spoilt[:, 2, 0] = special, special
+        torch.testing.assert_close(gradients(spoilt), gradients(x), rtol=0, atol=0)
+
+
+def test_a_gradient_of_0_keeps_its_own_derivative(noise):
+    x, tangent = noise(2, 3, dtype=torch.float64), noise(2, 3, dtype=torch.float64)
+    got, want = (
+        torch.autograd.functional.jvp(lambda x, f=f: f(x, -1), x, tangent)
+        for f in (xl.logsumexp, torch.logsumexp)
+    )
+    torch.testing.assert_close(got, want)
+
+
+def test_an_unused_norm_leaves_the_gradient_of_its_sum(noise):
+    x, weight = with_gradients([noise(1).new_tensor([[math.inf, 1]]), noise(2)])
+    xl.add_rms_norm(x, torch.zeros_like(x), weight).total.sum().backward()
+    assert (x.grad.tolist(), weight.grad.tolist()) == ([[1, 1]], [0, 0])

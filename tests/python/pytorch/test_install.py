@@ -1,11 +1,19 @@
 import concurrent.futures
 import os
+import re
+import subprocess
+import sys
 
 import pytest
 import torch
 import xorlane as xl
 import xorlane.torch
+from calls import needs_pytorch
 from cases import as_tuple
+from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
+
+pytestmark = needs_pytorch("2.9")
 
 
 def kernels_of(call):
@@ -151,3 +159,59 @@ def test_a_hugging_face_model_generates_the_same_tokens(noise):
         assert model.generate(**options).equal(want)
     # On the CPU, weights that are mapped from their file may not be aligned.
     assert {plan.explain().split()[0] for plan in plans} - {"layerNorm"} == {"softmax", "argmax"}
+
+
+@pytest.mark.parametrize("target", [-1, 3, 2**32])
+def test_a_target_out_of_range_fails_as_in_pytorch(target):
+    logits, targets = torch.zeros(2, 3), torch.tensor([-100, target])
+    for x in (logits, logits.T.contiguous().T):
+        with xl.torch.install("cpu"), pytest.raises(IndexError, match=f"Target {target} is out of bounds"):
+            functional.cross_entropy(x, targets)
+
+
+BAD_TARGET = """
+import torch, xorlane.torch
+logits, targets = torch.zeros(2, 3, device="cuda"), torch.tensor([0, -100], device="cuda")
+xorlane.torch.install()
+torch.cuda.set_sync_debug_mode("error")
+torch.nn.functional.cross_entropy(logits, targets)
+torch.cuda.set_sync_debug_mode("default")
+torch.cuda.synchronize()
+print("no wait", flush=True)
+torch.nn.functional.cross_entropy(logits, targets - 1).item()
+"""
+
+
+def test_on_a_gpu_that_is_a_device_side_assert_with_no_wait(gpu):
+    ended = subprocess.run([sys.executable, "-c", BAD_TARGET], capture_output=True, text=True, check=False)
+    assert "no wait" in ended.stdout and "device-side assert" in ended.stderr
+
+
+def test_what_pytorch_refuses_is_still_refused():
+    x = torch.ones(2, 3)
+    for call in (
+        lambda: torch._softmax(x, 1, True),
+        lambda: torch._softmax_backward_data(x.double(), x, 1, x.dtype),
+        lambda: x.bool().topk(1),
+        lambda: x.bool().argmax(),
+    ):
+        with pytest.raises(RuntimeError) as theirs:
+            call()
+        with xl.torch.install("cpu"), pytest.raises(theirs.type, match=re.escape(str(theirs.value))):
+            call()
+
+
+def test_logits_that_change_after_the_loss(noise):
+    x = noise(4, 9, requires_grad=True)
+
+    def loss(x):
+        logits = x + 1
+        total = functional.cross_entropy(logits, x.new_zeros(4, dtype=torch.int64))
+        return total + logits.div_(2).sin().sum()
+
+    want = torch.autograd.grad(loss(x), x)
+    with xl.torch.install(x.device.type):
+        with pytest.raises(RuntimeError, match=r"(?s)inplace.*install\(\).*logits\.clone\(\)"):
+            loss(x).backward()
+        # Here autograd does not look for changes.
+        torch.testing.assert_close(torch.autograd.grad(checkpoint(loss, x, use_reentrant=False), x), want)

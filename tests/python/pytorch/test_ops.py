@@ -3,12 +3,13 @@
 import io
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 import xorlane as xl
-from calls import assert_same, tensors_of, with_gradients
+from calls import assert_same, needs_pytorch, tensors_of, with_gradients
 from cases import CASES, Case, as_tuple
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -74,10 +75,10 @@ def test_compile_with_dynamic_shapes(noise, case):
         return results, case(*tensors, out=tuple([x if x is None else torch.empty_like(x) for x in results]))
 
     compiled = torch.compile(both, fullgraph=True, dynamic=True, backend=backend_for(noise(1)))
-    for shape, stance in (((4, 3, 5), "default"), ((6, 4, 9), "fail_on_recompile")):
+    for shape in ((4, 3, 5), (6, 4, 9)):
         tensors = tensors_of(case, noise, shape)
         want = case(*tensors)
-        with torch.compiler.set_stance(stance):
+        with torch._dynamo.config.patch(error_on_recompile=True):
             for got in compiled(*tensors):
                 assert type(got) is type(want)
                 assert_same(got, want)
@@ -99,9 +100,11 @@ def test_make_fx_and_jit_trace(noise, case):
     tensors, others = tensors_of(case, noise), tensors_of(case, noise)
     for options in ({}, {"tracing_mode": "symbolic"}, {"pre_dispatch": True}):
         assert_same(make_fx(call, **options)(*tensors)(*others), case(*others))
-    assert_same(torch.jit.trace(call, tensors, check_trace=False)(*others), case(*others))
+    if hasattr(torch.jit, "trace"):  # The newest PyTorch has none.
+        assert_same(torch.jit.trace(call, tensors, check_trace=False)(*others), case(*others))
 
 
+@needs_pytorch("2.5")
 def test_vmap(noise, case):
     samples = [tensors_of(case, noise) for _ in range(2)]
     count = len(samples[0])
@@ -118,6 +121,7 @@ def test_vmap(noise, case):
         torch.testing.assert_close(as_tuple(got), want)
 
 
+@needs_pytorch("2.5")
 def test_vmap_of_scalars_and_into_out(noise):
     x = noise(3, 4)
     assert_same(torch.vmap(xl.sum)(x[0]), x[0])
@@ -149,7 +153,7 @@ def test_a_number_may_follow_from_a_dynamic_shape(noise):
     assert_same(exported.module()(wider), call(wider))
     compiled = torch.compile(call, fullgraph=True, dynamic=True, backend=backend_for(x))
     compiled(x)
-    with torch.compiler.set_stance("fail_on_recompile"):
+    with torch._dynamo.config.patch(error_on_recompile=True):
         assert_same(compiled(wider), call(wider))
 
 
@@ -260,6 +264,11 @@ def test_an_op_refuses_as_the_native_call_does(call, error, message):
     for requires_grad in (False, True):
         with pytest.raises(error, match=message):
             call(torch.ones(2, 3, requires_grad=requires_grad))
+
+
+def test_a_pytorch_that_is_too_old_is_refused():
+    with pytest.raises(xl.UnavailableError, match=r"needs PyTorch 2\.4 or later, and this is 2\.3\.1"):
+        xl._frameworks.PyTorch(SimpleNamespace(__version__="2.3.1+cu121"))
 
 
 COLD_START = """

@@ -61,6 +61,18 @@ def test_under_compile_and_fake_tensors(noise):
     assert ours.softmax(torch.empty(8, 9, device="meta"), 0).is_meta
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_out_under_compile(noise, dynamic):
+    def call(x, values, indices, p):
+        ours.topk(x, 2, out=(values, indices))
+        ours.softmax(x, -1, out=p)
+
+    x = noise(5, 9)
+    out = (x.new_empty(5, 2), x.new_empty((5, 2), dtype=torch.int64), torch.empty_like(x))
+    torch.compile(call, fullgraph=True, dynamic=dynamic, backend="aot_eager")(x, *out)
+    torch.testing.assert_close(out, (*x.topk(2), x.softmax(-1)))
+
+
 def test_in_a_cuda_graph_and_under_autocast(gpu):
     x = torch.zeros((2, 1 << 20), device="cuda", dtype=torch.float16)
     graph = torch.cuda.CUDAGraph()

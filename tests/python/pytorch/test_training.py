@@ -8,6 +8,7 @@ import pytest
 import torch
 import xorlane
 import xorlane.torch as ours
+from calls import needs_pytorch
 from torch.nn import functional
 
 
@@ -27,6 +28,7 @@ def widened(x):
     return x.detach().double().requires_grad_(x.requires_grad) if is_float else x
 
 
+@needs_pytorch("2.9")
 @pytest.mark.parametrize("name", ["cross_entropy", "rms_norm", "layer_norm"])
 def test_pytorchs_own_samples(noise, name):
     """Ours, called and installed, must be as near to float64 as PyTorch's. The host gets one type."""
@@ -64,6 +66,7 @@ def test_pytorchs_own_samples(noise, name):
                 theirs(given.input, *given.args, **given.kwargs)
 
 
+@needs_pytorch("2.9")
 def test_installed_backward_passes_run_on_our_kernels_and_have_gradients(noise):
     x, weight = (noise(*shape, dtype=torch.float64, requires_grad=True) for shape in ((3, 5), (5,)))
     targets = torch.tensor([4, -100, 0], device=x.device)
@@ -107,6 +110,7 @@ def test_the_modules_load_pytorchs_state(noise, name):
     )
 
 
+@needs_pytorch("2.9")
 def test_autocast_gives_pytorchs_types(noise):
     x = noise(4, 8).half()
     device, targets = x.device.type, torch.arange(4, device=x.device)

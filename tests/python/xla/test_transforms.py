@@ -119,3 +119,20 @@ def test_a_function_with_no_gradient_says_so_unless_it_gives_only_integers(noise
     with pytest.raises(xorlane.ArgumentError, match="sampling_probs has no gradient for `logits`"):
         jax.grad(lambda x: xorlane.sampling_probs(x).sum())(x)
     assert jax.grad(lambda x: x[0, xorlane.argmax(x)[0]])(x).sum() == 1
+
+
+@pytest.mark.parametrize("name", ["token_logprobs", "token_logprobs, of several", "cross_entropy"])
+def test_a_loss_gives_zeros_for_an_unused_row_whatever_it_holds(noise, name):
+    x, *others = arrays_of(CASES[name], noise)
+    reals = [i for i, each in enumerate([x, *others]) if each.dtype == "float64"]
+    gradients = jax.grad(lambda *arrays: as_tuple(CASES[name](*arrays))[0][0].sum(), reals)
+    for got, want in zip(gradients(x.at[1].set(np.nan), *others), gradients(x, *others), strict=True):
+        np.testing.assert_array_equal(got, want)
+
+
+def test_an_unused_norm_leaves_the_gradient_of_its_sum(noise):
+    x = noise(1, 2).at[0, 0].set(np.inf)
+    gradients = jax.grad(lambda x, weight: xorlane.add_rms_norm(x, x, weight).total.sum(), (0, 1))(
+        x, noise(2)
+    )
+    assert [each.tolist() for each in gradients] == [[[2, 2]], [0, 0]]

@@ -1,0 +1,66 @@
+"""Tells torch.compile's caches when a user's operation has been edited.
+
+Those caches know an op only by its name and its arguments. A cached graph always runs today's kernels, but it
+has built in the type and kind of each result, and which gradients are None. So under torch.compile a user's
+op takes one more argument, a digest of those facts. The name cannot carry them: they depend on the call's
+types and options, and an exported program must find its op whatever the backward function is.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._arguments import Parameter
+from .._core import ArgumentError, Role
+from .._function import Function
+from .._variants import OPERAND_ROLES
+from ._call import Call
+
+
+def _constant(parameter: Parameter, arguments: Sequence[Any]) -> Any:
+    """What a Variant depends on. A tensor becomes its type, and whether it needs a gradient."""
+    for x in arguments:
+        if isinstance(x, Tensor):
+            return x.dtype, x.requires_grad
+        if parameter.role is Role.fixed:
+            return x
+        if parameter.role in OPERAND_ROLES and x is not None:
+            return 0 if isinstance(x, (int, torch.SymInt)) else 0.0
+    return None
+
+
+def _results(call: Call) -> list[Any]:
+    return [
+        result and (result[0].per.name, result[1], call.variant.group_size) for result in call.variant.results
+    ]
+
+
+@torch.compiler.assume_constant_result
+def _digest(op_name: str, backward_name: str | None, constants: tuple[Any, ...]) -> str:
+    function = Function._all[op_name]
+    values = [SimpleNamespace(shape=(), dtype=x[0]) if isinstance(x, tuple) else x for x in constants]
+    wanted = sum(1 << slot for slot, x in enumerate(constants) if isinstance(x, tuple) and x[1])
+    facts: list[Any] = [backward_name]
+    try:
+        facts.append(results := _results(Call(function, values)))
+        if function.backward is not None and wanted:
+            grads = [SimpleNamespace(shape=(), dtype=dtype) for _, dtype, _ in results]
+            options = {each.name: x for each, x in zip(function.parameters, values, strict=True)}
+            given = function.backward.bind(grads, options | {"dtype": None, "_wanted": wanted})
+            facts.append(_results(Call(function.backward, given)))
+    except (ArgumentError, TypeError) as error:  # It is raised again if the compiler traces that pass.
+        facts.append(str(error))
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+
+def digest_of(function: Function, by_slot: Sequence[Sequence[Any]]) -> str:
+    """`by_slot` has the op's arguments for each of the function's parameters."""
+    constants = [_constant(each, by_slot[slot]) for slot, each in enumerate(function.parameters)]
+    # Reading this name also makes the compiler trace again if the backward function is replaced.
+    backward_name = None if function.backward is None else function.backward.op_name
+    digest: str = _digest(function.op_name, backward_name, tuple(constants))
+    return digest

@@ -1,0 +1,68 @@
+"""A user's operation that is edited between runs, under torch.compile's caches and in exported programs."""
+
+import io
+import os
+import subprocess
+import sys
+
+import torch
+import xorlane as xl
+from calls import needs_pytorch
+
+TRAINING = """
+import sys, torch, xorlane
+from torch._dynamo.utils import counters
+
+is_edited = sys.argv[1] == "edited"
+
+@xorlane.row_operation
+def product(x, w, *, trains=False):
+    return x * w
+
+@product.backward
+def _(g, x, w, trains):
+    return g * w, g * x if trains and is_edited else None
+
+x, w = torch.full((2, 3), 5.0, requires_grad=True), torch.ones(2, 3, requires_grad=True)
+for _ in range(2):  # The second time shows that the cache is in use.
+    torch.compiler.reset()
+    torch.compile(lambda x, w: product(x, w, trains=True), fullgraph=True)(x, w).backward(torch.ones(2, 3))
+print(w.grad if w.grad is None else w.grad.max().item(), counters["aot_autograd"]["autograd_cache_hit"])
+"""
+
+
+@needs_pytorch("2.7")  # The first that caches backward passes.
+def test_an_edited_backward_function_under_a_warm_cache(tmp_path):
+    def run(version):
+        environment = os.environ | {"TORCHINDUCTOR_CACHE_DIR": str(tmp_path)}
+        return subprocess.check_output([sys.executable, "-c", TRAINING, version], env=environment, text=True)
+
+    assert [run(each).split() for each in ("first", "edited")] == [["None", "1"], ["10.0", "1"]]
+
+
+def test_a_backward_function_that_is_replaced_after_a_compile(noise):
+    product = xl.row_operation(lambda x, w, times=1: x * w * times)
+    compiled = torch.compile(
+        lambda x, w, n: product(x, w, n), fullgraph=True, dynamic=True, backend="aot_eager"
+    )
+    x, w = noise(2, 3, requires_grad=True), noise(2, 3, requires_grad=True)
+    product.backward(lambda g, w, times: (g * w * times, None))
+    compiled(x, w, 2).sum().backward()
+    assert w.grad is None
+    product.backward(lambda g, x, w, times: (g * w * times, g * x * times))
+    compiled(x, w, 2).sum().backward()
+    assert w.grad.equal(2 * x)
+
+
+def test_an_exported_program_takes_a_backward_function_that_comes_later(noise):
+    triple = xl.row_operation(lambda x: 3 * x)
+
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return triple(x)
+
+    x, saved = noise(2, 3), io.BytesIO()
+    torch.export.save(torch.export.export(Model(), (x,), strict=True), saved)
+    triple.backward(lambda g: 3 * g)
+    torch.export.load(saved).module()(x.requires_grad_()).sum().backward()
+    assert x.grad.eq(3).all()
