@@ -77,6 +77,19 @@ Array importArray(nb::handle x, const nb::tuple& dtypes) {
           array.device_type() == nb::device::rocm::value};
 }
 
+/// The flags of a capsule from `__dlpack__`. Empty for one from before DLPack 1.0, which has none.
+std::optional<std::uint64_t> flagsOf(nb::handle capsule) {
+  struct Versioned {
+    std::array<std::uint32_t, 2> version;
+    void* manager;
+    void* deleter;
+    std::uint64_t flags;
+  };
+  constexpr const char* kName = "dltensor_versioned";
+  if (PyCapsule_IsValid(capsule.ptr(), kName) == 0) return std::nullopt;
+  return static_cast<const Versioned*>(PyCapsule_GetPointer(capsule.ptr(), kName))->flags;
+}
+
 /// An array of no framework, which any can take through DLPack.
 nb::ndarray<nb::array_api> emptyArray(std::optional<int> gpu, const std::vector<std::size_t>& shape,
                                       int code) {
@@ -186,8 +199,11 @@ void bindArrays(nb::module_& module) {
           "address"_a, "code"_a, "shape"_a, "strides"_a, "gpu"_a.none(), "dtype"_a, "is_writable"_a = true)
       .def_static("through_dlpack", importArray)
       .def_prop_ro("shape", [](const Array& array) { return tupleOf(array.view.shape()); })
+      .def_prop_ro("strides", [](const Array& array) { return tupleOf(array.view.strides()); })
+      .def_ro("dtype", &Array::dtype)
       .def_ro("is_rocm", &Array::isRocm)
       .def_prop_ro("gpu", [](const Array& array) { return placeOf(array.gpu); });
+  module.def("dlpack_flags", flagsOf);
   module.def("empty_array", emptyArray, "gpu"_a.none(), "shape"_a, "code"_a);
 }
 

@@ -1,6 +1,7 @@
 // Operations, their specs, and the calls that have been bound to them.
 #include "bound_call.h"
 #include "codegen/definition.h"
+#include "exit_gate.h"
 #include "jit/call/shapes.h"
 #include "xorlane/reduce.h"
 #include "xorlane/scores.h"
@@ -115,7 +116,10 @@ void bindCalls(nb::module_& module) {
              }
              new (self) Variant(std::move(variant));
            });
-  nb::class_<BoundCall>(module, "BoundCall").def(nb::init<std::size_t>());
+  nb::class_<BoundCall>(module, "BoundCall")
+      .def(nb::init<std::size_t>())
+      .def("plan", &BoundCall::plan, nb::call_guard<ExitGate>())
+      .def("scratch_bytes", &BoundCall::scratchBytes, nb::call_guard<ExitGate>());
 }
 
 }  // namespace

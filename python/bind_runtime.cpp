@@ -5,6 +5,8 @@
 #include "bound_call.h"
 #include "exit_gate.h"
 #include "jit/cache/bundle.h"
+#include "jit/runtime.h"
+#include "jit/system.h"
 #include "schedule_caster.h"
 #include "xorlane/tune.h"
 
@@ -16,6 +18,14 @@ using Path = std::optional<std::filesystem::path>;
 void planEach(const nb::list& calls, const Context& context) {
   const nb::gil_scoped_acquire whilePlanning;
   for (const nb::handle call : calls) nb::cast<const BoundCall&>(call).plan(context);
+}
+
+/// A frozen Context may have been given only the calls' own kernels, so it is asked for no others.
+void planForServing(const nb::list& calls, const Context& context) {
+  planEach(calls, context);
+  if (runtimeOf(context).cache().isFrozen()) return;
+  const nb::gil_scoped_acquire whilePlanning;
+  for (const nb::handle call : calls) nb::cast<const BoundCall&>(call).planForOtherSeed(context);
 }
 
 }  // namespace
@@ -31,6 +41,7 @@ void bindRuntime(nb::module_& module) {
     return kernels;
   });
 
+  module.def("replace_file", replaceGivenFile);
   module.def("forget_contexts", forgetContexts);
   module.def("is_host_bundle",
              [](const std::filesystem::path& file) { return Bundle::read(file).origin().isHost; });
@@ -76,7 +87,7 @@ void bindRuntime(nb::module_& module) {
           [](const Context& context, const nb::list& calls, const Path& bundle) {
             const ExitGate gate;
             const nb::gil_scoped_release whileCompiling;
-            const auto rehearseAll = [&](const Context& rehearsing) { planEach(calls, rehearsing); };
+            const auto rehearseAll = [&](const Context& rehearsing) { planForServing(calls, rehearsing); };
             bundle ? context.writeBundle(*bundle, rehearseAll) : context.warmUp(rehearseAll);
           },
           "calls"_a, none("bundle"))

@@ -49,7 +49,8 @@ void* handle(const xla::CallFrame* frame) noexcept {
     // Some releases take only their own version, and those of the first do not tell it.
     const int minor = frame->api != nullptr ? frame->api->version.minor : 1;
     asked->metadata->version = {{}, 0, std::min(minor, xla::kNewestMinorVersion)};
-    asked->metadata->traits = 0;
+    // XLA may capture the call in a CUDA graph. StoredCall::run says why that is safe.
+    asked->metadata->traits = xla::kCommandBufferCompatible;
     return nullptr;
   }
   const xla::Api& api = *frame->api;
@@ -87,8 +88,10 @@ void bindXla(nb::module_& module) {
     handlers["ROCM"] = handlerFor<Platform::rocm>();
     return handlers;
   });
-  module.def("stored_call", [](const BoundCall& call) {
+  module.def("stored_call", [](BoundCall& call) {
     call.check();
+    // A warm-up then compiles the kernel that XLA will run.
+    StoredCall::dropDependentLaunch(call.options.schedule);
     return StoredCall::textOf(call.variant().operation, call.arguments, call.options);
   });
 }

@@ -1,6 +1,8 @@
 #include "bound_call.h"
 
+#include "codegen/schedule/bounded.h"
 #include "jit/call/call.h"
+#include "jit/runtime.h"
 
 namespace xorlane::python {
 
@@ -36,11 +38,39 @@ void BoundCall::check() const {
 }
 
 Plan BoundCall::plan(const Context& context) const {
-  return perform([&] { return variant_->operation.plan(context, arguments, options); });
+  return perform([&] { return variant_->operation.plan(context, arguments, planningOptions()); });
 }
 
-void BoundCall::run(Framework& framework, int gpu, const Plan* plan, bool isForeign) {
-  const Context& context = contextFor(gpu);
+void BoundCall::planForOtherSeed(const Context& context) const {
+  if (variant_->operation.definition().seeds < 0) return;
+  const TensorView drawn(nullptr, DType::i64, {});
+  std::vector<Argument> others;
+  bool differs = false;
+  for (const Argument& given : arguments) {
+    const bool isNumber = given.name() == "seed";
+    const bool isDrawn =
+        given.name() == "seedByRow" && given.tensor()->rank() == 0 && given.tensor()->dtype() == DType::i64;
+    others.push_back(isNumber ? Argument("seedByRow", drawn) : isDrawn ? Argument("seed", 0) : given);
+    differs |= isNumber || isDrawn;
+  }
+  if (differs) perform([&] { variant_->operation.plan(context, others, planningOptions()); });
+}
+
+std::int64_t BoundCall::scratchBytes(const Context& context) const {
+  return perform([&]() -> std::int64_t {
+    Call call(variant_->operation.definition(), options);
+    const Problem problem = checkedProblem(call, call.take(arguments), options.schedule);
+    if (problem.isEmpty()) return 0;
+    const std::int64_t rows = problem.rowCount();
+    const Problem made =
+        options.schedule.fit == Fit::anyLength ? sampleFor(problem, boundFor(problem), rows) : problem;
+    return runtimeOf(context)
+        .order(made, options.schedule, context.target().maxCluster)
+        .program.scratch.bytes(rows);
+  });
+}
+
+void BoundCall::run(const Context& context, Framework& framework, int gpu, const Plan* plan, bool isForeign) {
   options.stream = framework.stream(gpu);
   // The framework's allocator is quicker than the driver's, and knows about graph capture.
   nb::object scratch;

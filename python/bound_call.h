@@ -55,13 +55,20 @@ class BoundCall {
   /// Throws what any Context would for these types and shapes.
   void check() const;
   Plan plan(const Context& context) const;
+  /// The sampler has one kernel for a seed that is a number, and another for the array that `seed=None`
+  /// draws. Plans the one that this call does not use, so that a warm-up with either seed covers both.
+  void planForOtherSeed(const Context& context) const;
+  /// The scratch memory that the call's own kernel would need on `context`. Compiles nothing.
+  std::int64_t scratchBytes(const Context& context) const;
   /// With `plan`, if there is one. Waits for the work if `isForeign`.
-  void run(Framework& framework, int gpu, const Plan* plan, bool isForeign);
+  void run(const Context& context, Framework& framework, int gpu, const Plan* plan, bool isForeign);
 
   std::pmr::vector<Argument> arguments{&arena_};
   CallOptions options;
 
  private:
+  /// `options`, less the stream and the scratch memory of a run.
+  CallOptions planningOptions() const { return {options.axes, options.batchInvariant, options.schedule}; }
   /// Without the GIL, and with errors in Python's words.
   template <class Work>
   auto perform(Work work) const;

@@ -61,6 +61,16 @@ class Invocation {
     return nullptr;
   }
 
+  /// A framework's dispatch would import a foreign `out` as an array of its own, and then write to it.
+  void refuseImmutableOuts() const {
+    for (std::size_t slot = 0; slot < slots(); ++slot) {
+      if (function_.parameters[slot].role != Role::out) continue;
+      const nb::handle value = values_[slot];
+      for (const nb::handle out : isSequence(value) ? nb::tuple(value) : nb::make_tuple(value))
+        refuseIfImmutable(out);
+    }
+  }
+
   nb::object run() {
     framework_ = Framework::of(values_[function_.lead]);
     if (framework_ == nullptr) refuse(function_.lead);
@@ -89,8 +99,16 @@ class Invocation {
     throw nb::type_error(nameOf(slot));  // Not reached.
   }
 
+  void refuseIfImmutable(nb::handle out) const {
+    const Framework* own = out.is_none() ? nullptr : Framework::of(out);
+    if (own == nullptr || !own->isForeign) return;
+    if (const nb::object cause = own->self.attr("objection_to_writing")(out); !cause.is_none())
+      fail("{}: `out` is read-only: {}", function_.name, nb::str(cause).c_str());
+  }
+
   const Array& read(std::size_t slot, nb::handle value, const Framework& framework) {
     isForeign_ |= framework.isForeign;
+    hasPlaceholder_ |= !framework.hasMemory;
     try {
       return call_.hold(framework.read(value));
     } catch (const ArgumentError& error) {
@@ -180,6 +198,8 @@ class Invocation {
           !out.is_none()) {
         const Framework* own = Framework::of(out);
         if (own == nullptr) refuse(slot);
+        if (own->isForeign) refuseIfImmutable(out);
+        hasRealOut_ |= own->hasMemory;
         outs_[i] = beside(slot, &read(slot, out, *own));
         if (!outs_[i]->isWritable) fail("{}: `out` is read-only", function_.name);
         results_[i] = std::move(out);
@@ -305,16 +325,42 @@ class Invocation {
   void launch() {
     if (const nb::object rehearsal = observer_.is_none() ? nb::none() : nb::getattr(observer_, "rehearsal");
         !rehearsal.is_none()) {
-      rehearsal.attr("setdefault")(placeOf(lead_->gpu), nb::list()).attr("append")(nb::find(call_));
+      rehearse(rehearsal);
       return;
     }
-    if (!framework_->hasMemory)
+    if (hasPlaceholder_)
       fail("{}: a Placeholder has no elements, so only the calls of a warm_up take one", function_.name);
+    execute(contextFor(lead_->gpu));
+  }
+
+  /// Notes the call for a warm-up. A call on real arrays also runs, because the caller's program goes on with
+  /// its results.
+  void rehearse(nb::handle rehearsal) {
+    const auto note = [&] { rehearsal.attr("note")(placeOf(lead_->gpu), nb::find(call_)); };
+    if (hasPlaceholder_ && hasRealOut_) {
+      fail(
+          "{}: a call with a Placeholder does not run, so `out` would stay unwritten; make that a "
+          "Placeholder too",
+          function_.name);
+    }
+    const bool isUnread = !isDirect_ && !hasRealOut_ && nb::getattr(rehearsal, "unread").is(function_.self);
+    if (!hasPlaceholder_ && !isUnread) {
+      try {
+        execute(nb::cast<const Context&>(rehearsal.attr("context_for")(placeOf(lead_->gpu))));
+      } catch (const FrozenError&) {
+        note();  // `install` hands such a call to PyTorch, and the warm-up must still report it.
+        throw;
+      }
+    }
+    note();
+  }
+
+  void execute(const Context& context) {
     std::optional<Plan> plan;  // One for any length also compiles for the shorter ones.
-    if (!observer_.is_none() || call_.options.schedule.fit == Fit::anyLength)
-      plan = call_.plan(contextFor(lead_->gpu));
-    if (!observer_.is_none()) observer_.attr("plans").attr("append")(*plan);
-    call_.run(*framework_, lead_->gpu, plan ? &*plan : nullptr, isForeign_);
+    const nb::object plans = observer_.is_none() ? nb::none() : nb::getattr(observer_, "plans");
+    if (!plans.is_none() || call_.options.schedule.fit == Fit::anyLength) plan = call_.plan(context);
+    if (!plans.is_none()) plans.attr("append")(*plan);
+    call_.run(context, *framework_, lead_->gpu, plan ? &*plan : nullptr, isForeign_);
     for (std::size_t i = 0; i < function_.results; ++i) {
       if (outs_[i] != nullptr) Framework::of(results_[i])->markWritten(results_[i]);
     }
@@ -324,6 +370,10 @@ class Invocation {
     for (std::size_t i = 0; i < function_.results; ++i) {
       if (!results_[i]) {
         results_[i] = nb::none();
+      } else if (hasPlaceholder_ && framework_->hasMemory && outs_[i] == nullptr) {
+        // The call has not run, so the caller must not get this memory.
+        results_[i] =
+            fromPackage("_frameworks", "placeholder_for")(Framework::of(results_[i])->read(results_[i]));
       } else if (framework_->isForeign && outs_[i] == nullptr) {
         results_[i] = framework_->self.attr("adopt")(values_[function_.lead], results_[i]);
       }
@@ -352,6 +402,8 @@ class Invocation {
   const Array* lead_ = nullptr;
   std::optional<std::int64_t> k_;
   bool isForeign_ = false;
+  bool hasPlaceholder_ = false;
+  bool hasRealOut_ = false;
 };
 
 }  // namespace
@@ -370,6 +422,7 @@ nb::object Function::call(const nb::tuple& arguments, const nb::dict& options, b
   } catch (const Dispatched& wanted) {
     dispatcher = wanted.framework;
   }
+  if (dispatcher->hasDispatch()) invocation.refuseImmutableOuts();
   return dispatcher->self.attr("dispatch")(self, arguments, options);
 }
 

@@ -10,6 +10,7 @@ namespace xorlane::xla {
 
 inline constexpr int kNewestMinorVersion = 5;
 inline constexpr int kMetadataExtension = 1;
+inline constexpr std::uint32_t kCommandBufferCompatible = 1;
 inline constexpr int kInvalidArgument = 3;
 inline constexpr int kInternalError = 13;
 

@@ -9,9 +9,13 @@ from typing import Any
 from . import _core
 from ._contexts import context_for
 from ._core import ArgumentError, UnavailableError, View
-from ._types import SHORT_TYPE_NAMES, TYPE_NAMES, DType, Placeholder, code_of, name_of
+from ._types import SHORT_TYPE_NAMES, TYPE_NAMES, DType, Placeholder, code_of, name_of, size_of
 
 SEEDS = 2**63 - 1
+# DLPack's flags.
+_READ_ONLY, _IS_COPIED = 1, 2
+# A new array of any framework starts at a multiple of this many bytes, and no kernel asks for more.
+_ALIGNMENT = 16
 
 Dims = tuple[int, ...]
 # Takes a shape, its packed strides and a type.
@@ -45,6 +49,24 @@ class Framework:
         if view.gpu is not None:  # DLPack has made it ready for the default stream, which may not be ours.
             context_for(view.gpu, view.is_rocm).synchronize()
         return view
+
+    def objection_to_writing(self, x: Any) -> str | None:
+        """Why a foreign array cannot be an `out`, if it cannot."""
+        try:
+            flags = _core.dlpack_flags(x.__dlpack__(max_version=(1, 0)))
+        except TypeError:  # It does not know that keyword.
+            flags = None
+        kind = type(x).__name__
+        if flags is not None:
+            return (
+                f"the {kind} does not lend its memory for writing"
+                if flags & (_READ_ONLY | _IS_COPIED)
+                else None
+            )
+        # Before version 1.0, DLPack hands out an immutable array's memory just like any other.
+        if hasattr(x, "__setitem__"):
+            return None
+        return f"the {kind} takes no assignment, and its DLPack is too old to say that it may be written"
 
     def check_memory(self, x: Any) -> None:
         pass
@@ -236,6 +258,9 @@ class Jax(Framework):
         """A key has no DLPack."""
         return issubclass(array_type, self._jax.core.Tracer) or not hasattr(array_type, "__dlpack__")
 
+    def objection_to_writing(self, x: Any) -> str | None:
+        return "JAX's arrays are immutable; leave `out` out, and use the result"
+
     def dispatch(self, function: Any, arguments: Sequence[Any], options: Mapping[str, Any]) -> Any:
         from .jax._dispatch import dispatch
 
@@ -247,7 +272,9 @@ class Placeholders(Framework):
     is_foreign = False
 
     def view(self, x: Placeholder) -> View:
-        return View(0, code_of(x.dtype), tuple(x.shape), (), x.gpu, x.dtype)
+        address = int(x.offset) * size_of(x.dtype) % _ALIGNMENT
+        strides = () if x.strides is None else tuple(x.strides)
+        return View(address, code_of(x.dtype), tuple(x.shape), strides, x.gpu, x.dtype)
 
     def dtype(self, given: DType) -> DType:
         code_of(given)
@@ -256,8 +283,23 @@ class Placeholders(Framework):
     def allocator(self, gpu: int | None) -> Allocator:
         return lambda shape, strides, dtype: Placeholder(shape, dtype, gpu)
 
+    def empty_like(self, x: Placeholder, dtype: DType) -> Placeholder:
+        """Dense, with its dims ordered as those of `x`. As in PyTorch, a broadcast dim keeps its place."""
+        own = self.view(x).strides
+        by_stride = iter(sorted((dim for dim in range(x.ndim) if own[dim]), key=lambda dim: -abs(own[dim])))
+        order = [next(by_stride) if own[dim] else dim for dim in range(x.ndim)]
+        strides, step = [0] * x.ndim, 1
+        for dim in reversed(order):
+            strides[dim], step = step, step * max(x.shape[dim], 1)
+        return Placeholder(x.shape, dtype, x.gpu, tuple(strides))
+
     def fresh_seed(self, beside: Placeholder) -> Placeholder:
         return Placeholder((), "int64", beside.gpu)
+
+
+def placeholder_for(new: View) -> Placeholder:
+    """Takes the place of a new array that nothing will write."""
+    return Placeholder(new.shape, new.dtype, new.gpu, new.strides)
 
 
 class NarrowPlaceholder(Placeholder):

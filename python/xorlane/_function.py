@@ -56,6 +56,8 @@ class Function:
         self.is_users = is_users
         # For an operation of the user's: the function that gives its gradients.
         self.backward: Function | None = None
+        # The plain functions that call this one and do not read its results' elements.
+        self.publics: weakref.WeakSet[Callable[..., Any]] = weakref.WeakSet()
         self._variants: dict[tuple[Any, ...], Variant] = {}
         self._body = body
         self.native = _core.Function(self)
@@ -151,6 +153,7 @@ class Function:
         functools.update_wrapper(call, like)
         vars(call).update(__signature__=signature, _function=self)
         call.__doc__ = doc
+        self.publics.add(call)
         return call
 
 

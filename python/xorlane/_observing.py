@@ -1,64 +1,118 @@
-"""Watches calls: to keep their Plans, or to compile or tune for them in place of running them."""
+"""Watches calls: to keep their Plans, or to compile or tune for them."""
 
 import contextlib
 import contextvars
+import functools
+import itertools
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from ._contexts import File, context_for, offline_context
-from ._core import ArgumentError, BoundCall, Plan, Tuning
+from ._contexts import File, context_for, fresh_context, offline_context
+from ._core import ArgumentError, BoundCall, Context, Plan, Tuning
 
 # The calls for each GPU, or under None for the host.
-Rehearsal = dict[int | None, list[BoundCall]]
+Calls = dict[int | None, list[BoundCall]]
 
 
 @dataclass
-class Observer:
-    """With a rehearsal, calls are only noted there, and do not run."""
+class Rehearsal:
+    """Collects calls. python/invocation.cpp notes each one here, and also runs those on real arrays."""
 
+    # Where a call on real arrays runs.
+    context_for: Callable[[int | None], Context] = context_for
+    calls: Calls = field(default_factory=dict)
+    # The Function whose results nobody can read, if there is one. Its call need not run.
+    unread: object = None
+
+    def note(self, gpu: int | None, call: BoundCall) -> None:
+        self.calls.setdefault(gpu, []).append(call)
+
+    def count(self) -> int:
+        return sum(map(len, self.calls.values()))
+
+
+@dataclass(frozen=True)
+class Observer:
     rehearsal: Rehearsal | None = None
-    plans: list[Plan] = field(default_factory=list)
+    plans: list[Plan] | None = None
 
 
 observer: contextvars.ContextVar[Observer | None] = contextvars.ContextVar("observer", default=None)
+_rehearsal_numbers = itertools.count()
 
 
 @contextlib.contextmanager
-def _observing(rehearsal: Rehearsal | None = None) -> Iterator[Observer]:
-    outer = observer.get() or Observer()
-    token = observer.set(seen := Observer(outer.rehearsal if rehearsal is None else rehearsal))
+def observing(seen: Observer) -> Iterator[None]:
+    token = observer.set(seen)
     try:
-        yield seen
+        yield
     finally:
         observer.reset(token)
-        outer.plans += seen.plans
 
 
 @contextlib.contextmanager
 def record_plans() -> Iterator[list[Plan]]:
     """Collects the Plan of each call in the block, for its `explain()` and `source()`.
 
+    Round a `warm_up` it collects those of the rehearsed calls, so with a `target` it needs no GPU.
+
     >>> with xorlane.record_plans() as plans:
     ...     total = xorlane.sum(np.float32([1, 2]))
     >>> plans[0].explain().startswith("sum over rows")
     True
     """
-    with _observing() as seen:
-        yield seen.plans
+    outer = observer.get() or Observer()
+    plans: list[Plan] = []
+    try:
+        with observing(Observer(outer.rehearsal, plans)):
+            yield plans
+    finally:
+        if outer.plans is not None:
+            outer.plans.extend(plans)
 
 
-def rehearse(calls: Iterable[Callable[[], object]], needs_each: bool = False) -> Rehearsal:
-    rehearsal: Rehearsal = {}
-    with _observing(rehearsal):
+@contextlib.contextmanager
+def _exposing_all_calls() -> Iterator[None]:
+    """Keeps the frameworks from making calls where a rehearsal cannot see them."""
+    with contextlib.ExitStack() as stack:
+        if torch := sys.modules.get("torch"):  # A GPU's backward pass would run on another thread.
+            stack.enter_context(torch.autograd.set_multithreading_enabled(False))
+        if "xorlane.jax" in sys.modules:
+            from jax.experimental.xla_metadata import set_xla_metadata
+
+            # JAX skips a function that it has traced before, unless this metadata differs.
+            stack.enter_context(set_xla_metadata(xorlane_warm_up=next(_rehearsal_numbers)))
+        yield
+
+
+def _function_behind(call: Callable[[], object]) -> object:
+    """The Function, if `call` is a `partial` of it with no code of the caller's in between."""
+    if type(call) is not functools.partial:
+        return None
+    function = getattr(call.func, "_function", None)
+    return function if call.func in getattr(function, "publics", ()) else None
+
+
+def rehearse(
+    calls: Iterable[Callable[[], object]],
+    needs_each: bool = False,
+    run_on: Callable[[int | None], Context] = context_for,
+) -> Calls:
+    rehearsal = Rehearsal(run_on)
+    with observing(Observer(rehearsal)), _exposing_all_calls():
         for place, call in enumerate(calls):
-            before = sum(map(len, rehearsal.values()))
+            before, rehearsal.unread = rehearsal.count(), _function_behind(call)
             call()
-            if needs_each and sum(map(len, rehearsal.values())) == before:
-                raise ArgumentError(
-                    f"calls[{place}] called none of xorlane's functions; if JAX has traced it before, "
-                    "call jax.clear_caches() first"
-                )
-    return rehearsal
+            rehearsal.unread = None  # A generator of calls may make some of its own.
+            if needs_each and rehearsal.count() == before:
+                raise ArgumentError(f"calls[{place}] called none of xorlane's functions")
+    return rehearsal.calls
+
+
+def _contexts_beside(target: str) -> Callable[[int | None], Context]:
+    """Where real arrays run in a warm-up for another GPU. The process's own Contexts may be frozen."""
+    return functools.cache(lambda gpu: Context.host(target) if gpu is None else fresh_context(gpu))
 
 
 def warm_up(
@@ -69,34 +123,38 @@ def warm_up(
     tuning: File | None = None,
     bundle: File | None = None,
 ) -> None:
-    """Compiles on all cores what `calls` need.
+    """Compiles on all cores what `calls` need, and keeps it loaded.
 
-    They launch nothing, so their arrays may be Placeholders, and their results hold no values. A call with
-    `Schedule(fit=Fit.any_length)` stands for all lengths and row counts up to its own. With a `target`, fills
-    the disk cache for that GPU, which need not be here; `cache_stats` does not count those compiles. Its
-    schedules may come from a `tuning` table. The kernels also go to `bundle`, a file for `load_bundle`.
+    A call on real arrays runs as it would anywhere else, and gives its true results. A call with a
+    Placeholder launches nothing, and returns Placeholders. A call with `Schedule(fit=Fit.any_length)` stands
+    for all lengths and row counts up to its own. With a `target`, fills the disk cache for that GPU, which
+    need not be here; `cache_stats` does not count those compiles. Its schedules may come from a `tuning`
+    table. The kernels also go to `bundle`, a file for `load_bundle`.
 
     >>> xorlane.warm_up([lambda: xorlane.softmax(xorlane.Placeholder((8, 100), "f32"))])
     """
     if target is None and (multiprocessors is not None or tuning is not None):
         given = "tuning" if multiprocessors is None else "multiprocessors"
         raise ArgumentError(f"`{given}` describes a `target`, and none is given")
-    rehearsal = rehearse(calls, needs_each=bundle is not None)
-    if bundle is not None and not rehearsal:
+    # Opened first, so that a mistake is found before any call has run.
+    offline = None if target is None else offline_context(target, multiprocessors, tuning)
+    noted = rehearse(calls, bundle is not None, context_for if target is None else _contexts_beside(target))
+    if bundle is not None and not noted:
         raise ArgumentError("a bundle needs one or more calls")
-    if target is not None:
-        planned = [call for each in rehearsal.values() for call in each]
-        if planned:
-            offline_context(target, multiprocessors, tuning).warm_up(planned, bundle)
-    elif bundle is not None:
-        gpu, planned = _on_one_device(rehearsal, "a bundle")
-        context_for(gpu).warm_up(planned, bundle)
+    if offline is not None:
+        jobs = [(offline, [call for each in noted.values() for call in each])]
     else:
-        for gpu, planned in rehearsal.items():
-            context_for(gpu).warm_up(planned)
+        if bundle is not None:
+            _on_one_device(noted, "a bundle")
+        jobs = [(context_for(gpu), planned) for gpu, planned in noted.items()]
+    outer = observer.get() or Observer()
+    for context, planned in jobs:
+        context.warm_up(planned, bundle)
+        if outer.plans is not None:
+            outer.plans.extend(call.plan(context) for call in planned)
 
 
-def _on_one_device(rehearsal: Rehearsal, what: str) -> tuple[int | None, list[BoundCall]]:
+def _on_one_device(rehearsal: Calls, what: str) -> tuple[int | None, list[BoundCall]]:
     if len(rehearsal) != 1:
         raise ArgumentError(f"{what} is for one device, but the calls use {len(rehearsal) or 'none'}")
     return next(iter(rehearsal.items()))

@@ -34,6 +34,7 @@ def outs_by_keyword(**places: int) -> Callable[[F], F]:
             signature.parameters["out"].replace(name=keyword) for keyword in places if keyword != "out"
         ]
         vars(call)["__signature__"] = signature.replace(parameters=[*signature.parameters.values(), *further])
+        function.publics.add(call)
         return cast(F, call)
 
     return decorate
@@ -52,6 +53,7 @@ def without_a_last_none(shorter: Any) -> Callable[[F], F]:
             results = public(*arguments, **options)
             return shorter(*results[:count]) if results[count] is None else results
 
+        function_of(public).publics.add(call)
         return cast(F, call)
 
     return decorate

@@ -1,5 +1,6 @@
 """What the functions' signatures are written in, and the names of the element types."""
 
+import re
 import typing
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -43,6 +44,12 @@ def code_of(dtype: DType) -> int:
     return TYPE_NAMES.index(name)
 
 
+def size_of(dtype: DType) -> int:
+    """In bytes."""
+    bits = re.search("[0-9]+", TYPE_NAMES[code_of(dtype)])
+    return int(bits[0]) // 8 if bits else 1
+
+
 def is_float(dtype: DType) -> bool:
     return "float" in name_of(dtype)
 
@@ -53,22 +60,36 @@ class SupportsDLPack(Protocol):
 
 @dataclass(frozen=True)
 class Placeholder:
-    """Stands in a `warm_up` for a packed array, on a GPU or else the CPU.
+    """Stands in a `warm_up` for an array, on a GPU or else the CPU.
 
     `dtype` is a framework's, or a name such as "bfloat16" or "bf16". Give PyTorch's for a sum or a product of
-    its unsigned integers, whose result it makes signed.
+    its unsigned integers, whose result it makes signed. `strides` count elements, as PyTorch's do, and are
+    those of a packed array by default. `offset` is the number of elements between an aligned address and the
+    first one. So for `x` of shape (8, 1000), `x[:, 1:]` has the strides (1000, 1) and the offset 1.
     """
 
     shape: Sequence[int]
     dtype: DType
     gpu: int | None = None
+    strides: Sequence[int] | None = None
+    offset: int = 0
 
     def __post_init__(self) -> None:
-        def is_extent(n: Any) -> bool:
-            return hasattr(n, "__index__") and 0 <= n < 2**63
+        def is_extent(n: Any, least: int = 0) -> bool:
+            return hasattr(n, "__index__") and least <= n < 2**63
 
         if not (hasattr(self.shape, "__len__") and all(map(is_extent, self.shape))):
             raise ArgumentError(f"a Placeholder's shape is a sequence of whole numbers, not {self.shape!r}")
+        if self.strides is not None and not (
+            hasattr(self.strides, "__len__")
+            and len(self.strides) == len(self.shape)
+            and all(is_extent(stride, -(2**63)) for stride in self.strides)
+        ):
+            raise ArgumentError(
+                f"a Placeholder's strides are an integer for each dim of {self.shape!r}, not {self.strides!r}"
+            )
+        if not is_extent(self.offset):
+            raise ArgumentError(f"a Placeholder's offset is a whole number of elements, not {self.offset!r}")
         if not (self.gpu is None or (is_extent(self.gpu) and self.gpu < 2**16)):
             raise ArgumentError(f"a Placeholder's gpu is an ordinal or None, not {self.gpu!r}")
         name: Any = getattr(self.dtype, "__name__", self.dtype)

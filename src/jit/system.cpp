@@ -76,7 +76,11 @@ void replaceGivenFile(const std::filesystem::path& path, std::string_view bytes)
   if (error || real.empty() || (fs::exists(real, error) && !fs::is_regular_file(real, error)))
     fail("cannot write \"{}\": {}", path.string(), error ? error.message() : "it is no plain file");
   const fs::path draft = fmt::format("{}.{:08x}.draft", real.string(), std::random_device()());
-  if (writeFile(draft, bytes) && std::rename(draft.c_str(), real.c_str()) == 0) return;
+  if (writeFile(draft, bytes)) {
+    if (const fs::file_status old = fs::status(real, error); fs::exists(old))
+      fs::permissions(draft, old.permissions(), error);
+    if (std::rename(draft.c_str(), real.c_str()) == 0) return;
+  }
   const std::string cause = std::generic_category().message(errno);
   fs::remove(draft, error);
   fail("cannot write {}: {}", path.string(), cause);

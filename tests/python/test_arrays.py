@@ -49,6 +49,27 @@ def test_any_dlpack_array_is_an_out():
         xl.softmax(Foreign(X.astype(np.complex64)))
 
 
+def test_an_out_must_be_known_to_be_mutable():
+    class Old(Foreign):
+        def __dlpack__(self, stream=None):
+            return self.array.__dlpack__()
+
+    class Copying(Foreign):
+        def __dlpack__(self, **options):
+            return self.array.__dlpack__(**options | {"copy": True})
+
+    class OldAndMutable(Old):
+        def __setitem__(self, at, value):
+            self.array[at] = value
+
+    zeros = np.zeros_like(X)
+    for kind in (Old, Copying):
+        with pytest.raises(xl.ArgumentError, match=f"`out` is read-only: the {kind.__name__}"):
+            xl.softmax(X, out=kind(zeros))
+    assert not zeros.any()
+    support.assert_close(xl.softmax(Old(X), out=OldAndMutable(zeros)).array, support.softmax(X))
+
+
 def test_a_dlpack_array_on_a_gpu(gpu):
     torch = gpu.torch
     x = torch.randn((2, 1 << 20), device="cuda")

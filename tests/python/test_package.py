@@ -57,15 +57,10 @@ def test_a_warm_up_with_a_temperature_for_each_row(dtype):
     assert xorlane.cache_stats() == before | {"memory_hits": before["memory_hits"] + 1}
 
 
-def test_record_plans_nests_and_leaves_a_warm_up_as_it_is():
+def test_record_plans_nests():
     x = np.float32([1, 2])
 
-    def in_place():
-        with xorlane.record_plans():
-            xorlane.softmax(x, out=x)
-
-    xorlane.warm_up([in_place])
-    assert x.tolist() == [1, 2]
-    with xorlane.record_plans() as plans:
-        in_place()
+    with xorlane.record_plans() as plans, xorlane.record_plans() as inner:
+        xorlane.softmax(x)
+    assert plans == inner
     assert len(plans) == 1

@@ -41,7 +41,7 @@ def _totals(x: torch.Tensor, dim: int, group: Group) -> tuple[torch.Tensor, torc
     own[0] = -math.inf
     if x.shape[dim]:  # One read gives both: the maximum's log-probability is minus the log of the sum.
         logprob, index, _ = _topk.topk_logprobs(x, 1, dim, dtype=own.dtype)
-        own[0] = x.gather(dim, index.clamp(0, x.shape[dim] - 1))  # In a warm-up, `index` is not written.
+        own[0] = x.gather(dim, index)
         own[1] = -logprob.where(own[0].isfinite(), 0)
     maxima, logs = torch.stack(gather(own, group), 1)
     peak = maxima.amax(0)

@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 
 from .. import _call, _core
+from .._contexts import context_for
 from .._core import ArgumentError, Per
 from .._frameworks import NarrowPlaceholder, framework_of
 from .._function import Function
-from .._observing import observer, rehearse
+from .._observing import Observer, Rehearsal, observer, observing
 from .._types import Placeholder
 
 if jax.__version_info__ < (0, 8, 3):
@@ -29,14 +30,19 @@ def aligned(x: Any, dims: Sequence[int], rank: int) -> Any:
     return jnp.expand_dims(x, [dim for dim in range(rank) if dim not in dims])
 
 
+def _own_gpu() -> int | None:
+    """The first that this process runs on, or None for the CPU."""
+    device = jax.local_devices()[0]
+    return int(device.local_hardware_id) if device.platform == "gpu" else None
+
+
 class Call(_call.Call):
     """It keeps no array, since its methods may run under another trace than the one that made it."""
 
     def __init__(self, function: Function, values: Sequence[Any]) -> None:
         kind = Placeholder if jax.config.jax_enable_x64 else NarrowPlaceholder
-        outer = observer.get()
-        is_rehearsed = outer is not None and outer.rehearsal is not None
-        gpu = 0 if is_rehearsed and jax.default_backend() == "gpu" else None
+        warm_up = (observer.get() or Observer()).rehearsal
+        gpu = None if warm_up is None else _own_gpu()
 
         def placeholder(x: Any) -> Placeholder:
             if not all(isinstance(extent, int) for extent in x.shape):
@@ -47,13 +53,14 @@ class Call(_call.Call):
 
         # The native call checks the arguments, and gives the results' shapes.
         stand_ins = [placeholder(x) if isinstance(x, jax.Array) else x for x in values]
-        made: list[Any] = []
-        (bound,) = rehearse([lambda: made.append(function.native.run(tuple(stand_ins), {}))])[gpu]
-        if outer is not None and outer.rehearsal is not None:
-            outer.rehearsal.setdefault(gpu, []).append(bound)
+        with observing(Observer(own := Rehearsal())):
+            made = function.native.run(tuple(stand_ins), {})
+        (self._bound,) = own.calls[gpu]
+        self._text = _core.stored_call(self._bound)
+        if warm_up is not None:
+            warm_up.note(gpu, self._bound)
         super().__init__(function, stand_ins, framework_of(kind))
-        self._text = _core.stored_call(bound)
-        self.results: Results = tuple(made) if function.result_type is None else tuple(made[0])
+        self.results: Results = (made,) if function.result_type is None else tuple(made)
 
     def launch(self, arrays: Arrays) -> Results:
         launch = jax.custom_batching.custom_vmap(self._launch_one)
@@ -65,9 +72,22 @@ class Call(_call.Call):
         # Made from the first array, so that in a `shard_map` they vary as it does.
         lead = arrays[self.function.lead]
         shapes = [jnp.zeros_like(lead, x.dtype, x.shape) for x in self.results if x is not None]
+        if not any(x.size for x in shapes):  # Nothing would be launched, and XLA refuses an empty graph.
+            made = iter(shapes)
+            return tuple(None if x is None else next(made) for x in self.results)
+        # Scratch memory is one more result, so XLA keeps it for as long as its graph may run. Memory from
+        # XLA's scratch allocator would be freed when the capture ends.
+        if scratch := self._scratch_bytes():
+            shapes.append(jnp.zeros_like(lead, "uint8", (scratch,)))
         inputs = [arrays[slot] for slot in self.variant.inputs]
         made = iter(jax.ffi.ffi_call(_TARGET, shapes)(*inputs, call=self._text))
         return tuple(None if x is None else next(made) for x in self.results)
+
+    def _scratch_bytes(self) -> int:
+        try:
+            return self._bound.scratch_bytes(context_for(_own_gpu()))
+        except _core.Error:  # The program may be meant for another machine. There it finds its own memory.
+            return 0
 
     def _launch_batch(self, size: int, are_batched: Sequence[dict[int, bool]], arrays: Arrays) -> Any:
         (is_batched,) = are_batched

@@ -50,6 +50,9 @@ class Device {
   /// Memory that is valid for the work enqueued in `stream` until `giveBack`.
   virtual void* borrow(std::size_t bytes, Stream stream) const = 0;
   virtual void giveBack(void* memory, Stream stream) const = 0;
+  /// Memory that lives as long as the graph that `stream` is being captured into, or null if there is none.
+  /// Unlike `borrow` it adds no memory nodes, which would keep the graph from being cloned into another.
+  virtual void* lendToGraph(std::size_t /*bytes*/, Stream /*stream*/) const { return nullptr; }
   /// In either direction.
   virtual void copy(void* to, const void* from, std::size_t bytes) const = 0;
   virtual void synchronize(Stream stream) const = 0;

@@ -81,6 +81,20 @@ struct CommonApi {
   Function<Handle> synchronize{library, "cuStreamSynchronize", "hipStreamSynchronize"};
 };
 
+inline constexpr unsigned kNoDestructorSync = 1;
+inline constexpr unsigned kMoveReferences = 1;
+
+/// Ties the life of some memory to that of a graph.
+struct UserObjectApi {
+  Library library;
+  Function<Handle, int*, std::uint64_t*, Handle*, const Handle**, std::size_t*> captureInfo{
+      library, "cuStreamGetCaptureInfo_v2", "hipStreamGetCaptureInfo_v2"};
+  Function<Handle*, void*, void (*)(void*), unsigned, unsigned> create{library, "cuUserObjectCreate",
+                                                                       "hipUserObjectCreate"};
+  Function<Handle, Handle, unsigned, unsigned> retain{library, "cuGraphRetainUserObject",
+                                                      "hipGraphRetainUserObject"};
+};
+
 /// Only timing needs these.
 struct GraphApi {
   Library library;

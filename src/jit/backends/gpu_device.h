@@ -30,6 +30,7 @@ class GpuDevice : public Device {
   void release(void* memory) const noexcept override { common_.free.unchecked(memory); }
   void* borrow(std::size_t bytes, Stream stream) const override;
   void giveBack(void* memory, Stream stream) const override;
+  void* lendToGraph(std::size_t bytes, Stream stream) const override;
   void copy(void* to, const void* from, std::size_t bytes) const override;
   void synchronize(Stream stream) const override;
   Replay record(const std::function<void(Stream)>& enqueue) const override;

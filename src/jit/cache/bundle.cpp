@@ -67,6 +67,14 @@ std::string checkedContentsOf(const std::filesystem::path& file) {
   return contents;
 }
 
+/// Looks for the table's own key, so that one with a mistake in it is recognised too.
+bool holdsTuningTable(const std::filesystem::path& file) {
+  std::error_code absent;
+  if (!std::filesystem::is_regular_file(file, absent)) return false;
+  const std::string text = readFile(file);
+  return !text.starts_with(kBundleMagic) && text.find("\"xorlane-tuning\"") != std::string::npos;
+}
+
 std::string describePlace(const Target& target, bool isHost) {
   return isHost ? "the host back end as " + target.name : "a GPU, " + target.name;
 }
@@ -92,6 +100,8 @@ Bundle Bundle::read(const std::filesystem::path& file) {
 }
 
 void Bundle::write(const std::filesystem::path& file) const {
+  if (holdsTuningTable(file))
+    fail("{} is a tuning table, which the bundle would overwrite; name another file", file.string());
   BundleIndex index{build_, origin_};
   for (const auto& [source, binary] : binaries_) index.kernels.push_back({source, binary.size()});
   std::string contents = json::print(json::valueOf(index)) + '\n';

@@ -1,6 +1,7 @@
 #include "jit/json/stored_call.h"
 
 #include "jit/json/public_types.h"
+#include "jit/runtime.h"
 
 namespace xorlane {
 
@@ -26,9 +27,16 @@ std::string StoredCall::textOf(const Operation& operation, Arguments arguments, 
 StoredCall::StoredCall(std::string_view text)
     : fields_(json::read<Fields>(text, "the stored call")),
       operation_(fields_.spec.operands.empty() ? builtInOperation(fields_.spec.name)
-                                               : Operation(fields_.spec)) {}
+                                               : Operation(fields_.spec)) {
+  dropDependentLaunch(fields_.schedule);
+}
 
 void StoredCall::run(const Context& context, std::span<const TensorView> tensors, Stream stream) const {
+  Scratch given;
+  if (tensors.size() == fields_.tensors.size() + 1) {
+    given = {static_cast<std::byte*>(tensors.back().data()), static_cast<std::size_t>(tensors.back().size())};
+    tensors = tensors.first(fields_.tensors.size());
+  }
   if (tensors.size() != fields_.tensors.size())
     fail("{}: the stored call has {} tensors, not {}", fields_.spec.name, fields_.tensors.size(),
          tensors.size());
@@ -37,7 +45,15 @@ void StoredCall::run(const Context& context, std::span<const TensorView> tensors
   for (std::size_t i = 0; i < tensors.size(); ++i) arguments.emplace_back(fields_.tensors[i], tensors[i]);
   for (const auto& [name, real, integer] : fields_.numbers)
     arguments.push_back(integer ? Argument(name, *integer) : Argument(name, real));
-  operation_(context, arguments, {fields_.axes, fields_.batchInvariant, fields_.schedule, stream});
+  // The program may have been traced for another GPU, and the Context may pick another kernel than was
+  // expected.
+  const auto findScratch = [&](std::size_t bytes) {
+    if (bytes <= given.size()) return given;
+    void* memory = runtimeOf(context).device().lendToGraph(bytes, stream);
+    return memory != nullptr ? Scratch(static_cast<std::byte*>(memory), bytes) : Scratch();
+  };
+  operation_(context, arguments,
+             {fields_.axes, fields_.batchInvariant, fields_.schedule, stream, {}, std::ref(findScratch)});
 }
 
 }  // namespace xorlane

@@ -11,7 +11,13 @@ class StoredCall {
   static std::string textOf(const Operation& operation, Arguments arguments, const CallOptions& options);
   explicit StoredCall(std::string_view text);
 
-  /// `tensors` are in the order that the arguments had.
+  /// Turns dependent launch off, as a stored call always does. A small kernel with it lets the next kernel
+  /// start early. XLA's kernels expect that only of each other, and may read their inputs before they wait.
+  static void dropDependentLaunch(Schedule& schedule) { schedule.dependentLaunch = false; }
+
+  /// `tensors` are in the order that the arguments had, and one more may follow as scratch memory. While
+  /// `stream` is captured, the call adds only kernel launches to the graph, and does not wait. If it needs
+  /// more scratch memory than it was given, the graph owns that memory.
   void run(const Context& context, std::span<const TensorView> tensors, Stream stream) const;
 
   struct Number {

@@ -151,6 +151,13 @@ TEST(Declarations, OfGraphsAgreeWithBoth) {
   CHECK_BOTH(destroyInstance, cuGraphExecDestroy, hipGraphExecDestroy);
   CHECK_BOTH(launch, cuGraphLaunch, hipGraphLaunch);
   static_assert(kNonBlockingStream == CU_STREAM_NON_BLOCKING && kNonBlockingStream == hipStreamNonBlocking);
+
+  static_assert(agree(&UserObjectApi::captureInfo, hipStreamGetCaptureInfo_v2));
+  static_assert(agree(&UserObjectApi::retain, cuGraphRetainUserObject) &&
+                agree(&UserObjectApi::retain, hipGraphRetainUserObject));
+  static_assert(kNoDestructorSync == CU_USER_OBJECT_NO_DESTRUCTOR_SYNC &&
+                kNoDestructorSync == hipUserObjectNoDestructorSync);
+  static_assert(kMoveReferences == CU_GRAPH_USER_OBJECT_MOVE && kMoveReferences == hipGraphUserObjectMove);
 }
 
 }  // namespace

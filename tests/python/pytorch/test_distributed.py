@@ -83,9 +83,11 @@ def check(rank, splits, backend, store):
     for widths, (x, axis) in zip(splits, [(rows(), 1), (rows().t().bfloat16(), 0)], strict=True):
         x = x.to(device)
         own = x.split(widths, axis)[rank]
-        torch.use_deterministic_algorithms(True)  # Fills what a warm-up leaves unwritten with huge values.
-        xorlane.warm_up([partial(sharded.softmax, own, axis)])
-        torch.use_deterministic_algorithms(False)
+        rehearsed = []
+        xorlane.warm_up(
+            [partial(lambda to, *given: to.append(sharded.softmax(*given)), rehearsed, own, axis)]
+        )
+        torch.testing.assert_close(rehearsed[0], sharded.softmax(own, axis), rtol=0, atol=0, equal_nan=True)
         close = {"equal_nan": True, "rtol": max(torch.finfo(x.dtype).eps, 2e-5)}
         for name, atol in (("softmax", 1e-30), ("log_softmax", 1e-5)):
             want = getattr(x.double(), name)(axis).split(widths, axis)[rank].to(x.dtype)

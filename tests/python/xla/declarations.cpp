@@ -27,6 +27,7 @@ AGREE(CallFrame, results, XLA_FFI_CallFrame, rets);
 AGREE(CallFrame, attributes, XLA_FFI_CallFrame, attrs);
 
 static_assert(XLA_FFI_API_MAJOR == 0 && kMetadataExtension == XLA_FFI_Extension_Metadata);
+static_assert(kCommandBufferCompatible == XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE);
 static_assert(kInvalidArgument == XLA_FFI_Error_Code_INVALID_ARGUMENT &&
               kInternalError == XLA_FFI_Error_Code_INTERNAL);
 static_assert(kTypeCodes ==

@@ -67,7 +67,10 @@ def test_a_warm_up_sees_the_calls_of_a_trace():
     def step(x):
         return jax.grad(lambda x: xorlane.softmax(x)[0, 0])(x)
 
-    xorlane.warm_up([lambda: jax.eval_shape(step, x)])
+    jax.eval_shape(step, x)  # JAX would not trace it again by itself.
+    with xorlane.record_plans() as plans:
+        xorlane.warm_up([lambda: jax.eval_shape(step, x)])
+    assert {plan.explain().split()[0] for plan in plans} == {"softmax", "softmaxBackward"}
     xorlane.freeze()
     try:
         assert jax.jit(step)(x)[0, 0] == pytest.approx(22 / 23**2)
@@ -75,6 +78,21 @@ def test_a_warm_up_sees_the_calls_of_a_trace():
             xj.argmin(x.astype("uint16")).block_until_ready()  # Which no other test leaves in the cache.
     finally:
         xorlane.freeze(False)
+
+
+def test_an_array_of_jaxs_is_never_written(noise):
+    class Wrapper:
+        __dlpack__ = staticmethod(lambda **options: out.__dlpack__(**options))
+        __dlpack_device__ = staticmethod(lambda: out.__dlpack_device__())
+
+    x, out = noise(2, 4), noise(2, 4)
+    before = out.tolist()
+    for given in (out, Wrapper()):
+        with pytest.raises(xorlane.ArgumentError, match="`out` is read-only"):
+            xorlane.softmax(x, out=given)
+        with pytest.raises(xorlane.ArgumentError, match="`out` is read-only"):
+            xorlane.topk(x, 4, out=(given, None))
+    assert (out + 0).tolist() == before
 
 
 def test_a_program_runs_in_another_process_and_on_shards(tmp_path):

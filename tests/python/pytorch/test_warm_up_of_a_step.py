@@ -1,0 +1,37 @@
+"""A warm-up of a whole training step."""
+
+import copy
+
+import pytest
+import torch
+import xorlane as xl
+import xorlane.torch
+
+
+@pytest.mark.parametrize("place", ["cpu", "gpu"])
+def test_a_rehearsed_step_trains_as_any_other_and_its_backward_pass_is_seen(place, request):
+    device = "cpu" if place == "cpu" else request.getfixturevalue("gpu") and "cuda"
+    torch.manual_seed(0)
+    x, ours = torch.randn(2, 4, device=device), torch.nn.Linear(4, 8, device=device)
+    theirs = copy.deepcopy(ours)
+
+    def step(model):
+        model(x).softmax(-1).square().sum().backward()
+        torch.optim.SGD(model.parameters(), lr=1).step()
+
+    step(theirs)
+    with xl.torch.install(device), xl.record_plans() as plans:
+        xl.warm_up([lambda: step(ours)])
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+    assert [plan.explain().split()[0] for plan in plans] == ["softmax", "softmaxBackward"]
+    assert torch.autograd.is_multithreading_enabled()
+
+
+def test_an_immutable_out_is_refused_in_a_call_that_pytorch_dispatches():
+    class Subclass(torch.Tensor):
+        pass
+
+    out = pytest.importorskip("jax.numpy").zeros(4)
+    with pytest.raises(xl.ArgumentError, match="JAX's arrays are immutable"):
+        xl.softmax(torch.ones(4).as_subclass(Subclass), out=out)
+    assert out.tolist() == [0] * 4
