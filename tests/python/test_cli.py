@@ -1,13 +1,20 @@
 import io
 import json
 import shlex
+import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 import xorlane
+from xorlane import _core
 from xorlane._cli import main
+from xorlane._cli.common import shape
+from xorlane._cli.problems import calls_of, read_problems
+from xorlane._observing import rehearse
 
 BLOCKED = (
     "#ttg.blocked<{sizePerThread = [1, 4], threadsPerWarp = [8, 4], warpsPerCTA = [1, 1], order = [1, 0]}>"
@@ -92,11 +99,90 @@ def test_explains_for_any_target_with_no_compiler(run, monkeypatch):
     assert "up to 1024" in run("explain", "rms_norm", "f16", "9x1000", "--any-length")
     assert "needs -k" in run("explain", "topk", "f32", "9", status=2)
     assert "known ones are" in run("explain", "sum", "f32", "9", "--target", "sm_1", status=2)
-    assert all(
-        "not a shape" in run("explain", "sum", "f32", shape, status=2) for shape in ("9x-1", "32 4096")
-    )
+    assert all("not a shape" in run("explain", "sum", "f32", text, status=2) for text in ("9x-1", "32 4096"))
     assert "rows of 4096" in run("explain", "sum", "f32", "32 x 4096")
     assert "not UTF-8" in run("explain", "sum", "f32", "9", "--target", "\udcff", status=2)
+
+
+@pytest.mark.parametrize(
+    ("text", "extents"),
+    [
+        *((text, [32, 151936]) for text in ("32x151,936", "32 * 151_936", "32,151936", "(32, 151936)")),
+        *((text, [32, 128]) for text in ("32, 128", "[32, 128]", "32\N{MULTIPLICATION SIGN}128")),
+        ("64,64", [64, 64]),
+        ("(9,)", [9]),
+    ],
+)
+def test_shapes_as_people_type_them(text, extents):
+    assert shape(text) == extents
+
+
+def test_a_shape_that_could_mean_two_things_is_refused(run):
+    for text in ("151,936", "32,151,936", "32, 151,936"):
+        assert "extents or thousands" in run("explain", "sum", "f32", text, status=2)
+    for text in ("2,3x4", "32x1,51,936", "32x151.936", "32x151 936", "32x0,936", "32x4k", "1e5", "()"):
+        assert "not a shape" in run("explain", "sum", "f32", text, status=2)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "draw @f -o",
+        f"draw '{BLOCKED}' --shape 8x16 --view banks --memory @f -o",
+        "header @f --load get -o",
+        f"header '{BLOCKED}' --shape 8x16 --convert to @f -o",
+        "lint f -o",
+        "lint @f -o",
+        "prebuild f --bundle",
+        "prebuild list --tuning f --bundle",
+        "tune f --host -o",
+    ],
+)
+def test_no_command_overwrites_its_input(run, line):
+    Path("f").write_text(PAIR)
+    Path("soft").symlink_to("f")
+    Path("hard").hardlink_to("f")
+    for output in ("f", "./f", str(Path("f").resolve()), "soft", "hard"):
+        assert "is an input" in run(*shlex.split(line), output, status=2)
+    assert Path("f").read_text() == PAIR
+
+
+def test_a_file_is_written_whole_or_not_at_all(run):
+    def command(*words, limit="unlimited", **options):
+        limited = ["sh", "-c", f'ulimit -f {limit}; exec "$@"', "sh", sys.executable, "-m", "xorlane"]
+        return subprocess.run([*limited, *words], capture_output=True, text=True, **options)
+
+    (old := Path("old")).write_text(PAIR)
+    old.chmod(0o600)
+    with old.open() as file:
+        assert "is an input" in command("draw", "-", "-o", "old", stdin=file).stderr
+    drawing = ("draw", BLOCKED, "--shape", "8x16", "-o")
+    full = command(*drawing, "old", limit=0)
+    assert full.returncode == 2 and "cannot write old" in full.stderr
+    assert old.read_text() == PAIR and list(Path().iterdir()) == [old]
+    run(*drawing, "old")
+    assert old.read_text() == run(*drawing[:-1]) and old.stat().st_mode & 0o777 == 0o600
+    run(*drawing, "/dev/null")
+
+
+@pytest.mark.parametrize(
+    ("line", "call"),
+    [
+        ("softmax f16 8x1000", lambda x: partial(xorlane.softmax, x, temperature=0.7)),
+        ("rms_norm f16 8x1000", lambda x: partial(xorlane.rms_norm, x, x[0], eps=1e-5)),
+        ("layer_norm f16 8x1000", lambda x: partial(xorlane.layer_norm, x, x[0], x[0])),
+        ("sum u8 8x1000", lambda x: partial(xorlane.sum, x.astype("uint8"), dtype="int64")),
+        ("topk_logprobs f16 8x1000 -k 5", lambda x: partial(xorlane.topk_logprobs, x, 5, temperature=0.7)),
+        ("sampling_probs f16 8x1000", lambda x: partial(xorlane.sampling_probs, x, top_k=5, top_p=0.9)),
+    ],
+)
+def test_a_listed_problem_covers_the_usual_call(run, line, call):
+    def sources(calls):
+        return {source for _, source in _core.preview("sm_90", rehearse(calls)[None])}
+
+    Path("list").write_text(line)
+    listed = calls_of(read_problems("list", "sm_90")).values()
+    assert sources([call(np.zeros((8, 1000), np.float16))]) <= sources(listed)
 
 
 def test_prebuild_list_and_clear(run):
@@ -128,7 +214,7 @@ def test_tune(run):
     printed = run("tune", "list.txt", "--host", "-o", "table.json")
     assert "[2/3] max i32 2x7 --any-length: left alone" in printed and "of 1 are faster" in printed
     assert json.loads(Path("table.json").read_text())["target"] == "sm_90"
-    assert "list.txt is not JSON" in run("tune", "list.txt", "--host", "-o", "list.txt", status=2)
+    assert "list.txt is an input" in run("tune", "list.txt", "--host", "-o", "list.txt", status=2)
 
 
 def test_spec(run):

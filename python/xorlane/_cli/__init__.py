@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from .._core import Error, __version__
 from . import costs, kernels, layouts, machine
+from .common import refuse_to_overwrite_inputs
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -23,6 +24,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             parser.error(f"{value!r} is not UTF-8 text")
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Ends quietly in `xorlane ... | head`.
     try:
+        refuse_to_overwrite_inputs(options)
         return int(options.run(options) or 0)
     except (Error, OSError, UnicodeError) as error:
         print(f"xorlane: {error}", file=sys.stderr)

@@ -2,13 +2,15 @@
 
 import argparse
 import contextlib
+import os
 import re
+import stat
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from .._core import ArgumentError
+from .._core import ArgumentError, replace_file
 
 Options = argparse.Namespace
 Commands = Any  # What add_subparsers returns has no public type.
@@ -43,9 +45,18 @@ def whole_number(text: str) -> int:
 
 
 def shape(text: str) -> list[int]:
-    if not re.fullmatch(r"[0-9]{1,18}(x[0-9]{1,18})*", text := re.sub(" *[xX,] *", "x", text.strip())):
+    """Takes 32x151936, 32 x 151,936 and (32, 151936). Refuses 32,128, which may be one extent or two."""
+    bare = re.sub(r"^\((.*?),? *\)$|^\[(.*)\]$", r"\1\2", text.strip()).strip()
+    extents = re.split(" *[xX*\N{MULTIPLICATION SIGN}] *", bare)
+    if len(extents) == 1:
+        if re.search(r"(?<![0-9_])[1-9][0-9]{0,2},[0-9]{3}(?![0-9_])", bare):
+            raise argparse.ArgumentTypeError(
+                f"in {text!r}, a comma may separate extents or thousands; write a shape such as 32x4096"
+            )
+        extents = re.split(" *, *", bare)
+    if not all(re.fullmatch(r"[0-9]{1,18}|[1-9][0-9]{0,2}([,_][0-9]{3}){1,5}", each) for each in extents):
         raise argparse.ArgumentTypeError(f"{text!r} is not a shape such as 32x4096")
-    return [int(extent) for extent in text.split("x")]
+    return [int(each.replace(",", "")) for each in extents]
 
 
 def read(name: str) -> str:
@@ -60,8 +71,35 @@ def read(name: str) -> str:
         raise ArgumentError(f"{name} is not UTF-8 text: {error}") from None
 
 
+def _identity(file: str | Path | int) -> tuple[int, int] | None:
+    """Of a plain file. It is the same through every link to the file, and every spelling of its path."""
+    try:
+        found = os.stat(file)
+    except OSError:
+        return None
+    return (found.st_dev, found.st_ino) if stat.S_ISREG(found.st_mode) else None
+
+
+def refuse_to_overwrite_inputs(options: Options) -> None:
+    """Call it before the command does any work."""
+    given = vars(options)
+    layouts = [given.get(name) for name in ("layout", "other", "memory", "to")]
+    layouts += [layout for _, layout in given.get("convert", ())]
+    names = [each for each in layouts if each and (each == "-" or each.startswith("@"))]
+    names += [str(given[name]) for name in ("file", "tuning") if given.get(name)]
+    inputs = {
+        _identity(0 if path == "-" else path) for name in names for path in (name, name.removeprefix("@"))
+    }
+    for output in filter(None, (given.get("output"), given.get("bundle"))):
+        if _identity(output) in inputs - {None}:
+            raise ArgumentError(f"{output} is an input, and would be overwritten; name another output")
+
+
 def write(text: str, output: Path | None) -> None:
+    """A file keeps its old contents unless all of the new ones are written."""
     if output is None:
         print(text, end="")
-    else:
+    elif not output.exists() or (output.is_file() and os.access(output, os.W_OK)):
+        replace_file(output, text)
+    else:  # A device or a pipe takes the text, and for anything else the system says what is wrong.
         output.write_text(text, "utf-8")

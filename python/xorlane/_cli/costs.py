@@ -142,8 +142,6 @@ def lint(options: Options) -> int:
     """
     name = options.file.removeprefix("@")
     report = _core.lint(read(name), options.target)
-    if name != "-" and options.output and options.output.exists() and options.output.samefile(name):
-        raise ArgumentError(f"{options.output} is the dump itself; name another output")
     suffix = options.output.suffix.lower() if options.output else ""
     form = options.format or {".html": "html", ".json": "json"}.get(suffix)
     title = Path(options.file).name.encode(errors="replace").decode()

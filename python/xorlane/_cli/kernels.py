@@ -16,7 +16,7 @@ from .._contexts import context_for, offline_context
 from .._core import ArgumentError, Tuning
 from .._observing import rehearse
 from .common import Commands, Options, add_command, add_target, whole_number
-from .problems import add_problem, call_of, preview, read_problems
+from .problems import add_problem, call_of, calls_of, preview, read_problems
 
 
 def explain(options: Options) -> None:
@@ -44,9 +44,7 @@ def prebuild(options: Options) -> None:
 
     Each line is a problem as `explain` takes it, such as "topk bf16 32x151936 -k 50". A # starts a comment.
     """
-    calls = {line: call_of(problem) for line, problem in read_problems(options.file, options.target).items()}
-    if options.bundle is not None and options.bundle.resolve() == Path(options.file).resolve():
-        raise ArgumentError(f"the bundle would overwrite the list, {options.file}")
+    calls = calls_of(read_problems(options.file, options.target))
     planned = rehearse(calls.values())[None]
     open_context = partial(offline_context, options.target, options.multiprocessors, options.tuning)
     builder, start = open_context(), clock.monotonic()
@@ -92,7 +90,8 @@ def tune(options: Options) -> int:
     """
     context = context_for(gpu := _gpu_of(options))
     problems = read_problems(options.file, target := context.target_name())
-    lines = [line for line, problem in problems.items() if preview(problem, target)]
+    calls = calls_of({line: problem for line, problem in problems.items() if preview(problem, target)}, gpu)
+    lines = list(calls)
     if not lines:
         raise ArgumentError(f"{options.file} has nothing to time: every result is empty")
     print(f"Tuning on {context.name()}", flush=True)
@@ -107,7 +106,7 @@ def tune(options: Options) -> int:
                 f"xorlane: this schedule gave wrong results, and is not used:\n{explanation}", file=sys.stderr
             )
 
-    done = xorlane.tune([call_of(problems[line], gpu) for line in lines], options.output, progress=report)
+    done = xorlane.tune(calls.values(), options.output, progress=report)
     gains = [each.before / each.after for each in done if not each.left_alone]
     mean = math.prod(gain ** (1 / len(gains)) for gain in gains)
     faster = sum(gain > 1 for gain in gains)

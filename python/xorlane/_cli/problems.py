@@ -39,13 +39,32 @@ def add_problem(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def call_of(problem: Options, gpu: int | None = None) -> Callable[[], object]:
+def call_of(problem: Options, gpu: int | None = None) -> "partial[object]":
     if (problem.k is not None) != (problem.operation in TOP_K):
         raise ArgumentError(f"{problem.operation} {'needs' if problem.k is None else 'takes no'} -k")
     x = xorlane.Placeholder(problem.shape, problem.dtype, gpu)
     schedule = xorlane.Schedule(fit=xorlane.Fit.any_length if problem.any_length else xorlane.Fit.exact)
     arguments = (x,) if problem.k is None else (x, problem.k)
     return partial(getattr(xorlane, problem.operation), *arguments, axis=problem.axis, schedule=schedule)
+
+
+def calls_of(problems: dict[str, Options], gpu: int | None = None) -> dict[str, Callable[[], object]]:
+    """The calls that a program makes for these problems, each under a line that describes it.
+
+    A line names only the first array. A norm mostly has a weight too, and PyTorch sums unsigned integers into
+    signed ones. Each of those is another kernel.
+    """
+    calls: dict[str, Callable[[], object]] = {}
+    for line, problem in problems.items():
+        calls[line] = call = call_of(problem, gpu)
+        if problem.operation in ("rms_norm", "layer_norm"):
+            weight = xorlane.Placeholder([problem.shape[problem.axis]], problem.dtype, gpu)
+            calls[f"{line}, with a weight"] = partial(call, weight=weight)
+            if problem.operation == "layer_norm":
+                calls[f"{line}, with a weight and a bias"] = partial(call, weight=weight, bias=weight)
+        elif problem.operation in ("sum", "prod") and problem.dtype.startswith("u"):
+            calls[f"{line}, into i64"] = partial(call, dtype="int64")
+    return calls
 
 
 def preview(problem: Options, target: str) -> list[tuple[str, str]]:
