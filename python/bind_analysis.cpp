@@ -6,7 +6,8 @@ namespace {
 
 /// A result: a class with these read-only fields, which its repr shows.
 template <class Record, class... Fields>
-void bindRecord(nb::module_& module, const char* name, std::pair<const char*, Fields Record::*>... fields) {
+nb::class_<Record> bindRecord(nb::module_& module, const char* name,
+                              std::pair<const char*, Fields Record::*>... fields) {
   nb::class_<Record> record(module, name);
   (record.def_ro(fields.first, fields.second), ...);
   record.def("__repr__", [=](const Record& self) {
@@ -14,6 +15,7 @@ void bindRecord(nb::module_& module, const char* name, std::pair<const char*, Fi
     (parts.append(nb::str("{}={!r}").format(fields.first, self.*fields.second)), ...);
     return nb::str("{}({})").format(name, nb::str(", ").attr("join")(parts));
   });
+  return record;
 }
 
 Direction directionOf(bool write) { return write ? Direction::write : Direction::read; }
@@ -57,7 +59,9 @@ void bindLint(nb::module_& module) {
              pair("element_bits", &Finding::elementBits), pair("cost", &Finding::cost),
              pair("conversion", &Finding::conversion), pair("coalescing", &Finding::global),
              pair("shared", &Finding::shared), pair("tma", &Finding::tma),
-             pair("suggestion", &Finding::suggestion), pair("layouts", &Finding::layouts));
+             pair("suggestion", &Finding::suggestion), pair("layouts", &Finding::layouts))
+      .def_prop_ro("target", [](const Finding& self) { return self.target.name; })
+      .def_prop_ro("unit", [](const Finding& self) { return nameOf(self.unit); });
   nb::class_<Lint>(module, "Lint")
       .def_prop_ro("target", [](const Lint& self) { return self.target.name; })
       .def_ro("findings", &Lint::findings)

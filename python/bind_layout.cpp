@@ -118,6 +118,7 @@ void bindText(nb::module_& module, nb::class_<L>& layout) {
   nb::class_<ReadLayout>(module, "ReadLayout")
       .def_ro("layout", &ReadLayout::layout)
       .def_ro("element_bits", &ReadLayout::elementBits)
+      .def_ro("pointee_bits", &ReadLayout::pointeeBits)
       .def_ro("steps", &ReadLayout::steps);
   module.def(
       "read_layout",

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <variant>
 
 #include "xorlane/layout.h"
@@ -31,7 +32,7 @@ struct Blocked {
 struct NvidiaMma {
   int version = 2;
   Shape warpsPerCTA;
-  /// For version 3, {16, n, k}.
+  /// For version 2, {16, 8}, or {8, 8} for f64. For version 3, {16, n, k}.
   Shape instrShape{16, 8};
   CgaLayout cgaLayout;
 };
@@ -54,6 +55,9 @@ struct AmdWmma {
   bool transposed = false;
   Shape tilesPerWarp;
   CgaLayout cgaLayout;
+  /// Maps "register" and "warp" to a block's tiles, as newer versions of Triton do. If it is set,
+  /// `warpsPerCTA` is all ones and `tilesPerWarp` is empty.
+  std::optional<LinearLayout> ctaLayout;
 };
 
 /// The left (0) or right (1) operand of the product that `parent` accumulates.
@@ -106,19 +110,25 @@ struct RotatingShared {
 };
 LinearLayout toLinearLayout(const RotatingShared& encoding, const Shape& shape);
 
-/// Blackwell's tensor memory, from "row" and "col".
+/// Blackwell's tensor memory. It maps "row" and "col", and with a `cgaLayout` also "block".
 struct TensorMemory {
   std::uint64_t blockM = 128;
   std::uint64_t blockN = 128;
   std::uint64_t colStride = 1;
-  /// The blocks of a cluster along each dim.
+  /// The blocks of a cluster along each dim, as Triton 3.6 gives them. They count as further columns.
   Shape splits{1, 1};
   bool isForTwoBlocks = false;
+  CgaLayout cgaLayout;
+  /// Each byte of packed 4-bit numbers takes the room of two.
+  bool fp4Padded = false;
 };
 LinearLayout toLinearLayout(const TensorMemory& encoding, const Shape& shape);
 
 struct TensorMemoryScales {
   Shape splits{1, 1};
+  CgaLayout cgaLayout;
+  /// Whether tiles of 128x4 scales follow each other along k before they do along m or n.
+  bool repeatsAlongKFirst = false;
 };
 LinearLayout toLinearLayout(const TensorMemoryScales& encoding, const Shape& shape);
 

@@ -25,10 +25,12 @@ struct ReadOptions {
 };
 struct ReadLayout {
   LinearLayout layout;
-  /// If the text has a type or a pointer.
+  /// Set if the text has a type, or one of CuTe's pointers. It is 64 for a tensor of pointers.
   std::optional<int> elementBits;
   /// Empty unless the memory is padded: what each bit of the layout's offset adds to an element's address.
   std::vector<std::uint64_t> steps;
+  /// For a tensor of pointers, the bits of the element that each points to.
+  std::optional<int> pointeeBits;
 };
 /// As `parseLayout`, with all else that the text tells. It takes padded memory too.
 ReadLayout readLayout(std::string_view text, const ReadOptions& options = {});

@@ -9,32 +9,48 @@ namespace xorlane {
 
 inline constexpr std::size_t kMaxDumpBytes = 16 << 20;
 
-/// One op. Only what applies to it is set.
+/// The hardware that moves an op's data.
+enum class Unit : std::uint8_t {
+  threads,       ///< Each thread computes its addresses in global or shared memory, or shuffles.
+  tensorMemory,  ///< Threads load or store Blackwell's tensor memory.
+  tma,           ///< NVIDIA's tensor memory accelerator, or AMD's tensor data mover.
+  tensorCores,
+};
+
+/// "threads", "tensor memory", "TMA" or "tensor cores".
+std::string nameOf(Unit unit);
+
+/// One op that moves data. Only the fields that apply to it are set.
 struct Finding {
   int line = 0;
   std::string op;
   /// The file and line of the kernel's source.
   std::string source;
+  /// The GPU on which it was costed.
+  Target target;
   /// "128x64", and the bits of an element.
   std::string shape;
   int elementBits = 0;
   /// A warp's cycles, each time that the op runs.
   double cost = 0;
+  Unit unit = Unit::threads;
 
   std::optional<Conversion> conversion;
   std::optional<Coalescing> global;
   std::optional<SharedAccess> shared;
   Direction direction = Direction::read;
-  /// Of the shared memory.
+  /// The mode of TMA that fits the shared memory's layout, if one does.
   std::optional<NvmmaShared> tma;
   bool isPadded = false;
   /// A swizzle under which all uses of that memory take fewer wavefronts.
   std::optional<Suggestion> suggestion;
-  /// Those over threads: one, or for a conversion its source and its destination.
+  /// The tensor's layout over threads. A conversion has its source's and then its destination's. An op of TMA
+  /// or of the tensor cores has its memory's.
   std::vector<LinearLayout> layouts;
 };
 
 struct Lint {
+  /// That of the dump's first op. Each finding has its own, as modules may differ.
   Target target;
   /// The costliest first.
   std::vector<Finding> findings;
@@ -44,7 +60,7 @@ struct Lint {
   std::vector<std::string> unread;
 };
 
-/// Reads Triton's GPU IR. The target is the dump's own, unless one is given, or else sm_90.
+/// Reads Triton's GPU IR. Each module is costed on its own target, unless `target` is given.
 Lint lint(std::string_view dump, const std::optional<Target>& target = std::nullopt);
 
 std::string reportAsText(const Lint& lint);

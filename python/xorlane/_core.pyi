@@ -128,6 +128,7 @@ def parse_layout(text: str, shape: _Ints | None = None) -> LinearLayout: ...
 class ReadLayout:
     layout: LinearLayout
     element_bits: int | None
+    pointee_bits: int | None
     steps: list[int]
 
 def read_layout(
@@ -300,6 +301,8 @@ class Finding:
     line: int
     op: str
     source: str
+    target: str
+    unit: str
     shape: str
     element_bits: int
     cost: float

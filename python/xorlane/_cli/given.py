@@ -54,8 +54,9 @@ def parse(
         target=options.target,
         swizzle_element_bits=(options.bits or DEFAULT_BITS) if options.swizzle_bytes else 0,
     )
-    # A boolean takes a byte.
-    options.bits = _agreed(options.bits, 8 if given.element_bits == 1 else given.element_bits)
+    # An access through pointers moves what they point to, and a conversion moves the pointers themselves.
+    bits = given.element_bits if getattr(options, "to", None) else given.pointee_bits or given.element_bits
+    options.bits = _agreed(options.bits, 8 if bits == 1 else bits)  # A boolean takes a byte.
     return given
 
 

@@ -83,9 +83,11 @@ Vectors phaseMasks(int accessBits, const Target& target, Direction direction) {
   // banks, 12 to 15 and 24 to 27 join the first.
   if (target.warpSize == 64 && direction == Direction::read && accessBits == 4)
     return bankBitsOf(target) == 5 ? Vectors{1, 2, 20} : Vectors{1, 2, 12, 20};
+  // A phase has as many lanes as fill the banks, or the whole warp if that is fewer.
+  const int laneBits =
+      std::min(bankBitsOf(target) + kWordBits - std::max(accessBits, kWordBits), ceilLog2(target.warpSize));
   Vectors masks;
-  for (int i = 0; i < bankBitsOf(target) + kWordBits - std::max(accessBits, kWordBits); ++i)
-    masks.push_back(bit(i));
+  for (int i = 0; i < laneBits; ++i) masks.push_back(bit(i));
   return masks;
 }
 

@@ -10,7 +10,9 @@ inline constexpr int kWordBits = 2;
 inline constexpr int kWidestAccess = 128;
 
 /// The log2 of the number of banks.
-inline int bankBitsOf(const Target& target) { return target.name == "gfx950" ? 6 : 5; }
+inline int bankBitsOf(const Target& target) {
+  return target.name == "gfx950" || target.name.starts_with("gfx125") ? 6 : 5;
+}
 
 /// The log2 of an element's bytes. Throws unless it has 4 to 128 bits.
 int byteBitsOf(int elementBits, std::string_view operation);

@@ -52,12 +52,13 @@ BankConflicts paddedBankConflicts(const LinearLayout& toOffsets, const std::vect
   BankConflicts conflicts{
       .elements = elements, .phases = target.warpSize >> phase.dimension(), .wavefronts = 0};
   for (Word access = 0; access < bit(static_cast<int>(accesses.size())); ++access) {
-    std::map<Word, std::map<Word, std::set<Word>>> unitsByBankByPhase;
+    std::map<Word, std::map<Word, std::set<std::pair<Word, Word>>>> unitsByBankByPhase;
     for (int lane = 0; lane < target.warpSize; ++lane) {
       const Word offset = combination(accesses, access) ^ acrossLanes(lanes, {static_cast<Word>(lane)})[0];
       const Word unit = addressOf(offset, steps) >> (unitBits - byteBits);
       unitsByBankByPhase[phase.reduce(lane)][unit & lowMask(bankBitsOf(target) + kWordBits - unitBits)]
-          .insert(unit);
+          .emplace(shiftDown(offset, toOffsets.outs()[0].bits),
+                   unit);  // The first is its block or partition.
     }
     for (const auto& [first, unitsByBank] : unitsByBankByPhase) {
       int ways = 1;

@@ -30,8 +30,9 @@ void check(const TileBuilder& tile, const NvidiaMma& mma) {
   tile.require(mma.version == 2 || mma.version == 3, "the version is 2 or 3");
   const Shape& size = mma.instrShape;
   if (mma.version == 2) {
-    tile.require(size == Shape{16, 8} || size == Shape{1, 16, 8},
-                 "version 2 has the instrShape {16, 8} or {1, 16, 8}");
+    tile.require(
+        size == Shape{16, 8} || size == Shape{1, 16, 8} || size == Shape{8, 8} || size == Shape{1, 8, 8},
+        "version 2 has the instrShape {16, 8} or {8, 8}, with a 1 in front for a batch");
   } else {
     tile.require(tile.rank() == 2 && size.size() == 3 && size[0] == 16 && size[1] >= 8,
                  "version 3 has two dims, and an instrShape {16, n, k}");
@@ -49,8 +50,11 @@ void check(const TileBuilder& tile, const AmdMfma& mfma) {
 
 void check(const TileBuilder& tile, const AmdWmma& wmma) {
   tile.require(wmma.version >= 1 && wmma.version <= 3, "the version is 1, 2 or 3");
-  tile.require(wmma.instrShape.size() == 3 && wmma.instrShape[0] == 16 && wmma.instrShape[1] == 16,
-               "instrShape is {16, 16, k}");
+  tile.require(!wmma.ctaLayout || wmma.ctaLayout->getOutDimNames() == tensorDims(tile.rank()),
+               "the ctaLayout has the tensor's dims");
+  const Shape& size = wmma.instrShape;
+  tile.require(size.size() == 3 && (size[0] == 16 || (size[0] == 32 && wmma.version > 1)) && size[1] == 16,
+               "instrShape is {16, 16, k}, or from version 2 on {32, 16, k}");
 }
 
 template <class Matrix>
@@ -70,13 +74,17 @@ TileBuilder matrixTile(std::string_view name, const Matrix& encoding, const Shap
 DimOrder warpOrder(const TileBuilder& tile, const NvidiaMma& mma) {
   return mma.version == 3 ? DimOrder{0, 1} : tile.rowMajor();
 }
+/// The rows of one instruction's accumulator: 16, or 8 for f64.
+Word rowsOf(const NvidiaMma& mma) {
+  return mma.version == 3 ? 16 : mma.instrShape[mma.instrShape.size() - 2];
+}
 Word tilesAlong(const Shape& tilesPerWarp, int dim) { return tilesPerWarp.empty() ? 1 : tilesPerWarp[dim]; }
 
 LinearLayout layoutOf(const NvidiaMma& mma, const Shape& shape) {
   TileBuilder tile = matrixTile("NvidiaMma", mma, shape, mma.cgaLayout);
   const int m = tile.rank() - 2;
   const int n = m + 1;
-  tile.along("register", 2, n).along("lane", 4, n).along("lane", 8, m).along("register", 2, m);
+  tile.along("register", 2, n).along("lane", 4, n).along("lane", 8, m).growTo(m, rowsOf(mma));
   if (mma.version == 3) tile.growTo(n, mma.instrShape[1]);
   for (const int dim : warpOrder(tile, mma)) tile.along("warp", mma.warpsPerCTA[dim], dim);
   return tile.finish(tile.rowMajor());
@@ -111,7 +119,8 @@ LinearLayout layoutOf(const AmdWmma& wmma, const Shape& shape) {
   const int across = tile.rank() - (wmma.transposed ? 2 : 1);
   const int down = tile.rank() - (wmma.transposed ? 1 : 2);
   tile.along("register", wmma.version == 1 ? 1 : 8, down).along("lane", 16, across).along("lane", 2, down);
-  return finishAmd(tile.growTo(down, 16), wmma);
+  tile.growTo(down, wmma.instrShape[0]);
+  return wmma.ctaLayout ? tile.times(*wmma.ctaLayout).finish(tile.rowMajor()) : finishAmd(tile, wmma);
 }
 
 /// The dims of an operand: the one that is summed over, and the one that the result keeps.
@@ -123,10 +132,17 @@ struct Operand {
 };
 
 DimOrder layWarp(TileBuilder& tile, const NvidiaMma& mma, const Operand& operand) {
+  // An instruction with 16 rows is twice as deep as one with 8.
+  const Word repeats = rowsOf(mma) / 8;
   tile.along("lane", 4, operand.k)
       .along("lane", 8, operand.kept)
-      .along("register", operand.side == 0 ? 2 : 1, operand.kept);
-  return warpOrder(tile.along("register", 2, operand.k), mma);
+      .along("register", operand.side == 0 ? repeats : 1, operand.kept);
+  return warpOrder(tile.along("register", repeats, operand.k), mma);
+}
+
+/// An operand's tiles follow the accumulator's, except that all tiles along k are the same one.
+LinearLayout tilesOfOperand(const LinearLayout& ctaLayout, int k) {
+  return ctaLayout.resizeOutDim(tensorDim(k), 1).removeZeroBasesAlongDim("register");
 }
 
 DimOrder layWarp(TileBuilder& tile, const AmdMfma& mfma, const Operand& operand) {
@@ -144,9 +160,13 @@ DimOrder layWarp(TileBuilder& tile, const AmdWmma& wmma, const Operand& operand)
   wmma.version == 1 ? tile.copies("lane", 2) : tile.along("lane", 2, operand.k);
   const Word tiles = tilesAlong(wmma.tilesPerWarp, operand.kept);
   const Word depth = std::max(wmma.instrShape[2], tiles > 1 ? tile.wholeExtent(operand.k) : 1);
-  return tile.along("register", depth / 2 / operand.width, operand.k)
-      .along("register", tiles, operand.kept)
-      .rowMajor();
+  // The longer side of a 32x16 instruction is m, or n if it is transposed.
+  const Word rows = (operand.side == 1) == wmma.transposed ? wmma.instrShape[0] : 16;
+  tile.along("register", depth / 2 / operand.width, operand.k)
+      .growTo(operand.kept, rows)
+      .along("register", tiles, operand.kept);
+  if (wmma.ctaLayout) tile.times(tilesOfOperand(*wmma.ctaLayout, operand.k));
+  return tile.rowMajor();
 }
 
 template <class Matrix>

@@ -49,6 +49,37 @@ LinearLayout toLinearLayout(const RotatingShared& encoding, const Shape& shape) 
   return swizzledLayout(encoding.swizzle, shape, true);
 }
 
+LinearLayout partitioned(const Partitions& partitions,
+                         const std::function<LinearLayout(const Shape&)>& pieceOnto, const Shape& shape) {
+  const TileBuilder checks("partitioned_shared", {"offset"}, shape, {});
+  const auto& [count, groups, dim] = partitions;
+  checks.requirePowersOfTwo("{numPartitions, numGroups}", {count, groups});
+  checks.require(dim < checks.rank() && shape[dim] / count >= groups,
+                 "partitionDim must have an element for each piece");
+  Shape pieceShape = shape;
+  pieceShape[dim] /= count * groups;
+  const LinearLayout piece = pieceOnto(pieceShape);
+  checks.require(piece.hasInDim("offset"), "the partitionLayout must be an encoding of shared memory");
+
+  // Each block of a cluster cuts its own part of the tensor, so the pieces go below the blocks' bits.
+  const DimName name = tensorDim(dim);
+  Word inBlock = pieceShape[dim];
+  for (int i = 0; i < piece.getInDimSizeLog2("block"); ++i) {
+    if (const Word step = piece.getBasis("block", i, name); step != 0)
+      inBlock = std::min(inBlock, std::bit_floor(step));
+  }
+  LinearLayout::Bases bases = piece.getBases();
+  for (auto& [in, steps] : bases) {
+    for (LinearLayout::Basis& step : steps)
+      step[dim] = step[dim] % inBlock + step[dim] / inBlock * inBlock * count * groups;
+  }
+  bases.push_back({"partition", {}});
+  for (Word pieces = 1; pieces < count * groups; pieces *= 2)
+    (pieces < count ? bases.back() : bases.front()).second.emplace_back(shape.size()).at(dim) =
+        inBlock * pieces;
+  return LinearLayout::fromBases(bases, tensorDims(shape.size()));
+}
+
 LinearLayout layoutOf(const NvmmaShared& encoding, const Shape& shape) {
   TileBuilder tile("NvmmaShared", {"offset"}, shape, encoding.cgaLayout);
   const Word bytes = encoding.swizzleBytes;

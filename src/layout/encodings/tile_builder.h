@@ -15,6 +15,12 @@ namespace xorlane {
 /// "dim0", "dim1" and so on.
 inline DimName tensorDim(std::size_t index) { return fmt::format("dim{}", index); }
 
+inline std::vector<DimName> tensorDims(std::size_t rank) {
+  std::vector<DimName> names;
+  while (names.size() < rank) names.push_back(tensorDim(names.size()));
+  return names;
+}
+
 inline Shape shapeOf(const LinearLayout& layout) {
   Shape shape;
   for (const auto& [name, size] : layout.getOutDims()) shape.push_back(size);
@@ -116,6 +122,16 @@ LinearLayout layoutOf(const NvmmaShared& encoding, const Shape& shape);
 /// As `Slice`, of any parent.
 LinearLayout sliceOf(int dim, const std::function<LinearLayout(const Shape&)>& parentOnto,
                      const Shape& shape);
+/// AMD's partitioned shared memory. It cuts a tensor along `dim` into `count * groups` pieces, and deals them
+/// out in turn to `count` buffers.
+struct Partitions {
+  Word count = 1;
+  Word groups = 1;
+  int dim = 0;
+};
+/// Maps "offset", "block" and "partition" to the tensor. `pieceOnto` gives the layout of one piece.
+LinearLayout partitioned(const Partitions& partitions,
+                         const std::function<LinearLayout(const Shape&)>& pieceOnto, const Shape& shape);
 /// For a product without matrix instructions, in which a thread holds all of k.
 LinearLayout operandOfBlocked(int side, Blocked parent, const Shape& shape);
 /// Repeats a tile in registers where the tensor is larger, and makes copies where that is smaller.

@@ -1,163 +1,178 @@
 #include "layout/lint/dump.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <unordered_map>
 
+#include "layout/fail.h"
+#include "layout/lint/locations.h"
 #include "layout/text/unwrap.h"
-#include "xorlane/error.h"
 
 namespace xorlane {
 namespace {
 
-constexpr std::size_t kNowhere = std::string_view::npos;
-/// Bounds the time that one op's location can take.
-constexpr int kMostLocationSteps = 16;
-constexpr std::size_t kMostLocationBytes = 1024;
-
-/// By their names within any dialect.
-constexpr auto kMovements = std::to_array<std::pair<std::string_view, Movement>>({
-    {"convert_layout", Movement::conversion},
-    {"in_thread_transpose", Movement::conversion},
-    {"local_load", Movement::sharedLoad},
-    {"local_store", Movement::sharedStore},
-    {"local_alloc", Movement::sharedStore},
-    {"load", Movement::global},
-    {"store", Movement::global},
-    {"atomic_rmw", Movement::global},
-    {"buffer_load", Movement::global},
-    {"buffer_store", Movement::global},
-    {"async_copy_global_to_local", Movement::globalToShared},
-    {"buffer_load_to_local", Movement::globalToShared},
-});
-
-/// The length of the type at the start of `text`, up to the bracket that closes it.
-std::size_t lengthOfType(std::string_view text) {
-  int depth = 0;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    depth += text[i] == '<' ? 1 : text[i] == '>' ? -1 : 0;
-    if (text[i] == '>' && depth == 0) return i + 1;
-  }
-  return text.size();
+bool mentions(const Statement& statement, std::string_view text) {
+  return std::ranges::any_of(
+      statement.parts, [&](const Scanner& part) { return part.rest().find(text) != std::string_view::npos; });
 }
 
-std::string_view after(std::string_view text, std::string_view mark) {
-  const std::size_t at = text.find(mark);
-  return at == kNowhere ? "" : text.substr(at + mark.size());
+/// The value of a module's attribute, without its quotes: "cuda:90" for the key ".target", in any dialect.
+std::string attributeOfModule(const Statement& module, std::string_view key) {
+  const auto isValuePart = [](char c) { return isNamePart(c) || c == ':'; };
+  for (const Scanner& part : module.parts) {
+    for (std::string_view rest = part.rest(); rest.find(key) != std::string_view::npos;) {
+      rest.remove_prefix(rest.find(key) + key.size());
+      const std::string_view::const_iterator start = std::ranges::find_if(rest, isNamePart);
+      if (std::count(rest.begin(), start, '=') == 1)
+        return {start, std::find_if_not(start, rest.end(), isValuePart)};
+    }
+  }
+  return "";
+}
+
+/// The lines of `// -----`, with which MLIR's tools separate inputs, and the dumps of passes.
+std::vector<int> separatorsIn(std::string_view text) {
+  std::vector<int> lines;
+  for (int number = 1; !text.empty(); ++number) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    if (Scanner(line).sees("// -----")) lines.push_back(number);
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+  }
+  return lines;
 }
 
 class DumpReader {
  public:
-  Dump read(std::string_view text) {
-    for (int number = 1; !text.empty(); ++number) {
-      const std::string_view line = text.substr(0, text.find('\n'));
-      text.remove_prefix(std::min(line.size() + 1, text.size()));
+  Dump read(const std::vector<Statement>& statements, const std::vector<int>& separators) {
+    auto separator = separators.begin();
+    for (const Statement& statement : statements) {
+      for (; separator != separators.end() && *separator <= statement.line; ++separator) separate();
+      const bool isNested = statement.parent != 0 && statement.parent >= firstStatement_;
+      moduleOf_.push_back(isNested ? moduleOf_[statement.parent] : 0);
       try {
-        readLine(line, number);
+        statement.isAlias()    ? readAlias(statement)
+        : statement.isModule() ? readModule(statement)
+                               : readOp(statement);
       } catch (const ArgumentError& error) {
-        const std::string_view message = error.what();
-        dump_.unread.push_back(message.starts_with("line ") ? error.what()
-                                                            : fmt::format("line {}: {}", number, message));
+        leaveOut(statement, error.what());
       }
     }
-    resolveLocations();
+    resolveSources();
+    dump_.layouts = types_.takeLayouts();
+    if (dump_.layouts.empty() && dump_.unread.empty() && (hasPlainTensors_ || !hasGpuModule_))
+      fail("no line of the text has a tensor with a layout; give Triton's .ttgir, and not its .ttir or .ptx");
     return std::move(dump_);
   }
 
  private:
-  void readLine(std::string_view line, int number) {
-    Scanner scanner(line, number);
-    if (scanner.sees("#loc")) {
-      scanner.expect("#");
-      const std::string name = scanner.name();
-      locations_.insert_or_assign(name, scanner.rest().substr(0, kMostLocationBytes));
-    } else if (scanner.sees("#")) {
-      types_ = {};  // It may define an alias anew.
-      aliases_.define(scanner);
-    } else if (scanner.sees("module")) {
-      readTarget(line);
-    } else {
-      readOp(line, number);
-    }
+  /// After a separator, nothing of the modules before it holds.
+  void separate() {
+    if (!hasModuleSinceSeparator_) return;
+    resolveSources();
+    types_.forgetAliases();
+    firstStatement_ = moduleOf_.size();
+    outermost_ = dump_.modules.size();
+    dump_.modules.emplace_back();
+    hasModuleSinceSeparator_ = aliasesUseAmd_ = false;
   }
 
-  void readTarget(std::string_view line) {
-    for (const auto& [mark, prefix] : {std::pair("\"cuda:", "sm_"), std::pair("\"hip:", "")}) {
-      const std::string_view rest = after(line, mark);
-      if (!rest.empty()) dump_.target = prefix + std::string(rest.substr(0, rest.find('"')));
+  void readAlias(const Statement& alias) {
+    Scanner value = alias.parts[0];
+    value.skip(alias.name.size());
+    if (value.sees("= loc (")) {
+      if (locations_.contains(alias.name)) resolveSources();
+      locations_.emplace(alias.name, alias.location);
+      locationsFollowOps_ = !opLocations_.empty();
+      return;
     }
+    if (locationsFollowOps_) resolveSources();
+    aliasesUseAmd_ = mentions(alias, ".amd_") || (aliasesUseAmd_ && !hasOpsSinceAlias_);
+    hasOpsSinceAlias_ = false;
+    types_.define(alias);
   }
 
-  void readOp(std::string_view line, int number) {
-    Scanner scanner(line, number);
-    if (scanner.sees("%")) scanner = Scanner(after(line, "="));
-    const std::string name = scanner.seesName() || scanner.sees("\"") ? scanner.name() : "";
-    const auto* known = std::ranges::find(kMovements, name.substr(name.rfind('.') + 1),
-                                          [](const auto& each) { return each.first; });
-    DumpOp op{number, name, {}, readTypes(line, number)};
-    if (known == kMovements.end() || name.find('.') == kNowhere) return;
-    op.movement = known->second;
-    op.source = after(line, " loc(").substr(0, kMostLocationBytes);
+  /// A module inside another starts from that one's attributes.
+  void readModule(const Statement& statement) {
+    const std::size_t outer = moduleOf_.back();
+    DumpModule module = outer == 0 ? DumpModule() : dump_.modules[outer];
+    if (const std::string target = attributeOfModule(statement, ".target"); !target.empty()) {
+      module.target = target;
+    } else if (const std::string old = attributeOfModule(statement, ".compute-capability"); !old.empty()) {
+      module.target = "cuda:" + old.substr(0, old.find(':'));
+    }
+    if (attributeOfModule(statement, ".threads-per-warp").starts_with("64")) module.warpSize = 64;
+    hasGpuModule_ |= !module.target.empty() || mentions(statement, ".num-warps");
+    hasModuleSinceSeparator_ = true;
+    moduleOf_.back() = dump_.modules.size();
+    dump_.modules.push_back(std::move(module));
+    if (outer != 0) return;
+    outermost_ = moduleOf_.back();
+    if (locationsFollowOps_) resolveSources();
+  }
+
+  void readOp(const Statement& statement) {
+    // An op outside all braces counts with the last module, as when a user pastes a header and a few ops.
+    const std::size_t module = moduleOf_.back() != 0 ? moduleOf_.back() : outermost_;
+    if (!statement.name.empty()) {
+      dump_.modules[module].usesAmd |=
+          aliasesUseAmd_ || statement.name.starts_with("amdg") || mentions(statement, ".amd_");
+      hasOpsSinceAlias_ = true;
+    }
+    DumpOp op{statement.line, std::string(statement.name), movementOf(statement.name), types_.read(statement),
+              module};
+    hasPlainTensors_ |= op.types.hasPlainTensor && op.types.withLayouts.empty();
+    if (op.movement == Movement::none || (op.types.withLayouts.empty() && !op.types.areMissing)) return;
     dump_.ops.push_back(std::move(op));
+    opLocations_.push_back(statement.location);
   }
 
-  std::vector<std::shared_ptr<const TensorType>> readTypes(std::string_view line, int number) {
-    std::vector<std::shared_ptr<const TensorType>> types;
-    for (std::size_t at = 0; (at = line.find_first_of("<\"", at)) != kNowhere;) {
-      if (line[at] == '"') {
-        at = std::min(line.find('"', at + 1), line.size() - 1) + 1;
-        continue;
-      }
-      const std::size_t start = at == 0 ? 0 : line.find_last_of(" (<>,:", at - 1) + 1;
-      Scanner scanner(line, number);
-      scanner.skip(start);
-      if (!seesType(scanner)) {
-        ++at;
-        continue;
-      }
-      const std::string text(line.substr(start, lengthOfType(line.substr(start))));
-      at = start + text.size();
-      auto found = types_.find(text);
-      if (found == types_.end()) {
-        const std::optional<TensorType> type = readType(scanner, aliases_);
-        found = types_.emplace(text, type ? std::make_shared<const TensorType>(*type) : nullptr).first;
-        if (type) dump_.layouts.emplace_back(text, type->read.layout);
-      }
-      if (found->second != nullptr) types.push_back(found->second);
-    }
-    return types;
+  /// A dump defines its locations both before and after its ops, and the next dump uses the same names. So
+  /// this runs where a dump ends.
+  void resolveSources() {
+    std::size_t index = dump_.ops.size() - opLocations_.size();
+    for (const std::string_view location : opLocations_)
+      dump_.ops[index++].source = sourceOf(location, locations_);
+    opLocations_.clear();
+    locations_ = {};
+    locationsFollowOps_ = false;
   }
 
-  /// A location is a file and a line, or names another, whose definition may come last of all.
-  void resolveLocations() {
-    for (DumpOp& op : dump_.ops) {
-      const std::string own = std::exchange(op.source, "");
-      std::string_view text = own;
-      for (int step = 0; step < kMostLocationSteps && !text.empty(); ++step) {
-        const std::size_t end = text.find("\":");
-        if (end != kNowhere && end > 0) {
-          const std::size_t start = text.rfind('"', end - 1) + 1;
-          const std::string_view place = text.substr(end + 2);
-          op.source = fmt::format("{}:{}", text.substr(start, end - start),
-                                  place.substr(0, place.find_first_not_of("0123456789")));
-          break;
-        }
-        const std::string_view name = after(text, "#");
-        const auto found = locations_.find(std::string(name.substr(0, name.find_first_of(") ,]"))));
-        text = found == locations_.end() ? "" : found->second;
-      }
-    }
+  void leaveOut(const Statement& statement, std::string_view message) {
+    const std::string place = fmt::format("line {}", statement.line);
+    const bool hasPlace =
+        message.starts_with(place + ",") || (statement.name.empty() && message.starts_with("line "));
+    dump_.unread.push_back({statement.line, hasPlace
+                                                ? std::string(message)
+                                                : fmt::format("{}: {}{}{}", place, statement.name,
+                                                              statement.name.empty() ? "" : ": ", message)});
   }
 
   Dump dump_;
-  Aliases aliases_;
-  std::unordered_map<std::string, std::shared_ptr<const TensorType>> types_;
-  std::unordered_map<std::string, std::string_view> locations_;
+  TypeReader types_;
+  bool hasGpuModule_ = false;
+  bool hasPlainTensors_ = false;
+
+  /// For each statement so far, the innermost module that it is or is in. 0 stands for none.
+  std::vector<std::size_t> moduleOf_;
+  /// The last module at the top level.
+  std::size_t outermost_ = 0;
+  /// The first statement after the last separator.
+  std::size_t firstStatement_ = 0;
+  bool hasModuleSinceSeparator_ = false;
+  /// Whether the last run of aliases has one of AMD's encodings.
+  bool aliasesUseAmd_ = false;
+  bool hasOpsSinceAlias_ = false;
+
+  Locations locations_;
+  /// Those of the last ops, which have no source yet.
+  std::vector<std::string_view> opLocations_;
+  bool locationsFollowOps_ = false;
 };
 
 }  // namespace
 
-Dump readDump(std::string_view text) { return DumpReader().read(withoutWrappers(text)); }
+Dump readDump(std::string_view text) {
+  const std::string lines = withoutEscapes(text);
+  const std::string bare = withoutWrappers(lines);
+  return DumpReader().read(splitIntoStatements(bare), separatorsIn(lines));
+}
 
 }  // namespace xorlane

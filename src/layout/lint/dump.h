@@ -1,31 +1,46 @@
-// The ops of a dump that move data, with their types.
+// The ops of a dump that may move data, with their types and their modules.
 #pragma once
 
-#include <memory>
-
-#include "layout/text/triton.h"
+#include "layout/lint/movements.h"
+#include "layout/lint/op_types.h"
 
 namespace xorlane {
 
-enum class Movement : std::uint8_t { conversion, sharedLoad, sharedStore, global, globalToShared };
+struct DumpModule {
+  /// As Triton spells it: "cuda:90" or "hip:gfx942". Empty if the module names none.
+  std::string target;
+  /// Whether the module uses an op or an encoding that only AMD's GPUs have.
+  bool usesAmd = false;
+  /// From `ttg.threads-per-warp`.
+  int warpSize = 32;
+};
 
 struct DumpOp {
   int line;
   std::string name;
   Movement movement;
-  /// Types that were written alike are one object.
-  std::vector<std::shared_ptr<const TensorType>> types;
+  OpTypes types;
+  /// An index into `Dump::modules`.
+  std::size_t module;
+  /// The file and line of the kernel's source.
   std::string source;
 };
 
-struct Dump {
-  std::optional<std::string> target;
-  std::vector<DumpOp> ops;
-  std::vector<std::pair<std::string, LinearLayout>> layouts;
-  std::vector<std::string> unread;
+struct Unread {
+  int line;
+  /// It starts with the line.
+  std::string reason;
 };
 
-/// Takes one line at a time, as Triton prints each op and alias on one.
+struct Dump {
+  /// The first stands for the text before any `module`.
+  std::vector<DumpModule> modules{1};
+  std::vector<DumpOp> ops;
+  std::vector<std::pair<std::string, LinearLayout>> layouts;
+  std::vector<Unread> unread;
+};
+
+/// The text may hold several dumps, one after another. Throws if it is not Triton's GPU IR at all.
 Dump readDump(std::string_view text);
 
 }  // namespace xorlane

@@ -2,6 +2,7 @@
 #include <fmt/ranges.h>
 
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "layout/pictures/picture.h"
 #include "xorlane/lint.h"
@@ -17,6 +18,17 @@ std::string_view nameOfMethod(Conversion::Method method) {
   return std::array{"renaming", "shuffles", "shared memory"}.at(static_cast<std::size_t>(method));
 }
 
+std::string_view nameOfDirection(Direction direction) {
+  return direction == Direction::read ? "read" : "write";
+}
+
+/// The different targets of the findings, or the dump's if there are no findings.
+std::set<std::string> targetsOf(const Lint& lint) {
+  std::set<std::string> names{lint.target.name};
+  for (const Finding& finding : lint.findings) names.insert(finding.target.name);
+  return names;
+}
+
 /// Control characters and stray bytes of a dump must not reach a terminal.
 std::string printable(const std::string& text) {
   const std::string quoted = Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
@@ -25,14 +37,22 @@ std::string printable(const std::string& text) {
   return plain;
 }
 
-std::string headingOf(const Finding& finding) {
-  return printable(fmt::format("line {}: {} of {} x {} bits, {:g} cycles{}", finding.line, finding.op,
+std::string headingOf(const Finding& finding, bool namesTarget) {
+  return printable(fmt::format("line {}: {} of {} x {} bits, {:g} cycles{}{}", finding.line, finding.op,
                                finding.shape, finding.elementBits, finding.cost,
+                               namesTarget ? " on " + finding.target.name : "",
                                finding.source.empty() ? "" : ", from " + finding.source));
 }
 
 std::vector<std::string> linesOf(const Finding& finding) {
   std::vector<std::string> lines;
+  if (finding.unit == Unit::tensorMemory) {
+    lines.push_back(fmt::format("tensor memory {}: {:g} registers a thread",
+                                nameOfDirection(finding.direction), finding.cost));
+  } else if (finding.unit != Unit::threads) {
+    lines.push_back(
+        fmt::format("by {}: the warp only issues it, and computes no addresses", nameOf(finding.unit)));
+  }
   if (const auto& conversion = finding.conversion) {
     lines.push_back(fmt::format("by {}", nameOfMethod(conversion->method)));
     if (const auto& swizzle = conversion->swizzle)
@@ -49,7 +69,7 @@ std::vector<std::string> linesOf(const Finding& finding) {
   }
   if (const auto& access = finding.shared) {
     lines.push_back(fmt::format(
-        "shared {}: {}, {}, {} wavefronts", finding.direction == Direction::read ? "read" : "write",
+        "shared {}: {}, {}, {} wavefronts", nameOfDirection(finding.direction),
         access->instruction == Instruction::plain ? fmt::format("vectors of {}", access->conflicts.elements)
                                                   : nameOf(access->instruction, finding.direction),
         access->conflicts.ways == 1 ? "no conflicts"
@@ -73,7 +93,7 @@ std::vector<std::string> linesOf(const Finding& finding) {
 std::string summaryOf(const Lint& lint) {
   return fmt::format(
       "{} ops and {} layouts on {}, the costliest first. Costs are a warp's, each time that an op runs.",
-      lint.findings.size(), lint.layouts.size(), lint.target.name);
+      lint.findings.size(), lint.layouts.size(), fmt::join(targetsOf(lint), " and "));
 }
 
 Json jsonOf(const BankConflicts& conflicts) {
@@ -81,12 +101,10 @@ Json jsonOf(const BankConflicts& conflicts) {
 }
 
 Json jsonOf(const Finding& finding) {
-  Json json{{"line", finding.line},
-            {"op", finding.op},
-            {"source", finding.source},
-            {"shape", finding.shape},
-            {"element_bits", finding.elementBits},
-            {"cost", finding.cost}};
+  Json json{{"line", finding.line},     {"op", finding.op},
+            {"source", finding.source}, {"target", finding.target.name},
+            {"shape", finding.shape},   {"element_bits", finding.elementBits},
+            {"cost", finding.cost},     {"unit", nameOf(finding.unit)}};
   for (const LinearLayout& layout : finding.layouts) json["layouts"].push_back(toText(layout));
   if (const auto& conversion = finding.conversion) {
     Json& own = json["conversion"] = {
@@ -104,7 +122,7 @@ Json jsonOf(const Finding& finding) {
                       {"efficiency", wide->efficiency}};
   if (const auto& access = finding.shared) {
     (json["shared"] = jsonOf(access->conflicts))
-        .update({{"direction", finding.direction == Direction::read ? "read" : "write"},
+        .update({{"direction", nameOfDirection(finding.direction)},
                  {"instruction", nameOf(access->instruction, finding.direction)},
                  {"tma_swizzle_bytes", finding.tma ? Json(finding.tma->swizzleBytes) : Json()}});
   }
@@ -116,23 +134,29 @@ Json jsonOf(const Finding& finding) {
   return json;
 }
 
-std::string picturesOf(const Finding& finding, const Target& target) {
+std::string picturesOf(const Finding& finding) {
   std::string pictures;
   for (const LinearLayout& layout : finding.layouts) pictures += drawSvg(layout, {.corner = kCorner});
   if (finding.shared && !finding.isPadded)
     pictures += drawSvg(finding.shared->addresses, {.view = View::banks,
                                                     .elementBits = finding.elementBits,
-                                                    .target = target,
+                                                    .target = finding.target,
                                                     .direction = finding.direction});
   return pictures;
 }
 
 }  // namespace
 
+std::string nameOf(Unit unit) {
+  return std::array{"threads", "tensor memory", "TMA", "tensor cores"}.at(static_cast<std::size_t>(unit));
+}
+
 std::string reportAsText(const Lint& lint) {
+  const bool targetsDiffer = targetsOf(lint).size() > 1;
   std::string text = summaryOf(lint) + '\n';
   for (const Finding& finding : lint.findings)
-    text += fmt::format("\n{}\n  {}\n", headingOf(finding), fmt::join(linesOf(finding), "\n  "));
+    text +=
+        fmt::format("\n{}\n  {}\n", headingOf(finding, targetsDiffer), fmt::join(linesOf(finding), "\n  "));
   if (!lint.unread.empty()) text += "\nLeft out:\n";
   for (const std::string& reason : lint.unread) text += fmt::format("  {}\n", printable(reason));
   return text;
@@ -168,12 +192,14 @@ svg {{ display: block; margin: 1em 0; }}
 <p>{1}</p>
 )",
                   escapedForXml(printable(std::string(title))), escapedForXml(summaryOf(lint)));
+  const bool targetsDiffer = targetsOf(lint).size() > 1;
   for (int place = 0; const Finding& finding : lint.findings) {
-    page += fmt::format("<h2>{}</h2>\n<pre>{}</pre>\n", escapedForXml(headingOf(finding)),
+    page += fmt::format("<h2>{}</h2>\n<pre>{}</pre>\n", escapedForXml(headingOf(finding, targetsDiffer)),
                         escapedForXml(fmt::format("{}", fmt::join(linesOf(finding), "\n"))));
-    if (place < kMostPictured && finding.layouts[0].getNumOutDims() <= 3)
+    if (place < kMostPictured && finding.layouts[0].hasInDim("lane") &&
+        finding.layouts[0].getNumOutDims() <= 3)
       page += fmt::format("<details{}><summary>Pictures</summary>\n{}</details>\n", place == 0 ? " open" : "",
-                          picturesOf(finding, lint.target));
+                          picturesOf(finding));
     ++place;
   }
   if (!lint.unread.empty()) page += "<h2>Left out</h2>\n";

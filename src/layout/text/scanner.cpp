@@ -13,11 +13,6 @@ namespace {
 /// With the byte order mark, and the no-break space that web pages leave in what is copied from them.
 constexpr std::array<std::string_view, 6> kSpaces{" ", "\t", "\r", "\n", "\xef\xbb\xbf", "\xc2\xa0"};
 
-bool isDigit(char c) { return c >= '0' && c <= '9'; }
-bool isLetter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
-bool isNamePart(char c) { return isDigit(c) || isLetter(c) || c == '_' || c == '.'; }
-bool startsCharacter(char c) { return (c & 0xc0) != 0x80; }
-
 }  // namespace
 
 void Scanner::skipSpace() {
@@ -114,8 +109,11 @@ void Scanner::refuse(std::string_view expected) {
 void Scanner::complain(std::string_view message) {
   skipSpace();
   const std::string_view before = text_.substr(0, position_);
-  fail("line {}, column {}: {}", std::ranges::count(before, '\n') + firstLine_,
-       std::ranges::count_if(before.substr(before.rfind('\n') + 1), startsCharacter) + 1, message);
+  const auto lines = std::ranges::count(before, '\n');
+  fail("line {}, column {}: {}", lines + firstLine_,
+       std::ranges::count_if(before.substr(before.rfind('\n') + 1), startsCharacter) +
+           (lines == 0 ? firstColumn_ : 1),
+       message);
 }
 
 std::string quoted(const std::string& name, bool always) {

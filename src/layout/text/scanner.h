@@ -8,10 +8,18 @@
 
 namespace xorlane {
 
+inline bool isDigit(char c) { return c >= '0' && c <= '9'; }
+inline bool isLetter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
+inline bool isNamePart(char c) { return isDigit(c) || isLetter(c) || c == '_' || c == '.'; }
+/// False for the later bytes of a character in UTF-8.
+inline bool startsCharacter(char c) { return (c & 0xc0) != 0x80; }
+
 /// Reads tokens from text. Each function first skips white space, and throws with a position if it must.
 class Scanner {
  public:
-  explicit Scanner(std::string_view text, int firstLine = 1) : text_(text), firstLine_(firstLine) {}
+  /// If `text` is part of a longer text, the line and column say where it starts.
+  explicit Scanner(std::string_view text, int firstLine = 1, int firstColumn = 1)
+      : text_(text), firstLine_(firstLine), firstColumn_(firstColumn) {}
 
   bool atEnd();
   /// Whether `token` is next. Spaces in it match any white space, or none.
@@ -54,6 +62,7 @@ class Scanner {
 
   std::string_view text_;
   int firstLine_;
+  int firstColumn_;
   std::size_t position_ = 0;
 };
 

@@ -9,7 +9,7 @@
 
 namespace xorlane {
 
-/// An encoding, which waits for its shape.
+/// An encoding. It becomes a layout once the tensor's shape is known.
 struct Attribute {
   std::function<LinearLayout(const Shape&)> onto;
   int rank = 0;
@@ -28,8 +28,8 @@ struct Attribute {
 /// What each `#name = ...` so far has defined, or why that could not be read.
 class Aliases {
  public:
-  /// Reads a definition if one is next, and returns what it defines. That of a location or a memory space is
-  /// passed over.
+  /// Reads a definition if one is next, and returns the name that it defines. A location, a memory space or
+  /// an encoding with no layout yet is only noted, and is refused if a type uses it.
   std::optional<std::string> define(Scanner& scanner);
   void spoil(const std::string& name, const std::string& reason) { known_.insert_or_assign(name, reason); }
   const Attribute& find(const std::string& name, Scanner at) const;
@@ -38,19 +38,27 @@ class Aliases {
   std::map<std::string, std::variant<Attribute, std::string>> known_;
 };
 
+/// Whether `name` is one of Gluon's placeholders, which a later pass replaces with a real encoding.
+inline bool hasNoLayoutYet(std::string_view name) {
+  return name == "gluon.auto_encoding" || name == "gluon.coalesced_encoding" || name == "AutoLayout" ||
+         name == "CoalescedLayout";
+}
+inline constexpr std::string_view kNoLayoutYet =
+    "has no layout yet; Gluon chooses one in a later pass, so take it from the final .ttgir";
+
 /// Whether an attribute, an alias or one of Gluon's constructors is next.
 bool seesAttribute(Scanner scanner);
 Attribute readAttribute(Scanner& scanner, const Aliases& aliases, int depth = 0);
 
-/// The bits of a type such as f16, f8E4M3FN or i1.
+/// The bits of a type such as f16, f8E4M3FN or i1. A pointer has 64, whatever it points to.
 int readElementBits(Scanner& scanner);
+/// 16 if `!tt.ptr<f16>` is next. Empty if no pointer is, or if it points to a whole tensor.
+std::optional<int> pointeeBitsOf(Scanner scanner);
 
 struct TensorType {
-  /// Without a memory's dims of stages.
+  /// Without the leading dims that count a memory's stages.
   Shape shape;
   ReadLayout read;
-  /// The dim along which the encoding suggests that global memory lies.
-  int fastestDim = 0;
 };
 bool seesType(const Scanner& scanner);
 /// `tensor<...>`, `!ttg.memdesc<...>`, or the `<...>` that an op may print for that. Empty if it has no

@@ -29,9 +29,8 @@ Attribute attributeOf(const Kind& kind, std::size_t rank) {
 LinearLayout layoutOfBases(const LinearLayout::Bases& bases, const Shape& shape) {
   std::size_t rank = shape.size();
   for (const auto& [name, own] : bases) rank = own.empty() || !shape.empty() ? rank : own[0].size();
-  std::vector<DimName> names;
+  const std::vector<DimName> names = tensorDims(rank);
   LinearLayout::DimValues sizes;
-  while (names.size() < rank) names.push_back(tensorDim(names.size()));
   for (const Word size : shape) sizes.emplace_back(names[sizes.size()], size);
   return shape.empty() ? LinearLayout::fromBases(bases, names) : LinearLayout(bases, sizes);
 }
@@ -96,19 +95,21 @@ class AttributeReader {
     const auto tiles = [&] {
       readFields(scanner_, {"{", "}", "="}, {{{"register"}, into(registers)}, {{"warp"}, into(warps)}});
     };
-    // In Gluon the third argument was the warps' counts, and is now their bases.
-    const auto countsOrBases = [&] {
-      scanner_.sees("[ [") || scanner_.sees("[ ]") ? into(warps)() : into(own.warpsPerCTA)();
-    };
     read({{{"version"}, into(own.version)},
           {{"isTranspose", "isTransposed", "transposed"}, into(own.transposed)},
-          {{"warpsPerCTA", "warp_bases", "warps_per_cta"}, countsOrBases},
+          {{"warpsPerCTA", "warp_bases", "warps_per_cta"}, countsOrBases(own.warpsPerCTA, warps)},
           {{"instrShape", "instr_shape"}, into(own.instrShape)},
           {{"tilesPerWarp", "tiles_per_warp"}, into(own.tilesPerWarp)},
           {{"ctaLayout", "reg_bases"}, isGluon_ ? into(registers) : tiles},
           {{"rank"}, into(rank)}},
          &own.cgaLayout);
-    if (own.warpsPerCTA.empty()) setTiles(own, registers, warps, rank);
+    if (own.warpsPerCTA.empty()) {
+      rank = !warps.empty()       ? warps[0].size()
+             : !registers.empty() ? registers[0].size()
+                                  : std::min<std::size_t>(rank, 3);
+      own.warpsPerCTA = Shape(rank, 1);
+      own.ctaLayout = LinearLayout::fromBases({{"register", registers}, {"warp", warps}}, tensorDims(rank));
+    }
     dropIfAllOnes(own.tilesPerWarp);
     return attributeOf(own, own.warpsPerCTA.size());
   }
@@ -227,6 +228,22 @@ class AttributeReader {
     return attribute;
   }
 
+  Attribute partitionedShared() {
+    Partitions own;
+    Attribute piece;
+    read({{{"numPartitions", "num_partitions"}, into(own.count), kRequired},
+          {{"numGroups", "num_groups"}, into(own.groups), kRequired},
+          {{"partitionDim", "partition_dim"}, into(own.dim), kRequired},
+          {{"partitionLayout", "partition_layout"}, into(piece), kRequired}});
+    if (piece.depth > 0)
+      fail("partitioned_shared: the partitionLayout must be a plain encoding of shared memory");
+    return {.onto = [own, onto = piece.onto](const Shape& shape) { return partitioned(own, onto, shape); },
+            .rank = piece.rank,
+            .padding = piece.padding,
+            .elementBits = piece.elementBits,
+            .depth = 1};
+  }
+
   Attribute tensorMemory() {
     TensorMemory own;
     Shape block;
@@ -234,8 +251,9 @@ class AttributeReader {
     if (isGluon_) {
       read({{{"block"}, into(block), kRequired},
             {{"col_stride"}, into(own.colStride), kRequired},
-            {{"cta_split_num"}, into(own.splits)},
-            {{"two_ctas"}, into(own.isForTwoBlocks)}});
+            {{"cga_layout", "cta_split_num"}, countsOrBases(own.splits, own.cgaLayout)},
+            {{"two_ctas"}, into(own.isForTwoBlocks)},
+            {{"fp4_padded"}, into(own.fp4Padded)}});
       if (block.size() != 2) fail("TensorMemoryLayout: `block` has two entries");
       own.blockM = block[0];
       own.blockN = block[1];
@@ -247,18 +265,27 @@ class AttributeReader {
                   {{"unpacked"}, into(isUnpacked)},
                   {{"CTASplitM"}, into(own.splits[0])},
                   {{"CTASplitN"}, into(own.splits[1])},
-                  {{"twoCTAs"}, into(own.isForTwoBlocks)}});
+                  {{"CGALayout"}, into(own.cgaLayout)},
+                  {{"twoCTAs"}, into(own.isForTwoBlocks)},
+                  {{"fp4Padded"}, into(own.fp4Padded)}});
     }
     return attributeOf(own, 2);
   }
 
   Attribute tensorMemoryScales() {
     TensorMemoryScales own;
+    const auto order = [&] {
+      own.repeatsAlongKFirst = scanner_.accept("kThenMn");
+      if (!own.repeatsAlongKFirst && !scanner_.accept("mnThenK")) scanner_.refuse("mnThenK or kThenMn");
+    };
     if (isGluon_) {
-      read({{{"cta_split_num"}, into(own.splits)}});
+      read({{{"cga_layout", "cta_split_num"}, countsOrBases(own.splits, own.cgaLayout)}});
     } else {
       readFields(scanner_, {"<", ">", "="},
-                 {{{"CTASplitM"}, into(own.splits[0])}, {{"CTASplitN"}, into(own.splits[1])}});
+                 {{{"CTASplitM"}, into(own.splits[0])},
+                  {{"CTASplitN"}, into(own.splits[1])},
+                  {{"CGALayout"}, into(own.cgaLayout)},
+                  {{"blockRepOrder"}, order}});
     }
     return attributeOf(own, 2);
   }
@@ -282,6 +309,15 @@ class AttributeReader {
       } else {
         value = readAttribute(scanner_, aliases_, depth_ + 1);
       }
+    };
+  }
+
+  /// Where Gluon once took a count for each dim, its newer versions take bases.
+  std::function<void()> countsOrBases(Shape& counts, BasisList& bases) {
+    return [&] {
+      Scanner inside = scanner_;
+      if (!inside.accept("[")) inside.accept("(");
+      inside.seesNumber() ? into(counts)() : into(bases)();
     };
   }
 
@@ -325,29 +361,6 @@ class AttributeReader {
     return own;
   }
 
-  /// Newer versions give a block's tiles by their bases, which must here be in the order that counts stand
-  /// for.
-  static void setTiles(AmdWmma& wmma, const BasisList& registers, const BasisList& warps, std::size_t rank) {
-    rank = !warps.empty()       ? warps[0].size()
-           : !registers.empty() ? registers[0].size()
-                                : std::min<std::size_t>(rank, 3);
-    wmma.tilesPerWarp = wmma.warpsPerCTA = Shape(rank, 1);
-    const auto count = [&](const BasisList& bases, Shape& counts) {
-      auto next = bases.begin();
-      for (std::size_t dim = rank; dim-- > 0;) {
-        LinearLayout::Basis step(rank);
-        for (;
-             step[dim] = wmma.tilesPerWarp[dim] * wmma.warpsPerCTA[dim], next != bases.end() && *next == step;
-             ++next)
-          counts[dim] *= 2;
-      }
-      if (next != bases.end())
-        fail("amd_wmma: a ctaLayout that swizzles, copies or reorders its tiles is not read");
-    };
-    count(registers, wmma.tilesPerWarp);
-    count(warps, wmma.warpsPerCTA);
-  }
-
   Scanner& scanner_;
   const Aliases& aliases_;
   const int depth_;
@@ -378,6 +391,7 @@ constexpr auto kKnown = std::to_array<Known>({
     {"shared_linear", "SharedLinearLayout", &AttributeReader::sharedLinear},
     {"padded_shared", "PaddedSharedLayout", &AttributeReader::paddedShared},
     {"", "with_identity_for", &AttributeReader::paddedIdentity},
+    {"partitioned_shared", "PartitionedSharedLayout", &AttributeReader::partitionedShared},
     {"tensor_memory_encoding", "TensorMemoryLayout", &AttributeReader::tensorMemory},
     {"tensor_memory_scales_encoding", "TensorMemoryScalesLayout", &AttributeReader::tensorMemoryScales},
 });
@@ -397,6 +411,7 @@ Attribute readAttribute(Scanner& scanner, const Aliases& aliases, int depth) {
   if (!isGluon && !scanner.sees("<")) return aliases.find(name, start);
 
   const std::string kind = name.substr(name.rfind('.') + 1);
+  if (hasNoLayoutYet(kind)) start.complain(fmt::format("{} {}", kind, kNoLayoutYet));
   const auto* known = std::ranges::find(kKnown, kind, isGluon ? &Known::inGluon : &Known::inMlir);
   if (known == kKnown.end() || kind.empty())
     start.complain(

@@ -7,6 +7,8 @@
 namespace xorlane {
 namespace {
 
+constexpr int kPointerBits = 64;
+
 /// "3x4x8x", or with no type after it, "3x4x8".
 Shape readExtents(Scanner& scanner) {
   Shape shape;
@@ -20,6 +22,16 @@ Shape readExtents(Scanner& scanner) {
 
 Shape lastOf(const Shape& shape, std::size_t count) {
   return {shape.end() - static_cast<std::ptrdiff_t>(std::min(count, shape.size())), shape.end()};
+}
+
+/// The leading dim of a memory may count stages, as in three barriers, and need not be a power of two. Where
+/// that dim is the slowest, rounding it up moves no element.
+Shape withWholeStages(Shape shape, const Attribute& attribute) {
+  const auto* shared = attribute.encoding ? std::get_if<SwizzledShared>(&*attribute.encoding) : nullptr;
+  if (shared != nullptr && !shape.empty() && !shared->order.empty() && shared->order.back() == 0 &&
+      shape[0] > 0)
+    shape[0] = bit(bitWidth(shape[0] - 1));
+  return shape;
 }
 
 }  // namespace
@@ -42,10 +54,16 @@ std::optional<std::string> Aliases::define(Scanner& scanner) {
   std::string name = ahead.name();
   if (!ahead.accept("=") || (!ahead.sees("#") && !ahead.sees("loc ("))) return std::nullopt;
   scanner = ahead;
-  const bool isSpace = ahead.accept("#") && ahead.name().ends_with("_memory");
-  if (isSpace || scanner.sees("loc (")) {
-    scanner.skip(std::min(scanner.rest().find('\n'), scanner.rest().size()));
+  const std::string value = ahead.accept("#") ? ahead.name() : "";
+  if (value.empty() || (value.find('.') != std::string::npos && value.ends_with("_memory"))) {
+    if (value.empty()) ahead.skip(std::min(ahead.rest().find('\n'), ahead.rest().size()));
+    scanner = ahead;
     spoil(name, "is no encoding");
+    return name;
+  }
+  if (hasNoLayoutYet(value)) {
+    scanner = ahead;
+    spoil(name, fmt::format("is #{}, which {}", value, kNoLayoutYet));
     return name;
   }
   try {
@@ -58,7 +76,11 @@ std::optional<std::string> Aliases::define(Scanner& scanner) {
 }
 
 const Attribute& Aliases::find(const std::string& name, Scanner at) const {
+  if (hasNoLayoutYet(name)) at.complain(fmt::format("#{} {}", name, kNoLayoutYet));
   const auto found = known_.find(name);
+  // An alias has no dot in its name, so this is an attribute that takes no parameters.
+  if (found == known_.end() && name.find('.') != std::string::npos)
+    at.complain(fmt::format("#{} is not an encoding that xorlane reads", quoted(name)));
   if (found == known_.end())
     at.complain(fmt::format("#{} is not defined here; paste its line too", quoted(name)));
   if (const auto* reason = std::get_if<std::string>(&found->second))
@@ -67,15 +89,25 @@ const Attribute& Aliases::find(const std::string& name, Scanner at) const {
 }
 
 int readElementBits(Scanner& scanner) {
-  const bool isPointer = scanner.accept("!tt.ptr <");
+  if (scanner.accept("!tt.ptr <")) {
+    for (int depth = 1; depth > 0; scanner.skip(1)) {
+      if (scanner.atEnd()) scanner.refuse("'>'");
+      depth += scanner.sees("<") ? 1 : scanner.sees(">") ? -1 : 0;
+    }
+    return kPointerBits;
+  }
   Scanner start = scanner;
   const std::string name = scanner.name();
+  if (name == "index") return kPointerBits;
   Scanner digits(std::string_view(name).substr(std::min(name.find_first_of("123456789"), name.size())));
   const Word bits = digits.seesNumber() ? digits.number() : 0;
   if (bits == 0 || bits > 128) start.refuse("an element's type, such as f16");
-  if (isPointer && scanner.accept(",")) scanner.number();
-  if (isPointer) scanner.expect(">");
   return static_cast<int>(bits);
+}
+
+std::optional<int> pointeeBitsOf(Scanner scanner) {
+  if (!scanner.accept("!tt.ptr <") || scanner.sees("tensor")) return std::nullopt;
+  return scanner.sees("!tt.ptr") ? kPointerBits : readElementBits(scanner);
 }
 
 bool seesType(const Scanner& scanner) {
@@ -93,6 +125,7 @@ std::optional<TensorType> readType(Scanner& scanner, const Aliases& aliases) {
   const bool isTensor = scanner.seesName() && scanner.name() == "tensor";
   scanner.expect("<");
   Shape shape = readExtents(scanner);
+  const std::optional<int> pointeeBits = pointeeBitsOf(scanner);
   const int bits = readElementBits(scanner);
   if (scanner.accept(">")) return std::nullopt;
   scanner.expect(",");
@@ -109,10 +142,9 @@ std::optional<TensorType> readType(Scanner& scanner, const Aliases& aliases) {
   scanner.expect(">");
 
   if (!isTensor) shape = lastOf(shape, attribute.rank);
-  TensorType type{shape, attribute.read(lastOf(allocated, shape.size())), static_cast<int>(shape.size()) - 1};
+  TensorType type{shape, attribute.read(withWholeStages(lastOf(allocated, shape.size()), attribute))};
   type.read.elementBits = bits;
-  const Blocked* blocked = attribute.encoding ? std::get_if<Blocked>(&*attribute.encoding) : nullptr;
-  if (blocked != nullptr && !blocked->order.empty()) type.fastestDim = blocked->order[0];
+  type.read.pointeeBits = pointeeBits;
   return type;
 }
 

@@ -41,9 +41,9 @@ std::string withoutWrappers(std::string_view text) {
   std::string whole;
   std::string line;
   for (std::size_t i = 0; i <= text.size(); ++i) {
-    if (i == text.size() || text[i] == '\n') {
+    if (i == text.size() || text[i] == '\n' || (text[i] == '\r' && !text.substr(i).starts_with("\r\n"))) {
       appendBare(whole, std::exchange(line, ""));
-      whole += text.substr(i, 1);
+      if (i < text.size()) whole += '\n';
     } else if (text.substr(i).starts_with("\x1b[")) {
       i = std::min(text.find_first_not_of("0123456789;", i + 2), text.size() - 1);
     } else {
@@ -51,6 +51,22 @@ std::string withoutWrappers(std::string_view text) {
     }
   }
   return whole;
+}
+
+std::string withoutEscapes(std::string_view text) {
+  Scanner scanner(text);
+  const bool isQuoted = scanner.accept("'") || scanner.accept("\"");
+  const std::string_view inside = scanner.rest().substr(0, scanner.rest().find_last_of("'\""));
+  if (!isQuoted || inside.find('\n') != std::string_view::npos ||
+      inside.find("\\n") == std::string_view::npos)
+    return std::string(text);
+  std::string lines;
+  for (std::size_t i = 0; i < inside.size(); ++i) {
+    const bool isEscape = inside[i] == '\\' && i + 1 < inside.size();
+    const char c = inside[isEscape ? ++i : i];
+    lines += !isEscape ? c : c == 'n' ? '\n' : c == 't' || c == 'r' ? ' ' : c;
+  }
+  return lines;
 }
 
 std::string withoutRepr(std::string_view text) {

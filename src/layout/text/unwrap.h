@@ -10,6 +10,10 @@ namespace xorlane {
 /// its line and column. Strings stay as they are.
 std::string withoutWrappers(std::string_view text);
 
+/// Turns a string as Python or JSON shows it, on one line with `\n` for each line break, back into its lines.
+/// Any other text stays as it is.
+std::string withoutEscapes(std::string_view text);
+
 /// What is inside Python's `parse_layout('...')`, or else the text itself.
 std::string withoutRepr(std::string_view text);
 

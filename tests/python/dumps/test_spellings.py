@@ -111,6 +111,9 @@ def test_bases():
     ("text", "cause"),
     [
         ("tensor<16x8xf16, #blocked>", "#blocked is not defined here; paste its line too"),
+        ("tensor<16x8xf16, #gluon.auto_encoding>", "has no layout yet"),
+        ("#auto = #gluon.coalesced_encoding\ntensor<16x8xf16, #auto>", "has no layout yet"),
+        ("gl.AutoLayout()", "has no layout yet"),
         ("#ttg.future<{}>", "#ttg.future is not an encoding"),
         (f"#a = {BLK}\n%1 = tt.load %0", "`lint` reads it"),
         ("(_8,_64,_3):(_64,_1,_512)", "leave out the stage mode"),
@@ -155,6 +158,126 @@ def test_fp4_padding_repeats_the_lower_half_of_each_16_bytes():
         [2, 16],
         [4, 32],
     ]
+
+
+def along(dim, *steps):
+    return [[0, step] if dim else [step, 0] for step in steps]
+
+
+COPY, ROWS_64 = [[0, 0]], along(0, 1, 2, 4, 8, 16, 32)
+TENSOR_MEMORY = "#ttng.tensor_memory_encoding<blockM = {}, blockN = 4, colStride = 1, {}>"
+MMA_F64 = "#ttg.nvidia_mma<{versionMajor = 2, warpsPerCTA = [2, 1], instrShape = [8, 8]}>"
+SKEWED_WMMA = (
+    "#ttg.amd_wmma<{version = 3, isTranspose = true, instrShape = [16, 16, 32], "
+    "ctaLayout = {register = [[2, 0]], warp = [[2, 1], [1, 0]]}}>"
+)
+PARTITIONED = (
+    "#ttg.partitioned_shared<{{numPartitions = 2, numGroups = 2, partitionDim = 0, partitionLayout = "
+    "#ttg.swizzled_shared<{{vec = 1, perPhase = 1, maxPhase = 2, order = [1, 0], CGALayout = {}}}>}}>"
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "shape", "bases"),
+    [
+        (
+            TENSOR_MEMORY.format(128, "CGALayout = [[1, 0], [0, 0]]"),
+            [256, 8],
+            {"row": ROWS_64 + along(0, 64), "col": along(1, 1, 2, 4), "block": along(0, 128) + COPY},
+        ),
+        (
+            "TensorMemoryLayout((128, 4), 1, [[0, 1]])",
+            [128, 8],
+            {"row": ROWS_64 + along(0, 64), "col": along(1, 1, 2), "block": along(1, 4)},
+        ),
+        (
+            TENSOR_MEMORY.format(128, "fp4Padded = true"),
+            [128, 4],
+            {"row": ROWS_64 + along(0, 64), "col": COPY + along(1, 1, 2)},
+        ),
+        (
+            TENSOR_MEMORY.format(64, "CGALayout = [[1, 0]], twoCTAs = true"),
+            [128, 4],
+            {"row": ROWS_64 + along(1, 2), "col": along(1, 1), "block": along(0, 64)},
+        ),
+        (
+            TENSOR_MEMORY.format(64, "CTASplitM = 2, twoCTAs = true"),
+            [128, 4],
+            {"row": ROWS_64 + along(1, 2), "col": along(1, 1) + along(0, 64)},
+        ),
+        (
+            "#ttng.tensor_memory_scales_encoding<CGALayout = [[0, 0]], blockRepOrder = kThenMn>",
+            [256, 8],
+            {
+                "row": ROWS_64[:5] + 2 * COPY,
+                "col": along(1, 1, 2) + along(0, 32, 64) + along(1, 4) + along(0, 128),
+                "block": COPY,
+            },
+        ),
+        (
+            MMA_F64,
+            [32, 8],
+            {
+                "register": [[0, 1], [16, 0]],
+                "lane": along(1, 2, 4) + ROWS_64[:3],
+                "warp": [[8, 0]],
+                "block": [],
+            },
+        ),
+        (
+            f"#ttg.dot_op<{{opIdx = 0, parent = {MMA_F64}, kWidth = 1}}>",
+            [16, 4],
+            {"register": [], "lane": along(1, 1, 2) + ROWS_64[:3], "warp": [[8, 0]], "block": []},
+        ),
+        (
+            f"#ttg.dot_op<{{opIdx = 1, parent = {MMA_F64}, kWidth = 1}}>",
+            [4, 8],
+            {"register": [], "lane": along(0, 1, 2) + along(1, 1, 2, 4), "warp": COPY, "block": []},
+        ),
+        (
+            SKEWED_WMMA,
+            [64, 32],
+            {
+                "register": along(1, 1, 2, 4) + along(0, 32),
+                "lane": ROWS_64[:4] + along(1, 8),
+                "warp": [[32, 16], [16, 0]],
+                "block": [],
+            },
+        ),
+        (
+            f"#ttg.dot_op<{{opIdx = 1, parent = {SKEWED_WMMA}, kWidth = 8}}>",
+            [32, 32],
+            {
+                "register": along(0, 1, 2, 4, 16),
+                "lane": along(1, 1, 2, 4, 8) + along(0, 8),
+                "warp": [[0, 16], [0, 0]],
+                "block": [],
+            },
+        ),
+        (
+            "#ttg.amd_wmma<{version = 3, ctaLayout = {warp = []}, instrShape = [32, 16, 128]}>",
+            [32, 16],
+            {
+                "register": along(0, 1, 2, 4, 16),
+                "lane": along(1, 1, 2, 4, 8) + along(0, 8),
+                "warp": [],
+                "block": [],
+            },
+        ),
+        (
+            PARTITIONED.format([]),
+            [8, 2],
+            {"offset": [[0, 1], [1, 1], [4, 0]], "block": [], "partition": [[2, 0]]},
+        ),
+        (
+            PARTITIONED.format([[1, 0]]),
+            [16, 2],
+            {"offset": [[0, 1], [1, 1], [4, 0]], "block": [[8, 0]], "partition": [[2, 0]]},
+        ),
+    ],
+)
+def test_bases_of_encodings(text, shape, bases):
+    assert dict(xl.parse_layout(text, shape).bases) == bases
 
 
 def test_a_tensors_dims_are_not_offsets():

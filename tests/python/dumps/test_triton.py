@@ -53,6 +53,7 @@ def test_a_dump_is_read_whole(name, target, tmp_path):
     report = xorlane.lint(dump)
     assert (report.target, report.unread) == (target, [])
     moves = r"\b(tt\.load|tt\.store|convert_layout|local_(load|store|alloc %)|async_copy_global_to_local)"
+    moves += r"|tmem_(load|store|alloc %)|buffer_(load|store)"
     wanted = {
         number
         for number, line in enumerate(dump.splitlines(), 1)
@@ -104,6 +105,21 @@ def test_tensor_memory(block, shape):
     assert dict(xorlane.parse_layout(repr(encoding), shape).bases) == {
         "row": load.lane_bases + load.warp_bases,
         "col": load.reg_bases,
+    }
+
+
+@pytest.mark.parametrize("shape", [[16, 8], [64, 32]])
+def test_the_accumulator_of_8_rows(shape):
+    encoding = gl.NVMMADistributedLayout([2, 0], [2, 2], [8, 8])
+    assert dict(xorlane.parse_layout(repr(encoding), shape).bases) == Oracle().bases(encoding, shape)
+
+
+def test_tensor_memory_of_two_blocks():
+    encoding = blackwell.TensorMemoryLayout((64, 8), 1, (2, 1), True)
+    load = gluon_ir.compute_tmem_reg_layout(gl.float32, [128, 8], encoding, 4, "32x32b", [[1, 0]])
+    assert dict(xorlane.parse_layout(repr(encoding), [128, 8]).bases) == {
+        "row": load.lane_bases + load.warp_bases,
+        "col": load.reg_bases + load.block_bases,
     }
 
 
