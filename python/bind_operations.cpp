@@ -118,6 +118,7 @@ void bindCalls(nb::module_& module) {
            });
   nb::class_<BoundCall>(module, "BoundCall")
       .def(nb::init<std::size_t>())
+      .def("check", &BoundCall::check)
       .def("plan", &BoundCall::plan, nb::call_guard<ExitGate>())
       .def("scratch_bytes", &BoundCall::scratchBytes, nb::call_guard<ExitGate>());
 }

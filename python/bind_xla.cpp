@@ -89,7 +89,6 @@ void bindXla(nb::module_& module) {
     return handlers;
   });
   module.def("stored_call", [](BoundCall& call) {
-    call.check();
     // A warm-up then compiles the kernel that XLA will run.
     StoredCall::dropDependentLaunch(call.options.schedule);
     return StoredCall::textOf(call.variant().operation, call.arguments, call.options);

@@ -4,13 +4,23 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from ._arguments import dim_of
-from ._core import ArgumentError, Operand, Per, Role
+from ._core import ArgumentError, BoundCall, Operand, Per, Role
 from ._frameworks import Framework
 from ._function import Function
+from ._observing import Observer, Rehearsal, observing
 from ._variants import OPERAND_ROLES
 
 # Gives an array that rank, with its own dims at those places.
 Align = Callable[[Any, Sequence[int], int], Any]
+
+
+def checked_call(function: Function, values: Sequence[Any]) -> tuple[BoundCall, Any]:
+    """Makes all the checks of a call whose arrays are Placeholders. Returns the call and its results."""
+    with observing(Observer(rehearsal := Rehearsal())):
+        results = function.native.run(tuple(values), {})
+    ((call,),) = rehearsal.calls.values()
+    call.check()
+    return call, results
 
 
 class Call:

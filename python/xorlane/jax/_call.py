@@ -11,7 +11,7 @@ from .._contexts import context_for
 from .._core import ArgumentError, Per
 from .._frameworks import NarrowPlaceholder, framework_of
 from .._function import Function
-from .._observing import Observer, Rehearsal, observer, observing
+from .._observing import Observer, observer
 from .._types import Placeholder
 
 if jax.__version_info__ < (0, 8, 3):
@@ -51,11 +51,8 @@ class Call(_call.Call):
                 )
             return kind(x.shape, x.dtype.name, gpu)
 
-        # The native call checks the arguments, and gives the results' shapes.
         stand_ins = [placeholder(x) if isinstance(x, jax.Array) else x for x in values]
-        with observing(Observer(own := Rehearsal())):
-            made = function.native.run(tuple(stand_ins), {})
-        (self._bound,) = own.calls[gpu]
+        self._bound, made = _call.checked_call(function, stand_ins)
         self._text = _core.stored_call(self._bound)
         if warm_up is not None:
             warm_up.note(gpu, self._bound)

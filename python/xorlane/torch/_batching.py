@@ -49,6 +49,7 @@ def call_batched(op: Any, function: Function, schema: Schema, info: Any, in_dims
     ]
     call = Call(function, schema.values(samples))
     if is_at_once := call.takes_batches():
+        call.check()
         results = _at_once(op, call, schema, info.batch_size, arguments, dims)
     else:
         results = _one_by_one(op, info.batch_size, arguments, dims)

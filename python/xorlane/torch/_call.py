@@ -11,6 +11,7 @@ from .. import _call
 from .._core import ArgumentError, Operand, Per
 from .._frameworks import framework_of
 from .._function import Function
+from .._types import Placeholder
 
 _FRAMEWORK = framework_of(Tensor)  # This refuses a PyTorch that is too old, before anything else can fail.
 
@@ -20,6 +21,15 @@ class Call(_call.Call):
 
     def __init__(self, function: Function, values: Sequence[Any]) -> None:
         super().__init__(function, values, _FRAMEWORK)
+
+    def check(self) -> None:
+        """For vmap and DTensor, whose kernels see other shapes than the caller wrote."""
+        values = list(self.values)
+        for slot in self.variant.inputs:
+            values[slot] = Placeholder(tuple(values[slot].shape), values[slot].dtype)
+        extents = [extent for slot in self.variant.inputs for extent in values[slot].shape]
+        if not any(isinstance(each, (torch.SymInt, torch.SymFloat)) for each in (*extents, *values)):
+            _call.checked_call(self.function, values)
 
     def empty_result(self, operand: Operand, dtype: torch.dtype) -> Tensor:
         """As the native call makes it, but with sizes that may be symbols."""

@@ -28,6 +28,7 @@ def _register(function: Function) -> None:
             for x in given
         ]
         call = Call(function, schema.values(likes))
+        call.check()
 
         def sharded(dim: int | None) -> tuple[list[Any], list[Any]]:
             """With the first array's `dim` cut up, or none."""
