@@ -81,7 +81,8 @@ class Parameter:
 
     @property
     def is_required(self) -> bool:
-        return self.default is inspect.Parameter.empty
+        # torch.compile may make a symbol of a number, to which PyTorch 2.4 cannot apply `is`.
+        return isinstance(self.default, type) and self.default is inspect.Parameter.empty
 
     def checked(self, value: Any) -> Any:
         """The value of a fixed parameter that is no element type."""

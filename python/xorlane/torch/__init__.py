@@ -13,6 +13,7 @@ from torch.autograd import forward_ad
 import xorlane
 
 from .._core import ArgumentError
+from .._results import TopK
 from ._call import check_devices
 from ._functional import cross_entropy, layer_norm, rms_norm
 from ._install import Installation, install
@@ -38,6 +39,8 @@ __all__ = [
 ]
 
 _HALVES = (torch.float16, torch.bfloat16)
+# An older torch.compile takes the tuple that makes a torch.return_types.topk for its first field.
+_MISREADS_RETURN_TYPES = torch.__version__ < "2.7"
 
 
 def _refuse_forward_mode() -> None:
@@ -95,6 +98,8 @@ def topk(
     values, indices = xorlane.topk(input, k, -1 if dim is None else dim, largest=largest, sorted=sorted)
     if out is not None:
         values, indices = _into(xorlane.topk, out[0], values), _into(xorlane.topk, out[1], indices)
+    if _MISREADS_RETURN_TYPES and torch.compiler.is_dynamo_compiling():
+        return TopK(values, indices)
     return torch.return_types.topk((values, indices))
 
 

@@ -135,6 +135,7 @@ def rms_norm(
 ) -> Tensor:
     """As `torch.nn.functional.rms_norm`. `weight_offset` is added to each weight."""
     if eps is not None and eps < 0 and not weight_offset:  # Our kernels refuse it.
+        check_devices("rms_norm", input, weight=weight)
         return torch.rms_norm(input, normalized_shape, weight, eps)
     return _normalised(
         xorlane.rms_norm,
@@ -156,6 +157,7 @@ def layer_norm(
 ) -> Tensor:
     """As `torch.nn.functional.layer_norm`."""
     if eps < 0:  # Our kernels refuse it.
+        check_devices("layer_norm", input, weight=weight, bias=bias)
         return torch.layer_norm(input, normalized_shape, weight, bias, eps)
     dtype = torch.float32 if input.is_cuda and _is_autocast(input) else None
     return _normalised(xorlane.layer_norm, input, normalized_shape, [weight, bias], eps=eps, dtype=dtype)

@@ -135,7 +135,7 @@ def _before(theirs: Callable[..., Any] | None, ours: Callable[..., Any]) -> Call
         is_ours = arguments[0].numel() and arguments[0].dtype not in _THEIR_TYPES
         try:
             result = ours(*arguments, **options) if is_ours else None
-        except (ArgumentError, FrozenError):
+        except (ArgumentError, FrozenError, TypeError):
             result = None
         return theirs(keys, *arguments, **options) if result is None else result
 

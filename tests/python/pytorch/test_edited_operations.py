@@ -7,7 +7,9 @@ import sys
 
 import torch
 import xorlane as xl
-from calls import needs_pytorch
+import xorlane.torch
+from calls import assert_same, needs_pytorch
+from cases import scaled_loss, summaries
 
 TRAINING = """
 import sys, torch, xorlane
@@ -66,3 +68,11 @@ def test_an_exported_program_takes_a_backward_function_that_comes_later(noise):
     triple.backward(lambda g: 3 * g)
     torch.export.load(saved).module()(x.requires_grad_()).sum().backward()
     assert x.grad.eq(3).all()
+
+
+def test_the_calls_in_stored_programs_still_run():
+    """An exported program holds an op's name, and its arguments without the digest."""
+    x, weight, target = torch.zeros(2, 3), torch.ones(3), torch.zeros(2, dtype=torch.int64)
+    want = scaled_loss(x, weight, target)
+    assert_same(torch.ops.xorlane.scaled_loss_088f4687(x, weight, None, target, None), want)
+    assert_same(torch.ops.xorlane.summaries_231466b3(x), summaries(x))

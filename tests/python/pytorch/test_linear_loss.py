@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 import torch
 import xorlane
+from calls import needs_pytorch
 from torch.nn import functional
 from torch.utils import checkpoint
 from xorlane.torch import linear_cross_entropy
@@ -62,6 +63,7 @@ def test_nan_in_a_row_that_does_not_count(noise, reduction):
     assert weight.grad.flatten().tolist() == pytest.approx([-0.731059, 0.731059]) and hidden.grad[1] == 0
 
 
+@needs_pytorch("2.5")
 @pytest.mark.parametrize(
     "policy", [[torch.ops.aten.mm.default], lambda *given, **options: checkpoint.CheckpointPolicy.MUST_SAVE]
 )

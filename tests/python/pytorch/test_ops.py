@@ -86,6 +86,8 @@ def test_compile_with_dynamic_shapes(noise, case):
 
 @pytest.mark.parametrize("strict", [False, True])
 def test_export(noise, case, strict):
+    if case.function is xl.rms_norm_fp8 and torch.__version__ < "2.7":
+        pytest.skip("this PyTorch cannot save floats of 8 bits")
     tensors = tensors_of(case, noise)
     saved = io.BytesIO()
     torch.export.save(torch.export.export(Module(case), tuple(tensors), strict=strict), saved)
@@ -157,6 +159,7 @@ def test_a_number_may_follow_from_a_dynamic_shape(noise):
         assert_same(compiled(wider), call(wider))
 
 
+@needs_pytorch("2.5")  # In 2.4, reading such a scalar breaks the graph.
 def test_numpys_scalars_under_compile(noise):
     scale, eps = 1 / np.sqrt(64), np.float32(0.5)
 
@@ -218,7 +221,9 @@ def test_tensors_that_are_not_plain_memory(noise):
     assert_same(torch.fx.symbolic_trace(lambda x: xl.rms_norm(x))(x), xl.rms_norm(x))
     with pytest.raises(NotImplementedError, match="Sparse"):
         xl.softmax(x.to_sparse())
-    with pytest.raises(xl.ArgumentError, match=r"`x`: arrays of torch\.complex64 are not supported"):
+    with pytest.raises(
+        xl.ArgumentError, match=r"`x`: arrays of (torch\.complex64|that type) are not supported"
+    ):
         xl.softmax(x.cfloat())
 
 
