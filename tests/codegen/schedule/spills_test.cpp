@@ -64,8 +64,19 @@ Problem problemOfCase(std::string line) {
       axis);
 }
 
+/// The cases that come nearest to spilling: rows that fill a thread's registers, under each limit of
+/// registers, and a split row. sm_90 and gfx942 take every case, and the others take only these.
+bool isTight(std::string_view line) {
+  return std::ranges::any_of(
+      std::array{"softmax,bf16,4096x32768,", "log_softmax,bf16,1024x151936,", "logsumexp,bf16,1024x128256,",
+                 "softmax,f32,1x128256,", "topk,bf16,512x151936,"},
+      [&](std::string_view start) { return line.starts_with(start); });
+}
+
 class CompilesWithoutSpills : public testing::TestWithParam<std::string> {};
-INSTANTIATE_TEST_SUITE_P(For, CompilesWithoutSpills, testing::Values("sm_90", "gfx942"),
+INSTANTIATE_TEST_SUITE_P(For, CompilesWithoutSpills,
+                         testing::Values("sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120",
+                                         "gfx90a", "gfx942", "gfx1100", "gfx1201"),
                          [](const auto& named) { return named.param; });
 
 TEST_P(CompilesWithoutSpills, TheBenchmarksCases) {
@@ -75,14 +86,24 @@ TEST_P(CompilesWithoutSpills, TheBenchmarksCases) {
   const auto spills = [&](const Problem& problem, const Schedule& schedule) {
     return usesStack(compiler->compile(generate(problem, target, schedule)), target.vendor);
   };
-  const LinearLayout crowded =
-      identity1D(target.warpSize, "lane", "col") * identity1D(1024 / target.warpSize, "warp", "col");
-  ASSERT_TRUE(spills(problemOfCase("softmax,f32,1x163840,1,"), {.layout = crowded, .repeats = 160}));
+  const bool takesAll = GetParam() == "sm_90" || GetParam() == "gfx942";
+  if (GetParam() == "sm_90" || GetParam() == "sm_100" ||
+      GetParam() == "gfx942") {  // A spill does show in each format.
+    const LinearLayout crowded =
+        identity1D(target.warpSize, "lane", "col") * identity1D(1024 / target.warpSize, "warp", "col");
+    ASSERT_TRUE(spills(problemOfCase("softmax,f32,1x163840,1,"), {.layout = crowded, .repeats = 160}));
+  }
 
   std::ifstream cases(XORLANE_TEST_DATA "/../../bench/cases.csv");
   std::string line;
   ASSERT_TRUE(std::getline(cases, line));
-  while (std::getline(cases, line)) EXPECT_FALSE(spills(problemOfCase(line), {})) << line;
+  int count = 0;
+  while (std::getline(cases, line)) {
+    if (!takesAll && !isTight(line)) continue;
+    EXPECT_FALSE(spills(problemOfCase(line), {})) << line;
+    ++count;
+  }
+  EXPECT_GE(count, 5);
 }
 
 }  // namespace

@@ -248,7 +248,14 @@ class Appender {
 /// Makes the compiler forget what it derived from `word`, so that it keeps the word and not the derivations.
 /// The assembler would see through an empty asm, but does not know that our grids have one dim. Depending on
 /// `after` stops it from making the copy early and holding both.
-XL_FN void launder(u32& word, f32 after) { word ^= bitCast<u32>(after) & blockIdx.y; }
+XL_FN void launder(u32& word, f32 after) {
+#if __CUDA_ARCH__ >= 1000
+  // The same expression. These targets get a newer NVVM, which keeps the derivations unless it is in asm.
+  asm("lop3.b32 %0, %0, %1, %2, 0x78;" : "+r"(word) : "r"(bitCast<u32>(after)), "r"(blockIdx.y));
+#else
+  word ^= bitCast<u32>(after) & blockIdx.y;
+#endif
+}
 
 /// Stops the assembler from starting on what follows before it is done with what precedes. For whole warps.
 XL_FN void endOverlap() { __syncwarp(); }
@@ -314,6 +321,25 @@ XL_FN u32 maxOfPairs(f16 /*type*/, u32 a, u32 b) {
 XL_FN u32 maxOfPairs(bf16 /*type*/, u32 a, u32 b) {
   asm("max.NaN.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
   return a;
+}
+#else
+/// These two keep the words packed. If they widened the halves in the usual way, the compiler would keep each
+/// result for the element's next use, which doubles the registers that a row takes.
+XL_FN u32 maxOfPairs(f16 /*type*/, u32 a, u32 b) {
+  u32 isGreater, isNan;
+  asm("set.gt.u32.f16x2 %0, %2, %3; set.nan.u32.f16x2 %1, %2, %2;"
+      : "=&r"(isGreater), "=r"(isNan)
+      : "r"(a), "r"(b));
+  return (a & (isGreater | isNan)) | (b & ~(isGreater | isNan));
+}
+XL_FN u32 maxOfPairs(bf16 /*type*/, u32 a, u32 b) {
+  const u32 zero = blockIdx.y;  // See `launder`.
+  const auto greater = [](u32 x, u32 y) {
+    return bitCast<f32>(x) > bitCast<f32>(y) || bitCast<f32>(x) != bitCast<f32>(x) ? x : y;
+  };
+  const u32 low = greater(a * (0x10000 + zero), b * (0x10000 + zero));
+  const u32 high = greater(a & (0xffff0000 + zero), b & (0xffff0000 + zero));
+  return __byte_perm(low, high, 0x7632);
 }
 #endif
 

@@ -340,7 +340,8 @@ class Engine {
       XL_UNROLL_BY(8)
       for (int first = 0; first < Spec::kParts; first += Tile::kRanks) {
         const int slice = first + Tile::rank(window_.thread);
-        states[r] = combine(r, states[r], slice < Spec::kParts ? slices[slice] : identity);
+        states[r] = combine(r, states[r],
+                            slice < Spec::kParts ? Chosen<State>(slices[slice]) : Chosen<State>(identity));
       }
     }
   }
