@@ -1,4 +1,7 @@
 // The real compilers take the same text. They need no GPU, and nothing here runs what they make.
+//
+// Every kernel is generated for every target, which checks its schedule. Compiling takes far longer, so each
+// kernel goes through each compiler once, and that compiler's targets take the kernels in turn.
 #include <gmock/gmock.h>
 
 #include <numeric>
@@ -31,36 +34,73 @@ std::vector<Form> formsFor(const Target& target) {
           {Rows{DType::f32, 64, 20}.view(), 0, {}, "along rows"}};
 }
 
+/// The targets of each compiler. From sm_100 on, NVRTC uses a much newer NVVM, which counts as another one.
+const std::vector<std::vector<std::string>>& targetsByCompiler() {
+  static const std::vector<std::vector<std::string>> kTargets{
+      {"sm_75", "sm_80", "sm_89", "sm_90"}, {"sm_100", "sm_120"}, {"gfx90a", "gfx942", "gfx1100"}};
+  return kTargets;
+}
+
+std::vector<std::string> allCompiledTargets() {
+  std::vector<std::string> all;
+  for (const auto& targets : targetsByCompiler()) all.insert(all.end(), targets.begin(), targets.end());
+  return all;
+}
+
+std::size_t sumOfLetters(std::string_view text) {
+  return std::accumulate(text.begin(), text.end(), std::size_t{0});
+}
+
+/// Plans a call on the Context `on`.
+using Planner = std::function<Plan(const Context& on)>;
+#define PLANNER(...) [&](const Context& on) { return __VA_ARGS__; }
+
 class Compiles : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
     context_ = openCompilerOrSkip(GetParam());
-    turn_ = std::accumulate(GetParam().begin(), GetParam().end(), std::size_t{0});
+    forms_ = sumOfLetters(GetParam());
+    const std::string_view test = testing::UnitTest::GetInstance()->current_test_info()->name();
+    kernels_ = sumOfLetters(test.substr(0, test.find('/')));
   }
-  std::size_t nextTurn() { return turn_++; }
   /// Each operation gets one form, and another on other targets.
   Form nextForm() {
     const std::vector<Form> forms = formsFor(context().target());
-    return forms[nextTurn() % forms.size()];
+    return forms[forms_++ % forms.size()];
   }
   // NOLINTNEXTLINE(bugprone-unchecked-optional-access): see SetUp.
   const Context& context() const { return *context_; }
 
+  /// Generating also checks that the kernel fits in the target's shared memory.
+  void expectKernel(const Planner& plan, const std::string& explanation = "") {
+    const KernelText kernel = Context::preview(context().target(), plan).back();
+    EXPECT_THAT(kernel.explanation, ContainsRegex(explanation + ".*"));
+    EXPECT_THAT(kernel.source, HasSubstr("void xorlane_"));
+    EXPECT_THAT(kernel.source, Not(HasSubstr("#include")));
+    if (takesNextKernel()) plan(context());
+  }
+
  private:
+  /// NVRTC 12 is one more compiler, and sm_90 takes all of its kernels.
+  bool takesNextKernel() {
+    const std::size_t turn = kernels_++;
+    return (GetParam() == "sm_90" && context().compiler().starts_with("NVRTC release 12")) ||
+           std::ranges::any_of(targetsByCompiler(), [&](const std::vector<std::string>& targets) {
+             return targets[turn % targets.size()] == GetParam();
+           });
+  }
+
   std::optional<Context> context_;
-  std::size_t turn_ = 0;
+  std::size_t forms_ = 0;
+  std::size_t kernels_ = 0;
 };
-INSTANTIATE_TEST_SUITE_P(For, Compiles,
-                         testing::Values("sm_75", "sm_80", "sm_90", "sm_100", "sm_120", "gfx90a", "gfx942",
-                                         "gfx1100"),
+INSTANTIATE_TEST_SUITE_P(For, Compiles, testing::ValuesIn(allCompiledTargets()),
                          [](const auto& named) { return named.param; });
 
-/// Planning also checks that the kernel fits in the target's shared memory.
-void expectKernel(const Plan& plan, const std::string& explanation = "") {
-  EXPECT_THAT(plan.explain(), ContainsRegex(explanation + ".*"));
-  EXPECT_THAT(plan.source(), HasSubstr("void xorlane_"));
-  EXPECT_THAT(plan.source(), Not(HasSubstr("#include")));
-}
+/// For what depends on the compiler alone.
+using EachCompilerCompiles = Compiles;
+INSTANTIATE_TEST_SUITE_P(For, EachCompilerCompiles, testing::Values("sm_90", "sm_100", "gfx942"),
+                         [](const auto& named) { return named.param; });
 
 TEST(Targets, AreKnownByTheirCompilersNames) {
   for (const char* name :
@@ -71,37 +111,53 @@ TEST(Targets, AreKnownByTheirCompilersNames) {
   EXPECT_REFUSED(Target::parse("sm_80a"), "unknown target");
 }
 
+/// platform_cuda.cuh has another form of some intrinsics for each of these targets.
+using EachGenerationCompiles = Compiles;
+INSTANTIATE_TEST_SUITE_P(For, EachGenerationCompiles, testing::Values("sm_75", "sm_80", "sm_89", "sm_90"),
+                         [](const auto& named) { return named.param; });
+
+TEST_P(EachGenerationCompiles, ItsOwnIntrinsics) {
+  const auto rows = [](DType type, int cols = 4096) { return Rows{type, cols}.view(); };
+  for (const DType type : {DType::f16, DType::bf16})  // Packed maxima and roundings.
+    EXPECT_THAT(planSoftmax(context(), {.dtype = type, .cols = 512}).explain(), HasSubstr("input 8"));
+  EXPECT_THAT(planTopK(context(), {DType::bf16, 4096, 1024}).explain(),
+              HasSubstr("sieve"));  // Packed comparisons.
+  for (const DType type : {DType::f8e4m3fn, DType::f8e5m2})
+    planRmsNormFp8(context(), rows(DType::f32, 64), rows(type, 64), {nullptr, DType::f32, {4096}});
+  const TensorView x = rows(DType::f32, 512);
+  const TensorView weights(nullptr, DType::f32, {512});
+  planRmsNormBackward(context(), x, x, {x, weights}, {.weights = weights});  // Copies to shared memory.
+  planReduce(context(), Reduction::min, rows(DType::f32), {nullptr, DType::f32, {4096}}, {.axes = Axes{0}});
+}
+
 TEST_P(Compiles, RowForRowOperations) {
   const auto check = [&](const auto& plan) {
-    const auto [x, axis, schedule, explanation] = nextForm();
-    expectKernel(plan(x, axis, schedule, TensorView(nullptr, DType::f32, {x.shape()[1 - axis]})),
-                 explanation);
+    const Form form = nextForm();
+    const TensorView byRow(nullptr, DType::f32, {form.x.shape()[1 - form.axis]});
+    expectKernel(PLANNER(plan(on, form.x, form.axis, form.schedule, byRow)), form.explanation);
   };
   using View = const TensorView&;
-  check([&](View x, int axis, const Schedule& schedule, View) {
+  check([&](const Context& on, View x, int axis, const Schedule& schedule, View) {
     const TensorView mask(nullptr, DType::boolean, x.shape());
-    return planSoftmax(context(), x, x,
-                       {.axis = axis, .mask = mask, .causal = axis == 1, .schedule = schedule});
+    return planSoftmax(on, x, x, {.axis = axis, .mask = mask, .causal = axis == 1, .schedule = schedule});
   });
-  check([&](View x, int axis, const Schedule& schedule, View scales) {
+  check([&](const Context& on, View x, int axis, const Schedule& schedule, View scales) {
     const TensorView lengths(nullptr, DType::i32, scales.shape());
     return planLogSoftmax(
-        context(), x, x,
-        {.axis = axis, .scales = scales, .mask = x, .lengths = lengths, .schedule = schedule});
+        on, x, x, {.axis = axis, .scales = scales, .mask = x, .lengths = lengths, .schedule = schedule});
   });
   for (const bool log : {false, true}) {
-    check([&](View x, int axis, const Schedule& schedule, View scales) {
-      return planSoftmaxBackward(context(), x, x, x,
+    check([&](const Context& on, View x, int axis, const Schedule& schedule, View scales) {
+      return planSoftmaxBackward(on, x, x, x,
                                  {.axis = axis, .log = log, .scales = scales, .schedule = schedule});
     });
   }
-  check([&](View x, int axis, const Schedule& schedule, View) {
-    return planRmsNorm(context(), x, x, {.axis = axis, .weights = x, .schedule = schedule});
+  check([&](const Context& on, View x, int axis, const Schedule& schedule, View) {
+    return planRmsNorm(on, x, x, {.axis = axis, .weights = x, .schedule = schedule});
   });
-  check([&](View x, int axis, const Schedule& schedule, View) {
+  check([&](const Context& on, View x, int axis, const Schedule& schedule, View) {
     const TensorView bias(nullptr, DType::f32, {x.shape()[axis]});
-    return planLayerNorm(context(), x, x,
-                         {.axis = axis, .weights = bias, .bias = bias, .schedule = schedule});
+    return planLayerNorm(on, x, x, {.axis = axis, .weights = bias, .bias = bias, .schedule = schedule});
   });
 }
 
@@ -111,20 +167,22 @@ TEST_P(Compiles, LossesNormsAndCombining) {
   };
   const auto check = [&](const auto& plan) {
     const Form form = nextForm();
-    expectKernel(plan(form.x, form.axis, form.schedule, perRow(form, DType::i64), perRow(form, DType::f32),
-                      TensorView(nullptr, DType::f32, {form.x.shape()[form.axis]})));
+    expectKernel(
+        PLANNER(plan(on, form.x, form.axis, form.schedule, perRow(form, DType::i64), perRow(form, DType::f32),
+                     TensorView(nullptr, DType::f32, {form.x.shape()[form.axis]}))));
   };
   using View = const TensorView&;
-  check([&](View x, int axis, const Schedule& schedule, View ids, View byRow, View) {
-    return planTokenLogprobs(context(), x, ids, {byRow, byRow, byRow, ids},
+  check([&](const Context& on, View x, int axis, const Schedule& schedule, View ids, View byRow, View) {
+    return planTokenLogprobs(on, x, ids, {byRow, byRow, byRow, ids},
                              {.axis = axis, .scales = byRow, .lengths = ids, .schedule = schedule});
   });
-  check([&](View x, int axis, const Schedule& schedule, View ids, View byRow, View) {
-    return planTokenLogprobsBackward(context(), x, ids, {byRow, byRow, byRow}, x,
+  check([&](const Context& on, View x, int axis, const Schedule& schedule, View ids, View byRow, View) {
+    return planTokenLogprobsBackward(on, x, ids, {byRow, byRow, byRow}, x,
                                      {.axis = axis, .softcap = 100, .schedule = schedule});
   });
-  check([&](View x, int axis, const Schedule& schedule, View ids, View byRow, View byColumn) {
-    return planCrossEntropyGrad(context(), x, ids, byRow, x,
+  check([&](const Context& on, View x, int axis, const Schedule& schedule, View ids, View byRow,
+            View byColumn) {
+    return planCrossEntropyGrad(on, x, ids, byRow, x,
                                 {.axis = axis,
                                  .labelSmoothing = 0.1,
                                  .zLoss = 1,
@@ -132,24 +190,24 @@ TEST_P(Compiles, LossesNormsAndCombining) {
                                  .weights = byColumn,
                                  .schedule = schedule});
   });
-  check([&](View x, int axis, const Schedule& schedule, View, View, View byColumn) {
-    return planRmsNormBackward(context(), x, x, {x, byColumn, x},
+  check([&](const Context& on, View x, int axis, const Schedule& schedule, View, View, View byColumn) {
+    return planRmsNormBackward(on, x, x, {x, byColumn, x},
                                {.axis = axis, .weights = byColumn, .schedule = schedule});
   });
-  check([&](View x, int axis, const Schedule& schedule, View, View byRow, View) {
-    return planRmsNormFp8(context(), x, {nullptr, DType::f8e4m3fnuz, x.shape()}, byRow,
+  check([&](const Context& on, View x, int axis, const Schedule& schedule, View, View byRow, View) {
+    return planRmsNormFp8(on, x, {nullptr, DType::f8e4m3fnuz, x.shape()}, byRow,
                           {.axis = axis, .residual = x, .total = x, .schedule = schedule});
   });
 
   const TensorView x = Rows{DType::bf16, 1024}.view();
   const TensorView vector(nullptr, DType::bf16, {1024});
   const TensorView weights = Rows{DType::f32, 8}.view();
-  expectKernel(planLayerNormBackward(context(), x, x, {x, vector, vector}));
-  expectKernel(planRmsNormFp8(context(), x, Rows{DType::f8e4m3fn, 1024}.view(), weights, {.group = 128}));
-  expectKernel(planWeightedSum(context(), x, weights, x, {.index = Rows{DType::i32, 8}.view()}),
+  expectKernel(PLANNER(planLayerNormBackward(on, x, x, {x, vector, vector})));
+  expectKernel(PLANNER(planRmsNormFp8(on, x, Rows{DType::f8e4m3fn, 1024}.view(), weights, {.group = 128})));
+  expectKernel(PLANNER(planWeightedSum(on, x, weights, x, {.index = Rows{DType::i32, 8}.view()})),
                "along rows");
-  expectKernel(
-      planTopK(context(), {DType::bf16, 256, 2}, {.scores = Scores::logProbability, .batchInvariant = true}));
+  expectKernel(PLANNER(
+      planTopK(on, {DType::bf16, 256, 2}, {.scores = Scores::logProbability, .batchInvariant = true})));
 }
 
 TEST_P(Compiles, TheVerbsThatNoBuiltInUses) {
@@ -170,11 +228,11 @@ TEST_P(Compiles, TheVerbsThatNoBuiltInUses) {
   for (const auto& [x, axis, schedule, explanation] : formsFor(context().target())) {
     Dims groups = x.shape();
     groups[axis] = (groups[axis] + 3) / 4;
-    expectKernel(others.plan(context(),
-                             {{"x", x},
-                              {"groups", TensorView(nullptr, DType::f32, groups)},
-                              {"sums", TensorView(nullptr, DType::f32, {x.shape()[axis]})}},
-                             {.axes = Axes{axis}, .schedule = schedule}),
+    expectKernel(PLANNER(others.plan(on,
+                                     {{"x", x},
+                                      {"groups", TensorView(nullptr, DType::f32, groups)},
+                                      {"sums", TensorView(nullptr, DType::f32, {x.shape()[axis]})}},
+                                     {.axes = Axes{axis}, .schedule = schedule})),
                  explanation);
   }
 }
@@ -188,28 +246,29 @@ TEST_P(Compiles, Reductions) {
     const Dims shape{x.shape()[1 - axis]};
     const auto reduction = static_cast<Reduction>(std::min(i, kLast));
     const DType type = reduction >= Reduction::argmax ? DType::i64 : x.dtype();
-    expectKernel(i > kLast ? planReduce(context(), custom, x, {nullptr, DType::f32, shape}, options)
-                           : planReduce(context(), reduction, x, {nullptr, type, shape}, options),
+    expectKernel(PLANNER(i > kLast ? planReduce(on, custom, x, {nullptr, DType::f32, shape}, options)
+                                   : planReduce(on, reduction, x, {nullptr, type, shape}, options)),
                  explanation);
   }
 }
 
 TEST_P(Compiles, TopK) {
-  expectKernel(planTopK(context(), {DType::bf16, 256, 8}, {.scores = Scores::sigmoid, .renormalize = true}),
+  expectKernel(PLANNER(planTopK(on, {DType::bf16, 256, 8}, {.scores = Scores::sigmoid, .renormalize = true})),
                "network");
-  expectKernel(planTopK(context(), {.cols = 128256, .k = 50, .rows = 4}, {.scores = Scores::logProbability}),
-               "threshold");
   expectKernel(
-      planTopK(context(), {.dtype = DType::f16, .cols = 1 << 26, .k = 1024, .rows = 1}, {.largest = false}),
+      PLANNER(planTopK(on, {.cols = 128256, .k = 50, .rows = 4}, {.scores = Scores::logProbability})),
+      "threshold");
+  expectKernel(
+      PLANNER(planTopK(on, {.dtype = DType::f16, .cols = 1 << 26, .k = 1024, .rows = 1}, {.largest = false})),
       "threshold.*slices [0-9]{3}");
-  expectKernel(planTopK(context(), {DType::i32, 8191, 40}), "threshold.*slices 1");
-  expectKernel(planTopK(context(), {DType::i64, 300, 200}), "radix");
-  expectKernel(planTopK(context(), {DType::u8, 20000, 10000}), "sieve");
-  expectKernel(planTopK(context(), {DType::f32, 256, 64}), "bitonic");
-  expectKernel(planTopK(context(), {.cols = 1 << 16, .k = 12000, .rows = 8}), "sieve.*buckets");
-  expectKernel(planTopK(context(), {.cols = 1 << 24, .k = 1 << 22, .rows = 1}), "grid");
-  expectKernel(planTopK(context(), {DType::f32, 8, 5},
-                        {.schedule = {.strategy = Strategy::threshold, .fit = Fit::anyLength}}),
+  expectKernel(PLANNER(planTopK(on, {DType::i32, 8191, 40})), "threshold.*slices 1");
+  expectKernel(PLANNER(planTopK(on, {DType::i64, 300, 200})), "radix");
+  expectKernel(PLANNER(planTopK(on, {DType::u8, 20000, 10000})), "sieve");
+  expectKernel(PLANNER(planTopK(on, {DType::f32, 256, 64})), "bitonic");
+  expectKernel(PLANNER(planTopK(on, {.cols = 1 << 16, .k = 12000, .rows = 8})), "sieve.*buckets");
+  expectKernel(PLANNER(planTopK(on, {.cols = 1 << 24, .k = 1 << 22, .rows = 1})), "grid");
+  expectKernel(PLANNER(planTopK(on, {DType::f32, 8, 5},
+                                {.schedule = {.strategy = Strategy::threshold, .fit = Fit::anyLength}})),
                "up to");
 }
 
@@ -217,30 +276,32 @@ TEST_P(Compiles, TopKWithEveryOperand) {
   const TensorView lengths(nullptr, DType::i32, {4096});
   const TensorView byRow(nullptr, DType::f32, {4096});
   const auto byColumn = [](DType type) { return TensorView(nullptr, type, {1000}); };
-  expectKernel(planTopK(context(), {DType::f32, 1000, 4},
-                        {.lengths = lengths,
-                         .payload = byColumn(DType::i64),
-                         .scores = Scores::softmax,
-                         .scales = byRow,
-                         .bias = byColumn(DType::f32)}),
+  expectKernel(PLANNER(planTopK(on, {DType::f32, 1000, 4},
+                                {.lengths = lengths,
+                                 .payload = byColumn(DType::i64),
+                                 .scores = Scores::softmax,
+                                 .scales = byRow,
+                                 .bias = byColumn(DType::f32)})),
                "network");
-  const bool isLong = nextTurn() % 2 == 0;
-  expectKernel(planTopK(context(), {DType::f32, 1000, isLong ? 40 : 8},
-                        {.scores = Scores::sqrtSoftplus, .renormalize = true, .groups = 8, .topGroups = 4}),
-               isLong ? "radix" : "network");
+  for (const bool isLong : {false, true}) {
+    expectKernel(
+        PLANNER(planTopK(on, {DType::f32, 1000, isLong ? 40 : 8},
+                         {.scores = Scores::sqrtSoftplus, .renormalize = true, .groups = 8, .topGroups = 4})),
+        isLong ? "radix" : "network");
+  }
   expectKernel(
-      planTopK(
-          context(), {DType::f32, 8192, 2048},
-          {.sorted = false, .starts = lengths, .offsets = lengths, .pageTable = lengths, .pageSize = 64}),
+      PLANNER(planTopK(
+          on, {DType::f32, 8192, 2048},
+          {.sorted = false, .starts = lengths, .offsets = lengths, .pageTable = lengths, .pageSize = 64})),
       "radix");
   for (const Strategy strategy : {Strategy::threshold, Strategy::radix}) {
-    expectKernel(planTopK(context(), {DType::bf16, 1000, 40},
-                          {.lengths = lengths,
-                           .payload = byColumn(DType::i64),
-                           .scores = Scores::logProbability,
-                           .scales = byRow,
-                           .logSumExp = byRow,
-                           .schedule = {.strategy = strategy}}));
+    expectKernel(PLANNER(planTopK(on, {DType::bf16, 1000, 40},
+                                  {.lengths = lengths,
+                                   .payload = byColumn(DType::i64),
+                                   .scores = Scores::logProbability,
+                                   .scales = byRow,
+                                   .logSumExp = byRow,
+                                   .schedule = {.strategy = strategy}})));
   }
 }
 
@@ -249,28 +310,21 @@ TEST_P(Compiles, TheSampler) {
   const TensorView words = view(DType::i32, {2, 3, 1571});
   const TensorView logits = view(DType::bf16, {2, 3, 50257});
   const TensorView tokens = view(DType::i64, {2, 3});
-  // Each takes seconds, so only sm_90 gets all three.
-  const auto isDue = [&] { return nextTurn() % 3 == 0 || GetParam() == "sm_90"; };
-  if (isDue()) {
-    expectKernel(planSample(context(), logits, tokens,
-                            {.seed = tokens,
-                             .joint = true,
-                             .allowed = words,
-                             .counts = view(DType::i32, logits.shape()),
-                             .seen = words}));
-  }
-  if (isDue()) {
-    expectKernel(planVerifyDrafts(context(), logits,
-                                  {view(DType::i32, {2, 2}), view(DType::f32, {2, 2, 50257})}, tokens,
-                                  view(DType::i32, {2})));
-  }
-  if (!isDue()) return;
+  expectKernel(PLANNER(planSample(on, logits, tokens,
+                                  {.seed = tokens,
+                                   .joint = true,
+                                   .allowed = words,
+                                   .counts = view(DType::i32, logits.shape()),
+                                   .seen = words})));
+  expectKernel(
+      PLANNER(planVerifyDrafts(on, logits, {view(DType::i32, {2, 2}), view(DType::f32, {2, 2, 50257})},
+                               tokens, view(DType::i32, {2}))));
   const TensorView longRow = view(DType::f32, {1 << 22});
-  expectKernel(planSamplingProbs(context(), longRow, longRow, {.lengths = view(DType::i32, {})}),
+  expectKernel(PLANNER(planSamplingProbs(on, longRow, longRow, {.lengths = view(DType::i32, {})})),
                "slices [0-9]{2}");
 }
 
-TEST_P(Compiles, NoMistakenBody) {
+TEST_P(EachCompilerCompiles, NoMistakenBody) {
   const auto plan = [&](const std::string& statement) {
     const Operation wrong(
         {.name = "wrong",
@@ -284,7 +338,7 @@ TEST_P(Compiles, NoMistakenBody) {
                     "more_stages_than_its_spec_declares");
 }
 
-TEST_P(Compiles, NoMistakenReductionAndCannotLaunch) {
+TEST_P(EachCompilerCompiles, NoMistakenReductionAndCannotLaunch) {
   std::vector<float> data(4);
   const TensorView x(data.data(), {4});
   EXPECT_THAT([&] { planReduce(context(), {.combine = "a + oops", .identity = "0"}, x, {data.data(), {}}); },
@@ -292,7 +346,7 @@ TEST_P(Compiles, NoMistakenReductionAndCannotLaunch) {
   EXPECT_REFUSED(softmax(context(), x, x), "only compiles");
 }
 
-TEST_P(Compiles, NothingForAnUnknownTarget) {
+TEST_P(EachCompilerCompiles, NothingForAnUnknownTarget) {
   Target unknown = context().target();
   unknown.name += "99";
   EXPECT_FAILS_WITH(Error, planSoftmax(Context::offline(unknown), {.cols = 8}),
