@@ -13,6 +13,8 @@ namespace {
 
 using Version = std::pair<int, int>;
 
+constexpr int kOldestRelease = 12;
+
 Version versionOf(const SharedLibrary& nvrtc) {
   Version version;
   nvrtc.function<int(int*, int*)>("nvrtcVersion")(&version.first, &version.second);
@@ -27,11 +29,14 @@ int numberOf(const Target& target) {
 
 /// Why it will not do, if it will not.
 std::optional<std::string> objectionTo(const SharedLibrary& nvrtc, const Target& target, int driver) {
+  const auto [major, minor] = versionOf(nvrtc);
+  if (major < kOldestRelease)
+    return fmt::format("NVRTC {}.{} is too old, as xorlane needs {}.0 or later", major, minor,
+                       kOldestRelease);
   int count = 0;
   nvrtc.function<int(int*)>("nvrtcGetNumSupportedArchs")(&count);
   std::vector<int> known(count);
   nvrtc.function<int(int*)>("nvrtcGetSupportedArchs")(known.data());
-  const auto [major, minor] = versionOf(nvrtc);
   if (!known.empty() && std::ranges::count(known, numberOf(target)) == 0) {
     return fmt::format("NVRTC {}.{} compiles for sm_{} to sm_{}, so {} needs {} one", major, minor,
                        known.front(), known.back(), target.name,
@@ -44,8 +49,10 @@ std::optional<std::string> objectionTo(const SharedLibrary& nvrtc, const Target&
 
 SharedLibrary findSuitable(const Target& target, int driver) {
   const std::vector<std::string> names = libraryNames(
-      "XORLANE_NVRTC", {"libnvrtc.so.13", "libnvrtc.so.12",
-                        environment("CUDA_HOME").value_or("/usr/local/cuda") + "/lib64/libnvrtc.so"});
+      "XORLANE_NVRTC",
+      {"libnvrtc.so.13", "libnvrtc.so.12",
+       environment("CUDA_HOME").value_or("/usr/local/cuda") + "/lib64/libnvrtc.so",
+       "libnvrtc.so.11.2"});  // The last, which is any of CUDA 11, only so that the error can name it.
   std::vector<std::string> objections;
   for (const std::string& name : names) {
     const std::optional<SharedLibrary> library = SharedLibrary::tryToLoad(name);
