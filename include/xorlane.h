@@ -182,7 +182,8 @@ typedef struct xorlane_plan xorlane_plan;
 xorlane_status xorlane_plan_create(const xorlane_context* context, const xorlane_call* call,
                                    xorlane_plan** plan);
 void xorlane_plan_destroy(xorlane_plan* plan);
-/* Numbers that are left out stay as planned. With no `scratch`, what the call needs comes from a pool. */
+/* Numbers that are left out stay as planned. With no `scratch`, what the call needs comes from a pool.
+ * `scratch` is aligned to 16 bytes, and none of its `scratch_bytes` overlap a tensor of the call. */
 xorlane_status xorlane_plan_run(const xorlane_plan* plan, const xorlane_argument* arguments, size_t count,
                                 void* stream, void* scratch, size_t scratch_bytes);
 /* For a call whose first operand is `input`. Usually 0. */

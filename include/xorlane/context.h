@@ -28,7 +28,8 @@ struct ContextOptions {
   /// By default NVIDIA if there is such a GPU, and else AMD.
   std::optional<Vendor> vendor;
   /// Gets a line for each kernel that is compiled or read from disk, from any thread. By default the lines go
-  /// to stderr if `XORLANE_LOG` is 1.
+  /// to stderr if `XORLANE_LOG` is 1. It also gets a line for a tuning entry that looks mistyped, which by
+  /// default always goes there.
   std::function<void(std::string_view)> log;
   /// A file from `writeBundle`. The Context then starts frozen, and looks for no compiler unless it is
   /// thawed.

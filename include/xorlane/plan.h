@@ -13,8 +13,8 @@
 
 namespace xorlane {
 
-/// Device memory that a call may overwrite, aligned to 16 bytes. A call that needs some and is given none
-/// borrows it from a stream-ordered pool.
+/// Device memory that a call may overwrite, aligned to 16 bytes. It must not overlap the call's tensors. A
+/// call that needs some and is given none borrows it from a stream-ordered pool.
 using Scratch = std::span<std::byte>;
 
 /// The tensors of one call, for an operation whose operands have these names. Each built-in's header says

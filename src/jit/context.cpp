@@ -1,5 +1,6 @@
 #include "xorlane/context.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "jit/runtime.h"
@@ -73,7 +74,9 @@ void Context::writeBundle(const std::filesystem::path& file,
                           const std::function<void(const Context&)>& calls) const {
   const std::shared_ptr<Rehearsal> rehearsal = rehearse(*this, calls);
   const std::vector<SharedExecutable> made = runtime_->prepareAll(rehearsal->orders, Runtime::Keep::always);
-  Bundle bundle({target(), isHost(), compiler(), runtime_->tunedSchedules()});
+  std::vector<KernelRecord> records(rehearsal->orders.size());
+  std::ranges::transform(rehearsal->orders, records.begin(), &Order::record);
+  Bundle bundle({target(), isHost(), compiler(), runtime_->tunedSchedules()}, std::move(records));
   for (const auto* kernels : {&made, &std::as_const(rehearsal->customKernels)}) {
     for (const SharedExecutable& kernel : *kernels) bundle.add(kernel->program.source, kernel->binary);
   }

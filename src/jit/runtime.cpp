@@ -33,13 +33,24 @@ std::unique_ptr<const Bundle> bundleFor(const Target& target, const Device* devi
   return bundle;
 }
 
+/// As "sm_90a" and "gfx942" are, though the GPU may be one that this release does not know.
+bool isArchitectureName(std::string_view name) {
+  const auto digitsFollow = [&](std::string_view start) {
+    return name.starts_with(start) && name.find_first_of("0123456789") == start.size();
+  };
+  return (digitsFollow("sm_") || digitsFollow("gfx")) && name.find(' ') == std::string_view::npos;
+}
+
 std::vector<TunedSchedule> tunedFor(const Target& target, const ContextOptions& options) {
   const std::filesystem::path file = options.tuning.value_or(environment("XORLANE_TUNING").value_or(""));
   if (file.empty()) return {};
   TuningTable table = TuningTable::read(file);
   // The variable reaches all of a process's Contexts, those for other GPUs too.
-  if (!options.tuning && !haveSameArchitecture({.name = table.target}, target)) return {};
+  if (!options.tuning && isArchitectureName(table.target) &&
+      !haveSameArchitecture({.name = table.target}, target))
+    return {};
   table.checkFits(target, file);
+  for (const std::string& message : table.suspectEntries(file)) warningsOf(options)(message);
   return std::move(table.schedules);
 }
 
@@ -51,6 +62,7 @@ Runtime::Runtime(const Target& target, std::unique_ptr<Device> device, OpenCompi
       bundle_(bundleFor(target, device_.get(), options)),
       target_(bundle_ ? bundle_->origin().target : target),
       tuned_(bundle_ ? bundle_->origin().schedules : tunedFor(target, options)),
+      warn_(warningsOf(options)),
       maxKernels_(options.maxKernels),
       cache_(device_.get(), std::move(openCompiler), bundle_.get(), options) {
   if (std::min({target_.multiprocessors, target_.sharedBytes, target_.maxCluster}) < 1 ||
@@ -65,18 +77,13 @@ const Device& Runtime::device() const {
   return *device_;
 }
 
-const Schedule* Runtime::findTuned(const Problem& problem, const Schedule& schedule) const {
-  if (tuned_.empty() || !objectionToTuning(problem, schedule).empty()) return nullptr;
-  const auto found = std::ranges::find(tuned_, tuningNameOf(problem, schedule), &TunedSchedule::problem);
-  return found != tuned_.end() ? &found->schedule : nullptr;
-}
-
 Order Runtime::order(const Problem& problem, const Schedule& schedule, int clusterLimit) const {
-  Order order{.problem = std::make_shared<const Problem>(problem)};
+  Order order{.problem = std::make_shared<const Problem>(problem),
+              .record = KernelRecord::of(problem, schedule)};
   order.key.assign(problem, schedule, clusterLimit);
   Target target = target_;
   target.maxCluster = clusterLimit;
-  if (const Schedule* found = findTuned(problem, schedule)) {
+  if (const Schedule* found = tuned_.find(problem, schedule)) {
     try {
       Schedule tuned = *found;
       tuned.dependentLaunch = schedule.dependentLaunch;
@@ -87,6 +94,8 @@ Order Runtime::order(const Problem& problem, const Schedule& schedule, int clust
     } catch (const ArgumentError& error) {  // On a part of the GPU, say.
       cache_.log(fmt::format("{}: the tuned schedule is not used: {}", problem.describe(), error.what()));
     }
+  } else {
+    for (const std::string& message : tuned_.mistypedFor(problem, schedule)) warn_(message);
   }
   order.program = generate(problem, target, schedule);
   return order;
@@ -110,11 +119,7 @@ SharedExecutable Runtime::prepare(const Problem& problem, const Schedule& schedu
     return makeOrAdapt(problem, schedule, clusterLimit, key);
   } catch (const FrozenError& error) {
     const SharedExecutable other = findStandIn(problem, schedule, clusterLimit);
-    if (other == nullptr && clusterLimit < target_.maxCluster) {
-      fail<FrozenError>("{}. This stream takes clusters of only {} blocks, so warm up for that `maxCluster`",
-                        error.what(), clusterLimit);
-    }
-    if (other == nullptr) throw;
+    if (other == nullptr) refuse(error, problem, schedule, clusterLimit);
     cache_.log(fmt::format("{}: frozen, so served by a more general kernel", problem.describe()));
     key.assign(problem, schedule, clusterLimit);  // The log's callback may have made calls of its own.
     const std::unique_lock lock(mutex_);
@@ -123,9 +128,25 @@ SharedExecutable Runtime::prepare(const Problem& problem, const Schedule& schedu
   }
 }
 
+void Runtime::refuse(const FrozenError& error, const Problem& problem, const Schedule& schedule,
+                     int clusterLimit) {
+  const std::shared_lock lock(mutex_);
+  std::vector<const KernelRecord*> kernels;
+  for (const auto& [key, entry] : entries_) kernels.push_back(&entry.record);
+  for (const KernelRecord& record : bundle_ ? bundle_->records() : std::span<const KernelRecord>())
+    kernels.push_back(&record);
+  std::string message = error.what();
+  if (const std::string contrast = contrastWithNearest(problem, schedule, kernels); !contrast.empty())
+    message += ". " + contrast;
+  if (clusterLimit < target_.maxCluster)
+    message += fmt::format(". This stream takes clusters of only {} blocks, so warm up for that `maxCluster`",
+                           clusterLimit);
+  throw FrozenError(message);
+}
+
 SharedExecutable Runtime::makeOrAdapt(const Problem& problem, const Schedule& schedule, int clusterLimit,
                                       const ProblemKey& exact) {
-  if (!adapts(problem, schedule) || findTuned(problem, schedule) != nullptr)
+  if (!adapts(problem, schedule) || tuned_.find(problem, schedule) != nullptr)
     return make(order(problem, schedule, clusterLimit));
   // The kernel for `sample`, if there is one or if too many others like `own` have had theirs.
   const auto shared = [&](const Problem& sample, std::string_view own) -> SharedExecutable {
@@ -166,7 +187,13 @@ std::vector<SharedExecutable> Runtime::prepareEach(std::span<const Problem> prob
 
 std::vector<SharedExecutable> Runtime::prepareAll(std::span<const Order> orders, Keep keep) {
   std::vector<SharedExecutable> executables(orders.size());
-  inParallel(orders.size(), [&](std::size_t i) { executables[i] = make(orders[i], keep); });
+  inParallel(orders.size(), [&](std::size_t i) {
+    try {
+      executables[i] = make(orders[i], keep);
+    } catch (const FrozenError& error) {
+      refuse(error, *orders[i].problem, orders[i].record.schedule, target_.maxCluster);
+    }
+  });
   return executables;
 }
 
@@ -186,6 +213,7 @@ SharedExecutable Runtime::make(const Order& order, Keep keep) {
   entry.executable = executable;
   entry.kind = order.key.kind();
   entry.problem = order.problem;
+  entry.record = order.record;
   entry.keep = std::max(entry.keep, keep);
   entry.lastUse = clock_ + 1;
   clock_ += 2;  // Later hits then count as more recent than this entry.

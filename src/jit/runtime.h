@@ -8,6 +8,7 @@
 #include "jit/cache/problem_key.h"
 #include "jit/call/call.h"
 #include "jit/fork.h"
+#include "xorlane/error.h"
 
 namespace xorlane {
 
@@ -18,6 +19,7 @@ using detail::Runtime;
 struct Order {
   ProblemKey key;
   std::shared_ptr<const Problem> problem;
+  KernelRecord record;
   Program program;
 };
 
@@ -56,7 +58,7 @@ class detail::Runtime {
 
   /// With the tuned schedule, if there is one and `schedule` leaves the choice to us.
   Order order(const Problem& problem, const Schedule& schedule, int clusterLimit) const;
-  const std::vector<TunedSchedule>& tunedSchedules() const { return tuned_; }
+  const std::vector<TunedSchedule>& tunedSchedules() const { return tuned_.entries(); }
 
   /// A kernel that serves `problem`: its own or a bounded one, as `schedule.fit` says.
   SharedExecutable prepare(const Problem& problem, const Schedule& schedule, int clusterLimit);
@@ -75,11 +77,11 @@ class detail::Runtime {
     std::string kind;
     /// Its definition may be gone.
     std::shared_ptr<const Problem> problem;
+    KernelRecord record;
     Keep keep = Keep::whileUsed;
     std::atomic<std::uint64_t> lastUse = 0;
   };
 
-  const Schedule* findTuned(const Problem& problem, const Schedule& schedule) const;
   SharedExecutable find(const ProblemKey& key);
   SharedExecutable make(const Order& order, Keep keep = Keep::whileUsed);
   SharedExecutable makeOrAdapt(const Problem& problem, const Schedule& schedule, int clusterLimit,
@@ -87,6 +89,9 @@ class detail::Runtime {
   /// For a frozen Context: the best kernel that it has, in memory or stored, that can serve. Null if none.
   SharedExecutable findStandIn(const Problem& problem, const Schedule& schedule, int clusterLimit);
   SharedExecutable findLoaded(const Problem& problem, const Schedule& schedule, int clusterLimit);
+  /// Throws `error`, with what sets the call apart from the kernels that the Context has.
+  [[noreturn]] void refuse(const FrozenError& error, const Problem& problem, const Schedule& schedule,
+                           int clusterLimit);
   bool admit(std::string_view own, const ProblemKey& bounded);
   void evict();
 
@@ -94,7 +99,8 @@ class detail::Runtime {
   const std::unique_ptr<const Bundle> bundle_;
   /// The bundle's, if there is one, so that calls get the schedules that its kernels have.
   const Target target_;
-  const std::vector<TunedSchedule> tuned_;
+  const TunedSchedules tuned_;
+  const std::function<void(std::string_view)> warn_;
   const std::size_t maxKernels_;
   KernelCache cache_;
 

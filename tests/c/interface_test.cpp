@@ -103,6 +103,8 @@ TEST_F(CInterface, RunsAnOperationOfYourOwnThroughAPlanThatOutlivesBoth) {
   shape[0] = 1;
   EXPECT_OK(xorlane_plan_run(plan, given, 3, nullptr, nullptr, 0));
   EXPECT_THAT(sums, testing::ElementsAre(65, 0, 0));
+  EXPECT_THAT(xorlane_plan_run(plan, given, 3, nullptr, input.data, 16), isRefused("`scratch` overlaps `x`"));
+  EXPECT_THAT(xorlane_plan_run(plan, given, 3, nullptr, output.data, 4), isRefused("`scratch` overlaps `y`"));
   given[3].integer = 6;
   EXPECT_THAT(xorlane_plan_run(plan, given, 4, nullptr, nullptr, 0), isRefused("`extra` is compiled in"));
   xorlane_plan_destroy(plan);

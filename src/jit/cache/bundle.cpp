@@ -11,6 +11,7 @@
 namespace xorlane {
 
 XORLANE_JSON_FIELDS(Bundle::Origin, target, isHost, compiler, schedules)
+XORLANE_JSON_FIELDS(KernelRecord, call, launchStrides, batchInvariant, isBounded, boundsK, schedule, body)
 
 namespace {
 
@@ -28,8 +29,9 @@ struct BundleIndex {
   std::string build;
   Bundle::Origin origin;
   std::vector<BundledKernel> kernels;
+  std::vector<KernelRecord> calls;
 };
-XORLANE_JSON_FIELDS(BundleIndex, build, origin, kernels)
+XORLANE_JSON_FIELDS(BundleIndex, build, origin, kernels, calls)
 
 /// Builds between two releases have the same number, so this tells their device code too.
 std::string thisBuild() {
@@ -81,14 +83,15 @@ std::string describePlace(const Target& target, bool isHost) {
 
 }  // namespace
 
-Bundle::Bundle(Origin origin) : origin_(std::move(origin)), build_(thisBuild()) {}
+Bundle::Bundle(Origin origin, std::vector<KernelRecord> records)
+    : origin_(std::move(origin)), records_(std::move(records)), build_(thisBuild()) {}
 
 Bundle Bundle::read(const std::filesystem::path& file) {
   const std::string contents = checkedContentsOf(file);
   std::size_t at = std::min(contents.find('\n'), contents.size());
   auto index =
       json::read<BundleIndex>(std::string_view(contents).substr(0, at++), "the index of " + file.string());
-  Bundle bundle(std::move(index.origin));
+  Bundle bundle(std::move(index.origin), std::move(index.calls));
   bundle.build_ = index.build;
   bundle.file_ = file;
   for (const auto& [source, bytes] : index.kernels) {
@@ -102,7 +105,7 @@ Bundle Bundle::read(const std::filesystem::path& file) {
 void Bundle::write(const std::filesystem::path& file) const {
   if (holdsTuningTable(file))
     fail("{} is a tuning table, which the bundle would overwrite; name another file", file.string());
-  BundleIndex index{build_, origin_};
+  BundleIndex index{build_, origin_, {}, records_};
   for (const auto& [source, binary] : binaries_) index.kernels.push_back({source, binary.size()});
   std::string contents = json::print(json::valueOf(index)) + '\n';
   for (const auto& [source, binary] : binaries_) contents += binary;

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "jit/backends/backend.h"
+#include "jit/cache/kernel_record.h"
 #include "jit/tuning/table.h"
 
 namespace xorlane {
@@ -20,7 +21,7 @@ class Bundle {
     std::vector<TunedSchedule> schedules;
   };
 
-  explicit Bundle(Origin origin);
+  Bundle(Origin origin, std::vector<KernelRecord> records);
   /// Throws ArgumentError, with the cause, unless the file is a whole bundle.
   static Bundle read(const std::filesystem::path& file);
   void write(const std::filesystem::path& file) const;
@@ -30,6 +31,8 @@ class Bundle {
   const std::string* find(const std::string& source) const;
 
   const Origin& origin() const { return origin_; }
+  /// What its kernels were compiled for. They serve only for messages, and a bundle may have none.
+  std::span<const KernelRecord> records() const { return records_; }
   /// Throws unless its kernels can run there. `device` is null for an offline Context.
   void checkFits(const Target& target, const Device* device) const;
   /// What to do about a kernel that it lacks.
@@ -37,6 +40,7 @@ class Bundle {
 
  private:
   Origin origin_;
+  std::vector<KernelRecord> records_;
   std::string build_;
   std::filesystem::path file_;
   /// By the hash of their source.

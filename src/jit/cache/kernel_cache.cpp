@@ -12,12 +12,17 @@ namespace xorlane {
 namespace {
 
 std::function<void(std::string_view)> logOf(const ContextOptions& options) {
-  if (options.log) return options.log;
-  if (environment("XORLANE_LOG").value_or("0") == "0") return [](std::string_view /*line*/) {};
-  return [](std::string_view line) { std::fputs(fmt::format("xorlane: {}\n", line).c_str(), stderr); };
+  if (!options.log && environment("XORLANE_LOG").value_or("0") == "0")
+    return [](std::string_view /*line*/) {};
+  return warningsOf(options);
 }
 
 }  // namespace
+
+std::function<void(std::string_view)> warningsOf(const ContextOptions& options) {
+  if (options.log) return options.log;
+  return [](std::string_view line) { std::fputs(fmt::format("xorlane: {}\n", line).c_str(), stderr); };
+}
 
 KernelCache::KernelCache(const Device* device, OpenCompiler openCompiler, const Bundle* bundle,
                          const ContextOptions& options)

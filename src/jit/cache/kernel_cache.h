@@ -22,6 +22,9 @@ using SharedExecutable = std::shared_ptr<const Executable>;
 
 using OpenCompiler = std::function<std::unique_ptr<Compiler>()>;
 
+/// Where the lines go that a user should see even without `XORLANE_LOG`.
+std::function<void(std::string_view)> warningsOf(const ContextOptions& options);
+
 class KernelCache {
  public:
   /// `device` is null for an offline Context. With a bundle it starts frozen, and has no compiler until it

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "jit/call/call.h"
 #include "layout/fail.h"
 #include "operations/family.h"
 
@@ -22,6 +23,11 @@ const std::vector<Operation>& builtInOperations() {
     return all;
   }();
   return operations;
+}
+
+bool isBuiltIn(const Definition& definition) {
+  return std::ranges::any_of(builtInOperations(),
+                             [&](const Operation& own) { return &own.definition() == &definition; });
 }
 
 const Operation& builtInOperation(std::string_view name) {

@@ -64,8 +64,9 @@ int checked(const Call& call, const Argument& argument, int least, int most) {
   return static_cast<int>(value);
 }
 
-/// What `type` should have been, if it will not do.
-std::optional<std::string_view> objectionTo(DType type, Types types, DType lead) {
+}  // namespace
+
+std::optional<std::string_view> objectionToType(DType type, Types types, DType lead) {
   const auto unless = [](bool holds, std::string_view wanted) {
     return holds ? std::nullopt : std::optional(wanted);
   };
@@ -86,8 +87,6 @@ std::optional<std::string_view> objectionTo(DType type, Types types, DType lead)
   }
   return std::nullopt;
 }
-
-}  // namespace
 
 Call::Call(const Definition& called, const CallOptions& options)
     : definition(&called),
@@ -156,7 +155,7 @@ void checkTypes(const Call& call, const Tensors& tensors) {
            call.definition->kernels ? "this operation does not take" : "only an output may have");
     }
     if (const auto wanted =
-            objectionTo(type, call.definition->operand(operand).types, tensors[kLead].dtype()))
+            objectionToType(type, call.definition->operand(operand).types, tensors[kLead].dtype()))
       fail("{}: `{}` has type {}, but must have {}", call.name(), call.nameOf(operand), nameOf(type),
            *wanted);
   }

@@ -43,14 +43,20 @@ struct Call {
   ByOperand<int> constants{};
 };
 
+/// Whether the operation is one of the library's.
+bool isBuiltIn(const Definition& definition);
+
+/// What `type` should have been, if it is not one of `types`. `lead` is the type of the first operand.
+std::optional<std::string_view> objectionToType(DType type, Types types, DType lead);
 /// Checks that the call has each operand that it must, and that each has a type that it may.
 void checkTypes(const Call& call, const Tensors& tensors);
 /// Checks the call's shapes, and merges its dims into as few rows and columns as their strides allow.
 Problem describe(const Call& call, const Tensors& tensors);
 /// Both of those, and that the schedule's Fit suits the call.
 Problem checkedProblem(const Call& call, const Tensors& tensors, const Schedule& schedule);
-/// Checks that no output overlaps itself or another tensor, unless the spec lets it work in place.
-void checkOverlaps(const Call& call, const Tensors& tensors);
+/// Checks that no output overlaps itself or another tensor, unless the spec lets it work in place, and that
+/// `scratch` overlaps no tensor at all.
+void checkOverlaps(const Call& call, const Tensors& tensors, Scratch scratch);
 
 /// For a call with an array of seeds: request i takes stream i % that of its seed's random numbers.
 std::uint32_t streamsOfSeed(const Call& call, const Tensors& tensors);

@@ -11,6 +11,8 @@ namespace {
 struct Span {
   std::int64_t begin;
   std::int64_t end;
+
+  bool meets(const Span& other) const { return begin < other.end && other.begin < end; }
 };
 
 Span packedSpanOf(const ConstTensorView& tensor) {
@@ -63,9 +65,25 @@ bool overlapsItself(const ConstTensorView& tensor) {
   return false;
 }
 
+/// All of `scratch` counts, however little of it this call uses. A mistake then shows at once, and not only
+/// at the rare shape that needs scratch memory.
+void checkScratch(const Call& call, const Tensors& tensors, OperandSet operands, const ByOperand<Span>& spans,
+                  Scratch scratch) {
+  constexpr std::size_t kMostBytes = std::size_t{1} << 56;  // As for a tensor.
+  const auto bytes = static_cast<std::int64_t>(std::min(scratch.size(), kMostBytes));
+  const auto address = reinterpret_cast<std::intptr_t>(scratch.data());
+  for (const int operand : Members(operands)) {
+    if (spans[operand].meets({address, address + bytes}) &&
+        !interleave(tensors[operand], ConstTensorView(scratch.data(), DType::u8, {bytes}))) {
+      fail("{}: `scratch` overlaps `{}`; a call may overwrite all of its scratch memory", call.name(),
+           call.nameOf(operand));
+    }
+  }
+}
+
 }  // namespace
 
-void checkOverlaps(const Call& call, const Tensors& tensors) {
+void checkOverlaps(const Call& call, const Tensors& tensors, Scratch scratch) {
   ByOperand<Span> spans;
   OperandSet others = 0;
   for (const int operand : Members(tensors.given())) {
@@ -74,13 +92,14 @@ void checkOverlaps(const Call& call, const Tensors& tensors) {
     spans[operand] = tensor.isPacked() ? packedSpanOf(tensor) : spanOf(tensor);
     others |= only(operand);
   }
+  if (!scratch.empty()) checkScratch(call, tensors, others, spans, scratch);
   for (const int written : Members(others & call.definition->written)) {
     const ConstTensorView& output = tensors[written];
     if (!output.isPacked() && overlapsItself(output))
       fail("{}: the strides of `{}` make its elements overlap", call.name(), call.nameOf(written));
     others &= ~only(written);
     for (const int other : Members(others)) {
-      if (spans[other].end <= spans[written].begin || spans[written].end <= spans[other].begin) continue;
+      if (!spans[other].meets(spans[written])) continue;
       const bool mayShare = (call.definition->inPlaceOf[written] & only(other)) != 0;
       if ((mayShare && areSameElements(output, tensors[other])) || interleave(output, tensors[other]))
         continue;

@@ -90,7 +90,7 @@ void launch(const Device& device, const Executable& executable, const Call& call
       fail("{}: `{}` {}", call.name(), call.nameOf(operand), *objection);
     addresses[operand] = std::bit_cast<std::int64_t>(tensors[operand].data());
   }
-  checkOverlaps(call, tensors);
+  checkOverlaps(call, tensors, scratch);
   numbers[0] = 0;
   for (int i = 0; const NumberSpec& number : call.definition->spec.numbers) {
     numbers[i] =

@@ -22,9 +22,6 @@ namespace xorlane::json {
 
 using Value = nlohmann::ordered_json;
 
-inline constexpr int kMostDepth = 16;
-inline constexpr std::size_t kMostFields = 64;
-
 template <class T>
 concept Optional = requires(T value) { value.has_value(); };
 template <class T>
@@ -126,23 +123,8 @@ void assign(T& to, const Value& value, const std::string& where) {
   }
 }
 
-/// Bounds what would take the parser more than linear time, or a deep stack.
-inline Value parse(std::string_view text, const std::string& what) {
-  std::array<std::size_t, kMostDepth + 2> fields{};
-  const auto watch = [&](int depth, Value::parse_event_t event, const Value& /*parsed*/) {
-    if (depth > kMostDepth) fail("{} is nested more than {} deep", what, kMostDepth);
-    if (event == Value::parse_event_t::object_start) fields.at(depth + 1) = 0;
-    if (event == Value::parse_event_t::key && ++fields.at(depth) > kMostFields)
-      fail("{} has an object of more than {} fields", what, kMostFields);
-    return true;
-  };
-  try {
-    return Value::parse(text, watch);
-  } catch (const Value::exception& error) {
-    const std::string_view cause = error.what();
-    fail("{} is not JSON in UTF-8: {:?}", what, cause.substr(cause.find(' ') + 1, 200));
-  }
-}
+/// Throws ArgumentError, which starts with `what`, unless the text is JSON. It takes time linear in the text.
+Value parse(std::string_view text, const std::string& what);
 
 template <class T>
 T read(std::string_view text, const std::string& what) {

@@ -1,5 +1,6 @@
 #include "jit/json/stored_call.h"
 
+#include "jit/call/call.h"
 #include "jit/json/public_types.h"
 #include "jit/runtime.h"
 
@@ -9,13 +10,11 @@ XORLANE_JSON_FIELDS(StoredCall::Number, name, real, integer)
 XORLANE_JSON_FIELDS(StoredCall::Fields, spec, tensors, numbers, axes, batchInvariant, schedule)
 
 std::string StoredCall::textOf(const Operation& operation, Arguments arguments, const CallOptions& options) {
-  const bool isBuiltIn = std::ranges::any_of(builtInOperations(), [&](const Operation& own) {
-    return &own.definition() == &operation.definition();
-  });
-  Fields fields{.spec = isBuiltIn ? OperationSpec{operation.spec().name} : operation.spec(),
-                .axes = options.axes,
-                .batchInvariant = options.batchInvariant,
-                .schedule = options.schedule};
+  Fields fields{
+      .spec = isBuiltIn(operation.definition()) ? OperationSpec{operation.spec().name} : operation.spec(),
+      .axes = options.axes,
+      .batchInvariant = options.batchInvariant,
+      .schedule = options.schedule};
   for (const Argument& argument : arguments) {
     if (argument.tensor() != nullptr) fields.tensors.emplace_back(argument.name());
     if (const std::optional<double>& number = argument.number())

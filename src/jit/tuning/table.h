@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <vector>
 
 #include "codegen/problem.h"
@@ -11,7 +12,8 @@
 namespace xorlane {
 
 struct TunedSchedule {
-  std::string problem;  ///< See `tuningNameOf`.
+  std::string problem;  ///< The text of a CallSummary.
+  bool own = false;     ///< The operation is the program's own, even if its names are like a built-in's.
   /// For people: the GPU, and the microseconds with the usual schedule and with this one.
   std::string device;
   double before = 0;
@@ -20,19 +22,37 @@ struct TunedSchedule {
 };
 
 struct TuningTable {
-  /// Throws ArgumentError with the cause.
+  /// Throws ArgumentError with the cause, also for an entry that no call of any operation can match.
   static TuningTable read(const std::filesystem::path& file);
   void write(const std::filesystem::path& file) const;
   /// Throws unless it is for that architecture.
   void checkFits(const Target& other, const std::filesystem::path& file) const;
+  /// A message for each entry that looks mistyped, but that could be for an operation of the program's own.
+  std::vector<std::string> suspectEntries(const std::filesystem::path& file) const;
 
   std::string target;
   std::vector<TunedSchedule> schedules;
 };
 
+/// A table's entries, for a Context to look calls up in.
+class TunedSchedules {
+ public:
+  explicit TunedSchedules(std::vector<TunedSchedule> entries = {});
+
+  const std::vector<TunedSchedule>& entries() const { return entries_; }
+  /// Null if no entry matches, or if the call may not be tuned.
+  const Schedule* find(const Problem& problem, const Schedule& schedule) const;
+  /// A message for each entry that has the operation and the shape of this call, but names or types that the
+  /// operation does not take. A program's own operation is unknown until it is called, so this is where its
+  /// entries are checked.
+  std::vector<std::string> mistypedFor(const Problem& problem, const Schedule& schedule) const;
+
+ private:
+  std::vector<TunedSchedule> entries_;
+  std::map<std::string, std::size_t> byProblem_;
+};
+
 /// Why no table may choose this call's schedule. Empty if one may.
 std::string_view objectionToTuning(const Problem& problem, const Schedule& schedule);
-/// The same for all calls that get the same kernel, in any process.
-std::string tuningNameOf(const Problem& problem, const Schedule& schedule);
 
 }  // namespace xorlane

@@ -6,6 +6,6 @@
 
 namespace xorlane {
 
-XORLANE_JSON_FIELDS(TunedSchedule, problem, device, before, after, schedule)
+XORLANE_JSON_FIELDS(TunedSchedule, problem, own, device, before, after, schedule)
 
 }  // namespace xorlane

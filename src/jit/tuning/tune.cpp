@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "codegen/schedule/neighbours.h"
+#include "jit/call/summary.h"
 #include "jit/system.h"
 #include "jit/tuning/workbench.h"
 #include "layout/fail.h"
@@ -116,7 +117,7 @@ std::vector<Tuning> tune(const Context& context, const std::filesystem::path& ta
   for (const Trial& trial : rehearsal->trials) {
     Tuning state{.call = static_cast<int>(all.size()),
                  .calls = static_cast<int>(rehearsal->trials.size()),
-                 .problem = tuningNameOf(trial.problem, trial.schedule),
+                 .problem = CallSummary::of(trial.problem, trial.schedule).text(),
                  .leftAlone = std::string(objectionToTuning(trial.problem, trial.schedule))};
     const auto report = [&] {
       if (progress) progress(state);
@@ -133,8 +134,8 @@ std::vector<Tuning> tune(const Context& context, const std::filesystem::path& ta
       if (faster) {
         faster->fit = Fit::adaptive;  // Those two are the caller's.
         faster->dependentLaunch = false;
-        kept.schedules.push_back(
-            {state.problem, context.name(), inHundredths(state.before), inHundredths(state.after), *faster});
+        kept.schedules.push_back({state.problem, !isBuiltIn(*trial.definition), context.name(),
+                                  inHundredths(state.before), inHundredths(state.after), *faster});
       }
       kept.write(table);
     }

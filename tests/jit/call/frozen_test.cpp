@@ -43,6 +43,7 @@ TEST_P(Frozen, ServesEverySliceOfWhatItWasWarmedUpFor) {
   planSoftmax(device(), slice, DeviceBuffer(device(), DType::f32, {3, 7}),
               {.schedule = {.fit = Fit::anyLength}});
   EXPECT_FAILS_WITH(FrozenError, softmax(device(), x, x), "add this call to the warm-up");
+  EXPECT_FAILS_WITH(FrozenError, softmax(device(), x, x), "length of a row is 65 here and up to 64 there");
   EXPECT_FAILS_WITH(FrozenError, logSoftmax(device(), slice, slice), "logSoftmax");
   EXPECT_FAILS_WITH(FrozenError, softmax(device(), slice, slice, {.batchInvariant = true}), "softmax");
   EXPECT_FAILS_WITH(FrozenError, expectSoftmax(device(), 0, 9, 1, Fit::exact), "softmax");
@@ -70,6 +71,84 @@ TEST_F(FrozenCache, ServesSlicesWithNoWarmUpOfItsOwn) {
   fresh.freeze();
   expectSoftmax(fresh, 3, 30);
   expectSoftmax(fresh, 0, 5, 3);
+}
+
+/// Its parameter says whether the Context runs from a bundle.
+class FrozenErrors : public WithCache, public testing::WithParamInterface<bool> {
+ protected:
+  struct Call {
+    TensorView x{nullptr, DType::f32, {8, 40}};
+    std::optional<TensorView> position = TensorView(nullptr, DType::i64, {8});
+    std::optional<TensorView> extra;
+    int factor = 2;
+    double cap = 0;
+    CallOptions options;
+  };
+  static OperationSpec spec() {
+    return {.name = "shifted",
+            .operands = {{.name = "x"},
+                         {.name = "position", .per = Per::row, .types = Types::indices, .optional = true},
+                         {.name = "extra", .per = Per::row, .optional = true},
+                         {.name = "y", .per = Per::row, .written = true}},
+            .numbers = {{"cap", 0, Range::notNegative, "hasCap"}},
+            .constants = {{"factor", 1, 0, 9}, {"hasCap"}},
+            .code = "template <class Row> XL_FN void shifted(Row& row) { row.y = sum(row.x); }"};
+  }
+  void plan(const Context& on, const Call& call) const {
+    operation_.plan(on,
+                    {{"x", call.x},
+                     {"position", call.position},
+                     {"extra", call.extra},
+                     {"y", TensorView(nullptr, DType::f32, {8})},
+                     {"cap", call.cap},
+                     {"factor", call.factor}},
+                    call.options);
+  }
+  Context frozenAfter(const std::function<void(const Context&)>& calls) const {
+    const Context context = Context::host({}, {.cacheDir = ""});
+    context.writeBundle(root() / "bundle", calls);
+    context.freeze();
+    return GetParam() ? Context::host({}, {.cacheDir = "", .bundle = root() / "bundle"}) : context;
+  }
+
+ private:
+  Operation operation_{spec()};
+};
+INSTANTIATE_TEST_SUITE_P(From, FrozenErrors, testing::Bool(),
+                         [](const auto& named) { return named.param ? "aBundle" : "aWarmUp"; });
+
+TEST_P(FrozenErrors, NameWhatDiffersFromTheNearestKernel) {
+  const TensorView halves(nullptr, DType::f16, {8, 24});
+  const Context context = frozenAfter([&](const Context& on) {
+    plan(on, {.x = halves, .factor = 7});
+    plan(on, {});
+  });
+  const auto expectDifference = [&](const Call& call, const std::string& difference) {
+    const auto isNamed =
+        testing::ThrowsMessage<FrozenError>(testing::EndsWith("nearest kernel that it has, " + difference));
+    EXPECT_THAT([&] { plan(context, call); }, isNamed);
+    EXPECT_THAT([&] { context.warmUp([&](const Context& on) { plan(on, call); }); }, isNamed);
+  };
+  const TensorView narrow(nullptr, DType::i32, {8});
+  expectDifference({.position = narrow}, "`position` is i32 here and i64 there");
+  expectDifference({.position = std::nullopt}, "`position` is absent here and an array of i64 there");
+  expectDifference({.extra = TensorView(nullptr, DType::f32, {8})},
+                   "`extra` is an array of f32 here and absent there");
+  expectDifference({.position = narrow, .factor = 1},
+                   "`position` is i32 here and i64 there; `factor` is 1 here and 2 there");
+  expectDifference({.x = halves, .factor = 6}, "`factor` is 6 here and 7 there");
+  expectDifference({.cap = 30}, "`cap` is other than 0 here and 0 there");
+  expectDifference({.x = {nullptr, DType::f32, {8, 44}}}, "the length of a row is 44 here and 40 there");
+  expectDifference({.x = {nullptr, DType::f32, {8, 40}, {48, 1}}},
+                   "`x` has the strides [48, 1] here and [40, 1] there");
+  alignas(16) std::array<float, 2> memory{};
+  expectDifference({.x = {&memory[1], {8, 40}}},
+                   "the alignment of `x`, in bytes past a multiple of 16, is 4 here and 0 there");
+  expectDifference({.options = {.batchInvariant = true}}, "`batchInvariant` is true here and false there");
+  expectDifference({.options = {.schedule = {.registers = 32}}},
+                   R"(`schedule` is {"registers":32} here and automatic there)");
+  EXPECT_THAT([&] { planSoftmax(context, {.cols = 40}); },
+              testing::ThrowsMessage<FrozenError>(testing::Not(testing::HasSubstr("nearest"))));
 }
 
 TEST(Adapting, NeverTurnsACallThatWorkedIntoAnError) {

@@ -96,6 +96,40 @@ TEST_P(Plans, UseTheCallersScratch) {
   EXPECT_EQ(download<float>(memory).sum(), 80000);
 }
 
+TEST_P(Plans, RefuseScratchThatOverlapsATensor) {
+  // As floats: two rows of 40000 with a gap of 16 between them, then 4 spare ones, and the two sums.
+  constexpr int kStride = 40016;
+  const DeviceBuffer memory = filled(2, kStride, 1);
+  auto* const floats = memory.as<float>();
+  const TensorView input(floats, {2, 40000}, {kStride, 1});
+  const TensorView sums(floats + kStride + 40004, {2});
+  const auto at = [&](int first, int count = 4) {
+    return std::as_writable_bytes(std::span(floats + first, count));
+  };
+  const Schedule split{.slices = 2};
+  const Plan plan = planReduce(device(), Reduction::sum, input, sums, {.schedule = split});
+
+  for (const int first : {0, 39996, kStride, kStride + 39996})
+    EXPECT_REFUSED(plan({input, sums}, nullptr, at(first)), "sum: `scratch` overlaps `input`");
+  EXPECT_REFUSED(plan({input, sums}, nullptr, at(kStride + 40004)), "`scratch` overlaps `output`");
+  EXPECT_REFUSED(plan({input, sums}, nullptr, at(kStride + 40000, 5)), "`scratch` overlaps `output`");
+  EXPECT_REFUSED(plan({input, sums}, nullptr, at(40001)), "`scratch` is not aligned to 16 bytes");
+  EXPECT_REFUSED(reduce(device(), Reduction::sum, input, sums, {.schedule = split, .scratch = at(8)}),
+                 "`scratch` overlaps `input`");
+  const auto sumWithAllocator = [&](Scratch given) {
+    builtInOperation("sum")(device(), {{"input", input}, {"output", sums}},
+                            {.schedule = split, .allocateScratch = [&](std::size_t) { return given; }});
+  };
+  EXPECT_REFUSED(sumWithAllocator(at(8)), "`scratch` overlaps `input`");
+  EXPECT_REFUSED(sumWithAllocator(at(40000, 2)), "`scratch` has 8 bytes");
+  EXPECT_TRUE(download<float>(memory).isOnes());
+
+  for (const int first : {40000, kStride + 40000}) {  // Between the rows, and between the tensors.
+    plan({input, sums}, nullptr, at(first));
+    EXPECT_TRUE(download<float>(memory).row(1).segment(40004, 2).isConstant(40000));
+  }
+}
+
 TEST_P(Plans, OutliveTheirContextAndServeSeveralThreads) {
   const Plan plan = planReduce(GetParam() == "gpu" ? Context() : Context::host(device().target()),
                                Reduction::sum, {.cols = 100});

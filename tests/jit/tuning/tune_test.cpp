@@ -1,7 +1,10 @@
 // The tuner and its table. No test depends on which schedule is faster.
 #include <cmath>
+#include <ctime>
 
 #include "codegen/schedule/neighbours.h"
+#include "jit/call/summary.h"
+#include "jit/json/text.h"
 #include "jit/tuning/elements.h"
 #include "jit/tuning/workbench.h"
 #include "support/cache.h"
@@ -23,10 +26,11 @@ class Tables : public WithCache {
     return planSoftmax(context, {.cols = 40, .rows = rows}, options);
   }
   std::filesystem::path table() const { return root() / "table.json"; }
-  Context edited(std::string_view from, std::string_view to) const {
+  Context edited(std::string_view from, std::string_view to, ContextOptions options = {}) const {
     std::string text = readFile(kStored);
     writeFile(table(), text.replace(text.find(from), from.size(), to));
-    return tunedBy(table());
+    options.tuning = table();
+    return Context::host({}, options);
   }
 };
 
@@ -79,6 +83,108 @@ TEST_F(Tables, NameTheirMistakes) {
   EXPECT_REFUSED(edited(R"("sm_90",)", R"("sm_90")"), "line 4");
   EXPECT_REFUSED(edited(R"("sm_90")", std::string(1 << 20, '[')), "nested more than 16 deep");
   EXPECT_REFUSED(tunedBy("/dev/zero"), "16 MiB");
+}
+
+TEST_F(Tables, RefuseAnEntryThatNoCallCanMatch) {
+  const std::vector<std::array<std::string, 3>> mistakes{
+      {"softmax rows", " softmax rows", "stray space"},
+      {"8 cols", "8  cols", "stray space"},
+      {"1]\",", "1] \",", "stray space"},
+      {"softmax rows", "softmax\\trows", "is not a C++ identifier"},
+      {"[40,1]", "[40, 1]", "the strides of `input` have no closing bracket"},
+      {"rows=8", "rows=7", "7 rows are written rows=8"},
+      {"rows=8", "rows=2097152", "written rows=1048576"},
+      {"rows=8", "row=8", "`row` is unknown"},
+      {"rows=8 ", "", "it needs `rows`"},
+      {"rows=8 cols=40", "cols=40 rows=8", "must be written \"softmax rows=8 cols=40 input"},
+      {"cols=40", "cols=040", "must be written"},
+      {"cols=40", "cols=4O", "`cols` has \"4O\" where a whole number"},
+      {"input=f32", "input=float32", "`input` has the unknown type \"float32\""},
+      {"[40,1]", "[40]", "`input` needs 2 strides"},
+      {"[40,1]", "[40,1]+4", "`input` can start 0 to 3 elements"},
+      {"output=", "input=", "`input` is given twice"},
+      {"1]\",", "1] dependent\",", "neither `name=value` nor `dependentLaunch`"}};
+  for (const auto& [from, to, cause] : mistakes) {
+    EXPECT_REFUSED(edited(from, to), cause);
+    EXPECT_REFUSED(edited(from, to), "table.json: `schedules`[0], \"");
+  }
+  EXPECT_REFUSED(edited("[\n", R"([{"problem": "softmax rows=8 cols=40 input=f32[40,1] output=f32[40,1]"},)"),
+                 "`schedules`[0] has the same problem, with another schedule");
+  EXPECT_REFUSED(edited(R"("target")", R"("schedules": [], "target")"), "has the field `schedules` twice");
+  EXPECT_REFUSED(edited("sm_90", "sm90"), "is for \"sm90\"");
+  const ScopedVariable named("XORLANE_TUNING", table());
+  EXPECT_REFUSED(Context::host(), "is for \"sm90\"");
+}
+
+TEST_F(Tables, TellOfAnEntryThatOnlyAnOperationOfYourOwnCouldMatch) {
+  std::string told;
+  const auto open = [&](std::string_view from, std::string_view to) {
+    told.clear();
+    return edited(from, to, {.log = [&](std::string_view line) { told += line; }});
+  };
+  const std::vector<std::array<std::string, 3>> mistakes{
+      {"softmax", "sofmax", "no operation `sofmax`; the nearest name is `softmax`"},
+      {"softmax", "log_softmax", "the nearest name is `logSoftmax`"},
+      {"softmax", "topK", "topK needs the operand `indices`"},
+      {"input=", "inptu=", "softmax has no operand `inptu`; it has input"},
+      {"input=f32", "input=i32", "takes a float type as `input`, not i32"},
+      {"cols=40", "cols=40 k=2", "has no `k`"},
+      {"1]\",", "1] divides=1\",", "has no constant `divides`"},
+      {"1]\",", "1] dividesByScales=0\",", "by default"}};
+  for (const auto& [from, to, cause] : mistakes) {
+    open(from, to);
+    EXPECT_THAT(told, testing::AllOf(testing::HasSubstr("`schedules`[0], "), testing::HasSubstr(cause)));
+  }
+  open(R"("problem": "softmax)", R"("own": true, "problem": "softmax2)");
+  EXPECT_EQ(told, "");
+
+  // This operation has a built-in's name, and is defined after the table is read.
+  const auto planOwn = [](const Context& context) {
+    const Operation own({.name = "softmax",
+                         .operands = {{.name = "x"}, {.name = "y", .written = true}},
+                         .code = "template <class Row> XL_FN void softmax(Row& row) { row.y = row.x; }"});
+    const TensorView x = Rows{.cols = 40, .rows = 8}.view();
+    const auto call = [&](const Context& on) { own.plan(on, {{"x", x}, {"y", x}}); };
+    return rehearse(context, call)->orders.at(0).program.explanation;
+  };
+  EXPECT_THAT(planOwn(open("input=f32[40,1] output", "x=f32[40,1] y")),
+              testing::HasSubstr("from the tuning table"));
+  EXPECT_EQ(told, "");
+  planOwn(open("input=f32[40,1] output", "x=f32[40,1] z"));
+  EXPECT_THAT(told, testing::HasSubstr("softmax has no operand `z`; it has x, y"));
+}
+
+TEST_F(Tables, TakeEveryEntryThatTheTunerWrites) {
+  const auto view = [](DType type, const Dims& shape, const Dims& strides = {}) {
+    return TensorView(nullptr, type, shape, strides);
+  };
+  const auto rehearsal = rehearse(Context::host(), [&](const Context& on) {
+    const TensorView x = view(DType::bf16, {3, 5, 40}, {-1000, 41, 1});
+    planSoftmax(on, x, view(DType::f32, {3, 5, 40}), {.causal = true, .schedule = {.dependentLaunch = true}});
+    planTopK(on, {.cols = 100, .k = 5, .rows = 1 << 21}, {.largest = false});
+    planSample(on, x, view(DType::i32, {3, 5}), {.seed = view(DType::i64, {3, 5}), .joint = true});
+    planReduce(on, Reduction::sum, x, view(DType::f32, {}), {.axes = kAllAxes});
+    planCrossEntropy(on, x, view(DType::i64, {3, 5}), view(DType::f32, {3, 5}), {.softcap = 1000});
+  });
+  TuningTable written{"sm_90"};
+  for (const Trial& trial : rehearsal->trials)
+    written.schedules.push_back({CallSummary::of(trial.problem, trial.schedule).text()});
+  written.write(table());
+  const TuningTable read = TuningTable::read(table());
+  EXPECT_EQ(read.schedules.size(), 5);
+  EXPECT_THAT(read.suspectEntries(table()), testing::IsEmpty());
+}
+
+TEST(Json, TakesTimeLinearInTheLengthOfAList) {
+  const auto timeFor = [](int count) {
+    std::string text = R"({"numbers": [{})";
+    for (int i = 1; i < count; ++i) text += ",{}";
+    const std::clock_t start = std::clock();
+    EXPECT_EQ(specFromJson(text + "]}").numbers.size(), count);
+    return std::clock() - start;
+  };
+  // Quadratic time would give a factor of 400.
+  EXPECT_LT(timeFor(20000), 80 * timeFor(1000));
 }
 
 using Tuner = Tables;
