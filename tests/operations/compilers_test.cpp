@@ -81,10 +81,11 @@ class Compiles : public testing::TestWithParam<std::string> {
   }
 
  private:
-  /// NVRTC 12 is one more compiler, and sm_90 takes all of its kernels.
+  /// NVRTC 12 is one more compiler, and takes every kernel both with clusters and without.
   bool takesNextKernel() {
     const std::size_t turn = kernels_++;
-    return (GetParam() == "sm_90" && context().compiler().starts_with("NVRTC release 12")) ||
+    return ((GetParam() == "sm_80" || GetParam() == "sm_90") &&
+            context().compiler().starts_with("NVRTC release 12")) ||
            std::ranges::any_of(targetsByCompiler(), [&](const std::vector<std::string>& targets) {
              return targets[turn % targets.size()] == GetParam();
            });
