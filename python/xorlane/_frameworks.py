@@ -325,7 +325,8 @@ def framework_of(array_type: type) -> Framework | None:
     ):
         if issubclass(array_type, getattr(sys.modules.get(name), base, ())):
             return _made(kind, sys.modules[name])
-    if hasattr(array_type, "__torch_function__"):  # Such as the proxies of torch.fx.
+    # Such as the proxies of torch.fx. The traced values of a row operation have it only to give advice.
+    if hasattr(array_type, "__torch_function__") and not hasattr(array_type, "advice"):
         return _made(PyTorch, sys.modules["torch"])
     if issubclass(array_type, Placeholder):
         return _made(NarrowPlaceholders if array_type is NarrowPlaceholder else Placeholders)

@@ -57,7 +57,8 @@ Operation operationOf(const CustomReduction& reduction) {
               "}\nnamespace xl::row::body {\n"
               "template <class Row>\n"
               "XL_FN void customReductionRows(Row& row) {\n"
-              "  row.output = together(Custom::of(row.input, row.col));\n"
+              "  const auto result = together(Custom::of(row.input, row.col));\n"
+              "  row.output = wrap<typename decltype(row.output)::Stored>(result);\n"
               "}\n";
   if (known.operations.size() >= kMostCustomReductions) known.operations.clear();
   return known.operations.emplace(texts, Operation(std::move(spec))).first->second;

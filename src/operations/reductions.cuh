@@ -2,17 +2,17 @@
 
 template <class Row>
 XL_FN void sumRows(Row& row) {
-  row.output = sum(row.input);
+  row.output = wrap<typename decltype(row.output)::Stored>(sum(row.input));
 }
 
 template <class Row>
 XL_FN void productRows(Row& row) {
-  row.output = product(row.input);
+  row.output = wrap<typename decltype(row.output)::Stored>(product(row.input));
 }
 
 template <class Row>
 XL_FN void sumOfSquaresRows(Row& row) {
-  row.output = dot(row.input, row.input);
+  row.output = wrap<typename decltype(row.output)::Stored>(dot(row.input, row.input));
 }
 
 template <class Row>

@@ -1,7 +1,7 @@
 import math
 import runpy
 from collections import namedtuple
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 from typing import Literal
 
@@ -88,6 +88,102 @@ def test_integers_stay_exact():
     assert plus(np.int64([2**40]), 1).tolist() == [2**40 + 1]
     with pytest.raises(xl.ArgumentError, match=r"`n` is beyond 2\^24"):
         plus(WHOLE, 2**24 + 1)
+
+
+def test_integers_of_either_sign_meet_by_value(once):
+    @xl.row_operation
+    def mixed(u, i):
+        compared = u > -1, u == i, i < u, row.maximum(u, i), row.minimum(u, i), row.clamp(i, -1, u)
+        divided = u // 7, u % -7, i // u, i % u, (u & 15) - 8, row.where(u < 9, u, -1) * 0.5
+        return *compared, *divided, u * 0x9E3779B97F4A7C15 >> 60, ~u
+
+    us, signed = [1, 3, 2**63 + 5, 2**64 - 1], [-1, 3, -(2**63), -1]
+    got = once(mixed, np.uint64(us), np.int64(signed))
+    for column, (u, i) in enumerate(zip(us, signed, strict=True)):
+        compared = True, u == i, i < u, max(u, i), min(u, i), min(max(i, -1), u)
+        rest = (i % u + 2**63) % 2**64 - 2**63  # Its bounds allow both signs, so it is stored as an int64.
+        divided = u // 7, u % -7, i // u, rest, (u & 15) - 8, (u if u < 9 else -1) * 0.5
+        hashed = u * 0x9E3779B97F4A7C15 % 2**64 >> 60
+        assert [each[column].item() for each in got] == [*compared, *divided, hashed, 2**64 - 1 - u]
+
+
+def test_extreme_integers_shifts_and_casts(once):
+    @xl.row_operation
+    def extremes(x, n):
+        narrow = row.cast(x, "int8"), row.cast(x, "uint8"), row.cast(x, "uint8") - 1, row.cast(x, "uint64")
+        return x >> n, x << n, x >> 32, row.cols >> 40, -x, abs(x), x // -1, x % -1, x + x, *narrow
+
+    x, n = np.int32([256, 300, -(2**31), -5, 2**31 - 1]), np.int32([32, -1, 1, 64, 32])
+    wide = x.astype(np.int64)
+    narrow = wide.clip(-128, 127), wide.clip(0, 255), wide.clip(0, 255) - 1, wide.clip(0)
+    wanted = wide >> n, wide << n, wide >> 32, 0, -wide, abs(wide), -wide, 0 * wide, 2 * wide, *narrow
+    for got, want in zip(once(extremes, x, n), wanted, strict=True):
+        np.testing.assert_array_equal(got, want)
+    stored = once(xl.row_operation(lambda x: x), x, out=np.empty(5, np.int8))
+    np.testing.assert_array_equal(stored, narrow[0])
+
+
+def test_numbers_and_values_by_row_count_for_each_element(once):
+    @xl.row_operation
+    def totals(x, w):
+        across = row.sum_over_rows(1.0), row.sum_over_rows(row.max(x))
+        return *across, row.sum(2), row.sum(w), row.mean(w * row.max(x)), row.in_groups(row.sum, w, 2)
+
+    got = once(totals, np.float32([[1, 2, 3], [4, 5, 6]]), 0.5)
+    wanted = [[2] * 3, [9] * 3, [6, 6], [1.5, 1.5], [1.5, 3], [[1, 1, 0.5]] * 2]
+    assert [each.tolist() for each in got] == wanted
+
+
+def test_a_verb_in_the_function_of_in_groups_runs_over_the_group(once):
+    @xl.row_operation
+    def spreads(x):
+        of_row = row.mean(x)
+        return tuple(
+            row.in_groups(lambda v: row.max(abs(v - centre(v))), x, 2)  # noqa: B023
+            for centre in (row.mean, lambda v: of_row)
+        )
+
+    got = once(spreads, np.float32([1, 2, 30, 40]))
+    assert [each.tolist() for each in got] == [[0.5, 0.5, 5, 5], [17.25, 17.25, 21.75, 21.75]]
+
+
+def gradient_in(framework, function, x, s):
+    """Of the sum of `function(x, s)`, by `s`."""
+    library = pytest.importorskip(framework)
+    if framework == "jax":
+        pytest.importorskip("xorlane.jax")
+        with library.default_device(library.devices("cpu")[0]):
+            return library.grad(lambda s: function(library.numpy.asarray(x), s).sum())(s).tolist()
+    s = library.tensor(s, requires_grad=True)
+    function(library.tensor(x), s).sum().backward()
+    return s.grad.tolist()
+
+
+@pytest.mark.parametrize("framework", ["torch", "jax"])
+def test_a_gradient_by_row_is_never_summed_twice(framework):
+    def by_row(x, s: row.ByRow):
+        return x * s
+
+    x, s = np.ones((2, 8), np.float32), np.ones((2, 1), np.float32)
+    annotated, plain, shared = map(
+        xl.row_operation, (by_row, lambda x, s: x * s, lambda x, s: row.sum(x + s))
+    )
+    for each in annotated, plain:
+        each.backward(lambda g, x, s: (g * s, row.sum(g * x)))
+    shared.backward(lambda g: (g, g))
+    assert gradient_in(framework, annotated, x, s) == gradient_in(framework, shared, x, s) == [[8], [8]]
+    for broadcast in s, s[0, 0, ...]:
+        with pytest.raises(xl.ArgumentError, match=r"annotate `s` as row\.ByRow"):
+            gradient_in(framework, plain, x, broadcast)
+
+
+def test_names_are_those_that_exported_programs_hold():
+    def function(x, weight: row.ByColumn, index: row.ByRow, *, eps=1.0):
+        hashed = row.cast((row.col * 3 ^ ~row.col) // 2 % 5, "uint8") << 2
+        scale = row.in_groups(lambda v: row.sum(v * v), x, 4) + row.fold(x, 0, lambda a, b: a * b + a)
+        return row.softmax(x * weight) / scale + hashed, row.at(x, index) * row.rsqrt(row.var(x) + eps)
+
+    assert xl.row_operation(function)._function.op_name.rstrip("x") == "function_ab8ead94"
 
 
 def test_outer_numbers_are_those_of_its_definition():
@@ -224,10 +320,8 @@ def test_any_names_stay_text():
         operation(X, Y[:2], 1, 1, 1, 1, 1)
 
 
-def squared_often(x):
-    for _ in range(40):
-        x = x * x
-    return x
+def repeated(step, times):
+    return lambda x: reduce(lambda y, _: step(y), range(times), x)
 
 
 @pytest.mark.parametrize(
@@ -240,7 +334,14 @@ def squared_often(x):
         (lambda x: math.sqrt(x), r"row\.sqrt"),
         (lambda x: [x for _ in range(row.cols)], "parameter of type int"),
         (lambda x: x / len(x), r"row\.cols"),
-        (lambda x: np.exp(x), r"row\.sqrt"),
+        (lambda x: np.exp(x), r"numpy\.exp .* write row\.exp\(x\)"),
+        (lambda x: np.clip(x, 0, 1), r"write row\.clamp\(x, low, high\)"),
+        (lambda x: row.relu(x), r"write row\.maximum\(x, 0\)"),
+        (lambda x: x @ x, r"write row\.sum\(a \* b\)"),
+        (lambda x: row.max(x, 0), r"row\.maximum\(a, b\).*takes no axis"),
+        (lambda x: row.sum(x, dim=-1), r"write row\.sum\(x\).*takes no axis"),
+        (lambda x: row.cast(x, "f32") >> 23, r"takes integers.*x / 2\*\*n"),
+        (lambda x: row.in_groups(lambda v: row.max(row.softmax(v)), x, 2), "another verb to a group"),
         (lambda x: x / x.shape[-1], r"row\.cols"),
         (lambda x: x[0], r"row\.at"),
         (lambda x: x.sum(), r"no `sum`.*row\.sum"),
@@ -254,7 +355,12 @@ def squared_often(x):
         (lambda x: None, "returns a value or a tuple"),
         (lambda x, axis: x, "has an option `axis`"),
         (lambda *xs: xs[0], "a name of its own"),
-        (squared_often, "more than 400 terms"),
+        (repeated(lambda x: x + row.softmax(x), 12), "more than 400 terms"),
+        (repeated(lambda x: x * x, 10_000), "the most is 10000"),
+        (
+            lambda x: sum(row.count(y > i) for y in [repeated(row.sin, 600)(x)] for i in range(90)),
+            "than 50000 steps",
+        ),
     ],
 )
 def test_mistakes_say_what_to_use_instead(function, message):
@@ -262,6 +368,23 @@ def test_mistakes_say_what_to_use_instead(function, message):
         xl.row_operation(function)
 
 
+@pytest.mark.parametrize(
+    ("library", "function", "message"),
+    [
+        ("torch", "sigmoid", r"write row\.sigmoid\(x\)"),
+        ("jax.numpy", "exp", "use the functions of xorlane.row"),
+    ],
+)
+def test_a_frameworks_functions_say_what_to_use_instead(library, function, message):
+    theirs = getattr(pytest.importorskip(library), function)
+    with pytest.raises(TypeError, match=message):
+        xl.row_operation(lambda x: theirs(x))
+
+
 def test_a_backward_function_must_fit():
+    with pytest.raises(xl.ArgumentError, match="a gradient or None for each of x, w, not 1"):
+        xl.row_operation(lambda x, w: x * w).backward(lambda grad, w: grad * w)
+    with pytest.raises(xl.ArgumentError, match="cannot be `by_group`"):
+        xl.row_operation(lambda x: x).backward(lambda grad: row.by_group(row.in_groups(row.sum, grad, 2)))
     with pytest.raises(xl.ArgumentError, match="takes 1 gradient of results, and then any of x"):
         xl.row_operation(lambda x: x).backward(lambda grad, y: grad)

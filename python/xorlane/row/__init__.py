@@ -1,5 +1,8 @@
 """The row language in Python: what the function of a `xorlane.row_operation` is written in."""
 
+from typing import TYPE_CHECKING, NoReturn
+
+from ._advice import in_place_of as _in_place_of
 from ._maths import (
     abs,
     atan,
@@ -114,3 +117,8 @@ __all__ = [
     "var",
     "where",
 ]
+
+if not TYPE_CHECKING:  # A type checker would take any name to exist.
+
+    def __getattr__(name: str) -> NoReturn:
+        raise AttributeError(f"xorlane.row has no `{name}`; {_in_place_of(name)}")

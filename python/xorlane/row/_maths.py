@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from .._types import SHORT_TYPE_NAMES, TYPE_NAMES, DType, code_of, is_float
 from ._graph import Kind
-from ._values import Number, Value, apply, condition, real
+from ._integers import Bounds
+from ._values import Number, Value, apply, condition, node_of, real
 
 _SHORT_NAMES = {name: short for short, name in SHORT_TYPE_NAMES.items()}
 
@@ -68,5 +69,9 @@ def cast(x: Number, dtype: DType) -> Value:
     name = TYPE_NAMES[code_of(dtype)]
     if name == "bool":
         return condition(x)
-    kind = Kind.real if is_float(name) else Kind.integer
-    return apply(f"cast<{_SHORT_NAMES[name]}>({{0}})", x, kind=kind, dtype=name, is_wide=name.endswith("64"))
+    text, details = f"cast<{_SHORT_NAMES[name]}>({{0}})", {"dtype": name, "is_wide": name.endswith("64")}
+    if is_float(name):
+        scalar = text if name == "float64" else f"Real({text})"
+        return apply(text, x, kind=Kind.real, scalar=scalar, **details)
+    bounds = Bounds.of_type(name).clamp(node_of(x).bounds)
+    return apply(text, x, kind=Kind.integer, scalar=f"{bounds.type}({text})", bounds=bounds, **details)

@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Protocol
 
 from .._arguments import Parameter, ascii_name
@@ -13,8 +14,11 @@ from .._types import Axes, DType, is_float
 from .._variants import Result
 from ._backward import MASKS, backward_of
 from ._graph import Kind, Node
+from ._integers import I64
 from ._results import body_for, launch_storing, results_of
 from ._signature import Input, as_it_is_now, call_by_name, inputs_of, trace
+from ._values import Value, apply
+from ._verbs import Stored
 
 _SHARED, _ALIASES, _OPTIONS_DOC = expand(Reducing)
 _OPTIONS = [inspect.Parameter("axis", inspect.Parameter.KEYWORD_ONLY, default=-1, annotation=Axes), *_SHARED]
@@ -39,7 +43,16 @@ def _type_of(node: Node, lead: DType) -> DType:
         return node.dtype
     if node.kind is Kind.real:
         return lead if is_float(lead) else "float32"
-    return "int64" if node.kind is Kind.integer else "bool"
+    if node.kind is Kind.boolean:
+        return "bool"
+    return "uint64" if node.bounds and node.bounds.type == "u64" else "int64"
+
+
+def _in_its_own_type(result: Stored) -> Stored:
+    """No type holds a value that may be negative or above 2^63. As an int64, it keeps all its bits."""
+    if result.node.bounds is None or result.node.bounds.type != "i128":
+        return result
+    return replace(result, node=apply("wrap<i64>({0})", Value(result.node), bounds=I64).node)
 
 
 def _function_of(user: Callable[..., Any], name: str, inputs: Sequence[Input]) -> Function:
@@ -51,10 +64,11 @@ def _function_of(user: Callable[..., Any], name: str, inputs: Sequence[Input]) -
     samples = {each.parameter.name: each.trial() for each in inputs}
     returned = call_by_name(user, samples)
     trial = results_of(returned)
-    code = body_for(trial).code
+    body_for(trial)  # It refuses a function that is too large.
+    code = body_for(trial, as_traced=True).code
 
     def body(**given: Any) -> Any:
-        if body_for(results_of(call_by_name(user, samples))).code != code:
+        if body_for(results_of(call_by_name(user, samples)), as_traced=True).code != code:
             raise ArgumentError(
                 "something that it reads has changed since it was defined; make that a parameter"
             )
@@ -63,9 +77,14 @@ def _function_of(user: Callable[..., Any], name: str, inputs: Sequence[Input]) -
             raise ArgumentError(f"it returns {len(results)} results here, but {len(trial)} with its defaults")
         lead, widest = given[own[0].name].dtype, max(each.node.kind for each in results)
         types = [Result(_type_of(x.node, lead), "dtype" if x.node.kind is widest else None) for x in results]
+        results = [
+            _in_its_own_type(x) if out is None and (own_type.option is None or given["dtype"] is None) else x
+            for x, own_type, out in zip(results, types, given["out"], strict=True)
+        ]
         return launch_storing(name, inputs, given, list(zip(results, types, strict=True)))
 
     # PyTorch's caches know an op by its name, so that changes with the function and not with the process.
+    # Exported programs hold the name, so the traced text of a function must stay as it is.
     digest = hashlib.sha256(f"{own} {code}".encode()).hexdigest()[:8]
     return Function(
         name,

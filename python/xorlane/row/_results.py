@@ -26,8 +26,9 @@ def results_of(returned: object) -> list[Stored]:
     return [_stored(each) for each in (returned if isinstance(returned, tuple) and returned else (returned,))]
 
 
-def body_for(results: Sequence[Stored | None]) -> Body:
-    return print_body({f"out_{i}": (each.node, each.per) for i, each in enumerate(results) if each})
+def body_for(results: Sequence[Stored | None], *, as_traced: bool = False) -> Body:
+    stores = {f"out_{i}": (each.node, each.per) for i, each in enumerate(results) if each}
+    return print_body(stores, as_traced=as_traced)
 
 
 def launch_storing(

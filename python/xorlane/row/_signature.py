@@ -14,7 +14,9 @@ from .._arguments import Parameter, ascii_name
 from .._core import ArgumentError, Per, Role
 from .._types import is_float, name_of
 from .._variants import StandIn
+from ._advice import IN_GENERAL
 from ._graph import Extent, Kind, Node
+from ._integers import Bounds
 from ._values import Value, apply
 
 ByElement: TypeAlias = Annotated[Value, Per.element]
@@ -34,15 +36,25 @@ class Input:
         if not isinstance(given, StandIn):
             return given
         if given.dtype is None:
-            number = self._value(Extent.number, Kind.real)
-            return apply("cast<i32>({0})", number, kind=Kind.integer) if given.is_whole else number
+            is_by_element = self.parameter.role is not Role.number and self.per is not Per.row
+            number = self._value(Extent.number, Kind.real, stands_for_elements=is_by_element)
+            if not given.is_whole:
+                return number
+            return apply("cast<i32>({0})", number, kind=Kind.integer, bounds=Bounds(-(2**24), 2**24))
         name = name_of(given.dtype)
         kind = Kind.real if is_float(name) else Kind.boolean if name == "bool" else Kind.integer
         value = self._value(
-            Extent.row if self.per is Per.row else Extent.element, kind, name in ("int64", "uint64")
+            Extent.row if self.per is Per.row else Extent.element,
+            kind,
+            is_wide=name in ("int64", "uint64"),
+            bounds=None if kind is Kind.real else Bounds.of_type(name),
         )
-        # C++ would make a negative number unsigned to meet it.
-        return apply("cast<i64>({0})", value, is_wide=True) if name == "uint32" else value
+        # The row language holds it as a u32, and its bounds call for an i64.
+        return (
+            apply("cast<i64>({0})", value, is_wide=True, bounds=value.node.bounds)
+            if name == "uint32"
+            else value
+        )
 
     def trial(self) -> Any:
         """What it gets before any call is known."""
@@ -55,8 +67,8 @@ class Input:
             return parameter.default
         return parameter.kind[0] if isinstance(parameter.kind, tuple) else parameter.kind(1)
 
-    def _value(self, extent: Extent, kind: Kind, is_wide: bool = False) -> Value:
-        return Value(Node(f"row.{self.member}", (), extent, kind, is_wide=is_wide))
+    def _value(self, extent: Extent, kind: Kind, **details: Any) -> Value:
+        return Value(Node(f"row.{self.member}", (), extent, kind, **details))
 
 
 def _alternatives(hint: Any) -> list[Any]:
@@ -139,7 +151,13 @@ def call_by_name(function: Callable[..., Any], arguments: dict[str, Any]) -> Any
     """With those that it takes."""
     bound = inspect.signature(function).bind_partial()
     bound.arguments.update({name: arguments[name] for name in bound.signature.parameters})
-    return function(*bound.args, **bound.kwargs)
+    try:
+        return function(*bound.args, **bound.kwargs)
+    except TypeError as error:
+        if f"{Value.__module__}.Value" not in str(error):
+            raise
+        # A library such as JAX has refused the type, with no hook through which a Value could advise.
+        raise TypeError(f"a traced value is no array of another library; {IN_GENERAL}") from error
 
 
 def trace(function: Callable[..., Any], inputs: Sequence[Input], given: Mapping[str, Any]) -> Any:

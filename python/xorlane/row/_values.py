@@ -5,31 +5,49 @@ import numbers
 from typing import Any, NoReturn, TypeAlias
 
 from .._core import ArgumentError
+from . import _advice
 from ._graph import Extent, Kind, Node
+from ._integers import BOOLEAN, U64, Bounds, integer_step
 
 Number: TypeAlias = "Value | float"
 
 _MOST_MULTIPLICATIONS = 8
+_FLIPPED: dict[str, Any] = {"scalar": "~u64({0})", "bounds": U64}
+# NumPy's names for the operators, and the methods that serve when a Value is on their right.
+_REFLECTED = {
+    "add": "radd", "subtract": "rsub", "multiply": "rmul", "divide": "rtruediv", "true_divide": "rtruediv",
+    "floor_divide": "rfloordiv", "remainder": "rmod", "power": "rpow", "bitwise_and": "rand",
+    "bitwise_or": "ror", "bitwise_xor": "rxor", "left_shift": "rlshift", "right_shift": "rrshift",
+    "less": "gt", "less_equal": "ge", "greater": "lt", "greater_equal": "le", "equal": "eq",
+    "not_equal": "ne",
+}  # fmt: skip
+
+
+def _literal(text: str, kind: Kind, **details: Any) -> Node:
+    return Node(text, (), Extent.number, kind, scalar=text, **details)
+
+
+def _integer(whole: int) -> Node:
+    if not -(2**63) <= whole < 2**64:
+        raise ArgumentError(f"{whole} does not fit 64 bits")
+    if abs(whole) >= 2**63:  # C++ has no literal for -2^63.
+        text = f"{'i64' if whole < 0 else 'u64'}({abs(whole)}ULL)"
+    else:
+        text = str(whole) if abs(whole) < 2**31 else f"i64({whole}LL)"
+    bounds = Bounds(whole, whole, is_unsigned=whole >= 2**63)
+    return _literal(text, Kind.integer, bounds=bounds, is_operator=whole < 0, is_wide=bounds.is_unsigned)
 
 
 def node_of(x: object) -> Node:
     if isinstance(x, Value):
         return x.node
     if isinstance(x, bool) or type(x).__name__ in ("bool", "bool_"):  # NumPy's too.
-        return Node("true" if x else "false", (), Extent.number, Kind.boolean)
+        return _literal("true" if x else "false", Kind.boolean, bounds=BOOLEAN)
     if isinstance(x, numbers.Integral):
-        if abs(whole := int(x)) >= 2**63:
-            raise ArgumentError(f"{whole} does not fit 64 bits")
-        return Node(
-            str(whole) if abs(whole) < 2**31 else f"i64({whole}LL)",
-            (),
-            Extent.number,
-            Kind.integer,
-            is_operator=whole < 0,
-        )
+        return _integer(int(x))
     if isinstance(x, numbers.Real):
         text = repr(float(x)).replace("inf", "kInfinity").replace("nan", "kNan")
-        return Node(f"Real({text})", (), Extent.number, Kind.real)
+        return _literal(f"Real({text})", Kind.real)
     advice = (
         "pass it as an argument" if hasattr(x, "__dlpack__") else "it takes numbers, and its own arguments"
     )
@@ -39,14 +57,22 @@ def node_of(x: object) -> Node:
 
 
 def apply(text: str, *given: object, kind: Kind | None = None, **details: Any) -> "Value":
-    """By default it has the widest extent and kind of its parts, and at least an integer's."""
+    """By default it is a scalar step of its parts' widest extent and kind, and at least an integer."""
     parts = tuple(map(node_of, given))
     extent = details.pop("extent", max(part.extent for part in parts))
-    # A verb's result stands for itself, unless it is again by element.
-    terms = 1 + sum(part.terms for part in parts) if extent is Extent.element or "verb" in details else 1
-    details.setdefault("is_wide", any(part.is_wide for part in parts))
     kind = max(Kind.integer, *(part.kind for part in parts)) if kind is None else kind
-    return Value(Node(text, parts, extent, kind, terms, **details))
+    scalar, bounds = text, BOOLEAN if kind is Kind.boolean else None
+    known = [part.bounds for part in parts if part.bounds]
+    if kind < Kind.real and len(known) == len(parts) and "bounds" not in details:
+        scalar, bounds = integer_step(text, known)
+    usual: dict[str, Any] = {
+        "scalar": scalar,
+        "bounds": bounds,
+        "is_wide": any(part.is_wide for part in parts),
+        "inside_groups": max(part.inside_groups for part in parts),
+        "stands_for_elements": any(part.stands_for_elements for part in parts),
+    }
+    return Value(Node(text, parts, extent, kind, **usual | details))
 
 
 def real(x: Number) -> "Value":
@@ -73,9 +99,7 @@ def _binary(symbol: str, a: object, b: object, kind: Kind | None = None) -> "Val
 def _bitwise(symbol: str, logical: str | None, a: object, b: object) -> "Value":
     kind = max(node_of(a).kind, node_of(b).kind)
     if kind is Kind.real:
-        raise TypeError(
-            f"`{symbol}` takes conditions or integers, not floats; write (a < b) {symbol} (c < d)"
-        )
+        raise TypeError(_advice.for_bits_of_floats(symbol))
     return _binary(logical, a, b, kind) if kind is Kind.boolean and logical else _binary(symbol, a, b)
 
 
@@ -96,7 +120,7 @@ def _widened(a: Number, b: Number) -> Number:
     """`a`, in 64 bits if both are integers, since a product of two columns may already need them."""
     first, second = node_of(a), node_of(b)
     if first.kind is second.kind is Kind.integer and not (first.is_wide or second.is_wide):
-        return apply("cast<i64>({0})", a, is_wide=True)
+        return apply("cast<i64>({0})", a, is_wide=True, scalar="({0})", bounds=first.bounds)
     return a
 
 
@@ -110,10 +134,13 @@ def _power(base: Number, exponent: Number) -> "Value":
     return apply("pow({0}, {1})", real(base), real(exponent))
 
 
+def _as_scalar(x: Any) -> Any:
+    """NumPy makes an array with no dims of a scalar that it compares."""
+    return x[()] if getattr(x, "ndim", None) == 0 else x
+
+
 class Value:
     """A number, or one for each row or element, that is known only when the kernel runs."""
-
-    __array_priority__ = 100  # NumPy's scalars then leave the operators to us.
 
     def __init__(self, node: Node) -> None:
         self.node = node
@@ -157,7 +184,11 @@ class Value:
     def __invert__(self) -> "Value":
         if self.node.kind is Kind.boolean:
             return apply("!{0}", self, kind=Kind.boolean, is_operator=True)
-        return _bitwise("^", None, self, -1)
+        if self.node.kind is Kind.real:
+            raise TypeError(_advice.for_bits_of_floats("~"))
+        # A uint64 flips its 64 bits, as in NumPy. Any other integer gives -x - 1.
+        is_unsigned = self.node.bounds is not None and self.node.bounds.is_uint64
+        return apply("{0} ^ {1}", self, -1, is_operator=True, **_FLIPPED if is_unsigned else {})
 
     def __bool__(self) -> NoReturn:
         raise TypeError(
@@ -185,9 +216,26 @@ class Value:
 
     __int__ = __index__ = __round__ = __array__ = __float__
 
+    def __matmul__(self, other: object) -> NoReturn:
+        raise TypeError(_advice.for_function("`@`", "dot"))
+
+    __rmatmul__ = __matmul__
+
     def __getattr__(self, name: str) -> NoReturn:
-        instead = "row.cols" if name in ("shape", "size", "numel") else "row.sum(x) and row.cast(x, dtype)"
-        raise AttributeError(f"a traced value has no `{name}`; xorlane.row has {instead}, among others")
+        raise AttributeError(f"a traced value has no `{name}`; {_advice.in_place_of(name)}")
+
+    def __array_ufunc__(self, function: Any, method: str, *given: Any, **_: Any) -> Any:
+        # A NumPy scalar on the left of an operator arrives here too.
+        if method == "__call__" and function.__name__ in _REFLECTED and given[-1] is self:
+            return getattr(self, f"__{_REFLECTED[function.__name__]}__")(_as_scalar(given[0]))
+        raise TypeError(_advice.for_function(f"numpy.{function.__name__}", function.__name__))
+
+    def __array_function__(self, function: Any, *_: Any) -> NoReturn:
+        raise TypeError(_advice.for_function(f"numpy.{function.__name__}", function.__name__))
+
+    @classmethod
+    def __torch_function__(cls, function: Any, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError(_advice.for_function(f"PyTorch's {function.__name__}", function.__name__))
 
     def __repr__(self) -> str:
         return f"<a traced value, by {self.node.extent.name}>"

@@ -2,73 +2,155 @@
 
 import builtins
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from .._core import ArgumentError, Per
+from ._advice import takes_no_axis
 from ._graph import Extent, Kind, Node, in_order
+from ._integers import COLUMN, I64, U64, Bounds
 from ._print import inline
 from ._values import Number, Value, apply, condition, node_of, real
 
 _MOST_GROUP_COLUMNS = 1024
 
-col = Value(Node("row.col", (), Extent.element, Kind.integer))
-cols = Value(Node("row.cols", (), Extent.number, Kind.integer))
+_GROUP_VERBS = ("sum", "mean", "product", "count", "max", "min", "fold")
+_ONLY_GROUP_VERBS = "`in_groups` takes sum, mean, prod, count, max, min or a fold"
+
+col = Value(Node("row.col", (), Extent.element, Kind.integer, bounds=COLUMN))
+cols = Value(Node("row.cols", (), Extent.number, Kind.integer, bounds=COLUMN))
+
+
+def _by_element(verb: str, x: Number) -> Value:
+    """A number counts for each element. A value by row is refused: the user likely means all rows."""
+    node = node_of(x)
+    if node.extent is Extent.element:
+        return Value(node)
+    if node.extent is Extent.row and not node.stands_for_elements:
+        raise TypeError(
+            f"`{verb}` takes a value for each element, but this is one for each row. A verb runs along "
+            "a row, and only row.sum_over_rows runs across rows"
+        )
+    return apply("(void({1}), {0})", x, col, kind=node.kind, bounds=node.bounds)
+
+
+def _wrapping(terms: Bounds | None) -> Bounds | None:
+    """The bounds of a sum or a product of such integers."""
+    return terms and (U64 if terms.is_uint64 else I64)
+
+
+def _term(x: Node, total: Bounds | None) -> Value:
+    """An operand that comes from a uint64 decides the total's sign in C++, so it gets that type."""
+    if total is None or x.bounds is None or not x.bounds.is_unsigned or x.bounds.type == total.type:
+        return Value(x)
+    if x.scalar is None:
+        return apply(total.type + "({0})", Value(x), bounds=total)
+    return Value(replace(x, scalar=f"{total.type}({x.scalar})", bounds=total))
+
+
+def _bounds_of(verb: str, x: Bounds | None) -> Bounds | None:
+    """Those of an integer result: all that its C++ type holds."""
+    if verb in ("count", "argmax", "argmin"):
+        return COLUMN
+    if x is None:
+        return None
+    return x.of_its_type() if verb in ("max", "min", "at", "fold") or x.type == "u64" else I64
 
 
 def _verb(
-    name: str, x: Number, *others: Number, state: int = 1, kind: Kind | None = None, more: str = ""
+    name: str,
+    x: Number,
+    *others: Number,
+    state: int = 1,
+    kind: Kind | None = None,
+    more: str = "",
+    **details: Any,
 ) -> Value:
-    if (node := node_of(x)).extent is not Extent.element:
-        given = "one for each row" if node.extent is Extent.row else "one number"
-        raise TypeError(f"`{name}` takes a value for each element, but this is {given}")
-    is_wide = any(part.is_wide or part.kind is not Kind.real for part in (node, *map(node_of, others)))
-    text = ", ".join(f"{{{i}}}" for i in range(1 + len(others))) + more
-    return apply(text, x, *others, kind=kind, extent=Extent.row, verb=name, state=state * (1 + is_wide))
+    parts = [_by_element(name, x).node, *map(node_of, others)]
+    is_wide = any(part.is_wide or part.kind is not Kind.real for part in parts)
+    width = 4 if parts[0].bounds is not None and parts[0].bounds.type == "i128" else 1 + is_wide
+    kind = builtins.max(Kind.integer, *(part.kind for part in parts)) if kind is None else kind
+    usual = {
+        "extent": Extent.row,
+        "verb": name,
+        "state": state * width,
+        "alignment": builtins.max(width, 2 if name in ("argmax", "argmin") else 1),  # A column may be an i64.
+        "scalar": None,
+        "bounds": _bounds_of(name, parts[0].bounds) if kind is Kind.integer else None,
+        "stands_for_elements": False,
+    }
+    text = ", ".join(f"{{{i}}}" for i in range(len(parts))) + more
+    result = apply(text, *map(Value, parts), kind=kind, **usual | details)
+    size = result.node.inside_groups
+    return Value(_in_groups(result.node, size)) if size else result
 
 
+def _in_groups(verb: Node, size: int) -> Node:
+    if verb.verb not in _GROUP_VERBS:
+        raise TypeError(f"{_ONLY_GROUP_VERBS}, and its function cannot apply another verb to a group")
+    text = f"inGroups({verb.verb}Of({verb.text}))"
+    return replace(verb, text=text, verb="", extent=Extent.element, group_size=size)
+
+
+def _member(text: str, *given: Number, **details: Any) -> Value:
+    """Calls a member function of a verb's result."""
+    return apply(text, *given, scalar=None, **details)
+
+
+@takes_no_axis
 def sum(x: Number, /) -> Value:
     """Of each row. Integers wrap at 64 bits."""
     node = node_of(x)
-    if node.text == "{0} * {1}" and all(part.extent is Extent.element for part in node.parts):
-        return _verb("dot", *map(Value, node.parts))
-    return _verb("sum", x)
+    total = _wrapping(node.bounds)
+    is_dot = node.text == "{0} * {1}" and all(part.extent is Extent.element for part in node.parts)
+    if is_dot and not node.inside_groups:
+        return _verb("dot", *(_term(part, total) for part in node.parts), bounds=total)
+    return _verb("sum", _term(node, total))
 
 
+@takes_no_axis
 def mean(x: Number, /) -> Value:
     """Of each row."""
     return _verb("mean", real(x))
 
 
+@takes_no_axis
 def prod(x: Number, /) -> Value:
     """Of each row."""
-    return _verb("product", x)
+    return _verb("product", _term(node_of(x), _wrapping(node_of(x).bounds)))
 
 
+@takes_no_axis
 def count(test: Number, /) -> Value:
     """Of the elements for which `test` holds."""
     return _verb("count", condition(test), kind=Kind.integer)
 
 
+@takes_no_axis
 def max(x: Number, /) -> Value:
     """Of each row. NaN propagates."""
     return _verb("max", x)
 
 
+@takes_no_axis
 def min(x: Number, /) -> Value:
     """Of each row. NaN propagates."""
     return _verb("min", x)
 
 
+@takes_no_axis
 def argmax(x: Number, /) -> Value:
     """The column of each row's first NaN, or else of its first maximum."""
     return _verb("argmax", x, state=4, kind=Kind.integer)
 
 
+@takes_no_axis
 def argmin(x: Number, /) -> Value:
     """The column of each row's first NaN, or else of its first minimum."""
     return _verb("argmin", x, state=4, kind=Kind.integer)
 
 
+@takes_no_axis
 def at(x: Number, index: Number, /) -> Value:
     """The element at each row's own index, or 0 outside the row."""
     if (node := node_of(index)).extent is Extent.element or node.kind is Kind.real:
@@ -81,27 +163,35 @@ def at(x: Number, index: Number, /) -> Value:
 def fold(x: Number, identity: float, combine: Callable[[Value, Value], Number]) -> Value:
     """`combine(a, b)` is associative and commutative. It may use numbers, but no other traced value."""
     kind = builtins.max(node_of(x).kind, node_of(identity).kind, Kind.integer)
-    a, b = (Node(name, (), Extent.number, kind) for name in "ab")
+    bounds = None
+    if kind is Kind.integer:
+        bounds = I64 if (own := node_of(x).bounds) is None else own.join(node_of(identity).bounds or own)
+        bounds = U64 if bounds.is_uint64 else bounds.of_its_type() if bounds.type == "i128" else I64
+    a, b = (Node(name, (), Extent.number, kind, bounds=bounds) for name in "ab")
     combined = node_of(combine(Value(a), Value(b)))
-    if any(node.text.startswith("row.") for node in in_order([combined])):
+    if any(node.scalar is None and node not in (a, b) for node in in_order([combined])):
         raise TypeError(
             "`fold`'s combine may use its own two arguments and Python's numbers, but no other value"
         )
-    state = "i64" if kind is Kind.integer else "Real"
-    function = f"[]({state} a, {state} b) {{{{ return {state}({inline(combined)}); }}}}"
-    return _verb("fold", apply(f"cast<{state}>({{0}})", x, kind=kind), identity, more=f", {function}")
+    traced = "i64" if kind is Kind.integer else "Real"
+    state = bounds.type if bounds else "Real"
+    function = f"[]({traced} a, {traced} b) {{{{ return {traced}({inline(combined)}); }}}}"
+    elements = apply(f"cast<{traced}>({{0}})", x, kind=kind, scalar=f"{state}({{0}})", bounds=bounds)
+    return _verb("fold", elements, identity, more=f", {function}", combine=(a, b, combined, state))
 
 
+@takes_no_axis
 def var(x: Number, /, *, correction: Number = 0) -> Value:
     """The sum of squared deviations over the count minus `correction`. It does not cancel."""
     if node_of(correction).extent is not Extent.number:
         raise TypeError("`var` takes one correction for all rows")
-    return apply("{0}.variance({1})", _verb("moments", real(x), state=4), correction)
+    return _member("{0}.variance({1})", _verb("moments", real(x), state=4), correction)
 
 
+@takes_no_axis
 def centred(x: Number, /) -> Value:
     """Each element less its row's mean, which is not rounded on the way. It shares its sweep with `var`."""
-    return apply("{0}.centred()", _verb("moments", real(x), state=4), extent=Extent.element)
+    return _member("{0}.centred()", _verb("moments", real(x), state=4), extent=Extent.element)
 
 
 class Exponentials:
@@ -112,14 +202,14 @@ class Exponentials:
         self._means = len(ys)
 
     def max(self) -> Value:
-        return apply("{0}.max()", self._sums)
+        return _member("{0}.max()", self._sums)
 
     def logsumexp(self) -> Value:
-        return apply("{0}.logSumExp()", self._sums, takes_logarithm=True)
+        return _member("{0}.logSumExp()", self._sums, takes_logarithm=True)
 
     def log_sum(self) -> Value:
         """The logsumexp less the maximum. The difference of two does not cancel."""
-        return apply("{0}.logSum()", self._sums, takes_logarithm=True)
+        return _member("{0}.logSum()", self._sums, takes_logarithm=True)
 
     def mean(self, which: int = 0) -> Value:
         """Of that `y`, under the softmax of `x`. A logit of -inf adds nothing."""
@@ -127,13 +217,13 @@ class Exponentials:
             raise ArgumentError(
                 f"there is no mean {which!r}: exponentials was given {self._means} values after x"
             )
-        return apply(f"{{0}}.mean({int(which)})", self._sums)
+        return _member(f"{{0}}.mean({int(which)})", self._sums)
 
     def softmax(self) -> Value:
-        return apply("{0}.probabilities()", self._sums, extent=Extent.element)
+        return _member("{0}.probabilities()", self._sums, extent=Extent.element)
 
     def log_softmax(self) -> Value:
-        return apply("{0}.logProbabilities()", self._sums, extent=Extent.element, takes_logarithm=True)
+        return _member("{0}.logProbabilities()", self._sums, extent=Extent.element, takes_logarithm=True)
 
 
 def exponentials(x: Number, /, *ys: Number) -> Exponentials:
@@ -141,16 +231,19 @@ def exponentials(x: Number, /, *ys: Number) -> Exponentials:
     return Exponentials(x, *ys)
 
 
+@takes_no_axis
 def logsumexp(x: Number, /) -> Value:
     """Of each row."""
     return exponentials(x).logsumexp()
 
 
+@takes_no_axis
 def softmax(x: Number, /) -> Value:
     """Along each row."""
     return exponentials(x).softmax()
 
 
+@takes_no_axis
 def log_softmax(x: Number, /) -> Value:
     """Along each row."""
     return exponentials(x).log_softmax()
@@ -159,7 +252,8 @@ def log_softmax(x: Number, /) -> Value:
 def in_groups(verb: Callable[[Value], Value], x: Value, size: int) -> Value:
     """Gives each element `verb(x)` of its group of `size` columns, a power of two up to 1024.
 
-    The verb is sum, mean, prod, count, max, min or a fold.
+    The verb is sum, mean, prod, count, max, min or a fold, or a function that ends in one of those. In such a
+    function, each verb of a value that comes from the argument runs over the group too.
     """
     if not isinstance(size, int) or size not in [
         1 << bits for bits in range(_MOST_GROUP_COLUMNS.bit_length())
@@ -167,14 +261,15 @@ def in_groups(verb: Callable[[Value], Value], x: Value, size: int) -> Value:
         raise ArgumentError(
             f"a group has a power of two of columns, up to {_MOST_GROUP_COLUMNS}; not {size!r}"
         )
-    node = node_of(verb(x))
+    given = _by_element("in_groups", x).node
+    node = node_of(verb(Value(replace(given, inside_groups=size))))
     if node.verb == "dot":
         node = _verb("sum", Value(node.parts[0]) * Value(node.parts[1])).node
-    if node.verb not in ("sum", "mean", "product", "count", "max", "min", "fold"):
-        raise TypeError("`in_groups` takes sum, mean, prod, count, max, min or a fold")
-    return apply(
-        f"inGroups({node.verb}Of({node.text}))", *map(Value, node.parts), kind=node.kind, group_size=size
-    )
+    if node.verb:  # Its operand does not come from the argument.
+        node = _in_groups(node, size)
+    if not node.group_size:
+        raise TypeError(f"{_ONLY_GROUP_VERBS}, or a function that ends in one of those")
+    return Value(replace(node, inside_groups=given.inside_groups))
 
 
 @dataclass(frozen=True)
@@ -190,6 +285,7 @@ def by_group(x: Value, /) -> Stored:
     return Stored(node_of(x), Per.group)
 
 
+@takes_no_axis
 def sum_over_rows(x: Number, /) -> Stored:
     """A result with one value for each column. The order of the sum is the same on every run."""
     return Stored(real(x).node, Per.column)

@@ -76,6 +76,30 @@ TEST(Values, ThatAreIntegersDivideByAnythingAndStayExact) {
               ElementsAre(kLeastInt, 0, 16777217));
 }
 
+TEST(Values, ThatAreIntegersMeetByValueAndSaturate) {
+  constexpr const char* kOneForEachColumn = R"(
+    const auto u = cast<u64>(row.x);
+    const auto pick = [&](int col, const auto& value) { return where(row.col == col, cast<i64>(value), 0); };
+    row.y = pick(0, u > -1 && cast<u32>(row.x) != -1) + pick(1, max(u, -1)) + pick(2, min(u, -1)) +
+            pick(3, where(u > 9, u, -2)) + pick(4, u / -2 + -7 % u) + pick(5, row.x >> 32) + pick(6, row.x << -1) +
+            pick(7, row.x >> u64{40}) + pick(8, cast<i8>(row.x)) + pick(9, wrap<i8>(row.x)) + pick(10, u) +
+            pick(11, abs(row.x) == -row.x) + pick(12, row.x);
+  )";
+  EXPECT_THAT(evaluate<std::int8_t>(kOneForEachColumn,
+                                    std::vector{1, 3, 3, 3, 4, 256, 1, -8, 300, 300, -1, kLeastInt, -300}),
+              ElementsAre(1, 3, -1, -2, -5, 0, 0, -1, 127, 44, 0, 1, -128));
+}
+
+TEST(Values, CompileForGpusHoweverDeeplyTheyNest) {
+  std::string statements = "const auto y0 = row.x;";
+  for (int i = 1; i <= 24; ++i)
+    statements += "const auto y" + std::to_string(i) + " = y" + std::to_string(i - 1) + " * row.x + 1;";
+  statements += "row.y = y24;";
+  EXPECT_THAT(evaluate<float>(statements, std::vector<float>{0, 1}), ElementsAre(1, 25));
+  const TensorView rows = Rows{DType::f32, 64, 4}.view();
+  compileForGpus(operationOf(statements), rows, rows);
+}
+
 TEST(Values, AreFoldedInTheTypeThatIsCombined) {
   EXPECT_THAT(evaluate<float>("row.y = fold(row.x > 0, 0, [](int a, int b) { return a + b; }) + "
                               "10 * fold(row.x, 0, [](f64 a, f64 b) { return a + b; });",

@@ -62,15 +62,6 @@ XL_FN T canonical(T x) {
 }
 
 template <class T>
-XL_FN T magnitude(T x) {
-  if constexpr (kFloat<T>) {
-    return fabs(x);
-  } else {
-    return x < 0 ? -x : x;
-  }
-}
-
-template <class T>
 XL_FN T reciprocal(T x) {
   return 1 / x;
 }
@@ -124,6 +115,8 @@ XL_FN T highest() {
     return T{kSame<T, f16> ? 0x7c00 : 0x7f80};
   } else if constexpr (kFloat<T>) {
     return bitCast<f32>(0x7f800000u);
+  } else if constexpr (sizeof(T) == 16) {
+    return static_cast<T>(~u128{0} >> kSigned<T>);
   } else {
     return static_cast<T>(~u64{0} >> (64 - 8 * sizeof(T) + kSigned<T>));
   }

@@ -3,6 +3,7 @@
 
 #if defined(__CUDACC__) || defined(__HIP__)
 #define XL_FN __device__ __attribute__((always_inline)) inline
+#define XL_OUT_OF_LINE __device__ __attribute__((noinline))
 #define XL_CONSTANT __device__ constexpr
 #define XL_UNROLL _Pragma("unroll")
 #define XL_PRAGMA(text) _Pragma(#text)
@@ -12,6 +13,7 @@
 #define XL_MATH_2(name) using ::name;
 #else
 #define XL_FN inline
+#define XL_OUT_OF_LINE inline
 #define XL_CONSTANT constexpr
 #define XL_UNROLL
 #define XL_UNROLL_BY(count)

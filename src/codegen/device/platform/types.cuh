@@ -7,6 +7,7 @@ using i8 = signed char;
 using i16 = short;
 using i32 = int;
 using i64 = long long;
+using i128 = __int128;
 using u8 = unsigned char;
 using u16 = unsigned short;
 using u32 = unsigned;
@@ -59,7 +60,7 @@ constexpr bool kFloat8 = kSame<T, f8e4m3fn> || kSame<T, f8e5m2> || kSame<T, f8e4
 template <class T>
 constexpr bool kFloat = kHalf<T> || kSame<T, f32> || kSame<T, f64>;
 template <class T>
-constexpr bool kSigned = kSame<T, i8> || kSame<T, i16> || kSame<T, i32> || kSame<T, i64>;
+constexpr bool kSigned = kSame<T, i8> || kSame<T, i16> || kSame<T, i32> || kSame<T, i64> || kSame<T, i128>;
 
 template <int kBytes>
 using Unsigned = If<kBytes == 1, u8, If<kBytes == 2, u16, If<kBytes == 4, u32, If<kBytes == 8, u64, u128>>>>;

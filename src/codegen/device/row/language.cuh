@@ -7,6 +7,7 @@
 #include "kernels.cuh"
 #include "maths.cuh"
 #include "moments.cuh"
+#include "out_of_line.cuh"
 #include "positions.cuh"
 #include "quick_maths.cuh"
 #include "shortfalls.cuh"

@@ -30,6 +30,18 @@ template <class... A>
 using Float = typename Promotion<(kIsValue<A> || ...), A...>::Float;
 template <class... A>
 using Operand = typename If<(kIsValue<A> || ...), Promotion<true, A...>, Indices<>>::Operand;
+/// A type in which they all keep their values. It is wider than `Common` where signed meets unsigned.
+template <class T, class... A>
+using ExactIn = Holding<T, typename Lifted<A>::Value...>;
+template <class... A>
+using Exact = ExactIn<Common<A...>, A...>;
+template <class... A>
+using ExactOperand = ExactIn<Operand<A...>, A...>;
+/// `T`, but signed if one of these may be negative.
+template <class T, class... A>
+using KeepingSign = If<kLosesSign<T, typename Lifted<A>::Value...>, Signed<T>, T>;
+template <class A, class B>
+using Shifted = KeepingSign<Operand<A, B>, A>;
 
 #define XL_LIFT_1(name, Type, result)          \
   template <class A, class T = Type<A>>        \
@@ -41,7 +53,22 @@ using Operand = typename If<(kIsValue<A> || ...), Promotion<true, A...>, Indices
   XL_FN auto name(const A& a, const B& b) {            \
     return map([](T x, T y) { return result; }, a, b); \
   }
-#define XL_LIFT_OPERATOR(op) XL_LIFT_2(operator op, Operand, x op y)
+#define XL_LIFT_ARITHMETIC(op) \
+  XL_LIFT_2(operator op, Operand, wrapped<T>(static_cast<Wrapping<T>>(x) op static_cast<Wrapping<T>>(y)))
+#define XL_LIFT_TEST(op) XL_LIFT_2(operator op, ExactOperand, x op y)
+#define XL_LIFT_SHIFT(op, function)                                                            \
+  template <class A, class B, class T = Shifted<A, B>>                                         \
+  XL_FN auto operator op(const A& a, const B& b) {                                             \
+    return map([](T x, typename Lifted<B>::Value count) { return function(x, count); }, a, b); \
+  }
+/// Computes in a type that holds both operands, and returns the type that comes last.
+#define XL_LIFT_EXACTLY(name, Type, function, ...)                                                          \
+  template <class A, class B, class T = Type<A, B>>                                                         \
+  XL_FN auto name(const A& a, const B& b) {                                                                 \
+    return map(                                                                                             \
+        [](ExactIn<T, A, B> x, ExactIn<T, A, B> y) { return static_cast<__VA_ARGS__>(function(x, y)); }, a, \
+        b);                                                                                                 \
+  }
 #define XL_LIFT_MATH_1(name) XL_LIFT_1(name, Float, xl::name(x))
 #define XL_LIFT_MATH_2(name) XL_LIFT_2(name, Float, xl::name(x, y))
 #define XL_LIFT_UPDATE(op)                                         \
@@ -50,25 +77,16 @@ using Operand = typename If<(kIsValue<A> || ...), Promotion<true, A...>, Indices
     a = map([](auto x) { return static_cast<T>(x); }, a op b);     \
   }
 
-/// Slots outside the tensor hold zeros, and an integer's division that has no result stops the host back end.
-template <class T>
-XL_FN T quotientOf(T x, T y) {
-  if constexpr (!kFloat<T>) {
-    if (y == 0 || (kSigned<T> && y == T(-1)))
-      return static_cast<T>(static_cast<u64>(x) * static_cast<u64>(y));
-  }
-  return x / y;
-}
-
 // clang-format off
-XL_LIFT_OPERATOR(+) XL_LIFT_OPERATOR(-) XL_LIFT_OPERATOR(*)
-XL_LIFT_OPERATOR(==) XL_LIFT_OPERATOR(!=) XL_LIFT_OPERATOR(<) XL_LIFT_OPERATOR(<=) XL_LIFT_OPERATOR(>) XL_LIFT_OPERATOR(>=)
-XL_LIFT_OPERATOR(&&) XL_LIFT_OPERATOR(||)
-XL_LIFT_OPERATOR(&) XL_LIFT_OPERATOR(|) XL_LIFT_OPERATOR(^) XL_LIFT_OPERATOR(<<) XL_LIFT_OPERATOR(>>)
-XL_LIFT_1(operator+, Operand, x) XL_LIFT_1(operator-, Operand, -x)
-XL_LIFT_1(operator!, Operand, !x) XL_LIFT_1(operator~, Operand, ~x)
-XL_LIFT_2(operator/, Operand, quotientOf(x, y))
-XL_LIFT_2(operator%, Operand, y == 0 || (kSigned<T> && y == T(-1)) ? 0 : x % y)
+XL_LIFT_ARITHMETIC(+) XL_LIFT_ARITHMETIC(-) XL_LIFT_ARITHMETIC(*)
+XL_LIFT_ARITHMETIC(&) XL_LIFT_ARITHMETIC(|) XL_LIFT_ARITHMETIC(^)
+XL_LIFT_TEST(==) XL_LIFT_TEST(!=) XL_LIFT_TEST(<) XL_LIFT_TEST(<=) XL_LIFT_TEST(>) XL_LIFT_TEST(>=)
+XL_LIFT_2(operator&&, Operand, x && y) XL_LIFT_2(operator||, Operand, x || y)
+XL_LIFT_SHIFT(<<, shiftedLeft) XL_LIFT_SHIFT(>>, shiftedRight)
+XL_LIFT_1(operator+, Operand, x) XL_LIFT_1(operator-, Operand, negated(x))
+XL_LIFT_1(operator!, Operand, !x) XL_LIFT_1(operator~, Operand, wrapped<T>(~x))
+XL_LIFT_2(operator/, ExactOperand, quotientOf(x, y))
+XL_LIFT_EXACTLY(operator%, Operand, remainderOf, KeepingSign<T, A>)
 XL_LIFT_UPDATE(+) XL_LIFT_UPDATE(-) XL_LIFT_UPDATE(*) XL_LIFT_UPDATE(/)
 
 XL_EACH_MATH_1(XL_LIFT_MATH_1)
@@ -76,9 +94,9 @@ XL_EACH_MATH_2(XL_LIFT_MATH_2)
 XL_LIFT_1(isnan, Float, x != x)
 XL_LIFT_1(isinf, Float, xl::fabs(x) == highest<T>())
 XL_LIFT_1(isfinite, Float, xl::fabs(x) < highest<T>())
-XL_LIFT_1(abs, Common, magnitude(x))
-XL_LIFT_2(max, Common, maxOrNan(x, y))
-XL_LIFT_2(min, Common, minOrNan(x, y))
+XL_LIFT_1(abs, Common, absolute(x))
+XL_LIFT_EXACTLY(max, Common, maxOrNan, T)
+XL_LIFT_EXACTLY(min, Common, minOrNan, KeepingSign<T, A, B>)
     // clang-format on
 
     /// Rounded once. Nothing else is ever fused, so that a body gives the same bits in each of its kernels.
@@ -102,17 +120,29 @@ template <class Condition, class A, class B>
 XL_FN auto where(const Condition& condition, const A& a, const B& b) {
   if constexpr (kIsValue<Condition> || kIsValue<A> || kIsValue<B>) {
     using Test = PerRow<typename FirstEngine<Lifted<Condition>, Lifted<A>, Lifted<B>>::Type, bool>;
-    using T = Common<Test, A, B>;
+    using T = Exact<Test, A, B>;
     return map([](bool holds, T x, T y) { return holds ? x : y; }, condition, a, b);
   } else {
     return condition ? a : b;
   }
 }
 
-/// A narrower float is rounded to, and then held as an f32.
+/// A narrower float is rounded to, and then held as an f32. An integer type saturates.
 template <class T, class A>
 XL_FN auto cast(const A& a) {
-  return map([](typename Lifted<A>::Value x) { return widen(narrow<T>(x)); }, a);
+  return map([](typename Lifted<A>::Value x) { return widen(converted<T>(x)); }, a);
+}
+
+/// Keeps an integer's low bits, where `cast` and a store would saturate. It changes nothing if `T` or the
+/// value is a float.
+template <class T, class A>
+XL_FN auto wrap(const A& a) {
+  using From = typename Lifted<A>::Value;
+  if constexpr (kInteger<T> && kInteger<From>) {
+    return map([](From x) { return widen(static_cast<T>(x)); }, a);
+  } else {
+    return a;
+  }
 }
 
 [[maybe_unused]] XL_CONSTANT f32 kInfinity = INFINITY;

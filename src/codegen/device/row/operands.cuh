@@ -15,7 +15,13 @@ using ValueOf = If<
 
 template <class Tensor, class T>
 XL_FN auto forStoring(T value) {
-  return static_cast<If<Tensor::kIsBoolean, bool, T>>(value);
+  if constexpr (Tensor::kIsBoolean) {
+    return static_cast<bool>(value);
+  } else if constexpr (kInteger<typename Tensor::Element> && kInteger<T>) {
+    return converted<typename Tensor::Element>(value);
+  } else {
+    return value;
+  }
 }
 
 /// An operand by element, column or group.
@@ -112,7 +118,8 @@ struct Basics {
   XL_FN Before<Engine> readUpTo(const Limit& limit) const {
     static_assert(!Lifted<Limit>::kByElement, "readUpTo takes one limit for each row");
     const auto clamped = perRow<Engine>([&](int r) {
-      return static_cast<typename Engine::Col>(lesser<i64>(greater<i64>(Lifted<Limit>(limit)(r), 0), cols));
+      return static_cast<typename Engine::Col>(
+          lesser<i64>(greater<i64>(converted<i64>(Lifted<Limit>(limit)(r)), 0), cols));
     });
     engine_->readUpTo(clamped);
     return {engine_, clamped};
@@ -176,6 +183,8 @@ XL_FN auto replacedAt(const X& x, const Index& index, const Other& other) {
 template <class Engine, class Tensor>
 struct Written : Source<Engine> {
   using Element = typename Tensor::Element;
+  /// For `wrap`. A boolean's Element is a byte.
+  using Stored = If<Tensor::kIsBoolean, bool, Element>;
   XL_FN explicit Written(Engine* engine) : Source<Engine>(engine) {}
   static constexpr bool kGiven = true;
   static constexpr u32 kWrites = 1u << Tensor::kIndex, kOverwrites = Tensor::kOverwrites;

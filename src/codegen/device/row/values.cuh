@@ -9,7 +9,7 @@
 //   kHasGroups         whether `prepare()` must also be called, once for each pass
 #pragma once
 
-#include "../platform/numbers.cuh"
+#include "integers.cuh"
 
 namespace xl::row {
 
@@ -89,7 +89,11 @@ XL_FN auto perRow(ValueOf valueOf) {
 /// The start of an expression by element.
 template <class Engine, u32 kOperands = 0>
 struct Source : Leaf<Engine, true, kOperands> {
-  Engine* runner;
+  /// Nothing changes it, but it must be `mutable`. NVRTC searches the type of each `const` variable for a
+  /// mutable member, and visits a base once for each class that derives from it. A search that finds none
+  /// takes several times as long with each level of an expression: minutes for a polynomial of degree 10.
+  /// This ends it at the first operand.
+  mutable Engine* runner;
 
   XL_FN Source(Engine* engine) : runner(engine) {}
   XL_FN Engine& engine() const { return *runner; }
@@ -138,13 +142,14 @@ struct FirstEngine<Part, Others...> {
   using Type =
       If<kSame<typename Part::Engine, void>, typename FirstEngine<Others...>::Type, typename Part::Engine>;
 };
-template <class Part, class... Others>
-XL_FN auto& engineOf(const Part& part, const Others&... others) {
-  if constexpr (Part::kByElement) {
-    return part.engine();
-  } else {
-    return engineOf(others...);
-  }
+
+/// The index of the smallest part by element, which is the shortest way to the engine.
+template <class... Parts>
+XL_FN constexpr int nearestToEngine() {
+  constexpr u64 kSizes[] = {(Parts::kByElement ? sizeof(Parts) : ~u64{0})...};
+  int nearest = 0;
+  for (int i = 1; i < int{sizeof...(Parts)}; ++i) nearest = kSizes[i] < kSizes[nearest] ? i : nearest;
+  return nearest;
 }
 
 template <class Order, class... Parts>
@@ -155,8 +160,10 @@ struct BundleOf<Indices<kIndex...>, Parts...> : Item<kIndex, Parts>... {
   static constexpr bool kByElement = (Parts::kByElement || ...), kHasGroups = (Parts::kHasGroups || ...);
   static constexpr u32 kReads = (Parts::kReads | ...);
 
-  XL_FN Engine& engine() const { return engineOf(Item<kIndex, Parts>::item...); }
-  XL_FN void prepare() const { (Item<kIndex, Parts>::item.prepare(), ...); }
+  XL_FN auto& engine() const { return itemOf<nearestToEngine<Parts...>()>(*this).engine(); }
+  XL_FN void prepare() const {
+    if constexpr (kHasGroups) (Item<kIndex, Parts>::item.prepare(), ...);
+  }
 };
 /// Several parts as one, which needs whatever any of them does. It and what derives from it are aggregates,
 /// since each function that a kernel calls adds to its compile time.

@@ -1,0 +1,72 @@
+"""Prints scalar steps as a C++ lambda whose compile time is linear in their number."""
+
+import re
+from collections.abc import Sequence
+
+from ._graph import Node
+from ._lines import Lines
+
+# These take tens of instructions, where other steps take about one.
+_MATHS = re.compile(r"(atan|cos|erf|exp|expm1|exp2|fmod|log|log1p|log2|pow|rsqrt|sin|sqrt|tanh)\(")
+_DIVISIONS = ("{0} / {1}", "{0} % {1}")
+_COSTLY_STEP = 16
+# A lambda that costs more than this is called, and not copied for each of a thread's slots.
+_MOST_INLINED_COST = 256
+# One with more of the maths than this calls those too.
+_MOST_INLINED_MATHS = 24
+# The compiler's time grows faster than a function's length, so a long lambda calls pieces of this many steps.
+_STEPS_IN_A_PIECE = 400
+
+
+def _cost(step: Node) -> int:
+    return _COSTLY_STEP if _MATHS.match(step.text) or step.text in _DIVISIONS else 1
+
+
+def _braced(statements: Sequence[str]) -> str:
+    """The braces are doubled, since a lambda becomes part of a node's text."""
+    return "{{" + "".join(f"\n  {line}" for each in statements for line in each.splitlines()) + "\n}}"
+
+
+def _piece(lines: Lines, steps: Sequence[Node], needed_later: set[Node], calls_maths: bool) -> str:
+    """A statement that calls those steps, and names those of their values that are needed after them."""
+    parts = dict.fromkeys(part for step in steps for part in step.parts)
+    taken = [lines.texts[part] for part in parts if lines.is_named(part)]
+    given = [step for step in steps if step in needed_later]
+    statements = _statements(lines, steps, calls_maths, given)
+    names = ", ".join(lines.texts[each] for each in given)
+    members = " ".join(f"decltype({lines.texts[each]}) m{i};" for i, each in enumerate(given))
+    statements += [f"struct Live {{{{ {members} }}}};", f"return Live{{{{{names}}}}};"]
+    function = f"[]({', '.join(f'auto {name}' for name in taken)}) {_braced(statements)}"
+    return f"const auto [{names}] = callOutOfLine({', '.join([function, *taken])});"
+
+
+def _statements(
+    lines: Lines, steps: Sequence[Node], calls_maths: bool, named: Sequence[Node] = ()
+) -> list[str]:
+    start = len(lines.lines)
+    for step in steps:
+        prefix = "called::" if calls_maths and _MATHS.match(step.text) else ""
+        lines.add_value(step, f"{prefix}{step.scalar}", is_named=step in named)
+    return lines.lines[start:]
+
+
+def as_lambda(steps: Sequence[Node], arguments: Sequence[Node], result: Node, type: str | None = None) -> str:
+    """`steps` has each after its parts. With a `type`, the arguments and the result have it."""
+    lines = Lines(steps, [result], "t")
+    parameters = ", ".join(f"{type or 'auto'} {lines.name(each)}" for each in arguments)
+    _statements(lines, [step for step in steps if not step.parts], False)  # Literals need no statement.
+    steps = [step for step in steps if step.parts]
+    calls_maths = sum(bool(_MATHS.match(step.text)) for step in steps) > _MOST_INLINED_MATHS
+
+    if len(steps) <= _STEPS_IN_A_PIECE:
+        statements = _statements(lines, steps, calls_maths)
+    else:
+        statements = []
+        for start in range(0, len(steps), _STEPS_IN_A_PIECE):
+            end = start + _STEPS_IN_A_PIECE
+            needed_later = {result, *(part for step in steps[end:] for part in step.parts)}
+            statements.append(_piece(lines, steps[start:end], needed_later, calls_maths))
+
+    returned = lines.texts[result] if type is None else f"{type}({lines.texts[result]})"
+    text = f"[]({parameters}) {_braced([*statements, f'return {returned};'])}"
+    return text if sum(map(_cost, steps)) <= _MOST_INLINED_COST else f"outOfLine({text})"
