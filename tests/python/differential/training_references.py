@@ -49,7 +49,8 @@ def token_logprobs_backward(logits, tokens, grad_logprobs, grad_logsumexp, grad_
     size = sum(map(abs, pulls)) + (0 if grad_entropy is None else abs(grad_entropy))
     magnitude = (row.p * size * (1 + finite(row.logs) / 50 + 2 * row.rounding) + abs(direct)) * factor
     is_empty = (row.z == -np.inf).all(1, keepdims=True)
-    return [Want(np.where(row.is_visible & ~is_empty, gradient, 0), np.nan_to_num(magnitude))]
+    is_used = sum(each != 0 for each in (total(direct), grad_logsumexp, grad_entropy) if each is not None) > 0
+    return [Want(np.where(row.is_visible & ~is_empty & is_used, gradient, 0), np.nan_to_num(magnitude))]
 
 
 def cross_entropy_grad(logits, targets, weight, ignore_index, label_smoothing, z_loss, scale=1, **options):
