@@ -327,9 +327,8 @@ XL_FN u32 maxOfPairs(bf16 /*type*/, u32 a, u32 b) {
 /// result for the element's next use, which doubles the registers that a row takes.
 XL_FN u32 maxOfPairs(f16 /*type*/, u32 a, u32 b) {
   u32 isGreater, isNan;
-  asm("set.gt.u32.f16x2 %0, %2, %3; set.nan.u32.f16x2 %1, %2, %2;"
-      : "=&r"(isGreater), "=r"(isNan)
-      : "r"(a), "r"(b));
+  asm("set.gt.u32.f16x2 %0, %1, %2;" : "=r"(isGreater) : "r"(a), "r"(b));
+  asm("set.nan.u32.f16x2 %0, %1, %1;" : "=r"(isNan) : "r"(a));
   return (a & (isGreater | isNan)) | (b & ~(isGreater | isNan));
 }
 XL_FN u32 maxOfPairs(bf16 /*type*/, u32 a, u32 b) {

@@ -24,7 +24,8 @@ class Rereader {
   /// A source of the listed chunks' tokens, as histogram.cuh has them. It may leave out those below `floor`.
   XL_FN auto listedTokens(const Row& row, Entry floor) const {
     constexpr int kBatch = 8;
-    return [this, &row, least = logitOf(floor)](auto visit) {
+    const f32 least = logitOf(floor);  // As an init-capture, it crashes NVRTC 12.0.
+    return [this, &row, least](auto visit) {
       forListedChunks(row, [&](u32 chunk, const Values<Teams>& values) {
         XL_UNROLL
         for (int first = 0; first < Teams::kColSlots; first += kBatch) {
