@@ -131,10 +131,12 @@ SharedExecutable Runtime::prepare(const Problem& problem, const Schedule& schedu
 void Runtime::refuse(const FrozenError& error, const Problem& problem, const Schedule& schedule,
                      int clusterLimit) {
   const std::shared_lock lock(mutex_);
+  const std::span<const KernelRecord> bundled =
+      bundle_ ? bundle_->records() : std::span<const KernelRecord>();
   std::vector<const KernelRecord*> kernels;
+  kernels.reserve(entries_.size() + bundled.size());
   for (const auto& [key, entry] : entries_) kernels.push_back(&entry.record);
-  for (const KernelRecord& record : bundle_ ? bundle_->records() : std::span<const KernelRecord>())
-    kernels.push_back(&record);
+  for (const KernelRecord& record : bundled) kernels.push_back(&record);
   std::string message = error.what();
   if (const std::string contrast = contrastWithNearest(problem, schedule, kernels); !contrast.empty())
     message += ". " + contrast;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "codegen/schedule/bounded.h"
 #include "jit/cache/disk_cache.h"
@@ -42,8 +43,10 @@ class Contrast {
   }
 
   std::string text() const {
-    const auto first = std::ranges::find_if(found_, [](const auto& list) { return !list.empty(); });
-    return first != found_.end() ? fmt::format("{}", fmt::join(*first, "; ")) : "";
+    for (const std::vector<std::string>& differences : found_) {
+      if (!differences.empty()) return fmt::format("{}", fmt::join(differences, "; "));
+    }
+    return "";
   }
 
  private:
@@ -59,32 +62,32 @@ class Contrast {
   }
 
   void compareOperands() {
-    const auto describe = [](const Side& side, const std::string& name) -> std::string {
-      const CallSummary::Operand* operand = side.call.operand(name);
-      return operand == nullptr ? "absent" : fmt::format("an array of {}", nameOf(operand->type));
-    };
     for (const CallSummary::Operand& own : ours_.call.operands) {
-      const CallSummary::Operand* other = theirs_.call.operand(own.name);
-      if (other == nullptr) {
-        compareAbsent(own.name, describe(ours_, own.name), "absent");
-      } else {
+      if (const CallSummary::Operand* other = theirs_.call.operand(own.name)) {
         compare(own.name, nameOf(own.type), nameOf(other->type));
+      } else {
+        addUnshared(own, true);
       }
     }
     for (const CallSummary::Operand& other : theirs_.call.operands) {
-      if (ours_.call.operand(other.name) == nullptr)
-        compareAbsent(other.name, "absent", describe(theirs_, other.name));
+      if (ours_.call.operand(other.name) == nullptr) addUnshared(other, false);
     }
   }
 
-  /// The diagonal is an operand only in name: callers set it as a flag.
-  void compareAbsent(const std::string& name, std::string_view here, std::string_view there) {
-    const int index = problem_.definition->operandNamed(name);
-    if (index >= 0 && problem_.definition->operand(index).per == Per::diagonal) {
-      compare(name, here != "absent", there != "absent");
-    } else {
-      compare(name, here, there);
+  /// For an operand that only the call has, or else only the kernel.
+  void addUnshared(const CallSummary::Operand& operand, bool isOurs) {
+    const Definition& definition = *problem_.definition;
+    const int index = definition.operandNamed(operand.name);
+    if (index >= 0 && definition.operand(index).per == Per::diagonal) {  // Callers set it as a flag.
+      compare(operand.name, isOurs, !isOurs);
+      return;
     }
+    // A setting such as `position` is a number, unless the call has the array `positionByRow`.
+    const std::string setting = operand.name.substr(0, operand.name.rfind("ByRow"));
+    const bool isSetting = definition.numberNamed(setting) >= 0;
+    const std::string with = fmt::format("an array of {}", nameOf(operand.type));
+    const std::string without = isSetting ? "a number" : "absent";
+    compare(isSetting && !isOurs ? setting : operand.name, isOurs ? with : without, isOurs ? without : with);
   }
 
   void compareOptions() {
@@ -146,7 +149,7 @@ class Contrast {
       std::vector<std::string> strides;
       for (const std::int64_t stride : operand.strides)
         strides.push_back(side.record.isBounded && !isExactStride(stride) ? "any" : std::to_string(stride));
-      const std::string text = fmt::format("[{}]", fmt::join(strides, ", "));
+      std::string text = fmt::format("[{}]", fmt::join(strides, ", "));
       if (hasSameDims && (isBounded || sameExtents())) return text;
       CallSummary::Integers extents = side.call.inner;
       extents.insert(extents.end(), side.call.cols.begin(), side.call.cols.end());
@@ -178,7 +181,7 @@ class Contrast {
     for (const int index : Members(problem_.tiled())) {
       const std::string& name = problem_.definition->operand(index).name;
       const CallSummary::Operand* other = theirs_.call.operand(name);
-      if (other == nullptr || other->phase == problem_.phases[index]) continue;
+      if (other == nullptr || std::cmp_equal(other->phase, problem_.phases[index])) continue;
       add(kAddresses, fmt::format("the alignment of `{}`, in bytes past a multiple of 16, is", name),
           problem_.phases[index] * sizeOf(problem_.type(index)), other->phase * sizeOf(other->type));
     }

@@ -17,6 +17,7 @@ namespace {
 template <class Specs>
 std::string listOfNames(const Specs& specs) {
   std::vector<std::string_view> names;
+  names.reserve(specs.size());
   for (const auto& spec : specs) names.emplace_back(spec.name);
   return names.empty() ? "none" : fmt::format("{}", fmt::join(names, ", "));
 }

@@ -80,6 +80,7 @@ class FrozenErrors : public WithCache, public testing::WithParamInterface<bool> 
     TensorView x{nullptr, DType::f32, {8, 40}};
     std::optional<TensorView> position = TensorView(nullptr, DType::i64, {8});
     std::optional<TensorView> extra;
+    std::optional<TensorView> capByRow;
     int factor = 2;
     double cap = 0;
     CallOptions options;
@@ -89,6 +90,7 @@ class FrozenErrors : public WithCache, public testing::WithParamInterface<bool> 
             .operands = {{.name = "x"},
                          {.name = "position", .per = Per::row, .types = Types::indices, .optional = true},
                          {.name = "extra", .per = Per::row, .optional = true},
+                         {.name = "capByRow", .per = Per::row, .optional = true},
                          {.name = "y", .per = Per::row, .written = true}},
             .numbers = {{"cap", 0, Range::notNegative, "hasCap"}},
             .constants = {{"factor", 1, 0, 9}, {"hasCap"}},
@@ -99,6 +101,7 @@ class FrozenErrors : public WithCache, public testing::WithParamInterface<bool> 
                     {{"x", call.x},
                      {"position", call.position},
                      {"extra", call.extra},
+                     {"capByRow", call.capByRow},
                      {"y", TensorView(nullptr, DType::f32, {8})},
                      {"cap", call.cap},
                      {"factor", call.factor}},
@@ -137,6 +140,8 @@ TEST_P(FrozenErrors, NameWhatDiffersFromTheNearestKernel) {
   expectDifference({.position = narrow, .factor = 1},
                    "`position` is i32 here and i64 there; `factor` is 1 here and 2 there");
   expectDifference({.x = halves, .factor = 6}, "`factor` is 6 here and 7 there");
+  expectDifference({.capByRow = TensorView(nullptr, DType::f32, {8})},
+                   "`capByRow` is an array of f32 here and a number there");
   expectDifference({.cap = 30}, "`cap` is other than 0 here and 0 there");
   expectDifference({.x = {nullptr, DType::f32, {8, 44}}}, "the length of a row is 44 here and 40 there");
   expectDifference({.x = {nullptr, DType::f32, {8, 40}, {48, 1}}},
