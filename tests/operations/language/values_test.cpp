@@ -90,14 +90,34 @@ TEST(Values, ThatAreIntegersMeetByValueAndSaturate) {
               ElementsAre(1, 3, -1, -2, -5, 0, 0, -1, 127, 44, 0, 1, -128));
 }
 
-TEST(Values, CompileForGpusHoweverDeeplyTheyNest) {
+/// `y0` is the input, and each later y is `step` with the one before it in the place of `@`.
+std::string repeated(const std::string& step, int times) {
   std::string statements = "const auto y0 = row.x;";
-  for (int i = 1; i <= 24; ++i)
-    statements += "const auto y" + std::to_string(i) + " = y" + std::to_string(i - 1) + " * row.x + 1;";
-  statements += "row.y = y24;";
-  EXPECT_THAT(evaluate<float>(statements, std::vector<float>{0, 1}), ElementsAre(1, 25));
+  for (int i = 1; i <= times; ++i) {
+    std::string own = step;
+    own.replace(own.find('@'), 1, "y" + std::to_string(i - 1));
+    statements += "const auto y" + std::to_string(i) + " = " + own + ";";
+  }
+  return statements;
+}
+
+TEST(Values, CompileForGpusHoweverDeeplyTheyNest) {
+  const std::string polynomial = repeated("@ * row.x + 1", 30) + "row.y = y30;";
+  EXPECT_THAT(evaluate<float>(polynomial, std::vector<float>{0, 1, -1}), ElementsAre(1, 31, -1));
   const TensorView rows = Rows{DType::f32, 64, 4}.view();
-  compileForGpus(operationOf(statements), rows, rows);
+  if (!environment("XORLANE_REQUIRE_COMPILERS")) compileForGpus(operationOf(polynomial), rows, rows);
+}
+
+TEST(Values, MayHaveMoreStepsThanACompilerNests) {
+  EXPECT_THAT(evaluate<float>(repeated("-@", 221) + "row.y = y221;", std::vector<float>{3}), ElementsAre(-3));
+}
+
+TEST(Values, ThatAreDeepMixWithAllOthers) {
+  const std::string deep =
+      "const auto most = max(row.x);" +
+      repeated("where(row.col > 0, i64{1} + cast<i32>(most - @), row.half)", 6) +
+      "row.y = map([k = row.half](f32 a, f32 b) { return a + k * b; }, y6, y5) + sum(y6 > 1);";
+  EXPECT_THAT(evaluate<float>(deep, std::vector<float>{1, 2, 5}), ElementsAre(2.75, 6, 7.5));
 }
 
 TEST(Values, AreFoldedInTheTypeThatIsCombined) {

@@ -1,7 +1,7 @@
 // Arithmetic on the row language's values.
 #pragma once
 
-#include "values.cuh"
+#include "map.cuh"
 
 namespace xl::row {
 
@@ -43,32 +43,45 @@ using KeepingSign = If<kLosesSign<T, typename Lifted<A>::Value...>, Signed<T>, T
 template <class A, class B>
 using Shifted = KeepingSign<Operand<A, B>, A>;
 
-#define XL_LIFT_1(name, Type, result)          \
-  template <class A, class T = Type<A>>        \
-  XL_FN auto name(const A& a) {                \
-    return map([](T x) { return result; }, a); \
+/// Each function's lambda is made in `steps`, where its type depends only on the types of plain numbers. Made
+/// beside `map`, its name would hold the whole expression so far, which is slow to compile.
+template <class... T>
+struct Types {};
+
+#define XL_LIFT_1(name, Type, result)       \
+  namespace steps {                         \
+  template <class T>                        \
+  XL_FN auto name(Types<T> /*type*/) {      \
+    return [](T x) { return result; };      \
+  }                                         \
+  }                                         \
+  template <class A, class T = Type<A>>     \
+  XL_FN auto name(const A& a) {             \
+    return map(steps::name(Types<T>{}), a); \
   }
-#define XL_LIFT_2(name, Type, result)                  \
-  template <class A, class B, class T = Type<A, B>>    \
-  XL_FN auto name(const A& a, const B& b) {            \
-    return map([](T x, T y) { return result; }, a, b); \
+/// `result` sees x as a T and y as a U, and may use a type R. The last arguments give those three, from A, B
+/// and Own.
+#define XL_LIFT_WITH(name, Type, result, ...)                       \
+  namespace steps {                                                 \
+  template <class T, class U, class R>                              \
+  XL_FN auto name(Types<T, U, R> /*types*/, Types<> /*second*/) {   \
+    return [](T x, U y) { return result; };                         \
+  }                                                                 \
+  }                                                                 \
+  template <class A, class B, class Own = Type<A, B>>               \
+  XL_FN auto name(const A& a, const B& b) {                         \
+    return map(steps::name(Types<__VA_ARGS__>{}, Types<>{}), a, b); \
   }
+#define XL_LIFT_2(name, Type, result) XL_LIFT_WITH(name, Type, result, Own, Own, Own)
 #define XL_LIFT_ARITHMETIC(op) \
   XL_LIFT_2(operator op, Operand, wrapped<T>(static_cast<Wrapping<T>>(x) op static_cast<Wrapping<T>>(y)))
 #define XL_LIFT_TEST(op) XL_LIFT_2(operator op, ExactOperand, x op y)
-#define XL_LIFT_SHIFT(op, function)                                                            \
-  template <class A, class B, class T = Shifted<A, B>>                                         \
-  XL_FN auto operator op(const A& a, const B& b) {                                             \
-    return map([](T x, typename Lifted<B>::Value count) { return function(x, count); }, a, b); \
-  }
+#define XL_LIFT_SHIFT(op, function) \
+  XL_LIFT_WITH(operator op, Shifted, function(x, y), Own, typename Lifted<B>::Value, Own)
 /// Computes in a type that holds both operands, and returns the type that comes last.
-#define XL_LIFT_EXACTLY(name, Type, function, ...)                                                          \
-  template <class A, class B, class T = Type<A, B>>                                                         \
-  XL_FN auto name(const A& a, const B& b) {                                                                 \
-    return map(                                                                                             \
-        [](ExactIn<T, A, B> x, ExactIn<T, A, B> y) { return static_cast<__VA_ARGS__>(function(x, y)); }, a, \
-        b);                                                                                                 \
-  }
+#define XL_LIFT_EXACTLY(name, Type, function, ...)                                                 \
+  XL_LIFT_WITH(name, Type, static_cast<R>(function(x, y)), ExactIn<Own, A, B>, ExactIn<Own, A, B>, \
+               __VA_ARGS__)
 #define XL_LIFT_MATH_1(name) XL_LIFT_1(name, Float, xl::name(x))
 #define XL_LIFT_MATH_2(name) XL_LIFT_2(name, Float, xl::name(x, y))
 #define XL_LIFT_UPDATE(op)                                         \
@@ -86,7 +99,7 @@ XL_LIFT_SHIFT(<<, shiftedLeft) XL_LIFT_SHIFT(>>, shiftedRight)
 XL_LIFT_1(operator+, Operand, x) XL_LIFT_1(operator-, Operand, negated(x))
 XL_LIFT_1(operator!, Operand, !x) XL_LIFT_1(operator~, Operand, wrapped<T>(~x))
 XL_LIFT_2(operator/, ExactOperand, quotientOf(x, y))
-XL_LIFT_EXACTLY(operator%, Operand, remainderOf, KeepingSign<T, A>)
+XL_LIFT_EXACTLY(operator%, Operand, remainderOf, KeepingSign<Own, A>)
 XL_LIFT_UPDATE(+) XL_LIFT_UPDATE(-) XL_LIFT_UPDATE(*) XL_LIFT_UPDATE(/)
 
 XL_EACH_MATH_1(XL_LIFT_MATH_1)
@@ -95,14 +108,20 @@ XL_LIFT_1(isnan, Float, x != x)
 XL_LIFT_1(isinf, Float, xl::fabs(x) == highest<T>())
 XL_LIFT_1(isfinite, Float, xl::fabs(x) < highest<T>())
 XL_LIFT_1(abs, Common, absolute(x))
-XL_LIFT_EXACTLY(max, Common, maxOrNan, T)
-XL_LIFT_EXACTLY(min, Common, minOrNan, KeepingSign<T, A, B>)
-    // clang-format on
+XL_LIFT_EXACTLY(max, Common, maxOrNan, Own)
+XL_LIFT_EXACTLY(min, Common, minOrNan, KeepingSign<Own, A, B>)
 
-    /// Rounded once. Nothing else is ever fused, so that a body gives the same bits in each of its kernels.
-    template <class A, class B, class C, class T = Float<A, B, C>>
-    XL_FN auto fma(const A& a, const B& b, const C& c) {
-  return map([](T x, T y, T z) { return xl::fma(x, y, z); }, a, b, c);
+namespace steps {
+template <class T> XL_FN auto fma() { return [](T x, T y, T z) { return xl::fma(x, y, z); }; }
+template <class T> XL_FN auto where() { return [](bool holds, T x, T y) { return holds ? x : y; }; }
+template <class T, class From> XL_FN auto cast() { return [](From x) { return widen(converted<T>(x)); }; }
+}  // namespace steps
+// clang-format on
+
+/// Rounded once. Nothing else is ever fused, so that a body gives the same bits in each of its kernels.
+template <class A, class B, class C, class T = Float<A, B, C>>
+XL_FN auto fma(const A& a, const B& b, const C& c) {
+  return map(steps::fma<T>(), a, b, c);
 }
 
 template <class A>
@@ -121,7 +140,7 @@ XL_FN auto where(const Condition& condition, const A& a, const B& b) {
   if constexpr (kIsValue<Condition> || kIsValue<A> || kIsValue<B>) {
     using Test = PerRow<typename FirstEngine<Lifted<Condition>, Lifted<A>, Lifted<B>>::Type, bool>;
     using T = Exact<Test, A, B>;
-    return map([](bool holds, T x, T y) { return holds ? x : y; }, condition, a, b);
+    return map(steps::where<T>(), condition, a, b);
   } else {
     return condition ? a : b;
   }
@@ -130,7 +149,7 @@ XL_FN auto where(const Condition& condition, const A& a, const B& b) {
 /// A narrower float is rounded to, and then held as an f32. An integer type saturates.
 template <class T, class A>
 XL_FN auto cast(const A& a) {
-  return map([](typename Lifted<A>::Value x) { return widen(converted<T>(x)); }, a);
+  return map(steps::cast<T, typename Lifted<A>::Value>(), a);
 }
 
 /// Keeps an integer's low bits, where `cast` and a store would saturate. It changes nothing if `T` or the

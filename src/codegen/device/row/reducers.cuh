@@ -5,7 +5,7 @@
 //   result(stateOf)                       what the body gets, given `stateOf(r)`
 #pragma once
 
-#include "values.cuh"
+#include "map.cuh"
 
 namespace xl::row {
 

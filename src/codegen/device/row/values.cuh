@@ -174,39 +174,4 @@ using Bundle = BundleOf<IndicesFor<Parts...>, Parts...>;
 template <class T>
 XL_FN T some();
 
-template <class Function, class Order, class... Parts>
-struct Mapped;
-template <class Function, int... kIndex, class... Parts>
-struct Mapped<Function, Indices<kIndex...>, Parts...> : Bundle<Parts...> {
-  using Value = decltype(some<Function>()(some<typename Parts::Value>()...));
-  Function function;
-
-  XL_FN Value operator()(int r, int s) const { return function(Item<kIndex, Parts>::item(r, s)...); }
-  template <class X>
-  XL_FN void operator=(const X& /*x*/) const {
-    static_assert(kNever<X>, "a value by element is a lazy expression; give the new one a new name");
-  }
-  XL_FN explicit operator bool() const {
-    static_assert(kNever<Function>, "an element's value cannot decide a branch; use where(condition, a, b)");
-    return false;
-  }
-};
-
-/// Applies a function of plain numbers to values. It may also be given those of slots that lie outside the
-/// tensor, whose results are dropped.
-template <class Function, class... A>
-XL_FN auto map(Function function, const A&... a) {
-  static_assert(
-      !kIsValue<decltype(function(some<typename Lifted<A>::Value>()...))>,
-      "map's function works on plain numbers; pass it a value as an argument, and not as a capture");
-  using Engine = typename FirstEngine<Lifted<A>...>::Type;
-  if constexpr ((Lifted<A>::kByElement || ...)) {
-    return Mapped<Function, IndicesFor<A...>, Lifted<A>...>{{{a}...}, function};
-  } else if constexpr (kSame<Engine, void>) {
-    return function(a...);
-  } else {
-    return perRow<Engine>([&](int r) { return function(Lifted<A>(a)(r)...); });
-  }
-}
-
 }  // namespace xl::row

@@ -1,0 +1,233 @@
+// `map`, of which all arithmetic on values is made. For values by element it builds a lazy expression.
+//
+// A shallow expression is a tree of Mapped. A deep one, such as `((a * x + b) * x + c) * x ...`, must not be:
+// NVRTC takes a nested struct apart each time that a function returns it, which takes cubic time in its
+// depth, and it refuses a depth of 200. So a deep expression is a Chain: a first value, and a flat list of
+// Links, each of which applies one function to the value so far.
+#pragma once
+
+#include "values.cuh"
+
+namespace xl::row {
+
+/// Explains two mistakes with a value by element.
+#define XL_LAZY                                                                                            \
+  template <class X>                                                                                       \
+  XL_FN void operator=(const X& /*x*/) const {                                                             \
+    static_assert(kNever<X>, "a value by element is a lazy expression; give the new one a new name");      \
+  }                                                                                                        \
+  XL_FN explicit operator bool() const {                                                                   \
+    static_assert(kNever<Value>, "an element's value cannot decide a branch; use where(condition, a, b)"); \
+    return false;                                                                                          \
+  }
+
+template <class Function, class Order, class... Parts>
+struct Mapped;
+template <class Function, int... kIndex, class... Parts>
+struct Mapped<Function, Indices<kIndex...>, Parts...> : Bundle<Parts...> {
+  using Value = decltype(some<Function>()(some<typename Parts::Value>()...));
+  Function function;
+
+  XL_FN Value operator()(int r, int s) const { return function(Item<kIndex, Parts>::item(r, s)...); }
+  XL_LAZY
+};
+
+/// Among a Link's operands, the value so far.
+struct Hole {
+  template <class Deep>
+  XL_FN Hole(const Deep& /*deep*/) {}
+};
+
+/// Whether a Link must store it. An operand such as `row.x` is only the engine's address, and each Chain
+/// starts with that.
+template <class T, class = void>
+constexpr bool kTakesRoom = !__is_empty(T);
+template <class T>
+constexpr bool kTakesRoom<T, decltype(static_cast<void>(some<T>().runner))> = sizeof(T) > sizeof(void*);
+
+/// Where item `which` of these starts, if they follow `used` bytes. Past the last one, it is where they end.
+template <class... T>
+XL_FN constexpr int placeOf(int which, int used) {
+  static_assert(((alignof(T) <= 16) && ...));
+  constexpr int kSizes[] = {(kTakesRoom<T> ? int{sizeof(T)} : 0)...}, kAlignments[] = {int{alignof(T)}...};
+  for (int i = 0; i < int{sizeof...(T)}; ++i) {
+    if (kSizes[i] > 0) used = (used + kAlignments[i] - 1) & -kAlignments[i];
+    if (i == which) return kSizes[i] > 0 ? used : 0;
+    used += kSizes[i];
+  }
+  return used;
+}
+template <class T, int kAt>
+XL_FN const T& stored(const u8* bytes) {
+  return *reinterpret_cast<const T*>(bytes + kAt);
+}
+template <int kAt, class T>
+XL_FN void put(u8* bytes, const T& item) {
+  if constexpr (kAt > 0) XL_COPY(bytes + kAt, &item, sizeof(T));
+}
+
+/// The value so far, and how many of the Chain's bytes have gone into it.
+template <class T, int kUsed>
+struct Carried {
+  T value;
+  const u8* bytes;
+  int r, s;
+};
+template <class Operand, int kAt, class T>
+XL_FN auto operandOf(T soFar, const u8* bytes, int r, int s) {
+  if constexpr (kSame<Operand, Hole>) {
+    return soFar;
+  } else {
+    return stored<Operand, kAt>(bytes)(r, s);
+  }
+}
+
+/// Its type does not say where it lies, so that Links which do the same have one name, and a Chain's stays
+/// short.
+template <class Function, class Order, class... Operands>
+struct Link;
+template <class Function, int... kIndex, class... Operands>
+struct Link<Function, Indices<kIndex...>, Operands...> {
+  static constexpr int kCount = sizeof...(Operands);
+  template <int kWhich, int kUsed>
+  static constexpr int kAt = placeOf<Operands..., Function>(kWhich, kUsed);
+
+  template <int kUsed, class... A>
+  XL_FN static void write(u8* bytes, const Function& function, const A&... a) {
+    (put<kAt<kIndex, kUsed>, Operands>(bytes, a), ...);
+    put<kAt<kCount, kUsed>>(bytes, function);
+  }
+  template <class T, int kUsed>
+  XL_FN friend auto operator->*(Carried<T, kUsed> from, Link /*link*/) {
+    auto next = stored<Function, kAt<kCount, kUsed>>(from.bytes)(
+        operandOf<Operands, kAt<kIndex, kUsed>>(from.value, from.bytes, from.r, from.s)...);
+    return Carried<decltype(next), kAt<kCount + 1, kUsed>>{next, from.bytes, from.r, from.s};
+  }
+};
+
+template <class Deep, class = void>
+struct Extension;
+
+/// Its bytes hold the engine's address, the first value, and what each Link needs, so one memcpy copies them.
+template <class Runner, class T, u32 kOperands, int kBytes, class First, class... Links>
+struct Chain {
+  using Engine = Runner;
+  using Value = T;
+  static constexpr bool kByElement = true, kHasGroups = false;
+  static constexpr u32 kReads = kOperands;
+  alignas(16) u8 bytes[kBytes];
+
+  template <class Last, class Deep, class... Rest>
+  XL_FN Chain(Last /*link*/, const Deep& deep, const Rest&... rest) {
+    Extension<Deep>::copy(bytes, deep);
+    Last::template write<Extension<Deep>::kUsed>(bytes, rest...);
+  }
+  /// With the default one, a function would return a Chain byte by byte, and not in the caller's memory.
+  XL_FN Chain(const Chain& other) { XL_COPY(bytes, other.bytes, kBytes); }
+
+  XL_FN Engine& engine() const { return *stored<Engine*, 0>(bytes); }
+  XL_FN void prepare() const {}
+  XL_FN T operator()(int r, int s) const {
+    const auto first = stored<First, placeOf<First>(0, sizeof(Engine*))>(bytes)(r, s);
+    return (Carried<typename First::Value, placeOf<First>(1, sizeof(Engine*))>{first, bytes, r, s}
+                ->*...->*Links{})
+        .value;
+  }
+  XL_LAZY
+};
+
+/// How a value is extended by a Link. One that is no Chain becomes the first value of one.
+template <class Deep, class>
+struct Extension {
+  static constexpr int kUsed = placeOf<Deep>(1, sizeof(void*));
+  template <class T, u32 kReads, int kBytes, class Last>
+  using With = Chain<typename Deep::Engine, T, kReads, kBytes, Deep, Last>;
+
+  XL_FN static void copy(u8* bytes, const Deep& deep) {
+    const auto* engine = &deep.engine();
+    XL_COPY(bytes, &engine, sizeof(engine));
+    put<placeOf<Deep>(0, sizeof(engine))>(bytes, deep);
+  }
+};
+/// A Chain grows to 200 Links, since Clang folds no more than 256, and then starts another.
+template <class Engine, class Old, u32 kOld, int kOldBytes, class First, class... Links>
+struct Extension<Chain<Engine, Old, kOld, kOldBytes, First, Links...>,
+                 If<(sizeof...(Links) < 200), void, int>> {
+  static constexpr int kUsed = kOldBytes;
+  template <class T, u32 kReads, int kBytes, class Last>
+  using With = Chain<Engine, T, kReads, kBytes, First, Links..., Last>;
+
+  template <class Deep>
+  XL_FN static void copy(u8* bytes, const Deep& deep) {
+    XL_COPY(bytes, deep.bytes, kUsed);
+  }
+};
+
+/// Only for `decltype`.
+template <class Deep>
+XL_FN Extension<Deep> extensionOf(const Deep& deep);
+
+/// The depth from which an expression is a Chain.
+constexpr int kChainDepth = 12;
+template <class A>
+constexpr int kDepth = 0;
+
+/// The index of the first of the deepest parts.
+template <class... Parts>
+XL_FN constexpr int deepest() {
+  constexpr int kDepths[] = {kDepth<Parts>...};
+  int found = 0;
+  for (int i = 1; i < int{sizeof...(Parts)}; ++i) found = kDepths[i] > kDepths[found] ? i : found;
+  return found;
+}
+template <class... Parts>
+XL_FN constexpr int greatestDepth() {
+  constexpr int kDepths[] = {kDepth<Parts>...};
+  return kDepths[deepest<Parts...>()];
+}
+template <class Function, class Order, class... Parts>
+constexpr int kDepth<Mapped<Function, Order, Parts...>> = greatestDepth<Parts...>() + 1;
+template <class Engine, class T, u32 kOperands, int kBytes, class... Rest>
+constexpr int kDepth<Chain<Engine, T, kOperands, kBytes, Rest...>> = kChainDepth;
+
+template <int kWhich, class Part, class... Others>
+XL_FN const auto& partAt(const Part& part, const Others&... others) {
+  if constexpr (kWhich == 0) {
+    return part;
+  } else {
+    return partAt<kWhich - 1>(others...);
+  }
+}
+
+template <class Function, int... kIndex, class... A>
+XL_FN auto chained(Function function, Indices<kIndex...> /*order*/, const A&... a) {
+  constexpr int kDeep = deepest<A...>();
+  using Before = decltype(extensionOf(partAt<kDeep>(a...)));
+  using T = decltype(function(some<typename Lifted<A>::Value>()...));
+  using Last = Link<Function, Indices<kIndex...>, If<kIndex == kDeep, Hole, Lifted<A>>...>;
+  constexpr int kBytes = Last::template kAt<sizeof...(A) + 1, Before::kUsed>;
+  using Result = typename Before::template With<T, (Lifted<A>::kReads | ...), kBytes, Last>;
+  return Result(Last{}, partAt<kDeep>(a...), function, a...);
+}
+
+/// Applies a function of plain numbers to values. It may also be given those of slots that lie outside the
+/// tensor, whose results are dropped.
+template <class Function, class... A>
+XL_FN auto map(Function function, const A&... a) {
+  static_assert(
+      !kIsValue<decltype(function(some<typename Lifted<A>::Value>()...))>,
+      "map's function works on plain numbers; pass it a value as an argument, and not as a capture");
+  using Engine = typename FirstEngine<Lifted<A>...>::Type;
+  // Groups that are folded for each pass change their members, which a Chain's bytes cannot.
+  if constexpr (((kDepth<A> >= kChainDepth) || ...) && !(Lifted<A>::kHasGroups || ...)) {
+    return chained(function, IndicesFor<A...>{}, a...);
+  } else if constexpr ((Lifted<A>::kByElement || ...)) {
+    return Mapped<Function, IndicesFor<A...>, Lifted<A>...>{{{a}...}, function};
+  } else if constexpr (kSame<Engine, void>) {
+    return function(a...);
+  } else {
+    return perRow<Engine>([&](int r) { return function(Lifted<A>(a)(r)...); });
+  }
+}
+
+}  // namespace xl::row
