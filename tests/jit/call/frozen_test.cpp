@@ -74,6 +74,7 @@ TEST_F(FrozenCache, ServesSlicesWithNoWarmUpOfItsOwn) {
 }
 
 /// Its parameter says whether the Context runs from a bundle.
+// NOLINTNEXTLINE(misc-multiple-inheritance): GoogleTest gives a fixture a parameter in this way.
 class FrozenErrors : public WithCache, public testing::WithParamInterface<bool> {
  protected:
   struct Call {
