@@ -42,15 +42,6 @@ XL_FN To bitCast(const From& from) {
 /// The compiler does not know which memory a wide store's asm writes, nor that words of two types overlap.
 XL_FN void keepStoresInOrder() { asm volatile("" ::: "memory"); }
 
-/// The type for both sides of a `?:` between two lvalues. As references they are a choice of address, which
-/// can put a local variable on the stack. sm_90 keeps that form, because its kernels were timed with it.
-template <class T>
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ == 900
-using Chosen = const T&;
-#else
-using Chosen = T;
-#endif
-
 /// Whether loaded data should stay in the cache, and whether what lies around it is soon wanted too.
 enum class Reuse : u8 { likely, never, nearby };
 

@@ -340,8 +340,8 @@ class Engine {
       XL_UNROLL_BY(8)
       for (int first = 0; first < Spec::kParts; first += Tile::kRanks) {
         const int slice = first + Tile::rank(window_.thread);
-        states[r] = combine(r, states[r],
-                            slice < Spec::kParts ? Chosen<State>(slices[slice]) : Chosen<State>(identity));
+        // A choice between two references would be one between addresses, which puts `identity` on the stack.
+        states[r] = combine(r, states[r], slice < Spec::kParts ? State(slices[slice]) : State(identity));
       }
     }
   }
