@@ -1,5 +1,4 @@
 import concurrent.futures
-import os
 import re
 import subprocess
 import sys
@@ -148,17 +147,20 @@ def check_sample(info, sample, got, grad, gradient):
 
 
 def test_a_hugging_face_model_generates_the_same_tokens(noise):
-    """XORLANE_TEST_MODEL may name another, or a folder."""
+    """The weights are random, so that a GPU machine needs no network."""
     transformers = pytest.importorskip("transformers")
-    device, name = noise(1).device.type, os.environ.get("XORLANE_TEST_MODEL", "distilbert/distilgpt2")
-    model = transformers.AutoModelForCausalLM.from_pretrained(name, attn_implementation="eager").to(device)
-    prompt = transformers.AutoTokenizer.from_pretrained(name)("The capital of France", return_tensors="pt")
-    options = {**prompt.to(device), "do_sample": False, "max_new_tokens": 100 if device == "cuda" else 4}
+    device = noise(1).device.type
+    config = transformers.GPT2Config(n_layer=2, n_embd=96, initializer_range=0.2)
+    model = (
+        transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager").to(device).eval()
+    )
+    prompt = torch.tensor([[464, 3139, 286, 4881]], device=device)
+    options = {"input_ids": prompt, "do_sample": False, "max_new_tokens": 100 if device == "cuda" else 4}
     want = model.generate(**options)
+    assert len(set(want[0, 4:].tolist())) > 1
     with xl.torch.install(device), xl.record_plans() as plans:
         assert model.generate(**options).equal(want)
-    # On the CPU, weights that are mapped from their file may not be aligned.
-    assert {plan.explain().split()[0] for plan in plans} - {"layerNorm"} == {"softmax", "argmax"}
+    assert {plan.explain().split()[0] for plan in plans} == {"layerNorm", "softmax", "argmax"}
 
 
 @pytest.mark.parametrize("target", [-1, 3, 2**32])
