@@ -1,6 +1,6 @@
 #include "bound_call.h"
 
-#include "codegen/schedule/bounded.h"
+#include "codegen/schedule/any_length.h"
 #include "jit/call/call.h"
 #include "jit/runtime.h"
 

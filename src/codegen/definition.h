@@ -9,7 +9,7 @@
 
 namespace xorlane {
 
-struct Blueprint;
+struct KernelSet;
 struct Problem;
 struct Schedule;
 struct Target;
@@ -26,7 +26,7 @@ constexpr OperandSet only(int operand) { return OperandSet{1} << operand; }
 
 /// What an operation that has kernels of its own gives in place of a body.
 struct OwnKernels {
-  Blueprint (*draft)(const Problem& problem, const Target& target, const Schedule& schedule);
+  KernelSet (*generate)(const Problem& problem, const Target& target, const Schedule& schedule);
   /// Throws if operands, numbers and constants that are each right do not go together.
   void (*check)(const Problem& problem, const ByOperand<double>& numbers);
   /// The operand by row at whose values rows end, where the call has it.

@@ -43,7 +43,7 @@ bool Problem::isEmpty() const {
 /// any length, but these never do, and would compile once for each stride. The sampler is the slowest to
 /// compile, so one kernel serves its dense rows too.
 OperandSet Problem::launchStrides() const {
-  if (isBounded || !(batchInvariant || pinsColumns())) return 0;
+  if (isAnyLength || !(batchInvariant || pinsColumns())) return 0;
   OperandSet strided = 0;
   for (const int operand : Members(given & ~per(Per::table))) {
     const std::int64_t stride = std::abs(rows[0].strides[operand]);

@@ -42,21 +42,21 @@ std::int64_t extentAlong(Per per, std::int64_t extent, std::int64_t k, int group
 inline constexpr std::int64_t kMostK = (1 << 30) - 1;
 
 /// All of a Problem but its axes.
-struct Signature {
+struct ProblemTraits {
   std::int64_t k = 0;  ///< The extent of the operands by place.
   ByOperand<int> constants{};
   ByOperand<DType> types{};
   /// Each tensor's distance from a 16-byte boundary, in elements.
-  ByOperand<std::uint8_t> phases{};
+  ByOperand<std::uint8_t> misalignments{};
   OperandSet given = 0;
   bool batchInvariant = false;
-  /// This is the sample for a kernel that takes any length up to its own: see bounded.h.
-  bool isBounded = false;
+  /// This is the sample for a kernel that takes any length up to its own: see any_length.h.
+  bool isAnyLength = false;
   /// And any k up to its own.
-  bool boundsK = false;
+  bool isAnyK = false;
 };
 
-struct Problem : Signature {
+struct Problem : ProblemTraits {
   const Definition* definition = nullptr;
   /// The extent of `rows[0]` guides the schedule, but is not part of the kernel.
   AxisList rows;

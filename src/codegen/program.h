@@ -9,19 +9,19 @@
 
 namespace xorlane {
 
-/// A grid has `blocksPerGroup` blocks for each group of `rowsPerGroup` rows.
+/// A grid has `blocksPerRowTile` blocks for each group of `rowsPerTile` rows.
 struct Kernel {
   std::string name;
   int threads;
   int cluster;
   int sharedBytes;
-  int rowsPerGroup;
-  std::int64_t blocksPerGroup;
+  int rowsPerTile;
+  std::int64_t blocksPerRowTile;
   bool isDependent = false;  ///< It waits by itself for the kernel before it.
   int stages = 1;            ///< It is launched once for each.
-  int bands =
+  int persistentTiles =
       0;  ///< If any, the grid has blocks for only this many groups, and they take the others in turn.
-  int strands = 1;             ///< Each row counts as this many.
+  int subrows = 1;             ///< Each row counts as this many.
   bool isOverColumns = false;  ///< Its rows are the call's columns.
 };
 
@@ -35,13 +35,13 @@ struct Program {
   LaunchWords words;
   Schedule schedule;  ///< With every choice made.
   std::int64_t passes = 1;
-  DType real = DType::f32;  ///< The type in which its kernels take numbers.
-  bool isBounded = false;   ///< Its kernels take the tensors' extents and strides at launch.
-  bool isCustom = false;    ///< A CustomKernel, which may use anything that the compiler declares.
+  DType real = DType::f32;   ///< The type in which its kernels take numbers.
+  bool isAnyLength = false;  ///< Its kernels take the tensors' extents and strides at launch.
+  bool isCustom = false;     ///< A CustomKernel, which may use anything that the compiler declares.
 };
 
 /// What a family of kernels makes of a problem, for `generate` to put together.
-struct Blueprint {
+struct KernelSet {
   struct Entry {
     Kernel kernel;     ///< Its name is only the suffix.
     std::string call;  ///< The kernel's body.
@@ -50,11 +50,11 @@ struct Blueprint {
     std::string whileWaiting;  ///< What a dependent kernel does before the one before it has ended.
   };
 
-  /// Adds a kernel that runs `tilesPerGroup` tiles on each group of rows.
-  Kernel& add(std::string suffix, const Tile& tile, std::int64_t tilesPerGroup, std::string call);
+  /// Adds a kernel that runs `tilesPerRow` tiles on each group of rows.
+  Kernel& add(std::string suffix, const Tile& tile, std::int64_t tilesPerRow, std::string call);
   /// Runs `next` after this one's kernels. Its operands are the same, and its Spec lies in the namespace
   /// `scope`.
-  void append(const Blueprint& next, std::string_view scope);
+  void append(const KernelSet& next, std::string_view scope);
 
   Design design;
   std::vector<std::string> headers;  ///< The device headers that the calls need.
@@ -63,9 +63,9 @@ struct Blueprint {
   std::vector<Entry> entries;
 };
 
-Blueprint draftRows(const Problem& problem, const Target& target, const Schedule& schedule);
-Blueprint draftTopK(const Problem& problem, const Target& target, const Schedule& schedule);
-Blueprint draftSampling(const Problem& problem, const Target& target, const Schedule& schedule);
+KernelSet generateRows(const Problem& problem, const Target& target, const Schedule& schedule);
+KernelSet generateTopK(const Problem& problem, const Target& target, const Schedule& schedule);
+KernelSet generateSampling(const Problem& problem, const Target& target, const Schedule& schedule);
 
 /// Pure: the same arguments give the same text.
 Program generate(const Problem& problem, const Target& target, const Schedule& schedule);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "codegen/schedule/bounded.h"
+#include "codegen/schedule/any_length.h"
 #include "jit/system.h"
 #include "layout/fail.h"
 
@@ -18,7 +18,7 @@ constexpr std::size_t kMostStandIns = 1 << 16;
 /// A schedule that the caller tuned suits one length. Batch invariance may not depend on earlier calls.
 /// A kernel for any length that cannot set a row's head apart has only narrow accesses.
 bool adapts(const Problem& problem, const Schedule& schedule) {
-  return schedule.fit == Fit::adaptive && !problem.isBounded && !problem.batchInvariant &&
+  return schedule.fit == Fit::adaptive && !problem.isAnyLength && !problem.batchInvariant &&
          !problem.pinsColumns() && !schedule.layout && schedule.repeats == 0 && schedule.slices == 0 &&
          schedule.chunk == 0 && canBound(problem);
 }
@@ -102,7 +102,7 @@ Order Runtime::order(const Problem& problem, const Schedule& schedule, int clust
 }
 
 SharedExecutable Runtime::prepare(const Problem& problem, const Schedule& schedule, int clusterLimit) {
-  if (schedule.fit == Fit::anyLength && !problem.isBounded)
+  if (schedule.fit == Fit::anyLength && !problem.isAnyLength)
     return prepare(sampleFor(problem, boundFor(problem), problem.rowCount()), schedule, clusterLimit);
   thread_local ProblemKey key;
   key.assign(problem, schedule, clusterLimit);

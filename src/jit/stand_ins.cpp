@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "codegen/schedule/bounded.h"
+#include "codegen/schedule/any_length.h"
 #include "codegen/schedule/tiling.h"
 #include "jit/runtime.h"
 
@@ -17,7 +17,7 @@ bool hasShapeOf(const Problem& made, const Problem& wanted) {
 
 /// The sample that stands for `problem`, if a kernel for any length may serve it.
 std::optional<Problem> boundedFormOf(const Problem& problem, const Schedule& schedule) {
-  if (problem.isBounded) return problem;
+  if (problem.isAnyLength) return problem;
   if (schedule.fit == Fit::exact || problem.batchInvariant || !canBound(problem)) return std::nullopt;
   return sampleFor(problem, boundFor(problem), problem.rowCount());
 }
@@ -46,8 +46,8 @@ SharedExecutable Runtime::findLoaded(const Problem& problem, const Schedule& sch
     if (entry.kind != key.kind() || entry.executable->program.cluster > clusterLimit) return false;
     const Problem& made = *entry.problem;
     const Access& access = entry.executable->program.access;
-    if (!made.isBounded)
-      return !problem.isBounded && hasShapeOf(made, problem) && !findMisaligned(problem, access);
+    if (!made.isAnyLength)
+      return !problem.isAnyLength && hasShapeOf(made, problem) && !findMisaligned(problem, access);
     // The bound decides the order of a sum.
     return sample && standsFor(made, *sample) && !findMisaligned(*sample, access) &&
            (!problem.batchInvariant || made.colCount() == sample->colCount());
@@ -56,7 +56,7 @@ SharedExecutable Runtime::findLoaded(const Problem& problem, const Schedule& sch
     const Problem& made = *entry.problem;
     const auto& widths = entry.executable->program.access.widths;
     return std::tuple(
-        made.isBounded, isLastResort(made), made.colCount(), -std::reduce(widths.begin(), widths.end()),
+        made.isAnyLength, isLastResort(made), made.colCount(), -std::reduce(widths.begin(), widths.end()),
         std::abs(ceilLog2(made.rowCount()) - ceilLog2(problem.rowCount())),
         std::string_view(entry.executable->program.source));  // So that a tie is always broken alike.
   };

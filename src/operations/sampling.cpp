@@ -72,7 +72,7 @@ Operation samplingOperation(std::string name, Per request, bool draws, std::vect
   }
   spec.operands.insert(spec.operands.end(), own.begin(), own.end());
   return Operation(
-      std::make_shared<const Definition>(std::move(spec), OwnKernels{.draft = draftSampling,
+      std::make_shared<const Definition>(std::move(spec), OwnKernels{.generate = generateSampling,
                                                                      .check = checkSampling,
                                                                      .lengths = "lengths",
                                                                      .pinsColumns = true,

@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "codegen/program.h"
-#include "codegen/schedule/design_top_k.h"
+#include "codegen/schedule/select/design_top_k.h"
 #include "layout/fail.h"
 #include "operations/family.h"
 #include "xorlane/top_k.h"
@@ -162,27 +162,27 @@ const Definition& scoring() {
 
 /// An invariant log-probability has the bits of `logSoftmax`, and so its order of summing, which no selection
 /// shares. That takes a second read, and so do the grid and sieve strategies, which only select.
-Blueprint draftSelection(const Problem& problem, const Target& target, const Schedule& schedule) {
+KernelSet generateSelection(const Problem& problem, const Target& target, const Schedule& schedule) {
   Problem scored = problem;
   scored.definition = &scoring();
   if (problem.k == 0) {  // Only the logsumexp is left to compute.
     scored.given &= ~(only(kOutput) | only(kIndices));
-    return draftRows(scored, target, {.dependentLaunch = schedule.dependentLaunch});
+    return generateRows(scored, target, {.dependentLaunch = schedule.dependentLaunch});
   }
   const bool keepsColumns = (problem.given & (only(kPayload) | only(kOffsets) | only(kPageTable))) == 0;
   if (static_cast<Scores>(problem.constants[kScores]) != Scores::logProbability || !keepsColumns)
-    return draftTopK(problem, target, schedule);
+    return generateTopK(problem, target, schedule);
   Problem selecting = problem;
   selecting.constants[kScores] = static_cast<int>(Scores::raw);
   selecting.constants[kSorted] = 1;
   selecting.given &= only(kInput) | only(kIndices) | only(kLengths);
   const bool onlySelects = schedule.strategy >= Strategy::grid ||
                            (schedule.strategy == Strategy::automatic && outgrowsBlock(selecting, target));
-  if (!problem.batchInvariant && (!onlySelects || problem.boundsK))
-    return draftTopK(problem, target, schedule);
-  Blueprint blueprint = draftTopK(selecting, target, schedule);
-  blueprint.append(draftRows(scored, target, {}), "scores");
-  return blueprint;
+  if (!problem.batchInvariant && (!onlySelects || problem.isAnyK))
+    return generateTopK(problem, target, schedule);
+  KernelSet kernelSet = generateTopK(selecting, target, schedule);
+  kernelSet.append(generateRows(scored, target, {}), "scores");
+  return kernelSet;
 }
 
 auto callTopK(auto call, const ConstTensorView& input, const std::optional<TensorView>& values,
@@ -230,7 +230,7 @@ TopKOptions asTopK(const ConstTensorView& input, const TensorView& indices, cons
 
 const std::vector<Operation>& families::selection() {
   static const auto& operations = *new std::vector{Operation(std::make_shared<const Definition>(
-      topKSpec(), OwnKernels{draftSelection, checkTopK, "lengths", "starts", "sorted"}))};
+      topKSpec(), OwnKernels{generateSelection, checkTopK, "lengths", "starts", "sorted"}))};
   return operations;
 }
 

@@ -1,6 +1,6 @@
 // The functions of a DeviceHeader that work on one layout.
 #include "codegen/header/function.h"
-#include "codegen/schedule/selection_sizes.h"
+#include "codegen/schedule/select/selection_sizes.h"
 #include "layout/algebra/dims.h"
 #include "layout/fail.h"
 #include "xorlane/conversion.h"

@@ -11,9 +11,9 @@ std::string explain(const Problem& problem, const Design& design) {
   const Tile& tile = design.tile;
   const Access& access = design.access;
   std::string text = fmt::format(
-      "{} over rows of {}{} {}{}\n", problem.name(), problem.isBounded ? "up to " : "", problem.colCount(),
+      "{} over rows of {}{} {}{}\n", problem.name(), problem.isAnyLength ? "up to " : "", problem.colCount(),
       nameOf(problem.type(kLead)),
-      problem.per(Per::place) != 0 ? fmt::format(", k {} {}", problem.boundsK ? "up to" : "=", problem.k)
+      problem.per(Per::place) != 0 ? fmt::format(", k {} {}", problem.isAnyK ? "up to" : "=", problem.k)
                                    : "");
   const auto line = [&](std::string_view label, const std::string& value) {
     text += fmt::format("{:<10} {}\n", label, value);
@@ -44,10 +44,11 @@ std::string explain(const Problem& problem, const Design& design) {
   std::vector<std::string> widths;
   for (const int operand : Members(problem.tiled()))
     widths.push_back(fmt::format("{} {}", problem.definition->operand(operand).name, access.widths[operand]));
-  line("vectors",
-       fmt::format(
-           "along {}: {}{}", access.along == Along::rows ? "rows" : "columns", fmt::join(widths, ", "),
-           access.fringe > 0 ? fmt::format("; up to {} single elements at the edges", access.fringe) : ""));
+  line("vectors", fmt::format("along {}: {}{}", access.along == Along::rows ? "rows" : "columns",
+                              fmt::join(widths, ", "),
+                              access.edgeCols > 0
+                                  ? fmt::format("; up to {} single elements at the edges", access.edgeCols)
+                                  : ""));
   line("reduction",
        fmt::format("thread xor [{}]: {} by shuffle, {} by shared memory, {} by cluster",
                    fmt::join(tile.steps, ", "), tile.laneSteps, tile.warpSteps, tile.blockSteps));

@@ -33,7 +33,7 @@ std::string printSpec(const Problem& problem, const Design& design, const Stages
   spec.constant("int", "kGroupsSharedAt", stages.groupsSharedAt);
   if (stages.columns) {
     spec.tile("ColumnTile", stages.columns);
-    spec.constant("int", "kBands", stages.bands);
+    spec.constant("int", "kPersistentTiles", stages.persistentTiles);
     spec.constant("i64", "kScratchPerRow", design.scratch.perRow);
     spec.constant("i64", "kPartialsPerRow", stages.partialCols * std::popcount(problem.outputs(Per::column)));
   }
@@ -135,10 +135,10 @@ std::string printRow(const Problem& problem) {
 
 }  // namespace
 
-Blueprint draftRows(const Problem& problem, const Target& target, const Schedule& schedule) {
+KernelSet generateRows(const Problem& problem, const Target& target, const Schedule& schedule) {
   const OperationSpec& spec = problem.definition->spec;
   const auto& [design, stages] = designRows(problem, target, schedule);
-  Blueprint blueprint{
+  KernelSet kernelSet{
       .design = design,
       .headers = {"language.cuh"},
       .bodies = fmt::format("namespace xl::row::body {{\n{}{}}}  // namespace xl::row::body\n\n",
@@ -146,35 +146,36 @@ Blueprint draftRows(const Problem& problem, const Target& target, const Schedule
       .declarations = printSpec(problem, design, stages) + printRow(problem) + '\n'};
 
   const auto run = [&](std::string_view phase, std::string_view under = "Spec",
-                       std::string_view tilesPerGroup = "Spec::kSlices") {
-    return fmt::format("row::runBody<{0}, row::Phase::{1}, Row, row::body::{2}>(Window<{0}>(arguments, {3}))",
-                       under, phase, spec.function, tilesPerGroup);
+                       std::string_view tilesPerRow = "Spec::kSlices") {
+    return fmt::format(
+        "row::runBody<{0}, row::Phase::{1}, Row, row::body::{2}>(TileView<{0}>(arguments, {3}))", under,
+        phase, spec.function, tilesPerRow);
   };
   const auto addSweep = [&](const char* suffix, std::string_view phase) -> Kernel& {
-    Kernel& kernel = blueprint.add(suffix, design.tile, design.slices, run(phase));
-    kernel.strands = design.access.folds;
+    Kernel& kernel = kernelSet.add(suffix, design.tile, design.slices, run(phase));
+    kernel.subrows = design.access.folds;
     return kernel;
   };
   if (design.parts() > 1 && spec.stages > 0) addSweep("_slices", "slices").stages = spec.stages;
   if (stages.finish) {
     const bool isLast = !problem.storesElements();
-    blueprint.add(isLast ? "" : "_totals", *stages.finish, 1, run("finish", "row::Finishing<Spec>", "1"));
+    kernelSet.add(isLast ? "" : "_totals", *stages.finish, 1, run("finish", "row::Finishing<Spec>", "1"));
     if (!isLast) addSweep("", "whole");
   } else if (stages.columns) {
-    blueprint
+    kernelSet
         .add("", design.tile, design.slices,
-             fmt::format("row::runBands<Spec, Row, row::body::{}>(arguments)", spec.function))
-        .bands = stages.bands;
-    blueprint
+             fmt::format("row::runPersistent<Spec, Row, row::body::{}>(arguments)", spec.function))
+        .persistentTiles = stages.persistentTiles;
+    kernelSet
         .add("_columns", *stages.columns, std::popcount(problem.outputs(Per::column)),
              "row::finishColumns<Spec>(arguments, Spec::ColumnOutputs{})")
         .isOverColumns = true;
   } else {
     addSweep("", "whole");
     if (design.releasesEarly && !problem.gathers())
-      blueprint.entries.back().whileWaiting = "row::prefetchInputs<Spec>(arguments, Spec::Inputs{})";
+      kernelSet.entries.back().whileWaiting = "row::prefetchInputs<Spec>(arguments, Spec::Inputs{})";
   }
-  return blueprint;
+  return kernelSet;
 }
 
 }  // namespace xorlane

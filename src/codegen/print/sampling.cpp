@@ -28,11 +28,11 @@ void printSettings(SpecPrinter& spec, const Problem& problem) {
 
 }  // namespace
 
-Blueprint draftSampling(const Problem& problem, const Target& target, const Schedule& schedule) {
+KernelSet generateSampling(const Problem& problem, const Target& target, const Schedule& schedule) {
   const auto [design, teams] = designSampling(problem, target, schedule);
   const bool verifies = problem.per(Per::sequence) != 0;
   if (verifies && !problem.has("step")) fail("`step` must be set");
-  Blueprint blueprint{design, {verifies ? "drafts.cuh" : "sampling_kernels.cuh"}};
+  KernelSet kernelSet{design, {verifies ? "drafts.cuh" : "sampling_kernels.cuh"}};
   SpecPrinter spec = printCover(problem, design);
   spec.tile("BlockTile", teams.block);
   spec.tile("CrewTile", teams.crew);
@@ -45,18 +45,18 @@ Blueprint draftSampling(const Problem& problem, const Target& target, const Sche
   printSettings(spec, problem);
 
   if (design.slices > 1)
-    blueprint.add("_slices", design.tile, design.slices, "sampling::streamSlice<Spec>(arguments)");
-  blueprint.add("", design.tile, 1,
+    kernelSet.add("_slices", design.tile, design.slices, "sampling::streamSlice<Spec>(arguments)");
+  kernelSet.add("", design.tile, 1,
                 fmt::format("sampling::{}<Spec>(arguments)", verifies ? "judgeStep" : problem.name()));
   if (verifies) {
-    const Tile rows(layoutOf({.threads = kBlockThreads, .ranks = 1}, target), target.warpSize);
+    const Tile rows(layoutOf({.threads = kBlockThreads, .threadsPerRow = 1}, target), target.warpSize);
     spec.tile("RowsTile", rows);
     spec.function("i64 steps(const Arguments& a)",
                   fmt::format("cols(a) - words(a).integers[{}]", LaunchWords::kDiagonal));
-    blueprint.add("_sequences", rows, 1, "sampling::endSequence<Spec>(arguments)").sharedBytes = 0;
+    kernelSet.add("_sequences", rows, 1, "sampling::endSequence<Spec>(arguments)").sharedBytes = 0;
   }
-  blueprint.declarations = spec.text();
-  return blueprint;
+  kernelSet.declarations = spec.text();
+  return kernelSet;
 }
 
 }  // namespace xorlane

@@ -6,7 +6,7 @@
 
 #include "codegen/launch_words.h"
 #include "codegen/print/print.h"
-#include "codegen/schedule/bounded.h"
+#include "codegen/schedule/any_length.h"
 
 namespace xorlane {
 namespace {
@@ -97,12 +97,12 @@ SpecPrinter printTensor(const Problem& problem, const Design& design, int operan
       (words.strided & only(operand)) != 0 ? std::optional(words.strides + operand) : std::nullopt;
   const bool isInWindow = problem.hasStarts() && (problem.tiled() & only(operand)) != 0;
   tensor.function("i64 rowOffset(const Arguments& a, i64 row)",
-                  (problem.isBounded ? printBoundedRowOffset(problem.rows, operand)
-                                     : printOffset(problem.rows, operand, "row", strideWord)) +
+                  (problem.isAnyLength ? printBoundedRowOffset(problem.rows, operand)
+                                       : printOffset(problem.rows, operand, "row", strideWord)) +
                       (isInWindow ? " + colOffset(a, startOf<Spec>(a, row))" : ""));
   tensor.function(
       "i64 colOffset(const Arguments& a, i64 col)",
-      problem.isBounded
+      problem.isAnyLength
           ? col + " * " + printStride(problem.cols[0].strides[operand], LaunchWords::colStride(operand))
           : printOffset(problem.cols, operand, col));
   return tensor;
@@ -135,7 +135,7 @@ SpecPrinter printCover(const Problem& problem, const Design& design) {
   spec.alias("Real", nameOf(problem.realType()));
   spec.alias("Col", design.parts() * design.sliceCols() >> 30 == 0 ? "i32" : "i64");
   spec.constant("Col", "kCols", problem.colCount());
-  spec.constant("bool", "kBounded", problem.isBounded);
+  spec.constant("bool", "kAnyLength", problem.isAnyLength);
   spec.constant("int", "kBusyRows", design.busyRows);
   spec.constant("int", "kSlices", design.slices);
   spec.constant("int", "kFolds", access.folds);
@@ -144,7 +144,7 @@ SpecPrinter printCover(const Problem& problem, const Design& design) {
   spec.constant("int", "kPasses", design.passes);
   spec.constant("int", "kRepeats", design.repeats);
   spec.constant("int", "kVector", access.vector);
-  spec.constant("int", "kFringe", access.fringe);
+  spec.constant("int", "kEdgeCols", access.edgeCols);
   spec.constant("bool", "kAlongRows", access.along == Along::rows);
   spec.constant("bool", "kColsAreLinear", problem.cols.size() == 1);
   spec.constant("bool", "kPeelsHead", access.peelsHead);
@@ -155,7 +155,7 @@ SpecPrinter printCover(const Problem& problem, const Design& design) {
   spec.alias("Words", fmt::format("Launch<Real, {}, {}, {}>", words.operands, words.numbers, words.integers));
   spec.function("const Words& words(const Arguments& a)", "static_cast<const Words&>(a)");
   spec.function("Col cols(const Arguments& a)",
-                problem.isBounded ? fmt::format("Col({})", printInteger(LaunchWords::kCols)) : "kCols");
+                problem.isAnyLength ? fmt::format("Col({})", printInteger(LaunchWords::kCols)) : "kCols");
   return spec;
 }
 

@@ -56,16 +56,16 @@ void SpecPrinter::tile(std::string_view name, const std::optional<Tile>& tile) {
   SpecPrinter inner;
   inner.member(fmt::format("static constexpr int kRows = {}, kCols = {}, kRowSlots = {}, kColSlots = {}",
                            tile->rows(), tile->cols(), tile->rowSlots(), tile->colSlots()));
-  inner.member(fmt::format("static constexpr int kThreads = {}, kBlocks = {}, kRanks = {}", tile->threads(),
-                           tile->blocks(), tile->ranks()));
+  inner.member(fmt::format("static constexpr int kThreads = {}, kBlocks = {}, kThreadsPerRow = {}",
+                           tile->threads(), tile->blocks(), tile->threadsPerRow()));
   inner.member(fmt::format("static constexpr int kLaneSteps = {}, kWarpSteps = {}, kBlockSteps = {}",
                            tile->laneSteps, tile->warpSteps, tile->blockSteps));
   inner.constant("bool", "kColsAdd", areDisjoint(tile->threadCol, tile->registerCol));
   inner.function("constexpr int row(int thread, int reg)", printPosition(tile->threadRow, tile->registerRow));
   inner.function("constexpr int col(int thread, int reg)", printPosition(tile->threadCol, tile->registerCol));
-  inner.function("constexpr int rank(int thread)", printMap(tile->rank, "thread"));
+  inner.function("constexpr int indexInRow(int thread)", printMap(tile->indexInRow, "thread"));
   inner.function("constexpr int copy(int thread)", printMap(tile->copy, "thread"));
-  inner.function("constexpr int step(int rank)", printMap(tile->steps, "rank"));
+  inner.function("constexpr int step(int index)", printMap(tile->steps, "index"));
   nested(name, inner);
 }
 

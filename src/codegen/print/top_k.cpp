@@ -4,7 +4,7 @@
 #include "codegen/launch_words.h"
 #include "codegen/print/print.h"
 #include "codegen/program.h"
-#include "codegen/schedule/design_top_k.h"
+#include "codegen/schedule/select/design_top_k.h"
 
 namespace xorlane {
 namespace {
@@ -106,7 +106,7 @@ std::string printSpec(const Problem& problem, const Design& design) {
   spec.constant("int", "kColShift", design.colShift);
   spec.constant("int", "kK", problem.k);
   spec.function("int k(const Arguments& a)",
-                problem.boundsK ? fmt::format("int(words(a).integers[{}])", LaunchWords::kPlaces) : "kK");
+                problem.isAnyK ? fmt::format("int(words(a).integers[{}])", LaunchWords::kPlaces) : "kK");
   spec.constant("bool", "kLargest", problem.constant("largest") != 0);
   spec.constant("bool", "kIsNetwork", design.strategy == Strategy::network);
   if (problem.has("pageTable")) spec.constant("int", "kPageSize", problem.constant("pageSize"));
@@ -124,15 +124,15 @@ std::string printSpec(const Problem& problem, const Design& design) {
   return spec.text();
 }
 
-void addGridKernels(Blueprint& blueprint, const Grid& grid, const Selection& selection) {
-  const Design& design = blueprint.design;
+void addGridKernels(KernelSet& kernelSet, const Grid& grid, const Selection& selection) {
+  const Design& design = kernelSet.design;
   const auto add = [&](const char* suffix, std::int64_t blocks, int sharedBytes, int stages,
                        const char* call) {
-    Kernel& kernel = blueprint.add(suffix, selection.block, blocks, call);
+    Kernel& kernel = kernelSet.add(suffix, selection.block, blocks, call);
     kernel.sharedBytes = sharedBytes;
     kernel.stages = stages;
   };
-  blueprint.headers = {grid.sorts ? "grid_sort.cuh" : "grid_select.cuh"};
+  kernelSet.headers = {grid.sorts ? "grid_sort.cuh" : "grid_select.cuh"};
   if (grid.rounds > 0) {
     add("_bracket", 1, grid.searchBytes, 1, "GridSelection<Spec>(arguments, 1).bracket()");
     add("_narrow", design.slices, grid.searchBytes, grid.rounds + 1,
@@ -144,61 +144,61 @@ void addGridKernels(Blueprint& blueprint, const Grid& grid, const Selection& sel
   if (grid.merges > 0) add("_merge", runs, grid.mergeBytes, grid.merges, "GridSort<Spec>(arguments).merge()");
 }
 
-void addSieveKernels(Blueprint& blueprint, const Sieve& sieve, const Selection& selection) {
-  const Design& design = blueprint.design;
+void addSieveKernels(KernelSet& kernelSet, const Sieve& sieve, const Selection& selection) {
+  const Design& design = kernelSet.design;
   if (!sieve.samplers) {
-    blueprint.headers = {"top_k_sieve.cuh"};
-    blueprint.add("", design.tile, 1, "SieveTopK<Spec>(arguments).run()");
+    kernelSet.headers = {"top_k_sieve.cuh"};
+    kernelSet.add("", design.tile, 1, "SieveTopK<Spec>(arguments).run()");
     return;
   }
-  blueprint.headers = {"top_k_buckets.cuh"};
-  blueprint.add("_choose", *sieve.samplers, 1, "chooseBuckets<Spec>(arguments)").sharedBytes =
+  kernelSet.headers = {"top_k_buckets.cuh"};
+  kernelSet.add("_choose", *sieve.samplers, 1, "chooseBuckets<Spec>(arguments)").sharedBytes =
       sieve.choiceBytes;
-  blueprint.add("_deal", design.tile, design.slices, "Dealer<Spec>(arguments).run()").sharedBytes =
+  kernelSet.add("_deal", design.tile, design.slices, "Dealer<Spec>(arguments).run()").sharedBytes =
       sieve.dealerBytes;
-  blueprint.add("", selection.block, sieve.buckets, "BucketSort<Spec>(arguments).run()").sharedBytes =
+  kernelSet.add("", selection.block, sieve.buckets, "BucketSort<Spec>(arguments).run()").sharedBytes =
       sieve.bucketBytes;
   if (sieve.writers > 0)
-    blueprint.add("_write", design.tile, sieve.writers, "writeSorted<Spec>(arguments)").sharedBytes = 0;
+    kernelSet.add("_write", design.tile, sieve.writers, "writeSorted<Spec>(arguments)").sharedBytes = 0;
 }
 
 }  // namespace
 
-Blueprint draftTopK(const Problem& problem, const Target& target, const Schedule& schedule) {
-  Blueprint blueprint{designTopK(problem, target, schedule)};
-  const Design& design = blueprint.design;
-  blueprint.declarations = printSpec(problem, design);
+KernelSet generateTopK(const Problem& problem, const Target& target, const Schedule& schedule) {
+  KernelSet kernelSet{designTopK(problem, target, schedule)};
+  const Design& design = kernelSet.design;
+  kernelSet.declarations = printSpec(problem, design);
   if (design.bitonic) {
-    blueprint.headers = {"top_k_bitonic.cuh"};
-    blueprint.add("", design.tile, 1, "BitonicTopK<Spec>(arguments).run()");
+    kernelSet.headers = {"top_k_bitonic.cuh"};
+    kernelSet.add("", design.tile, 1, "BitonicTopK<Spec>(arguments).run()");
   } else if (!design.selection) {
-    blueprint.headers = {"top_k_network.cuh"};
-    blueprint.add("", design.tile, 1, "NetworkTopK<Spec>(arguments).run()");
+    kernelSet.headers = {"top_k_network.cuh"};
+    kernelSet.add("", design.tile, 1, "NetworkTopK<Spec>(arguments).run()");
   } else if (design.sieve) {
-    addSieveKernels(blueprint, *design.sieve, *design.selection);
+    addSieveKernels(kernelSet, *design.sieve, *design.selection);
   } else if (design.grid) {
-    addGridKernels(blueprint, *design.grid, *design.selection);
+    addGridKernels(kernelSet, *design.grid, *design.selection);
   } else if (design.selection->ownBinBits > 0) {
-    blueprint.headers = {"top_k_held.cuh"};
-    blueprint.add("", design.tile, 1, "HeldTopK<Spec>(arguments).run()");
+    kernelSet.headers = {"top_k_held.cuh"};
+    kernelSet.add("", design.tile, 1, "HeldTopK<Spec>(arguments).run()");
   } else if (design.strategy == Strategy::radix) {
     const bool sorts = sortsResults(problem);
     const std::int64_t blocks = sorts ? ceilDiv(problem.k, design.selection->batch) : 1;
-    blueprint.headers = {"top_k_radix.cuh"};
-    blueprint.add("", design.tile, blocks,
+    kernelSet.headers = {"top_k_radix.cuh"};
+    kernelSet.add("", design.tile, blocks,
                   fmt::format("RadixTopK<Spec>(arguments, {}).{}()", blocks, sorts ? "sorted" : "unsorted"));
   } else if (design.selection->sharedMaxima > 0) {
-    blueprint.headers = {"top_k_threshold.cuh"};
-    blueprint.add("", design.tile, 1, "ThresholdTopK<Spec>(arguments, 1).run()");
+    kernelSet.headers = {"top_k_threshold.cuh"};
+    kernelSet.add("", design.tile, 1, "ThresholdTopK<Spec>(arguments, 1).run()");
   } else {
-    blueprint.headers = {"top_k_threshold.cuh"};
-    blueprint.add("_slices", design.tile, design.slices,
+    kernelSet.headers = {"top_k_threshold.cuh"};
+    kernelSet.add("_slices", design.tile, design.slices,
                   "ThresholdTopK<Spec>(arguments, Spec::kSlices).streamSlice()");
-    blueprint.add("", design.selection->block, 1,
+    kernelSet.add("", design.selection->block, 1,
                   fmt::format("ThresholdTopK<Spec{}>(arguments, 1).selectFromSlices()",
                               design.tile.rows() > 1 ? ", OnOneRow<Spec>" : ""));
   }
-  return blueprint;
+  return kernelSet;
 }
 
 }  // namespace xorlane

@@ -25,7 +25,7 @@ int alignedWidth(const Problem& problem, int operand, Along along, bool peeled, 
   if (along == Along::cols && operand == kLead && problem.gathers()) return 1;
   if (!peeled && problem.hasStarts()) return 1;
   std::int64_t multiples = std::min(limit, widestVector(problem, operand));
-  multiples |= problem.phases[operand] - (peeled ? problem.phases[kLead] : 0);
+  multiples |= problem.misalignments[operand] - (peeled ? problem.misalignments[kLead] : 0);
   for (const AxisList* axes : {&problem.rows, &problem.cols}) {
     for (const Axis& axis : *axes) {
       if (&axis != &inner) multiples |= axis.strides[operand] - (peeled ? axis.strides[kLead] : 0);
@@ -45,7 +45,8 @@ bool canPeel(const Problem& problem) {
 
 bool isShortReduction(const Problem& problem) {
   return problem.colCount() <= kMostShortCols && !problem.revisits() && !problem.definition->kernels &&
-         !problem.sharesOrder() && problem.groupSize() == 0 && !(problem.isBounded && problem.batchInvariant);
+         !problem.sharesOrder() && problem.groupSize() == 0 &&
+         !(problem.isAnyLength && problem.batchInvariant);
 }
 
 Along contiguousDim(const Problem& problem) {
@@ -80,14 +81,14 @@ Access deriveAccess(const Problem& problem, const Tile& tile) {
   if (!alongRows) {
     // A tail would lie apart from the rest of its group.
     if (problem.groupSize() > 0)
-      access.vector = problem.isBounded ? 1 : dividingVector(problem, access.vector);
+      access.vector = problem.isAnyLength ? 1 : dividingVector(problem, access.vector);
     access.peelsHead =
         canPeel(problem) && alignedWidth(problem, kLead, access.along, false, access.vector) < access.vector;
     const int longestEdge = access.vector - 1;
-    const int tail = access.peelsHead || access.endsAtLength || problem.isBounded
+    const int tail = access.peelsHead || access.endsAtLength || problem.isAnyLength
                          ? longestEdge
                          : static_cast<int>(problem.colCount() % access.vector);
-    access.fringe = (access.peelsHead ? longestEdge : 0) + tail;
+    access.edgeCols = (access.peelsHead ? longestEdge : 0) + tail;
   }
   for (const int operand : Members(problem.given)) {
     access.widths[operand] =

@@ -17,7 +17,7 @@ struct Access {
   /// Down a narrow or odd inner dim, the columns that count as one of the tile's: see folding.h.
   int folds = 1;
   /// The most elements of a tile's row that are in no whole vector.
-  int fringe = 0;
+  int edgeCols = 0;
   ByOperand<int> widths{};
 
   /// The most elements of a row that are in whole vectors.

@@ -11,7 +11,7 @@ namespace xorlane {
 inline constexpr int kMaxNetworkK = 32;
 inline constexpr int kRegistersPerMultiprocessor = 1 << 16;
 /// What a block of a cluster has besides its dynamic shared memory.
-inline constexpr int kMailboxBytes = 32;
+inline constexpr int kMbarrierBytes = 32;
 
 /// The sizes of a block's lists in all strategies but the networks.
 struct Selection {
@@ -126,8 +126,8 @@ struct Design {
   std::optional<Sieve> sieve;
 
   /// All the shared memory that a block takes, which is what must fit the Target.
-  int blockBytes() const { return sharedBytes + mailboxBytes(); }
-  int mailboxBytes() const { return tile.blocks() > 1 ? kMailboxBytes : 0; }
+  int blockBytes() const { return sharedBytes + mbarrierBytes(); }
+  int mbarrierBytes() const { return tile.blocks() > 1 ? kMbarrierBytes : 0; }
   std::int64_t sliceCols() const { return passes * repeats * tile.cols(); }
   /// Of a row, each of which leaves a state in scratch memory if there are several.
   int parts() const { return slices * access.folds; }
@@ -149,7 +149,7 @@ struct Stages {
   int groupsSharedAt = 0;
 
   std::optional<Tile> columns;  ///< For the kernel that adds up the columns' partial sums.
-  int bands = 0;
+  int persistentTiles = 0;
   std::int64_t partialCols = 0;
   /// The inputs that reach a band through shared memory, and where each lies there.
   OperandSet staged = 0;

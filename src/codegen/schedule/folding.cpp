@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::int64_t kLineBytes = kLanesPerLine * kVectorBytes;
 /// A strand's state should be a small part of its traffic.
-constexpr int kShortestStrand = 256;
+constexpr int kShortestSubrow = 256;
 /// The device counts a slab's strands in 32 bits.
 constexpr std::int64_t kMostInner = 1 << 22;
 
@@ -18,14 +18,14 @@ bool isDense(const Problem& problem, int operand) {
   const Axis& col = problem.cols[0];
   const bool slabsFollow =
       problem.rows.size() == 1 || problem.rows[0].strides[operand] == col.extent * inner.extent;
-  return problem.phases[operand] == 0 && inner.strides[operand] == 1 &&
+  return problem.misalignments[operand] == 0 && inner.strides[operand] == 1 &&
          col.strides[operand] == inner.extent && slabsFollow;
 }
 
 bool canFold(const Problem& problem) {
   bool can = contiguousDim(problem) == Along::rows && problem.rows.size() <= 2 && problem.cols.size() == 1 &&
              problem.rows.back().extent <= kMostInner && problem.definition->spec.stages == 1 &&
-             !problem.isBounded && !problem.batchInvariant && !problem.endsAtLength() &&
+             !problem.isAnyLength && !problem.batchInvariant && !problem.endsAtLength() &&
              !problem.pinsColumns() && problem.outputs(Per::column) == 0;
   for (const int operand : Members(can ? problem.tiled() : 0)) can &= isDense(problem, operand);
   return can;
@@ -40,20 +40,20 @@ int foldsOf(const Problem& problem) {
   if (kLineBytes % innerBytes == 0 || innerBytes % kLineBytes == 0) return 1;
   const auto toFill = [&](std::int64_t bytes) { return bytes / std::gcd(bytes, innerBytes); };
   const std::int64_t wanted = std::max(toFill(kLineBytes), ceilPow2(ceilDiv(8 * kLineBytes, innerBytes)));
-  const std::int64_t folds = std::min(wanted, floorPow2(problem.colCount() / kShortestStrand));
+  const std::int64_t folds = std::min(wanted, floorPow2(problem.colCount() / kShortestSubrow));
   return folds >= toFill(kSectorBytes) ? static_cast<int>(folds) : 1;
 }
 
 Problem folded(const Problem& problem, int folds) {
-  Problem strands = problem;
-  Axis& col = strands.cols[0];
-  strands.rows.back().extent *= folds;
+  Problem subrows = problem;
+  Axis& col = subrows.cols[0];
+  subrows.rows.back().extent *= folds;
   col.extent /= folds;
   for (const int operand : Members(problem.tiled())) {
     col.strides[operand] *= folds;
-    if (strands.rows.size() > 1) strands.rows[0].strides[operand] = col.extent * col.strides[operand];
+    if (subrows.rows.size() > 1) subrows.rows[0].strides[operand] = col.extent * col.strides[operand];
   }
-  return strands;
+  return subrows;
 }
 
 }  // namespace xorlane

@@ -23,24 +23,24 @@ LinearLayout withWarps(const LinearLayout& layout, int blocks, const Target& tar
 
 LinearLayout layoutOf(const TileShape& shape, const Target& target) {
   const auto threads = [](int count, DimName dim) { return identity1D(count, "thread", dim); };
-  const int rowThreads = shape.threads / shape.ranks;
+  const int rowThreads = shape.threads / shape.threadsPerRow;
   // After the lanes that lie side by side come those along columns, so that shuffles do all that they can.
   const int firstRowThreads =
       shape.along == Along::rows
-          ? std::min(rowThreads, std::max(shape.rowLanes, target.warpSize / shape.ranks))
+          ? std::min(rowThreads, std::max(shape.rowLanes, target.warpSize / shape.threadsPerRow))
           : 1;
   const int rowLanes =
-      std::clamp(target.warpSize / firstRowThreads / shape.ranks, 1, rowThreads / firstRowThreads);
+      std::clamp(target.warpSize / firstRowThreads / shape.threadsPerRow, 1, rowThreads / firstRowThreads);
   const LinearLayout layout =
       identity1D(shape.vector, "register", shape.along == Along::rows ? "row" : "col") *
-      threads(firstRowThreads, "row") * threads(shape.ranks, "col") * threads(rowLanes, "row") *
+      threads(firstRowThreads, "row") * threads(shape.threadsPerRow, "col") * threads(rowLanes, "row") *
       identity1D(shape.rowSlots, "register", "row") *
       threads(rowThreads / firstRowThreads / rowLanes, "row") * threads(shape.blocks, "col");
   return withWarps(layout, shape.blocks, target);
 }
 
 Tile teamsOf(int threads, int size, const Target& target) {
-  return {layoutOf({.threads = threads, .ranks = size}, target), target.warpSize};
+  return {layoutOf({.threads = threads, .threadsPerRow = size}, target), target.warpSize};
 }
 
 std::int64_t tuningRows(const Problem& problem) {

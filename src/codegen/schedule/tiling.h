@@ -23,8 +23,8 @@ inline int mostUsefulThreads(const Target& target) {
 struct TileShape {
   Along along = Along::cols;
   int vector = 1;
-  int threads = 0;  ///< In a block.
-  int ranks = 0;    ///< The threads of a block that share a row.
+  int threads = 0;        ///< In a block.
+  int threadsPerRow = 0;  ///< The threads of a block that share a row.
   int blocks = 1;
   int rowLanes = kLanesPerLine;  ///< Along rows: the lowest lanes, which lie side by side in memory.
   int rowSlots = 1;              ///< Rows for each thread, besides those in a vector.

@@ -11,7 +11,7 @@
 namespace xorlane {
 
 XORLANE_JSON_FIELDS(Bundle::Origin, target, isHost, compiler, schedules)
-XORLANE_JSON_FIELDS(KernelRecord, call, launchStrides, batchInvariant, isBounded, boundsK, schedule, body)
+XORLANE_JSON_FIELDS(KernelRecord, call, launchStrides, batchInvariant, isAnyLength, isAnyK, schedule, body)
 
 namespace {
 

@@ -6,7 +6,7 @@
 #include <numeric>
 #include <utility>
 
-#include "codegen/schedule/bounded.h"
+#include "codegen/schedule/any_length.h"
 #include "jit/cache/disk_cache.h"
 #include "jit/call/summary.h"
 #include "jit/json/public_types.h"
@@ -126,37 +126,37 @@ class Contrast {
     const auto upTo = [](bool isBound, std::int64_t size) {
       return fmt::format("{}{}", isBound ? "up to " : "", size);
     };
-    const bool isBounded = theirs_.record.isBounded;
+    const bool isAnyLength = theirs_.record.isAnyLength;
     const std::int64_t k = ours_.call.k.value_or(0);
     const std::int64_t theirK = theirs_.call.k.value_or(0);
-    if (theirs_.record.boundsK ? k > theirK : k != theirK)
-      add(kArguments, "k is", k, upTo(theirs_.record.boundsK, theirK));
-    if (isBounded && ours_.record.schedule.fit == Fit::exact) {
+    if (theirs_.record.isAnyK ? k > theirK : k != theirK)
+      add(kArguments, "k is", k, upTo(theirs_.record.isAnyK, theirK));
+    if (isAnyLength && ours_.record.schedule.fit == Fit::exact) {
       add(kArguments, "the schedule's fit is", "exact", "for any length");
-    } else if (!isBounded && ours_.record.isBounded) {
+    } else if (!isAnyLength && ours_.record.isAnyLength) {
       add(kArguments, "the schedule's fit is", "for any length", "for one length");
-    } else if (isBounded ? ours_.length > theirs_.length : ours_.length != theirs_.length) {
-      add(kArguments, "the length of a row is", upTo(ours_.record.isBounded, ours_.length),
-          upTo(isBounded, theirs_.length));
+    } else if (isAnyLength ? ours_.length > theirs_.length : ours_.length != theirs_.length) {
+      add(kArguments, "the length of a row is", upTo(ours_.record.isAnyLength, ours_.length),
+          upTo(isAnyLength, theirs_.length));
     }
   }
 
   void compareStrides() {
     const bool hasSameDims = ours_.call.cols.size() == theirs_.call.cols.size() &&
                              ours_.call.inner.size() == theirs_.call.inner.size();
-    const bool isBounded = theirs_.record.isBounded;
+    const bool isAnyLength = theirs_.record.isAnyLength;
     const auto layoutIn = [&](const Side& side, const CallSummary::Operand& operand) {
       std::vector<std::string> strides;
       for (const std::int64_t stride : operand.strides)
-        strides.push_back(side.record.isBounded && !isExactStride(stride) ? "any" : std::to_string(stride));
+        strides.push_back(side.record.isAnyLength && !isExactStride(stride) ? "any" : std::to_string(stride));
       std::string text = fmt::format("[{}]", fmt::join(strides, ", "));
-      if (hasSameDims && (isBounded || sameExtents())) return text;
+      if (hasSameDims && (isAnyLength || sameExtents())) return text;
       CallSummary::Integers extents = side.call.inner;
       extents.insert(extents.end(), side.call.cols.begin(), side.call.cols.end());
       return fmt::format("{} over dims of n x {}", text, fmt::join(extents, " x "));
     };
     const auto takes = [&](std::int64_t ours, std::int64_t theirs) {
-      return ours == theirs || (isBounded && !isExactStride(theirs));
+      return ours == theirs || (isAnyLength && !isExactStride(theirs));
     };
     for (const CallSummary::Operand& own : ours_.call.operands) {
       const CallSummary::Operand* other = theirs_.call.operand(own.name);
@@ -165,7 +165,7 @@ class Contrast {
       const int first = (theirs_.record.launchStrides & problem_.launchStrides() & only(index)) != 0 ? 1 : 0;
       if (!std::ranges::equal(std::span(own.strides).subspan(first), std::span(other->strides).subspan(first),
                               takes) ||
-          (!isBounded && !sameExtents()))
+          (!isAnyLength && !sameExtents()))
         add(kStrides, fmt::format("`{}` has the strides", own.name), layoutIn(ours_, own),
             layoutIn(theirs_, *other));
     }
@@ -177,13 +177,13 @@ class Contrast {
 
   /// Only the operands that move in vectors need any alignment.
   void compareAddresses() {
-    if (theirs_.record.isBounded) return;
+    if (theirs_.record.isAnyLength) return;
     for (const int index : Members(problem_.tiled())) {
       const std::string& name = problem_.definition->operand(index).name;
       const CallSummary::Operand* other = theirs_.call.operand(name);
-      if (other == nullptr || std::cmp_equal(other->phase, problem_.phases[index])) continue;
+      if (other == nullptr || std::cmp_equal(other->phase, problem_.misalignments[index])) continue;
       add(kAddresses, fmt::format("the alignment of `{}`, in bytes past a multiple of 16, is", name),
-          problem_.phases[index] * sizeOf(problem_.type(index)), other->phase * sizeOf(other->type));
+          problem_.misalignments[index] * sizeOf(problem_.type(index)), other->phase * sizeOf(other->type));
     }
   }
 
@@ -199,8 +199,8 @@ KernelRecord KernelRecord::of(const Problem& problem, const Schedule& schedule) 
   return {.call = CallSummary::of(problem, schedule).text(),
           .launchStrides = problem.launchStrides(),
           .batchInvariant = problem.batchInvariant,
-          .isBounded = problem.isBounded,
-          .boundsK = problem.boundsK,
+          .isAnyLength = problem.isAnyLength,
+          .isAnyK = problem.isAnyK,
           .schedule = schedule,
           .body = hashOf(problem.definition->spec.code).substr(0, 8)};
 }

@@ -16,8 +16,9 @@ struct KernelRecord {
   std::string call;              ///< The text of a CallSummary.
   OperandSet launchStrides = 0;  ///< See `Problem::launchStrides`.
   bool batchInvariant = false;
-  bool isBounded = false;  ///< It takes any length up to the call's, whose strides and addresses are made up.
-  bool boundsK = false;
+  bool isAnyLength =
+      false;  ///< It takes any length up to the call's, whose strides and addresses are made up.
+  bool isAnyK = false;
   Schedule schedule;  ///< As the caller gave it.
   std::string body;   ///< A hash of the operation's code.
 };

@@ -14,16 +14,16 @@ void ProblemKey::assign(const Problem& problem, const Schedule& schedule, int cl
     bytes_.append(packed.data(), packed.size());
   };
   // These bindings stop compiling if there is a new field that the key lacks. `fit` only picks the problem.
-  const auto& [k, constants, types, phases, given, batchInvariant, isBounded, boundsK] =
-      static_cast<const Signature&>(problem);
+  const auto& [k, constants, types, misalignments, given, batchInvariant, isAnyLength, isAnyK] =
+      static_cast<const ProblemTraits&>(problem);
   const auto& [strategy, layout, repeats, slices, chunk, registers, fit, dependentLaunch] = schedule;
   bytes_.clear();
-  add(problem.definition->id, k, boundsK, constants, types, given, batchInvariant, strategy, repeats, slices,
+  add(problem.definition->id, k, isAnyK, constants, types, given, batchInvariant, strategy, repeats, slices,
       chunk, registers, dependentLaunch);
   if (layout) bytes_ += layout->toString();
 
   shapeAt_ = bytes_.size();
-  add(clusterLimit, phases, isBounded, problem.rows.size(), problem.cols.size());
+  add(clusterLimit, misalignments, isAnyLength, problem.rows.size(), problem.cols.size());
   for (const Axis& axis : std::span(problem.rows).subspan(1)) add(axis.extent);
   for (const Axis& axis : problem.cols) add(axis.extent);
   const std::size_t strideBytes = std::bit_width(problem.given) * sizeof(std::int64_t);

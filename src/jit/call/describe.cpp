@@ -70,7 +70,7 @@ class Describer {
     }
     for (const int operand : Members(tensors_.given())) {
       const DType type = problem.types[operand] = tensors_[operand].dtype();
-      problem.phases[operand] =
+      problem.misalignments[operand] =
           reinterpret_cast<std::uintptr_t>(tensors_[operand].data()) % kVectorBytes / sizeOf(type);
       definition_.operand(operand).per == Per::table ? checkTable(operand) : lay(operand, problem);
     }

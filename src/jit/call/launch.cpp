@@ -57,14 +57,15 @@ void launchKernels(const Executable& executable, Parameter& parameter, std::int6
     const Kernel& kernel = kernels[i];
     // The lower of the vendors' limits: AMD's, of 2^32 threads in a grid.
     const std::int64_t mostGroups = std::max<std::int64_t>(
-        std::numeric_limits<std::uint32_t>::max() / (kernel.threads * kernel.blocksPerGroup), 1);
+        std::numeric_limits<std::uint32_t>::max() / (kernel.threads * kernel.blocksPerRowTile), 1);
     std::int64_t groups =
-        ceilDiv(kernel.isOverColumns ? cols : arguments.rows * kernel.strands, kernel.rowsPerGroup);
-    if (kernel.bands > 0) groups = std::min<std::int64_t>(groups, kernel.bands);
+        ceilDiv(kernel.isOverColumns ? cols : arguments.rows * kernel.subrows, kernel.rowsPerTile);
+    if (kernel.persistentTiles > 0) groups = std::min<std::int64_t>(groups, kernel.persistentTiles);
     for (arguments.stage = 0; arguments.stage < kernel.stages; ++arguments.stage) {
-      for (arguments.firstGroup = 0; arguments.firstGroup < groups; arguments.firstGroup += mostGroups) {
+      for (arguments.firstRowTile = 0; arguments.firstRowTile < groups;
+           arguments.firstRowTile += mostGroups) {
         const std::int64_t blocks =
-            std::min<std::int64_t>(groups - arguments.firstGroup, mostGroups) * kernel.blocksPerGroup;
+            std::min<std::int64_t>(groups - arguments.firstRowTile, mostGroups) * kernel.blocksPerRowTile;
         executable.module->launch(i, static_cast<unsigned>(blocks), &address, stream);
       }
     }
@@ -102,7 +103,7 @@ void launch(const Device& device, const Executable& executable, const Call& call
       call.diagonal != 0 ? cols - tensors[kLead].shape()[axisOf(call, tensors[kLead]) - 1] : 0;
   if (problem.gathers()) integers[LaunchWords::kEntries] = tensors[kLead].shape()[0];
   if (problem.k > 0 && call.definition->kernels) integers[LaunchWords::kPlaces] = problem.k;
-  if (executable.program.isBounded) writeGeometry(problem, integers);
+  if (executable.program.isAnyLength) writeGeometry(problem, integers);
   for (const int operand : Members(problem.per(Per::table)))
     writeTable(tensors[operand], integers.subspan(counts.table));
   if (problem.has(call.definition->seeds)) integers[counts.streams] = streamsOfSeed(call, tensors);

@@ -2,7 +2,7 @@
 #include "xorlane/operation.h"
 
 #include "codegen/launch_words.h"
-#include "codegen/schedule/bounded.h"
+#include "codegen/schedule/any_length.h"
 #include "jit/call/launch.h"
 #include "jit/call/plan_state.h"
 #include "layout/fail.h"
@@ -103,7 +103,7 @@ Plan Operation::plan(const Context& context, Arguments arguments, const CallOpti
     state->executables = {runtime.prepare(problem, schedule, clusterLimit)};
   }
   if (!problem.gathers())
-    state->likeness.emplace(call, tensors, state->executables.back()->program.access.along);
+    state->signature.emplace(call, tensors, state->executables.back()->program.access.along);
   return Plan(state);
 }
 

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "codegen/schedule/bounded.h"
+#include "codegen/schedule/any_length.h"
 #include "jit/call/launch.h"
 #include "jit/call/plan_state.h"
 #include "layout/fail.h"
@@ -42,7 +42,7 @@ void Plan::State::add(Tensors& tensors, int field, const ConstTensorView& view) 
 }
 
 void Plan::State::run(const Call& made, const Tensors& tensors, Stream stream, Scratch scratch) const {
-  if (const std::int64_t rows = likeness ? likeness->rowsOf(tensors) : 0;
+  if (const std::int64_t rows = signature ? signature->rowsOf(tensors) : 0;
       rows > 0 && fits(*executables.back(), stream)) {
     launch(runtimeOf(context).device(), *executables.back(), made, tensors, problem, rows, stream, scratch);
   } else {

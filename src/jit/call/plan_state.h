@@ -1,6 +1,6 @@
 #pragma once
 
-#include "jit/call/likeness.h"
+#include "jit/call/tensor_signature.h"
 #include "jit/runtime.h"
 
 namespace xorlane {
@@ -28,7 +28,7 @@ struct Plan::State {
   /// One, or one for each bound from the least up. None if no row count gives the call anything to write.
   std::vector<SharedExecutable> executables;
   /// Set if there is something to launch.
-  std::optional<Likeness> likeness;
+  std::optional<TensorSignature> signature;
 
  private:
   void checkAndRun(const Call& made, const Tensors& tensors, Stream stream, Scratch scratch) const;

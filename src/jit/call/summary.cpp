@@ -99,7 +99,7 @@ CallSummary CallSummary::of(const Problem& problem, const Schedule& schedule) {
   if (problem.per(Per::place) != 0) call.k = problem.k;
   for (const int operand : Members(problem.given)) {
     call.operands.push_back(
-        {spec.operands[operand].name, problem.type(operand), {}, problem.phases[operand]});
+        {spec.operands[operand].name, problem.type(operand), {}, problem.misalignments[operand]});
     for (const AxisList* axes : {&problem.rows, &problem.cols}) {
       for (const Axis& axis : *axes) call.operands.back().strides.push_back(axis.strides[operand]);
     }

@@ -119,7 +119,7 @@ std::vector<std::string> TunedSchedules::mistypedFor(const Problem& problem, con
 
 std::string_view objectionToTuning(const Problem& problem, const Schedule& schedule) {
   if (problem.batchInvariant) return "it is batch-invariant, so its bits may not change";
-  if (problem.isBounded || schedule.fit == Fit::anyLength) return "it is for any length";
+  if (problem.isAnyLength || schedule.fit == Fit::anyLength) return "it is for any length";
   if (schedule.strategy != Strategy::automatic || schedule.layout ||
       (schedule.repeats | schedule.slices | schedule.chunk | schedule.registers) != 0)
     return "it has a schedule of its own";

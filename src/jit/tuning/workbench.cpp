@@ -63,7 +63,8 @@ Workbench::Workbench(Context context, const Trial& trial)
     for (int dim = 0; dim < like.rank() && like.size() > 0; ++dim)
       (like.strides()[dim] < 0 ? before : after) += std::abs(like.strides()[dim]) * (like.shape()[dim] - 1);
     const int size = sizeOf(like.dtype());
-    const std::int64_t firstAt = roundUp(before * size, kVectorBytes) + trial.problem.phases[operand] * size;
+    const std::int64_t firstAt =
+        roundUp(before * size, kVectorBytes) + trial.problem.misalignments[operand] * size;
     total +=
         memory_.emplace_back(Memory{operand, like, firstAt, roundUp(firstAt + after * size, kVectorBytes)})
             .bytes;

@@ -75,7 +75,7 @@ Tile::Tile(const LinearLayout& given, int warpSize) : layout(renameRegisters(wit
     coordinates.insert(bit(i));  // What remains picks the row, and has no label.
     const Word label = coordinates.solve(bit(i)).value_or(0);
     copy.push_back(label & lowMask(copyBits));
-    rank.push_back(label >> copyBits);
+    indexInRow.push_back(label >> copyBits);
   }
 }
 

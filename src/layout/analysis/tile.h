@@ -32,7 +32,7 @@ struct Tile {
   int threads() const { return static_cast<int>(layout.getInDimSize("lane") * layout.getInDimSize("warp")); }
   int blocks() const { return static_cast<int>(layout.getInDimSize("block")); }
   /// How many threads hold different parts of one row.
-  int ranks() const { return 1 << steps.size(); }
+  int threadsPerRow() const { return 1 << steps.size(); }
 
   /// Gives each thread the elements that it was given, each once, in the order that suits vectors.
   LinearLayout layout;
@@ -51,7 +51,7 @@ struct Tile {
   int warpSteps = 0;
   int blockSteps = 0;
   /// A thread's coordinates along `steps`.
-  BitMap rank;
+  BitMap indexInRow;
   /// Zero for exactly one of the threads that hold the same elements: the one that stores them.
   BitMap copy;
 };

@@ -51,9 +51,9 @@ RC_GTEST_PROP(TileLaws, TheStepsMeetEachElementOfTheRowOnce, ()) {
   const Word thread = drawBetween(0, tile.threads() * tile.blocks() - 1);
   const int first = drawBetween(0, tile.rowSlots() - 1) * tile.colSlots();
   std::multiset<Position> met;
-  for (int rank = 0; rank < tile.ranks(); ++rank) {
+  for (int rank = 0; rank < tile.threadsPerRow(); ++rank) {
     const Word partner = thread ^ at(tile.steps, rank);
-    RC_ASSERT(at(tile.rank, partner) == (at(tile.rank, thread) ^ rank));
+    RC_ASSERT(at(tile.indexInRow, partner) == (at(tile.indexInRow, thread) ^ rank));
     for (int slot = 0; slot < tile.colSlots(); ++slot) met.insert(position(tile, partner, first + slot));
   }
   std::multiset<Position> row;

@@ -82,7 +82,7 @@ class BlockReduce {
     XL_UNROLL
     for (int i = 0; i < slots.kCount; ++i) slots.values[i] = static_cast<Result>(values(i / Tile::kColSlots));
     slots.copyTo(results);
-    return Tile::copy(threadInBlock()) == 0 && Tile::rank(threadInBlock()) == 0;
+    return Tile::copy(threadInBlock()) == 0 && Tile::indexInRow(threadInBlock()) == 0;
   }
 };
 

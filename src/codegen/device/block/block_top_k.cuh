@@ -103,7 +103,7 @@ class BlockTopK {
     XL_UNROLL
     for (int r = 0; r < Tile::kRowSlots; ++r) {
       XL_NO_UNROLL
-      for (int place = Tile::rank(threadInBlock()); place < k; place += Tile::kRanks)
+      for (int place = Tile::indexInRow(threadInBlock()); place < k; place += Tile::kThreadsPerRow)
         visit(Slots<Spec, Key>::row(r), place);
     }
   }

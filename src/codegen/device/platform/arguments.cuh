@@ -6,8 +6,8 @@ namespace xl {
 struct Arguments {
   void* scratch;
   long long rows;
-  long long firstGroup;  // Of rows, when there are too many for one grid.
-  long long stage;       // Of the body, in the kernel that reduces a split row's slices.
+  long long firstRowTile;  // Of rows, when there are too many for one grid.
+  long long stage;         // Of the body, in the kernel that reduces a split row's slices.
 };
 
 /// In the kernel's own type, so that it is used straight from the parameters and takes no register.

@@ -45,8 +45,8 @@ XL_FN void keepStoresInOrder() { asm volatile("" ::: "memory"); }
 /// Whether loaded data should stay in the cache, and whether what lies around it is soon wanted too.
 enum class Reuse : u8 { likely, never, nearby };
 
-/// Those of each block of a cluster: see mail.cuh.
-[[maybe_unused]] constexpr int kMailboxes = 3;
+/// Those of each block of a cluster: see cluster_exchange.cuh.
+[[maybe_unused]] constexpr int kMbarriers = 3;
 
 /// What one load or store moves.
 template <class Word, int kWords>

@@ -69,32 +69,35 @@ XL_FN void* inBlock(void* shared, int block) {
 }
 
 #if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ == 0
-/// For mail.cuh. CUDA 12.0 has no `st.async`, so it gets plain stores and a barrier across the cluster, as
-/// the host back end does.
-XL_FN void openMailboxes() {}
+/// For cluster_exchange.cuh. CUDA 12.0 has no `st.async`, so it gets plain stores and a barrier across the
+/// cluster, as the host back end does.
+XL_FN void initMbarriers() {}
 template <int kWords>
-XL_FN void mailWords(const u32* words, void* shared, int block, int /*box*/) {
+XL_FN void storeToPeer(const u32* words, void* shared, int block, int /*box*/) {
   Packet<u32, kWords> packet;
   XL_COPY(&packet, words, sizeof(packet));
   *static_cast<Packet<u32, kWords>*>(inBlock(shared, block)) = packet;
 }
-XL_FN void awaitMail(int /*box*/, u32 /*bytes*/) { syncCluster(); }
+XL_FN void awaitPeers(int /*box*/, u32 /*bytes*/) { syncCluster(); }
 #else
-/// For mail.cuh. Each box is a barrier that counts its block's warps, and the bytes that are due.
-XL_FN u32 mailbox(int box) {
-  __shared__ u64 boxes[kMailboxes];
+/// For cluster_exchange.cuh. Each box is a barrier that counts its block's warps, and the bytes that are due.
+XL_FN u32 mbarrier(int box) {
+  __shared__ u64 boxes[kMbarriers];
   return static_cast<u32>(__cvta_generic_to_shared(boxes + box));
 }
-XL_FN void openMailboxes() {
+XL_FN void initMbarriers() {
   if (threadIdx.x != 0) return;
-  for (int box = 0; box < kMailboxes; ++box)
-    asm volatile("mbarrier.init.shared.b64 [%0], %1;" : : "r"(mailbox(box)), "r"(blockDim.x / 32) : "memory");
+  for (int box = 0; box < kMbarriers; ++box)
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;"
+                 :
+                 : "r"(mbarrier(box)), "r"(blockDim.x / 32)
+                 : "memory");
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
 }
 template <int kWords>
-XL_FN void mailWords(const u32* w, void* shared, int block, int box) {
+XL_FN void storeToPeer(const u32* w, void* shared, int block, int box) {
   auto to = static_cast<u32>(__cvta_generic_to_shared(shared));
-  u32 theirs = mailbox(box);
+  u32 theirs = mbarrier(box);
   asm("mapa.shared::cluster.u32 %0, %0, %2; mapa.shared::cluster.u32 %1, %1, %2;"
       : "+r"(to), "+r"(theirs)
       : "r"(block));
@@ -115,7 +118,7 @@ XL_FN void mailWords(const u32* w, void* shared, int block, int box) {
                  : "memory");
   }
 }
-XL_FN void awaitMail(int box, u32 bytes) {
+XL_FN void awaitPeers(int box, u32 bytes) {
   __syncwarp();
   asm volatile(R"({
     .reg .pred p; .reg .b32 sum; .reg .b64 phase;
@@ -127,7 +130,7 @@ XL_FN void awaitMail(int box, u32 bytes) {
     @!p bra again;
     done: })"
                :
-               : "r"(mailbox(box)), "r"(bytes), "r"(threadIdx.x % 32)
+               : "r"(mbarrier(box)), "r"(bytes), "r"(threadIdx.x % 32)
                : "memory");
   __syncwarp();
 }
@@ -248,7 +251,7 @@ class Appender {
 /// Makes the compiler forget what it derived from `word`, so that it keeps the word and not the derivations.
 /// The assembler would see through an empty asm, but does not know that our grids have one dim. Depending on
 /// `after` stops it from making the copy early and holding both.
-XL_FN void launder(u32& word, f32 after) {
+XL_FN void makeOpaque(u32& word, f32 after) {
 #if __CUDA_ARCH__ >= 1000
   // The same expression. These targets get a newer NVVM, which keeps the derivations unless it is in asm.
   asm("lop3.b32 %0, %0, %1, %2, 0x78;" : "+r"(word) : "r"(bitCast<u32>(after)), "r"(blockIdx.y));
@@ -332,7 +335,7 @@ XL_FN u32 maxOfPairs(f16 /*type*/, u32 a, u32 b) {
   return (a & (isGreater | isNan)) | (b & ~(isGreater | isNan));
 }
 XL_FN u32 maxOfPairs(bf16 /*type*/, u32 a, u32 b) {
-  const u32 zero = blockIdx.y;  // See `launder`.
+  const u32 zero = blockIdx.y;  // See `makeOpaque`.
   const auto greater = [](u32 x, u32 y) {
     return bitCast<f32>(x) > bitCast<f32>(y) || bitCast<f32>(x) != bitCast<f32>(x) ? x : y;
   };

@@ -65,8 +65,8 @@ __device__ void awaitCluster();
 __device__ void syncCluster();
 __device__ void* inBlock(void* shared, int block);
 template <int kWords>
-__device__ void mailWords(const u32* words, void* shared, int block, int box);
-__device__ void awaitMail(int box, u32 bytes);
+__device__ void storeToPeer(const u32* words, void* shared, int block, int box);
+__device__ void awaitPeers(int box, u32 bytes);
 
 template <Reuse kReuse, class Word, int kWords>
 XL_FN void loadIf(bool wanted, const void* from, Packet<Word, kWords>& to) {
@@ -80,7 +80,7 @@ XL_COPY_AT_ONCE
 XL_FN void prefetchIf(bool /*wanted*/, const void* /*from*/) {}
 XL_FN void endOverlap() {}
 XL_FN void endLoads() {}
-XL_FN void launder(u32& word, f32 /*after*/) { asm volatile("" : "+v"(word)); }
+XL_FN void makeOpaque(u32& word, f32 /*after*/) { asm volatile("" : "+v"(word)); }
 
 XL_FN f32 widen(f16 x) { return bitCast<_Float16>(x); }
 XL_FN u32 roundPair(f16 /*type*/, f32 low, f32 high) {

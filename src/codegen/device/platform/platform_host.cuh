@@ -72,19 +72,19 @@ XL_FN void requireAligned(const void* address, u64 bytes) {
 }
 
 /// The bytes that have come, less those that were due. A GPU would wait for ever unless they agree.
-XL_FN i64& mailBalance(u32 block, int box) {
-  static thread_local i64 balances[16][kMailboxes];  // A thread of the host runs one cluster at a time.
+XL_FN i64& pendingBytes(u32 block, int box) {
+  static thread_local i64 balances[16][kMbarriers];  // A thread of the host runs one cluster at a time.
   return balances[block][box];
 }
-XL_FN void openMailboxes() {}
+XL_FN void initMbarriers() {}
 template <int kWords>
-XL_FN void mailWords(const u32* words, void* shared, int block, int box) {
+XL_FN void storeToPeer(const u32* words, void* shared, int block, int box) {
   requireAligned(shared, 4 * kWords);
   __builtin_memcpy(inBlock(shared, block), words, 4 * kWords);
-  mailBalance(block, box) += 4 * kWords;
+  pendingBytes(block, box) += 4 * kWords;
 }
-XL_FN void awaitMail(int box, u32 bytes) {
-  i64& balance = mailBalance(xorlaneHooks.blockInCluster(), box);
+XL_FN void awaitPeers(int box, u32 bytes) {
+  i64& balance = pendingBytes(xorlaneHooks.blockInCluster(), box);
   balance -= bytes;
   syncCluster();
   const bool agrees = balance == 0;
@@ -108,7 +108,7 @@ XL_COPY_AT_ONCE
 XL_FN void prefetchIf(bool /*wanted*/, const void* /*from*/) {}
 XL_FN void endOverlap() {}
 XL_FN void endLoads() {}
-XL_FN void launder(u32& /*word*/, f32 /*after*/) {}
+XL_FN void makeOpaque(u32& /*word*/, f32 /*after*/) {}
 
 XL_FN f32 widen(f16 x) { return bitCast<_Float16>(x); }
 XL_FN u32 roundPair(f16 /*type*/, f32 low, f32 high) {

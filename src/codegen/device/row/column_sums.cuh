@@ -1,5 +1,6 @@
-// Sums across rows. Each of `kBands` tiles takes every `kBands`-th group of rows in turn, and so leaves a
-// partial sum for each row of the tile. A last kernel adds those in an order that only its layout decides.
+// Sums across rows. Each of `kPersistentTiles` tiles takes every `kPersistentTiles`-th group of rows in turn,
+// and so leaves a partial sum for each row of the tile. A last kernel adds those in an order that only its
+// layout decides.
 #pragma once
 
 #include "../tile/all_reduce.cuh"
@@ -12,10 +13,10 @@ template <class Spec, class Tensor>
 struct Partials {
   using Element = typename Spec::Real;
   static constexpr int kAccess =
-      Spec::kPeelsHead ? 1 : lesser<int>(Window<Spec>::kVector, 16 / sizeof(Element));
+      Spec::kPeelsHead ? 1 : lesser<int>(TileView<Spec>::kVector, 16 / sizeof(Element));
   static constexpr int kGroup = 1, kRowsAlike = 1;
   static constexpr bool kSameInRows = false, kIsGathered = false;
-  static constexpr i64 kRows = i64{Spec::kBands} * Spec::Tile::kRows;
+  static constexpr i64 kRows = i64{Spec::kPersistentTiles} * Spec::Tile::kRows;
 
   XL_FN static Element* data(const Arguments& arguments) {
     u8* start = static_cast<u8*>(arguments.scratch) + (arguments.rows * Spec::kScratchPerRow + 15) / 16 * 16;
@@ -29,31 +30,31 @@ struct Partials {
 
 /// A thread's share of the partial sums. It stays in registers if the row does.
 template <class Spec, class Tensor>
-class BandSum {
+class PartialSum {
   using Real = typename Spec::Real;
-  using Place = Window<Spec>;
+  using Place = TileView<Spec>;
   using Stored = Fragment<Spec, Partials<Spec, Tensor>>;
 
  public:
   template <class X>
-  XL_FN void add(const Place& window, const X& x) {
+  XL_FN void add(const Place& view, const X& x) {
     if constexpr (Spec::kPasses == 1) {
       XL_UNROLL
       for (int i = 0; i < Place::kRowSlots * Place::kSlots; ++i) {
         const int r = i / Place::kSlots;
-        if (window.hasRow(r)) sums_[r][i % Place::kSlots] += static_cast<Real>(x(r, i % Place::kSlots));
+        if (view.hasRow(r)) sums_[r][i % Place::kSlots] += static_cast<Real>(x(r, i % Place::kSlots));
       }
     } else {
       Stored before;
-      before.load(window, Zeros{},
-                  [&](int /*r*/, int /*s*/) { return window.firstRow >= Partials<Spec, Tensor>::kRows; });
-      Stored::store(window, [&](int r, int s) { return before(r, s) + static_cast<Real>(x(r, s)); });
+      before.load(view, Zeros{},
+                  [&](int /*r*/, int /*s*/) { return view.firstRow >= Partials<Spec, Tensor>::kRows; });
+      Stored::store(view, [&](int r, int s) { return before(r, s) + static_cast<Real>(x(r, s)); });
     }
   }
 
   /// Given the Window on the band's first group.
-  XL_FN void finish(const Place& window) const {
-    if constexpr (Spec::kPasses == 1) Stored::store(window, [&](int r, int s) { return sums_[r][s]; });
+  XL_FN void finish(const Place& view) const {
+    if constexpr (Spec::kPasses == 1) Stored::store(view, [&](int r, int s) { return sums_[r][s]; });
   }
 
  private:
@@ -72,14 +73,14 @@ XL_FN void addPartials(const Arguments& arguments, i64 group) {
   Real sum[1] = {};
   if (arguments.rows > 0) {  // Or else there is no scratch to point into.
     XL_UNROLL_BY(16)
-    for (int first = 0; first < Parts::kRows; first += Tile::kRanks) {
-      const i64 part = first + Tile::rank(threadInBlock());
+    for (int first = 0; first < Parts::kRows; first += Tile::kThreadsPerRow) {
+      const i64 part = first + Tile::indexInRow(threadInBlock());
       sum[0] += loadVector<1>(part < parts, Parts::data(arguments) + part * Spec::kPartialsPerRow + col)[0];
     }
   }
   reduceToFirst<Tile>(sum, sharedAs<ReduceScratch<Tile, Real>, Spec::kSharedBytes>(),
                       [](int /*r*/, Real a, Real b) { return a + b; });
-  if (exists && Tile::rank(threadInBlock()) == 0)
+  if (exists && Tile::indexInRow(threadInBlock()) == 0)
     *addressOf<Tensor>(arguments, 0, col) = narrow<typename Tensor::Element>(sum[0]);
 }
 

@@ -31,11 +31,11 @@ struct ForEach;
 template <template <class, class> class Part, class Spec, class... Tensors>
 struct ForEach<Part, Spec, List<Tensors...>> : Part<Spec, Tensors>... {};
 template <class Spec, class Tensor>
-class BandSum;
+class PartialSum;
 template <class Spec>
 using Fragments = ForEach<Fragment, Spec, typename Spec::Inputs>;
 template <class Spec>
-using BandSums = ForEach<BandSum, Spec, typename Spec::ColumnOutputs>;
+using PartialSums = ForEach<PartialSum, Spec, typename Spec::ColumnOutputs>;
 
 /// What a kernel does with the body.
 enum class Phase : u8 {
@@ -46,11 +46,11 @@ enum class Phase : u8 {
 
 template <class Spec, Phase kPhase>
 class Engine {
-  using Place = Window<Spec>;
+  using Place = TileView<Spec>;
   using Inputs = typename Spec::Inputs;
   static constexpr bool kIsSplit = Spec::kParts > 1;
   static constexpr bool kWritesRows = kPhase == (Spec::kHasFinish ? Phase::finish : Phase::whole);
-  static constexpr bool kHasPadding = !Place::kIsFull || Place::kFringeSlots > 0;
+  static constexpr bool kHasPadding = !Place::kIsFull || Place::kEdgeSlots > 0;
 
  public:
   using Real = typename Spec::Real;
@@ -69,21 +69,21 @@ class Engine {
       (sizeof(typename Spec::Lead::Element) == sizeof(Real) || kRowSlots * kSlots <= 40);
   /// Unless `readUpTo` may yet spare some loads, or any vector may need the first verb's padding.
   static constexpr u32 kLoadedAtOnce =
-      kHoldsRow && !Spec::kMayLimitReads && !Spec::kBounded ? Spec::kLoadedFirst : 0;
+      kHoldsRow && !Spec::kMayLimitReads && !Spec::kAnyLength ? Spec::kLoadedFirst : 0;
 
   /// The arrays are apart from the engine, so that its members fold before their loops are unrolled.
-  XL_FN Engine(Place& window, Fragments<Spec>& fragments, PerRow<Engine, Col>& limit, BandSums<Spec>* sums)
-      : window_(window), fragments_(fragments), limit_(limit), sums_(sums) {
+  XL_FN Engine(Place& view, Fragments<Spec>& fragments, PerRow<Engine, Col>& limit, PartialSums<Spec>* sums)
+      : view_(view), fragments_(fragments), limit_(limit), sums_(sums) {
     if constexpr (kLoadedAtOnce != 0) load<kLoadedAtOnce>(Inputs{});
   }
 
-  XL_FN const Arguments& arguments() const { return window_.arguments; }
-  XL_FN Col cols() const { return window_.cols(); }
-  XL_FN i64 row(int r) const { return window_.row(r); }
-  XL_FN bool hasRow(int r) const { return window_.hasRow(r); }
-  XL_FN bool holds(int r, int s) const { return window_.holds(r, s); }
-  XL_FN Col col(int r, int s) const { return window_.col(r, s); }
-  XL_FN Col distance(int r, int s) const { return window_.distance(r, s); }
+  XL_FN const Arguments& arguments() const { return view_.arguments; }
+  XL_FN Col cols() const { return view_.cols(); }
+  XL_FN i64 row(int r) const { return view_.row(r); }
+  XL_FN bool hasRow(int r) const { return view_.hasRow(r); }
+  XL_FN bool holds(int r, int s) const { return view_.holds(r, s); }
+  XL_FN Col col(int r, int s) const { return view_.col(r, s); }
+  XL_FN Col distance(int r, int s) const { return view_.distance(r, s); }
   /// Whether the row's results so far are true ones.
   XL_FN bool isLive(int r) const { return hasRow(r) && (kPhase != Phase::slices || stages_ <= ownStage()); }
   template <class Tensor>
@@ -98,7 +98,7 @@ class Engine {
     return widen(hasRow(r) ? *addressOf<Tensor>(arguments(), row(r), col) : typename Tensor::Element{});
   }
   /// True for one of a row's threads and its copies, in one pass of a sweep.
-  XL_FN bool startsRow() const { return Tile::rank(window_.thread) == 0 && window_.origin == 0; }
+  XL_FN bool startsRow() const { return Tile::indexInRow(view_.thread) == 0 && view_.origin == 0; }
 
   /// Changes the padding in place, since a padded copy would double the registers.
   template <class Tensor, Padding kPadding>
@@ -110,9 +110,9 @@ class Engine {
                     kHigh = kPadding == Padding::highest ? kBit : 0;
       if ((low_ & kBit) != kLow || (high_ & kBit) != kHigh) {
         static_cast<Fragment<Spec, Tensor>&>(fragments_)
-            .pad(window_, kLow    ? lowest<Element>()
-                          : kHigh ? highest<Element>()
-                                  : Element{});
+            .pad(view_, kLow    ? lowest<Element>()
+                        : kHigh ? highest<Element>()
+                                : Element{});
       }
       low_ = (low_ & ~kBit) | kLow;
       high_ = (high_ & ~kBit) | kHigh;
@@ -146,7 +146,7 @@ class Engine {
     } else {
       XL_NO_UNROLL
       for (int i = 0; i < Spec::kPasses; ++i) {
-        window_.moveTo(isAtEnd_ ? Spec::kPasses - 1 - i : i);
+        view_.moveTo(isAtEnd_ ? Spec::kPasses - 1 - i : i);
         if (i > 0) loaded_ = 0;
         load<Work::kReads, kPaddedLow<Work>>(Inputs{});
         if constexpr (Work::kHasGroups) work.prepare();
@@ -191,28 +191,29 @@ class Engine {
   }
   template <class Tensor, class ValueOf>
   XL_FN void write(ValueOf valueOf) const {
-    Fragment<Spec, Tensor>::store(window_, valueOf);
+    Fragment<Spec, Tensor>::store(view_, valueOf);
   }
   template <class Tensor, class IndexOf, class ValueOf>
   XL_FN void overwrite(IndexOf indexOf, ValueOf valueOf) const {
-    Fragment<Spec, Tensor>::overwrite(window_, indexOf, valueOf);
+    Fragment<Spec, Tensor>::overwrite(view_, indexOf, valueOf);
   }
   template <class Tensor, class X>
   XL_FN void addToColumns(const X& x) const {
-    static_cast<BandSum<Spec, Tensor>&>(*sums_).add(window_, x);
+    static_cast<PartialSum<Spec, Tensor>&>(*sums_).add(view_, x);
   }
   template <class Tensor, class ValueOf>
   XL_FN void writeRows(ValueOf valueOf) {
     markWritten(1u << Tensor::kIndex);
-    if (kWritesRows && window_.slice == 0) storeByRow<Tensor>(window_, valueOf);
+    if (kWritesRows && view_.slice == 0) storeByRow<Tensor>(view_, valueOf);
   }
   template <class Tensor, class ValueOf>
   XL_FN void writePlaces(ValueOf valueOf) {
     markWritten(1u << Tensor::kIndex);
-    if (!kWritesRows || window_.slice != 0 || !window_.owns()) return;
+    if (!kWritesRows || view_.slice != 0 || !view_.owns()) return;
     XL_UNROLL
     for (int r = 0; r < kRowSlots; ++r) {
-      for (int place = Tile::rank(window_.thread); place < kPlaces && hasRow(r); place += Tile::kRanks)
+      for (int place = Tile::indexInRow(view_.thread); place < kPlaces && hasRow(r);
+           place += Tile::kThreadsPerRow)
         *addressOf<Tensor>(arguments(), row(r), place) = narrow<typename Tensor::Element>(valueOf(r, place));
     }
   }
@@ -246,10 +247,10 @@ class Engine {
     If<kLow, typename Tensor::Element, Zeros> fill{};
     if constexpr (kLow) fill = lowest<typename Tensor::Element>();
     if constexpr (Spec::kMayLimitReads) {
-      fragment.load(window_, fill,
+      fragment.load(view_, fill,
                     [&](int r, int s) { return !isLimited_ || distance(r, s) < limit_(r) - col(r, 0); });
     } else {
-      fragment.load(window_, fill);
+      fragment.load(view_, fill);
     }
   }
   template <class... Tensors>
@@ -285,13 +286,13 @@ class Engine {
     if constexpr (kPhase == Phase::slices) {
       XL_UNROLL
       for (int r = 0; r < kRowSlots; ++r) {
-        if (sweeps && window_.leads(r))
-          sliceStates<State>(row(r))[window_.slice * Place::kFolds + window_.fold(r)] = states[r];
+        if (sweeps && view_.leads(r))
+          sliceStates<State>(row(r))[view_.slice * Place::kFolds + view_.fold(r)] = states[r];
       }
     } else if constexpr (kPhase == Phase::finish && Spec::kRevisits) {
       XL_UNROLL
       for (int r = 0; r < kRowSlots; ++r) {
-        if (window_.leads(r)) totalOf<State>(row(r)) = states[r];
+        if (view_.leads(r)) totalOf<State>(row(r)) = states[r];
       }
     } else if constexpr (!kIsSplit && Spec::kRevisits) {
       f32 after = 0;  // The state's last word, which is usually the last to be known.
@@ -318,7 +319,7 @@ class Engine {
 
   /// The loads of a split row's stores overlap those of its states.
   XL_FN void loadAhead() {
-    window_.moveTo(isAtEnd_ ? Spec::kPasses - 1 : 0);
+    view_.moveTo(isAtEnd_ ? Spec::kPasses - 1 : 0);
     load<Spec::kLoadedFirst & ~kLoadedAtOnce>(Inputs{});
   }
 
@@ -338,8 +339,8 @@ class Engine {
       const State* slices = sliceStates<State>(lesser(row(r), arguments().rows - 1));
       const State identity = states[r];
       XL_UNROLL_BY(8)
-      for (int first = 0; first < Spec::kParts; first += Tile::kRanks) {
-        const int slice = first + Tile::rank(window_.thread);
+      for (int first = 0; first < Spec::kParts; first += Tile::kThreadsPerRow) {
+        const int slice = first + Tile::indexInRow(view_.thread);
         // A choice between two references would be one between addresses, which puts `identity` on the stack.
         states[r] = combine(r, states[r], slice < Spec::kParts ? State(slices[slice]) : State(identity));
       }
@@ -364,10 +365,10 @@ class Engine {
     if constexpr (Over::kBlockSteps > 0) hasJoined_ = false;
   }
 
-  Place& window_;
+  Place& view_;
   Fragments<Spec>& fragments_;
   PerRow<Engine, Col>& limit_;
-  BandSums<Spec>* sums_;
+  PartialSums<Spec>* sums_;
   int stages_ = 0;  // Those that are done.
   u32 loaded_ = kPhase == Phase::whole ? Spec::kStaged : 0;
   u32 written_ = 0, overwritten_ = 0;

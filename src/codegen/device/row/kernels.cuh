@@ -13,25 +13,25 @@ using Body = void (*)(Row<Engine>&);
 
 /// `fragments` has those inputs that were staged.
 template <class Spec, Phase kPhase, template <class> class Row, Body<Engine<Spec, kPhase>, Row> kBody>
-XL_FN void runOn(Window<Spec>& window, Fragments<Spec>& fragments, BandSums<Spec>* sums) {
+XL_FN void runOn(TileView<Spec>& view, Fragments<Spec>& fragments, PartialSums<Spec>* sums) {
   PerRow<Engine<Spec, kPhase>, typename Spec::Col> limit;
-  Engine<Spec, kPhase> engine(window, fragments, limit, sums);
+  Engine<Spec, kPhase> engine(view, fragments, limit, sums);
   Row<Engine<Spec, kPhase>> row{{&engine}};
   kBody(row);
   engine.finish();
 }
 
 template <class Spec, Phase kPhase, template <class> class Row, Body<Engine<Spec, kPhase>, Row> kBody>
-XL_FN void runBody(Window<Spec> window) {
+XL_FN void runBody(TileView<Spec> view) {
   Fragments<Spec> fragments;
-  runOn<Spec, kPhase, Row, kBody>(window, fragments, nullptr);
+  runOn<Spec, kPhase, Row, kBody>(view, fragments, nullptr);
 }
 
 /// For a kernel that has started early. What it asks of the cache, no one can tell from not asking.
 template <class Spec, class... Tensors>
 XL_FN void prefetchInputs(const Arguments& arguments, List<Tensors...> /*inputs*/) {
-  const Window<Spec> window(arguments);
-  (Fragment<Spec, Tensors>::prefetch(window), ...);
+  const TileView<Spec> view(arguments);
+  (Fragment<Spec, Tensors>::prefetch(view), ...);
 }
 
 /// For `Phase::finish`: a tile of its own, whose columns are slices.
@@ -44,8 +44,9 @@ struct Finishing : Spec {
 };
 
 template <class Spec, class... Tensors>
-XL_FN void finishBand(const BandSums<Spec>& sums, const Window<Spec>& first, List<Tensors...> /*outputs*/) {
-  (static_cast<const BandSum<Spec, Tensors>&>(sums).finish(first), ...);
+XL_FN void storePartialSums(const PartialSums<Spec>& sums, const TileView<Spec>& first,
+                            List<Tensors...> /*outputs*/) {
+  (static_cast<const PartialSum<Spec, Tensors>&>(sums).finish(first), ...);
 }
 
 /// A band's next rows, on their way through shared memory. Its sums leave room for few blocks, which would
@@ -60,39 +61,38 @@ struct Staging<Spec, List<Tensors...>> {
     static_assert(Tensor::kStagedAt + sizeof(Staged) <= Spec::kSharedBytes);
     return *reinterpret_cast<Staged*>(static_cast<u8*>(sharedMemory()) + Tensor::kStagedAt);
   }
-  XL_FN static void start(const Window<Spec>& window) {
-    if (window.firstRow < window.arguments.rows)
-      (Fragment<Spec, Tensors>::stage(window, roomOf<Tensors>()), ...);
+  XL_FN static void start(const TileView<Spec>& view) {
+    if (view.firstRow < view.arguments.rows) (Fragment<Spec, Tensors>::stage(view, roomOf<Tensors>()), ...);
   }
-  XL_FN static void take([[maybe_unused]] const Window<Spec>& window,
+  XL_FN static void take([[maybe_unused]] const TileView<Spec>& view,
                          [[maybe_unused]] Fragments<Spec>& fragments) {
     awaitCopies();
-    (static_cast<Fragment<Spec, Tensors>&>(fragments).loadStaged(window, roomOf<Tensors>()), ...);
+    (static_cast<Fragment<Spec, Tensors>&>(fragments).loadStaged(view, roomOf<Tensors>()), ...);
   }
 };
 
 /// For a body with outputs by column: see column_sums.cuh.
 template <class Spec, template <class> class Row, Body<Engine<Spec, Phase::whole>, Row> kBody>
-XL_FN void runBands(const Arguments& arguments) {
-  BandSums<Spec> sums;
-  Staging<Spec>::start(Window<Spec>(arguments));
+XL_FN void runPersistent(const Arguments& arguments) {
+  PartialSums<Spec> sums;
+  Staging<Spec>::start(TileView<Spec>(arguments));
   XL_NO_UNROLL
-  for (i64 skipped = 0;; skipped += Spec::kBands) {
-    Window<Spec> window(arguments, Spec::kSlices, skipped);
-    if (window.firstRow >= arguments.rows) break;
+  for (i64 skipped = 0;; skipped += Spec::kPersistentTiles) {
+    TileView<Spec> view(arguments, Spec::kSlices, skipped);
+    if (view.firstRow >= arguments.rows) break;
     Fragments<Spec> fragments;
-    Staging<Spec>::take(window, fragments);
-    Staging<Spec>::start(Window<Spec>(arguments, Spec::kSlices, skipped + Spec::kBands));
-    runOn<Spec, Phase::whole, Row, kBody>(window, fragments, &sums);
+    Staging<Spec>::take(view, fragments);
+    Staging<Spec>::start(TileView<Spec>(arguments, Spec::kSlices, skipped + Spec::kPersistentTiles));
+    runOn<Spec, Phase::whole, Row, kBody>(view, fragments, &sums);
     if constexpr (Spec::Tile::kWarpSteps > 0) syncBlock();
   }
-  finishBand(sums, Window<Spec>(arguments), typename Spec::ColumnOutputs{});
+  storePartialSums(sums, TileView<Spec>(arguments), typename Spec::ColumnOutputs{});
 }
 
 /// Consecutive blocks take an output each.
 template <class Spec, class... Tensors>
 XL_FN void finishColumns(const Arguments& arguments, List<Tensors...> /*outputs*/) {
-  const i64 group = arguments.firstGroup + blockInGrid() / sizeof...(Tensors);
+  const i64 group = arguments.firstRowTile + blockInGrid() / sizeof...(Tensors);
   u32 output = 0;
   ((blockInGrid() % sizeof...(Tensors) == output++ ? addPartials<Spec, Tensors>(arguments, group) : void()),
    ...);

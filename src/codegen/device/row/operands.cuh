@@ -1,7 +1,7 @@
 // The members of a body's Row: its operands, and the stores into them.
 #pragma once
 
-#include "../tile/window.cuh"
+#include "../tile/tile_view.cuh"
 #include "values.cuh"
 
 namespace xl::row {

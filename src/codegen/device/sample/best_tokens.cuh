@@ -41,14 +41,14 @@ class BestTokens {
         selector_.gather(rereader.listedTokens(row, floor), k, mostTokens(k), floor, gathered_, true);
     // An Entry's place is the number of greater ones, which a few lanes count between them.
     using Counters = typename Spec::CounterTile;
-    const u32 rank = Counters::rank(threadInBlock());
+    const u32 rank = Counters::indexInRow(threadInBlock());
     XL_NO_UNROLL
     for (u32 first = 0; first < count; first += Counters::kRows) {
       const u32 own = first + Counters::row(threadInBlock(), 0);
       const Entry entry = own < count ? gathered_[own] : 0;
       u32 place = 0;
       XL_UNROLL_BY(4)
-      for (u32 i = rank; i < count; i += Counters::kRanks) place += gathered_[i] > entry ? 1 : 0;
+      for (u32 i = rank; i < count; i += Counters::kThreadsPerRow) place += gathered_[i] > entry ? 1 : 0;
       place = reduceLanes<Counters>(place, [](u32 a, u32 b) { return a + b; });
       if (own < count && place < k && rank == 0) sorted[place] = entry;
     }

@@ -26,7 +26,7 @@ class ChunkShare {
   using Element = typename Tensor::Element;
   static constexpr int kAccess = Tensor::kAccess;
   static constexpr int kAccesses = Chunks::kColSlots / kAccess;
-  static constexpr bool kMayStraddle = kAccess > 1 && Spec::kFringe > 0;
+  static constexpr bool kMayStraddle = kAccess > 1 && Spec::kEdgeCols > 0;
   using Part = Vector<Element, kAccess>;
 
  public:

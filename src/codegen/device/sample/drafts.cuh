@@ -104,7 +104,7 @@ XL_FN void judgeStep(const Arguments& arguments) {
 template <class Spec>
 XL_FN void endSequence(const Arguments& arguments) {
   using Rows = typename Spec::RowsTile;
-  const i64 first = (arguments.firstGroup + blockInGrid()) * Rows::kRows + Rows::row(threadInBlock(), 0);
+  const i64 first = (arguments.firstRowTile + blockInGrid()) * Rows::kRows + Rows::row(threadInBlock(), 0);
   if (first >= arguments.rows) return;
   const Step<Spec> step(arguments, first);
   if (step.index > 0) return;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "../select/order.cuh"
-#include "../tile/window.cuh"
+#include "../tile/tile_view.cuh"
 #include "philox.cuh"
 
 namespace xl::sampling {

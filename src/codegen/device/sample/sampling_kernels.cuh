@@ -7,7 +7,7 @@ namespace xl::sampling {
 
 template <class Spec>
 XL_FN i64 rowOfTile(const Arguments& arguments, u32 tilesPerRow = 1) {
-  return arguments.firstGroup + blockInGrid() / Spec::Tile::kBlocks / tilesPerRow;
+  return arguments.firstRowTile + blockInGrid() / Spec::Tile::kBlocks / tilesPerRow;
 }
 
 /// A row that is split leaves its summaries in scratch memory, for one of the kernels below.

@@ -85,8 +85,8 @@ class Survey {
         const Summary summary{
             top, request.needsWholeMass() ? massOf(values, top, [](f32 /*x*/) { return true; }) : 0};
         publish<Chunks>(chunkOf(first, i), readers, [&](Summary& own, int block) {
-          if constexpr (kMails) {
-            mail(summary, own, block, 1);
+          if constexpr (kSendsToPeers) {
+            sendToPeer(summary, own, block, 1);
           } else {
             inPeer<Tile>(own, block) = summary;
           }
@@ -106,9 +106,9 @@ class Survey {
 
   /// A barrier, after which the first `readers` blocks have all the summaries.
   XL_FN void awaitSummaries(int readers) const {
-    if constexpr (kMails) {
+    if constexpr (kSendsToPeers) {
       const bool isDue = threadInBlock() == 0 && static_cast<int>(blockInGrid() % Tile::kBlocks) < readers;
-      awaitMail(1, isDue ? chunks * sizeof(Summary) : 0);
+      awaitPeers(1, isDue ? chunks * sizeof(Summary) : 0);
     } else {
       syncRow<Tile>();
     }
@@ -211,13 +211,13 @@ class Survey {
   XL_FN void publish(u32 chunk, int readers, Write write) const {
     if (chunk >= chunks) return;
     XL_NO_UNROLL
-    for (int block = Teams::rank(threadInTile<Teams>()); block < lesser(readers, Tile::kBlocks);
-         block += Teams::kRanks)
+    for (int block = Teams::indexInRow(threadInTile<Teams>()); block < lesser(readers, Tile::kBlocks);
+         block += Teams::kThreadsPerRow)
       write(summaries[chunk], block);
   }
 
  private:
-  static constexpr bool kMails = Tile::kBlocks > 1 && Spec::kSlices == 1;
+  static constexpr bool kSendsToPeers = Tile::kBlocks > 1 && Spec::kSlices == 1;
 
   XL_FN static auto higher() {
     return [](f32 a, f32 b) { return maxOrNan(a, b); };

@@ -14,9 +14,9 @@ class Contenders {
   using Sum = typename Result::Sum;
 
  public:
-  static constexpr int kSlots = Window<Spec>::kSlots;
+  static constexpr int kSlots = TileView<Spec>::kSlots;
 
-  XL_FN Contenders(const Arguments& arguments, u32 tilesPerGroup) : window(arguments, tilesPerGroup) {}
+  XL_FN Contenders(const Arguments& arguments, u32 tilesPerRow) : view(arguments, tilesPerRow) {}
 
   /// Comes before `forEachPass`, which then reads a single pass no more.
   XL_FN void start() {
@@ -27,13 +27,13 @@ class Contenders {
   XL_FN void forEachPass(Visit visit) {
     XL_NO_UNROLL
     for (int pass = 0; pass < Spec::kPasses; ++pass) {
-      window.moveTo(pass);
+      view.moveTo(pass);
       if (Spec::kPasses > 1) load();
       visit(pass);
     }
   }
 
-  XL_FN Decay<Real> decay(int r) const { return {scaleOf<Spec>(window.arguments, window.row(r))}; }
+  XL_FN Decay<Real> decay(int r) const { return {scaleOf<Spec>(view.arguments, view.row(r))}; }
   /// This pass's part of the row's.
   XL_FN Sum sumOf(int r) const { return Result::sumOf(input_, r, decay(r)); }
   XL_FN Real scoreAt(int r, int s, const Sum& sum) const {
@@ -47,8 +47,8 @@ class Contenders {
 
   /// 0 outside the row.
   XL_FN Entry at(int r, int s, const Sum& sum = {}) const {
-    const Entry entry = Ranking::entryOf(keyAt(r, s, sum), window.col(r, s));
-    return window.holds(r, s) ? entry : 0;
+    const Entry entry = Ranking::entryOf(keyAt(r, s, sum), view.col(r, s));
+    return view.holds(r, s) ? entry : 0;
   }
 
   /// Ranks the `kChunk` slots from `s` on, which are consecutive columns, as their best in the first of
@@ -56,8 +56,8 @@ class Contenders {
   template <int kChunk>
   XL_FN Entry chunkAt(int r, int s) const {
     const auto key = Ranking::keyOf(Result::template bestOf<kChunk>(input_, r, s));
-    const Entry entry = Ranking::entryOf(key, window.col(r, s));
-    return window.holds(r, s) ? entry : 0;
+    const Entry entry = Ranking::entryOf(key, view.col(r, s));
+    return view.holds(r, s) ? entry : 0;
   }
 
   /// The source, as team.cuh has them, of a tile of one row. `entryAt(s)` gives each.
@@ -67,22 +67,22 @@ class Contenders {
       forEachPass([&](int /*pass*/) {
         Entry entries[kSlots];
         XL_UNROLL
-        for (int s = 0; s < kSlots; ++s) entries[s] = window.owns() ? entryAt(s) : 0;
+        for (int s = 0; s < kSlots; ++s) entries[s] = view.owns() ? entryAt(s) : 0;
         visit(entries);
       });
     };
   }
 
-  Window<Spec> window;
+  TileView<Spec> view;
 
  private:
   XL_FN void load() {
     if constexpr (Spec::kScores == Scores::raw) {
-      input_.load(window, Ranking::worst());
+      input_.load(view, Ranking::worst());
     } else {
-      input_.load(window, lowest<typename Result::Element>());
+      input_.load(view, lowest<typename Result::Element>());
     }
-    bias_.load(window);
+    bias_.load(view);
     endLoads();
   }
 

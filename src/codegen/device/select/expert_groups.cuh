@@ -30,7 +30,7 @@ class ExpertGroups {
       const u32 own = first + Teams::row(threadInBlock(), 0);
       const u32 r = lesser<u32>(own, kAll - 1) / kGroups;
       const Best best = bestOf(size(arguments), [&](u32 member) { return keyOf(r, own % kGroups, member); });
-      if (Teams::rank(threadInBlock()) != 0 || own >= kAll) continue;
+      if (Teams::indexInRow(threadInBlock()) != 0 || own >= kAll) continue;
       const Decay<Real> decay{scaleOf<Spec>(arguments, firstRow + r)};
       const auto scoreOf = [&](int i) -> Real {
         const auto value = Ranking::valueOf(Ranking::entryOf(best.entries[i], 0));

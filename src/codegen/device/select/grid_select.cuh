@@ -61,7 +61,7 @@ class GridSelection {
   XL_FN void bracket() {
     for (int i = threadInBlock(); i < Spec::kRounds * Bins::kBins; i += Block::kThreads)
       scratch_.bins[i / Bins::kBins][i % Bins::kBins] = 0;
-    const Samples<Spec> all(arguments_, row_.window.firstRow, Spec::kBracketSamples);
+    const Samples<Spec> all(arguments_, row_.view.firstRow, Spec::kBracketSamples);
     Entry samples[(Spec::kBracketSamples + Block::kThreads - 1) / Block::kThreads];
     XL_UNROLL
     for (u32 i = 0; i < sizeof(samples) / sizeof(Entry); ++i)
@@ -89,10 +89,10 @@ class GridSelection {
     Search search = scratch_.searches[greater(round - 1, 0)];
     const bool wasDone = search.isDone;
     if (round > 0 && !wasDone) search = next(search, round - 1);
-    if (round > 0 && row_.window.slice == 0 && threadInBlock() == 0) scratch_.searches[round] = search;
+    if (round > 0 && row_.view.slice == 0 && threadInBlock() == 0) scratch_.searches[round] = search;
     if (wasDone) return;
 
-    const u32 sifted = round == 0 ? sift(search) : scratch_.sifted[row_.window.slice];
+    const u32 sifted = round == 0 ? sift(search) : scratch_.sifted[row_.view.slice];
     Bins& bins = shared_.selector.bins;
     const typename Bins::Scale scale{search.range};
     const Entry beyond = search.isDone ? search.range.low - 1 : search.range.high;
@@ -109,7 +109,7 @@ class GridSelection {
     });
     above = shared_.compactor.sum(above);
     if (search.isDone) {
-      if (threadInBlock() == 0) scratch_.winners[row_.window.slice] = above;
+      if (threadInBlock() == 0) scratch_.winners[row_.view.slice] = above;
       return;
     }
     if (round == 0 && threadInBlock() == 0) addInGrid(scratch_.aboveBracket, above);
@@ -121,18 +121,18 @@ class GridSelection {
   /// A block for each slice writes its winners, or lists them to be sorted.
   XL_FN void emit() {
     const Search search = scratch_.searches[Spec::kRounds];
-    const u32 first = shared_.compactor.sumOf(scratch_.winners, row_.window.slice);
-    const auto source = candidates(search, scratch_.sifted[row_.window.slice]);
+    const u32 first = shared_.compactor.sumOf(scratch_.winners, row_.view.slice);
+    const auto source = candidates(search, scratch_.sifted[row_.view.slice]);
     shared_.compactor.compact(source, entryOf(search.range.low), [&](u32 place, Entry entry) {
       Spec::kSorts ? void(scratch_.lists[0][first + place] = entry)
-                   : Result::write(arguments_, row_.window.firstRow, first + place, entry);
+                   : Result::write(arguments_, row_.view.firstRow, first + place, entry);
     });
-    if (!Spec::kSorts && row_.window.slice == 0)
-      Result::template pad<Block::kThreads>(arguments_, row_.window.firstRow, wanted(), Spec::k(arguments_));
+    if (!Spec::kSorts && row_.view.slice == 0)
+      Result::template pad<Block::kThreads>(arguments_, row_.view.firstRow, wanted(), Spec::k(arguments_));
   }
 
  private:
-  XL_FN u32 length() const { return static_cast<u32>(row_.window.length[0]); }
+  XL_FN u32 length() const { return static_cast<u32>(row_.view.length[0]); }
   XL_FN u32 wanted() const { return lesser<u32>(Spec::k(arguments_), length()); }
 
   /// An Entry without the bits below its column, on which no round should be spent.
@@ -148,21 +148,21 @@ class GridSelection {
 
   /// Returns how many of the slice's Entries reach the bracket, which may be more than were kept.
   XL_FN u32 sift(const Search& search) {
-    Entry* const segment = scratch_.segments[row_.window.slice];
+    Entry* const segment = scratch_.segments[row_.view.slice];
     u32 count = 0;
     if constexpr (Spec::kSegment > 0) {
       count = shared_.compactor.compact(input(), entryOf(search.range.low), [&](u32 place, Entry entry) {
         if (place < Spec::kSegment) segment[place] = entry;
       });
     }
-    if (threadInBlock() == 0) scratch_.sifted[row_.window.slice] = count;
+    if (threadInBlock() == 0) scratch_.sifted[row_.view.slice] = count;
     return count;
   }
 
   /// A source that has all of the slice's Entries from the search's range up.
   XL_FN auto candidates(const Search& search, u32 sifted) {
     return [this, needsInput = search.needsInput, sifted](auto visit) {
-      const Entry* const segment = scratch_.segments[row_.window.slice];
+      const Entry* const segment = scratch_.segments[row_.view.slice];
       if (Spec::kSegment == 0 || needsInput || sifted > Spec::kSegment) {
         input()(visit);
       } else {
@@ -190,7 +190,7 @@ class GridSelection {
   const Arguments& arguments_;
   Shared& shared_ = sharedAs<Shared, Spec::kSearchBytes>();
   Contenders<Spec> row_;
-  Scratch& scratch_ = Scratch::of(arguments_, row_.window.firstRow);
+  Scratch& scratch_ = Scratch::of(arguments_, row_.view.firstRow);
 };
 
 }  // namespace xl

@@ -132,7 +132,7 @@ class GridSort {
   }
 
   const Arguments& arguments_;
-  const i64 row_ = arguments_.firstGroup + blockInGrid() / kRuns;
+  const i64 row_ = arguments_.firstRowTile + blockInGrid() / kRuns;
   const u32 first_ = blockInGrid() % kRuns * kRun;
   GridScratch<Spec>& scratch_ = GridScratch<Spec>::of(arguments_, row_);
 };

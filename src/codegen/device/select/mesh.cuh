@@ -14,7 +14,7 @@ class Mesh {
   using Element = typename Spec::Input::Element;
   using Ranking = typename Winners<Spec>::Ranking;
   using Value = typename Ranking::Value;
-  using Place = Window<Spec>;
+  using Place = TileView<Spec>;
   using Col = typename Place::Col;
   using Input = Fragment<Spec, typename Spec::Input>;
   static constexpr int kBodyWords = (Place::kBodySlots + 31) / 32;
@@ -22,24 +22,24 @@ class Mesh {
 
  public:
   /// Of 32 bits, one for each slot. The fringe has a word to itself.
-  static constexpr int kWords = kBodyWords + (Place::kFringeSlots > 0 ? 1 : 0);
+  static constexpr int kWords = kBodyWords + (Place::kEdgeSlots > 0 ? 1 : 0);
   XL_FN static int wordOf(int s) { return s < Place::kBodySlots ? s / 32 : kBodyWords; }
   XL_FN static u32 bitOf(int s) { return 1U << (s < Place::kBodySlots ? s % 32 : s - Place::kBodySlots); }
 
   /// A bound below all Entries becomes the least of them, which has a value. Ties end with the body, so that
   /// no padding passes.
-  XL_FN Mesh(const Place& window, Entry bound)
-      : window_(window),
+  XL_FN Mesh(const Place& view, Entry bound)
+      : view_(view),
         bound_(greater(bound, Ranking::entryOf(Ranking::keyOf(widen(Ranking::worst())),
-                                               greater<Col>(window.cols(), 1) - 1))),
+                                               greater<Col>(view.cols(), 1) - 1))),
         tied_(Ranking::valueOf(bound_)),
         better_(Ranking::valueAfter(bound_)),
-        lastTie_(static_cast<Col>(
-            lesser<i64>(Ranking::colOf(bound_), window.head[0] + window.bodyLength(0) - 1))) {}
+        lastTie_(
+            static_cast<Col>(lesser<i64>(Ranking::colOf(bound_), view.head[0] + view.bodyLength(0) - 1))) {}
 
   XL_FN u32 passing(const Input& input, int word) const {
     if (word == kBodyWords)
-      return slotsWhere(word, [&](int s) { return window_.holds(0, s) & (entryOf(input, s) >= bound_); });
+      return slotsWhere(word, [&](int s) { return view_.holds(0, s) & (entryOf(input, s) >= bound_); });
     if (!(Spec::kLargest ? better_ > tied_ : better_ < tied_)) return passingByEntries(word);
     if constexpr (kHasPairs) {
       return pairsPassing(input, 32 * word) | pairsPassing(input, 32 * word + 16) << 16;
@@ -53,10 +53,10 @@ class Mesh {
 
  private:
   XL_FN Entry entryOf(const Input& input, int s) const {
-    return Ranking::entryOf(Ranking::keyOf(input(0, s)), window_.col(0, s));
+    return Ranking::entryOf(Ranking::keyOf(input(0, s)), view_.col(0, s));
   }
   XL_FN bool takesTies(int s) const {
-    return window_.distance(0, s - s % Place::kVector) <= lastTie_ - window_.col(0, 0);
+    return view_.distance(0, s - s % Place::kVector) <= lastTie_ - view_.col(0, 0);
   }
 
   template <class Test>
@@ -76,8 +76,8 @@ class Mesh {
     u32 bits = 0;
     XL_UNROLL_BY(2)
     for (int s = 32 * word; s < lesser(32 * word + 32, Place::kBodySlots); ++s) {
-      const Entry entry = Winners<Spec>::entryAt(window_.arguments, window_.row(0), window_.col(0, s),
-                                                 window_.hasRow(0) && window_.holds(0, s));
+      const Entry entry = Winners<Spec>::entryAt(view_.arguments, view_.row(0), view_.col(0, s),
+                                                 view_.hasRow(0) && view_.holds(0, s));
       if (entry >= bound_) bits |= bitOf(s);
     }
     return bits;
@@ -100,7 +100,7 @@ class Mesh {
     return (halves | halves >> 16) & 0xffff;
   }
 
-  const Place& window_;
+  const Place& view_;
   const Entry bound_;
   const Value tied_;
   const Value better_;

@@ -38,22 +38,23 @@ class RowLists {
   /// Takes in `entry(r, i)` for each i below `kAll`, which a row's threads share out.
   template <int kAll, class EntryOf>
   XL_FN void shareOut(EntryOf entry) {
-    constexpr int kOwn = (kAll + Tile::kRanks - 1) / Tile::kRanks;
+    constexpr int kOwn = (kAll + Tile::kThreadsPerRow - 1) / Tile::kThreadsPerRow;
     constexpr int kAtOnce = lesser(kOwn, 32);
-    const u32 rank = Tile::rank(threadInBlock());
+    const u32 rank = Tile::indexInRow(threadInBlock());
     XL_NO_UNROLL
     for (int first = 0; first < kOwn; first += kAtOnce) {
       XL_UNROLL
       for (int r = 0; r < Tile::kRowSlots; ++r)
-        take<kAtOnce>(r, [&](int s) { return entry(r, (first + s) * Tile::kRanks + rank); }, kOwn == kAtOnce);
+        take<kAtOnce>(
+            r, [&](int s) { return entry(r, (first + s) * Tile::kThreadsPerRow + rank); }, kOwn == kAtOnce);
     }
   }
 
   /// For the whole block. Only a row's own threads may read its list before the next barrier.
   XL_FN void combine(Shared& shared) {
     const int thread = threadInBlock();
-    const int part = Tile::rank(thread) >> Tile::kLaneSteps;
-    const bool posts = Tile::copy(thread) == 0 && Tile::rank(thread) % (1 << Tile::kLaneSteps) == 0;
+    const int part = Tile::indexInRow(thread) >> Tile::kLaneSteps;
+    const bool posts = Tile::copy(thread) == 0 && Tile::indexInRow(thread) % (1 << Tile::kLaneSteps) == 0;
     const auto forEachList = [&](int ofPart, auto visit) {
       XL_UNROLL
       for (int r = 0; r < Tile::kRowSlots; ++r)

@@ -60,7 +60,7 @@ class RowSelector {
         Outcome outcome = narrow(r, searches[r], scratch);
         if constexpr (kExpectsTies) {
           // Without a fitted start, a full bin is no surprise in the first round.
-          if (outcome == Outcome::crowded && !wereReplaced && (round > 0 || k <= Tile::kRanks))
+          if (outcome == Outcome::crowded && !wereReplaced && (round > 0 || k <= Tile::kThreadsPerRow))
             outcome = fitToWords(words, searches[r], scratch);
         }
         if (outcome == Outcome::tied) {
@@ -92,13 +92,13 @@ class RowSelector {
     XL_FN int shift() const { return greater(bitWidth(span) - kBinBits, 0); }
   };
 
-  XL_FN static int lane() { return Tile::rank(threadInBlock()) % (1 << Tile::kLaneSteps); }
+  XL_FN static int lane() { return Tile::indexInRow(threadInBlock()) % (1 << Tile::kLaneSteps); }
   XL_FN static bool isCopy() { return Tile::copy(threadInBlock()) != 0; }
 
   XL_FN static void clear(Scratch& scratch) {
     XL_UNROLL
     for (int r = 0; r < kRowSlots; ++r) {
-      if (Tile::rank(threadInBlock()) == lane() && !isCopy()) scratch.bins[Words::row(r)][lane()] = {};
+      if (Tile::indexInRow(threadInBlock()) == lane() && !isCopy()) scratch.bins[Words::row(r)][lane()] = {};
     }
   }
 
@@ -110,10 +110,10 @@ class RowSelector {
       Word best = maxOfSlots<Tile::kColSlots>([&](int s) { return words(r, s); });
       XL_UNROLL
       for (int i = 0; i < Tile::kLaneSteps; ++i) {
-        if (k > Tile::kRanks >> (i + 1)) break;
+        if (k > Tile::kThreadsPerRow >> (i + 1)) break;
         best = greater(best, shuffle(best, Tile::step(1 << i)));
       }
-      ends[r] = {{best, k <= Tile::kRanks ? ~best : ~Word{0}}};
+      ends[r] = {{best, k <= Tile::kThreadsPerRow ? ~best : ~Word{0}}};
     }
     allReduce<Tile>(ends, scratch.ranges, Greatest<Word, 2>::combiner());
     XL_UNROLL
@@ -137,8 +137,9 @@ class RowSelector {
   XL_FN static void addUpCluster(Bins* own, Bins (&received)[Tile::kBlocks][kLanes], int box) {
     u32 bytes = 0;
     for (int i = threadInBlock(); i < Tile::kBlocks * kLanes; i += Tile::kThreads)
-      bytes += mail(own[i % kLanes], received[blockInGrid() % Tile::kBlocks][i % kLanes], i / kLanes, box);
-    awaitMail(box, bytes);
+      bytes +=
+          sendToPeer(own[i % kLanes], received[blockInGrid() % Tile::kBlocks][i % kLanes], i / kLanes, box);
+    awaitPeers(box, bytes);
     for (int i = threadInBlock(); i < kLanes * kOwnBins; i += Tile::kThreads) {
       const auto ofBlock = [&](int block) { return received[block][i / kOwnBins].counts[i % kOwnBins]; };
       own[i / kOwnBins].counts[i % kOwnBins] =

@@ -27,9 +27,9 @@ class SampleGroups {
   /// groups in turn, since each has only so many loads in flight.
   template <class Tile, class Put>
   XL_FN void take(Put put) const {
-    constexpr u32 kStep = Tile::kRanks;
+    constexpr u32 kStep = Tile::kThreadsPerRow;
     constexpr u32 kInBlock = kStep >> Tile::kBlockSteps;
-    const u32 rank = Tile::rank(threadInTile<Tile>());
+    const u32 rank = Tile::indexInRow(threadInTile<Tile>());
     constexpr int kOwn = lesser<u32>((kGroups + kStep - 1) / kStep, kInFlight);
     constexpr int kMembersAtOnce = kInFlight / kOwn;
     XL_NO_UNROLL
@@ -70,15 +70,15 @@ struct SievedLists {
 
 /// Calls `visit(rowInTile, row)` for the rows that fall to this thread's team.
 template <class Spec, class Team, class Visit>
-XL_FN void forEachRowOfTeam(const Window<Spec>& window, Visit visit) {
+XL_FN void forEachRowOfTeam(const TileView<Spec>& view, Visit visit) {
   constexpr int kRows = Spec::Tile::kRows;
   if constexpr (kRows == 1 && Team::kRows == 1) {
-    visit(0, window.firstRow);
+    visit(0, view.firstRow);
   } else {
     XL_NO_UNROLL
     for (int r = Team::row(threadInBlock(), 0); r < kRows; r += Team::kRows) {
-      if (window.firstRow + r >= window.arguments.rows) break;
-      visit(r, window.firstRow + r);
+      if (view.firstRow + r >= view.arguments.rows) break;
+      visit(r, view.firstRow + r);
       syncTeam<Team>();
     }
   }
@@ -87,15 +87,15 @@ XL_FN void forEachRowOfTeam(const Window<Spec>& window, Visit visit) {
 /// Writes the results of a tile's rows with the lanes along those, as they were for reading. `sorted` is this
 /// thread's row's, and `kBlocks` consecutive blocks share the places.
 template <u32 kBlocks, class Spec>
-XL_FN void writeAcrossRows(const Window<Spec>& window, const typename Spec::Entry* sorted) {
-  if (!window.hasRow(0) || !window.owns()) return;
-  constexpr u32 kRanks = Spec::Tile::kRanks;
-  const u32 k = Spec::k(window.arguments);
+XL_FN void writeAcrossRows(const TileView<Spec>& view, const typename Spec::Entry* sorted) {
+  if (!view.hasRow(0) || !view.owns()) return;
+  constexpr u32 kThreadsPerRow = Spec::Tile::kThreadsPerRow;
+  const u32 k = Spec::k(view.arguments);
   XL_UNROLL_BY(4)
-  for (u32 place = blockInGrid() % kBlocks * kRanks + Spec::Tile::rank(window.thread); place < k;
-       place += kBlocks * kRanks)
-    Winners<Spec>::write(window.arguments, window.row(0), place,
-                         place < static_cast<u32>(window.length[0]) ? sorted[place] : 0);
+  for (u32 place = blockInGrid() % kBlocks * kThreadsPerRow + Spec::Tile::indexInRow(view.thread); place < k;
+       place += kBlocks * kThreadsPerRow)
+    Winners<Spec>::write(view.arguments, view.row(0), place,
+                         place < static_cast<u32>(view.length[0]) ? sorted[place] : 0);
 }
 
 /// Each thread has one row.
@@ -104,55 +104,55 @@ class Sieve {
   using Tile = typename Spec::Tile;
   using Entry = typename Spec::Entry;
   using Ranking = typename Winners<Spec>::Ranking;
-  using Place = Window<Spec>;
+  using Place = TileView<Spec>;
   static constexpr int kWords = Mesh<Spec>::kWords;
 
  public:
-  XL_FN Sieve(Place& window, Entry bound) : window_(window), mesh_(window, bound) {}
+  XL_FN Sieve(Place& view, Entry bound) : view_(view), mesh_(view, bound) {}
 
   /// Adds to the row's list those of a pass's Entries that pass, from the slots whose bits are in `slots`.
   XL_FN void sift(int pass, SievedLists<Spec>& lists, u32 slots = ~0U) {
-    window_.moveTo(pass);
+    view_.moveTo(pass);
     Fragment<Spec, typename Spec::Input> input;
-    input.load(window_, Ranking::worst());
+    input.load(view_, Ranking::worst());
     u32 passing[kWords];
     u32 count = 0;
     XL_UNROLL
     for (int word = 0; word < kWords; ++word) {
-      passing[word] = mesh_.passing(input, word) & (window_.owns() && window_.hasRow(0) ? slots : 0);
+      passing[word] = mesh_.passing(input, word) & (view_.owns() && view_.hasRow(0) ? slots : 0);
       count += countOnes(passing[word]);
     }
 
-    const u32 place = reserve(lists.counts[window_.rowInTile(0)], count);
+    const u32 place = reserve(lists.counts[view_.rowInTile(0)], count);
     if (place + count > Spec::kSieved) return;
-    Appender<Entry> list(lists.entries[window_.rowInTile(0)] + place);
+    Appender<Entry> list(lists.entries[view_.rowInTile(0)] + place);
     // Or the compiler keeps a register for each slot's column from pass to pass.
-    auto first = static_cast<u32>(window_.col(0, 0));
-    launder(first, bitCast<f32>(place));
+    auto first = static_cast<u32>(view_.col(0, 0));
+    makeOpaque(first, bitCast<f32>(place));
     XL_UNROLL
     for (int s = 0; s < Place::kSlots; ++s) {
       list.appendIf(passing[Mesh<Spec>::wordOf(s)] & Mesh<Spec>::bitOf(s),
-                    Ranking::draftOf(input.element(0, s), first + static_cast<u32>(window_.distance(0, s))));
+                    Ranking::draftOf(input.element(0, s), first + static_cast<u32>(view_.distance(0, s))));
     }
   }
 
   /// Whether none of the tile's rows reaches into this pass or a later one.
   XL_FN bool endsBefore(int pass) {
-    window_.moveTo(pass);
-    const auto end = Tile::kRows == 1 ? window_.length[0] : window_.cols();
-    return (Spec::kEndsAtLength || Spec::kBounded) && pass > 0 && window_.origin >= end;
+    view_.moveTo(pass);
+    const auto end = Tile::kRows == 1 ? view_.length[0] : view_.cols();
+    return (Spec::kEndsAtLength || Spec::kAnyLength) && pass > 0 && view_.origin >= end;
   }
 
  private:
   /// One of the row's lanes adds for all of them.
   XL_FN static u32 reserve(u32& counter, u32 count) {
     const Prefix<u32> prefix = scanLanes<Tile>(count);
-    const int lane = Tile::rank(threadInBlock()) & ((1 << Tile::kLaneSteps) - 1);
+    const int lane = Tile::indexInRow(threadInBlock()) & ((1 << Tile::kLaneSteps) - 1);
     const u32 first = lane == 0 && prefix.total > 0 ? addTo(counter, prefix.total) : 0;
     return shuffle(first, Tile::step(lane)) + prefix.earlier;
   }
 
-  Place& window_;
+  Place& view_;
   const Mesh<Spec> mesh_;
 };
 

@@ -39,7 +39,7 @@ class BitonicTopK {
     syncBlock();
     XL_UNROLL_BY(4)
     for (int reg = 0; reg < Writers::kRowSlots * Writers::kColSlots; ++reg) {
-      const i64 row = row_.window.firstRow + Writers::row(threadInBlock(), reg);
+      const i64 row = row_.view.firstRow + Writers::row(threadInBlock(), reg);
       const int place = Writers::col(threadInBlock(), reg);
       if (row < arguments_.rows && place < Spec::k(arguments_))
         Winners<Spec>::write(arguments_, row, place, sortedAt<typename Spec::ToWriters>(reg));
@@ -66,7 +66,7 @@ class BitonicTopK {
     } else {
       constexpr Exchange kOwn = Spec::exchange(kStep);
       constexpr int kKept = kOwn.halves ? kCount / 2 : kCount;
-      const bool isLater = hasOddBits(Tile::rank(threadInBlock()) & kOwn.later);
+      const bool isLater = hasOddBits(Tile::indexInRow(threadInBlock()) & kOwn.later);
       Entry theirs[kKept];
       XL_UNROLL
       for (int s = 0; s < kKept; ++s)

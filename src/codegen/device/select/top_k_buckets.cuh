@@ -42,7 +42,7 @@ XL_FN void chooseBuckets(const Arguments& arguments) {
     BinSorter<Block, Entry, Choice::kBinBits, Choice::kSamples> sorter;
   };
   Shared& shared = sharedAs<Shared, Spec::kChoiceBytes>();
-  const i64 row = arguments.firstGroup + blockInGrid() / Samplers::kBlocks;
+  const i64 row = arguments.firstRowTile + blockInGrid() / Samplers::kBlocks;
   const SampleGroups<Spec> groups(arguments, row);
   if constexpr (Samplers::kBlocks > 1) {
     joinCluster();
@@ -85,12 +85,12 @@ class Dealer {
   };
 
  public:
-  XL_FN explicit Dealer(const Arguments& arguments) : arguments_(arguments), window_(arguments) {}
+  XL_FN explicit Dealer(const Arguments& arguments) : arguments_(arguments), view_(arguments) {}
 
   /// Winners may crowd into one slice. Its passes are then taken singly, and if need be in parts.
   XL_FN void run() {
-    const i64 row = lesser(window_.row(0), arguments_.rows - 1);
-    Sieve<Spec> sieve(window_, Buckets<Spec>::of(arguments_, row).floors[kBuckets - 1]);
+    const i64 row = lesser(view_.row(0), arguments_.rows - 1);
+    Sieve<Spec> sieve(view_, Buckets<Spec>::of(arguments_, row).floors[kBuckets - 1]);
     constexpr auto kFirstPart = static_cast<u32>(~0U / ((u64{1} << kParts) - 1));
     int first = 0;
     int passes = Spec::kPasses;
@@ -104,7 +104,7 @@ class Dealer {
         sieve.sift(pass, shared_.lists, slots);
       syncBlock();
       if (fits()) {
-        forEachRowOfTeam<Spec, Team>(window_,
+        forEachRowOfTeam<Spec, Team>(view_,
                                      [&](int r, i64 own) { deal(r, Buckets<Spec>::of(arguments_, own)); });
         const bool endsPass = slots >> 31 != 0;
         slots = endsPass ? ~0U : slots << 1;
@@ -169,7 +169,7 @@ class Dealer {
 
   const Arguments& arguments_;
   Shared& shared_ = sharedAs<Shared, Spec::kDealerBytes>();
-  Window<Spec> window_;
+  TileView<Spec> view_;
 };
 
 /// A block for each bucket of each row.
@@ -247,7 +247,7 @@ class BucketSort {
 
   const Arguments& arguments_;
   Shared& shared_ = sharedAs<Shared, Spec::kBucketBytes>();
-  const i64 row_ = arguments_.firstGroup + blockInGrid() / Spec::kBuckets;
+  const i64 row_ = arguments_.firstRowTile + blockInGrid() / Spec::kBuckets;
   const u32 bucket_ = blockInGrid() % Spec::kBuckets;
   Buckets<Spec>& buckets_ = Buckets<Spec>::of(arguments_, row_);
 };
@@ -255,9 +255,9 @@ class BucketSort {
 /// Down an outer axis, a bucket's own writes would each be to a part of a sector.
 template <class Spec>
 XL_FN void writeSorted(const Arguments& arguments) {
-  const Window<Spec> window(arguments, Spec::kWriters);
-  const i64 row = lesser(window.row(0), arguments.rows - 1);
-  writeAcrossRows<Spec::kWriters>(window, Buckets<Spec>::of(arguments, row).sorted);
+  const TileView<Spec> view(arguments, Spec::kWriters);
+  const i64 row = lesser(view.row(0), arguments.rows - 1);
+  writeAcrossRows<Spec::kWriters>(view, Buckets<Spec>::of(arguments, row).sorted);
 }
 
 }  // namespace xl

@@ -16,7 +16,7 @@ class HeldTopK {
   using Result = Winners<Spec>;
   using Ranking = typename Result::Ranking;
   using Key = typename Ranking::Key;
-  static constexpr int kSlots = Window<Spec>::kSlots;
+  static constexpr int kSlots = TileView<Spec>::kSlots;
   /// Indices alone need only an Entry's last word, as their columns are not shifted.
   static constexpr bool kNeedsKeys = Spec::kSorts || kPresent<typename Spec::Output>;
   using Listed = If<kNeedsKeys, Entry, u32>;
@@ -25,7 +25,7 @@ class HeldTopK {
   struct Whole {
     struct Tile : Spec::Tile {
       static constexpr int kColSlots = kSlots;
-      static constexpr int kCols = Window<Spec>::kPassCols + Spec::kFringe + 1;
+      static constexpr int kCols = TileView<Spec>::kPassCols + Spec::kEdgeCols + 1;
     };
     using Team = Block;
     static constexpr int kOwnBinBits = Spec::kOwnBinBits;
@@ -42,23 +42,23 @@ class HeldTopK {
   };
 
  public:
-  XL_FN explicit HeldTopK(const Arguments& arguments) : arguments_(arguments), window_(arguments, 1) {}
+  XL_FN explicit HeldTopK(const Arguments& arguments) : arguments_(arguments), view_(arguments, 1) {}
 
   XL_FN void run() {
-    const u32 wanted = lesser<u32>(Spec::k(arguments_), window_.length[0]);
-    if (window_.thread < Tile::kThreads)
-      Result::template pad<Tile::kThreads>(arguments_, window_.firstRow, wanted, Spec::k(arguments_));
+    const u32 wanted = lesser<u32>(Spec::k(arguments_), view_.length[0]);
+    if (view_.thread < Tile::kThreads)
+      Result::template pad<Tile::kThreads>(arguments_, view_.firstRow, wanted, Spec::k(arguments_));
     if (wanted == 0) return;
     prepareAllReduce<Tile>();
     const Prefix<u32> own = listWinners(wanted);
     const auto write = [&](u32 place, Entry entry) {
-      Result::write(arguments_, window_.firstRow, place, entry);
+      Result::write(arguments_, view_.firstRow, place, entry);
     };
     syncBlock();
     if constexpr (Spec::kSorts) {
       if constexpr (Tile::kBlocks > 1) {
-        mailToFirst<Tile>(shared_.winners, own.total, own.earlier, wanted, 1);
-        if (window_.thread >= Tile::kThreads) return;
+        gatherInFirstBlock<Tile>(shared_.winners, own.total, own.earlier, wanted, 1);
+        if (view_.thread >= Tile::kThreads) return;
       }
       shared_.sorter.template sort<Spec::kCandidates>(shared_.bins, shared_.winners, shared_.winners, wanted,
                                                       wanted, write, isTied_);
@@ -73,7 +73,7 @@ class HeldTopK {
   /// A slot outside the row has the least Key, and loses its ties.
   XL_FN Slots<Whole, Key> load() const {
     Fragment<Spec, typename Spec::Input> input;
-    input.load(window_, Ranking::worst());
+    input.load(view_, Ranking::worst());
     Slots<Whole, Key> keys;
     XL_UNROLL
     for (int s = 0; s < kSlots; ++s) keys(0, s) = Ranking::keyOf(input(0, s)) >> Ranking::kSpareBits;
@@ -85,7 +85,7 @@ class HeldTopK {
     Slots<Whole, Key> keys = load();
     Key bound[1];
     const auto colOf = [&](int r, int s) {
-      return window_.holds(r, s) ? window_.col(r, s) : Whole::Tile::kCols - 1;
+      return view_.holds(r, s) ? view_.col(r, s) : Whole::Tile::kCols - 1;
     };
     isTied_ = Selector::select(keys, wanted, bound, shared_.selector, colOf);
     u32 won[(kSlots + 31) / 32] = {};
@@ -102,7 +102,7 @@ class HeldTopK {
     XL_UNROLL
     for (int s = 0; s < kSlots; ++s) {
       const Key key = kNeedsKeys ? keys(0, s) << Ranking::kSpareBits : 0;
-      const Entry entry = Ranking::entryOf(key, window_.col(0, s));
+      const Entry entry = Ranking::entryOf(key, view_.col(0, s));
       if ((won[s / 32] >> s % 32 & 1) != 0) *next++ = static_cast<Listed>(entry);
     }
     return {scanCluster<Tile>(inBlock.total, shared_.ofBlocks, 0).earlier, inBlock.total};
@@ -110,7 +110,7 @@ class HeldTopK {
 
   const Arguments& arguments_;
   Shared& shared_ = sharedAs<Shared, Spec::kSharedBytes>();
-  Window<Spec> window_;
+  TileView<Spec> view_;
   bool isTied_ = false;  // At the k-th, whereupon the Keys have been replaced.
 };
 

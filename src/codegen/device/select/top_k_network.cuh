@@ -22,7 +22,7 @@ class NetworkTopK {
   using Input = typename Spec::Input;
   static constexpr int kChunk = Spec::kChunk;
   static constexpr int kRowSlots = Tile::kRowSlots;
-  static constexpr int kSlots = Window<Spec>::kSlots;
+  static constexpr int kSlots = TileView<Spec>::kSlots;
 
   struct Shared {
     typename Lists::Shared lists;
@@ -53,7 +53,7 @@ class NetworkTopK {
           if constexpr (kChunk > 1) return row_.template chunkAt<kChunk>(r, i * kChunk);
           return row_.at(r, i, sums_[r]);
         };
-        constexpr int kCount = kChunk > 1 ? Window<Spec>::kBodySlots / kChunk : kSlots;
+        constexpr int kCount = kChunk > 1 ? TileView<Spec>::kBodySlots / kChunk : kSlots;
         lists.template take<kCount>(r, entry, Spec::kPasses == 1);
       });
     }
@@ -91,8 +91,8 @@ class NetworkTopK {
     for (u32 i = threadInBlock(); i < Tile::kRows * Spec::kK; i += Tile::kThreads) {
       const int r = i / (kNear * Spec::kK) * kNear + i % kNear;
       const int place = i / kNear % Spec::kK;
-      if (place < Spec::k(arguments_) && row_.window.firstRow + r < arguments_.rows)
-        visit(r, place, row_.window.firstRow + r, entryAt(r, place));
+      if (place < Spec::k(arguments_) && row_.view.firstRow + r < arguments_.rows)
+        visit(r, place, row_.view.firstRow + r, entryAt(r, place));
     }
   }
 
@@ -108,9 +108,9 @@ class NetworkTopK {
                     [&](int r, const Sum& a, const Sum& b) { return Sum::combine(a, b, row_.decay(r)); });
     XL_UNROLL
     for (int r = 0; r < kRowSlots; ++r) {
-      if (!row_.window.leads(r)) continue;
-      shared_.sums[row_.window.rowInTile(r)] = sums_[r];
-      Result::writeLogSumExp(arguments_, row_.window.row(r), sums_[r]);
+      if (!row_.view.leads(r)) continue;
+      shared_.sums[row_.view.rowInTile(r)] = sums_[r];
+      Result::writeLogSumExp(arguments_, row_.view.row(r), sums_[r]);
     }
   }
 
@@ -118,11 +118,11 @@ class NetworkTopK {
   XL_FN void selectFromBestChunks() {
     constexpr int kAccess = Spec::kAlongRows ? 1 : lesser(Input::kAccess, kChunk);
     constexpr u32 kParts = kChunk / kAccess;
-    constexpr int kOwn = (Spec::kK * kParts + Tile::kRanks - 1) / Tile::kRanks;
+    constexpr int kOwn = (Spec::kK * kParts + Tile::kThreadsPerRow - 1) / Tile::kThreadsPerRow;
     constexpr int kRounds = (kOwn * kAccess + 31) / 32;
     constexpr int kAtOnce = (kOwn + kRounds - 1) / kRounds;
-    Window<Spec>& window = row_.window;
-    window.moveTo(0);
+    TileView<Spec>& view = row_.view;
+    view.moveTo(0);
     Lists lists;
     XL_NO_UNROLL
     for (int round = 0; round < kRounds; ++round) {
@@ -130,15 +130,15 @@ class NetworkTopK {
       for (int r = 0; r < kRowSlots; ++r) {
         Vector<typename Input::Element, kAccess> parts[kAtOnce];
         typename Spec::Col starts[kAtOnce];
-        const auto* const first = addressOf<Input>(arguments_, window.row(r));
+        const auto* const first = addressOf<Input>(arguments_, view.row(r));
         XL_UNROLL
         for (int i = 0; i < kAtOnce; ++i) {
-          const u32 part = (round * kAtOnce + i) * Tile::kRanks + Tile::rank(window.thread);
+          const u32 part = (round * kAtOnce + i) * Tile::kThreadsPerRow + Tile::indexInRow(view.thread);
           const Entry chunk =
-              window.owns() ? entryAt(window.rowInTile(r), lesser<u32>(part / kParts, Spec::kK - 1)) : 0;
+              view.owns() ? entryAt(view.rowInTile(r), lesser<u32>(part / kParts, Spec::kK - 1)) : 0;
           const auto start = static_cast<typename Spec::Col>(Ranking::colOf(chunk) + part % kParts * kAccess);
-          const bool exists = (part < Spec::kK * kParts) & (chunk != 0) & window.hasRow(r) &
-                              (start - window.head[r] < window.bodyLength(r));
+          const bool exists = (part < Spec::kK * kParts) & (chunk != 0) & view.hasRow(r) &
+                              (start - view.head[r] < view.bodyLength(r));
           starts[i] = exists ? start : -1;
           parts[i] = loadVector<kAccess>(exists, first + Input::colOffset(arguments_, start));
         }
@@ -154,32 +154,31 @@ class NetworkTopK {
     }
     XL_UNROLL
     for (int r = 0; r < kRowSlots; ++r) {
-      const auto fringe = [&](int i) {
-        const int s = Window<Spec>::kBodySlots + i;
-        return Result::entryAt(arguments_, window.row(r), window.col(r, s),
-                               window.hasRow(r) && window.holds(r, s));
+      const auto edgeCols = [&](int i) {
+        const int s = TileView<Spec>::kBodySlots + i;
+        return Result::entryAt(arguments_, view.row(r), view.col(r, s), view.hasRow(r) && view.holds(r, s));
       };
-      lists.template take<Window<Spec>::kFringeSlots>(r, fringe, false);
+      lists.template take<TileView<Spec>::kEdgeSlots>(r, edgeCols, false);
     }
     lists.combine(shared_.lists);
   }
 
   /// The experts that stay are dealt out anew, so that the networks spend nothing on the others.
   XL_FN void selectFromBestGroups(Lists& lists) {
-    const Window<Spec>& window = row_.window;
+    const TileView<Spec>& view = row_.view;
     forEachPass([&](int r, bool /*first*/) {
       XL_UNROLL
       for (int s = 0; s < kSlots; ++s) {
-        if (window.holds(r, s) && window.owns())
-          shared_.experts.put(arguments_, window.rowInTile(r), window.col(r, s), row_.keyAt(r, s, sums_[r]));
+        if (view.holds(r, s) && view.owns())
+          shared_.experts.put(arguments_, view.rowInTile(r), view.col(r, s), row_.keyAt(r, s, sums_[r]));
       }
     });
-    shared_.experts.choose(arguments_, window.firstRow, [&](int r) { return sumOf(r); });
+    shared_.experts.choose(arguments_, view.firstRow, [&](int r) { return sumOf(r); });
 
     const u32 size = ExpertGroups<Spec>::size(arguments_);
     lists.template shareOut<Spec::kCols / Spec::kGroups * Spec::kTopGroups>([&](int r, u32 i) {
       const bool exists = i < size * Spec::kTopGroups;
-      return exists ? shared_.experts.entryAt(arguments_, window.rowInTile(r), i / size, i % size) : 0;
+      return exists ? shared_.experts.entryAt(arguments_, view.rowInTile(r), i / size, i % size) : 0;
     });
   }
 

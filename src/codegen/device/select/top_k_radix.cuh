@@ -55,12 +55,12 @@ class RadixTopK {
       count = list.selector.gather(source, places, Spec::kCandidates, bound, list.candidates,
                                    length() - first <= Spec::kCandidates);
     }
-    list.finish(arguments_, row_.window.firstRow, first, places, count, sum_, total);
+    list.finish(arguments_, row_.view.firstRow, first, places, count, sum_, total);
   }
 
   /// Once the k-th Entry is known, the winners only need places.
   XL_FN void unsorted() {
-    const i64 row = row_.window.firstRow;
+    const i64 row = row_.view.firstRow;
     Entry* const list = shared_.shortlist.candidates;
     // Through shared memory if they fit, so that neighbouring threads write neighbouring results.
     constexpr bool kFits = Spec::kK <= Spec::kCandidates;
@@ -76,11 +76,11 @@ class RadixTopK {
   XL_FN u32 k() const { return Spec::k(arguments_); }
   /// The Entries that may be chosen.
   XL_FN u32 length() const {
-    return static_cast<u32>(row_.window.length[0]) / Spec::kGroups * Spec::kTopGroups;
+    return static_cast<u32>(row_.view.length[0]) / Spec::kGroups * Spec::kTopGroups;
   }
 
   XL_FN void chooseGroups() {
-    const i64 row = row_.window.firstRow;
+    const i64 row = row_.view.firstRow;
     const auto keyOf = [&](u32 /*r*/, u32 group, u32 member) {
       const u32 col = group * shared_.groups.size(arguments_) + member;
       const auto biasOf = [&] { return Result::biasAt(arguments_, row, col); };
@@ -92,7 +92,7 @@ class RadixTopK {
 
   XL_FN Entry entryAt(int s) const {
     if constexpr (kHasGroups) {
-      if (!shared_.groups.keeps(arguments_, 0, row_.window.col(0, s))) return 0;
+      if (!shared_.groups.keeps(arguments_, 0, row_.view.col(0, s))) return 0;
     }
     return row_.at(0, s, sum_);
   }

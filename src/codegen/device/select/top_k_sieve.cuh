@@ -41,22 +41,22 @@ class SieveTopK {
   };
 
  public:
-  XL_FN explicit SieveTopK(const Arguments& arguments) : arguments_(arguments), window_(arguments, 1) {}
+  XL_FN explicit SieveTopK(const Arguments& arguments) : arguments_(arguments), view_(arguments, 1) {}
 
   XL_FN void run() {
     if constexpr (Tile::kBlocks > 1) joinCluster();
     if (threadInBlock() < Tile::kRows) shared_.lists.counts[threadInBlock()] = 0;
-    Sieve<Spec> sieve(window_, findBound());
+    Sieve<Spec> sieve(view_, findBound());
     XL_NO_UNROLL
     for (int pass = 0; pass < Spec::kPasses && !sieve.endsBefore(pass); ++pass)
       sieve.sift(pass, shared_.lists);
     syncBlock();
     if constexpr (Tile::kBlocks > 1) gatherLists();
-    if (window_.thread >= Tile::kThreads) return;
-    forEachRowOfTeam<Spec, Team>(window_, [&](int r, i64 row) { finish(r, row); });
+    if (view_.thread >= Tile::kThreads) return;
+    forEachRowOfTeam<Spec, Team>(view_, [&](int r, i64 row) { finish(r, row); });
     if constexpr (Tile::kRows > 1) {
       syncBlock();
-      writeAcrossRows<1>(window_, shared_.lists.entries[window_.rowInTile(0)]);
+      writeAcrossRows<1>(view_, shared_.lists.entries[view_.rowInTile(0)]);
     }
   }
 
@@ -74,7 +74,7 @@ class SieveTopK {
       return 1;
     } else {
       takeSamples();
-      forEachRowOfTeam<Spec, Warps>(window_, [&](int r, i64 row) {
+      forEachRowOfTeam<Spec, Warps>(view_, [&](int r, i64 row) {
         const SampleGroups<Spec> groups(arguments_, row);
         const u32 rank = groups.safeRank(k());
         const auto samples =
@@ -86,24 +86,24 @@ class SieveTopK {
         if (rankIn<Warps>() == 0) shared_.bounds[r] = bound;
       });
       syncBlock();
-      return window_.hasRow(0) ? shared_.bounds[window_.rowInTile(0)] : 1;
+      return view_.hasRow(0) ? shared_.bounds[view_.rowInTile(0)] : 1;
     }
   }
 
   /// Each block of a cluster gets them all.
   XL_FN void takeSamples() const {
     const auto put = [&](u32 i, Entry best) {
-      Entry& sample = samplesOf(window_.rowInTile(0))[i];
+      Entry& sample = samplesOf(view_.rowInTile(0))[i];
       if constexpr (Tile::kBlocks > 1) {
-        for (int block = 0; block < Tile::kBlocks; ++block) mail(best, sample, block, 0);
+        for (int block = 0; block < Tile::kBlocks; ++block) sendToPeer(best, sample, block, 0);
       } else {
         sample = best;
       }
     };
-    if (window_.hasRow(0) && window_.owns())
-      SampleGroups<Spec>(arguments_, window_.row(0)).template take<Tile>(put);
+    if (view_.hasRow(0) && view_.owns())
+      SampleGroups<Spec>(arguments_, view_.row(0)).template take<Tile>(put);
     if constexpr (Tile::kBlocks > 1) {
-      awaitMail(0, threadInBlock() == 0 ? Spec::kSampleGroups * sizeof(Entry) : 0);
+      awaitPeers(0, threadInBlock() == 0 ? Spec::kSampleGroups * sizeof(Entry) : 0);
     } else {
       syncBlock();
     }
@@ -112,9 +112,10 @@ class SieveTopK {
   XL_FN void gatherLists() const {
     const u32 own = shared_.lists.counts[0];
     const Prefix<u32> counts = scanCluster<Tile>(own, shared_.ofBlocks, 1);
-    if (window_.thread == 0) shared_.lists.counts[0] = counts.total;
+    if (view_.thread == 0) shared_.lists.counts[0] = counts.total;
     const bool fits = counts.total <= kSieved;
-    mailToFirst<Tile>(shared_.lists.entries[0], fits ? own : 0, counts.earlier, fits ? counts.total : 0, 2);
+    gatherInFirstBlock<Tile>(shared_.lists.entries[0], fits ? own : 0, counts.earlier,
+                             fits ? counts.total : 0, 2);
   }
 
   XL_FN void finish(int r, i64 row) {
@@ -170,7 +171,7 @@ class SieveTopK {
 
   const Arguments& arguments_;
   Shared& shared_ = sharedAs<Shared, Spec::kSharedBytes>();
-  Window<Spec> window_;
+  TileView<Spec> view_;
 };
 
 }  // namespace xl

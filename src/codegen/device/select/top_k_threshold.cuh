@@ -31,7 +31,7 @@ class ThresholdTopK {
   using Key = typename Ranking::Key;
   using Value = typename Ranking::Value;
   using Sum = typename Result::Sum;
-  using Place = Window<Spec>;
+  using Place = TileView<Spec>;
   static constexpr int kChunk = Chunks::kCols;
   static constexpr int kChunksInTile = Tile::kCols / kChunk;
   static constexpr int kOwnChunks = Place::kBodySlots / Chunks::kColSlots;
@@ -59,7 +59,7 @@ class ThresholdTopK {
 
  public:
   XL_FN ThresholdTopK(const Arguments& arguments, u32 tilesPerRow)
-      : arguments_(arguments), window_(arguments, tilesPerRow) {}
+      : arguments_(arguments), view_(arguments, tilesPerRow) {}
 
   /// A block or a cluster for each row. All blocks stream, and the first selects.
   XL_FN void run() {
@@ -69,7 +69,7 @@ class ThresholdTopK {
       prepareAllReduce<Tile>();
       allReduce<Tile>(summary, shared_.tileParts, combiner());
     }
-    if (window_.thread >= Tile::kThreads) return;
+    if (view_.thread >= Tile::kThreads) return;
     syncBlock();
     Entry bound = 1;
     const u32 chunks =
@@ -80,9 +80,9 @@ class ThresholdTopK {
   XL_FN void streamSlice() {
     Summary summary[1] = {stream(spill().maxima)};
     allReduce<Tile>(summary, shared_.tileParts, combiner());
-    if (!window_.leads(0)) return;
-    spill().best[window_.slice] = summary[0].best;
-    if (Result::kNeedsSum) spill().sums[window_.slice] = summary[0].sum;
+    if (!view_.leads(0)) return;
+    spill().best[view_.slice] = summary[0].best;
+    if (Result::kNeedsSum) spill().sums[view_.slice] = summary[0].sum;
   }
 
   /// With many more slices than k, they serve as a coarser level of chunks.
@@ -112,7 +112,7 @@ class ThresholdTopK {
   }
 
  private:
-  XL_FN i64 row() const { return Placing::Tile::kRows == 1 ? window_.firstRow : window_.row(0); }
+  XL_FN i64 row() const { return Placing::Tile::kRows == 1 ? view_.firstRow : view_.row(0); }
   XL_FN int k() const { return Spec::k(arguments_); }
   XL_FN Spill& spill() const { return static_cast<Spill*>(arguments_.scratch)[row()]; }
   XL_FN Decay<typename Spec::Real> decay() const { return {scaleOf<Spec>(arguments_, row())}; }
@@ -125,7 +125,7 @@ class ThresholdTopK {
   /// The Entry of the `kCols` columns from `start` of the body on.
   template <Col kCols>
   XL_FN Entry rangeEntry(Key best, Col start) const {
-    return Ranking::entryOf(best, window_.head[0] + start + (kCols - 1));
+    return Ranking::entryOf(best, view_.head[0] + start + (kCols - 1));
   }
 
   /// Those of a cluster go to its first block.
@@ -133,16 +133,16 @@ class ThresholdTopK {
     const auto combine = combiner();
     const auto rowDecay = decay();
     const auto better = [](Value a, Value b) { return Ranking::better(a, b); };
-    const bool writes = Chunks::rank(window_.thread) == 0 && window_.owns() && window_.hasRow(0);
+    const bool writes = Chunks::indexInRow(view_.thread) == 0 && view_.owns() && view_.hasRow(0);
     Summary summary{Sum::none(), 0};
     int pass = 0;
     XL_NO_UNROLL
     for (; pass < Spec::kPasses; ++pass) {
-      window_.moveTo(pass);
-      const Col end = Tile::kRows == 1 ? window_.length[0] : window_.cols();  // The same for all lanes.
-      if ((Spec::kEndsAtLength || Spec::kBounded) && pass > 0 && window_.origin >= end) break;
+      view_.moveTo(pass);
+      const Col end = Tile::kRows == 1 ? view_.length[0] : view_.cols();  // The same for all lanes.
+      if ((Spec::kEndsAtLength || Spec::kAnyLength) && pass > 0 && view_.origin >= end) break;
       Fragment<Spec, Input> input;
-      input.load(window_, Ranking::worst());
+      input.load(view_, Ranking::worst());
       if constexpr (Tile::kBlocks > 1) {
         if (pass == 0) awaitCluster();
       }
@@ -154,12 +154,12 @@ class ThresholdTopK {
         keys[i] = Ranking::keyOf(reduceLanes<Chunks>(mine, better));
         part.best = greater(part.best, keys[i]);
       }
-      if (writes) put(keys, maxima + window_.origin / kChunk);
+      if (writes) put(keys, maxima + view_.origin / kChunk);
       if constexpr (Result::kNeedsSum) part.sum = Result::sumOf(input, 0, rowDecay);
       summary = combine(0, summary, part);
     }
     if constexpr (Tile::kBlocks > 1)
-      awaitMail(1, window_.thread == 0 ? pass * sizeof(Key[Place::kPassCols / kChunk]) : 0);
+      awaitPeers(1, view_.thread == 0 ? pass * sizeof(Key[Place::kPassCols / kChunk]) : 0);
     return summary;
   }
 
@@ -169,9 +169,9 @@ class ThresholdTopK {
     for (int i = 0; i < kOwnChunks; i += kMaximaVector) {
       const int slot = i * Chunks::kColSlots;
       Key& to = ofPass[slot / Tile::kColSlots * kChunksInTile +
-                       Chunks::row(window_.thread, slot % Tile::kColSlots) % kChunksInTile];
+                       Chunks::row(view_.thread, slot % Tile::kColSlots) % kChunksInTile];
       if constexpr (Tile::kBlocks > 1) {
-        mail(keys[i], to, 0, 1);
+        sendToPeer(keys[i], to, 0, 1);
       } else if constexpr (kMaximaVector > 1) {
         Vector<Key, kMaximaVector>::of([&](int j) { return keys[i + j]; }).store(true, &to);
       } else {
@@ -184,7 +184,7 @@ class ThresholdTopK {
   template <Col kCols, class KeyOf>
   XL_FN u32 selectAll(KeyOf keyOf, Entry& bound, Entry* list) const {
     constexpr int kBatch = lesser<i64>(Spec::kCols / kCols / Block::kThreads + 1, 8);
-    const auto count = static_cast<u32>((window_.bodyLength(0) + kCols - 1) / kCols);
+    const auto count = static_cast<u32>((view_.bodyLength(0) + kCols - 1) / kCols);
     const auto ranges = sourceOf<Block, kBatch>(
         count, [&](u32 i) { return rangeEntry<kCols>(keyOf(i), static_cast<Col>(i) * kCols); });
     return shared_.shortlist.selector.gather(ranges, k(), Spec::kMostChunks, bound, list,
@@ -199,7 +199,7 @@ class ThresholdTopK {
     constexpr int kLoads =
         lesser<i64>(i64{Spec::kK} * kParts / Block::kThreads + 1, greater(kItemsInFlight / kAccess, 2));
     return [=](auto visit) {
-      const Col end = window_.bodyLength(0);
+      const Col end = view_.bodyLength(0);
       XL_NO_UNROLL
       for (u32 first = threadInBlock(); warpHasItem(first, count * kParts);
            first += kLoads * Block::kThreads) {
@@ -209,8 +209,8 @@ class ThresholdTopK {
         for (int i = 0; i < kLoads; ++i) {
           const u32 part = first + i * Block::kThreads;
           const auto last = static_cast<Col>(Ranking::colOf(ranges[lesser(part / kParts, count - 1)]));
-          const Col start = last - window_.head[0] - (kRangeCols - 1) +
-                            static_cast<Col>(part % kParts) * kAccess * kItemCols;
+          const Col start =
+              last - view_.head[0] - (kRangeCols - 1) + static_cast<Col>(part % kParts) * kAccess * kItemCols;
           starts[i] = part < count * kParts ? start : end;
           parts[i] = loadVector<kAccess>(starts[i] < end, address(start));
         }
@@ -233,15 +233,15 @@ class ThresholdTopK {
     List& list = shared_.shortlist;
     const auto body = itemsOf<kChunk, 1, lesser(Input::kAccess, kChunk)>(
         list.spare, chunks,
-        [&](Col start) { return addressOf<Input>(arguments_, row(), window_.head[0] + start); },
+        [&](Col start) { return addressOf<Input>(arguments_, row(), view_.head[0] + start); },
         [](Value value) { return Ranking::keyOf(value); });
-    const Col col = window_.fringeCol(0, threadInBlock());
-    const bool hasFringe = Spec::kFringe > 0 && col < window_.length[0];
-    const auto fringe = loadVector<1>(hasFringe, addressOf<Input>(arguments_, row(), col));
+    const Col col = view_.edgeCol(0, threadInBlock());
+    const bool hasEdges = Spec::kEdgeCols > 0 && col < view_.length[0];
+    const auto edgeCols = loadVector<1>(hasEdges, addressOf<Input>(arguments_, row(), col));
     const auto elements = [&](auto visit) {
       body(visit);
-      const Entry entry[] = {Ranking::entryOf(Ranking::keyOf(fringe[0]), col)};
-      if (hasFringe) visit(entry);
+      const Entry entry[] = {Ranking::entryOf(Ranking::keyOf(edgeCols[0]), col)};
+      if (hasEdges) visit(entry);
     };
     // The first k columns beat any later worst value, which keeps a masked row's ties from flooding the list.
     bound = greater(bound, Ranking::entryOf(Ranking::keyOf(widen(Ranking::worst())), k() - 1));
@@ -251,7 +251,7 @@ class ThresholdTopK {
 
   const Arguments& arguments_;
   Shared& shared_ = sharedAs<Shared, Spec::kSharedBytes>();
-  Window<Placing> window_;
+  TileView<Placing> view_;
 };
 
 }  // namespace xl

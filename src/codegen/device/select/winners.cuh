@@ -42,7 +42,7 @@ struct Winners {
 
   /// The part of a row's Sum that is in the slots of `input`.
   XL_FN static Sum sumOf(const Fragment<Spec, typename Spec::Input>& input, int r, Decay<Real> decay) {
-    return Sum::template of<Window<Spec>::kSlots, Spec::kScores == Scores::logProbability>(
+    return Sum::template of<TileView<Spec>::kSlots, Spec::kScores == Scores::logProbability>(
         [&](int s) -> Real { return input(r, s); }, input.max(r), decay, [](int /*s*/, Real /*root*/) {});
   }
 

@@ -1,8 +1,8 @@
 // Combines the parts of each row of a tile, along the steps that the algebra derived from its layout.
 #pragma once
 
-#include "mail.cuh"
-#include "window.cuh"
+#include "cluster_exchange.cuh"
+#include "tile_view.cuh"
 
 namespace xl {
 
@@ -71,7 +71,7 @@ template <class Tile, class State>
 struct ReduceScratch {
   static constexpr int kWarpParts = Tile::kWarpSteps > 0 ? 1 << Tile::kWarpSteps : 0;
   static constexpr int kBlockParts = Tile::kBlockSteps > 0 ? 1 << Tile::kBlockSteps : 0;
-  static constexpr int kRanksInBlock = 1 << (Tile::kLaneSteps + Tile::kWarpSteps);
+  static constexpr int kRowThreadsInBlock = 1 << (Tile::kLaneSteps + Tile::kWarpSteps);
   alignas(16) State parts[greater((kWarpParts + kBlockParts) * Tile::kRows, 1)];
 
   XL_FN State& ofWarp(int part, int row) { return parts[part * Tile::kRows + row]; }
@@ -80,7 +80,7 @@ struct ReduceScratch {
   /// Leaves the part of row slot r's row that all of its lanes in this warp have.
   XL_FN void post(int r, const State& state) {
     const int thread = threadInTile<Tile>();
-    const int rank = Tile::rank(thread) % kRanksInBlock;
+    const int rank = Tile::indexInRow(thread) % kRowThreadsInBlock;
     if (Tile::kWarpSteps > 0 && Tile::copy(thread) == 0 && rank % (1 << Tile::kLaneSteps) == 0) {
       ofWarp(rank >> Tile::kLaneSteps, Tile::row(thread, r * Tile::kColSlots)) = state;
     }
@@ -89,15 +89,15 @@ struct ReduceScratch {
   /// Gives this block's part of a row to every `step`-th of the blocks that share it, from the `first` on.
   /// Blocks write and do not read each other's memory, so that afterwards each may exit. Returns the bytes,
   /// which are also what the block is due for them.
-  template <bool kMails>
+  template <bool kSendsToPeers>
   XL_FN u32 tellCluster(int row, const State& state, int first, int step) {
     const int thread = threadInTile<Tile>();
-    State& part = ofBlock(Tile::rank(thread) / kRanksInBlock, row);
+    State& part = ofBlock(Tile::indexInRow(thread) / kRowThreadsInBlock, row);
     u32 bytes = 0;
     for (int peer = first; Tile::copy(thread) == 0 && peer < kBlockParts; peer += step) {
-      const int block = (thread ^ Tile::step(peer * kRanksInBlock)) / Tile::kThreads;
-      if constexpr (kMails) {
-        bytes += mail(state, part, block, 0);
+      const int block = (thread ^ Tile::step(peer * kRowThreadsInBlock)) / Tile::kThreads;
+      if constexpr (kSendsToPeers) {
+        bytes += sendToPeer(state, part, block, 0);
       } else {
         *static_cast<State*>(inBlock(&part, block)) = state;
       }
@@ -132,11 +132,11 @@ XL_FN auto combineParts(int rank, Part part, Combine combine) {
 }
 
 /// With few parts for each lane, every thread combines the parts of its own rows.
-template <bool kMails, class Tile, class State, class Combine>
+template <bool kSendsToPeers, class Tile, class State, class Combine>
 XL_FN void combineInEveryThread(State (&states)[Tile::kRowSlots], ReduceScratch<Tile, State>& scratch,
                                 Combine combine) {
   const int thread = threadInTile<Tile>();
-  const int rank = Tile::rank(thread);
+  const int rank = Tile::indexInRow(thread);
   const auto forEachRow = [&](auto visit) {
     XL_UNROLL
     for (int r = 0; r < Tile::kRowSlots; ++r) {
@@ -154,10 +154,10 @@ XL_FN void combineInEveryThread(State (&states)[Tile::kRowSlots], ReduceScratch<
     awaitCluster();
     u32 bytes = 0;
     forEachRow([&](State& state, int row, auto /*merge*/) {
-      bytes += scratch.template tellCluster<kMails>(row, state, rank % scratch.kRanksInBlock,
-                                                    scratch.kRanksInBlock);
+      bytes += scratch.template tellCluster<kSendsToPeers>(row, state, rank % scratch.kRowThreadsInBlock,
+                                                           scratch.kRowThreadsInBlock);
     });
-    kMails ? awaitMail(0, bytes) : syncCluster();
+    kSendsToPeers ? awaitPeers(0, bytes) : syncCluster();
     forEachRow([&](State& state, int row, auto merge) {
       state =
           combineParts<Tile, Tile::kBlockSteps>(rank, [&](int i) { return scratch.ofBlock(i, row); }, merge);
@@ -167,11 +167,11 @@ XL_FN void combineInEveryThread(State (&states)[Tile::kRowSlots], ReduceScratch<
 
 /// With more, that would repeat much work: the threads that share some rows take one each, and then swap
 /// results.
-template <bool kMails, class Tile, class State, class Combine>
+template <bool kSendsToPeers, class Tile, class State, class Combine>
 XL_FN void combineInOneThread(State (&states)[Tile::kRowSlots], ReduceScratch<Tile, State>& scratch,
                               Combine combine) {
   const int thread = threadInTile<Tile>();
-  const int r = Tile::rank(thread) % scratch.kRanksInBlock;
+  const int r = Tile::indexInRow(thread) % scratch.kRowThreadsInBlock;
   const int row = Tile::row(thread, r * Tile::kColSlots);
   const bool works = r < Tile::kRowSlots && Tile::copy(thread) == 0;
   const auto merge = [&](const State& a, const State& b) { return combine(r, a, b); };
@@ -180,8 +180,8 @@ XL_FN void combineInOneThread(State (&states)[Tile::kRowSlots], ReduceScratch<Ti
     state = combineAlone<1 << Tile::kWarpSteps>([&](int i) { return scratch.ofWarp(i, row); }, merge);
   if constexpr (Tile::kBlockSteps > 0) {
     awaitCluster();
-    const u32 bytes = works ? scratch.template tellCluster<kMails>(row, state, 0, 1) : 0;
-    kMails ? awaitMail(0, bytes) : syncCluster();
+    const u32 bytes = works ? scratch.template tellCluster<kSendsToPeers>(row, state, 0, 1) : 0;
+    kSendsToPeers ? awaitPeers(0, bytes) : syncCluster();
     if (works)
       state = combineAlone<1 << Tile::kBlockSteps>([&](int i) { return scratch.ofBlock(i, row); }, merge);
   }
@@ -209,15 +209,15 @@ XL_FN void postWarpParts(State (&states)[Tile::kRowSlots], ReduceScratch<Tile, S
 /// that the others wrote.
 template <class Tile, bool kFences = false, class State, class Combine>
 XL_FN void allReduce(State (&states)[Tile::kRowSlots], ReduceScratch<Tile, State>& scratch, Combine combine) {
-  constexpr bool kMails = !kFences && kCanMail<State>;
+  constexpr bool kSendsToPeers = !kFences && kCanSend<State>;
   postWarpParts(states, scratch, combine);
   constexpr int kInEachLane =
       Tile::kRowSlots * ((1 << Tile::kWarpSteps) + (1 << Tile::kBlockSteps)) >> Tile::kLaneSteps;
   if constexpr (Tile::kWarpSteps > 0 && (Tile::kRowSlots > 2 || kInEachLane > 6) &&
-                Tile::kRowSlots <= ReduceScratch<Tile, State>::kRanksInBlock) {
-    combineInOneThread<kMails>(states, scratch, combine);
+                Tile::kRowSlots <= ReduceScratch<Tile, State>::kRowThreadsInBlock) {
+    combineInOneThread<kSendsToPeers>(states, scratch, combine);
   } else {
-    combineInEveryThread<kMails>(states, scratch, combine);
+    combineInEveryThread<kSendsToPeers>(states, scratch, combine);
   }
 }
 
@@ -228,7 +228,7 @@ XL_FN void reduceToFirst(State (&states)[Tile::kRowSlots], ReduceScratch<Tile, S
   postWarpParts(states, scratch, combine);
   XL_UNROLL
   for (int r = 0; r < Tile::kRowSlots; ++r) {
-    if (Tile::kWarpSteps == 0 || Tile::rank(threadInBlock()) != 0) break;
+    if (Tile::kWarpSteps == 0 || Tile::indexInRow(threadInBlock()) != 0) break;
     const int row = Tile::row(threadInBlock(), r * Tile::kColSlots);
     states[r] =
         foldSlots<1 << Tile::kWarpSteps>([&](int i) { return i == 0 ? states[r] : scratch.ofWarp(i, row); },

@@ -1,8 +1,8 @@
 // A thread's share of one tensor under a Window, and the loads and stores that move it.
 #pragma once
 
+#include "tile_view.cuh"
 #include "vector.cuh"
-#include "window.cuh"
 
 namespace xl {
 
@@ -13,7 +13,7 @@ struct Everywhere {
 template <class Spec, class Tensor>
 class Fragment {
   using Element = typename Tensor::Element;
-  using Place = Window<Spec>;
+  using Place = TileView<Spec>;
   using Body = Vector<Element, Tensor::kAccess>;
   using Single = Vector<Element, 1>;
   /// The slots of a vector that share one element of a tensor by groups.
@@ -21,25 +21,25 @@ class Fragment {
   static constexpr int kRowStep = Tensor::kSameInRows ? Place::kRowSlots
                                   : Spec::kAlongRows  ? greater(Tensor::kAccess, Tensor::kRowsAlike)
                                                       : 1;
-  static constexpr int kFringeRowStep = Spec::kAlongRows ? 1 : kRowStep;
+  static constexpr int kEdgeRowStep = Spec::kAlongRows ? 1 : kRowStep;
   static constexpr int kColStep = Spec::kAlongRows ? 1 : Tensor::kAccess * kSpread;
   static constexpr bool kHasPairs = kHalf<Element> && Tensor::kAccess > 1;
   static constexpr int kBodyAccesses = Place::kBodySlots / kColStep;
   /// Tested first, so that the front end drops the fringe's code. That is quicker than inlining it.
-  static constexpr bool kIsAllBody = Place::kFringeSlots == 0;
+  static constexpr bool kIsAllBody = Place::kEdgeSlots == 0;
 
  public:
   /// Slots outside the tensor get `fill`, so that a reduction to which it is neutral needs no mask. So do
   /// those of an access that starts at a slot where `wanted(r, s)` is false.
   template <class Fill = Zeros, class Wanted = Everywhere>
-  XL_FN void load(const Place& window, Fill fill = {}, Wanted wanted = {}) {
+  XL_FN void load(const Place& view, Fill fill = {}, Wanted wanted = {}) {
     if constexpr (kPresent<Tensor>) {
-      forEachAccess(window, [&](int r, int s, bool inside, const Element* address) {
+      forEachAccess(view, [&](int r, int s, bool inside, const Element* address) {
         const bool reads = inside && (Tensor::kSameInRows || wanted(r, s));
         if (kIsAllBody || s < Place::kBodySlots) {
           body_[r / kRowStep][s / kColStep] = Body::template load<Spec::kReuse>(reads, address, fill);
         } else {
-          fringe_[r / kFringeRowStep][s - Place::kBodySlots] = Single::load(reads, address, fill);
+          edges_[r / kEdgeRowStep][s - Place::kBodySlots] = Single::load(reads, address, fill);
         }
       });
       if constexpr (Spec::kAlongRows) endLoads();
@@ -47,39 +47,38 @@ class Fragment {
   }
 
   /// For a `load` that comes later.
-  XL_FN static void prefetch(const Place& window) {
-    forEachAccess(window, [](int /*r*/, int /*s*/, bool inside, const Element* address) {
-      prefetchIf(inside, address);
-    });
+  XL_FN static void prefetch(const Place& view) {
+    forEachAccess(
+        view, [](int /*r*/, int /*s*/, bool inside, const Element* address) { prefetchIf(inside, address); });
   }
 
   /// A block's vectors in shared memory. Each thread touches only its own, so they need no barrier.
   using Staged = Body[Place::kRowSlots / kRowStep][kBodyAccesses][Spec::Tile::kThreads];
 
-  XL_FN static void stage(const Place& window, Staged& staged) {
-    forEachAccess(window, [&](int r, int s, bool inside, const Element* address) {
+  XL_FN static void stage(const Place& view, Staged& staged) {
+    forEachAccess(view, [&](int r, int s, bool inside, const Element* address) {
       if (s < Place::kBodySlots)
         startCopy(inside, address, staged[r / kRowStep][s / kColStep][threadInBlock()].packet);
     });
   }
   /// As `load`, once those copies have arrived.
-  XL_FN void loadStaged(const Place& window, const Staged& staged) {
-    forEachAccess(window, [&](int r, int s, bool inside, const Element* address) {
+  XL_FN void loadStaged(const Place& view, const Staged& staged) {
+    forEachAccess(view, [&](int r, int s, bool inside, const Element* address) {
       if (kIsAllBody || s < Place::kBodySlots) {
         body_[r / kRowStep][s / kColStep] = staged[r / kRowStep][s / kColStep][threadInBlock()];
       } else {
-        fringe_[r / kFringeRowStep][s - Place::kBodySlots] = Single::load(inside, address, Zeros{});
+        edges_[r / kEdgeRowStep][s - Place::kBodySlots] = Single::load(inside, address, Zeros{});
       }
     });
   }
 
   /// Writes `value(r, s)` to each slot. A tensor by groups gets that of each group's first column.
   template <class Value>
-  XL_FN static void store(const Place& window, Value value) {
-    forEachAccess(window, [&](int r, int s, bool inside, Element* address) {
+  XL_FN static void store(const Place& view, Value value) {
+    forEachAccess(view, [&](int r, int s, bool inside, Element* address) {
       const auto element = [&](int i) { return Spec::kAlongRows ? value(r + i, s) : value(r, s + i); };
       const bool writes =
-          inside && window.owns() && (Tensor::kGroup == 1 || window.col(r, s) % Tensor::kGroup == 0);
+          inside && view.owns() && (Tensor::kGroup == 1 || view.col(r, s) % Tensor::kGroup == 0);
       if (kIsAllBody || s < Place::kBodySlots) {
         Body::of(element).store(writes, address);
         if constexpr (kBodyAccesses > 8) endOverlap();  // A long row leaves no registers for it.
@@ -92,30 +91,29 @@ class Fragment {
   /// Comes after `store`, to change one column of each row. The thread that stored it does that, so the two
   /// keep their order.
   template <class Index, class Value>
-  XL_FN static void overwrite(const Place& window, Index index, Value value) {
+  XL_FN static void overwrite(const Place& view, Index index, Value value) {
     static_assert(Tensor::kGroup == 1, "replacedAt goes to an output by element");
     using Col = typename Place::Col;
     keepStoresInOrder();
     XL_UNROLL
     for (int r = 0; r < Place::kRowSlots; ++r) {
       const Col col =
-          static_cast<u64>(index(r)) < static_cast<u64>(window.cols()) ? static_cast<Col>(index(r)) : -1;
+          static_cast<u64>(index(r)) < static_cast<u64>(view.cols()) ? static_cast<Col>(index(r)) : -1;
       bool isOwn = false;
       XL_UNROLL
       for (int s = 0; s < Place::kSlots; s += s < Place::kBodySlots ? kColStep : 1) {
-        const auto within =
-            static_cast<Unsigned<sizeof(Col)>>(col - window.col(r, 0) - window.distance(r, s));
-        isOwn |= window.holds(r, s) && within < (s < Place::kBodySlots ? kColStep : 1);
+        const auto within = static_cast<Unsigned<sizeof(Col)>>(col - view.col(r, 0) - view.distance(r, s));
+        isOwn |= view.holds(r, s) && within < (s < Place::kBodySlots ? kColStep : 1);
       }
-      Single::of([&](int /*i*/) { return value(r); })
-          .store(isOwn && window.owns() && window.hasRow(r),
-                 addressOf<Tensor>(window.arguments, window.row(r), col));
+      Single::of([&](int /*i*/) {
+        return value(r);
+      }).store(isOwn && view.owns() && view.hasRow(r), addressOf<Tensor>(view.arguments, view.row(r), col));
     }
   }
 
   XL_FN Element element(int r, int s) const {
     if (!kIsAllBody && s >= Place::kBodySlots)
-      return fringe_[r / kFringeRowStep][s - Place::kBodySlots].element(0);
+      return edges_[r / kEdgeRowStep][s - Place::kBodySlots].element(0);
     return body_[r / kRowStep][s / kColStep].element((Spec::kAlongRows ? r : s) % Tensor::kAccess);
   }
   XL_FN Wide<Element> operator()(int r, int s) const { return widen(element(r, s)); }
@@ -125,20 +123,19 @@ class Fragment {
   }
 
   /// Puts another `fill` outside the rows. That takes a choice for each vector, and none for each slot.
-  XL_FN void pad(const Place& window, Element fill) {
+  XL_FN void pad(const Place& view, Element fill) {
     XL_UNROLL
     for (int r = 0; r < Place::kRowSlots; r += kRowStep) {
       XL_UNROLL
       for (int i = 0; i < kBodyAccesses; ++i) {
-        if (!window.holds(r, i * kColStep)) body_[r / kRowStep][i] = Body::filledWith(fill);
+        if (!view.holds(r, i * kColStep)) body_[r / kRowStep][i] = Body::filledWith(fill);
       }
     }
     XL_UNROLL
-    for (int r = 0; r < Place::kRowSlots; r += kFringeRowStep) {
+    for (int r = 0; r < Place::kRowSlots; r += kEdgeRowStep) {
       XL_UNROLL
-      for (int i = 0; i < Place::kFringeSlots; ++i) {
-        if (!window.holds(r, Place::kBodySlots + i))
-          fringe_[r / kFringeRowStep][i] = Single::filledWith(fill);
+      for (int i = 0; i < Place::kEdgeSlots; ++i) {
+        if (!view.holds(r, Place::kBodySlots + i)) edges_[r / kEdgeRowStep][i] = Single::filledWith(fill);
       }
     }
   }
@@ -173,26 +170,26 @@ class Fragment {
 
  private:
   template <class Access>
-  XL_FN static void forEachAccess(const Place& window, Access access) {
+  XL_FN static void forEachAccess(const Place& view, Access access) {
     XL_UNROLL
-    for (int r = 0; r < Place::kRowSlots; r += kIsAllBody ? kRowStep : kFringeRowStep) {
+    for (int r = 0; r < Place::kRowSlots; r += kIsAllBody ? kRowStep : kEdgeRowStep) {
       const auto exact = [&](int s) {
-        return addressOf<Tensor>(window.arguments, window.row(r), window.col(r, s));
+        return addressOf<Tensor>(view.arguments, view.row(r), view.col(r, s));
       };
       Element* const start = exact(0);
       XL_UNROLL
-      for (int i = 0; i < kBodyAccesses + Place::kFringeSlots; ++i) {
-        if (kFringeRowStep < kRowStep && i < kBodyAccesses && r % kRowStep != 0) continue;
+      for (int i = 0; i < kBodyAccesses + Place::kEdgeSlots; ++i) {
+        if (kEdgeRowStep < kRowStep && i < kBodyAccesses && r % kRowStep != 0) continue;
         const int s = i < kBodyAccesses ? i * kColStep : Place::kBodySlots + (i - kBodyAccesses);
-        const bool inside = (Tensor::kSameInRows || window.hasRow(r)) && window.holds(r, s);
+        const bool inside = (Tensor::kSameInRows || view.hasRow(r)) && view.holds(r, s);
         if constexpr (Tensor::kIsGathered) {
-          const i64 entry = window.entry(r, s, inside);
-          access(r, s, entry >= 0, addressOf<Tensor>(window.arguments, window.row(r), entry));
+          const i64 entry = view.entry(r, s, inside);
+          access(r, s, entry >= 0, addressOf<Tensor>(view.arguments, view.row(r), entry));
         } else {
           constexpr bool kSteps = Spec::kColsAreLinear && Tensor::kGroup == 1;
           access(r, s, inside,
                  kSteps && (kIsAllBody || s < Place::kBodySlots)
-                     ? start + Tensor::colOffset(window.arguments, window.distance(r, s))
+                     ? start + Tensor::colOffset(view.arguments, view.distance(r, s))
                      : exact(s));
         }
       }
@@ -200,19 +197,19 @@ class Fragment {
   }
 
   Body body_[Place::kRowSlots / kRowStep][kBodyAccesses];
-  Single fringe_[Place::kRowSlots / kFringeRowStep][greater(Place::kFringeSlots, 1)];
+  Single edges_[Place::kRowSlots / kEdgeRowStep][greater(Place::kEdgeSlots, 1)];
 };
 
 /// Writes `value(r)` for each row slot. Adjacent rows go as one vector where their address allows: a Plan
 /// asks no alignment of an output by row.
 template <class Tensor, class Spec, class Value>
-XL_FN void storeByRow(const Window<Spec>& window, Value value) {
+XL_FN void storeByRow(const TileView<Spec>& view, Value value) {
   using Element = typename Tensor::Element;
   constexpr int kRows = Spec::kHasRowVectors ? Tensor::kRowsAdjacent : 1;
   XL_UNROLL
-  for (int r = 0; r < Window<Spec>::kRowSlots; r += kRows) {
-    if (!window.leads(r)) continue;
-    Element* const address = addressOf<Tensor>(window.arguments, window.row(r));
+  for (int r = 0; r < TileView<Spec>::kRowSlots; r += kRows) {
+    if (!view.leads(r)) continue;
+    Element* const address = addressOf<Tensor>(view.arguments, view.row(r));
     if constexpr (kRows > 1) {
       if (bitCast<u64>(address) % sizeof(Element[kRows]) == 0) {
         Vector<Element, kRows>::of([&](int i) { return value(r + i); }).store(true, address);

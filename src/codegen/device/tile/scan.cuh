@@ -14,7 +14,7 @@ struct Prefix {
 /// Over the row's lanes in this warp.
 template <class Tile, class T>
 XL_FN Prefix<T> scanLanes(T value) {
-  const int rank = Tile::rank(threadInBlock());
+  const int rank = Tile::indexInRow(threadInBlock());
   Prefix<T> prefix{0, value};
   XL_UNROLL
   for (int i = 0; i < Tile::kLaneSteps; ++i) {
@@ -32,7 +32,7 @@ XL_FN Prefix<u32> scanBlock(u32 value, ReduceScratch<Tile, u32>& scratch) {
   if constexpr (Tile::kWarpSteps == 0) return inWarp;
   scratch.post(0, inWarp.total);
   syncBlock();
-  const int rank = Tile::rank(threadInBlock());
+  const int rank = Tile::indexInRow(threadInBlock());
   const Prefix<u32> ofWarps = combineParts<Tile, Tile::kWarpSteps>(
       rank,
       [&](int i) {
@@ -46,7 +46,7 @@ XL_FN Prefix<u32> scanBlock(u32 value, ReduceScratch<Tile, u32>& scratch) {
 template <class Tile>
 XL_FN void scanRows(u32 (&values)[Tile::kRowSlots], ReduceScratch<Tile, u32>& scratch) {
   const int thread = threadInBlock();
-  const int rank = Tile::rank(thread);
+  const int rank = Tile::indexInRow(thread);
   const int warp = rank >> Tile::kLaneSteps;
   XL_UNROLL
   for (int r = 0; r < Tile::kRowSlots; ++r) {
@@ -73,7 +73,8 @@ XL_FN Prefix<u32> scanCluster(u32 own, u32 (&ofBlocks)[Tile::kBlocks], int box) 
     return {0, own};
   } else {
     const int block = threadInTile<Tile>() / Tile::kThreads;
-    awaitMail(box, threadInBlock() < Tile::kBlocks ? mail(own, ofBlocks[block], threadInBlock(), box) : 0);
+    awaitPeers(box,
+               threadInBlock() < Tile::kBlocks ? sendToPeer(own, ofBlocks[block], threadInBlock(), box) : 0);
     Prefix<u32> prefix{0, 0};
     XL_UNROLL
     for (int i = 0; i < Tile::kBlocks; ++i) {

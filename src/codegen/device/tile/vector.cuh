@@ -72,7 +72,7 @@ struct Vector {
   XL_FN void repack(f32 after) {
     if constexpr (kPerWord > 1 && sizeof(Word) == 4) {
       XL_UNROLL
-      for (u32& word : packet.words) launder(word, after);
+      for (u32& word : packet.words) makeOpaque(word, after);
     }
   }
 

@@ -28,7 +28,7 @@ struct Thread {
   unsigned awaitedRound = 0;
   unsigned clusterRound = 0;
   /// By the parity of the round, as a lane may be one shuffle ahead of its reader.
-  std::array<unsigned, 2> mail{};
+  std::array<unsigned, 2> sendToPeer{};
 
   bool canRun() const { return !fiber->isDone() && (awaited == nullptr || awaited->round != awaitedRound); }
 };
@@ -87,9 +87,9 @@ class Cluster {
     if (laneMask < 0 || laneMask >= warpSize_) fault("a shuffle beyond its warp");
     Barrier& warp = warps_[current_->index / warpSize_];
     const unsigned round = warp.arrive(warpSize_);
-    current_->mail[round % 2] = word;
+    current_->sendToPeer[round % 2] = word;
     await(warp, round);
-    return threads_[current_->index ^ laneMask].mail[round % 2];
+    return threads_[current_->index ^ laneMask].sendToPeer[round % 2];
   }
 
   void syncBlock() { await(blocks_[block()], blocks_[block()].arrive(kernel_.threads)); }

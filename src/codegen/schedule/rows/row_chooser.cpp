@@ -1,4 +1,4 @@
-#include "codegen/schedule/row_chooser.h"
+#include "codegen/schedule/rows/row_chooser.h"
 
 #include <algorithm>
 
@@ -76,37 +76,39 @@ int RowChooser::fitting(int vectors) const {
   return std::max(vectors * kVectorBytes / registerBytes, 1);
 }
 
-std::int64_t RowChooser::ranksFor(int vectors) const {
+std::int64_t RowChooser::threadsPerRowFor(int vectors) const {
   const std::int64_t filling = floorPow2(busyThreads_ / 2 / rowVectors_);
   return std::min(ceilPow2(vectorsInRow_),
-                  std::max({ceilPow2(ceilDiv(vectorsInRow_, vectors)), leastRanks_, filling}));
+                  std::max({ceilPow2(ceilDiv(vectorsInRow_, vectors)), leastThreadsPerRow_, filling}));
 }
 
-std::int64_t RowChooser::ranksUpTo(int most, int usualVectors) const {
-  const std::int64_t usual = ranksFor(fitting(usualVectors));
+std::int64_t RowChooser::threadsPerRowUpTo(int most, int usualVectors) const {
+  const std::int64_t usual = threadsPerRowFor(fitting(usualVectors));
   const int inBlock = kBlockThreads / rowThreads_;
-  return usual <= inBlock ? usual : std::max<std::int64_t>(ranksFor(most), inBlock);
+  return usual <= inBlock ? usual : std::max<std::int64_t>(threadsPerRowFor(most), inBlock);
 }
 
-int RowChooser::blocksFor(std::int64_t ranks, int threads) const {
-  return pow2Between(ranks * rowThreads_ / threads, 1, mostUsefulCluster(target_));
+int RowChooser::blocksFor(std::int64_t threadsPerRow, int threads) const {
+  return pow2Between(threadsPerRow * rowThreads_ / threads, 1, mostUsefulCluster(target_));
 }
 
-TileShape RowChooser::shapeFor(std::int64_t ranks, int threads, int blocks) const {
+TileShape RowChooser::shapeFor(std::int64_t threadsPerRow, int threads, int blocks) const {
   TileShape shape{
       .along = along_, .vector = vector_, .threads = threads, .blocks = blocks, .rowLanes = rowThreads_};
-  shape.ranks = static_cast<int>(std::min<std::int64_t>(ranks / blocks, threads / rowThreads_));
+  shape.threadsPerRow =
+      static_cast<int>(std::min<std::int64_t>(threadsPerRow / blocks, threads / rowThreads_));
   if (demands_.sumsRows) return shape;  // Bands take rows in turn.
-  const bool hasFringe = along_ == Along::cols && problem_.colCount() % vector_ != 0;
-  const std::int64_t own = ceilDiv(vectorsInRow_, shape.ranks) + (hasFringe ? 1 : 0);
-  const std::int64_t spare = std::min(vectorsOfShortRows_ / own, rowVectors_ * shape.ranks / busyThreads_);
+  const bool hasEdges = along_ == Along::cols && problem_.colCount() % vector_ != 0;
+  const std::int64_t own = ceilDiv(vectorsInRow_, shape.threadsPerRow) + (hasEdges ? 1 : 0);
+  const std::int64_t spare =
+      std::min(vectorsOfShortRows_ / own, rowVectors_ * shape.threadsPerRow / busyThreads_);
   shape.rowSlots = static_cast<int>(floorPow2(std::min<std::int64_t>(spare, kUsualVectors)));
   return shape;
 }
 
-TileShape RowChooser::inCluster(std::int64_t ranks) const {
-  const std::int64_t filling = std::min(ranks, ceilPow2(ceilDiv(busyThreads_ / 4, rowVectors_)));
-  return shapeFor(ranks, kBlockThreads, blocksFor(filling, kBlockThreads));
+TileShape RowChooser::inCluster(std::int64_t threadsPerRow) const {
+  const std::int64_t filling = std::min(threadsPerRow, ceilPow2(ceilDiv(busyThreads_ / 4, rowVectors_)));
+  return shapeFor(threadsPerRow, kBlockThreads, blocksFor(filling, kBlockThreads));
 }
 
 Choice RowChooser::inOneThread() const {

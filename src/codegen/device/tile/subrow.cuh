@@ -8,12 +8,12 @@ namespace xl {
 
 /// A slab is the `kInner` rows that are interleaved in memory. Its strands count as they lie there.
 template <class Spec>
-class Strand {
+class Subrow {
   static constexpr u32 kInSlab = Spec::kFolds * Spec::kInner;
 
  public:
   /// A vector lies in one slab, so its strands share the wide division.
-  XL_FN Strand(u64 firstOfVector, int offset)
+  XL_FN Subrow(u64 firstOfVector, int offset)
       : slab_(firstOfVector / kInSlab), within_(static_cast<u32>(firstOfVector % kInSlab) + offset) {}
 
   XL_FN i64 row() const { return static_cast<i64>(slab_ * Spec::kInner + within_ % Spec::kInner); }

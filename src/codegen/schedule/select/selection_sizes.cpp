@@ -1,4 +1,4 @@
-#include "codegen/schedule/selection_sizes.h"
+#include "codegen/schedule/select/selection_sizes.h"
 
 #include <algorithm>
 
@@ -65,14 +65,14 @@ int threadsToSort(std::int64_t count, int entryBytes) {
 }
 
 int registersToSort(const Tile& teams, int count, int entryBytes) {
-  const std::int64_t held = roundUp(ceilDiv(count, teams.ranks()), 2) * (entryBytes + 4);
+  const std::int64_t held = roundUp(ceilDiv(count, teams.threadsPerRow()), 2) * (entryBytes + 4);
   return static_cast<int>(64 + roundUp(std::max<std::int64_t>(held - kSortingBytes, 0) / 4, 16));
 }
 
 int samplesToSort(std::int64_t likely) { return pow2Between(likely / 32, 16, 64); }
 
 Selection selectionFor(Tile teams, std::int64_t likely, int candidates) {
-  const int teamBits = ceilLog2(teams.ranks());
+  const int teamBits = ceilLog2(teams.threadsPerRow());
   const int binBits = std::clamp<int>(ceilLog2(likely), std::max(teamBits + 2, 8), std::max(teamBits + 3, 8));
   return {.block = std::move(teams),
           .candidates = candidates,
@@ -108,7 +108,7 @@ void addExpertGroups(Design& design, const Problem& problem, const Target& targe
   const int threads = design.tile.threads();
   const int lanes = pow2Between(threads / design.tile.rows() / ceilPow2(groups), 1,
                                 std::min<std::int64_t>(ceilPow2(size), target.warpSize));
-  design.expertGroups.emplace(layoutOf({.threads = threads, .ranks = lanes}, target) *
+  design.expertGroups.emplace(layoutOf({.threads = threads, .threadsPerRow = lanes}, target) *
                                   identity1D(pow2Between(ceilDiv(size, lanes), 1, 8), "register", "col"),
                               target.warpSize);
   design.sharedBytes += design.tile.rows() * groups * (sumBytesOf(problem) / 2 + 3);

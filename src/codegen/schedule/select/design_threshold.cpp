@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "codegen/schedule/design_top_k.h"
+#include "codegen/schedule/select/design_top_k.h"
 #include "layout/fail.h"
 
 namespace xorlane {
@@ -57,7 +57,7 @@ class ThresholdDesigner : public TopKDesigner {
       return Tile(splitIntoChunks(design.tile, size), target_.warpSize);
     };
     const auto staysInWarp = [&](int size) {
-      return size <= design.tile.cols() && chunksOf(size).ranks() == 1 << chunksOf(size).laneSteps;
+      return size <= design.tile.cols() && chunksOf(size).threadsPerRow() == 1 << chunksOf(size).laneSteps;
     };
     while (schedule_.chunk == 0 && !staysInWarp(chunk)) chunk /= 2;
     if (!staysInWarp(chunk))

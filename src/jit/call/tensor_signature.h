@@ -8,9 +8,9 @@
 namespace xorlane {
 
 /// Recognises tensors that are like those of a Plan, which is far quicker than describing them again.
-class Likeness {
+class TensorSignature {
  public:
-  Likeness(const Call& call, const Tensors& tensors, Along along);
+  TensorSignature(const Call& call, const Tensors& tensors, Along along);
 
   /// Their number of rows, if they differ from the planned ones at most in where they lie and in their first
   /// extent. Otherwise 0, which leaves the decision to a full check.

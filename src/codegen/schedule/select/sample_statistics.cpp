@@ -1,4 +1,4 @@
-#include "codegen/schedule/sampling_model.h"
+#include "codegen/schedule/select/sample_statistics.h"
 
 #include <algorithm>
 #include <cmath>
@@ -25,7 +25,7 @@ SamplingModel::SamplingModel(const Problem& problem, double samples, int mostGro
   };
   rank = std::min(withMargin(share * taken) + 1, groups + 1.0);
   const double last = std::min<double>(rank, groups);
-  colsPerRank = reaching(last) - reaching(last - 1);
+  colsPerThread = reaching(last) - reaching(last - 1);
   likely = std::llround(std::min(reaching(rank), cols));
   // The device settles for a rank up to a sixteenth lower, and so half that on average. And a vector's ties
   // pass with it.

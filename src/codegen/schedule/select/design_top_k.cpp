@@ -1,5 +1,5 @@
 // Chooses top-k's strategy. docs/performance.md gives the measurements behind the rules.
-#include "codegen/schedule/design_top_k.h"
+#include "codegen/schedule/select/design_top_k.h"
 
 #include "layout/fail.h"
 

@@ -1,7 +1,7 @@
 // Down an outer axis, where the neighbours in memory are of different rows.
 #include <algorithm>
 
-#include "codegen/schedule/row_chooser.h"
+#include "codegen/schedule/rows/row_chooser.h"
 
 namespace xorlane {
 namespace {
@@ -15,7 +15,7 @@ constexpr int kColsInBlock = 2048;
 /// In a stretch of this length, few sectors are split.
 constexpr int kWideBytes = 512;
 /// The states that a block may send round its cluster before they cost more than a wide stretch saves.
-constexpr int kMostMailed = 512;
+constexpr int kMostSent = 512;
 
 /// Each has its own state, and their results should make one access.
 int mostRowsInThread(const Problem& problem) {
@@ -33,7 +33,7 @@ class DownChooser : public RowChooser {
       : RowChooser(problem, target, demandsOf(problem, mostRowsInThread(problem))),
         mostRowLanes_(mostRowLanes) {
     rowThreads_ = sideBySide();
-    leastRanks_ = std::max<std::int64_t>(lanesToStore(), groupColsOf(problem) / kUsualVectors);
+    leastThreadsPerRow_ = std::max<std::int64_t>(lanesToStore(), groupColsOf(problem) / kUsualVectors);
   }
 
   Choice choose() const {
@@ -48,7 +48,7 @@ class DownChooser : public RowChooser {
         .along = along_,
         .vector = vector_,
         .threads = kBlockThreads,
-        .ranks = static_cast<int>(std::min<std::int64_t>(ranksToStream(), kBlockThreads / lanes)),
+        .threadsPerRow = static_cast<int>(std::min<std::int64_t>(threadsToStream(), kBlockThreads / lanes)),
         .rowLanes = lanes};
     const int vectors = fitting(demands_.revisits ? kUsualVectors : 2 * kUsualVectors);
     const std::int64_t passes = passesOf(shape, vectors);
@@ -93,10 +93,10 @@ class DownChooser : public RowChooser {
 
   /// Threads that share rows exchange a state for each, so they do so only for a long column, an idle GPU, or
   /// to fill two sectors.
-  std::int64_t ranksToStream() const {
+  std::int64_t threadsToStream() const {
     const std::int64_t coalescing =
         (stateBytes(problem_) > 8 ? 2 : 4) * kSectorBytes / (rowThreads_ * vectorBytes());
-    return std::min(ceilPow2(vectorsInRow_), std::max(ranksFor(2 * kShortCols), coalescing));
+    return std::min(ceilPow2(vectorsInRow_), std::max(threadsPerRowFor(2 * kShortCols), coalescing));
   }
 
   /// Holds the columns in registers if a block or a cluster can, so that they are read once.
@@ -104,44 +104,46 @@ class DownChooser : public RowChooser {
     if (const std::optional<Choice> wide = widens() && demands_.isLean ? inWideCluster() : std::nullopt)
       return *wide;
     // Each of the narrow accesses that split sectors has an address of its own, so the registers go less far.
-    const std::int64_t mostRanks = std::int64_t{2 * kBlockThreads} * mostUsefulCluster(target_) / rowThreads_;
-    const bool holdsHalf = !demands_.isLean || (splitsSectors(problem_) &&
-                                                vectorsInRow_ <= mostRanks * fitting(kMostVectors / 2));
+    const std::int64_t mostThreadsPerRow =
+        std::int64_t{2 * kBlockThreads} * mostUsefulCluster(target_) / rowThreads_;
+    const bool holdsHalf =
+        !demands_.isLean ||
+        (splitsSectors(problem_) && vectorsInRow_ <= mostThreadsPerRow * fitting(kMostVectors / 2));
     const int most = fitting(holdsHalf ? kMostVectors / 2 : kMostVectors);
     if (const std::optional<Choice> small = inSmallBlock(most)) return *small;
-    const std::int64_t ranks = ranksUpTo(most);
+    const std::int64_t threadsPerRow = threadsPerRowUpTo(most);
     const std::int64_t needed = ceilDiv(vectorsInRow_, most) * rowThreads_;
     const int threads = pow2Between(ceilDiv(needed, splitsSectors(problem_) ? 1 : mostUsefulCluster(target_)),
                                     kBlockThreads, 2 * kBlockThreads);
-    const TileShape shape = shapeFor(ranks, threads, blocksFor(ranks, threads));
+    const TileShape shape = shapeFor(threadsPerRow, threads, blocksFor(threadsPerRow, threads));
     return suitsMap(shape, most) ? Choice{shape, most * vector_} : split();
   }
 
   /// Where a few lanes lie side by side and load one short element at a time, a larger block's exchanges
   /// would be much of its work.
   std::optional<Choice> inSmallBlock(int most) const {
-    const std::int64_t threads = ranksFor(most) * rowThreads_;
+    const std::int64_t threads = threadsPerRowFor(most) * rowThreads_;
     if (vectorBytes() >= 4 || rowThreads_ > kUsualVectors || threads < kBlockThreads / 4 ||
         threads >= kBlockThreads)
       return std::nullopt;
-    return Choice{shapeFor(ranksFor(most), static_cast<int>(threads), 1), most * vector_};
+    return Choice{shapeFor(threadsPerRowFor(most), static_cast<int>(threads), 1), most * vector_};
   }
 
   /// For columns that one block does not hold: the widest stretch whose exchange stays small, in small blocks
   /// that hold much.
   std::optional<Choice> inWideCluster() const {
     const int most = fitting(vectorBytes() >= 8 ? 12 : 10);
-    const std::int64_t ranks = ranksFor(most);
-    if (ranks * rowThreads_ <= kBlockThreads) return std::nullopt;
+    const std::int64_t threadsPerRow = threadsPerRowFor(most);
+    if (threadsPerRow * rowThreads_ <= kBlockThreads) return std::nullopt;
     for (int lanes = rowThreads_; lanes >= std::min(rowThreads_, 2 * fewestSideBySide()); lanes /= 2) {
       for (const int threads : {kBlockThreads, 2 * kBlockThreads}) {
-        const std::int64_t blocks = std::max<std::int64_t>(ranks * lanes / threads, 1);
-        if (blocks > std::min(mostUsefulCluster(target_), 8) || blocks * lanes * vector_ > kMostMailed)
+        const std::int64_t blocks = std::max<std::int64_t>(threadsPerRow * lanes / threads, 1);
+        if (blocks > std::min(mostUsefulCluster(target_), 8) || blocks * lanes * vector_ > kMostSent)
           continue;
         const TileShape shape{.along = along_,
                               .vector = vector_,
                               .threads = threads,
-                              .ranks = static_cast<int>(ranks / blocks),
+                              .threadsPerRow = static_cast<int>(threadsPerRow / blocks),
                               .blocks = static_cast<int>(blocks),
                               .rowLanes = lanes};
         return Choice{shape, most * vector_};
@@ -153,11 +155,11 @@ class DownChooser : public RowChooser {
   /// Streams the columns. A long one does best with half the usual threads, and twice the loads in flight.
   Choice forReduce() const {
     const int vectors = fitting(vectorsInRow_ > kShortCols ? 2 * kUsualVectors : kUsualVectors);
-    const std::int64_t ranks = ranksToStream();
-    const TileShape own = shapeFor(ranks, kBlockThreads, 1);
+    const std::int64_t threadsPerRow = threadsToStream();
+    const TileShape own = shapeFor(threadsPerRow, kBlockThreads, 1);
     if (threadsOf(own) >= busyThreads_ * 3 / 8 && passesOf(own, vectors) <= kMostPasses)
       return {own, vectors * vector_};
-    const TileShape shared = inCluster(ranks);
+    const TileShape shared = inCluster(threadsPerRow);
     return passesOf(shared, vectors) <= kFewPasses / 2 ? Choice{shared, vectors * vector_} : split();
   }
 

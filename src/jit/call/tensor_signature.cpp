@@ -1,15 +1,15 @@
-#include "jit/call/likeness.h"
+#include "jit/call/tensor_signature.h"
 
 namespace xorlane {
 namespace {
 
-std::uintptr_t phaseOf(const ConstTensorView& tensor) {
+std::uintptr_t misalignmentOf(const ConstTensorView& tensor) {
   return reinterpret_cast<std::uintptr_t>(tensor.data()) % kVectorBytes;
 }
 
 }  // namespace
 
-Likeness::Likeness(const Call& call, const Tensors& tensors, Along along)
+TensorSignature::TensorSignature(const Call& call, const Tensors& tensors, Along along)
     : given_(tensors.given()), rows_(rowCountOf(call, tensors[kLead])) {
   const ConstTensorView& lead = tensors[kLead];
   // Vectors along rows must divide the first extent.
@@ -24,13 +24,14 @@ Likeness::Likeness(const Call& call, const Tensors& tensors, Along along)
   if (mayVary) rowsPerStep_ = rows_ / lead.shape()[0];
 }
 
-std::int64_t Likeness::rowsOf(const Tensors& tensors) const {
+std::int64_t TensorSignature::rowsOf(const Tensors& tensors) const {
   if (tensors.given() != given_) return 0;
   const Dims& shape = tensors[kLead].shape();
   if (rowsPerStep_ > 0 && shape.empty()) return 0;
   for (const auto& [operand, hasFirstDim, like] : planned_) {
     const ConstTensorView& given = tensors[operand];
-    if (given.dtype() != like.dtype() || given.rank() != like.rank() || phaseOf(given) != phaseOf(like))
+    if (given.dtype() != like.dtype() || given.rank() != like.rank() ||
+        misalignmentOf(given) != misalignmentOf(like))
       return 0;
     for (int dim = 0; dim < like.rank(); ++dim) {
       const std::int64_t extent = dim == 0 && hasFirstDim && rowsPerStep_ > 0 ? shape[0] : like.shape()[dim];

@@ -1,7 +1,7 @@
 // Which elements a thread holds: the tile's layout, placed on the tensor.
 #pragma once
 
-#include "strand.cuh"
+#include "subrow.cuh"
 
 namespace xl {
 
@@ -64,7 +64,7 @@ XL_FN typename Spec::Col lengthOf(const Arguments& arguments, i64 row) {
 ///
 /// A thread names its elements by row slot `r` and slot `s`. The body's slots come first.
 template <class Spec>
-struct Window {
+struct TileView {
   using Tile = typename Spec::Tile;
   using Col = typename Spec::Col;
   static constexpr int kRowSlots = Tile::kRowSlots;
@@ -72,12 +72,12 @@ struct Window {
   static constexpr int kFolds = Spec::kFolds;
   static constexpr int kVector = Spec::kAlongRows ? 1 : Spec::kVector;
   static constexpr int kBodySlots = Spec::kRepeats * Tile::kColSlots;
-  static constexpr int kFringeSlots = (Spec::kFringe + Tile::kRanks - 1) / Tile::kRanks;
-  static constexpr int kSlots = kBodySlots + kFringeSlots;
+  static constexpr int kEdgeSlots = (Spec::kEdgeCols + Tile::kThreadsPerRow - 1) / Tile::kThreadsPerRow;
+  static constexpr int kSlots = kBodySlots + kEdgeSlots;
   static constexpr Col kPassCols = Col{Spec::kRepeats} * Tile::kCols;
   static constexpr Col kSliceCols = kPassCols * Spec::kPasses;
   static constexpr Col kShortestBody =
-      Spec::kEndsAtLength || Spec::kBounded ? 0 : Spec::kCols / kFolds - Spec::kFringe;
+      Spec::kEndsAtLength || Spec::kAnyLength ? 0 : Spec::kCols / kFolds - Spec::kEdgeCols;
   /// Whether every slot of the body lies within its row.
   static constexpr bool kIsFull = Spec::kSlices * kSliceCols <= kShortestBody;
 
@@ -89,19 +89,19 @@ struct Window {
   Col length[kRowSlots];
   int head[kRowSlots];
 
-  /// `tilesPerGroup` consecutive tiles of the grid work on the same rows, on a slice each if there are
+  /// `tilesPerRow` consecutive tiles of the grid work on the same rows, on a slice each if there are
   /// slices. A tile that takes several groups in turn passes over `skipped` of them.
-  XL_FN explicit Window(const Arguments& launch, u32 tilesPerGroup = Spec::kSlices, i64 skipped = 0)
+  XL_FN explicit TileView(const Arguments& launch, u32 tilesPerRow = Spec::kSlices, i64 skipped = 0)
       : arguments(launch) {
     const u32 tile = blockInGrid() / Tile::kBlocks;
-    firstRow = (arguments.firstGroup + skipped + tile / tilesPerGroup) * kBusyRows;
-    slice = static_cast<int>(tile % tilesPerGroup % Spec::kSlices);
+    firstRow = (arguments.firstRowTile + skipped + tile / tilesPerRow) * kBusyRows;
+    slice = static_cast<int>(tile % tilesPerRow % Spec::kSlices);
     moveTo(0);
     XL_UNROLL
     for (int r = 0; r < kRowSlots; ++r) {
       length[r] = lengthOf<Spec>(arguments, row(r));
       head[r] = 0;
-      if constexpr (kFolds > 1) head[r] = strand(r).head();
+      if constexpr (kFolds > 1) head[r] = subrow(r).head();
       if constexpr (Spec::kPeelsHead) {
         const auto* start = addressOf<typename Spec::Lead>(arguments, row(r));
         head[r] = static_cast<int>(
@@ -118,11 +118,11 @@ struct Window {
   XL_FN Col cols() const { return Spec::cols(arguments); }
   XL_FN int rowInTile(int r) const { return Tile::row(thread, r * Tile::kColSlots); }
   XL_FN i64 row(int r) const {
-    if constexpr (kFolds > 1) return strand(r).row();
+    if constexpr (kFolds > 1) return subrow(r).row();
     return firstRow + rowInTile(r);
   }
   XL_FN int fold(int r) const {
-    if constexpr (kFolds > 1) return strand(r).fold();
+    if constexpr (kFolds > 1) return subrow(r).fold();
     return 0;
   }
   XL_FN bool hasRow(int r) const {
@@ -134,21 +134,21 @@ struct Window {
   XL_FN Col bodyLength(int r) const { return ((length[r] - head[r]) & -(kVector * kFolds)) / kFolds; }
 
   XL_FN Col col(int r, int s) const {
-    if (kFringeSlots == 0 || s < kBodySlots)
+    if (kEdgeSlots == 0 || s < kBodySlots)
       return head[r] + fold(r) + (origin + colInPass(thread, r, s)) * kFolds;
-    const int item = Tile::rank(thread) + (s - kBodySlots) * Tile::kRanks;
-    return fringeCol(r, item * kFolds + fold(r));
+    const int item = Tile::indexInRow(thread) + (s - kBodySlots) * Tile::kThreadsPerRow;
+    return edgeCol(r, item * kFolds + fold(r));
   }
   /// From the row slot's first column. Most layouts make it a constant, which costs an address nothing.
   XL_FN Col distance(int r, int s) const {
-    if ((kFringeSlots > 0 && s >= kBodySlots) || !Tile::kColsAdd) return col(r, s) - col(r, 0);
+    if ((kEdgeSlots > 0 && s >= kBodySlots) || !Tile::kColsAdd) return col(r, s) - col(r, 0);
     return (colInPass(0, r, s) - colInPass(0, r, 0)) * kFolds;
   }
-  XL_FN Col fringeCol(int r, int item) const { return item < head[r] ? item : bodyLength(r) * kFolds + item; }
+  XL_FN Col edgeCol(int r, int item) const { return item < head[r] ? item : bodyLength(r) * kFolds + item; }
 
   /// Whether the slot lies within its row's length.
   XL_FN bool holds(int r, int s) const {
-    if (kFringeSlots > 0 && s >= kBodySlots) return origin == 0 && col(r, s) < length[r];
+    if (kEdgeSlots > 0 && s >= kBodySlots) return origin == 0 && col(r, s) < length[r];
     constexpr Col kLastOrigin = Spec::kSlices * kSliceCols - kPassCols;
     if (kIsFull || kLastOrigin + Col{s / Tile::kColSlots + 1} * Tile::kCols <= kShortestBody) return true;
     return origin + colInPass(thread, r, s - s % kVector) < bodyLength(r);
@@ -163,11 +163,11 @@ struct Window {
   /// Of the threads that hold the same elements, this is the one that stores them.
   XL_FN bool owns() const { return Tile::copy(thread) == 0; }
   /// Of the threads that share a row, this is the one that stores its result.
-  XL_FN bool leads(int r) const { return owns() && Tile::rank(thread) == 0 && hasRow(r); }
+  XL_FN bool leads(int r) const { return owns() && Tile::indexInRow(thread) == 0 && hasRow(r); }
 
  private:
-  XL_FN auto strand(int r) const {
-    return Strand<Spec>(firstRow + rowInTile(r - r % Spec::kVector), r % Spec::kVector);
+  XL_FN auto subrow(int r) const {
+    return Subrow<Spec>(firstRow + rowInTile(r - r % Spec::kVector), r % Spec::kVector);
   }
   XL_FN static Col colInPass(int holder, int r, int s) {
     return Tile::col(holder, r * Tile::kColSlots + s % Tile::kColSlots) + s / Tile::kColSlots * Tile::kCols;

@@ -76,14 +76,14 @@ class SamplingDesigner {
     const int threads = design.tile.threads();
     const int crew = std::min(threads, kCrewThreads);
     const LinearLayout reread = layoutFor(design.access.vector, hasSpareRegisters() ? 8 : 4, threads, 1);
-    return {
-        .block = oneRowOver(threads),
-        .crew = oneRowOver(crew),
-        .chunks = chunksOf(design.tile),
-        .reread = chunksOf(Tile(reread, target_.warpSize)),
-        .counters = Tile(layoutOf({.threads = threads, .ranks = kCountingLanes}, target_), target_.warpSize),
-        .summaries = (ceilDiv(chunks_, crew) | 1) * crew,  // An odd number each spares bank conflicts.
-        .binBits = std::min(ceilLog2(threads) + 2, 10)};
+    return {.block = oneRowOver(threads),
+            .crew = oneRowOver(crew),
+            .chunks = chunksOf(design.tile),
+            .reread = chunksOf(Tile(reread, target_.warpSize)),
+            .counters = Tile(layoutOf({.threads = threads, .threadsPerRow = kCountingLanes}, target_),
+                             target_.warpSize),
+            .summaries = (ceilDiv(chunks_, crew) | 1) * crew,  // An odd number each spares bank conflicts.
+            .binBits = std::min(ceilLog2(threads) + 2, 10)};
   }
 
   void cover(Design& design) const {
@@ -113,9 +113,10 @@ class SamplingDesigner {
   Tile oneRowOver(int threads) const { return teamOf(threads, target_); }
 
   Tile chunksOf(const Tile& tile) const {
-    if (tile.rows() == 1 && tile.cols() >= kSamplingChunk && tile.ranks() == tile.threads() * tile.blocks()) {
+    if (tile.rows() == 1 && tile.cols() >= kSamplingChunk &&
+        tile.threadsPerRow() == tile.threads() * tile.blocks()) {
       Tile chunks(splitIntoChunks(tile, kSamplingChunk), target_.warpSize);
-      if (chunks.rowSlots() == 1 && chunks.ranks() == 1 << chunks.laneSteps) return chunks;
+      if (chunks.rowSlots() == 1 && chunks.threadsPerRow() == 1 << chunks.laneSteps) return chunks;
     }
     fail(
         "the sampler takes a layout of one row with no copies, in which some lanes of one warp hold each "

@@ -2,7 +2,7 @@
 // places that differ by some bits is to exchange along the preimage of those bits.
 #include <algorithm>
 
-#include "codegen/schedule/design_top_k.h"
+#include "codegen/schedule/select/design_top_k.h"
 #include "layout/fail.h"
 #include "xorlane/conversion.h"
 
@@ -16,9 +16,9 @@ constexpr int kBitonicThreads = 128;
 /// Merges sorted runs in pairs, from a thread's own up to the row.
 class NetworkBuilder {
  public:
-  NetworkBuilder(int ranks, int slots, std::int64_t k)
-      : parts_(identity1D(ranks, "rank", "part")), slots_(slots) {
-    for (int level = 0; level < ceilLog2(ranks); ++level) {
+  NetworkBuilder(int threadsPerRow, int slots, std::int64_t k)
+      : parts_(identity1D(threadsPerRow, "rank", "part")), slots_(slots) {
+    for (int level = 0; level < ceilLog2(threadsPerRow); ++level) {
       // A run against the next one reversed leaves the better half in the first.
       const bool halves = slots_ > 1 && (std::int64_t{slots_} << level) >= k;
       compare(lowMask(level + 1), halves ? 0 : bit(level), true).halves = halves;
@@ -37,8 +37,8 @@ class NetworkBuilder {
     const int placeBits = slotBits + parts_.getTotalInDimSizeLog2();
     BitMap bases;
     for (int i = 0; i < slotBits; ++i) bases.push_back(bit(i));
-    for (std::size_t i = 0; i < tile.rank.size(); ++i)
-      bases.push_back(parts_.applyFlat(tile.rank[i]) << slotBits | tile.threadRow[i] << placeBits);
+    for (std::size_t i = 0; i < tile.indexInRow.size(); ++i)
+      bases.push_back(parts_.applyFlat(tile.indexInRow[i]) << slotBits | tile.threadRow[i] << placeBits);
     LinearLayout::DimList ins = tile.layout.ins();
     ins[0].bits = slotBits;
     return LinearLayout::fromFlatBases(ins, {{"col", placeBits}, {"row", tile.rowBits}}, bases);
@@ -47,10 +47,11 @@ class NetworkBuilder {
  private:
   /// Of the parts that differ by `apart`, the one that has the bit `later` keeps the lesser Entries.
   Bitonic::Exchange& compare(Word apart, Word later, bool mirrors) {
-    Word ranks = 0;
+    Word threadsPerRow = 0;
     for (int i = 0; const Word part : parts_.flatBases())
-      ranks |= static_cast<Word>((part & later) != 0) << i++;
-    return exchanges_.emplace_back(Bitonic::Exchange{parts_.invert().applyFlat(apart), ranks, mirrors});
+      threadsPerRow |= static_cast<Word>((part & later) != 0) << i++;
+    return exchanges_.emplace_back(
+        Bitonic::Exchange{parts_.invert().applyFlat(apart), threadsPerRow, mirrors});
   }
 
   /// Each of the second run's threads keeps the later half of its partner's places, from the other end.
@@ -74,14 +75,18 @@ LinearLayout sortersFor(const Problem& problem, const Target& target, int entryB
   const std::int64_t cols = ceilPow2(problem.colCount());
   // Exchanges in registers are cheaper than those between lanes, so a row gets few unless rows are few.
   const std::int64_t filling = floorPow2(std::int64_t{target.multiprocessors} * 512 / tuningRows(problem));
-  const int ranks = pow2Between(std::max(cols * entryBytes / kSortedBytes, std::min(filling, cols / 2)), 1,
-                                target.warpSize);
-  for (int vector = along == Along::cols ? pow2Between(cols / ranks, 1, usefulVector(problem, along)) : 1;;
-       vector /= 2) {
-    LinearLayout layout = layoutOf(
-        {.along = along, .vector = vector, .threads = kBitonicThreads, .ranks = ranks, .rowLanes = 1},
-        target);
-    if (vector == 1 || deriveAccess(problem, Tile(layout, target.warpSize)).fringe == 0) return layout;
+  const int threadsPerRow = pow2Between(
+      std::max(cols * entryBytes / kSortedBytes, std::min(filling, cols / 2)), 1, target.warpSize);
+  for (int vector = along == Along::cols ? pow2Between(cols / threadsPerRow, 1, usefulVector(problem, along))
+                                         : 1;
+       ; vector /= 2) {
+    LinearLayout layout = layoutOf({.along = along,
+                                    .vector = vector,
+                                    .threads = kBitonicThreads,
+                                    .threadsPerRow = threadsPerRow,
+                                    .rowLanes = 1},
+                                   target);
+    if (vector == 1 || deriveAccess(problem, Tile(layout, target.warpSize)).edgeCols == 0) return layout;
   }
 }
 
@@ -104,23 +109,23 @@ Design designBitonic(const Problem& problem, const Target& target, const Schedul
   const int mostSlots = 2 * kSortedBytes / entryBytes;
   Design design = startDesign(problem, target, schedule, sortersFor(problem, target, entryBytes));
   const Tile& tile = design.tile;
-  if (tile.ranks() != 1 << tile.laneSteps || tile.rowSlots() > 1 || tile.blocks() > 1 ||
-      tile.ranks() * tile.rows() != tile.threads()) {
+  if (tile.threadsPerRow() != 1 << tile.laneSteps || tile.rowSlots() > 1 || tile.blocks() > 1 ||
+      tile.threadsPerRow() * tile.rows() != tile.threads()) {
     fail(
         "the bitonic strategy takes a layout of one block with no copies, in which each thread has one row, "
         "and each row lies in one warp");
   }
   coverRow(design, problem, schedule, mostSlots, 1);
   const auto slots = static_cast<int>(
-      ceilPow2(design.repeats * tile.colSlots() + ceilDiv(design.access.fringe, tile.ranks())));
-  if (design.passes > 1 || slots > mostSlots || problem.k > slots * tile.ranks()) {
+      ceilPow2(design.repeats * tile.colSlots() + ceilDiv(design.access.edgeCols, tile.threadsPerRow())));
+  if (design.passes > 1 || slots > mostSlots || problem.k > slots * tile.threadsPerRow()) {
     fail(
         "the bitonic strategy holds a row, and its k results, in one pass of up to {} elements a thread; "
         "this is {} on {} threads",
-        mostSlots, problem.describe(), tile.ranks());
+        mostSlots, problem.describe(), tile.threadsPerRow());
   }
 
-  const NetworkBuilder network(tile.ranks(), slots, problem.k);
+  const NetworkBuilder network(tile.threadsPerRow(), slots, problem.k);
   const LinearLayout places = network.placesIn(tile);
   const Tile writers = writersFor(problem, target, places, tile.threads());
   const LinearLayout toMemory =

@@ -13,9 +13,9 @@ struct SamplingModel {
 
   int groups;
   int groupSize;
-  double rank;          ///< Of the bound, among the groups' greatest.
-  double colsPerRank;   ///< Near the bound, where they are most.
-  std::int64_t likely;  ///< The elements that reach it.
+  double rank;           ///< Of the bound, among the groups' greatest.
+  double colsPerThread;  ///< Near the bound, where they are most.
+  std::int64_t likely;   ///< The elements that reach it.
   std::int64_t most;
 };
 

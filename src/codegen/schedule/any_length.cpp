@@ -1,4 +1,4 @@
-#include "codegen/schedule/bounded.h"
+#include "codegen/schedule/any_length.h"
 
 #include <algorithm>
 
@@ -34,8 +34,8 @@ void sampleAlongCols(Problem& sample, const Problem& problem, std::int64_t rowCo
     const int width = std::min(widestVector(problem, operand), widestVector(problem, kLead));
     const bool isAligned = (problem.tiled() & only(operand)) != 0 &&
                            std::ranges::all_of(problem.rows, inStep) &&
-                           (problem.phases[operand] - problem.phases[kLead]) % width == 0;
-    sample.phases[operand] = isAligned || !canPeel(sample) ? 1 : 2;
+                           (problem.misalignments[operand] - problem.misalignments[kLead]) % width == 0;
+    sample.misalignments[operand] = isAligned || !canPeel(sample) ? 1 : 2;
     for (Axis& axis : sample.rows) axis.strides[operand] = kFarStride;
   }
   for (Axis& axis : sample.rows) axis.extent = 1;
@@ -50,11 +50,11 @@ void sampleAlongRows(Problem& sample, const Problem& problem, std::int64_t rowCo
     const auto isAligned = [&](const Axis& axis) {
       return &axis == &near || axis.strides[operand] % vector == 0;
     };
-    sample.phases[operand] = near.extent % vector == 0 && problem.phases[operand] == 0 &&
-                                     std::ranges::all_of(problem.rows, isAligned) &&
-                                     isAligned(problem.cols[0])
-                                 ? 0
-                                 : 1;
+    sample.misalignments[operand] = near.extent % vector == 0 && problem.misalignments[operand] == 0 &&
+                                            std::ranges::all_of(problem.rows, isAligned) &&
+                                            isAligned(problem.cols[0])
+                                        ? 0
+                                        : 1;
     sample.cols[0].strides[operand] = kFarStride;
     for (Axis& axis : std::span(sample.rows).first(sample.rows.size() - 1))
       axis.strides[operand] = kFarStride;
@@ -80,7 +80,7 @@ std::int64_t boundFor(const Problem& problem) {
 
 Problem sampleFor(const Problem& problem, std::int64_t bound, std::int64_t rowCount) {
   Problem sample = problem;
-  sample.isBounded = true;
+  sample.isAnyLength = true;
   sample.cols[0].extent = bound;
   if (problem.colCount() <= 1 && problem.k <= 1) {  // Its strides mean nothing, so it may pass for packed.
     for (const int operand : Members(problem.given)) {
@@ -129,7 +129,7 @@ Problem looseSampleFor(const Problem& sample) {
   Problem loose = sample;
   if (contiguousDim(sample) == Along::rows) return loose;
   for (const int operand : Members(sample.given & ~only(kLead)))
-    loose.phases[operand] = canPeel(sample) ? 2 : 1;
+    loose.misalignments[operand] = canPeel(sample) ? 2 : 1;
   loose.rows[0].extent = kSpareRows;
   return loose;
 }
@@ -140,7 +140,7 @@ Problem lastResortFor(const Problem& sample, std::int64_t bound) {
   any.cols = {{bound, {}}};
   for (const int operand : Members(sample.given)) {
     const Per per = sample.definition->operand(operand).per;
-    any.phases[operand] = 1;
+    any.misalignments[operand] = 1;
     any.cols[0].strides[operand] = spansRow(per) ? 0 : kNearStride;
     row.strides[operand] = kFarStride;
   }
@@ -151,7 +151,7 @@ Problem lastResortFor(const Problem& sample, std::int64_t bound) {
 }
 
 bool isLastResort(const Problem& sample) {
-  return sample.isBounded && sample.cols[0].strides[kLead] == kNearStride &&
+  return sample.isAnyLength && sample.cols[0].strides[kLead] == kNearStride &&
          sample.rows.size() == kMaxRowAxes;
 }
 
@@ -159,7 +159,7 @@ bool canBoundK(const Problem& problem) { return problem.definition->kernels && p
 
 Problem withAnyK(Problem sample, std::int64_t most) {
   sample.k = most;
-  sample.boundsK = true;
+  sample.isAnyK = true;
   sample.cols[0].extent = std::max(sample.colCount(), most);
   return sample;
 }
@@ -173,7 +173,7 @@ std::vector<Problem> sparesFor(const Problem& problem) {
   }
   for (const Problem& sample : samples) {
     const Problem loose = looseSampleFor(sample);
-    if (loose.phases != sample.phases) spares.push_back(loose);
+    if (loose.misalignments != sample.misalignments) spares.push_back(loose);
   }
   return spares;
 }

@@ -1,7 +1,7 @@
 // Top-k's strategies, each of which has a file of its own.
 #pragma once
 
-#include "codegen/schedule/selection_sizes.h"
+#include "codegen/schedule/select/selection_sizes.h"
 
 namespace xorlane {
 

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "codegen/schedule/design_top_k.h"
-#include "codegen/schedule/sampling_model.h"
+#include "codegen/schedule/select/design_top_k.h"
+#include "codegen/schedule/select/sample_statistics.h"
 #include "layout/fail.h"
 
 namespace xorlane {
@@ -82,7 +82,7 @@ class SieveDesigner : public TopKDesigner {
     const TileShape shape{.along = isDown_ ? Along::rows : Along::cols,
                           .vector = isDown_ ? 1 : usefulVector(problem_, Along::cols),
                           .threads = threads,
-                          .ranks = threads / rows,
+                          .threadsPerRow = threads / rows,
                           .blocks = blocks,
                           .rowLanes = rows};
     Design design = startDesign(problem_, target_, schedule_, layoutOf(shape, target_));
@@ -195,7 +195,7 @@ class SieveDesigner : public TopKDesigner {
 
   /// A bucket between two samples that are n ranks apart varies by the root of n.
   double ranksInBucket(const SamplingModel& model) const {
-    return std::pow(std::sqrt(bucketRoom() / model.colsPerRank + 9) - 3, 2);
+    return std::pow(std::sqrt(bucketRoom() / model.colsPerThread + 9) - 3, 2);
   }
   int bucketsOf(const SamplingModel& model) const {
     return model.most <= bucketRoom() ? 1 : static_cast<int>(std::ceil(model.rank / ranksInBucket(model)));
@@ -228,19 +228,19 @@ class SieveDesigner : public TopKDesigner {
            schedule_.slices > 1 ? "the schedule has slices" : "one block cannot sort a row's results");
 
     const double mean = static_cast<double>(model.likely) * static_cast<double>(design.sliceCols()) / cols();
-    const std::int64_t fringe = roundUp(design.access.fringe, tile.ranks());
+    const std::int64_t edgeCols = roundUp(design.access.edgeCols, tile.threadsPerRow());
     const auto inPart = [&](int parts) {
-      return ceilDiv(design.repeats * tile.colSlots(), parts) * tile.ranks() + fringe;
+      return ceilDiv(design.repeats * tile.colSlots(), parts) * tile.threadsPerRow() + edgeCols;
     };
     const std::int64_t wanted =
-        std::max<std::int64_t>(std::llround(1.2 * mean + 4 * std::sqrt(mean)), 8 * tile.ranks());
-    const std::int64_t most = std::min<std::int64_t>(design.sliceCols() + fringe, room() / tile.rows());
+        std::max<std::int64_t>(std::llround(1.2 * mean + 4 * std::sqrt(mean)), 8 * tile.threadsPerRow());
+    const std::int64_t most = std::min<std::int64_t>(design.sliceCols() + edgeCols, room() / tile.rows());
     sieve.listed = static_cast<int>(roundUp(std::max(std::min(wanted, most), inPart(32)), 2));
     while (inPart(sieve.partsOfPass) > sieve.listed) sieve.partsOfPass *= 2;
 
     const Tile& dealers = sieve.dealers.emplace(teamsFor(tile, sieve.listed));
     design.registers = registersFor(dealers, sieve.listed);
-    sieve.dealerBinBits = ceilLog2(std::max(sieve.buckets, dealers.ranks()));
+    sieve.dealerBinBits = ceilLog2(std::max(sieve.buckets, dealers.threadsPerRow()));
     const int desk = sieve.buckets * (2 * entryBytes_ + 4) +
                      deskBytes({.block = dealers, .binBits = sieve.dealerBinBits}, entryBytes_);
     sieve.dealerBytes = listBytes(tile.rows(), sieve.listed) + dealers.rows() * desk;
@@ -269,12 +269,12 @@ class SieveDesigner : public TopKDesigner {
         sieve.groups, 2 * sieve.groups));
     const int threads = choice.block.threads();
     sieve.samplers.emplace(
-        layoutOf({.threads = threads, .ranks = threads, .blocks = samplingBlocks(model)}, target_),
+        layoutOf({.threads = threads, .threadsPerRow = threads, .blocks = samplingBlocks(model)}, target_),
         target_.warpSize);
     sieve.choiceBytes = deskBytes(choice, entryBytes_);
     design.sharedBytes = std::max({sieve.choiceBytes, sieve.dealerBytes, sieve.bucketBytes});
     if (design.tile.rows() >= 4)
-      sieve.writers = static_cast<int>(ceilDiv(problem_.k, 8 * design.tile.ranks()));
+      sieve.writers = static_cast<int>(ceilDiv(problem_.k, 8 * design.tile.threadsPerRow()));
     const std::int64_t entries =
         std::int64_t{sieve.buckets} * (inBucket + 1) + (sieve.writers > 0 ? problem_.k : 0) + 2;
     design.scratch.perRow = roundUp(entries * entryBytes_ + std::int64_t{sieve.buckets} * 4, kVectorBytes);

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "codegen/schedule/design_top_k.h"
+#include "codegen/schedule/select/design_top_k.h"
 #include "layout/fail.h"
 
 namespace xorlane {
@@ -54,7 +54,7 @@ class NetworkDesigner : public TopKDesigner {
   }
 
   /// A merge between threads costs as much as a run of k elements, so a row gets few unless rows are few.
-  std::int64_t mostRanks(int vector) const {
+  std::int64_t mostThreadsPerRow(int vector) const {
     return ceilPow2(ceilDiv(cols_, std::max<std::int64_t>(vector, ceilPow2(k_))));
   }
 
@@ -69,8 +69,8 @@ class NetworkDesigner : public TopKDesigner {
     const int threads = std::min<int>(kThreads, mostThreads);
     return {.vector = vector_,
             .threads = threads,
-            .ranks = pow2Between(std::max(coalescing, threadsPerRow(512)), 1,
-                                 std::min<std::int64_t>(mostRanks(vector_), threads))};
+            .threadsPerRow = pow2Between(std::max(coalescing, threadsPerRow(512)), 1,
+                                         std::min<std::int64_t>(mostThreadsPerRow(vector_), threads))};
   }
   int slotsAcross() const { return std::max(256 / entryBytes_, static_cast<int>(ceilPow2(k_))); }
 
@@ -86,12 +86,17 @@ class NetworkDesigner : public TopKDesigner {
         std::min<std::int64_t>(floorPow2(cols_ / std::max<std::int64_t>(80, 6 * k_)), 8);
     const std::int64_t coalescing =
         std::min<std::int64_t>(target_.warpSize / lanes, floorPow2(cols_ / k_ / 4));
-    const int ranks =
-        pow2Between(std::max(filling >= 4 ? filling : std::max(filling, forMany), coalescing), 1,
-                    std::min<std::int64_t>(mostRanks(1), mostThreads / std::min(lanes, kLanesPerLine)));
-    const int threads = pow2Between(std::int64_t{ranks} * (ranks > 8 ? std::min(lanes, 16) : lanes),
-                                    std::min(kThreads, mostThreads), mostThreads);
-    return {.along = Along::rows, .vector = vector, .threads = threads, .ranks = ranks, .rowLanes = lanes};
+    const int threadsPerRow = pow2Between(
+        std::max(filling >= 4 ? filling : std::max(filling, forMany), coalescing), 1,
+        std::min<std::int64_t>(mostThreadsPerRow(1), mostThreads / std::min(lanes, kLanesPerLine)));
+    const int threads =
+        pow2Between(std::int64_t{threadsPerRow} * (threadsPerRow > 8 ? std::min(lanes, 16) : lanes),
+                    std::min(kThreads, mostThreads), mostThreads);
+    return {.along = Along::rows,
+            .vector = vector,
+            .threads = threads,
+            .threadsPerRow = threadsPerRow,
+            .rowLanes = lanes};
   }
 
   Design networkOf(int mostThreads) const {
@@ -104,7 +109,7 @@ class NetworkDesigner : public TopKDesigner {
     const Tile& tile = design.tile;
     if (tile.blocks() > 1) fail("the network strategy takes a layout of one block, not {}", tile.blocks());
     // Each pass pays for a fringe, and for the rest of its last run.
-    const int across = chunk > 1 ? 12 * vector_ : slotsAcross() * (design.access.fringe > 0 ? 2 : 1);
+    const int across = chunk > 1 ? 12 * vector_ : slotsAcross() * (design.access.edgeCols > 0 ? 2 : 1);
     coverRow(design, problem_, schedule_, isDown_ ? kLoadsDown * shape.vector : across, 1);
 
     Network& network = design.network.emplace();

@@ -1,9 +1,9 @@
 // Plans a body's kernels round the layout that was chosen: registers, shared memory and scratch.
 #include <algorithm>
 
-#include "codegen/schedule/choose_rows.h"
 #include "codegen/schedule/folding.h"
-#include "codegen/schedule/turn_tile.h"
+#include "codegen/schedule/rows/choose_rows.h"
+#include "codegen/schedule/rows/turn_tile.h"
 
 namespace xorlane {
 namespace {
@@ -13,11 +13,11 @@ constexpr int kMostRegisters = 255;
 constexpr int kWorkingRegisters = 64;
 
 /// What a multiprocessor's bands should have on its way.
-constexpr int kBandBytes = 32 << 10;
+constexpr int kPersistentBytes = 32 << 10;
 
 /// The number of bands follows from these. Each has a fixed share of the rows, so with more loads in flight
 /// than memory can serve, the slowest multiprocessor holds up the rest.
-int bandRegisters(const Problem& problem, const Design& design) {
+int persistentRegisters(const Problem& problem, const Design& design) {
   const int slots = design.repeats * design.tile.colSlots() * design.tile.rowSlots();
   const int packing = design.access.widths[kLead] * sizeOf(problem.type(kLead)) < 4 ? 2 : 1;
   const int needed =
@@ -26,13 +26,13 @@ int bandRegisters(const Problem& problem, const Design& design) {
   const int perBlock = kRegistersPerMultiprocessor / design.tile.threads();
   const int inFlight = slots * design.tile.threads() * problem.bytesOf(problem.inputs(Per::element));
   const auto blocks = std::min<std::int64_t>(perBlock / roundUp(std::min(needed, kMostRegisters), 8),
-                                             ceilDiv(kBandBytes, inFlight));
+                                             ceilDiv(kPersistentBytes, inFlight));
   return std::min(perBlock / static_cast<int>(std::max<std::int64_t>(blocks, 1)), kMostRegisters);
 }
 
 /// Left alone, the compiler spends on a long row the registers that would let one more block in.
 int registerLimit(const Problem& problem, const Design& design) {
-  if (problem.outputs(Per::column) != 0) return bandRegisters(problem, design);
+  if (problem.outputs(Per::column) != 0) return persistentRegisters(problem, design);
   if (design.access.along == Along::rows) {
     const int words = design.repeats * design.tile.colSlots() *
                       std::max(design.tile.rowSlots() * heldBytes(problem) / 4, 1);
@@ -42,7 +42,7 @@ int registerLimit(const Problem& problem, const Design& design) {
     return isLean(problem) && design.passes == 1 && design.parts() == 1 && words > 16 && words <= 40 ? 64 : 0;
   }
   const int held =
-      design.repeats * design.tile.colSlots() * heldBytes(problem) / 4 + (design.access.fringe > 0 ? 4 : 0);
+      design.repeats * design.tile.colSlots() * heldBytes(problem) / 4 + (design.access.edgeCols > 0 ? 4 : 0);
   const bool loadsOne = (problem.tiled() & ~problem.definition->written) == only(kLead);
   const bool isTight = isLean(problem) || (isCostly(problem) && loadsOne && design.tile.blocks() > 1);
   const bool applies = isTight && design.tile.rows() == 1 && design.passes == 1 && held > 32 && held <= 64;
@@ -53,7 +53,7 @@ int registerLimit(const Problem& problem, const Design& design) {
 /// their registers are better spent on another block, if there is one.
 OperandSet loadedFirst(const Problem& problem, const Design& design, bool isSmall) {
   const bool isShort =
-      design.tile.warpSteps == 0 && design.access.fringe == 0 &&
+      design.tile.warpSteps == 0 && design.access.edgeCols == 0 &&
       design.repeats * design.tile.colSlots() * problem.bytesOf(problem.inputs(Per::column)) <=
           kMostVectors / 2 * kVectorBytes;
   return problem.inputs(Per::element) | (isShort || isSmall ? problem.inputs(Per::column) : 0);
@@ -65,7 +65,7 @@ int busyRowsOf(const Problem& problem, const Design& design) {
   const std::int64_t inner = problem.rows.back().extent;
   const int rows = design.tile.rows();
   const bool applies = problem.storesElements() && design.access.along == Along::rows &&
-                       problem.rows.size() > 1 && !problem.isBounded && problem.outputs(Per::column) == 0 &&
+                       problem.rows.size() > 1 && !problem.isAnyLength && problem.outputs(Per::column) == 0 &&
                        inner < rows && inner % design.access.vector == 0;
   return applies ? static_cast<int>(rows / inner * inner) : 0;
 }
@@ -80,10 +80,11 @@ void planExchanges(const Problem& problem, const Target& target, Design& design,
     design.scratch.perRow =
         std::int64_t{count} * (design.parts() + (problem.revisits() ? 1 : 0)) * stages.stateBytes;
     if (!problem.storesElements() || totals) {
-      const int ranks = pow2Between(design.parts() / 2, 1, kMaxThreads);
-      const int threads = std::max(ranks, kBlockThreads / 2);
+      const int threadsPerRow = pow2Between(design.parts() / 2, 1, kMaxThreads);
+      const int threads = std::max(threadsPerRow, kBlockThreads / 2);
       const Tile& finish = stages.finish.emplace(
-          problem.sharesOrder() ? design.tile.layout : layoutOf({.threads = threads, .ranks = ranks}, target),
+          problem.sharesOrder() ? design.tile.layout
+                                : layoutOf({.threads = threads, .threadsPerRow = threadsPerRow}, target),
           target.warpSize);
       stages.exchangeBytes = std::max(stages.exchangeBytes, reduceScratchBytes(finish, stages.stateBytes));
     }
@@ -104,9 +105,9 @@ void planStaging(const Problem& problem, const Target& target, int resident, Des
        Members(design.passes == 1 && design.slices == 1 ? problem.inputs(Per::element) : 0)) {
     const int size = sizeOf(problem.type(operand));
     const std::int64_t end = design.sharedBytes + slots * size;
-    if (resident == 1 && stages.staged != 0 && end >= 2 * kBandBytes) break;
+    if (resident == 1 && stages.staged != 0 && end >= 2 * kPersistentBytes) break;
     if (design.access.widths[operand] * size < 4 ||
-        (end + design.mailboxBytes()) * resident > target.sharedBytes)
+        (end + design.mbarrierBytes()) * resident > target.sharedBytes)
       continue;
     stages.staged |= only(operand);
     stages.stagedAt[operand] = std::exchange(design.sharedBytes, static_cast<int>(end));
@@ -117,23 +118,24 @@ void planStaging(const Problem& problem, const Target& target, int resident, Des
 void planColumnSums(const Problem& problem, const Target& target, Design& design, Stages& stages) {
   const Tile& tile = design.tile;
   const int resident = std::max(kRegistersPerMultiprocessor / design.registers / tile.threads(), 1);
-  const std::int64_t bands =
+  const std::int64_t persistentTiles =
       std::clamp<std::int64_t>(target.multiprocessors * resident / tile.blocks() / design.slices, 1,
                                ceilDiv(tuningRows(problem), tile.rows()));
   // Rows that are a vector's length apart have equal heads, so a thread keeps its columns.
   const int period = design.access.peelsHead ? std::max(design.access.vector / tile.rows(), 1) : 1;
-  stages.bands = static_cast<int>(std::max<std::int64_t>(bands / period, 1) * period);
+  stages.persistentTiles = static_cast<int>(std::max<std::int64_t>(persistentTiles / period, 1) * period);
   planStaging(problem, target, resident, design, stages);
   const int real = sizeOf(problem.realType());
   stages.partialCols = roundUp(problem.colCount(), kVectorBytes / real);
-  design.scratch.partialRows = std::int64_t{stages.bands} * tile.rows();
+  design.scratch.partialRows = std::int64_t{stages.persistentTiles} * tile.rows();
   design.scratch.perPartialRow = std::popcount(problem.outputs(Per::column)) * stages.partialCols * real;
 
   const int threads = 2 * kBlockThreads;
   const int lanes = pow2Between(problem.colCount() / target.multiprocessors, 1, kLanesPerLine);
-  const int ranks = pow2Between(design.scratch.partialRows / kUsualVectors, 1, threads / lanes);
+  const int threadsPerRow = pow2Between(design.scratch.partialRows / kUsualVectors, 1, threads / lanes);
   const Tile& columns = stages.columns.emplace(
-      layoutOf({.along = Along::rows, .threads = threads, .ranks = ranks, .rowLanes = lanes}, target),
+      layoutOf({.along = Along::rows, .threads = threads, .threadsPerRow = threadsPerRow, .rowLanes = lanes},
+               target),
       target.warpSize);
   design.sharedBytes = std::max(design.sharedBytes, reduceScratchBytes(columns, real));
 }
@@ -161,11 +163,11 @@ bool shouldFold(const Problem& problem, const Target& target, const Schedule& sc
 /// A caller's slices count the strands.
 Design coverFolded(const Problem& problem, const Target& target, Schedule schedule, int mostRowLanes) {
   const int folds = foldsOf(problem);
-  const Problem strands = folded(problem, folds);
+  const Problem subrows = folded(problem, folds);
   schedule.slices /= folds;
-  Design design = coverWith(strands, target, schedule, chooseSplitDown(strands, target, mostRowLanes));
+  Design design = coverWith(subrows, target, schedule, chooseSplitDown(subrows, target, mostRowLanes));
   design.access.folds = folds;
-  design.access.fringe = problem.colCount() % folds == 0 ? 0 : static_cast<int>(problem.rows.size());
+  design.access.edgeCols = problem.colCount() % folds == 0 ? 0 : static_cast<int>(problem.rows.size());
   return design;
 }
 

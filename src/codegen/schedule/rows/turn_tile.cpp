@@ -1,9 +1,9 @@
-#include "codegen/schedule/turn_tile.h"
+#include "codegen/schedule/rows/turn_tile.h"
 
 #include <algorithm>
 #include <cstdlib>
 
-#include "codegen/schedule/choose_rows.h"
+#include "codegen/schedule/rows/choose_rows.h"
 
 namespace xorlane {
 namespace {
@@ -33,16 +33,16 @@ std::optional<Tile> turnTile(const Problem& problem, const Target& target, const
   const int registers = std::max(std::popcount(problem.inputs(Per::element)), heldBytes(problem) / 4);
   const int held = design.repeats * tile.colSlots() * registers;
   const int mostThreads = held <= kMostHeldInLargeBlock ? 2 * kBlockThreads : kBlockThreads;
-  const int fitting = mostThreads * mostUsefulCluster(target) / tile.ranks();
+  const int fitting = mostThreads * mostUsefulCluster(target) / tile.threadsPerRow();
   const std::int64_t adjacentRows = std::abs(problem.cols.back().strides[kLead]) / rowStride;
   const int lanes = pow2Between(adjacentRows, 1, std::min({kRowLanes, mostRowLanes, fitting}));
   if (lanes <= 1) return std::nullopt;
 
-  const int threads = pow2Between(std::int64_t{lanes} * tile.ranks(), kBlockThreads, mostThreads);
-  const int blocks = std::max(lanes * tile.ranks() / threads, 1);
+  const int threads = pow2Between(std::int64_t{lanes} * tile.threadsPerRow(), kBlockThreads, mostThreads);
+  const int blocks = std::max(lanes * tile.threadsPerRow() / threads, 1);
   const TileShape across{.along = Along::rows,
                          .threads = threads,
-                         .ranks = tile.ranks() / blocks,
+                         .threadsPerRow = tile.threadsPerRow() / blocks,
                          .blocks = blocks,
                          .rowLanes = lanes};
   return Tile(identity1D(tile.colSlots(), "register", "col") * layoutOf(across, target), target.warpSize);

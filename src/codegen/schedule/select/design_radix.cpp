@@ -1,7 +1,7 @@
 // The radix strategy: top_k_held.cuh, or else top_k_radix.cuh.
 #include <algorithm>
 
-#include "codegen/schedule/design_top_k.h"
+#include "codegen/schedule/select/design_top_k.h"
 #include "layout/fail.h"
 
 namespace xorlane {
@@ -24,8 +24,9 @@ class RadixDesigner : public TopKDesigner {
     const int threads = pow2Between(
         std::max({cols_ / 16, std::int64_t{batch} / 4, std::min(cols_ / 2, threadsPerRow(kMaxThreads))}),
         target_.warpSize, mostUsefulThreads(target_));
-    Design design = startOneRow(problem_, target_, schedule_,
-                                layoutOf({.vector = vector_, .threads = threads, .ranks = threads}, target_));
+    Design design =
+        startOneRow(problem_, target_, schedule_,
+                    layoutOf({.vector = vector_, .threads = threads, .threadsPerRow = threads}, target_));
     if (design.tile.blocks() > 1)
       fail(
           "the radix strategy takes a layout of one block, not {}, unless it holds the row in one pass and "
@@ -73,10 +74,11 @@ class RadixDesigner : public TopKDesigner {
                     target_.warpSize, mostUsefulThreads(target_));
     Design design = startOneRow(
         problem_, target_, schedule_,
-        layoutOf({.vector = vector_, .threads = threads, .ranks = threads, .blocks = blocks}, target_));
+        layoutOf({.vector = vector_, .threads = threads, .threadsPerRow = threads, .blocks = blocks},
+                 target_));
     coverRow(design, problem_, schedule_, heldSlots(), 1);
     const Tile& tile = design.tile;
-    if (design.passes > 1 || tile.ranks() != tile.threads() * tile.blocks()) return std::nullopt;
+    if (design.passes > 1 || tile.threadsPerRow() != tile.threads() * tile.blocks()) return std::nullopt;
     design.entryBytes = entryBytes(cols_);
     if (sorts) setEntries(design, problem_, design.entryBytes, cols_ - 1);
     Selection& selection =

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "codegen/schedule/design_top_k.h"
+#include "codegen/schedule/select/design_top_k.h"
 #include "layout/fail.h"
 
 namespace xorlane {
@@ -69,7 +69,8 @@ Design designGrid(const Problem& problem, const Target& target, const Schedule& 
   const int usual = pow2Between(cols / 16, target.warpSize, kGridThreads);
   Design design = startOneRow(
       problem, target, schedule,
-      layoutOf({.vector = usefulVector(problem, Along::cols), .threads = usual, .ranks = usual}, target));
+      layoutOf({.vector = usefulVector(problem, Along::cols), .threads = usual, .threadsPerRow = usual},
+               target));
   if (design.tile.blocks() > 1)
     fail("the grid strategy takes a layout of one block, not {}", design.tile.blocks());
   const int threads = design.tile.threads();
