@@ -117,6 +117,7 @@ def test_an_integer_division_by_zero_ends_only_the_call():
             r"\[2, 1\] or \[1, 2\]",
         ),
         (xl.sample, "seed", np.int64([1, 4]), r"\[2, 1\] or \[1, 2\]"),
+        (xl.token_logprobs, "tokens", np.int64([0, 1]), r"\[2, 1\] or \[1, 2\]"),
         (xl.sample, "counts", np.ones((2, 32), np.int32), r"\[2, 1, 32\] or \[1, 2, 32\]"),
         (
             functools.partial(xl.verify_drafts, draft_tokens=np.int32([[0], [0]])),

@@ -138,7 +138,8 @@ class Describer {
       fail("{}: `{}` has shape {}, but for an input of shape {} it must {} {}", name(), spec.name,
            tensor.shape(), lead_.shape(), broadcasts && !isShort ? "broadcast to" : "have shape", wanted);
     }
-    if (missing > 0 && (spansRow(spec.per) || isByToken)) refuseIfAmbiguous(operand, dims, wanted);
+    if (missing > 0 && (spansRow(spec.per) || spec.per == Per::place || isByToken))
+      refuseIfAmbiguous(operand, dims, wanted);
   }
 
   /// Broadcasting lays an array along the last dims, but one that describes requests is often meant for the
