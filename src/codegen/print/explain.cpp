@@ -29,11 +29,11 @@ std::string explain(const Problem& problem, const Design& design) {
   if (design.grid)
     line("kernels",
          fmt::format("up to {} rounds of selection, {} merges", design.grid->rounds, design.grid->merges));
-  if (const std::optional<Sieve>& sieve = design.sieve) {
+  if (const std::optional<SieveDesign>& sieve = design.sieve) {
     const std::string samples =
-        sieve->groups > 0 ? fmt::format("{} groups of {}", sieve->groups, sieve->groupSize) : "no";
+        sieve->sampleSets > 0 ? fmt::format("{} sets of {}", sieve->sampleSets, sieve->samplesPerSet) : "no";
     const std::string buckets = sieve->buckets > 0 ? fmt::format(", buckets {}", sieve->buckets) : "";
-    line("sieve", fmt::format("{} samples, lists of {}{}", samples, sieve->listed, buckets));
+    line("sieve", fmt::format("{} samples, lists of {}{}", samples, sieve->listCapacity, buckets));
   }
   line("tile",
        fmt::format("{} x {} on {} x {} threads", tile.rows(), tile.cols(), tile.blocks(), tile.threads()));

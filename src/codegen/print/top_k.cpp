@@ -26,77 +26,77 @@ void printScoring(SpecPrinter& spec, const Problem& problem, const Design& desig
   spec.constant("int", "kGroupRunBits", ceilLog2(problem.constant("groupScoreOf")));
 }
 
-void printSelection(SpecPrinter& spec, const Selection& selection) {
-  spec.tile("BlockTile", selection.block);
-  spec.tile("ChunkTile", selection.chunks);
-  spec.constant("int", "kBatch", selection.batch);
-  spec.constant("int", "kMostChunks", selection.mostChunks);
-  spec.constant("int", "kCandidates", selection.candidates);
-  spec.constant("int", "kSamples", selection.samples);
+void printSelection(SpecPrinter& spec, const SelectionDesign& selection) {
+  spec.tile("BlockTile", selection.teamTile);
+  spec.tile("ChunkTile", selection.chunkTile);
+  spec.constant("int", "kBatch", selection.placesPerBlock);
+  spec.constant("int", "kMostChunks", selection.maxListedChunks);
+  spec.constant("int", "kCandidates", selection.maxCandidates);
+  spec.constant("int", "kSamples", selection.sortSamples);
   spec.constant("int", "kSharedMaxima", selection.sharedMaxima);
-  spec.constant("int", "kMaximaVector", selection.maximaVector);
+  spec.constant("int", "kMaximaVector", selection.maximaPerStore);
   spec.constant("int", "kBinBits", selection.binBits);
 }
 
-void printNetwork(SpecPrinter& spec, const Network& network, const Problem& problem) {
+void printNetwork(SpecPrinter& spec, const NetworkDesign& network, const Problem& problem) {
   spec.constant("int", "kRunBits", ceilLog2(problem.k));
   spec.constant("int", "kChunk", network.chunk);
-  spec.constant("bool", "kRanksDoubles", network.ranksDoubles);
+  spec.constant("bool", "kRanksDoubles", network.sortsAsDoubles);
   spec.constant("int", "kNeighbouringRows", network.neighbouringRows);
 }
 
-void printBitonic(SpecPrinter& spec, const Bitonic& bitonic) {
+void printBitonic(SpecPrinter& spec, const BitonicDesign& bitonic) {
   std::string exchanges;
   for (int i = 0; const auto& [partner, later, mirrors, halves, ends] : bitonic.exchanges) {
     exchanges += fmt::format("\n    i == {} ? Exchange{{{:#x}, {:#x}, {}, {}, {}}} :", i++, partner, later,
                              mirrors, halves, ends);
   }
-  spec.constant("int", "kRunBits", ceilLog2(bitonic.slots));
+  spec.constant("int", "kRunBits", ceilLog2(bitonic.slotsPerThread));
   spec.constant("int", "kExchanges", bitonic.exchanges.size());
   spec.function("constexpr Exchange exchange(int i)", exchanges + " Exchange{}");
-  spec.tile("WriterTile", bitonic.writers);
-  spec.map("FromSorters", bitonic.fromSorters);
-  spec.map("ToWriters", bitonic.toWriters);
+  spec.tile("WriterTile", bitonic.writerTile);
+  spec.map("FromSorters", bitonic.sorterAddresses);
+  spec.map("ToWriters", bitonic.writerAddresses);
 }
 
-void printGrid(SpecPrinter& spec, const Grid& grid, const Design& design) {
+void printGrid(SpecPrinter& spec, const GridDesign& grid, const Design& design) {
   spec.constant("int", "kRounds", grid.rounds);
-  spec.constant("int", "kSearchBits", grid.searchBits);
-  spec.constant("int", "kBracketSamples", grid.samples);
-  spec.constant("int", "kDeviations", Grid::kDeviations);
-  spec.constant("int", "kSegment", grid.segment);
+  spec.constant("int", "kSearchBits", grid.searchBinBits);
+  spec.constant("int", "kBracketSamples", grid.bracketSamples);
+  spec.constant("int", "kDeviations", GridDesign::kDeviations);
+  spec.constant("int", "kSegment", grid.segmentCapacity);
   spec.constant("bool", "kSorts", grid.sorts);
-  spec.constant("i64", "kListed", grid.listed);
+  spec.constant("i64", "kListed", grid.sortLength);
   spec.constant("int", "kMerges", grid.merges);
-  spec.constant("int", "kSearchBytes", grid.searchBytes);
-  spec.constant("int", "kMergeBytes", grid.mergeBytes);
+  spec.constant("int", "kSearchBytes", grid.searchSharedBytes);
+  spec.constant("int", "kMergeBytes", grid.mergeSharedBytes);
   spec.constant("i64", "kScratchBytes", design.scratch.perRow);
 }
 
-void printSieve(SpecPrinter& spec, const Sieve& sieve, const Design& design) {
+void printSieve(SpecPrinter& spec, const SieveDesign& sieve, const Design& design) {
   spec.constant("f32", "kMargin", fmt::format("{}F", sieve.margin));
-  spec.constant("int", "kSampleGroups", sieve.groups);
-  spec.constant("i64", "kSampleGroupSize", sieve.groupSize);
-  spec.constant("int", "kSieved", sieve.listed);
+  spec.constant("int", "kSampleGroups", sieve.sampleSets);
+  spec.constant("i64", "kSampleGroupSize", sieve.samplesPerSet);
+  spec.constant("int", "kSieved", sieve.listCapacity);
   spec.constant("bool", "kSorts", sieve.sorts);
-  spec.tile("WarpTile", sieve.warps);
-  spec.constant("int", "kBounderBinBits", sieve.bounderBinBits);
+  spec.tile("WarpTile", sieve.warpTile);
+  spec.constant("int", "kBounderBinBits", sieve.boundBinBits);
   if (sieve.buckets == 0) return;
-  spec.constant("int", "kDealerBinBits", sieve.dealerBinBits);
+  spec.constant("int", "kDealerBinBits", sieve.scatterBinBits);
   spec.constant("int", "kBuckets", sieve.buckets);
   spec.constant("int", "kBucketBits", ceilLog2(sieve.buckets));
   spec.constant("int", "kPartsOfPass", sieve.partsOfPass);
-  spec.constant("int", "kWriters", sieve.writers);
-  spec.tile("SamplerTile", sieve.samplers);
-  if (sieve.choice) {
+  spec.constant("int", "kWriters", sieve.writerBlocks);
+  spec.tile("SamplerTile", sieve.samplerTile);
+  if (sieve.splitterSort) {
     SpecPrinter choice;
-    printSelection(choice, *sieve.choice);
+    printSelection(choice, *sieve.splitterSort);
     spec.nested("Choice", choice);
   }
-  spec.tile("DealerTile", sieve.dealers);
-  spec.constant("int", "kChoiceBytes", sieve.choiceBytes);
-  spec.constant("int", "kDealerBytes", sieve.dealerBytes);
-  spec.constant("int", "kBucketBytes", sieve.bucketBytes);
+  spec.tile("DealerTile", sieve.scatterTile);
+  spec.constant("int", "kChoiceBytes", sieve.splitterSharedBytes);
+  spec.constant("int", "kDealerBytes", sieve.scatterSharedBytes);
+  spec.constant("int", "kBucketBytes", sieve.bucketSharedBytes);
   spec.constant("i64", "kScratchBytes", design.scratch.perRow);
 }
 
@@ -124,42 +124,44 @@ std::string printSpec(const Problem& problem, const Design& design) {
   return spec.text();
 }
 
-void addGridKernels(KernelSet& kernelSet, const Grid& grid, const Selection& selection) {
+void addGridKernels(KernelSet& kernelSet, const GridDesign& grid, const SelectionDesign& selection) {
   const Design& design = kernelSet.design;
   const auto add = [&](const char* suffix, std::int64_t blocks, int sharedBytes, int stages,
                        const char* call) {
-    Kernel& kernel = kernelSet.add(suffix, selection.block, blocks, call);
+    Kernel& kernel = kernelSet.add(suffix, selection.teamTile, blocks, call);
     kernel.sharedBytes = sharedBytes;
     kernel.stages = stages;
   };
   kernelSet.headers = {grid.sorts ? "grid_sort.cuh" : "grid_select.cuh"};
   if (grid.rounds > 0) {
-    add("_bracket", 1, grid.searchBytes, 1, "GridSelection<Spec>(arguments, 1).bracket()");
-    add("_narrow", design.slices, grid.searchBytes, grid.rounds + 1,
+    add("_bracket", 1, grid.searchSharedBytes, 1, "GridSelection<Spec>(arguments, 1).bracket()");
+    add("_narrow", design.slices, grid.searchSharedBytes, grid.rounds + 1,
         "GridSelection<Spec>(arguments, Spec::kSlices).narrowDown()");
-    add("_emit", design.slices, grid.searchBytes, 1, "GridSelection<Spec>(arguments, Spec::kSlices).emit()");
+    add("_emit", design.slices, grid.searchSharedBytes, 1,
+        "GridSelection<Spec>(arguments, Spec::kSlices).emit()");
   }
-  const std::int64_t runs = ceilDiv(grid.listed, selection.batch);
+  const std::int64_t runs = ceilDiv(grid.sortLength, selection.placesPerBlock);
   if (grid.sorts) add("_runs", runs, design.sharedBytes, 1, "GridSort<Spec>(arguments).sortRuns()");
-  if (grid.merges > 0) add("_merge", runs, grid.mergeBytes, grid.merges, "GridSort<Spec>(arguments).merge()");
+  if (grid.merges > 0)
+    add("_merge", runs, grid.mergeSharedBytes, grid.merges, "GridSort<Spec>(arguments).merge()");
 }
 
-void addSieveKernels(KernelSet& kernelSet, const Sieve& sieve, const Selection& selection) {
+void addSieveKernels(KernelSet& kernelSet, const SieveDesign& sieve, const SelectionDesign& selection) {
   const Design& design = kernelSet.design;
-  if (!sieve.samplers) {
+  if (!sieve.samplerTile) {
     kernelSet.headers = {"top_k_sieve.cuh"};
     kernelSet.add("", design.tile, 1, "SieveTopK<Spec>(arguments).run()");
     return;
   }
   kernelSet.headers = {"top_k_buckets.cuh"};
-  kernelSet.add("_choose", *sieve.samplers, 1, "chooseBuckets<Spec>(arguments)").sharedBytes =
-      sieve.choiceBytes;
+  kernelSet.add("_choose", *sieve.samplerTile, 1, "chooseBuckets<Spec>(arguments)").sharedBytes =
+      sieve.splitterSharedBytes;
   kernelSet.add("_deal", design.tile, design.slices, "Dealer<Spec>(arguments).run()").sharedBytes =
-      sieve.dealerBytes;
-  kernelSet.add("", selection.block, sieve.buckets, "BucketSort<Spec>(arguments).run()").sharedBytes =
-      sieve.bucketBytes;
-  if (sieve.writers > 0)
-    kernelSet.add("_write", design.tile, sieve.writers, "writeSorted<Spec>(arguments)").sharedBytes = 0;
+      sieve.scatterSharedBytes;
+  kernelSet.add("", selection.teamTile, sieve.buckets, "BucketSort<Spec>(arguments).run()").sharedBytes =
+      sieve.bucketSharedBytes;
+  if (sieve.writerBlocks > 0)
+    kernelSet.add("_write", design.tile, sieve.writerBlocks, "writeSorted<Spec>(arguments)").sharedBytes = 0;
 }
 
 }  // namespace
@@ -183,7 +185,7 @@ KernelSet generateTopK(const Problem& problem, const Target& target, const Sched
     kernelSet.add("", design.tile, 1, "HeldTopK<Spec>(arguments).run()");
   } else if (design.strategy == Strategy::radix) {
     const bool sorts = sortsResults(problem);
-    const std::int64_t blocks = sorts ? ceilDiv(problem.k, design.selection->batch) : 1;
+    const std::int64_t blocks = sorts ? ceilDiv(problem.k, design.selection->placesPerBlock) : 1;
     kernelSet.headers = {"top_k_radix.cuh"};
     kernelSet.add("", design.tile, blocks,
                   fmt::format("RadixTopK<Spec>(arguments, {}).{}()", blocks, sorts ? "sorted" : "unsorted"));
@@ -194,7 +196,7 @@ KernelSet generateTopK(const Problem& problem, const Target& target, const Sched
     kernelSet.headers = {"top_k_threshold.cuh"};
     kernelSet.add("_slices", design.tile, design.slices,
                   "ThresholdTopK<Spec>(arguments, Spec::kSlices).streamSlice()");
-    kernelSet.add("", design.selection->block, 1,
+    kernelSet.add("", design.selection->teamTile, 1,
                   fmt::format("ThresholdTopK<Spec{}>(arguments, 1).selectFromSlices()",
                               design.tile.rows() > 1 ? ", OnOneRow<Spec>" : ""));
   }

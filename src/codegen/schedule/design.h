@@ -3,93 +3,15 @@
 #pragma once
 
 #include "codegen/schedule/access.h"
+#include "codegen/schedule/select/strategy_designs.h"
 #include "xorlane/schedule.h"
 #include "xorlane/target.h"
 
 namespace xorlane {
 
-inline constexpr int kMaxNetworkK = 32;
 inline constexpr int kRegistersPerMultiprocessor = 1 << 16;
 /// What a block of a cluster has besides its dynamic shared memory.
 inline constexpr int kMbarrierBytes = 32;
-
-/// The sizes of a block's lists in all strategies but the networks.
-struct Selection {
-  Tile block;                  ///< A row for each team of the selecting block's threads.
-  std::optional<Tile> chunks;  ///< For the threshold strategy.
-
-  int batch = 0;  ///< The places of the result that one block finds.
-  int mostChunks = 0;
-  int candidates = 0;
-  int samples = 0;       ///< For sorting by bins; with none, a list is sorted by counting.
-  int sharedMaxima = 0;  ///< With none, they go through scratch memory to a second kernel.
-  int maximaVector = 1;  ///< Those that a thread stores at once.
-  int binBits = 0;
-  int ownBinBits = 0;  ///< If the radix strategy holds its row: those of the bins that each lane scans.
-};
-
-/// The sizes of the network strategy.
-struct Network {
-  int chunk = 1;
-  bool ranksDoubles = false;  ///< Its Entries fit the fraction of one.
-  int neighbouringRows = 1;   ///< Those whose results lie side by side in memory.
-};
-
-/// The network of the bitonic strategy, and its way out through shared memory.
-struct Bitonic {
-  /// As the device's.
-  struct Exchange {
-    Word partner;
-    Word later;
-    bool mirrors;
-    bool halves = false;
-    bool ends = false;
-  };
-
-  int slots;  ///< That a thread sorts: a power of two.
-  std::vector<Exchange> exchanges;
-  Tile writers;
-  /// From each side's registers and threads to shared memory.
-  LinearLayout fromSorters;
-  LinearLayout toWriters;
-};
-
-/// The sizes of the grid strategy.
-struct Grid {
-  static constexpr int kDeviations = 4;  ///< Of the k-th value's place in a sample, on each side.
-
-  int rounds = 0;  ///< Of selection. With none, the whole row is sorted.
-  int searchBits = 0;
-  int samples = 0;
-  std::int64_t segment = 0;
-  bool sorts = false;
-  std::int64_t listed = 0;  ///< The places that are sorted.
-  int merges = 0;
-  int searchBytes = 0;  ///< In shared memory, as the next.
-  int mergeBytes = 0;
-};
-
-/// The sizes of the sieve strategy.
-struct Sieve {
-  double margin = 0;  ///< The deviations by which a bound or a list's length may be off.
-  int groups = 0;     ///< Of samples. With none, the whole row is listed.
-  int groupSize = 1;
-  int listed = 0;  ///< The most, for one row in one block.
-  bool sorts = true;
-  std::optional<Tile> warps;  ///< Each finds a row's bound.
-  int bounderBinBits = 0;
-
-  int buckets = 0;  ///< With none, one kernel does all.
-  int partsOfPass = 1;
-  std::optional<Tile> samplers;
-  std::optional<Selection> choice;  ///< Of the block that sorts their samples.
-  std::optional<Tile> dealers;
-  int dealerBinBits = 0;
-  int writers = 0;      ///< The blocks for a tile's results, if a last kernel writes those across its rows.
-  int choiceBytes = 0;  ///< Of each kernel's shared memory.
-  int dealerBytes = 0;
-  int bucketBytes = 0;
-};
 
 /// The scratch memory of a launch: what each row's slices leave, and then the partial sums of columns.
 struct ScratchNeed {
@@ -118,12 +40,12 @@ struct Design {
   ScratchNeed scratch;
   int entryBytes = 0;  ///< For top-k, as is all that follows.
   int colShift = 0;
-  std::optional<Selection> selection;
+  std::optional<SelectionDesign> selection;
   std::optional<Tile> expertGroups;  ///< Each of its rows is a group.
-  std::optional<Network> network;
-  std::optional<Bitonic> bitonic;
-  std::optional<Grid> grid;
-  std::optional<Sieve> sieve;
+  std::optional<NetworkDesign> network;
+  std::optional<BitonicDesign> bitonic;
+  std::optional<GridDesign> grid;
+  std::optional<SieveDesign> sieve;
 
   /// All the shared memory that a block takes, which is what must fit the Target.
   int blockBytes() const { return sharedBytes + mbarrierBytes(); }
@@ -133,7 +55,7 @@ struct Design {
   int parts() const { return slices * access.folds; }
   int chunk() const {
     if (network) return network->chunk;
-    return selection && selection->chunks ? selection->chunks->cols() : 0;
+    return selection && selection->chunkTile ? selection->chunkTile->cols() : 0;
   }
 };
 

@@ -75,8 +75,8 @@ def test_samples_that_mislead_cost_no_winner(once, schedule, shape, k, sign):
     """The sampled elements are made the greatest, or the least, of the row."""
     x = noise(shape)
     once(xorlane.topk, x, k, 0, schedule=schedule)
-    groups, size = map(int, re.search(r"(\d+) groups of (\d+) samples", once.plan).groups())
-    i, step = np.arange(groups * size), (len(x) << 32) // (groups * size)
+    sets, size = map(int, re.search(r"(\d+) sets of (\d+) samples", once.plan).groups())
+    i, step = np.arange(sets * size), (len(x) << 32) // (sets * size)
     x[(i * step >> 32) + (i * 0x9E3779B9 % 2**32 * (step >> 32) >> 32)] += 100 * sign
     check(once, x, k, 0, schedule=schedule)
 

@@ -21,15 +21,15 @@ class NetworkBuilder {
     for (int level = 0; level < ceilLog2(threadsPerRow); ++level) {
       // A run against the next one reversed leaves the better half in the first.
       const bool halves = slots_ > 1 && (std::int64_t{slots_} << level) >= k;
-      compare(lowMask(level + 1), halves ? 0 : bit(level), true).halves = halves;
+      compare(lowMask(level + 1), halves ? 0 : bit(level), true).dropsWorseHalf = halves;
       if (halves) shareBetterHalf(level);
       for (int position = halves ? level : level - 1; position >= 0; --position)
         compare(bit(position), bit(position), halves && position == 0);
-      exchanges_.back().ends = true;
+      exchanges_.back().endsMerge = true;
     }
   }
 
-  const std::vector<Bitonic::Exchange>& exchanges() const { return exchanges_; }
+  const std::vector<BitonicDesign::Exchange>& exchanges() const { return exchanges_; }
 
   /// Where the sorted row lies in the end.
   LinearLayout placesIn(const Tile& tile) const {
@@ -46,12 +46,12 @@ class NetworkBuilder {
 
  private:
   /// Of the parts that differ by `apart`, the one that has the bit `later` keeps the lesser Entries.
-  Bitonic::Exchange& compare(Word apart, Word later, bool mirrors) {
+  BitonicDesign::Exchange& compare(Word apart, Word later, bool mirrors) {
     Word threadsPerRow = 0;
     for (int i = 0; const Word part : parts_.flatBases())
       threadsPerRow |= static_cast<Word>((part & later) != 0) << i++;
     return exchanges_.emplace_back(
-        Bitonic::Exchange{parts_.invert().applyFlat(apart), threadsPerRow, mirrors});
+        BitonicDesign::Exchange{parts_.invert().applyFlat(apart), threadsPerRow, mirrors});
   }
 
   /// Each of the second run's threads keeps the later half of its partner's places, from the other end.
@@ -66,7 +66,7 @@ class NetworkBuilder {
   /// From a thread's rank to the part of the row, of `slots_` places, that it holds.
   LinearLayout parts_;
   int slots_;
-  std::vector<Bitonic::Exchange> exchanges_;
+  std::vector<BitonicDesign::Exchange> exchanges_;
 };
 
 /// A fringe would double the slots of a network, so vectors are only as wide as leaves none.
@@ -130,8 +130,8 @@ Design designBitonic(const Problem& problem, const Target& target, const Schedul
   const Tile writers = writersFor(problem, target, places, tile.threads());
   const LinearLayout toMemory =
       optimalSwizzle(places, writers.layout, 8 * entryBytes, target).memory.flattenIns().invert();
-  design.bitonic.emplace(Bitonic{slots, network.exchanges(), writers, places.compose(toMemory),
-                                 writers.layout.compose(toMemory)});
+  design.bitonic.emplace(BitonicDesign{slots, network.exchanges(), writers, places.compose(toMemory),
+                                       writers.layout.compose(toMemory)});
   design.entryBytes = entryBytes;
   design.sharedBytes = writers.rows() * writers.cols() * entryBytes;
   return design;

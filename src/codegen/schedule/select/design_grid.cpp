@@ -24,25 +24,26 @@ std::int64_t listedOf(const Problem& problem) {
   return selectsFirst(problem) ? problem.k : std::max(problem.k, problem.colCount());
 }
 
-void addSearch(Grid& grid, const Problem& problem, const Design& design) {
+void addSearch(GridDesign& grid, const Problem& problem, const Design& design) {
   const std::int64_t cols = problem.colCount();
-  grid.rounds = 1 + static_cast<int>(ceilDiv(8 * design.entryBytes - design.colShift, grid.searchBits));
-  grid.samples = pow2Between(cols / kColsPerSample, design.tile.threads(), 16 * design.tile.threads());
+  grid.rounds = 1 + static_cast<int>(ceilDiv(8 * design.entryBytes - design.colShift, grid.searchBinBits));
+  grid.bracketSamples = pow2Between(cols / kColsPerSample, design.tile.threads(), 16 * design.tile.threads());
   const double expected =
-      static_cast<double>(problem.k) / static_cast<double>(std::max(cols, problem.k)) * grid.samples;
-  const double share = (expected + 2 * Grid::kDeviations * (std::sqrt(expected) + 1)) / grid.samples;
+      static_cast<double>(problem.k) / static_cast<double>(std::max(cols, problem.k)) * grid.bracketSamples;
+  const double share =
+      (expected + 2 * GridDesign::kDeviations * (std::sqrt(expected) + 1)) / grid.bracketSamples;
   // With room for a pass that is all winners, as in sorted data.
   if (share <= kMostSifted)
-    grid.segment = std::llround(1.25 * share * static_cast<double>(design.sliceCols())) + 32 +
-                   (design.passes > 4 ? design.sliceCols() / design.passes : 0);
+    grid.segmentCapacity = std::llround(1.25 * share * static_cast<double>(design.sliceCols())) + 32 +
+                           (design.passes > 4 ? design.sliceCols() / design.passes : 0);
 }
 
 /// The size of the device's GridScratch, with room for its alignment.
-std::int64_t scratchBytesOf(const Grid& grid, const Design& design) {
+std::int64_t scratchBytesOf(const GridDesign& grid, const Design& design) {
   const std::int64_t entries = 4 * (grid.rounds + 2) +
-                               design.slices * std::max<std::int64_t>(grid.segment, 1) +
-                               2 * (grid.sorts ? grid.listed : 1);
-  const std::int64_t counts = (std::max(grid.rounds, 1) << grid.searchBits) + 2 * design.slices + 1;
+                               design.slices * std::max<std::int64_t>(grid.segmentCapacity, 1) +
+                               2 * (grid.sorts ? grid.sortLength : 1);
+  const std::int64_t counts = (std::max(grid.rounds, 1) << grid.searchBinBits) + 2 * design.slices + 1;
   return roundUp(entries * design.entryBytes + counts * 4, kVectorBytes);
 }
 
@@ -83,17 +84,18 @@ Design designGrid(const Problem& problem, const Target& target, const Schedule& 
   if (threads == kGridThreads && design.entryBytes <= 8 && target.vendor == Vendor::nvidia)
     design.registers = 64;
 
-  Grid grid{.searchBits = std::max(std::min(ceilLog2(cols) - 5, ceilLog2(threads) + 3), ceilLog2(threads)),
-            .sorts = sortsResults(problem),
-            .listed = listedOf(problem)};
+  GridDesign grid{
+      .searchBinBits = std::max(std::min(ceilLog2(cols) - 5, ceilLog2(threads) + 3), ceilLog2(threads)),
+      .sorts = sortsResults(problem),
+      .sortLength = listedOf(problem)};
   if (selectsFirst(problem)) addSearch(grid, problem, design);
-  const int run = pow2Between(grid.listed, threads, std::min(maxBatchOf(problem, target), 8 * threads));
-  const Selection& selection = addSelection(design, problem, target, threads, run, run);
-  grid.merges = grid.sorts ? ceilLog2(ceilDiv(grid.listed, run)) : 0;
-  grid.searchBytes =
-      (4 << grid.searchBits) + reduceScratchBytes(selection.block, 2 * design.entryBytes + 12) + kSharedSlack;
-  grid.mergeBytes = (std::max(run, threads) + threads + 2) * design.entryBytes;
-  design.sharedBytes = std::max({design.sharedBytes, grid.searchBytes, grid.mergeBytes});
+  const int run = pow2Between(grid.sortLength, threads, std::min(maxBatchOf(problem, target), 8 * threads));
+  const SelectionDesign& selection = addSelection(design, problem, target, threads, run, run);
+  grid.merges = grid.sorts ? ceilLog2(ceilDiv(grid.sortLength, run)) : 0;
+  grid.searchSharedBytes = (4 << grid.searchBinBits) +
+                           reduceScratchBytes(selection.teamTile, 2 * design.entryBytes + 12) + kSharedSlack;
+  grid.mergeSharedBytes = (std::max(run, threads) + threads + 2) * design.entryBytes;
+  design.sharedBytes = std::max({design.sharedBytes, grid.searchSharedBytes, grid.mergeSharedBytes});
   design.scratch.perRow = scratchBytesOf(grid, design);
   design.grid = grid;
   return design;

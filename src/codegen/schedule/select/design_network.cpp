@@ -112,18 +112,18 @@ class NetworkDesigner : public TopKDesigner {
     const int across = chunk > 1 ? 12 * vector_ : slotsAcross() * (design.access.edgeCols > 0 ? 2 : 1);
     coverRow(design, problem_, schedule_, isDown_ ? kLoadsDown * shape.vector : across, 1);
 
-    Network& network = design.network.emplace();
+    NetworkDesign& network = design.network.emplace();
     network.chunk = tile.vectorWidth(Along::cols, chunk);
     if (network.chunk < schedule_.chunk)
       fail("under this layout, a chunk of {} elements does not lie within one thread", chunk);
-    network.ranksDoubles = hasQuickDoubles(target_) && entryBytes_ == 8 &&
-                           1 << tile.laneSteps < target_.warpSize &&
-                           keyBitsOf(problem_) + bitWidth(cols_ + 1) <= kFractionBits;
+    network.sortsAsDoubles = hasQuickDoubles(target_) && entryBytes_ == 8 &&
+                             1 << tile.laneSteps < target_.warpSize &&
+                             keyBitsOf(problem_) + bitWidth(cols_ + 1) <= kFractionBits;
     if (isDown_)
       network.neighbouringRows =
           pow2Between(problem_.rows.back().extent, 1, std::min(tile.rows(), target_.warpSize));
     design.entryBytes = entryBytes_;
-    design.colShift = network.ranksDoubles ? 64 - kFractionBits : 0;
+    design.colShift = network.sortsAsDoubles ? 64 - kFractionBits : 0;
     planSharedMemory(design);
     return design;
   }

@@ -34,10 +34,10 @@ class RadixDesigner : public TopKDesigner {
           design.tile.blocks());
     coverRow(design, problem_, schedule_, 16, 1);
     setEntries(design, problem_, entryBytes(cols_), cols_ - 1);
-    const Selection& selection =
+    const SelectionDesign& selection =
         addSelection(design, problem_, target_, design.tile.threads(), batch, candidatesFor(batch));
     design.sharedBytes +=
-        reduceScratchBytes(design.tile, sumBytes_ / 2) + 2 * reduceScratchBytes(selection.block, 4);
+        reduceScratchBytes(design.tile, sumBytes_ / 2) + 2 * reduceScratchBytes(selection.teamTile, 4);
     addExpertGroups(design, problem_, target_);
     return design;
   }
@@ -81,7 +81,7 @@ class RadixDesigner : public TopKDesigner {
     if (design.passes > 1 || tile.threadsPerRow() != tile.threads() * tile.blocks()) return std::nullopt;
     design.entryBytes = entryBytes(cols_);
     if (sorts) setEntries(design, problem_, design.entryBytes, cols_ - 1);
-    Selection& selection =
+    SelectionDesign& selection =
         design.selection.emplace(selectionFor(teamOf(tile.threads(), target_), sorts ? winners : 0, winners));
     selection.ownBinBits = 2;
     const int binBytes = (target_.warpSize + 1) * 4 << selection.ownBinBits;

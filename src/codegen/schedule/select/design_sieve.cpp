@@ -56,7 +56,7 @@ class SieveDesigner : public TopKDesigner {
  private:
   double cols() const { return static_cast<double>(std::max<std::int64_t>(cols_, 1)); }
   static std::int64_t samplesOf(const SamplingModel& model) {
-    return std::int64_t{model.groups} * model.groupSize;
+    return std::int64_t{model.sampleSets} * model.samplesPerSet;
   }
   /// The Entries that a block sorts with room for as many again in its shared memory.
   int room() const {
@@ -157,29 +157,30 @@ class SieveDesigner : public TopKDesigner {
   }
 
   Design inOneKernel(const SamplingModel& model, int rows, int blocks) const {
-    Sieve sieve{
-        .margin = margin(), .groups = model.most < cols_ ? model.groups : 0, .groupSize = model.groupSize};
-    sieve.listed = static_cast<int>(roundUp(std::max<std::int64_t>(model.most, sieve.groups), 4));
-    Design design = start(rows, threadsFor(sieve.listed, rows, blocks), blocks, 1);
+    SieveDesign sieve{.margin = margin(),
+                      .sampleSets = model.most < cols_ ? model.sampleSets : 0,
+                      .samplesPerSet = model.samplesPerSet};
+    sieve.listCapacity = static_cast<int>(roundUp(std::max<std::int64_t>(model.most, sieve.sampleSets), 4));
+    Design design = start(rows, threadsFor(sieve.listCapacity, rows, blocks), blocks, 1);
     const Tile& tile = design.tile;
 
     // Putting them in order of column takes a bit for each, which is less work than a sort if k is not small.
     sieve.sorts = sortsResults(problem_) || tile.rows() > 1 || cols_ > 64 * problem_.k;
     const int spare = !sieve.sorts      ? std::max(static_cast<int>(wanted_), kCountedForBound + 1)
-                      : tile.rows() > 1 ? sieve.listed
+                      : tile.rows() > 1 ? sieve.listCapacity
                                         : 4;
-    const Selection& selection = design.selection.emplace(
-        selectionFor(teamsFor(tile, sieve.listed), sieve.sorts ? model.likely : sieve.listed / 4, spare));
-    design.registers = registersFor(selection.block, sieve.sorts ? sieve.listed : 0);
+    const SelectionDesign& selection = design.selection.emplace(selectionFor(
+        teamsFor(tile, sieve.listCapacity), sieve.sorts ? model.likely : sieve.listCapacity / 4, spare));
+    design.registers = registersFor(selection.teamTile, sieve.sorts ? sieve.listCapacity : 0);
 
-    const Tile& warps = sieve.warps.emplace(teamsOf(tile.threads(), target_.warpSize, target_));
-    sieve.bounderBinBits = kBounderBinBits;
+    const Tile& warps = sieve.warpTile.emplace(teamsOf(tile.threads(), target_.warpSize, target_));
+    sieve.boundBinBits = kBounderBinBits;
     const int orderBytes = sieve.sorts ? 0 : static_cast<int>(cols_ / 4) + 8 * tile.threads();
-    const int desks = selection.block.rows() * (deskBytes(selection, entryBytes_) + orderBytes);
+    const int desks = selection.teamTile.rows() * (deskBytes(selection, entryBytes_) + orderBytes);
     const int bounders = std::min(tile.rows(), warps.rows()) *
-                         deskBytes({.block = warps, .binBits = sieve.bounderBinBits}, entryBytes_);
-    design.sharedBytes = listBytes(tile.rows(), sieve.listed) + std::max(desks, bounders) + 2 * entryBytes_ +
-                         static_cast<int>(roundUp(4 * tile.blocks(), kVectorBytes));
+                         deskBytes({.teamTile = warps, .binBits = sieve.boundBinBits}, entryBytes_);
+    design.sharedBytes = listBytes(tile.rows(), sieve.listCapacity) + std::max(desks, bounders) +
+                         2 * entryBytes_ + static_cast<int>(roundUp(4 * tile.blocks(), kVectorBytes));
     design.sieve = sieve;
     return design;
   }
@@ -195,7 +196,7 @@ class SieveDesigner : public TopKDesigner {
 
   /// A bucket between two samples that are n ranks apart varies by the root of n.
   double ranksInBucket(const SamplingModel& model) const {
-    return std::pow(std::sqrt(bucketRoom() / model.colsPerThread + 9) - 3, 2);
+    return std::pow(std::sqrt(bucketRoom() / model.colsPerRank + 9) - 3, 2);
   }
   int bucketsOf(const SamplingModel& model) const {
     return model.most <= bucketRoom() ? 1 : static_cast<int>(std::ceil(model.rank / ranksInBucket(model)));
@@ -211,7 +212,7 @@ class SieveDesigner : public TopKDesigner {
   }
 
   /// A slice is as long as leaves room in its lists, and the GPU full.
-  Design startDealing(const SamplingModel& model, Sieve& sieve) const {
+  Design startDealing(const SamplingModel& model, SieveDesign& sieve) const {
     // Lanes along two or three rows would save less than their lists cost.
     const int rows = problem_.rows.back().extent < 4 ? 1 : neighbouringRows();
     const int likelyInList = std::max(1400 / rows, 160);
@@ -235,15 +236,15 @@ class SieveDesigner : public TopKDesigner {
     const std::int64_t wanted =
         std::max<std::int64_t>(std::llround(1.2 * mean + 4 * std::sqrt(mean)), 8 * tile.threadsPerRow());
     const std::int64_t most = std::min<std::int64_t>(design.sliceCols() + edgeCols, room() / tile.rows());
-    sieve.listed = static_cast<int>(roundUp(std::max(std::min(wanted, most), inPart(32)), 2));
-    while (inPart(sieve.partsOfPass) > sieve.listed) sieve.partsOfPass *= 2;
+    sieve.listCapacity = static_cast<int>(roundUp(std::max(std::min(wanted, most), inPart(32)), 2));
+    while (inPart(sieve.partsOfPass) > sieve.listCapacity) sieve.partsOfPass *= 2;
 
-    const Tile& dealers = sieve.dealers.emplace(teamsFor(tile, sieve.listed));
-    design.registers = registersFor(dealers, sieve.listed);
-    sieve.dealerBinBits = ceilLog2(std::max(sieve.buckets, dealers.threadsPerRow()));
+    const Tile& dealers = sieve.scatterTile.emplace(teamsFor(tile, sieve.listCapacity));
+    design.registers = registersFor(dealers, sieve.listCapacity);
+    sieve.scatterBinBits = ceilLog2(std::max(sieve.buckets, dealers.threadsPerRow()));
     const int desk = sieve.buckets * (2 * entryBytes_ + 4) +
-                     deskBytes({.block = dealers, .binBits = sieve.dealerBinBits}, entryBytes_);
-    sieve.dealerBytes = listBytes(tile.rows(), sieve.listed) + dealers.rows() * desk;
+                     deskBytes({.teamTile = dealers, .binBits = sieve.scatterBinBits}, entryBytes_);
+    sieve.scatterSharedBytes = listBytes(tile.rows(), sieve.listCapacity) + dealers.rows() * desk;
     return design;
   }
 
@@ -254,29 +255,31 @@ class SieveDesigner : public TopKDesigner {
 
   Design inBuckets() const {
     const SamplingModel model = sampleForBuckets();
-    Sieve sieve{.margin = kMarginForBuckets,
-                .groups = model.groups,
-                .groupSize = model.groupSize,
-                .buckets = bucketsOf(model)};
+    SieveDesign sieve{.margin = kMarginForBuckets,
+                      .sampleSets = model.sampleSets,
+                      .samplesPerSet = model.samplesPerSet,
+                      .buckets = bucketsOf(model)};
     Design design = startDealing(model, sieve);
 
     const auto inBucket = static_cast<int>(std::min<std::int64_t>(roundUp(model.most, 4), bucketRoom()));
-    const Selection& selection = design.selection.emplace(
+    const SelectionDesign& selection = design.selection.emplace(
         selectionFor(teamToSort(inBucket, 0), std::min<std::int64_t>(model.likely, inBucket / 2), inBucket));
-    sieve.bucketBytes = deskBytes(selection, entryBytes_) + 2 * reduceScratchBytes(selection.block, 4);
-    const Selection& choice = sieve.choice.emplace(selectionFor(
-        teamToSort(sieve.groups, std::min<std::int64_t>(threadsPerRow(kMaxThreads), samplesOf(model))),
-        sieve.groups, 2 * sieve.groups));
-    const int threads = choice.block.threads();
-    sieve.samplers.emplace(
+    sieve.bucketSharedBytes =
+        deskBytes(selection, entryBytes_) + 2 * reduceScratchBytes(selection.teamTile, 4);
+    const SelectionDesign& choice = sieve.splitterSort.emplace(selectionFor(
+        teamToSort(sieve.sampleSets, std::min<std::int64_t>(threadsPerRow(kMaxThreads), samplesOf(model))),
+        sieve.sampleSets, 2 * sieve.sampleSets));
+    const int threads = choice.teamTile.threads();
+    sieve.samplerTile.emplace(
         layoutOf({.threads = threads, .threadsPerRow = threads, .blocks = samplingBlocks(model)}, target_),
         target_.warpSize);
-    sieve.choiceBytes = deskBytes(choice, entryBytes_);
-    design.sharedBytes = std::max({sieve.choiceBytes, sieve.dealerBytes, sieve.bucketBytes});
+    sieve.splitterSharedBytes = deskBytes(choice, entryBytes_);
+    design.sharedBytes =
+        std::max({sieve.splitterSharedBytes, sieve.scatterSharedBytes, sieve.bucketSharedBytes});
     if (design.tile.rows() >= 4)
-      sieve.writers = static_cast<int>(ceilDiv(problem_.k, 8 * design.tile.threadsPerRow()));
+      sieve.writerBlocks = static_cast<int>(ceilDiv(problem_.k, 8 * design.tile.threadsPerRow()));
     const std::int64_t entries =
-        std::int64_t{sieve.buckets} * (inBucket + 1) + (sieve.writers > 0 ? problem_.k : 0) + 2;
+        std::int64_t{sieve.buckets} * (inBucket + 1) + (sieve.writerBlocks > 0 ? problem_.k : 0) + 2;
     design.scratch.perRow = roundUp(entries * entryBytes_ + std::int64_t{sieve.buckets} * 4, kVectorBytes);
     design.sieve = sieve;
     return design;

@@ -75,8 +75,8 @@ class ThresholdDesigner : public TopKDesigner {
         : spills    ? pow2Between(std::min(k_ * 4, threadsPerRow(kMaxThreads)), kBlockThreads,
                                   mostUsefulThreads(target_))
                     : design.tile.threads();
-    Selection& selection = addSelection(design, problem_, target_, selectThreads, static_cast<int>(k_),
-                                        candidatesFor(static_cast<int>(k_)));
+    SelectionDesign& selection = addSelection(design, problem_, target_, selectThreads, static_cast<int>(k_),
+                                              candidatesFor(static_cast<int>(k_)));
     addMaxima(design, selection, chunksOf(chunk), spills);
     return design;
   }
@@ -177,14 +177,14 @@ class ThresholdDesigner : public TopKDesigner {
   int mostChunks() const { return static_cast<int>(k_ + k_ / 4 + 8); }
 
   /// They go to scratch memory, or else take the place of the candidates.
-  void addMaxima(Design& design, Selection& selection, Tile chunks, bool spills) const {
-    selection.mostChunks = mostChunks();
+  void addMaxima(Design& design, SelectionDesign& selection, Tile chunks, bool spills) const {
+    selection.maxListedChunks = mostChunks();
     const std::int64_t maxima = design.slices * design.sliceCols() / chunks.cols();
     if (design.tile.rows() > 1) {
       const int inRun = design.tile.vectorWidth(Along::cols, kRunDownColumns) / chunks.cols();
-      selection.maximaVector = std::clamp(inRun, 1, kVectorBytes / keyBytes_);
+      selection.maximaPerStore = std::clamp(inRun, 1, kVectorBytes / keyBytes_);
     }
-    selection.chunks = std::move(chunks);
+    selection.chunkTile = std::move(chunks);
     if (spills) {
       design.scratch.perRow = roundUp(maxima * keyBytes_, kVectorBytes) +
                               roundUp(std::int64_t{design.slices} * (sumBytes_ + keyBytes_), kVectorBytes);
@@ -192,7 +192,7 @@ class ThresholdDesigner : public TopKDesigner {
     }
     const auto bytes = static_cast<int>(std::min<std::int64_t>(maxima * keyBytes_, 1 << 28));
     selection.sharedMaxima = bytes / keyBytes_;
-    design.sharedBytes += std::max(bytes - selection.candidates * design.entryBytes, 0);
+    design.sharedBytes += std::max(bytes - selection.maxCandidates * design.entryBytes, 0);
   }
 };
 

@@ -93,10 +93,10 @@ class StrategyChooser : public TopKDesigner {
 
 /// A sort must not spill much: see kSortingBytes.
 int leastRegistersOf(const Design& design) {
-  if (!design.selection || design.selection->samples == 0) return 0;
+  if (!design.selection || design.selection->sortSamples == 0) return 0;
   const bool sortsSieved = design.sieve && design.sieve->buckets == 0 && design.sieve->sorts;
-  const int most = sortsSieved ? design.sieve->listed : design.selection->candidates;
-  return registersToSort(design.selection->block, most, design.entryBytes);
+  const int most = sortsSieved ? design.sieve->listCapacity : design.selection->maxCandidates;
+  return registersToSort(design.selection->teamTile, most, design.entryBytes);
 }
 
 }  // namespace

@@ -7,25 +7,25 @@
 
 namespace xorlane {
 
-SamplingModel::SamplingModel(const Problem& problem, double samples, int mostGroups, double margin) {
+SamplingModel::SamplingModel(const Problem& problem, double samples, int mostSets, double margin) {
   const auto cols = static_cast<double>(std::max<std::int64_t>(problem.colCount(), 1));
   const double share = std::min(static_cast<double>(problem.k) / cols, 1.0);
   const auto withMargin = [&](double mean) { return mean + margin * (std::sqrt(mean * (1 - share)) + 0.5); };
-  // With three groups for each sample above the bound, few of those hide behind a better one.
+  // With three sampleSets for each sample above the bound, few of those hide behind a better one.
   const double expected = withMargin(share * samples);
   const std::int64_t all = std::llround(std::clamp(samples, 1.0, cols));
-  groups = pow2Between(
+  sampleSets = pow2Between(
       std::min<std::int64_t>(all * 3 / 4, std::llround(std::max(3 * expected, 2 * withMargin(expected)))), 32,
-      mostGroups);
-  groupSize = static_cast<int>(std::max<std::int64_t>((all + groups / 2) / groups, 1));
-  const double slots = static_cast<double>(groups) * groupSize;
+      mostSets);
+  samplesPerSet = static_cast<int>(std::max<std::int64_t>((all + sampleSets / 2) / sampleSets, 1));
+  const double slots = static_cast<double>(sampleSets) * samplesPerSet;
   const double taken = std::min(slots, cols);
   const auto reaching = [&](double place) {
-    return (1 - std::pow(std::max(1 - place / groups, 0.0), 1.0 / groupSize)) * cols * slots / taken;
+    return (1 - std::pow(std::max(1 - place / sampleSets, 0.0), 1.0 / samplesPerSet)) * cols * slots / taken;
   };
-  rank = std::min(withMargin(share * taken) + 1, groups + 1.0);
-  const double last = std::min<double>(rank, groups);
-  colsPerThread = reaching(last) - reaching(last - 1);
+  rank = std::min(withMargin(share * taken) + 1, sampleSets + 1.0);
+  const double last = std::min<double>(rank, sampleSets);
+  colsPerRank = reaching(last) - reaching(last - 1);
   likely = std::llround(std::min(reaching(rank), cols));
   // The device settles for a rank up to a sixteenth lower, and so half that on average. And a vector's ties
   // pass with it.

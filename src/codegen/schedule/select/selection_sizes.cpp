@@ -71,31 +71,32 @@ int registersToSort(const Tile& teams, int count, int entryBytes) {
 
 int samplesToSort(std::int64_t likely) { return pow2Between(likely / 32, 16, 64); }
 
-Selection selectionFor(Tile teams, std::int64_t likely, int candidates) {
+SelectionDesign selectionFor(Tile teams, std::int64_t likely, int candidates) {
   const int teamBits = ceilLog2(teams.threadsPerRow());
   const int binBits = std::clamp<int>(ceilLog2(likely), std::max(teamBits + 2, 8), std::max(teamBits + 3, 8));
-  return {.block = std::move(teams),
-          .candidates = candidates,
-          .samples = samplesToSort(likely),
+  return {.teamTile = std::move(teams),
+          .maxCandidates = candidates,
+          .sortSamples = samplesToSort(likely),
           .binBits = binBits};
 }
 
-int deskBytes(const Selection& selection, int entryBytes) {
-  return (selection.candidates + 2 * selection.samples + 2) * entryBytes +
-         selection.samples * std::max(2 * entryBytes, 12) + (4 << selection.binBits) +
-         reduceScratchBytes(selection.block, 2 * entryBytes) + reduceScratchBytes(selection.block, 4) +
+int deskBytes(const SelectionDesign& selection, int entryBytes) {
+  return (selection.maxCandidates + 2 * selection.sortSamples + 2) * entryBytes +
+         selection.sortSamples * std::max(2 * entryBytes, 12) + (4 << selection.binBits) +
+         reduceScratchBytes(selection.teamTile, 2 * entryBytes) + reduceScratchBytes(selection.teamTile, 4) +
          kDeskSlack;
 }
 
-Selection& addSelection(Design& design, const Problem& problem, const Target& target, int threads, int batch,
-                        int candidates) {
-  Selection& selection = design.selection.emplace(selectionFor(teamOf(threads, target), batch, candidates));
-  selection.batch = batch;
-  if (batch <= std::min(threads, kMostToCount)) selection.samples = 0;
+SelectionDesign& addSelection(Design& design, const Problem& problem, const Target& target, int threads,
+                              int batch, int candidates) {
+  SelectionDesign& selection =
+      design.selection.emplace(selectionFor(teamOf(threads, target), batch, candidates));
+  selection.placesPerBlock = batch;
+  if (batch <= std::min(threads, kMostToCount)) selection.sortSamples = 0;
   const int keyBytes = keyBytesOf(problem);
   const int sumBytes = sumBytesOf(problem);
   design.sharedBytes = candidates * design.entryBytes + deskBytes(selection, design.entryBytes) +
-                       reduceScratchBytes(selection.block, 2 * sumBytes + keyBytes) +
+                       reduceScratchBytes(selection.teamTile, 2 * sumBytes + keyBytes) +
                        reduceScratchBytes(design.tile, sumBytes + 2 * keyBytes) + kSharedSlack - kDeskSlack;
   return selection;
 }

@@ -36,12 +36,12 @@ int registersToSort(const Tile& teams, int count, int entryBytes);
 /// Those that set the bins of a crowded list.
 int samplesToSort(std::int64_t likely);
 /// For teams that sort about `likely` Entries, and up to `candidates`.
-Selection selectionFor(Tile teams, std::int64_t likely, int candidates);
+SelectionDesign selectionFor(Tile teams, std::int64_t likely, int candidates);
 /// One team's shared memory for selecting and sorting, without the list.
-int deskBytes(const Selection& selection, int entryBytes);
+int deskBytes(const SelectionDesign& selection, int entryBytes);
 /// Sizes the lists of a block that finds `batch` places, and adds their shared memory.
-Selection& addSelection(Design& design, const Problem& problem, const Target& target, int threads, int batch,
-                        int candidates);
+SelectionDesign& addSelection(Design& design, const Problem& problem, const Target& target, int threads,
+                              int batch, int candidates);
 /// Starts a Design whose tile is one row.
 Design startOneRow(const Problem& problem, const Target& target, const Schedule& schedule,
                    const LinearLayout& fallback);
