@@ -9,16 +9,16 @@ namespace xorlane {
 namespace {
 
 std::string printKernel(const KernelSet::Entry& entry) {
-  const auto& [kernel, call, registers, releasesEarly, whileWaiting] = entry;
+  const auto& [kernel, call, registers, releasesEarly, whileWaiting, spec] = entry;
   const int resident =
       registers > 0 ? std::clamp(kRegistersPerMultiprocessor / registers / kernel.threads, 1, 32) : 0;
   const std::string waiting = (whileWaiting.empty() ? "" : "  " + whileWaiting + ";\n") +
                               (releasesEarly ? "  releaseNextKernel();\n" : "") + "  awaitEarlierKernel();\n";
   return fmt::format(
-      "XL_KERNEL({0}, {1}){2} void {3}(Spec::Words arguments) {{\n{4}  {5};\n}}\nXL_ENTRY({3})\n\n",
+      "XL_KERNEL({0}, {1}){2} void {3}({6}::Words arguments) {{\n{4}  {5};\n}}\nXL_ENTRY({3})\n\n",
       kernel.threads, resident, kernel.cluster > 1 ? fmt::format(" XL_CLUSTER({})", kernel.cluster) : "",
       kernel.name, (kernel.cluster > 1 ? "  initMbarriers();\n" : "") + (kernel.isDependent ? waiting : ""),
-      call);
+      call, spec);
 }
 
 /// Names the operation in each refusal, for the many rules that do not know it.
@@ -54,6 +54,7 @@ void KernelSet::append(const KernelSet& next, std::string_view scope) {
     entry.kernel.name = fmt::format("_{}{}", scope, entry.kernel.name);
     entry.call = fmt::format("using {0}::Spec, {0}::Row;\n  {1}", scope, entry.call);
     entry.whileWaiting.clear();
+    entry.spec = fmt::format("{}::Spec", scope);
     entries.push_back(std::move(entry));
   }
   design.scratch.perRow = std::max(design.scratch.perRow, next.design.scratch.perRow);

@@ -47,7 +47,8 @@ struct KernelSet {
     std::string call;  ///< The kernel's body.
     int registers;
     bool releasesEarly = false;
-    std::string whileWaiting;  ///< What a dependent kernel does before the one before it has ended.
+    std::string whileWaiting;   ///< What a dependent kernel does before the one before it has ended.
+    std::string spec = "Spec";  ///< The printed Spec whose `Words` are the kernel's parameter.
   };
 
   /// Adds a kernel that runs `tilesPerRow` tiles on each group of rows.

@@ -65,7 +65,9 @@ def test_a_batch_invariant_call_has_one_kernel_for_any_gap_between_its_rows(once
     for length in range(2, 6):
         x = np.random.default_rng(length).standard_normal((2, length, 64), np.float32)[:, -1]
         with xl.record_plans() as plans:
-            logprobs, _, _ = once(xl.topk_logprobs, x, 1, batch_invariant=True)
+            out = None, None, np.zeros((2, length), np.float32)[:, -1]
+            logprobs, _, total = once(xl.topk_logprobs, x, 1, batch_invariant=True, out=out)
+        np.testing.assert_allclose(total, np.log(np.exp(x).sum(1)), 1e-5)
         np.testing.assert_allclose(logprobs[:, 0], x.max(1) - np.log(np.exp(x).sum(1)), 1e-5)
         sources.add(plans[0].source())
     assert len(sources) == 1
