@@ -81,22 +81,18 @@ def test_errors_are_exceptions():
         xl.LinearLayout().draw_table("rows")
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        "../README.md",
-        "layouts.md",
-        "layout-formats.md",
-        "python.md",
-        "sampling.md",
-        "python-operations.md",
-        "device-functions.md",
-    ],
-)
+def pages_with_examples():
+    pages = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+    return [page.relative_to(ROOT).as_posix() for page in pages if "```pycon" in page.read_text()]
+
+
+@pytest.mark.parametrize("page", pages_with_examples())
 def test_the_docs_examples(page, tmp_path, monkeypatch):
     """Also checks that the pictures are the ones that the examples draw."""
     monkeypatch.chdir(tmp_path)
-    text = (ROOT / "docs" / page).read_text().replace("\n```\n", "\n\n")
+    text = (ROOT / page).read_text().replace("\n```\n", "\n\n")
+    for framework in re.findall(r"^>>> (?:import|from) .*?\b(torch|jax)\b", text, re.MULTILINE):
+        pytest.importorskip(framework)
     examples = doctest.DocTestParser().get_doctest(text, {}, page, page, 0)
     failed, attempted = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(examples)
     assert attempted > 0 and failed == 0

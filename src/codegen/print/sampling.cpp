@@ -2,6 +2,7 @@
 #include "codegen/launch_words.h"
 #include "codegen/print/print.h"
 #include "codegen/program.h"
+#include "codegen/schedule/sample/design_sampling.h"
 #include "codegen/schedule/tiling.h"
 #include "layout/fail.h"
 
@@ -29,18 +30,18 @@ void printSettings(SpecPrinter& spec, const Problem& problem) {
 }  // namespace
 
 KernelSet generateSampling(const Problem& problem, const Target& target, const Schedule& schedule) {
-  const auto [design, teams] = designSampling(problem, target, schedule);
+  const auto [design, sampler] = designSampling(problem, target, schedule);
   const bool verifies = problem.per(Per::sequence) != 0;
   if (verifies && !problem.has("step")) fail("`step` must be set");
   KernelSet kernelSet{design, {verifies ? "drafts.cuh" : "sampling_kernels.cuh"}};
   SpecPrinter spec = printCover(problem, design);
-  spec.tile("BlockTile", teams.block);
-  spec.tile("CrewTile", teams.crew);
-  spec.tile("ChunkTile", teams.chunks);
-  spec.tile("RereadTile", teams.reread);
-  spec.tile("CounterTile", teams.counters);
-  spec.constant("u32", "kSummaries", teams.summaries);
-  spec.constant("int", "kBinBits", teams.binBits);
+  spec.tile("BlockTile", sampler.block);
+  spec.tile("CrewTile", sampler.leaders);
+  spec.tile("ChunkTile", sampler.chunks);
+  spec.tile("RereadTile", sampler.reread);
+  spec.tile("CounterTile", sampler.counters);
+  spec.constant("u32", "kSummaries", sampler.summaries);
+  spec.constant("int", "kBinBits", sampler.binBits);
   printOwnOperands(spec, problem, design);
   printSettings(spec, problem);
 

@@ -79,20 +79,7 @@ struct Stages {
   bool isSmall = false;  ///< All of the call's blocks run at once, so its time is that of one.
 };
 
-/// What the sampler needs besides.
-struct Teams {
-  Tile block;     ///< One row over a block's threads.
-  Tile crew;      ///< The same over those that work on the summaries.
-  Tile chunks;    ///< The Design's tile, with each chunk as a row.
-  Tile reread;    ///< Likewise, but of one block, for the chunks that are read again.
-  Tile counters;  ///< A row for each token of a sorted list, whose place its lanes count.
-  std::int64_t summaries = 0;
-  int binBits = 0;
-};
-
 std::pair<Design, Stages> designRows(const Problem& problem, const Target& target, const Schedule& schedule);
 Design designTopK(const Problem& problem, const Target& target, const Schedule& schedule);
-std::pair<Design, Teams> designSampling(const Problem& problem, const Target& target,
-                                        const Schedule& schedule);
 
 }  // namespace xorlane

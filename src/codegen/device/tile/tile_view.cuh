@@ -1,29 +1,10 @@
 // Which elements a thread holds: the tile's layout, placed on the tensor.
 #pragma once
 
+#include "contracts.cuh"
 #include "subrow.cuh"
 
 namespace xl {
-
-/// Stands for an operand that the call does not have.
-struct Absent {
-  using Element = u8;
-  static constexpr int kAccess = 1, kGroup = 1, kRowsAlike = 1;
-  static constexpr bool kSameInRows = false, kIsGathered = false;
-};
-template <class Tensor>
-constexpr bool kPresent = !kSame<Tensor, Absent>;
-
-template <class Tensor>
-XL_FN typename Tensor::Element* addressOf(const Arguments& arguments, i64 row, i64 col = 0) {
-  return Tensor::data(arguments) + Tensor::rowOffset(arguments, row) + Tensor::colOffset(arguments, col);
-}
-
-/// A thread's index in its tile, which may span a cluster.
-template <class Tile>
-XL_FN int threadInTile() {
-  return threadInBlock() + static_cast<int>(blockInGrid() % Tile::kBlocks) * Tile::kThreads;
-}
 
 /// Where a row's window starts, which may be outside the row.
 template <class Spec>

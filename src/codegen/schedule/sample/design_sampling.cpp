@@ -1,4 +1,6 @@
 // Schedules for the sampler. docs/performance.md gives the measurements behind the rules.
+#include "codegen/schedule/sample/design_sampling.h"
+
 #include <algorithm>
 
 #include "codegen/schedule/tiling.h"
@@ -22,7 +24,7 @@ constexpr int kStreamTokens = 32;
 constexpr int kRegisters = 128;
 constexpr int kResidentThreads = (1 << 16) / kRegisters;
 /// A warp for each of a multiprocessor's schedulers.
-constexpr int kCrewThreads = 128;
+constexpr int kLeaderThreads = 128;
 constexpr int kCountingLanes = 4;
 
 class SamplingDesigner {
@@ -37,20 +39,20 @@ class SamplingDesigner {
         spread_(std::min(ceilDiv(usefulThreads_, kBlockThreads),
                          floorPow2(std::max<std::int64_t>(target.multiprocessors / rows_, 1)))) {}
 
-  std::pair<Design, Teams> design() const {
+  std::pair<Design, SamplerDesign> design() const {
     requireNoStrategy(schedule_);
     Design design = startDesign(problem_, target_, schedule_, chooseLayout());
     design.releasesEarly = tuningRows(problem_) * design.tile.blocks() <= target_.multiprocessors / 2;
-    Teams teams = teamsFor(design);
+    SamplerDesign sampler = tilesFor(design);
     cover(design);
 
-    const std::int64_t summaryBytes = teams.summaries * kSummaryBytes;
+    const std::int64_t summaryBytes = sampler.summaries * kSummaryBytes;
     const std::int64_t listedBytes = std::min(chunks_, kMostListed) * (chunks_ >> 16 == 0 ? 2 : 4);
     if (design.slices > 1) design.scratch.perRow = summaryBytes;
     design.sharedBytes = static_cast<int>((design.slices > 1 ? 0 : summaryBytes) + listedBytes) + kListBytes +
-                         reduceScratchBytes(teams.block, 24) + reduceScratchBytes(design.tile, 24);
+                         reduceScratchBytes(sampler.block, 24) + reduceScratchBytes(design.tile, 24);
     design.registers = schedule_.registers > 0 ? schedule_.registers : kRegisters;
-    return {std::move(design), std::move(teams)};
+    return {std::move(design), std::move(sampler)};
   }
 
  private:
@@ -68,22 +70,23 @@ class SamplingDesigner {
                    : floorPow2(std::max<std::int64_t>(kResidentThreads * processors / rows_, 1));
     const int threads =
         pow2Between(rows_ > 16 * processors ? usefulThreads_ / 4 : usefulThreads_, target_.warpSize,
-                    std::clamp<std::int64_t>(most, kCrewThreads, kResidentThreads));
+                    std::clamp<std::int64_t>(most, kLeaderThreads, kResidentThreads));
     return layoutFor(usefulVector(problem_, Along::cols), 4, threads, blocks);
   }
 
-  Teams teamsFor(const Design& design) const {
+  SamplerDesign tilesFor(const Design& design) const {
     const int threads = design.tile.threads();
-    const int crew = std::min(threads, kCrewThreads);
+    const int leaders = std::min(threads, kLeaderThreads);
     const LinearLayout reread = layoutFor(design.access.vector, hasSpareRegisters() ? 8 : 4, threads, 1);
-    return {.block = oneRowOver(threads),
-            .crew = oneRowOver(crew),
-            .chunks = chunksOf(design.tile),
-            .reread = chunksOf(Tile(reread, target_.warpSize)),
-            .counters = Tile(layoutOf({.threads = threads, .threadsPerRow = kCountingLanes}, target_),
-                             target_.warpSize),
-            .summaries = (ceilDiv(chunks_, crew) | 1) * crew,  // An odd number each spares bank conflicts.
-            .binBits = std::min(ceilLog2(threads) + 2, 10)};
+    return {
+        .block = oneRowOver(threads),
+        .leaders = oneRowOver(leaders),
+        .chunks = chunksOf(design.tile),
+        .reread = chunksOf(Tile(reread, target_.warpSize)),
+        .counters =
+            Tile(layoutOf({.threads = threads, .threadsPerRow = kCountingLanes}, target_), target_.warpSize),
+        .summaries = (ceilDiv(chunks_, leaders) | 1) * leaders,  // An odd number each spares bank conflicts.
+        .binBits = std::min(ceilLog2(threads) + 2, 10)};
   }
 
   void cover(Design& design) const {
@@ -93,7 +96,7 @@ class SamplingDesigner {
     const bool splits = tile.blocks() == 1 && (!fitsShared() || (!schedule_.layout && spread_ > 4));
     // Twice as many are in flight if that reads the whole row, or if the usual ones would be few bytes.
     const bool isOnePass = whole.colCount() / tile.threads() / tile.blocks() <= 2 * kStreamTokens;
-    const bool wantsMore = isOnePass || sizeOf(problem_.type(kLead)) == 2 || tile.threads() <= kCrewThreads;
+    const bool wantsMore = isOnePass || sizeOf(problem_.type(kLead)) == 2 || tile.threads() <= kLeaderThreads;
     const bool loadsMore = wantsMore && hasSpareRegisters() && design.access.vector > 2;
     coverRow(design, whole, schedule_, loadsMore ? 2 * kStreamTokens : kStreamTokens,
              splits ? std::max(spread_, ceilDiv(chunks_, 1024)) : 1);
@@ -137,8 +140,8 @@ class SamplingDesigner {
 
 }  // namespace
 
-std::pair<Design, Teams> designSampling(const Problem& problem, const Target& target,
-                                        const Schedule& schedule) {
+std::pair<Design, SamplerDesign> designSampling(const Problem& problem, const Target& target,
+                                                const Schedule& schedule) {
   return SamplingDesigner(problem, target, schedule).design();
 }
 
