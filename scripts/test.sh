@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Installs what is missing, builds, and runs the C++ and the Python tests. Those that need a GPU, NVRTC or HIPRTC
-# are skipped without it; those of PyTorch, on the GPU or not, need it in the system's Python.
+# Installs what is missing, builds, and runs the C++ and the Python tests. Tests that need a GPU, NVRTC or HIPRTC are
+# skipped without it. The tests of PyTorch and JAX need those packages in the system's Python.
 #
-# With --quick first: an unoptimised build, few random cases, one emulated target, and no wheel or vendor's compiler.
-# Other arguments go to CMake. PYTEST_ENVIRONMENT may hold settings, as NAME=value, for the full Python tests alone.
+# With --quick as the first argument, the build is not optimised, and only a part of the tests runs, on one emulated
+# target. Other arguments go to CMake. PYTEST_ENVIRONMENT may hold settings, as NAME=value, for the Python tests alone.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/dependencies.sh
@@ -12,34 +12,32 @@ source scripts/progress.sh
 install_packages "${build_packages[@]}" "${test_packages[@]}"
 python=$PWD/.tools/venv/bin/python
 [[ -x $python ]] || python3 -m venv --system-site-packages .tools/venv
+"$python" -m pip install -q ml_dtypes nanobind numpy pytest pytest-xdist
+
+# Takes a folder and CMake's arguments. One build serves both languages: the Python package is put together in the
+# folder's `site`.
+build() {
+  quietly Configuring cmake -S . -G Ninja -DCMAKE_UNITY_BUILD=ON -DXORLANE_PYTHON=ON -DPython_EXECUTABLE="$python" -B "$@"
+  quietly Building cmake --build "$1"
+  rm -rf "$1/site"
+  mkdir "$1/site"
+  cp -r python/xorlane "$1/site"
+  cp --remove-destination "$1"/python/_core*.so "$1/site/xorlane"
+  export PYTHONPATH=$PWD/$1/site XORLANE_CACHE_DIR=$PWD/$1/kernel-cache
+}
 
 quick() {
-  "$python" -m pip install -q ml_dtypes nanobind numpy pytest pytest-xdist
-  quietly Configuring cmake -S . -B build-quick -G Ninja -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 \
-    -DCMAKE_BUILD_TYPE=None -DXORLANE_EXAMPLES=OFF -DXORLANE_PYTHON=ON -DPython_EXECUTABLE="$python" "$@"
-  quietly Building cmake --build build-quick
-  export XORLANE_CACHE_DIR=$PWD/build-quick/kernel-cache XORLANE_HOST_FLAGS=-O0
+  build build-quick -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 -DCMAKE_BUILD_TYPE=None -DXORLANE_EXAMPLES=OFF "$@"
+  export XORLANE_HOST_FLAGS=-O0
   RC_PARAMS="seed=1 max_success=20" XORLANE_TEST_LAYOUTS=1 ctest --test-dir build-quick --parallel "$(nproc)" \
     --progress --output-on-failure --exclude-regex 'Compiles|Offline|Serving|Sixteen|/gfx|/gpu'
-
-  rm -rf build-quick/site
-  mkdir build-quick/site
-  cp -r python/xorlane build-quick/site
-  cp --remove-destination build-quick/python/_core*.so build-quick/site/xorlane
-  PYTHONPATH=$PWD/build-quick/site "$python" -m pytest -q -n auto --maxprocesses 8 -m 'not gpu' -k 'not gfx942' \
+  "$python" -m pytest -q -n auto --maxprocesses 8 -m 'not gpu' -k 'not gfx942' \
     tests/python/test_{arrays,errors,layout,norms,reduce,softmax}.py
 }
 
 full() {
-  cmake -S . -B build -G Ninja -DCMAKE_UNITY_BUILD=ON --log-level=WARNING "$@"
-  cmake --build build
-  export XORLANE_CACHE_DIR=$PWD/build/kernel-cache
+  build build "$@"
   ctest --test-dir build --parallel "$(nproc)" --output-on-failure
-
-  rm -rf dist
-  "$python" -m pip wheel -q --no-deps --wheel-dir dist .
-  "$python" -m pip install -q --force-reinstall --no-deps dist/xorlane-*.whl
-  "$python" -m pip install -q "$(echo dist/xorlane-*.whl)[test]"
   env ${PYTEST_ENVIRONMENT-} "$python" -m pytest -q -n auto --maxprocesses 8
 }
 

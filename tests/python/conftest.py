@@ -1,3 +1,4 @@
+import collections
 import os
 
 import pytest
@@ -34,9 +35,32 @@ def gpu():
     return Gpu(torch)
 
 
-def pytest_collection_modifyitems(items):
-    """Marks what needs a GPU, so that `-m gpu` selects it."""
+def pytest_addoption(parser):
+    parser.addoption(
+        "--amd-every",
+        type=int,
+        default=1,
+        metavar="N",
+        help="emulate gfx942 for only every N-th case of each test; sm_90 still gets them all",
+    )
+
+
+def runs_on(item, device):
+    parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    return any(isinstance(p, str) and p == device for p in parameters)
+
+
+def pytest_collection_modifyitems(config, items):
+    """Marks what needs a GPU, so that `-m gpu` selects it, and applies --amd-every."""
+    amd_cases = collections.Counter()
+    kept, left_out = [], []
     for item in items:
-        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
-        if "gpu" in item.fixturenames or any(isinstance(p, str) and p == "gpu" for p in parameters):
+        if "gpu" in item.fixturenames or runs_on(item, "gpu"):
             item.add_marker("gpu")
+        is_kept = True
+        if "on" in item.fixturenames and runs_on(item, "gfx942"):
+            is_kept = amd_cases[item.function] % config.getoption("amd_every") == 0
+            amd_cases[item.function] += 1
+        (kept if is_kept else left_out).append(item)
+    items[:] = kept
+    config.hook.pytest_deselected(items=left_out)

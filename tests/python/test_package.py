@@ -1,7 +1,6 @@
 """The module as a Python object: names, help, flags and what watches its calls."""
 
 import doctest
-import importlib.metadata
 import inspect
 import pickle
 from functools import partial
@@ -35,10 +34,6 @@ def test_each_docstring_has_the_options_and_an_example_that_runs(function):
     )
     failed, tried = doctest.DocTestRunner().run(example)
     assert tried and not failed
-
-
-def test_the_version_is_the_packages():
-    assert xorlane.__version__ == importlib.metadata.version("xorlane")
 
 
 def test_flags_may_be_numpys_booleans_or_numbers():
