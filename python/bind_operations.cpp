@@ -19,10 +19,12 @@ void bindSpecs(nb::module_& module) {
       .value("column", Per::column)
       .value("group", Per::group)
       .value("diagonal", Per::diagonal)
-      .value("place", Per::place)
-      .value("word", Per::word)
-      .value("sequence", Per::sequence)
-      .value("table", Per::table);
+      .value("place", Per::place);
+  nb::enum_<SpecialShape>(module, "SpecialShape")
+      .value("none", SpecialShape::none)
+      .value("bitmask", SpecialShape::bitmask)
+      .value("sequence", SpecialShape::sequence)
+      .value("table", SpecialShape::table);
   nb::enum_<Types>(module, "Types")
       .value("floats", Types::floats)
       .value("integers", Types::integers)
@@ -34,28 +36,29 @@ void bindSpecs(nb::module_& module) {
       .value("column_index", Types::columnIndex)
       .value("f32", Types::f32)
       .value("floats8", Types::floats8);
-  nb::class_<OperandSpec>(module, "Operand")
+  nb::class_<Operand>(module, "Operand")
       .def(
           "__init__",
-          [](OperandSpec* self, Name name, Per per, bool written, bool isFloat, bool broadcasts,
+          [](Operand* self, Name name, Per per, bool written, bool isFloat, bool broadcasts,
              Names inPlaceOf) {
-            new (self) OperandSpec{.name = name,
-                                   .per = per,
-                                   .types = isFloat ? Types::floats : Types::any,
-                                   .written = written,
-                                   .broadcasts = broadcasts,
-                                   .inPlaceOf = inPlaceOf};
+            new (self) Operand{{.name = name,
+                                .per = per,
+                                .types = isFloat ? Types::floats : Types::any,
+                                .written = written,
+                                .broadcasts = broadcasts,
+                                .inPlaceOf = inPlaceOf}};
           },
           "name"_a, "per"_a, nb::kw_only(), "written"_a = false, "is_float"_a = false, "broadcasts"_a = false,
           "in_place_of"_a = nb::tuple())
-      .def_ro("name", &OperandSpec::name)
-      .def_ro("per", &OperandSpec::per)
-      .def_ro("types", &OperandSpec::types)
-      .def_ro("broadcasts", &OperandSpec::broadcasts)
-      .def_ro("lacks_last_step", &OperandSpec::lacksLastStep)
+      .def_ro("name", &Operand::name)
+      .def_ro("per", &Operand::per)
+      .def_ro("types", &Operand::types)
+      .def_ro("broadcasts", &Operand::broadcasts)
+      .def_ro("special", &Operand::special)
+      .def_ro("lacks_last_step", &Operand::lacksLastStep)
       .def(
           "lead_dims",
-          [](const OperandSpec& operand, int rank, int leadRank, const std::vector<int>& axes) {
+          [](const Operand& operand, int rank, int leadRank, const std::vector<int>& axes) {
             const Axes dims = leadDimsOf(operand, rank, leadRank,
                                          reducedDims(operand.name, Axes(axes.begin(), axes.end()), leadRank));
             return std::vector(dims.begin(), dims.end());
@@ -65,10 +68,10 @@ void bindSpecs(nb::module_& module) {
   nb::class_<Operation>(module, "Operation")
       .def(
           "__init__",
-          [](Operation* self, Name name, const std::vector<OperandSpec>& operands, Names numbers, Name code,
+          [](Operation* self, Name name, const std::vector<Operand>& operands, Names numbers, Name code,
              int stages, int stateSize, int groupSize) {
             OperationSpec spec{.name = name,
-                               .operands = operands,
+                               .operands = std::vector<OperandSpec>(operands.begin(), operands.end()),
                                .code = code,
                                .function = "rowBody",
                                .stages = stages,
@@ -83,7 +86,7 @@ void bindSpecs(nb::module_& module) {
           "name"_a, "operands"_a, "numbers"_a, "code"_a, "stages"_a, "state_size"_a, "group_size"_a)
       .def_prop_ro("name", [](const Operation& operation) { return operation.spec().name; })
       .def_prop_ro("gather", [](const Operation& operation) { return operation.spec().gather; })
-      .def_prop_ro("operands", [](const Operation& operation) { return operation.spec().operands; });
+      .def_prop_ro("operands", [](const Operation& operation) { return operation.definition().operands; });
   module.def("built_in", builtInOperation, nb::rv_policy::copy);
   module.def("custom_reduction", [](int code, Name map, Name combine, Name identity, Name finish) {
     const auto type = static_cast<DType>(code);

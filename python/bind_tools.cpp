@@ -42,7 +42,8 @@ void bindTools(nb::module_& module) {
   module.def("time_call", timeCall);
   module.def("built_in_specs", [] {
     std::vector<std::string> specs;
-    for (const Operation& operation : builtInOperations()) specs.push_back(signatureAsJson(operation.spec()));
+    for (const Operation& operation : builtInOperations())
+      specs.push_back(signatureAsJson(operation.definition()));
     return specs;
   });
   module.def("default_cache_dir", [] {

@@ -275,7 +275,7 @@ class Invocation {
            cols);
   }
 
-  Dims shapeOf(const OperandSpec& operand, const ConstTensorView& lead, Word reduced) const {
+  Dims shapeOf(const Operand& operand, const ConstTensorView& lead, Word reduced) const {
     const Variant& variant = call_.variant();
     const bool followsPlaces = operand.per == Per::place && variant.placesSlot >= 0;
     const TensorView* places = followsPlaces ? &arrays_[variant.placesSlot]->view : nullptr;
@@ -284,9 +284,8 @@ class Invocation {
     for (const int dim : leadDimsOf(operand, rank, lead.rank(), reduced)) {
       const std::int64_t extent = lead.shape()[dim];
       shape.push_back((reduced & bit(dim)) == 0 ? extent
-                      : followsPlaces
-                          ? places->shape()[dim]
-                          : extentAlong(operand.per, extent, k_.value_or(extent), variant.groupSize));
+                      : followsPlaces ? places->shape()[dim]
+                                      : extentAlong(operand, extent, k_.value_or(extent), variant.groupSize));
     }
     return shape;
   }
@@ -306,7 +305,7 @@ class Invocation {
     for (std::size_t i = 0; i < function_.results; ++i) {
       const auto& [index, dtype, last] = call_.variant().results[i];
       if (index < 0) continue;
-      const OperandSpec& operand = call_.variant().operation.spec().operands[index];
+      const Operand& operand = call_.variant().operation.definition().operand(index);
       const Dims shape = shapeOf(operand, lead, reduced);
       nb::object& result = results_[i];
       if (!result) {

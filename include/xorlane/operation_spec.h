@@ -26,13 +26,6 @@ enum class Per : std::uint8_t {
   diagonal,
   /// With any number of entries along the axis, the same for all such operands. Without the axis, with one.
   place,
-  /// With a bit for each column, 32 to an entry along the axis. Only the library's sampler has these.
-  word,
-  /// As `row`, but the dim before the axis is left out too. Only the library's sampler has these.
-  sequence,
-  /// A matrix of any extents, or one row of it for all, in which a kernel looks up. The next operand names
-  /// each row's. Only top-k has one.
-  table,
 };
 
 /// The types that an operand may have.
@@ -63,8 +56,6 @@ struct OperandSpec {
   bool broadcasts = false;
   /// For an output by element: the inputs whose memory it may take.
   std::vector<std::string> inPlaceOf;
-  /// It is one shorter along the dim before the axis. Only the library's sampler has these.
-  bool lacksLastStep = false;
   /// For an input by column with fewer dims than the first operand: the one that it lacks is the last.
   bool lacksLastDim = false;
 };

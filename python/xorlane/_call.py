@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from ._arguments import dim_of
-from ._core import ArgumentError, BoundCall, Operand, Per, Role
+from ._core import ArgumentError, BoundCall, Operand, Per, Role, SpecialShape
 from ._frameworks import Framework
 from ._function import Function
 from ._observing import Observer, Rehearsal, observing
@@ -54,10 +54,12 @@ class Call:
         # A scalar's axis is no dim.
         self.axes = sorted(dim_of(each, self.rank) for each in axes)[: self.rank]
         is_causal = "causal" in function.slots and not function.is_users and self["causal"]
-        has_sequences = any(result and result[0].per is Per.sequence for result in self.variant.results)
+        has_sequences = any(
+            result and result[0].special is SpecialShape.sequence for result in self.variant.results
+        )
         # Whether a row's result depends on its place along the dim before the axis, and among all rows.
         self.has_steps = is_causal or has_sequences
-        has_table = any(operand.per is Per.table for operand in self.variant.inputs.values())
+        has_table = any(operand.special is SpecialShape.table for operand in self.variant.inputs.values())
         self.looks_up = has_table or self.variant.gather is not None
 
     def __getitem__(self, name: str) -> Any:
@@ -76,7 +78,7 @@ class Call:
     def input_dims(self, slot: int) -> list[int]:
         """The first array's dim along which each dim of this one lies, or -1 for none."""
         operand, rank = self.variant.inputs[slot], len(self.values[slot].shape)
-        if operand.per is Per.table:
+        if operand.special is SpecialShape.table:
             return [-1] * rank
         dims = operand.lead_dims(rank, self.rank, self.axes)
         if rank > len(dims):

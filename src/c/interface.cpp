@@ -12,7 +12,7 @@ struct xorlane_context {
 struct xorlane_operation {
   xorlane::Operation operation;
   bool isBuiltIn = false;
-  std::string spec = xorlane::signatureAsJson(operation.spec());
+  std::string spec = xorlane::signatureAsJson(operation.definition());
 };
 
 struct xorlane_plan {

@@ -58,7 +58,7 @@ void checkBody(const OperationSpec& spec) {
 }  // namespace
 
 Definition::Definition(OperationSpec given, std::optional<OwnKernels> own)
-    : spec(std::move(given)), kernels(own) {
+    : spec(std::move(given)), kernels(std::move(own)) {
   static std::atomic<std::uint64_t> count;
   id = count++;
   requireIdentifierPart(spec.name, "Operation");
@@ -71,7 +71,12 @@ Definition::Definition(OperationSpec given, std::optional<OwnKernels> own)
   list(spec.operands, Member::operand);
   list(spec.numbers, Member::number);
   list(spec.constants, Member::constant);
+  for (const OperandSpec& each : spec.operands) operands.push_back({each});
   if (kernels) {
+    for (const auto& [named, shape] : kernels->specialShapes)
+      operands.at(operandNamed(named)).special = shape;
+    for (const std::string& named : kernels->lackLastStep)
+      operands.at(operandNamed(named)).lacksLastStep = true;
     lengths = operandNamed(kernels->lengths);
     starts = operandNamed(kernels->starts);
     seeds = operandNamed(kernels->seeds);
@@ -115,16 +120,14 @@ Definition::Definition(OperationSpec given, std::optional<OwnKernels> own)
 }
 
 void Definition::resolveOperand(int index) {
-  const OperandSpec& own = operand(index);
+  const Operand& own = operand(index);
   const auto require = [&](bool holds, std::string_view what) {
     if (!holds) fail("{}: `{}` {}", name(), own.name, what);
   };
   require(!own.lacksLastDim || (own.per == Per::column && !own.written),
           "lacks the last dim, which only an input by column can");
-  require((own.per != Per::word && own.per != Per::sequence && !own.lacksLastStep) || kernels,
-          "is by word, by sequence or lacks the last step, which only the library's sampler can");
-  require(own.per != Per::table || kernels, "is a table, which only the library's top-k can have");
-  require(own.per != Per::group || groupSize >= 0, "is by group, so the spec needs a `groupSize`");
+  require(own.per != Per::group || groupSize >= 0 || own.special == SpecialShape::bitmask,
+          "is by group, so the spec needs a `groupSize`");
   require(own.per != Per::diagonal || !own.written, "is the diagonal, which cannot be written");
   require(own.per != Per::column || !own.written || own.types == Types::floats,
           "is a sum over rows, so it must take floats");
@@ -139,7 +142,8 @@ void Definition::resolveOperand(int index) {
                         other));
     inPlaceOf.at(index) |= only(input);
   }
-  byPer_.at(static_cast<std::size_t>(own.per)) |= only(index);
+  if (own.special == SpecialShape::none) byPer_.at(static_cast<std::size_t>(own.per)) |= only(index);
+  byShape_.at(static_cast<std::size_t>(own.special)) |= only(index);
   if (own.written) written |= only(index);
   if (!own.optional && own.per != Per::diagonal) required |= only(index);
   if (!own.written && (own.broadcasts || own.per != Per::element)) broadcasting |= only(index);

@@ -24,6 +24,30 @@ using OperandSet = std::uint32_t;
 
 constexpr OperandSet only(int operand) { return OperandSet{1} << operand; }
 
+/// Shapes that only the operands of top-k and the sampler have. Each refines a public `Per`.
+enum class SpecialShape : std::uint8_t {
+  none,
+  /// Refines `Per::group`: one bit for each column, packed into 32-bit words.
+  bitmask,
+  /// Refines `Per::row`: one value for all the steps of a sequence. The steps are the dim before the axis.
+  sequence,
+  /// Refines `Per::row`: a lookup table of any extents, with one row for all or with several rows. The next
+  /// operand of the spec says which of the table's rows each row of the call uses.
+  table,
+};
+
+/// An operand's spec, together with the facts that are private to top-k and the sampler.
+struct Operand : OperandSpec {
+  SpecialShape special = SpecialShape::none;
+  /// The operand is one shorter than the lead along the dim before the axis, as draft tokens are.
+  bool lacksLastStep = false;
+
+  /// Whether the operand has one value for all the columns of a row.
+  bool spansRow() const {
+    return (per == Per::row && special != SpecialShape::table) || per == Per::diagonal;
+  }
+};
+
 /// What an operation that has kernels of its own gives in place of a body.
 struct OwnKernels {
   KernelSet (*generate)(const Problem& problem, const Target& target, const Schedule& schedule);
@@ -40,6 +64,9 @@ struct OwnKernels {
   /// The operands that key and count each row's random numbers.
   std::string_view seeds;
   std::string_view positions;
+  /// The operands that have a SpecialShape, and those that lack the last step.
+  std::vector<std::pair<std::string, SpecialShape>> specialShapes;
+  std::vector<std::string> lackLastStep;
 };
 
 namespace detail {
@@ -57,16 +84,19 @@ struct Definition {
 
   const std::string& name() const { return spec.name; }
   int operandCount() const { return static_cast<int>(spec.operands.size()); }
-  const OperandSpec& operand(int index) const { return spec.operands[index]; }
+  const Operand& operand(int index) const { return operands[index]; }
   /// -1 if there is none of that name.
   int operandNamed(std::string_view name) const;
   int numberNamed(std::string_view name) const;
   int constantNamed(std::string_view name) const;
+  /// An operand that has a SpecialShape is in that shape's set, and is not in the set of its `Per`.
   OperandSet operandsPer(Per per) const { return byPer_.at(static_cast<std::size_t>(per)); }
+  OperandSet operandsWith(SpecialShape shape) const { return byShape_.at(static_cast<std::size_t>(shape)); }
 
   /// With its defaults filled in.
   OperationSpec spec;
   std::optional<OwnKernels> kernels;
+  std::vector<Operand> operands;
   /// The operands, then the numbers, then the constants.
   std::vector<Member> members;
   /// No other Definition of this process has it, so it stands for the whole spec in a key.
@@ -91,7 +121,8 @@ struct Definition {
  private:
   void resolveOperand(int index);
 
-  std::array<OperandSet, static_cast<std::size_t>(Per::table) + 1> byPer_{};
+  std::array<OperandSet, static_cast<std::size_t>(Per::place) + 1> byPer_{};
+  std::array<OperandSet, static_cast<std::size_t>(SpecialShape::table) + 1> byShape_{};
 };
 
 }  // namespace detail

@@ -20,7 +20,7 @@ class LaunchWords {
         numbers(std::max(static_cast<int>(problem.definition->spec.numbers.size()), 1)),
         strided(problem.launchStrides()),
         table(problem.isAnyLength ? colStride(operands) : 1),
-        streams(table + (problem.per(Per::table) != 0 ? 4 : 0)),
+        streams(table + (problem.with(SpecialShape::table) != 0 ? 4 : 0)),
         strides(streams + (problem.has(problem.definition->seeds) ? 1 : 0)),
         integers(strides + static_cast<int>(std::bit_width(strided))) {}
 

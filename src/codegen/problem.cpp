@@ -20,17 +20,16 @@ std::int64_t countOf(const AxisList& axes) {
 std::int64_t Problem::rowCount() const { return countOf(rows); }
 std::int64_t Problem::colCount() const { return countOf(cols); }
 
-std::int64_t extentAlong(Per per, std::int64_t extent, std::int64_t k, int groupSize) {
-  switch (per) {
-    case Per::word: return ceilDiv(extent, 32);
-    case Per::group: return ceilDiv(extent, groupSize);
+std::int64_t extentAlong(const Operand& operand, std::int64_t extent, std::int64_t k, int groupSize) {
+  switch (operand.per) {
+    case Per::group: return ceilDiv(extent, operand.special == SpecialShape::bitmask ? 32 : groupSize);
     case Per::place: return k;
-    default: return spansRow(per) ? 1 : extent;
+    default: return operand.spansRow() ? 1 : extent;
   }
 }
 
 std::int64_t Problem::extentAlong(int operand, std::int64_t extent) const {
-  return xorlane::extentAlong(definition->operand(operand).per, extent, k, groupSize());
+  return xorlane::extentAlong(definition->operand(operand), extent, k, groupSize());
 }
 
 bool Problem::isEmpty() const {
@@ -45,7 +44,7 @@ bool Problem::isEmpty() const {
 OperandSet Problem::launchStrides() const {
   if (isAnyLength || !(batchInvariant || pinsColumns())) return 0;
   OperandSet strided = 0;
-  for (const int operand : Members(given & ~per(Per::table))) {
+  for (const int operand : Members(given & ~with(SpecialShape::table))) {
     const std::int64_t stride = std::abs(rows[0].strides[operand]);
     std::int64_t span = 1;
     for (const Axis& axis : std::span(rows).subspan(1))

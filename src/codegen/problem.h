@@ -34,10 +34,8 @@ struct Axis {
 /// Outermost first, never empty.
 using AxisList = InlineVector<Axis, kMaxRank>;
 
-/// Whether an operand has one value for all of a row.
-constexpr bool spansRow(Per per) { return per == Per::row || per == Per::diagonal || per == Per::sequence; }
 /// An operand's extent along a reduced axis on which the lead has `extent`.
-std::int64_t extentAlong(Per per, std::int64_t extent, std::int64_t k, int groupSize);
+std::int64_t extentAlong(const Operand& operand, std::int64_t extent, std::int64_t k, int groupSize);
 
 inline constexpr std::int64_t kMostK = (1 << 30) - 1;
 
@@ -68,6 +66,7 @@ struct Problem : ProblemTraits {
   DType type(int operand) const { return types[operand]; }
   int constant(std::string_view name) const { return constants.at(definition->constantNamed(name)); }
   OperandSet per(Per kind) const { return given & definition->operandsPer(kind); }
+  OperandSet with(SpecialShape shape) const { return given & definition->operandsWith(shape); }
   OperandSet inputs(Per kind) const { return per(kind) & ~definition->written; }
   OperandSet outputs(Per kind) const { return per(kind) & definition->written; }
   /// Those that move in the layout's vectors.

@@ -44,15 +44,23 @@ void checkSampling(const Problem& problem, const ByOperand<double>& numbers) {
     fail("{}: rows have {} tokens; the most is 2^31 - 1", spec.name, problem.colCount());
 }
 
-/// Each of its settings is a number, and also an operand for calls that have one for each `request`.
-Operation samplingOperation(std::string name, Per request, bool draws, std::vector<OperandSpec> own) {
+/// Each setting is a number, and also an operand for calls that give each request its own value. A request is
+/// a row, or a sequence of rows if the operation `verifies` drafts.
+Operation samplingOperation(std::string name, bool draws, bool verifies, std::vector<OperandSpec> own) {
+  OwnKernels kernels{.generate = generateSampling,
+                     .check = checkSampling,
+                     .lengths = "lengths",
+                     .pinsColumns = true,
+                     .seeds = "seedByRow",
+                     .positions = "positionByRow",
+                     .specialShapes = {{"allowed", SpecialShape::bitmask}, {"seen", SpecialShape::bitmask}}};
   OperationSpec spec{
       .name = std::move(name),
       .operands = {{.name = "logits"},
-                   {.name = "allowed", .per = Per::word, .types = Types::integers, .optional = true},
-                   {.name = "seen", .per = Per::word, .types = Types::integers, .optional = true},
+                   {.name = "allowed", .per = Per::group, .types = Types::integers, .optional = true},
+                   {.name = "seen", .per = Per::group, .types = Types::integers, .optional = true},
                    {.name = "counts", .types = Types::integers, .optional = true, .broadcasts = true},
-                   {.name = "lengths", .per = request, .types = Types::indices, .optional = true}},
+                   {.name = "lengths", .per = Per::row, .types = Types::indices, .optional = true}},
       .numbers = {{"temperature", 1, Range::notNegative},
                   {"topK", 0, Range::whole},
                   {"topP", 1, Range::notNegative},
@@ -66,18 +74,19 @@ Operation samplingOperation(std::string name, Per request, bool draws, std::vect
     spec.numbers.insert(spec.numbers.end(), {{"seed", 0, Range::whole}, {"position", 0, Range::whole}});
   for (const NumberSpec& number : spec.numbers) {
     spec.operands.push_back({.name = number.name + "ByRow",
-                             .per = request,
+                             .per = Per::row,
                              .types = number.range == Range::whole ? Types::integers : Types::any,
                              .optional = true});
   }
   spec.operands.insert(spec.operands.end(), own.begin(), own.end());
-  return Operation(
-      std::make_shared<const Definition>(std::move(spec), OwnKernels{.generate = generateSampling,
-                                                                     .check = checkSampling,
-                                                                     .lengths = "lengths",
-                                                                     .pinsColumns = true,
-                                                                     .seeds = "seedByRow",
-                                                                     .positions = "positionByRow"}));
+  if (verifies) {
+    for (const char* operand : {"lengths", "accepted", "draftCounts"})
+      kernels.specialShapes.emplace_back(operand, SpecialShape::sequence);
+    for (const NumberSpec& number : spec.numbers)
+      kernels.specialShapes.emplace_back(number.name + "ByRow", SpecialShape::sequence);
+    kernels.lackLastStep = {"draftTokens", "draftProbs"};
+  }
+  return Operation(std::make_shared<const Definition>(std::move(spec), std::move(kernels)));
 }
 
 template <class Number>
@@ -131,18 +140,18 @@ const std::vector<Operation>& families::sampling() {
   const OperandSpec tokens{.name = "tokens", .per = Per::row, .types = Types::columnIndex, .written = true};
   static const auto& operations = *new std::vector{
       samplingOperation(
-          "sample", Per::row, true,
+          "sample", /*draws=*/true, /*verifies=*/false,
           {tokens,
            {.name = "valid", .per = Per::row, .types = Types::any, .written = true, .optional = true}}),
-      samplingOperation("samplingProbs", Per::row, false, {{.name = "probs", .written = true}}),
-      samplingOperation(
-          "verifyDrafts", Per::sequence, true,
-          {tokens,
-           {.name = "accepted", .per = Per::sequence, .types = Types::indices, .written = true},
-           {.name = "draftTokens", .per = Per::row, .types = Types::indices, .lacksLastStep = true},
-           {.name = "draftProbs", .optional = true, .lacksLastStep = true},
-           {.name = "draftCounts", .per = Per::sequence, .types = Types::indices, .optional = true},
-           {.name = "step", .per = Per::diagonal}})};
+      samplingOperation("samplingProbs", /*draws=*/false, /*verifies=*/false,
+                        {{.name = "probs", .written = true}}),
+      samplingOperation("verifyDrafts", /*draws=*/true, /*verifies=*/true,
+                        {tokens,
+                         {.name = "accepted", .per = Per::row, .types = Types::indices, .written = true},
+                         {.name = "draftTokens", .per = Per::row, .types = Types::indices},
+                         {.name = "draftProbs", .optional = true},
+                         {.name = "draftCounts", .per = Per::row, .types = Types::indices, .optional = true},
+                         {.name = "step", .per = Per::diagonal}})};
   return operations;
 }
 

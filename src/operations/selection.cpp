@@ -131,7 +131,7 @@ OperationSpec topKSpec() {
                {.name = "payload", .per = Per::column, .types = Types::indices, .optional = true},
                {.name = "starts", .per = Per::row, .types = Types::indices, .optional = true},
                {.name = "offsets", .per = Per::row, .types = Types::indices, .optional = true},
-               {.name = "pageTable", .per = Per::table, .types = Types::indices, .optional = true},
+               {.name = "pageTable", .per = Per::row, .types = Types::indices, .optional = true},
                {.name = "tableRows", .per = Per::row, .types = Types::indices, .optional = true}},
           .numbers = {{"scale", 1, Range::positive}, {"weightScale", 1}},
           .constants = {{"largest", 1},
@@ -230,7 +230,12 @@ TopKOptions asTopK(const ConstTensorView& input, const TensorView& indices, cons
 
 const std::vector<Operation>& families::selection() {
   static const auto& operations = *new std::vector{Operation(std::make_shared<const Definition>(
-      topKSpec(), OwnKernels{generateSelection, checkTopK, "lengths", "starts", "sorted"}))};
+      topKSpec(), OwnKernels{.generate = generateSelection,
+                             .check = checkTopK,
+                             .lengths = "lengths",
+                             .starts = "starts",
+                             .sorted = "sorted",
+                             .specialShapes = {{"pageTable", SpecialShape::table}}}))};
   return operations;
 }
 

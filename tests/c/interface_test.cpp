@@ -74,6 +74,19 @@ TEST_F(CInterface, HasEachBuiltInWithItsSpec) {
   EXPECT_EQ(xorlane_operation_at(count), nullptr);
 }
 
+TEST_F(CInterface, ReportsTheShapesThatOnlyBuiltInOperationsHave) {
+  const auto specOf = [](const char* name) {
+    const xorlane_operation* found = nullptr;
+    EXPECT_OK(xorlane_operation_find(name, &found));
+    return std::string(xorlane_operation_spec(found));
+  };
+  EXPECT_THAT(specOf("topK"), testing::HasSubstr(R"({"name":"pageTable","per":"table",)"));
+  EXPECT_THAT(specOf("sample"), testing::HasSubstr(R"({"name":"allowed","per":"word",)"));
+  EXPECT_THAT(specOf("verifyDrafts"), testing::HasSubstr(R"({"name":"topPByRow","per":"sequence",)"));
+  EXPECT_THAT(specOf("verifyDrafts"),
+              testing::HasSubstr(R"({"name":"draftProbs","optional":true,"lacksLastStep":true})"));
+}
+
 TEST_F(CInterface, RunsAnOperationOfYourOwnThroughAPlanThatOutlivesBoth) {
   constexpr const char* kSpec =
       R"({"name":"total","operands":[{"name":"x"},{"name":"y","per":"row","written":true},)"

@@ -31,7 +31,7 @@ void printSettings(SpecPrinter& spec, const Problem& problem) {
 
 KernelSet generateSampling(const Problem& problem, const Target& target, const Schedule& schedule) {
   const auto [design, sampler] = designSampling(problem, target, schedule);
-  const bool verifies = problem.per(Per::sequence) != 0;
+  const bool verifies = problem.with(SpecialShape::sequence) != 0;
   if (verifies && !problem.has("step")) fail("`step` must be set");
   KernelSet kernelSet{design, {verifies ? "drafts.cuh" : "sampling_kernels.cuh"}};
   SpecPrinter spec = printCover(problem, design);

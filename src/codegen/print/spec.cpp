@@ -72,7 +72,7 @@ const char* printReuse(const Problem& problem, const Design& design) {
 }  // namespace
 
 SpecPrinter printTensor(const Problem& problem, const Design& design, int operand) {
-  const bool isByGroup = problem.definition->operand(operand).per == Per::group;
+  const bool isByGroup = (problem.definition->operandsPer(Per::group) & only(operand)) != 0;
   const std::string col = isByGroup ? "i64(u64(col) / kGroup)" : "col";
   SpecPrinter tensor;
   tensor.alias("Element", nameOf(problem.type(operand)));
@@ -83,7 +83,7 @@ SpecPrinter printTensor(const Problem& problem, const Design& design, int operan
   tensor.constant("bool", "kIsGathered", operand == kLead && problem.gathers());
   tensor.constant("int", "kRowsAlike", rowsAtStride(problem, design.access, operand, 0));
   tensor.function("Element* data(const Arguments& a)", "static_cast<Element*>(words(a).operands[kIndex])");
-  if (problem.definition->operand(operand).per == Per::table) {
+  if (problem.definition->operand(operand).special == SpecialShape::table) {
     const int first = LaunchWords(problem).table;
     tensor.function(
         "bool has(const Arguments& a, i64 row, i64 col)",

@@ -84,8 +84,7 @@ Problem sampleFor(const Problem& problem, std::int64_t bound, std::int64_t rowCo
   sample.cols[0].extent = bound;
   if (problem.colCount() <= 1 && problem.k <= 1) {  // Its strides mean nothing, so it may pass for packed.
     for (const int operand : Members(problem.given)) {
-      const Per per = problem.definition->operand(operand).per;
-      sample.cols[0].strides[operand] = spansRow(per) ? 0 : 1;
+      sample.cols[0].strides[operand] = problem.definition->operand(operand).spansRow() ? 0 : 1;
     }
   }
   const bool alongRows = contiguousDim(sample) == Along::rows;
@@ -139,9 +138,8 @@ Problem lastResortFor(const Problem& sample, std::int64_t bound) {
   Axis row{1, {}};
   any.cols = {{bound, {}}};
   for (const int operand : Members(sample.given)) {
-    const Per per = sample.definition->operand(operand).per;
     any.misalignments[operand] = 1;
-    any.cols[0].strides[operand] = spansRow(per) ? 0 : kNearStride;
+    any.cols[0].strides[operand] = sample.definition->operand(operand).spansRow() ? 0 : kNearStride;
     row.strides[operand] = kFarStride;
   }
   any.rows = {};

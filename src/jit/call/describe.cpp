@@ -62,7 +62,7 @@ class Describer {
     if (places != 0) problem.k = findK(*Members(places));
     for (const int operand : Members(call_.diagonal)) {
       const int axis = axisOf(call_, lead_);
-      if (problem.per(Per::sequence) != 0 && (axis == 0 || axis + 1 < lead_.rank()))
+      if (problem.with(SpecialShape::sequence) != 0 && (axis == 0 || axis + 1 < lead_.rank()))
         fail("{}: the axis must be the last, with a dim of steps before it", name());
       if (axis == 0) fail("{}: `{}` needs a dim of queries before the axis", name(), call_.nameOf(operand));
       problem.types[operand] = DType::i64;
@@ -72,7 +72,8 @@ class Describer {
       const DType type = problem.types[operand] = tensors_[operand].dtype();
       problem.misalignments[operand] =
           reinterpret_cast<std::uintptr_t>(tensors_[operand].data()) % kVectorBytes / sizeOf(type);
-      definition_.operand(operand).per == Per::table ? checkTable(operand) : lay(operand, problem);
+      definition_.operand(operand).special == SpecialShape::table ? checkTable(operand)
+                                                                  : lay(operand, problem);
     }
     mergeDims(problem);
     checkColumnIndices(problem);
@@ -109,13 +110,14 @@ class Describer {
   /// Finds the tensor's stride along each of the lead's dims.
   void lay(int operand, const Problem& problem) {
     const ConstTensorView& tensor = operand == kLead ? lead_ : tensors_[operand];
-    const OperandSpec& spec = definition_.operand(operand);
+    const Operand& spec = definition_.operand(operand);
     const bool broadcasts = (definition_.broadcasting & only(operand)) != 0;
     const Axes dims = leadDimsOf(spec, tensor.rank(), lead_.rank(), reduced_);
-    const Word shared = sharedDimsOf(spec.per, reduced_);
+    const Word shared = sharedDimsOf(spec, reduced_);
     const Word steps = spec.lacksLastStep ? reduced_ >> 1 : 0;
     // One count or word for all tokens, or one draft for all steps, can only be a mistake.
-    const bool isByToken = spec.per == Per::word || (spec.per == Per::element && definition_.kernels);
+    const bool isByToken =
+        spec.special == SpecialShape::bitmask || (spec.per == Per::element && definition_.kernels);
     const Word mayBroadcast = broadcasts ? ~steps & ~(isByToken ? reduced_ : 0) : 0;
     const int missing = static_cast<int>(dims.size()) - tensor.rank();
     Dims wanted;
@@ -138,7 +140,7 @@ class Describer {
       fail("{}: `{}` has shape {}, but for an input of shape {} it must {} {}", name(), spec.name,
            tensor.shape(), lead_.shape(), broadcasts && !isShort ? "broadcast to" : "have shape", wanted);
     }
-    if (missing > 0 && (spansRow(spec.per) || spec.per == Per::place || isByToken))
+    if (missing > 0 && (spec.spansRow() || spec.per == Per::place || isByToken))
       refuseIfAmbiguous(operand, dims, wanted);
   }
 

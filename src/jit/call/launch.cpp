@@ -104,7 +104,7 @@ void launch(const Device& device, const Executable& executable, const Call& call
   if (problem.gathers()) integers[LaunchWords::kEntries] = tensors[kLead].shape()[0];
   if (problem.k > 0 && call.definition->kernels) integers[LaunchWords::kPlaces] = problem.k;
   if (executable.program.isAnyLength) writeGeometry(problem, integers);
-  for (const int operand : Members(problem.per(Per::table)))
+  for (const int operand : Members(problem.with(SpecialShape::table)))
     writeTable(tensors[operand], integers.subspan(counts.table));
   if (problem.has(call.definition->seeds)) integers[counts.streams] = streamsOfSeed(call, tensors);
   for (const int operand : Members(counts.strided))

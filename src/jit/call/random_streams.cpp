@@ -37,8 +37,7 @@ std::uint32_t streamsOfSeed(const Call& call, const Tensors& tensors) {
   const Definition& definition = *call.definition;
   const ConstTensorView& lead = tensors[kLead];
   const Word reduced = reducedDims(call.name(), call.axes, lead.rank());
-  const Word requests =
-      lowMask(lead.rank()) & ~sharedDimsOf(definition.operand(definition.seeds).per, reduced);
+  const Word requests = lowMask(lead.rank()) & ~sharedDimsOf(definition.operand(definition.seeds), reduced);
   const Word shared = requests & ~fullDims(call, tensors, definition.seeds, reduced);
   if (shared == 0) return 1;
   if (std::countr_zero(shared) == std::countr_zero(requests)) return kOneForEachRequest;

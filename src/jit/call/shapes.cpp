@@ -22,12 +22,13 @@ Word reducedDims(std::string_view who, const std::optional<Axes>& axes, int rank
   return dims & lowMask(rank);
 }
 
-Word sharedDimsOf(Per per, Word reduced) {
-  return per == Per::sequence ? reduced | reduced >> 1 : per == Per::row ? reduced : 0;
+Word sharedDimsOf(const Operand& operand, Word reduced) {
+  if (operand.special == SpecialShape::sequence) return reduced | reduced >> 1;
+  return operand.per == Per::row ? reduced : 0;
 }
 
-Axes leadDimsOf(const OperandSpec& operand, int rank, int leadRank, Word reduced) {
-  Word lacking = rank != leadRank ? sharedDimsOf(operand.per, reduced) : 0;
+Axes leadDimsOf(const Operand& operand, int rank, int leadRank, Word reduced) {
+  Word lacking = rank != leadRank ? sharedDimsOf(operand, reduced) : 0;
   if (rank >= 0 && rank < leadRank) lacking |= operand.per == Per::place ? reduced : 0;
   if (rank < leadRank && operand.lacksLastDim) lacking |= bit(leadRank - 1);
   const bool hasOnlyAxes =

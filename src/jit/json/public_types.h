@@ -9,7 +9,7 @@
 namespace xorlane {
 
 constexpr auto namesOf(Per /*any*/) {
-  return std::array{"element", "row", "column", "group", "diagonal", "place", "word", "sequence", "table"};
+  return std::array{"element", "row", "column", "group", "diagonal", "place"};
 }
 constexpr auto namesOf(Types /*any*/) {
   return std::array{"floats", "integers", "indices",     "masks", "any",
@@ -25,7 +25,7 @@ constexpr auto namesOf(Fit /*any*/) { return std::array{"adaptive", "exact", "an
 constexpr auto namesOf(Vendor /*any*/) { return std::array{"nvidia", "amd"}; }
 
 XORLANE_JSON_FIELDS(OperandSpec, name, per, types, written, optional, fallback, broadcasts, inPlaceOf,
-                    lacksLastStep, lacksLastDim)
+                    lacksLastDim)
 XORLANE_JSON_FIELDS(NumberSpec, name, fallback, range, flag, mostUsual)
 XORLANE_JSON_FIELDS(ConstantSpec, name, fallback, least, most)
 XORLANE_JSON_FIELDS(OperationSpec, name, operands, numbers, constants, code, function, fileName, stages,

@@ -4,14 +4,15 @@
 #include <string>
 #include <string_view>
 
-#include "xorlane/operation_spec.h"
+#include "codegen/definition.h"
 #include "xorlane/schedule.h"
 
 namespace xorlane {
 
 OperationSpec specFromJson(std::string_view text);
-/// Without its body.
-std::string signatureAsJson(OperationSpec spec);
+/// The spec without its body. An operand of top-k or the sampler that has a SpecialShape reports that shape
+/// as its `per`, because a caller needs it to lay out the tensor.
+std::string signatureAsJson(const Definition& definition);
 Schedule scheduleFromJson(std::string_view text);
 
 }  // namespace xorlane

@@ -21,13 +21,13 @@ constexpr int kSamples = 3;
 /// Data on which an operation does its usual work.
 std::string madeUpData(const Trial& trial, int operand, std::int64_t count) {
   const Definition& definition = *trial.definition;
-  const OperandSpec& spec = definition.operand(operand);
+  const Operand& spec = definition.operand(operand);
   const DType type = trial.problem.type(operand);
   const std::int64_t cols = trial.problem.colCount();
   const auto constant = [&](double value) { return randomElements(type, count, operand, value, value); };
   if (type == DType::boolean) return constant(1);
-  if (isFloat(type)) return spansRow(spec.per) ? constant(0.875) : normalElements(type, count, operand);
-  if (spec.per == Per::word) return constant(-1);
+  if (isFloat(type)) return spec.spansRow() ? constant(0.875) : normalElements(type, count, operand);
+  if (spec.special == SpecialShape::bitmask) return constant(-1);
   if (operand == definition.starts) return constant(0);
   if (spec.name == "lengths") return constant(static_cast<double>(cols));
   const std::int64_t end = operand == kLead ? std::int64_t{1} << (8 * std::min(sizeOf(type), 4) - 1)

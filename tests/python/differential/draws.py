@@ -6,7 +6,7 @@ import numpy as np
 import xorlane
 from backends import BF16
 from support import PATTERNS
-from xorlane._core import Per, Role, Types
+from xorlane._core import Per, Role, SpecialShape, Types
 from xorlane._frameworks import framework_of
 
 FLOATS = [np.float32, np.float32, np.float16, BF16, BF16, np.float64]
@@ -179,14 +179,14 @@ class Draw:
 
     def _draw_array(self, slot, name):
         operand, rank = self._operand(slot), len(self.shape)
-        if operand.per is Per.table:
+        if operand.special is SpecialShape.table:
             table = self.random.integers(-1, 999, (3, self._extent(self.cols + 1)))
             self.laid[name] = self.lay(table.astype(self.pick(TYPES[operand.types])))
             self.options[name] = self.laid[name].array
             return
-        is_by_row = operand.per in (Per.row, Per.sequence)
+        is_by_row = operand.per is Per.row
         types = FLOATS if is_by_row and operand.types is Types.any else TYPES[operand.types]
-        types = [np.int32] if operand.per is Per.word else types
+        types = [np.int32] if operand.special is SpecialShape.bitmask else types
         is_lead = slot == self.function.lead
         dtype = self.pick(FLOATS if is_lead and self.function.name in NEEDS_FLOATS else types)
         own_rank = {
@@ -195,7 +195,7 @@ class Draw:
         }
         dims = self.dims[name] = operand.lead_dims(own_rank.get(operand.per, -1), rank, self.axes)
         extents = list(self.shape)
-        if operand.per is Per.word:
+        if operand.special is SpecialShape.bitmask:
             extents[self.axes[0]] = -(-self.cols // 32)
         if operand.per is Per.place:
             extents[self.axes[0]] = self.pick([1, 2, 5, 40])
@@ -231,7 +231,7 @@ class Draw:
         return x
 
     def _other_values(self, operand, shape, dtype):
-        if operand.per is Per.word:
+        if operand.special is SpecialShape.bitmask:
             return self.random.integers(-(2**31), 2**31, shape)
         if operand.name == "draftTokens":
             return self.options["logits"].astype(float).argmax(-1)[..., :-1] + (
@@ -241,7 +241,7 @@ class Draw:
             return self.random.random(shape) * 2 / self.cols
         if operand.types is Types.indices:
             return self.random.integers(-2, self.cols + 3, shape)
-        if operand.per in (Per.row, Per.sequence) or "entropy" in self.function.name:
+        if operand.per is Per.row or "entropy" in self.function.name:
             return self.random.uniform(0.25, 4, shape)
         x = self.random.standard_normal(shape)
         return x > -0.5 if dtype == np.bool_ else np.where(x < -1, -np.inf, x) if operand.broadcasts else x
