@@ -5,7 +5,7 @@
 #include "jit/backends/backend.h"
 #include "jit/cache/disk_cache.h"
 #include "jit/json/text.h"
-#include "jit/tuning/workbench.h"
+#include "jit/tuning/timing_harness.h"
 #include "xorlane/device_buffer.h"
 #include "xorlane/reduce.h"
 
@@ -15,13 +15,13 @@ namespace {
 /// The call's time and the floor's.
 std::pair<double, double> timeCall(const Context& context, const BoundCall& call) {
   const std::shared_ptr<Rehearsal> rehearsal = rehearse(context, [&](const Context& on) { call.plan(on); });
-  if (rehearsal->trials.empty()) throw ArgumentError("there is nothing to time: the result is empty");
-  const Trial& trial = rehearsal->trials.front();
+  if (rehearsal->calls.empty()) throw ArgumentError("there is nothing to time: the result is empty");
+  const RecordedCall& recorded = rehearsal->calls.front();
   Runtime& runtime = runtimeOf(context);
-  Workbench bench(context, trial);
-  return {
-      bench.microsecondsOf(*runtime.prepare(trial.problem, trial.schedule, runtime.clusterLimit(nullptr))),
-      bench.floorMicroseconds()};
+  TimingHarness bench(context, recorded);
+  return {bench.microsecondsOf(
+              *runtime.prepare(recorded.problem, recorded.schedule, runtime.clusterLimit(nullptr))),
+          bench.memoryFloorMicroseconds()};
 }
 
 void runAKernel(const Context& context) {
@@ -38,7 +38,8 @@ void runAKernel(const Context& context) {
 }  // namespace
 
 void bindTools(nb::module_& module) {
-  module.attr("timing_source") = Workbench::kFloorSource;  // So that the benchmark has the same floor.
+  module.attr("timing_source") =
+      TimingHarness::kMemoryFloorSource;  // So that the benchmark has the same floor.
   module.def("time_call", timeCall);
   module.def("built_in_specs", [] {
     std::vector<std::string> specs;

@@ -62,8 +62,9 @@ std::int64_t BoundCall::scratchBytes(const Context& context) const {
     const Problem problem = checkedProblem(call, call.take(arguments), options.schedule);
     if (problem.isEmpty()) return 0;
     const std::int64_t rows = problem.rowCount();
-    const Problem made =
-        options.schedule.fit == Fit::anyLength ? sampleFor(problem, boundFor(problem), rows) : problem;
+    const Problem made = options.schedule.fit == Fit::anyLength
+                             ? representativeFor(problem, boundFor(problem), rows)
+                             : problem;
     return runtimeOf(context)
         .order(made, options.schedule, context.target().maxCluster)
         .program.scratch.bytes(rows);

@@ -65,12 +65,12 @@ Definition::Definition(OperationSpec given, std::optional<OwnKernels> own)
   if (spec.function.empty()) spec.function = spec.name;
   if (spec.fileName.empty()) spec.fileName = spec.name + ".cuh";
   checkNames(spec);
-  const auto list = [&](const auto& specs, Member::Kind kind) {
+  const auto list = [&](const auto& specs, SpecMember::Kind kind) {
     for (int i = 0; i < std::ssize(specs); ++i) members.push_back({specs[i].name, kind, i});
   };
-  list(spec.operands, Member::operand);
-  list(spec.numbers, Member::number);
-  list(spec.constants, Member::constant);
+  list(spec.operands, SpecMember::operand);
+  list(spec.numbers, SpecMember::number);
+  list(spec.constants, SpecMember::constant);
   for (const OperandSpec& each : spec.operands) operands.push_back({each});
   if (kernels) {
     for (const auto& [named, shape] : kernels->specialShapes)

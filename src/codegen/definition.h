@@ -72,7 +72,7 @@ struct OwnKernels {
 namespace detail {
 
 /// One of a spec's operands, numbers or constants.
-struct Member {
+struct SpecMember {
   enum Kind : std::uint8_t { operand, number, constant };
   std::string name;
   Kind kind;
@@ -98,7 +98,7 @@ struct Definition {
   std::optional<OwnKernels> kernels;
   std::vector<Operand> operands;
   /// The operands, then the numbers, then the constants.
-  std::vector<Member> members;
+  std::vector<SpecMember> members;
   /// No other Definition of this process has it, so it stands for the whole spec in a key.
   std::uint64_t id;
 
@@ -128,6 +128,6 @@ struct Definition {
 }  // namespace detail
 
 using detail::Definition;
-using detail::Member;
+using detail::SpecMember;
 
 }  // namespace xorlane

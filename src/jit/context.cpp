@@ -67,15 +67,15 @@ std::shared_ptr<Rehearsal> rehearse(const Context& context,
 }
 
 void Context::warmUp(const std::function<void(const Context&)>& calls) const {
-  runtime_->prepareAll(rehearse(*this, calls)->orders, Runtime::Keep::always);
+  runtime_->prepareAll(rehearse(*this, calls)->requests, Runtime::Keep::always);
 }
 
 void Context::writeBundle(const std::filesystem::path& file,
                           const std::function<void(const Context&)>& calls) const {
   const std::shared_ptr<Rehearsal> rehearsal = rehearse(*this, calls);
-  const std::vector<SharedExecutable> made = runtime_->prepareAll(rehearsal->orders, Runtime::Keep::always);
-  std::vector<KernelRecord> records(rehearsal->orders.size());
-  std::ranges::transform(rehearsal->orders, records.begin(), &Order::record);
+  const std::vector<SharedExecutable> made = runtime_->prepareAll(rehearsal->requests, Runtime::Keep::always);
+  std::vector<KernelRecord> records(rehearsal->requests.size());
+  std::ranges::transform(rehearsal->requests, records.begin(), &KernelRequest::record);
   Bundle bundle({target(), isHost(), compiler(), runtime_->tunedSchedules()}, std::move(records));
   for (const auto* kernels : {&made, &std::as_const(rehearsal->customKernels)}) {
     for (const SharedExecutable& kernel : *kernels) bundle.add(kernel->program.source, kernel->binary);
@@ -88,7 +88,7 @@ std::vector<KernelText> Context::preview(const Target& target,
   const std::shared_ptr<Rehearsal> rehearsal =
       rehearse(Context(std::make_shared<Runtime>(target, nullptr, nullptr, ContextOptions{})), calls);
   std::vector<KernelText> kernels;
-  for (const Order& order : rehearsal->orders)
+  for (const KernelRequest& order : rehearsal->requests)
     kernels.push_back({order.program.explanation, order.program.source});
   return kernels;
 }

@@ -48,7 +48,7 @@ ForkSafeMutex::~ForkSafeMutex() {
   registry().mutexes.erase(this);
 }
 
-std::shared_lock<std::shared_mutex> holdOffForks() {
+std::shared_lock<std::shared_mutex> blockForks() {
   static auto& gate = *new ForkSafeMutex;
   return std::shared_lock<std::shared_mutex>(gate);
 }

@@ -15,6 +15,6 @@ class ForkSafeMutex : public std::shared_mutex {
 };
 
 /// Held during a call into a library that has locks of its own.
-std::shared_lock<std::shared_mutex> holdOffForks();
+std::shared_lock<std::shared_mutex> blockForks();
 
 }  // namespace xorlane

@@ -13,14 +13,14 @@ namespace {
 /// A model has a few fixed lengths, or values of k, between one power of two and the next. More than this
 /// keep changing.
 constexpr std::size_t kExactPerBound = 4;
-constexpr std::size_t kMostStandIns = 1 << 16;
+constexpr std::size_t kMaxFallbacks = 1 << 16;
 
 /// A schedule that the caller tuned suits one length. Batch invariance may not depend on earlier calls.
 /// A kernel for any length that cannot set a row's head apart has only narrow accesses.
 bool adapts(const Problem& problem, const Schedule& schedule) {
   return schedule.fit == Fit::adaptive && !problem.isAnyLength && !problem.batchInvariant &&
          !problem.pinsColumns() && !schedule.layout && schedule.repeats == 0 && schedule.slices == 0 &&
-         schedule.chunk == 0 && canBound(problem);
+         schedule.chunk == 0 && supportsAnyLength(problem);
 }
 
 std::unique_ptr<const Bundle> bundleFor(const Target& target, const Device* device,
@@ -77,9 +77,9 @@ const Device& Runtime::device() const {
   return *device_;
 }
 
-Order Runtime::order(const Problem& problem, const Schedule& schedule, int clusterLimit) const {
-  Order order{.problem = std::make_shared<const Problem>(problem),
-              .record = KernelRecord::of(problem, schedule)};
+KernelRequest Runtime::order(const Problem& problem, const Schedule& schedule, int clusterLimit) const {
+  KernelRequest order{.problem = std::make_shared<const Problem>(problem),
+                      .record = KernelRecord::of(problem, schedule)};
   order.key.assign(problem, schedule, clusterLimit);
   Target target = target_;
   target.maxCluster = clusterLimit;
@@ -103,14 +103,14 @@ Order Runtime::order(const Problem& problem, const Schedule& schedule, int clust
 
 SharedExecutable Runtime::prepare(const Problem& problem, const Schedule& schedule, int clusterLimit) {
   if (schedule.fit == Fit::anyLength && !problem.isAnyLength)
-    return prepare(sampleFor(problem, boundFor(problem), problem.rowCount()), schedule, clusterLimit);
+    return prepare(representativeFor(problem, boundFor(problem), problem.rowCount()), schedule, clusterLimit);
   thread_local ProblemKey key;
   key.assign(problem, schedule, clusterLimit);
   if (SharedExecutable found = find(key)) return found;
-  StandIns& standIns = schedule.fit == Fit::exact ? exactStandIns_ : standIns_;
+  Fallbacks& fallbacks = schedule.fit == Fit::exact ? exactFallbacks_ : fallbacks_;
   if (cache_.isFrozen()) {
     const std::shared_lock lock(mutex_);
-    if (const auto found = standIns.find(key.bytes()); found != standIns.end()) {
+    if (const auto found = fallbacks.find(key.bytes()); found != fallbacks.end()) {
       cache_.countMemoryHit();
       return found->second;
     }
@@ -118,13 +118,13 @@ SharedExecutable Runtime::prepare(const Problem& problem, const Schedule& schedu
   try {
     return makeOrAdapt(problem, schedule, clusterLimit, key);
   } catch (const FrozenError& error) {
-    const SharedExecutable other = findStandIn(problem, schedule, clusterLimit);
+    const SharedExecutable other = findFallback(problem, schedule, clusterLimit);
     if (other == nullptr) refuse(error, problem, schedule, clusterLimit);
     cache_.log(fmt::format("{}: frozen, so served by a more general kernel", problem.describe()));
     key.assign(problem, schedule, clusterLimit);  // The log's callback may have made calls of its own.
     const std::unique_lock lock(mutex_);
-    if (standIns.size() >= kMostStandIns) standIns.clear();
-    return standIns[key.bytes()] = other;
+    if (fallbacks.size() >= kMaxFallbacks) fallbacks.clear();
+    return fallbacks[key.bytes()] = other;
   }
 }
 
@@ -138,7 +138,7 @@ void Runtime::refuse(const FrozenError& error, const Problem& problem, const Sch
   for (const auto& [key, entry] : entries_) kernels.push_back(&entry.record);
   for (const KernelRecord& record : bundled) kernels.push_back(&record);
   std::string message = error.what();
-  if (const std::string contrast = contrastWithNearest(problem, schedule, kernels); !contrast.empty())
+  if (const std::string contrast = diffWithNearest(problem, schedule, kernels); !contrast.empty())
     message += ". " + contrast;
   if (clusterLimit < target_.maxCluster)
     message += fmt::format(". This stream takes clusters of only {} blocks, so warm up for that `maxCluster`",
@@ -162,9 +162,9 @@ SharedExecutable Runtime::makeOrAdapt(const Problem& problem, const Schedule& sc
       return nullptr;
     }
   };
-  const Problem sample = sampleFor(problem, boundFor(problem), problem.rowCount());
+  const Problem sample = representativeFor(problem, boundFor(problem), problem.rowCount());
   if (SharedExecutable forAnyLength = shared(sample, exact.withoutRowCount())) return forAnyLength;
-  if (canBoundK(problem) && problem.k > 1) {
+  if (supportsAnyK(problem) && problem.k > 1) {
     if (SharedExecutable forAnyK = shared(withAnyK(sample, ceilPow2(problem.k)), std::to_string(problem.k)))
       return forAnyK;
   }
@@ -174,7 +174,7 @@ SharedExecutable Runtime::makeOrAdapt(const Problem& problem, const Schedule& sc
 std::vector<SharedExecutable> Runtime::prepareEach(std::span<const Problem> problems,
                                                    const Schedule& schedule, int clusterLimit) {
   std::vector<SharedExecutable> executables;
-  std::vector<Order> missing;
+  std::vector<KernelRequest> missing;
   ProblemKey key;
   for (const Problem& problem : problems) {
     key.assign(problem, schedule, clusterLimit);
@@ -187,13 +187,13 @@ std::vector<SharedExecutable> Runtime::prepareEach(std::span<const Problem> prob
   return executables;
 }
 
-std::vector<SharedExecutable> Runtime::prepareAll(std::span<const Order> orders, Keep keep) {
-  std::vector<SharedExecutable> executables(orders.size());
-  inParallel(orders.size(), [&](std::size_t i) {
+std::vector<SharedExecutable> Runtime::prepareAll(std::span<const KernelRequest> requests, Keep keep) {
+  std::vector<SharedExecutable> executables(requests.size());
+  inParallel(requests.size(), [&](std::size_t i) {
     try {
-      executables[i] = make(orders[i], keep);
+      executables[i] = make(requests[i], keep);
     } catch (const FrozenError& error) {
-      refuse(error, *orders[i].problem, orders[i].record.schedule, target_.maxCluster);
+      refuse(error, *requests[i].problem, requests[i].record.schedule, target_.maxCluster);
     }
   });
   return executables;
@@ -208,7 +208,7 @@ SharedExecutable Runtime::find(const ProblemKey& key) {
   return found->second.executable;
 }
 
-SharedExecutable Runtime::make(const Order& order, Keep keep) {
+SharedExecutable Runtime::make(const KernelRequest& order, Keep keep) {
   SharedExecutable executable = cache_.get(order.program);
   const std::unique_lock lock(mutex_);
   Entry& entry = entries_[order.key.bytes()];

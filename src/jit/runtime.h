@@ -16,7 +16,7 @@ using detail::Rehearsal;
 using detail::Runtime;
 
 /// A kernel to be made.
-struct Order {
+struct KernelRequest {
   ProblemKey key;
   std::shared_ptr<const Problem> problem;
   KernelRecord record;
@@ -24,7 +24,7 @@ struct Order {
 };
 
 /// A rehearsed call, whole, so that it can be made on other memory.
-struct Trial {
+struct RecordedCall {
   std::shared_ptr<const Definition> definition;
   Call call;
   std::vector<std::pair<int, ConstTensorView>> tensors;
@@ -35,8 +35,8 @@ struct Trial {
 /// What a warm-up's calls would need.
 struct detail::Rehearsal {
   std::mutex mutex;
-  std::vector<Order> orders;
-  std::vector<Trial> trials;
+  std::vector<KernelRequest> requests;
+  std::vector<RecordedCall> calls;
   /// These are compiled at once.
   std::vector<SharedExecutable> customKernels;
 };
@@ -57,7 +57,7 @@ class detail::Runtime {
   }
 
   /// With the tuned schedule, if there is one and `schedule` leaves the choice to us.
-  Order order(const Problem& problem, const Schedule& schedule, int clusterLimit) const;
+  KernelRequest order(const Problem& problem, const Schedule& schedule, int clusterLimit) const;
   const std::vector<TunedSchedule>& tunedSchedules() const { return tuned_.entries(); }
 
   /// A kernel that serves `problem`: its own or a bounded one, as `schedule.fit` says.
@@ -69,7 +69,7 @@ class detail::Runtime {
 
   enum class Keep : std::uint8_t { whileUsed, always };
   /// Compiles on all cores. Throws the first error, once the other kernels are made.
-  std::vector<SharedExecutable> prepareAll(std::span<const Order> orders, Keep keep);
+  std::vector<SharedExecutable> prepareAll(std::span<const KernelRequest> requests, Keep keep);
 
  private:
   struct Entry {
@@ -83,11 +83,11 @@ class detail::Runtime {
   };
 
   SharedExecutable find(const ProblemKey& key);
-  SharedExecutable make(const Order& order, Keep keep = Keep::whileUsed);
+  SharedExecutable make(const KernelRequest& order, Keep keep = Keep::whileUsed);
   SharedExecutable makeOrAdapt(const Problem& problem, const Schedule& schedule, int clusterLimit,
                                const ProblemKey& exact);
   /// For a frozen Context: the best kernel that it has, in memory or stored, that can serve. Null if none.
-  SharedExecutable findStandIn(const Problem& problem, const Schedule& schedule, int clusterLimit);
+  SharedExecutable findFallback(const Problem& problem, const Schedule& schedule, int clusterLimit);
   SharedExecutable findLoaded(const Problem& problem, const Schedule& schedule, int clusterLimit);
   /// Throws `error`, with what sets the call apart from the kernels that the Context has.
   [[noreturn]] void refuse(const FrozenError& error, const Problem& problem, const Schedule& schedule,
@@ -106,9 +106,9 @@ class detail::Runtime {
 
   ForkSafeMutex mutex_;
   std::unordered_map<std::string, Entry> entries_;
-  /// What `findStandIn` has found, by the key of the problem that it stands in for. A key lacks the Fit.
-  using StandIns = std::unordered_map<std::string, SharedExecutable>;
-  StandIns standIns_, exactStandIns_;
+  /// What `findFallback` has found, by the key of the problem that it stands in for. A key lacks the Fit.
+  using Fallbacks = std::unordered_map<std::string, SharedExecutable>;
+  Fallbacks fallbacks_, exactFallbacks_;
   std::uint64_t clock_ = 0;  // Ticks with each new entry, so that a hit needs no exclusive lock.
   /// For each bounded kernel, the problems that it could serve but that got a kernel of their own.
   std::unordered_map<std::string, std::unordered_set<std::string>> admitted_;

@@ -32,7 +32,7 @@ namespace {
 }
 
 void* openLibrary(const std::string& name, int flags) {
-  const auto held = holdOffForks();
+  const auto held = blockForks();
   return dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL | flags);
 }
 

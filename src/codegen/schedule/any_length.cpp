@@ -14,21 +14,21 @@ constexpr std::int64_t kLeastBound = 4;
 constexpr std::int64_t kRowClassFactor = 8;
 
 /// One count for all the spare kernels, so that a Context can tell their source without the warm-up.
-constexpr std::int64_t kSpareRows = 256;
+constexpr std::int64_t kFallbackRows = 256;
 
 // Stand-ins for strides: along the dim in which memory is nearest, and along any other.
 constexpr std::int64_t kNearStride = 3;
 constexpr std::int64_t kFarStride = 2 * kVectorBytes;
 
 /// The count to tune for: the middle of its class.
-std::int64_t sampleCount(std::int64_t count) {
+std::int64_t representativeRowCount(std::int64_t count) {
   std::int64_t most = kRowClassFactor;
   while (most < count) most *= kRowClassFactor;
   return most / 2;
 }
 
 /// Rows start anywhere. Behind a peeled head, a tensor keeps its vectors if it moves in step with the input.
-void sampleAlongCols(Problem& sample, const Problem& problem, std::int64_t rowCount) {
+void generaliseAlongCols(Problem& sample, const Problem& problem, std::int64_t rowCount) {
   for (const int operand : Members(problem.given)) {
     const auto inStep = [&](const Axis& axis) { return axis.strides[operand] == axis.strides[kLead]; };
     const int width = std::min(widestVector(problem, operand), widestVector(problem, kLead));
@@ -39,11 +39,11 @@ void sampleAlongCols(Problem& sample, const Problem& problem, std::int64_t rowCo
     for (Axis& axis : sample.rows) axis.strides[operand] = kFarStride;
   }
   for (Axis& axis : sample.rows) axis.extent = 1;
-  sample.rows[0].extent = sampleCount(rowCount);
+  sample.rows[0].extent = representativeRowCount(rowCount);
 }
 
 /// Vectors lie across rows, so the length does not disturb them. Each size keeps whether they divide it.
-void sampleAlongRows(Problem& sample, const Problem& problem, std::int64_t rowCount) {
+void generaliseAlongRows(Problem& sample, const Problem& problem, std::int64_t rowCount) {
   const int vector = widestVector(problem, kLead);
   const Axis& near = problem.rows.back();
   for (const int operand : Members(problem.given)) {
@@ -60,14 +60,14 @@ void sampleAlongRows(Problem& sample, const Problem& problem, std::int64_t rowCo
       axis.strides[operand] = kFarStride;
   }
   for (Axis& axis : sample.rows) axis.extent = 1;
-  const std::int64_t across = sampleCount(problem.rows.size() == 1 ? rowCount : near.extent);
-  sample.rows[0].extent = std::max<std::int64_t>(sampleCount(rowCount) / across, 1);
+  const std::int64_t across = representativeRowCount(problem.rows.size() == 1 ? rowCount : near.extent);
+  sample.rows[0].extent = std::max<std::int64_t>(representativeRowCount(rowCount) / across, 1);
   sample.rows.back().extent = near.extent % vector == 0 ? std::max<std::int64_t>(across, vector) : across - 1;
 }
 
 }  // namespace
 
-bool canBound(const Problem& problem) {
+bool supportsAnyLength(const Problem& problem) {
   return problem.cols.size() == 1 && !problem.gathers() && problem.rows.size() <= kMaxRowAxes &&
          boundFor(problem) <= kGreatestBound;
 }
@@ -78,7 +78,7 @@ std::int64_t boundFor(const Problem& problem) {
   return std::max(ceilPow2(problem.colCount()), leastBound(problem));
 }
 
-Problem sampleFor(const Problem& problem, std::int64_t bound, std::int64_t rowCount) {
+Problem representativeFor(const Problem& problem, std::int64_t bound, std::int64_t rowCount) {
   Problem sample = problem;
   sample.isAnyLength = true;
   sample.cols[0].extent = bound;
@@ -91,18 +91,18 @@ Problem sampleFor(const Problem& problem, std::int64_t bound, std::int64_t rowCo
   for (std::int64_t& stride : (alongRows ? sample.rows : sample.cols).back().strides) {
     if (!isExactStride(stride)) stride = kNearStride;
   }
-  (alongRows ? sampleAlongRows : sampleAlongCols)(sample, problem, rowCount);
+  (alongRows ? generaliseAlongRows : generaliseAlongCols)(sample, problem, rowCount);
   return sample;
 }
 
-std::vector<Problem> samplesByLength(const Problem& problem, std::int64_t rowCount) {
+std::vector<Problem> representativesByLength(const Problem& problem, std::int64_t rowCount) {
   std::vector<Problem> samples;
   for (std::int64_t bound = leastBound(problem); bound <= boundFor(problem); bound *= 2)
-    samples.push_back(sampleFor(problem, bound, rowCount));
+    samples.push_back(representativeFor(problem, bound, rowCount));
   return samples;
 }
 
-std::vector<Problem> samplesUpTo(const Problem& problem) {
+std::vector<Problem> representativesUpTo(const Problem& problem) {
   // With fewer rows, vectors across them may no longer divide their number, and a dim of extent 1 drops out.
   std::vector<Problem> forms{problem};
   if (contiguousDim(problem) == Along::rows) {
@@ -112,7 +112,7 @@ std::vector<Problem> samplesUpTo(const Problem& problem) {
   std::vector<Problem> samples;
   for (const Problem& form : forms) {
     for (std::int64_t fewest = 1; fewest == 1 || fewest < problem.rowCount(); fewest *= kRowClassFactor) {
-      for (Problem& sample : samplesByLength(form, fewest + 1)) {
+      for (Problem& sample : representativesByLength(form, fewest + 1)) {
         samples.push_back(sample);
         while (sample.rows.size() > 1 && contiguousDim(sample) == Along::cols) {
           sample.rows.pop_back();
@@ -124,16 +124,16 @@ std::vector<Problem> samplesUpTo(const Problem& problem) {
   return samples;
 }
 
-Problem looseSampleFor(const Problem& sample) {
+Problem misalignedFallbackFor(const Problem& sample) {
   Problem loose = sample;
   if (contiguousDim(sample) == Along::rows) return loose;
   for (const int operand : Members(sample.given & ~only(kLead)))
     loose.misalignments[operand] = canPeel(sample) ? 2 : 1;
-  loose.rows[0].extent = kSpareRows;
+  loose.rows[0].extent = kFallbackRows;
   return loose;
 }
 
-Problem lastResortFor(const Problem& sample, std::int64_t bound) {
+Problem stridedFallbackFor(const Problem& sample, std::int64_t bound) {
   Problem any = sample;
   Axis row{1, {}};
   any.cols = {{bound, {}}};
@@ -144,16 +144,16 @@ Problem lastResortFor(const Problem& sample, std::int64_t bound) {
   }
   any.rows = {};
   while (any.rows.size() < kMaxRowAxes) any.rows.push_back(row);
-  any.rows[0].extent = kSpareRows;
+  any.rows[0].extent = kFallbackRows;
   return any;
 }
 
-bool isLastResort(const Problem& sample) {
+bool isStridedFallback(const Problem& sample) {
   return sample.isAnyLength && sample.cols[0].strides[kLead] == kNearStride &&
          sample.rows.size() == kMaxRowAxes;
 }
 
-bool canBoundK(const Problem& problem) { return problem.definition->kernels && problem.k > 0; }
+bool supportsAnyK(const Problem& problem) { return problem.definition->kernels && problem.k > 0; }
 
 Problem withAnyK(Problem sample, std::int64_t most) {
   sample.k = most;
@@ -162,21 +162,22 @@ Problem withAnyK(Problem sample, std::int64_t most) {
   return sample;
 }
 
-std::vector<Problem> sparesFor(const Problem& problem) {
-  const std::vector<Problem> samples = samplesByLength(problem, problem.rowCount());
+std::vector<Problem> fallbacksFor(const Problem& problem) {
+  const std::vector<Problem> samples = representativesByLength(problem, problem.rowCount());
   std::vector<Problem> spares;
   if (!problem.batchInvariant) {
-    spares.push_back(lastResortFor(samples.back(), boundFor(problem)));
-    if (canBoundK(problem) && problem.k > 1) spares.push_back(withAnyK(spares.back(), ceilPow2(problem.k)));
+    spares.push_back(stridedFallbackFor(samples.back(), boundFor(problem)));
+    if (supportsAnyK(problem) && problem.k > 1)
+      spares.push_back(withAnyK(spares.back(), ceilPow2(problem.k)));
   }
   for (const Problem& sample : samples) {
-    const Problem loose = looseSampleFor(sample);
+    const Problem loose = misalignedFallbackFor(sample);
     if (loose.misalignments != sample.misalignments) spares.push_back(loose);
   }
   return spares;
 }
 
-bool standsFor(const Problem& sample, const Problem& other) {
+bool covers(const Problem& sample, const Problem& other) {
   const auto takes = [](const Axis& own, const Axis& given, int operand) {
     return !isExactStride(own.strides[operand]) || own.strides[operand] == given.strides[operand];
   };
@@ -187,7 +188,7 @@ bool standsFor(const Problem& sample, const Problem& other) {
   return stands;
 }
 
-bool conform(Problem& given, const Problem& sample) {
+bool matchExactStrides(Problem& given, const Problem& sample) {
   bool conforms = given.cols.size() == 1 && given.rows.size() <= sample.rows.size();
   const auto compare = [&](std::int64_t& stride, std::int64_t wanted, std::int64_t extent) {
     if (!isExactStride(wanted)) return;

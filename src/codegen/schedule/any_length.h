@@ -15,7 +15,7 @@ inline constexpr std::int64_t kGreatestBound = 1 << 30;
 constexpr bool isExactStride(std::int64_t stride) { return stride == 0 || stride == 1; }
 
 /// Whether the problem has few enough dims, and short enough rows.
-bool canBound(const Problem& problem);
+bool supportsAnyLength(const Problem& problem);
 
 /// The least bound that serves `problem`. Bounds are powers of two.
 std::int64_t boundFor(const Problem& problem);
@@ -23,29 +23,29 @@ std::int64_t boundFor(const Problem& problem);
 std::int64_t leastBound(const Problem& problem);
 
 /// The sample for `problem`'s operation and tensors, at other sizes.
-Problem sampleFor(const Problem& problem, std::int64_t bound, std::int64_t rowCount);
+Problem representativeFor(const Problem& problem, std::int64_t bound, std::int64_t rowCount);
 
 /// Those for each bound up to `problem`'s, the least first.
-std::vector<Problem> samplesByLength(const Problem& problem, std::int64_t rowCount);
+std::vector<Problem> representativesByLength(const Problem& problem, std::int64_t rowCount);
 /// Those for all lengths and row counts up to `problem`'s.
-std::vector<Problem> samplesUpTo(const Problem& problem);
+std::vector<Problem> representativesUpTo(const Problem& problem);
 
 /// As `sample`, but for tensors that are not aligned with each other, as a slice and a new result are not.
-Problem looseSampleFor(const Problem& sample);
+Problem misalignedFallbackFor(const Problem& sample);
 /// Slow, but for any strides and any length up to `bound`.
-Problem lastResortFor(const Problem& sample, std::int64_t bound);
-bool isLastResort(const Problem& sample);
+Problem stridedFallbackFor(const Problem& sample, std::int64_t bound);
+bool isStridedFallback(const Problem& sample);
 /// Whether the operation has kernels that take their k at launch.
-bool canBoundK(const Problem& problem);
+bool supportsAnyK(const Problem& problem);
 /// As `sample`, but for any k up to `most`, a power of two. Its rows are at least that long.
 Problem withAnyK(Problem sample, std::int64_t most);
 /// What a frozen Context needs to serve the slices of `problem`'s tensors, and a lesser k.
-std::vector<Problem> sparesFor(const Problem& problem);
+std::vector<Problem> fallbacksFor(const Problem& problem);
 /// Whether the kernel of `sample` takes all that `other` stands for, alignment apart.
-bool standsFor(const Problem& sample, const Problem& other);
+bool covers(const Problem& sample, const Problem& other);
 
 /// Whether `given` has the exact strides of `sample`, and no more dims. Sets those that do not matter, along
 /// a dim of at most one element, to the sample's.
-bool conform(Problem& given, const Problem& sample);
+bool matchExactStrides(Problem& given, const Problem& sample);
 
 }  // namespace xorlane

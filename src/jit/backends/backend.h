@@ -44,7 +44,7 @@ class Device {
                                        const std::vector<Kernel>& kernels) const = 0;
 
   /// Why kernels cannot use this address, if they cannot.
-  virtual std::optional<std::string> objectionTo(const void* address) const = 0;
+  virtual std::optional<std::string> whyUnusable(const void* address) const = 0;
   virtual void* allocate(std::size_t bytes) const = 0;
   virtual void release(void* memory) const noexcept = 0;
   /// Memory that is valid for the work enqueued in `stream` until `giveBack`.
@@ -52,7 +52,7 @@ class Device {
   virtual void giveBack(void* memory, Stream stream) const = 0;
   /// Memory that lives as long as the graph that `stream` is being captured into, or null if there is none.
   /// Unlike `borrow` it adds no memory nodes, which would keep the graph from being cloned into another.
-  virtual void* lendToGraph(std::size_t /*bytes*/, Stream /*stream*/) const { return nullptr; }
+  virtual void* allocateForGraph(std::size_t /*bytes*/, Stream /*stream*/) const { return nullptr; }
   /// In either direction.
   virtual void copy(void* to, const void* from, std::size_t bytes) const = 0;
   virtual void synchronize(Stream stream) const = 0;

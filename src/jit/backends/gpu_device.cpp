@@ -10,16 +10,16 @@
 namespace xorlane::gpu {
 
 /// What all Contexts on a GPU share. It is never destroyed, so that nothing calls the driver at exit.
-struct GpuDevice::Lasting {
+struct GpuDevice::PerGpuState {
   /// ROCm 6.2 reads a module's image after it has loaded it.
   struct Loaded {
     std::string image;
     Handle handle = nullptr;
   };
 
-  static Lasting& of(Vendor vendor, int ordinal) {
+  static PerGpuState& of(Vendor vendor, int ordinal) {
     static auto& mutex = *new std::mutex;
-    static auto& all = *new std::map<std::pair<Vendor, int>, Lasting>;
+    static auto& all = *new std::map<std::pair<Vendor, int>, PerGpuState>;
     const std::scoped_lock lock(mutex);
     return all[{vendor, ordinal}];
   }
@@ -36,18 +36,18 @@ struct GpuDevice::Lasting {
 };
 
 class GpuDevice::GpuModule : public Module {
-  using Loaded = Lasting::Loaded;
+  using Loaded = PerGpuState::Loaded;
 
  public:
   GpuModule(const GpuDevice& device, const std::string& binary)
-      : device_(device), lasting_(device.lasting_), loaded_(std::make_unique<Loaded>(Loaded{binary})) {
+      : device_(device), perGpu_(device.perGpu_), loaded_(std::make_unique<Loaded>(Loaded{binary})) {
     loaded_->handle = device.loadBinary(loaded_->image);
   }
   GpuModule(const GpuModule&) = delete;
   GpuModule& operator=(const GpuModule&) = delete;
   ~GpuModule() override {
-    const std::scoped_lock lock(lasting_.retiring);
-    (isInGraph_ ? lasting_.inGraphs : lasting_.retired).push_back(std::move(loaded_));
+    const std::scoped_lock lock(perGpu_.retiring);
+    (isInGraph_ ? perGpu_.inGraphs : perGpu_.retired).push_back(std::move(loaded_));
   }
 
   void add(const Kernel& kernel) {
@@ -65,14 +65,14 @@ class GpuDevice::GpuModule : public Module {
 
  private:
   const GpuDevice& device_;
-  Lasting& lasting_;
+  PerGpuState& perGpu_;
   std::unique_ptr<Loaded> loaded_;
   std::vector<std::pair<Kernel, Handle>> kernels_;
   mutable std::atomic<bool> isInGraph_ = false;
 };
 
 GpuDevice::GpuDevice(const CommonApi& common, int ordinal)
-    : common_(common), ordinal_(ordinal), lasting_(Lasting::of(common.library.vendor, ordinal)) {
+    : common_(common), ordinal_(ordinal), perGpu_(PerGpuState::of(common.library.vendor, ordinal)) {
   int count = 0;
   common.deviceCount(&count);
   if (ordinal < 0 || ordinal >= count) fail("there is no GPU {}: the driver sees {}", ordinal, count);
@@ -87,10 +87,10 @@ std::string GpuDevice::name() const {
 std::unique_ptr<Module> GpuDevice::load(const std::string& binary, const std::vector<Kernel>& kernels) const {
   const Scope scope(*this);
   const RelaxedCapture relaxed(common_);
-  std::vector<std::unique_ptr<Lasting::Loaded>> retired;
+  std::vector<std::unique_ptr<PerGpuState::Loaded>> retired;
   {
-    const std::scoped_lock lock(lasting_.retiring);
-    retired.swap(lasting_.retired);
+    const std::scoped_lock lock(perGpu_.retiring);
+    retired.swap(perGpu_.retired);
   }
   for (const auto& loaded : retired) common_.unload.unchecked(loaded->handle);
 
@@ -111,18 +111,18 @@ void GpuDevice::enqueue(Handle function, const Kernel& kernel, unsigned blocks, 
                  nullptr);
 }
 
-std::optional<std::string> GpuDevice::objectionTo(const void* address) const {
+std::optional<std::string> GpuDevice::whyUnusable(const void* address) const {
   // Asking the driver costs more than all the rest of a launch, so each thread remembers the pages of device
   // memory that it has seen. Device and host memory never share one.
   constexpr int kPageBits = 21;
   struct Seen {
-    const Lasting* gpu;
+    const PerGpuState* gpu;
     std::uintptr_t page;
   };
   thread_local std::array<Seen, 251> seen{};
   const std::uintptr_t page = reinterpret_cast<std::uintptr_t>(address) >> kPageBits;
   Seen& slot = seen[page % seen.size()];
-  if (slot.gpu == &lasting_ && slot.page == page) return std::nullopt;
+  if (slot.gpu == &perGpu_ && slot.page == page) return std::nullopt;
 
   const Place place = placeOf(address);
   if (!place.isKnown && !seesHostMemory_)
@@ -130,7 +130,7 @@ std::optional<std::string> GpuDevice::objectionTo(const void* address) const {
   if (!place.gpu) return std::nullopt;
   if (*place.gpu != ordinal_)
     return fmt::format("is on GPU {}, but the Context is for GPU {}", *place.gpu, ordinal_);
-  slot = {&lasting_, page};
+  slot = {&perGpu_, page};
   return std::nullopt;
 }
 
@@ -143,29 +143,29 @@ void* GpuDevice::allocate(std::size_t bytes) const {
 
 void* GpuDevice::borrow(std::size_t bytes, Stream stream) const {
   const Scope scope(*this);
-  std::call_once(lasting_.pooled, [&] {
+  std::call_once(perGpu_.pooled, [&] {
     const RelaxedCapture relaxed(common_);
     const PoolProperties properties{.device = ordinal_};
-    if (const Result result = common_.createPool.unchecked(&lasting_.pool, &properties); result != 0) {
+    if (const Result result = common_.createPool.unchecked(&perGpu_.pool, &properties); result != 0) {
       if (result != kNotSupported) common_.library.throwError(common_.createPool.name, result);
-      lasting_.pool = nullptr;
+      perGpu_.pool = nullptr;
       return;
     }
     std::uint64_t keep = std::numeric_limits<std::uint64_t>::max();
-    common_.setPoolAttribute(lasting_.pool, kPoolReleaseThreshold, &keep);
+    common_.setPoolAttribute(perGpu_.pool, kPoolReleaseThreshold, &keep);
   });
-  if (lasting_.pool == nullptr) {
+  if (perGpu_.pool == nullptr) {
     const RelaxedCapture relaxed(common_);
     return allocate(bytes);
   }
   void* memory = nullptr;
-  common_.allocateAsync(&memory, bytes, lasting_.pool, stream);
+  common_.allocateAsync(&memory, bytes, perGpu_.pool, stream);
   return memory;
 }
 
 void GpuDevice::giveBack(void* memory, Stream stream) const {
   const Scope scope(*this);
-  if (lasting_.pool != nullptr) {
+  if (perGpu_.pool != nullptr) {
     common_.freeAsync(memory, stream);
   } else if (!isCapturing(stream)) {  // A graph keeps it.
     common_.synchronize(stream);

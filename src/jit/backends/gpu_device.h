@@ -25,12 +25,12 @@ class GpuDevice : public Device {
   int ordinal() const final { return ordinal_; }
   const Target& target() const override { return target_; }
   std::unique_ptr<Module> load(const std::string& binary, const std::vector<Kernel>& kernels) const override;
-  std::optional<std::string> objectionTo(const void* address) const override;
+  std::optional<std::string> whyUnusable(const void* address) const override;
   void* allocate(std::size_t bytes) const override;
   void release(void* memory) const noexcept override { common_.free.unchecked(memory); }
   void* borrow(std::size_t bytes, Stream stream) const override;
   void giveBack(void* memory, Stream stream) const override;
-  void* lendToGraph(std::size_t bytes, Stream stream) const override;
+  void* allocateForGraph(std::size_t bytes, Stream stream) const override;
   void copy(void* to, const void* from, std::size_t bytes) const override;
   void synchronize(Stream stream) const override;
   Replay record(const std::function<void(Stream)>& enqueue) const override;
@@ -65,13 +65,13 @@ class GpuDevice : public Device {
 
  private:
   class GpuModule;
-  struct Lasting;
+  struct PerGpuState;
 
   bool isCapturing(Stream stream) const;
 
   const CommonApi& common_;
   const int ordinal_;
-  Lasting& lasting_;
+  PerGpuState& perGpu_;
 };
 
 /// Leaves the caller's context or device as it was.

@@ -50,7 +50,7 @@ struct GraphBlocks {
 
 }  // namespace
 
-void* GpuDevice::lendToGraph(std::size_t bytes, Stream stream) const {
+void* GpuDevice::allocateForGraph(std::size_t bytes, Stream stream) const {
   const Scope scope(*this);
   if (!isCapturing(stream)) return nullptr;
   const RelaxedCapture relaxed(common_);

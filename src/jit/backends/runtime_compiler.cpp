@@ -57,7 +57,7 @@ class RuntimeCompiler : public Compiler {
 
   std::string build(const std::string& source, bool isCustom,
                     const std::function<std::string(Handle)>& take) const {
-    const auto held = holdOffForks();
+    const auto held = blockForks();
     Handle program = nullptr;
     check(call("CreateProgram", &program, source.c_str(), "kernel.cu", 0, nullptr, nullptr), "CreateProgram");
     const auto destroy = [this](Handle* handle) { call("DestroyProgram", handle); };

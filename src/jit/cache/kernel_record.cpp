@@ -15,7 +15,7 @@ namespace xorlane {
 namespace {
 
 /// The differences between a call and one kernel.
-class Contrast {
+class CallDiff {
  public:
   struct Side {
     const KernelRecord& record;
@@ -23,7 +23,7 @@ class Contrast {
     std::int64_t length = std::reduce(call.cols.begin(), call.cols.end(), std::int64_t{1}, std::multiplies());
   };
 
-  Contrast(const Problem& problem, const Side& ours, const Side& theirs)
+  CallDiff(const Problem& problem, const Side& ours, const Side& theirs)
       : problem_(problem), ours_(ours), theirs_(theirs) {
     compareOperands();
     compareOptions();
@@ -205,16 +205,16 @@ KernelRecord KernelRecord::of(const Problem& problem, const Schedule& schedule) 
           .body = hashOf(problem.definition->spec.code).substr(0, 8)};
 }
 
-std::string contrastWithNearest(const Problem& problem, const Schedule& schedule,
-                                std::span<const KernelRecord* const> kernels) {
+std::string diffWithNearest(const Problem& problem, const Schedule& schedule,
+                            std::span<const KernelRecord* const> kernels) {
   const KernelRecord record = KernelRecord::of(problem, schedule);
-  const Contrast::Side ours{record};
-  std::optional<decltype(std::declval<Contrast>().distance())> least;
+  const CallDiff::Side ours{record};
+  std::optional<decltype(std::declval<CallDiff>().distance())> least;
   std::string differences;
   for (const KernelRecord* kernel : kernels) {
     if (!kernel->call.starts_with(problem.name() + ' ')) continue;
-    const Contrast::Side theirs{*kernel};
-    const Contrast contrast(problem, ours, theirs);
+    const CallDiff::Side theirs{*kernel};
+    const CallDiff contrast(problem, ours, theirs);
     if (auto distance = contrast.distance(); !least || distance < *least) {
       least = std::move(distance);
       differences = contrast.text();

@@ -25,7 +25,7 @@ struct KernelRecord {
 
 /// A sentence that says how the call differs from the nearest of `kernels`. Empty if none is of its
 /// operation, or if the records show no difference.
-std::string contrastWithNearest(const Problem& problem, const Schedule& schedule,
-                                std::span<const KernelRecord* const> kernels);
+std::string diffWithNearest(const Problem& problem, const Schedule& schedule,
+                            std::span<const KernelRecord* const> kernels);
 
 }  // namespace xorlane

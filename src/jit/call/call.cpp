@@ -66,7 +66,7 @@ int checked(const Call& call, const Argument& argument, int least, int most) {
 
 }  // namespace
 
-std::optional<std::string_view> objectionToType(DType type, Types types, DType lead) {
+std::optional<std::string_view> expectedTypeIfWrong(DType type, Types types, DType lead) {
   const auto unless = [](bool holds, std::string_view wanted) {
     return holds ? std::nullopt : std::optional(wanted);
   };
@@ -107,18 +107,18 @@ Tensors Call::take(Arguments arguments) {
   for (const Argument& argument : arguments) {
     // Arguments mostly come in the spec's order, so the search starts after the last one.
     if (next == definition->members.end() || next->name != argument.name()) {
-      next = std::ranges::find(definition->members, argument.name(), &Member::name);
+      next = std::ranges::find(definition->members, argument.name(), &SpecMember::name);
       if (next == definition->members.end()) refuseName(spec, argument.name());
     }
     const auto& [ownName, kind, index] = *next++;
     if ((seen[kind] & only(index)) != 0) fail("{}: `{}` is given twice", name(), ownName);
     seen[kind] |= only(index);
 
-    if (kind == Member::number) {
+    if (kind == SpecMember::number) {
       numbers[index] = checked(*this, spec.numbers[index], numberOf(*this, argument));
       if (spec.numbers[index].range == Range::whole)
         wholes[index] = argument.integer().value_or(wholeOf(numbers[index]));
-    } else if (kind == Member::constant) {
+    } else if (kind == SpecMember::constant) {
       constants[index] = checked(*this, argument, spec.constants[index].least, spec.constants[index].most);
     } else if (spec.operands[index].per == Per::diagonal) {
       diagonal = checked(*this, argument, 0, 1) != 0 ? only(index) : 0;
@@ -130,7 +130,8 @@ Tensors Call::take(Arguments arguments) {
       tensors.add(index, *argument.tensor());
     }
   }
-  for (const int number : Members(lowMask(static_cast<int>(spec.numbers.size())) & ~seen[Member::number])) {
+  for (const int number :
+       Members(lowMask(static_cast<int>(spec.numbers.size())) & ~seen[SpecMember::number])) {
     if (spec.numbers[number].flag.empty()) checked(*this, spec.numbers[number], numbers[number]);
   }
   for (const auto& [number, flag] : definition->flags) {
@@ -155,7 +156,7 @@ void checkTypes(const Call& call, const Tensors& tensors) {
            call.definition->kernels ? "this operation does not take" : "only an output may have");
     }
     if (const auto wanted =
-            objectionToType(type, call.definition->operand(operand).types, tensors[kLead].dtype()))
+            expectedTypeIfWrong(type, call.definition->operand(operand).types, tensors[kLead].dtype()))
       fail("{}: `{}` has type {}, but must have {}", call.name(), call.nameOf(operand), nameOf(type),
            *wanted);
   }

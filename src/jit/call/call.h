@@ -47,7 +47,7 @@ struct Call {
 bool isBuiltIn(const Definition& definition);
 
 /// What `type` should have been, if it is not one of `types`. `lead` is the type of the first operand.
-std::optional<std::string_view> objectionToType(DType type, Types types, DType lead);
+std::optional<std::string_view> expectedTypeIfWrong(DType type, Types types, DType lead);
 /// Checks that the call has each operand that it must, and that each has a type that it may.
 void checkTypes(const Call& call, const Tensors& tensors);
 /// Checks the call's shapes, and merges its dims into as few rows and columns as their strides allow.
@@ -59,7 +59,7 @@ Problem checkedProblem(const Call& call, const Tensors& tensors, const Schedule&
 void checkOverlaps(const Call& call, const Tensors& tensors, Scratch scratch);
 
 /// For a call with an array of seeds: request i takes stream i % that of its seed's random numbers.
-std::uint32_t streamsOfSeed(const Call& call, const Tensors& tensors);
+std::uint32_t streamsPerSeed(const Call& call, const Tensors& tensors);
 
 /// The axis of an operation that takes one, counted from the front.
 int axisOf(const Call& call, const ConstTensorView& lead);

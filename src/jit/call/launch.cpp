@@ -17,8 +17,8 @@ struct Parameter {
 };
 
 /// Why kernels cannot use this address, if they cannot.
-std::optional<std::string> objectionTo(const Device& device, const void* address) {
-  return address == nullptr ? "is a null pointer" : device.objectionTo(address);
+std::optional<std::string> whyUnusable(const Device& device, const void* address) {
+  return address == nullptr ? "is a null pointer" : device.whyUnusable(address);
 }
 
 std::int64_t wordOf(double number, DType real) {
@@ -87,7 +87,7 @@ void launch(const Device& device, const Executable& executable, const Call& call
   std::ranges::fill(addresses, 0);
   for (const int operand : Members(tensors.given())) {
     if (tensors[operand].size() == 0) continue;
-    if (const auto objection = objectionTo(device, tensors[operand].data()))
+    if (const auto objection = whyUnusable(device, tensors[operand].data()))
       fail("{}: `{}` {}", call.name(), call.nameOf(operand), *objection);
     addresses[operand] = std::bit_cast<std::int64_t>(tensors[operand].data());
   }
@@ -106,7 +106,7 @@ void launch(const Device& device, const Executable& executable, const Call& call
   if (executable.program.isAnyLength) writeGeometry(problem, integers);
   for (const int operand : Members(problem.with(SpecialShape::table)))
     writeTable(tensors[operand], integers.subspan(counts.table));
-  if (problem.has(call.definition->seeds)) integers[counts.streams] = streamsOfSeed(call, tensors);
+  if (problem.has(call.definition->seeds)) integers[counts.streams] = streamsPerSeed(call, tensors);
   for (const int operand : Members(counts.strided))
     integers[counts.strides + operand] = problem.rows[0].strides[operand];
 
@@ -117,7 +117,7 @@ void launch(const Device& device, const Executable& executable, const Call& call
       fail("{}: `scratch` has {} bytes, but the call needs {}", call.name(), scratch.size(), needed);
     if (reinterpret_cast<std::uintptr_t>(scratch.data()) % kVectorBytes != 0)
       fail("{}: `scratch` is not aligned to 16 bytes", call.name());
-    if (const auto objection = objectionTo(device, scratch.data()))
+    if (const auto objection = whyUnusable(device, scratch.data()))
       fail("{}: `scratch` {}", call.name(), *objection);
   }
   if (borrows) parameter.arguments.scratch = device.borrow(needed, stream);

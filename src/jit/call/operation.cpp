@@ -17,23 +17,24 @@ void note(const Context& context, const std::shared_ptr<const Definition>& defin
   const int clusterLimit = runtime.clusterLimit(options.stream);
   Rehearsal& rehearsal = *rehearsalOf(context);
   const std::scoped_lock lock(rehearsal.mutex);
-  Trial& trial = rehearsal.trials.emplace_back(Trial{definition, call, {}, problem, schedule});
-  for (const int operand : Members(tensors.given())) trial.tensors.emplace_back(operand, tensors[operand]);
+  RecordedCall& recorded =
+      rehearsal.calls.emplace_back(RecordedCall{definition, call, {}, problem, schedule});
+  for (const int operand : Members(tensors.given())) recorded.tensors.emplace_back(operand, tensors[operand]);
   const auto order = [&](const Problem& wanted) {
-    rehearsal.orders.push_back(runtime.order(wanted, schedule, clusterLimit));
+    rehearsal.requests.push_back(runtime.order(wanted, schedule, clusterLimit));
   };
   if (schedule.fit != Fit::anyLength) {
     order(problem);
     return;
   }
-  for (const Problem& spare : sparesFor(problem)) {
+  for (const Problem& spare : fallbacksFor(problem)) {
     try {
       order(spare);
     } catch (const ArgumentError&) {  // NOLINT(bugprone-empty-catch): the caller's schedule may need wide
                                       // accesses.
     }
   }
-  std::ranges::for_each(samplesUpTo(problem), order);
+  std::ranges::for_each(representativesUpTo(problem), order);
 }
 
 }  // namespace
@@ -43,7 +44,7 @@ Problem checkedProblem(const Call& call, const Tensors& tensors, const Schedule&
   Problem problem = describe(call, tensors);
   if (schedule.fit == Fit::anyLength && problem.gathers())
     fail("{}: Fit::anyLength does not go with `{}`", call.name(), call.definition->spec.gather);
-  if (schedule.fit == Fit::anyLength && !canBound(problem)) {
+  if (schedule.fit == Fit::anyLength && !supportsAnyLength(problem)) {
     fail(
         "{}: Fit::anyLength needs one run of up to 2^30 elements along the axes, and other dims that merge "
         "into {} or fewer",
@@ -96,9 +97,9 @@ Plan Operation::plan(const Context& context, Arguments arguments, const CallOpti
   const int clusterLimit = runtime.clusterLimit(nullptr);
   state->schedule = schedule;
   if (schedule.fit == Fit::anyLength) {
-    state->sample = sampleFor(problem, boundFor(problem), problem.rowCount());
+    state->sample = representativeFor(problem, boundFor(problem), problem.rowCount());
     state->executables =
-        runtime.prepareEach(samplesByLength(problem, problem.rowCount()), schedule, clusterLimit);
+        runtime.prepareEach(representativesByLength(problem, problem.rowCount()), schedule, clusterLimit);
   } else {
     state->executables = {runtime.prepare(problem, schedule, clusterLimit)};
   }

@@ -94,7 +94,7 @@ bool Plan::State::fits(const Executable& executable, Stream stream) const {
 
 bool Plan::State::accepts(Problem& given) const {
   if (executables.empty() || given.k != problem.k) return false;
-  if (sample) return given.colCount() <= problem.colCount() && conform(given, *sample);
+  if (sample) return given.colCount() <= problem.colCount() && matchExactStrides(given, *sample);
   return given.cols == problem.cols &&
          std::ranges::equal(std::span(given.rows).subspan(1), std::span(problem.rows).subspan(1)) &&
          (given.rows[0].extent <= 1 || given.rows[0].strides == problem.rows[0].strides);

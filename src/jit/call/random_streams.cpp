@@ -32,7 +32,7 @@ Word fullDims(const Call& call, const Tensors& tensors, int operand, Word reduce
 
 }  // namespace
 
-std::uint32_t streamsOfSeed(const Call& call, const Tensors& tensors) {
+std::uint32_t streamsPerSeed(const Call& call, const Tensors& tensors) {
   constexpr std::uint32_t kOneForEachRequest = std::numeric_limits<std::uint32_t>::max();
   const Definition& definition = *call.definition;
   const ConstTensorView& lead = tensors[kLead];

@@ -48,7 +48,7 @@ void StoredCall::run(const Context& context, std::span<const TensorView> tensors
   // expected.
   const auto findScratch = [&](std::size_t bytes) {
     if (bytes <= given.size()) return given;
-    void* memory = runtimeOf(context).device().lendToGraph(bytes, stream);
+    void* memory = runtimeOf(context).device().allocateForGraph(bytes, stream);
     return memory != nullptr ? Scratch(static_cast<std::byte*>(memory), bytes) : Scratch();
   };
   operation_(context, arguments,

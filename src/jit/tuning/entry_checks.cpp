@@ -36,7 +36,7 @@ int editDistance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
-std::string objectionToOperands(const CallSummary& entry, const Definition& operation) {
+std::string whyOperandsMismatch(const CallSummary& entry, const Definition& operation) {
   OperandSet given = 0;
   for (const auto& [name, type, strides, phase] : entry.operands) {
     const int index = operation.operandNamed(name);
@@ -50,15 +50,16 @@ std::string objectionToOperands(const CallSummary& entry, const Definition& oper
     return fmt::format("needs the operand `{}`", operation.operand(missing).name);
   for (const auto& [name, type, strides, phase] : entry.operands) {
     const OperandSpec& spec = operation.operand(operation.operandNamed(name));
-    const auto wanted = spec.per == Per::diagonal ? objectionToType(type, Types::same, DType::i64)
-                                                  : objectionToType(type, spec.types, entry.operands[0].type);
+    const auto wanted = spec.per == Per::diagonal
+                            ? expectedTypeIfWrong(type, Types::same, DType::i64)
+                            : expectedTypeIfWrong(type, spec.types, entry.operands[0].type);
     if (wanted) return fmt::format("takes {} as `{}`, not {}", *wanted, name, nameOf(type));
   }
   const bool hasK = (given & operation.operandsPer(Per::place)) != 0;
   return hasK == entry.k.has_value() ? "" : hasK ? "needs `k` before the operands" : "has no `k`";
 }
 
-std::string objectionToConstants(const CallSummary& entry, const Definition& operation) {
+std::string whyConstantsMismatch(const CallSummary& entry, const Definition& operation) {
   int last = -1;
   for (const auto& [name, value] : entry.constants) {
     const int index = operation.constantNamed(name);
@@ -100,20 +101,20 @@ void checkIsPossible(const CallSummary& entry) {
   for (const auto& [name, value] : entry.constants) requireOnce(name);
 }
 
-std::string objectionToEntry(const CallSummary& entry, const Definition& operation) {
-  std::string objection = objectionToOperands(entry, operation);
-  if (objection.empty()) objection = objectionToConstants(entry, operation);
+std::string whyEntryMismatches(const CallSummary& entry, const Definition& operation) {
+  std::string objection = whyOperandsMismatch(entry, operation);
+  if (objection.empty()) objection = whyConstantsMismatch(entry, operation);
   return objection.empty() ? "" : fmt::format("{} {}", operation.name(), objection);
 }
 
-std::string suspicionOf(const CallSummary& entry) {
+std::string whyEntryLooksMistyped(const CallSummary& entry) {
   const Definition* nearest = nullptr;
   int least = 0;
   for (const Operation& builtIn : builtInOperations()) {
     const Definition& own = builtIn.definition();
     const auto shared = std::ranges::count_if(
         entry.operands, [&](const CallSummary::Operand& each) { return own.operandNamed(each.name) >= 0; });
-    if (own.name() == entry.operation) return shared > 0 ? objectionToEntry(entry, own) : "";
+    if (own.name() == entry.operation) return shared > 0 ? whyEntryMismatches(entry, own) : "";
     if (shared < std::ssize(entry.operands)) continue;
     if (const int distance = editDistance(entry.operation, own.name());
         nearest == nullptr || distance < least) {

@@ -9,10 +9,10 @@ namespace xorlane {
 void checkIsPossible(const CallSummary& entry);
 
 /// Why no call of this operation matches the entry. Empty if one may.
-std::string objectionToEntry(const CallSummary& entry, const Definition& operation);
+std::string whyEntryMismatches(const CallSummary& entry, const Definition& operation);
 
 /// Why the entry looks like a mistyped one for a built-in operation. Empty if it does not. This cannot be
 /// certain, because a program may later define an operation of its own with just these names.
-std::string suspicionOf(const CallSummary& entry);
+std::string whyEntryLooksMistyped(const CallSummary& entry);
 
 }  // namespace xorlane

@@ -71,7 +71,8 @@ std::vector<std::string> TuningTable::suspectEntries(const std::filesystem::path
   std::vector<std::string> messages;
   std::size_t count = 0;
   for (std::size_t i = 0; i < schedules.size(); ++i) {
-    const std::string cause = schedules[i].own ? "" : suspicionOf(CallSummary::parse(schedules[i].problem));
+    const std::string cause =
+        schedules[i].own ? "" : whyEntryLooksMistyped(CallSummary::parse(schedules[i].problem));
     if (cause.empty() || ++count > kMostSuspects) continue;
     messages.push_back(fmt::format(
         R"({}: {} matches no built-in call: {}. If it is for an operation of your own, give it "own": true)",
@@ -88,7 +89,7 @@ TunedSchedules::TunedSchedules(std::vector<TunedSchedule> entries) : entries_(st
 }
 
 const Schedule* TunedSchedules::find(const Problem& problem, const Schedule& schedule) const {
-  if (entries_.empty() || !objectionToTuning(problem, schedule).empty()) return nullptr;
+  if (entries_.empty() || !whyNotTunable(problem, schedule).empty()) return nullptr;
   const auto found = byProblem_.find(CallSummary::of(problem, schedule).text());
   return found != byProblem_.end() ? &entries_[found->second].schedule : nullptr;
 }
@@ -105,7 +106,8 @@ std::vector<std::string> TunedSchedules::mistypedFor(const Problem& problem, con
     try {
       const CallSummary entry = CallSummary::parse(at->first);
       // Several operations may share a name, as the forms of one Python function do.
-      if (entry.operands.size() == call.operands.size()) cause = objectionToEntry(entry, *problem.definition);
+      if (entry.operands.size() == call.operands.size())
+        cause = whyEntryMismatches(entry, *problem.definition);
     } catch (const ArgumentError& error) {  // The entries of a bundle are not checked when it opens.
       cause = error.what();
     }
@@ -117,7 +119,7 @@ std::vector<std::string> TunedSchedules::mistypedFor(const Problem& problem, con
   return messages;
 }
 
-std::string_view objectionToTuning(const Problem& problem, const Schedule& schedule) {
+std::string_view whyNotTunable(const Problem& problem, const Schedule& schedule) {
   if (problem.batchInvariant) return "it is batch-invariant, so its bits may not change";
   if (problem.isAnyLength || schedule.fit == Fit::anyLength) return "it is for any length";
   if (schedule.strategy != Strategy::automatic || schedule.layout ||

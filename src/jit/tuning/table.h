@@ -53,6 +53,6 @@ class TunedSchedules {
 };
 
 /// Why no table may choose this call's schedule. Empty if one may.
-std::string_view objectionToTuning(const Problem& problem, const Schedule& schedule);
+std::string_view whyNotTunable(const Problem& problem, const Schedule& schedule);
 
 }  // namespace xorlane

@@ -5,7 +5,7 @@
 #include "codegen/schedule/neighbours.h"
 #include "jit/call/summary.h"
 #include "jit/system.h"
-#include "jit/tuning/workbench.h"
+#include "jit/tuning/timing_harness.h"
 #include "layout/fail.h"
 
 namespace xorlane {
@@ -17,23 +17,23 @@ constexpr double kLeastGain = 1.02;
 constexpr int kRematches = 3;
 
 /// Goes to the fastest neighbour, until none is faster.
-class Climb {
+class HillClimb {
  public:
-  Climb(const Context& context, const Trial& trial, Tuning& state, std::function<void()> report)
+  HillClimb(const Context& context, const RecordedCall& recorded, Tuning& state, std::function<void()> report)
       : runtime_(runtimeOf(context)),
-        problem_(trial.problem),
+        problem_(recorded.problem),
         target_(context.target()),
         state_(state),
         report_(std::move(report)),
-        bench_(context, trial) {
+        harness_(context, recorded) {
     target_.maxCluster = runtime_.clusterLimit(nullptr);
-    usual_ = best_ = runtime_.cache().get(generate(problem_, target_, trial.schedule));
+    usual_ = best_ = runtime_.cache().get(generate(problem_, target_, recorded.schedule));
     seen_.insert(hashOf(usual_->program.source));
   }
 
   std::optional<Schedule> findFaster() {
-    expected_ = bench_.resultsOf(*usual_);
-    state_.before = state_.after = bench_.microsecondsOf(*usual_);
+    expected_ = harness_.resultsOf(*usual_);
+    state_.before = state_.after = harness_.microsecondsOf(*usual_);
     report_();
     for (int round = 0; round < kMostRounds; ++round) {
       const SharedExecutable start = best_;
@@ -64,10 +64,10 @@ class Climb {
   }
 
   void challenge(const SharedExecutable& candidate) {
-    const double time = bench_.microsecondsOf(*candidate);
+    const double time = harness_.microsecondsOf(*candidate);
     ++state_.candidates;
     if (time * kLeastGain > state_.after) return;
-    if (bench_.agree(bench_.resultsOf(*candidate), expected_)) {
+    if (harness_.agree(harness_.resultsOf(*candidate), expected_)) {
       best_ = candidate;
       state_.after = time;
     } else {
@@ -78,8 +78,8 @@ class Climb {
   /// The best of many times is a lucky one, and the GPU's clocks may have changed since the first.
   bool winsRematches() {
     for (int match = 0; match < kRematches; ++match) {
-      state_.before = bench_.microsecondsOf(*usual_);
-      state_.after = bench_.microsecondsOf(*best_);
+      state_.before = harness_.microsecondsOf(*usual_);
+      state_.after = harness_.microsecondsOf(*best_);
       if (state_.after * kLeastGain > state_.before) return false;
     }
     return true;
@@ -90,8 +90,8 @@ class Climb {
   Target target_;
   Tuning& state_;
   const std::function<void()> report_;
-  Workbench bench_;
-  Workbench::Results expected_;
+  TimingHarness harness_;
+  TimingHarness::Results expected_;
   SharedExecutable usual_;
   SharedExecutable best_;
   std::unordered_set<std::string> seen_;
@@ -114,11 +114,11 @@ std::vector<Tuning> tune(const Context& context, const std::filesystem::path& ta
   kept.write(table);  // Before any time is spent, in case it cannot be.
 
   std::vector<Tuning> all;
-  for (const Trial& trial : rehearsal->trials) {
+  for (const RecordedCall& recorded : rehearsal->calls) {
     Tuning state{.call = static_cast<int>(all.size()),
-                 .calls = static_cast<int>(rehearsal->trials.size()),
-                 .problem = CallSummary::of(trial.problem, trial.schedule).text(),
-                 .leftAlone = std::string(objectionToTuning(trial.problem, trial.schedule))};
+                 .calls = static_cast<int>(rehearsal->calls.size()),
+                 .problem = CallSummary::of(recorded.problem, recorded.schedule).text(),
+                 .leftAlone = std::string(whyNotTunable(recorded.problem, recorded.schedule))};
     const auto report = [&] {
       if (progress) progress(state);
     };
@@ -127,14 +127,14 @@ std::vector<Tuning> tune(const Context& context, const std::filesystem::path& ta
     };
     if (state.leftAlone.empty() && std::ranges::any_of(all, isAlike))
       state.leftAlone = "it shares an earlier call's kernel";
-    if (trial.tensors[0].second.size() == 0) state.leftAlone = "it is empty";
+    if (recorded.tensors[0].second.size() == 0) state.leftAlone = "it is empty";
     if (state.leftAlone.empty()) {
-      std::optional<Schedule> faster = Climb(context, trial, state, report).findFaster();
+      std::optional<Schedule> faster = HillClimb(context, recorded, state, report).findFaster();
       std::erase_if(kept.schedules, [&](const TunedSchedule& old) { return old.problem == state.problem; });
       if (faster) {
         faster->fit = Fit::adaptive;  // Those two are the caller's.
         faster->dependentLaunch = false;
-        kept.schedules.push_back({state.problem, !isBuiltIn(*trial.definition), context.name(),
+        kept.schedules.push_back({state.problem, !isBuiltIn(*recorded.definition), context.name(),
                                   inHundredths(state.before), inHundredths(state.after), *faster});
       }
       kept.write(table);

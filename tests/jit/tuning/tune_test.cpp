@@ -6,7 +6,7 @@
 #include "jit/call/summary.h"
 #include "jit/json/text.h"
 #include "jit/tuning/elements.h"
-#include "jit/tuning/workbench.h"
+#include "jit/tuning/timing_harness.h"
 #include "support/cache.h"
 #include "support/scoped_variable.h"
 #include "support/throws.h"
@@ -145,7 +145,7 @@ TEST_F(Tables, TellOfAnEntryThatOnlyAnOperationOfYourOwnCouldMatch) {
                          .code = "template <class Row> XL_FN void softmax(Row& row) { row.y = row.x; }"});
     const TensorView x = Rows{.cols = 40, .rows = 8}.view();
     const auto call = [&](const Context& on) { own.plan(on, {{"x", x}, {"y", x}}); };
-    return rehearse(context, call)->orders.at(0).program.explanation;
+    return rehearse(context, call)->requests.at(0).program.explanation;
   };
   EXPECT_THAT(planOwn(open("input=f32[40,1] output", "x=f32[40,1] y")),
               testing::HasSubstr("from the tuning table"));
@@ -167,8 +167,8 @@ TEST_F(Tables, TakeEveryEntryThatTheTunerWrites) {
     planCrossEntropy(on, x, view(DType::i64, {3, 5}), view(DType::f32, {3, 5}), {.softcap = 1000});
   });
   TuningTable written{"sm_90"};
-  for (const Trial& trial : rehearsal->trials)
-    written.schedules.push_back({CallSummary::of(trial.problem, trial.schedule).text()});
+  for (const RecordedCall& recorded : rehearsal->calls)
+    written.schedules.push_back({CallSummary::of(recorded.problem, recorded.schedule).text()});
   written.write(table());
   const TuningTable read = TuningTable::read(table());
   EXPECT_EQ(read.schedules.size(), 5);
@@ -215,8 +215,8 @@ TEST_F(Tuner, KeepsWhatTheTableHadAndLeavesInvariantCallsAlone) {
   EXPECT_FAILS_WITH(FrozenError, tune(context, table(), calls), "frozen");
 }
 
-Trial trialOf(const Context& context, const std::function<void(const Context&)>& call) {
-  return rehearse(context, call)->trials.at(0);
+RecordedCall recordedCallOf(const Context& context, const std::function<void(const Context&)>& call) {
+  return rehearse(context, call)->calls.at(0);
 }
 
 TEST(Neighbours, AreManyAndEachIsItsOwnSchedule) {
@@ -232,7 +232,7 @@ TEST(Neighbours, AreManyAndEachIsItsOwnSchedule) {
                    {.axes = Axes{0}});
       }};
   for (const auto& call : calls) {
-    const Problem problem = trialOf(context, call).problem;
+    const Problem problem = recordedCallOf(context, call).problem;
     const std::vector<Program> near =
         neighboursOf(generate(problem, context.target(), {}), problem, context.target());
     EXPECT_THAT(near.size(), testing::AllOf(testing::Ge(10), testing::Le(50))) << problem.describe();
@@ -242,22 +242,22 @@ TEST(Neighbours, AreManyAndEachIsItsOwnSchedule) {
   }
 }
 
-TEST(Workbench, TellsAWrongKernelFromAnotherOrderOfSumming) {
+TEST(TimingHarness, TellsAWrongKernelFromAnotherOrderOfSumming) {
   const Context context = Context::host();
   Runtime& runtime = runtimeOf(context);
   const auto reducing = [&](Reduction reduction) {
     const TensorView backwards(nullptr, DType::f32, {5, 300}, {-301, 1});
-    return trialOf(context, [&](const Context& on) {
+    return recordedCallOf(context, [&](const Context& on) {
       planReduce(on, reduction, backwards, {nullptr, DType::f32, {5}});
     });
   };
-  const Trial sum = reducing(Reduction::sum);
-  Workbench bench(context, sum);
+  const RecordedCall sum = reducing(Reduction::sum);
+  TimingHarness bench(context, sum);
   const auto resultsOf = [&](const Problem& problem, const Schedule& schedule) {
     return bench.resultsOf(*runtime.prepare(problem, schedule, 1));
   };
-  const Workbench::Results usual = resultsOf(sum.problem, {});
-  const Workbench::Results reordered =
+  const TimingHarness::Results usual = resultsOf(sum.problem, {});
+  const TimingHarness::Results reordered =
       resultsOf(sum.problem, {.layout = identity1D(32, "lane", "col"), .slices = 3});
   EXPECT_NE(reordered, usual);
   EXPECT_TRUE(bench.agree(reordered, usual));

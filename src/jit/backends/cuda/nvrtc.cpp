@@ -28,7 +28,7 @@ int numberOf(const Target& target) {
 }
 
 /// Why it will not do, if it will not.
-std::optional<std::string> objectionTo(const SharedLibrary& nvrtc, const Target& target, int driver) {
+std::optional<std::string> whyUnusable(const SharedLibrary& nvrtc, const Target& target, int driver) {
   const auto [major, minor] = versionOf(nvrtc);
   if (major < kOldestRelease)
     return fmt::format("NVRTC {}.{} is too old, as xorlane needs {}.0 or later", major, minor,
@@ -57,7 +57,7 @@ SharedLibrary findSuitable(const Target& target, int driver) {
   for (const std::string& name : names) {
     const std::optional<SharedLibrary> library = SharedLibrary::tryToLoad(name);
     if (!library) continue;
-    const std::optional<std::string> objection = objectionTo(*library, target, driver);
+    const std::optional<std::string> objection = whyUnusable(*library, target, driver);
     if (!objection) return *library;
     objections.push_back(*objection);
   }

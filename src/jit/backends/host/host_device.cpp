@@ -52,7 +52,7 @@ class HostDevice : public Device {
     return std::make_unique<HostModule>(binary, kernels, target_.warpSize);
   }
 
-  std::optional<std::string> objectionTo(const void* /*address*/) const override { return std::nullopt; }
+  std::optional<std::string> whyUnusable(const void* /*address*/) const override { return std::nullopt; }
   void* allocate(std::size_t bytes) const override { return operator new(bytes, kAlignment); }
   void release(void* memory) const noexcept override { operator delete(memory, kAlignment); }
   void* borrow(std::size_t bytes, Stream /*stream*/) const override {

@@ -1,5 +1,5 @@
 // Machines that are unlike the usual one, played by a stand-in for the driver. NVRTC is the real one.
-#include "jit/backends/cuda/stand_in.h"
+#include "jit/backends/cuda/mock_driver.h"
 #include "jit/runtime.h"
 #include "support/cache.h"
 #include "support/child.h"
@@ -19,7 +19,7 @@ class Machines : public WithCache {
   // NOLINTNEXTLINE(bugprone-unchecked-optional-access): see SetUp.
   bool hasNvrtc13() const { return offline->compiler().starts_with("NVRTC release 13"); }
 
-  cuda_stand_in::State& gpu = cuda_stand_in::state();
+  cuda_mock::State& gpu = cuda_mock::state();
   std::optional<Context> offline;
 };
 

@@ -4,7 +4,7 @@
 
 #include "jit/backends/backend.h"
 #include "jit/backends/hip/hip_api.h"
-#include "jit/backends/hip/stand_in.h"
+#include "jit/backends/hip/mock_driver.h"
 #include "support/child.h"
 #include "support/devices.h"
 #include "support/throws.h"
@@ -13,7 +13,7 @@
 namespace xorlane::test {
 namespace {
 
-using stand_in::state;
+using hip_mock::state;
 using Matrix = RowMajorMatrix<float>;
 
 class Hip : public testing::Test {
@@ -27,7 +27,7 @@ class Hip : public testing::Test {
   /// Later launches are of `plan`'s kernels.
   void emulate(const Plan& plan) {
     state().run = [this, binary = makeHostCompiler()->compile({.source = plan.source()})](
-                      const stand_in::Launch& launch) {
+                      const hip_mock::Launch& launch) {
       launches.push_back(launch);
       const Kernel kernel{
           launch.kernel, static_cast<int>(launch.threads), 1, static_cast<int>(launch.sharedBytes), 1, 1};
@@ -37,13 +37,13 @@ class Hip : public testing::Test {
     };
   }
 
-  std::vector<stand_in::Launch> launches;
+  std::vector<hip_mock::Launch> launches;
   int stream = 0;  // Only its address counts.
 };
 
 TEST_F(Hip, DescribesTheGpu) {
   const Context gpu = open();
-  EXPECT_EQ(gpu.name(), "AMD stand-in");
+  EXPECT_EQ(gpu.name(), "AMD mock");
   const Target& target = gpu.target();
   EXPECT_EQ(std::tie(target.name, target.vendor, target.warpSize, target.multiprocessors, target.sharedBytes,
                      target.maxCluster),
@@ -83,7 +83,7 @@ TEST_F(Hip, NamesWhatGoesWrong) {
 TEST_F(Hip, UnloadsAKernelUnlessAPlanOrAGraphHasIt) {
   const Context gpu = open();
   const DeviceBuffer x(gpu, DType::f32, {1, 1 << 20});
-  state().run = [](const stand_in::Launch& /*launch*/) {};
+  state().run = [](const hip_mock::Launch& /*launch*/) {};
   const auto loadedAfterOneMore = [&] {
     planSoftmax(gpu, {.cols = 8});
     return state().loadedModules;

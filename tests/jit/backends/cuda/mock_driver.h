@@ -4,7 +4,7 @@
 
 #include <map>
 
-namespace cuda_stand_in {
+namespace cuda_mock {
 
 struct State {
   int driverVersion = 13000;
@@ -25,4 +25,4 @@ struct State {
 
 State& state();
 
-}  // namespace cuda_stand_in
+}  // namespace cuda_mock

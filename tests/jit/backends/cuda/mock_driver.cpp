@@ -1,4 +1,4 @@
-#include "jit/backends/cuda/stand_in.h"
+#include "jit/backends/cuda/mock_driver.h"
 
 #include <cuda.h>
 
@@ -7,14 +7,14 @@
 #include <cstring>
 #include <utility>
 
-cuda_stand_in::State& cuda_stand_in::state() {
+cuda_mock::State& cuda_mock::state() {
   static auto& only = *new State;
   return only;
 }
 
 namespace {
 
-using cuda_stand_in::state;
+using cuda_mock::state;
 
 /// A green context has its stream's handle, and the primary one this.
 CUcontext primary() { return reinterpret_cast<CUcontext>(&state()); }

@@ -1,4 +1,4 @@
-#include "jit/backends/hip/stand_in.h"
+#include "jit/backends/hip/mock_driver.h"
 
 #include <hip/hip_runtime_api.h>
 
@@ -19,14 +19,14 @@ struct ihipModule_t {
   std::list<ihipModuleSymbol_t> functions;
 };
 
-stand_in::State& stand_in::state() {
+hip_mock::State& hip_mock::state() {
   static auto& only = *new State;
   return only;
 }
 
 namespace {
 
-using stand_in::state;
+using hip_mock::state;
 
 constexpr int kGpus = 2;
 constexpr std::align_val_t kPage{1 << 21};
@@ -73,7 +73,7 @@ hipError_t hipSetDevice(int gpu) {
   return answer(gpu < kGpus);
 }
 hipError_t hipDeviceGetName(char* name, int size, hipDevice_t /*gpu*/) {
-  std::strncpy(name, "AMD stand-in", size);
+  std::strncpy(name, "AMD mock", size);
   return answer();
 }
 hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int /*gpu*/) {

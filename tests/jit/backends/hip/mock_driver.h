@@ -5,7 +5,7 @@
 #include <map>
 #include <string>
 
-namespace stand_in {
+namespace hip_mock {
 
 struct Launch {
   std::string kernel;
@@ -33,4 +33,4 @@ struct State {
 
 State& state();
 
-}  // namespace stand_in
+}  // namespace hip_mock

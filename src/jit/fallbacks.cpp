@@ -16,10 +16,11 @@ bool hasShapeOf(const Problem& made, const Problem& wanted) {
 }
 
 /// The sample that stands for `problem`, if a kernel for any length may serve it.
-std::optional<Problem> boundedFormOf(const Problem& problem, const Schedule& schedule) {
+std::optional<Problem> anyLengthFormOf(const Problem& problem, const Schedule& schedule) {
   if (problem.isAnyLength) return problem;
-  if (schedule.fit == Fit::exact || problem.batchInvariant || !canBound(problem)) return std::nullopt;
-  return sampleFor(problem, boundFor(problem), problem.rowCount());
+  if (schedule.fit == Fit::exact || problem.batchInvariant || !supportsAnyLength(problem))
+    return std::nullopt;
+  return representativeFor(problem, boundFor(problem), problem.rowCount());
 }
 
 /// One for each count that schedules are tuned for, the nearest first.
@@ -41,7 +42,7 @@ std::vector<Problem> atOtherRowCounts(const Problem& problem) {
 SharedExecutable Runtime::findLoaded(const Problem& problem, const Schedule& schedule, int clusterLimit) {
   ProblemKey key;
   key.assign(problem, schedule, clusterLimit);
-  const std::optional<Problem> sample = boundedFormOf(problem, schedule);
+  const std::optional<Problem> sample = anyLengthFormOf(problem, schedule);
   const auto serves = [&](const Entry& entry) {
     if (entry.kind != key.kind() || entry.executable->program.cluster > clusterLimit) return false;
     const Problem& made = *entry.problem;
@@ -49,14 +50,15 @@ SharedExecutable Runtime::findLoaded(const Problem& problem, const Schedule& sch
     if (!made.isAnyLength)
       return !problem.isAnyLength && hasShapeOf(made, problem) && !findMisaligned(problem, access);
     // The bound decides the order of a sum.
-    return sample && standsFor(made, *sample) && !findMisaligned(*sample, access) &&
+    return sample && covers(made, *sample) && !findMisaligned(*sample, access) &&
            (!problem.batchInvariant || made.colCount() == sample->colCount());
   };
   const auto slowness = [&](const Entry& entry) {
     const Problem& made = *entry.problem;
     const auto& widths = entry.executable->program.access.widths;
     return std::tuple(
-        made.isAnyLength, isLastResort(made), made.colCount(), -std::reduce(widths.begin(), widths.end()),
+        made.isAnyLength, isStridedFallback(made), made.colCount(),
+        -std::reduce(widths.begin(), widths.end()),
         std::abs(ceilLog2(made.rowCount()) - ceilLog2(problem.rowCount())),
         std::string_view(entry.executable->program.source));  // So that a tie is always broken alike.
   };
@@ -69,7 +71,7 @@ SharedExecutable Runtime::findLoaded(const Problem& problem, const Schedule& sch
   return best != nullptr ? best->executable : nullptr;
 }
 
-SharedExecutable Runtime::findStandIn(const Problem& problem, const Schedule& schedule, int clusterLimit) {
+SharedExecutable Runtime::findFallback(const Problem& problem, const Schedule& schedule, int clusterLimit) {
   const auto load = [&](const Problem& sample) -> SharedExecutable {
     try {
       return make(order(sample, schedule, clusterLimit));
@@ -80,9 +82,9 @@ SharedExecutable Runtime::findStandIn(const Problem& problem, const Schedule& sc
     }
   };
   // Stored kernels are known by their source, so only those that a warm-up may have made can be asked for.
-  const std::optional<Problem> sample = boundedFormOf(problem, schedule);
+  const std::optional<Problem> sample = anyLengthFormOf(problem, schedule);
   SharedExecutable found = sample ? load(*sample) : nullptr;
-  if (sample && !found) found = load(looseSampleFor(*sample));
+  if (sample && !found) found = load(misalignedFallbackFor(*sample));
   if (!found) found = findLoaded(problem, schedule, clusterLimit);
   for (const Problem& like : {problem, sample.value_or(problem)}) {
     for (const Problem& other : found ? std::vector<Problem>() : atOtherRowCounts(like)) {
@@ -91,13 +93,13 @@ SharedExecutable Runtime::findStandIn(const Problem& problem, const Schedule& sc
   }
   if (!sample || problem.batchInvariant) return found;
   for (std::int64_t bound = sample->colCount(); !found && bound <= kGreatestBound; bound *= 2)
-    found = load(lastResortFor(*sample, bound));
-  if (!canBoundK(problem)) return found;
+    found = load(stridedFallbackFor(*sample, bound));
+  if (!supportsAnyK(problem)) return found;
   for (std::int64_t k = ceilPow2(problem.k); !found && k <= kGreatestBound; k *= 2)
     found = findLoaded(withAnyK(*sample, k), schedule, clusterLimit);
   for (std::int64_t bound = sample->colCount(); !found && bound <= kGreatestBound; bound *= 2) {
     for (std::int64_t k = ceilPow2(problem.k); !found && k <= bound; k *= 2)
-      found = load(withAnyK(lastResortFor(*sample, bound), k));
+      found = load(withAnyK(stridedFallbackFor(*sample, bound), k));
   }
   return found;
 }

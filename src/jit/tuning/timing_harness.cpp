@@ -1,4 +1,4 @@
-#include "jit/tuning/workbench.h"
+#include "jit/tuning/timing_harness.h"
 
 #include <chrono>
 
@@ -19,11 +19,11 @@ constexpr std::chrono::milliseconds kLeastTimed{4};
 constexpr int kSamples = 3;
 
 /// Data on which an operation does its usual work.
-std::string madeUpData(const Trial& trial, int operand, std::int64_t count) {
-  const Definition& definition = *trial.definition;
+std::string madeUpData(const RecordedCall& recorded, int operand, std::int64_t count) {
+  const Definition& definition = *recorded.definition;
   const Operand& spec = definition.operand(operand);
-  const DType type = trial.problem.type(operand);
-  const std::int64_t cols = trial.problem.colCount();
+  const DType type = recorded.problem.type(operand);
+  const std::int64_t cols = recorded.problem.colCount();
   const auto constant = [&](double value) { return randomElements(type, count, operand, value, value); };
   if (type == DType::boolean) return constant(1);
   if (isFloat(type)) return spec.spansRow() ? constant(0.875) : normalElements(type, count, operand);
@@ -31,14 +31,14 @@ std::string madeUpData(const Trial& trial, int operand, std::int64_t count) {
   if (operand == definition.starts) return constant(0);
   if (spec.name == "lengths") return constant(static_cast<double>(cols));
   const std::int64_t end = operand == kLead ? std::int64_t{1} << (8 * std::min(sizeOf(type), 4) - 1)
-                           : operand == definition.gather ? trial.tensors[0].second.shape()[0]
+                           : operand == definition.gather ? recorded.tensors[0].second.shape()[0]
                                                           : std::min<std::int64_t>(cols, 64);
   return randomElements(type, count, operand, 0, static_cast<double>(end));
 }
 
 }  // namespace
 
-const char* const Workbench::kFloorSource = R"(
+const char* const TimingHarness::kMemoryFloorSource = R"(
 struct alignas(16) Line { unsigned words[4]; };
 extern "C" __global__ void move(const Line* from, Line* to, long long count, int writes) {
   Line held[4] = {};
@@ -52,19 +52,19 @@ extern "C" __global__ void move(const Line* from, Line* to, long long count, int
   if (!writes && seen == 0x9e3779b9u) to[0] = held[0];  // Keeps the loads alive.
 })";
 
-Workbench::Workbench(Context context, const Trial& trial)
-    : context_(std::move(context)), device_(runtimeOf(context_).device()), trial_(trial) {
-  if (trial.tensors[0].second.size() == 0)
-    fail("{}: an empty call has nothing to time", trial.problem.name());
+TimingHarness::TimingHarness(Context context, const RecordedCall& recorded)
+    : context_(std::move(context)), device_(runtimeOf(context_).device()), recorded_(recorded) {
+  if (recorded.tensors[0].second.size() == 0)
+    fail("{}: an empty call has nothing to time", recorded.problem.name());
   std::int64_t total = 0;
-  for (const auto& [operand, like] : trial.tensors) {
+  for (const auto& [operand, like] : recorded.tensors) {
     std::int64_t before = 0;
     std::int64_t after = 1;
     for (int dim = 0; dim < like.rank() && like.size() > 0; ++dim)
       (like.strides()[dim] < 0 ? before : after) += std::abs(like.strides()[dim]) * (like.shape()[dim] - 1);
     const int size = sizeOf(like.dtype());
     const std::int64_t firstAt =
-        roundUp(before * size, kVectorBytes) + trial.problem.misalignments[operand] * size;
+        roundUp(before * size, kVectorBytes) + recorded.problem.misalignments[operand] * size;
     total +=
         memory_.emplace_back(Memory{operand, like, firstAt, roundUp(firstAt + after * size, kVectorBytes)})
             .bytes;
@@ -74,7 +74,7 @@ Workbench::Workbench(Context context, const Trial& trial)
 
   for (Memory& memory : memory_) {
     const std::int64_t count = std::min(memory.bytes / sizeOf(memory.like.dtype()), kPatternElements);
-    const std::string pattern = isWritten(memory) ? "" : madeUpData(trial, memory.operand, count);
+    const std::string pattern = isWritten(memory) ? "" : madeUpData(recorded, memory.operand, count);
     for (int set = 0; set < sets_; ++set) {
       const DeviceBuffer& buffer = memory.sets.emplace_back(context_, DType::u8, Dims{memory.bytes});
       for (std::int64_t at = 0; at < memory.bytes && !pattern.empty(); at += std::ssize(pattern))
@@ -84,23 +84,23 @@ Workbench::Workbench(Context context, const Trial& trial)
   }
 }
 
-void Workbench::reserveScratch(const Executable& kernel) {
-  const std::int64_t needed = kernel.program.scratch.bytes(trial_.problem.rowCount());
+void TimingHarness::reserveScratch(const Executable& kernel) {
+  const std::int64_t needed = kernel.program.scratch.bytes(recorded_.problem.rowCount());
   if (!scratch_ || scratch_->size() < needed) scratch_.emplace(context_, DType::u8, Dims{needed});
 }
 
-void Workbench::run(const Executable& kernel, int set, Stream stream) const {
+void TimingHarness::run(const Executable& kernel, int set, Stream stream) const {
   std::vector<ConstTensorView> views;
   views.reserve(memory_.size());
   Tensors tensors;
   for (const auto& [operand, like, firstAt, bytes, sets] : memory_)
     tensors.add(operand, views.emplace_back(sets[set].as<char>() + firstAt, like.dtype(), like.shape(),
                                             like.strides()));
-  launch(device_, kernel, trial_.call, tensors, trial_.problem, trial_.problem.rowCount(), stream,
+  launch(device_, kernel, recorded_.call, tensors, recorded_.problem, recorded_.problem.rowCount(), stream,
          scratch_ ? Scratch(scratch_->as<std::byte>(), scratch_->bytes()) : Scratch());
 }
 
-Workbench::Results Workbench::resultsOf(const Executable& kernel) {
+TimingHarness::Results TimingHarness::resultsOf(const Executable& kernel) {
   reserveScratch(kernel);
   Results results;
   for (const Memory& memory : memory_) {  // What a kernel fails to write then stands out.
@@ -110,14 +110,14 @@ Workbench::Results Workbench::resultsOf(const Executable& kernel) {
   for (auto next = results.begin(); const Memory& memory : memory_) {
     if (!isWritten(memory)) continue;
     memory.sets[0].download(next->data());
-    if (trial_.problem.isUnordered()) sortElements(memory.like.dtype(), *next);
+    if (recorded_.problem.isUnordered()) sortElements(memory.like.dtype(), *next);
     ++next;
   }
   return results;
 }
 
-bool Workbench::agree(const Results& some, const Results& expected) const {
-  const bool isExact = trial_.definition->spec.isExact;
+bool TimingHarness::agree(const Results& some, const Results& expected) const {
+  const bool isExact = recorded_.definition->spec.isExact;
   std::size_t i = 0;
   for (const Memory& memory : memory_) {
     if (!isWritten(memory)) continue;
@@ -128,7 +128,7 @@ bool Workbench::agree(const Results& some, const Results& expected) const {
   return true;
 }
 
-double Workbench::microsecondsOf(const std::function<void(int, Stream)>& call) const {
+double TimingHarness::microsecondsOf(const std::function<void(int, Stream)>& call) const {
   const std::function<void(Stream)> onEachSet = [&](Stream stream) {
     for (int set = 0; set < sets_; ++set) call(set, stream);
   };
@@ -146,19 +146,20 @@ double Workbench::microsecondsOf(const std::function<void(int, Stream)>& call) c
   return least.count() / times / sets_;
 }
 
-double Workbench::microsecondsOf(const Executable& kernel) {
+double TimingHarness::microsecondsOf(const Executable& kernel) {
   reserveScratch(kernel);
   return microsecondsOf([&](int set, Stream stream) { run(kernel, set, stream); });
 }
 
-double Workbench::floorMicroseconds() const {
+double TimingHarness::memoryFloorMicroseconds() const {
   const Memory& lead = memory_[0];
   const auto copy = std::ranges::find_if(memory_, [&](const Memory& memory) {
     return isWritten(memory) && memory.like.shape() == lead.like.shape() && memory.bytes >= lead.bytes;
   });
   const Memory& to = copy != memory_.end() ? *copy : lead;
   const std::int64_t lines = lead.bytes / kVectorBytes;
-  const CustomKernel<void*, void*, std::int64_t, int> move(context_, {.name = "move", .code = kFloorSource});
+  const CustomKernel<void*, void*, std::int64_t, int> move(context_,
+                                                           {.name = "move", .code = kMemoryFloorSource});
   return microsecondsOf([&](int set, Stream stream) {
     move(ceilDiv(lines, 1024), stream, lead.sets[set].data(), to.sets[set].data(), lines,
          &to != &lead ? 1 : 0);

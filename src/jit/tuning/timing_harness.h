@@ -6,9 +6,9 @@
 
 namespace xorlane {
 
-class Workbench {
+class TimingHarness {
  public:
-  Workbench(Context context, const Trial& trial);
+  TimingHarness(Context context, const RecordedCall& recorded);
 
   /// The bytes of each output.
   using Results = std::vector<std::string>;
@@ -19,8 +19,8 @@ class Workbench {
   /// Of one call, in a graph of calls on several sets of memory, so that the L2 cache does not hold them.
   double microsecondsOf(const Executable& kernel);
   /// Likewise, for a kernel that only reads the first operand, and writes it if the call has such a result.
-  double floorMicroseconds() const;
-  static const char* const kFloorSource;
+  double memoryFloorMicroseconds() const;
+  static const char* const kMemoryFloorSource;
 
  private:
   /// An operand's elements, gaps included, for each set.
@@ -35,11 +35,11 @@ class Workbench {
   void run(const Executable& kernel, int set, Stream stream) const;
   void reserveScratch(const Executable& kernel);
   double microsecondsOf(const std::function<void(int set, Stream)>& call) const;
-  bool isWritten(const Memory& memory) const { return trial_.definition->operand(memory.operand).written; }
+  bool isWritten(const Memory& memory) const { return recorded_.definition->operand(memory.operand).written; }
 
   const Context context_;
   const Device& device_;
-  const Trial& trial_;
+  const RecordedCall& recorded_;
   std::vector<Memory> memory_;
   int sets_ = 1;
   std::optional<DeviceBuffer> scratch_;
