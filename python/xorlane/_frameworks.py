@@ -44,8 +44,11 @@ class Framework:
         """Takes a call that it intercepts or traces."""
         return function.dispatch(arguments, options)
 
+    def type_names(self) -> tuple[str, ...]:
+        return TYPE_NAMES
+
     def view(self, x: Any) -> View:
-        view = View.through_dlpack(x, TYPE_NAMES)
+        view = View.through_dlpack(x, self.type_names())
         if view.gpu is not None:  # DLPack has made it ready for the default stream, which may not be ours.
             context_for(view.gpu, view.is_rocm).synchronize()
         return view
@@ -245,6 +248,17 @@ class PyTorch(Framework):
         return self._torch.randint(SEEDS, (), device=beside.device)
 
 
+class _NarrowTypeName(str):
+    """A type's name while JAX has only 32 bits. A call with such types gets a Variant of its own."""
+
+
+_NARROW_TYPE_NAMES = tuple(map(_NarrowTypeName, TYPE_NAMES))
+
+
+def _narrowed(dtype: DType) -> DType:
+    return TYPE_NAMES[code_of(dtype)].replace("64", "32")
+
+
 class Jax(Framework):
     """An array that is not being traced goes through DLPack, unless the call is one of `xorlane.jax`'s."""
 
@@ -253,6 +267,12 @@ class Jax(Framework):
 
     def __init__(self, jax: Any) -> None:
         self._jax = jax
+
+    def type_names(self) -> tuple[str, ...]:
+        return TYPE_NAMES if self._jax.config.jax_enable_x64 else _NARROW_TYPE_NAMES
+
+    def dtype(self, given: DType) -> DType:
+        return super().dtype(given) if self._jax.config.jax_enable_x64 else _narrowed(given)
 
     def intercepts(self, array_type: type) -> bool:
         """A key has no DLPack."""
@@ -308,7 +328,7 @@ class NarrowPlaceholder(Placeholder):
 
 class NarrowPlaceholders(Placeholders):
     def dtype(self, given: DType) -> DType:
-        return TYPE_NAMES[code_of(given)].replace("64", "32")
+        return _narrowed(given)
 
 
 @functools.cache

@@ -37,6 +37,8 @@ class Result:
     keeps_dims: bool = False
     group_size: int = 0
     is_wanted: bool = True  # Or else it is None.
+    # The least and the greatest integer that the result may be, where that is known.
+    bounds: tuple[int, int] | None = None
 
     def only_if(self, is_wanted: bool) -> "Result":
         return replace(self, is_wanted=is_wanted)
@@ -100,6 +102,12 @@ class Variant:
     native: _core.Variant
 
 
+def _is_narrowed(dtype: DType, framework: Framework) -> bool:
+    """Whether the framework gives 32 bits for this 64-bit integer type, as JAX does by default."""
+    name = name_of(dtype)
+    return name in ("int64", "uint64") and name_of(framework.dtype(name)) != name
+
+
 def arguments_for(
     parameters: Sequence[Parameter], items: Sequence[Any], results: int, framework: Framework
 ) -> dict[str, Any]:
@@ -124,11 +132,26 @@ def arguments_for(
             item = parameter.checked(item)
         elif parameter.role is Role.fixed and item is not None:
             try:
-                item = framework.dtype(item)
+                item = name_of(item) if _is_narrowed(item, framework) else framework.dtype(item)
             except ArgumentError as error:
                 raise ArgumentError(f"`{parameter.name}`: {error}") from None
         arguments[parameter.name] = item
     return arguments
+
+
+def _type_that_holds(bounds: tuple[int, int], dtype: DType, framework: Framework) -> DType:
+    """Returns `dtype`, or in place of one that would be narrowed, a 32-bit type that holds the bounds."""
+    if not _is_narrowed(dtype, framework):
+        return dtype
+    low, high = bounds
+    if low >= -(2**31) and high < 2**31 and name_of(dtype) == "int64":
+        return "int32"
+    if low >= 0 and high < 2**32:
+        return "uint32"
+    raise ArgumentError(
+        f"an integer result may be anything from {low} to {high}, but JAX's integers have 32 bits. Turn "
+        'jax_enable_x64 on, or write row.cast(x, "int32") to saturate or x & 0xFFFFFFFF to keep the low bits'
+    )
 
 
 def variant_of(function: str, said: _Launch, arguments: Mapping[str, Any], framework: Framework) -> Variant:
@@ -151,6 +174,8 @@ def variant_of(function: str, said: _Launch, arguments: Mapping[str, Any], frame
         if out is not None and asked is not None and name_of(out) != name_of(asked):
             raise ArgumentError(f"`out` has type {out}, but `{result.option}` is {asked}")
         dtypes.append(name_of(out) if out is not None else result.dtype if asked is None else asked)
+        if result.bounds is not None and out is None:
+            dtypes[-1] = _type_that_holds(result.bounds, dtypes[-1], framework)
         names[name] = result.option if out is None and result.option else "out"
     results = [
         None if name is None else (operands[name], framework.dtype(dtype))

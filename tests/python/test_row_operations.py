@@ -147,6 +147,28 @@ def test_a_verb_in_the_function_of_in_groups_runs_over_the_group(once):
     assert [each.tolist() for each in got] == [[0.5, 0.5, 5, 5], [17.25, 17.25, 21.75, 21.75]]
 
 
+def test_every_verb_in_the_function_of_in_groups_runs_over_the_group(once):
+    @xl.row_operation
+    def means(x, y):
+        weighted = row.in_groups(lambda v: row.sum(v * y / row.sum(y)), x, 2)
+        return weighted, row.in_groups(lambda v: row.sum(v / row.sum(1.0)), x, 2)
+
+    got = once(means, np.float32([1, 2, 30, 40, 7]), np.ones(5, np.float32))
+    assert [each.tolist() for each in got] == [[1.5, 1.5, 35, 35, 7]] * 2
+
+
+def test_rounding_keeps_an_integer_and_a_sum_over_rows_does_not_lose_one():
+    x = np.int32([[2**24 + 1], [2]])
+    roundings = row.floor, row.ceil, row.rint, row.trunc
+    exact = xl.row_operation(lambda x: (*(f(x) for f in roundings), row.sum_over_rows(row.cast(x, "f64"))))
+    assert [each.tolist() for each in exact(x)] == [*[x.tolist()] * 4, [2**24 + 3]]
+    with pytest.raises(TypeError, match=r'row\.cast\(x, "float64"\)'):
+        xl.row_operation(lambda x: row.sum_over_rows(x))(x)
+    assert xl.row_operation(lambda x: row.sum_over_rows(x > 0))(np.ones((2049, 1), np.float16)).tolist() == [
+        2049
+    ]
+
+
 def gradient_in(framework, function, x, s):
     """Of the sum of `function(x, s)`, by `s`."""
     library = pytest.importorskip(framework)
@@ -177,6 +199,23 @@ def test_a_gradient_by_row_is_never_summed_twice(framework):
             gradient_in(framework, plain, x, broadcast)
 
 
+@pytest.mark.parametrize("framework", ["torch", "jax"])
+@pytest.mark.parametrize(
+    ("annotation", "shape"),
+    [(row.ByElement, (3,)), (row.ByElement, (2, 1, 3)), (row.ByRow, (1,)), (row.ByColumn, (1,))],
+)
+def test_a_broadcast_inputs_gradient_is_rounded_once(framework, annotation, shape):
+    def scale(x, s: annotation):
+        return x * s
+
+    scale = xl.row_operation(scale)
+    scale.backward(lambda g, x, s: (g * s, g * x))
+    # Each element overflows an f16, and so does each row's sum.
+    x = np.float32([[1e5 + 1, 2e5 + 2, 3e5 + 3], [-1e5, -2e5, -3e5]]) * np.ones((2, 1, 1), np.float32)
+    wanted = {(3,): [2, 4, 6], (2, 1, 3): [[[1, 2, 3]]] * 2, (1,): [12]}[shape]
+    assert gradient_in(framework, scale, x, np.ones(shape, np.float16)) == wanted
+
+
 def test_names_are_those_that_exported_programs_hold():
     def function(x, weight: row.ByColumn, index: row.ByRow, *, eps=1.0):
         hashed = row.cast((row.col * 3 ^ ~row.col) // 2 % 5, "uint8") << 2
@@ -184,6 +223,8 @@ def test_names_are_those_that_exported_programs_hold():
         return row.softmax(x * weight) / scale + hashed, row.at(x, index) * row.rsqrt(row.var(x) + eps)
 
     assert xl.row_operation(function)._function.op_name.rstrip("x") == "function_ab8ead94"
+    halves = xl.row_operation(lambda x: (row.floor(x), row.ceil(row.col) / 2, row.sum(x > 0)))
+    assert halves._function.op_name.rstrip("x") == "lambda_0244f154"
 
 
 def test_outer_numbers_are_those_of_its_definition():
@@ -342,6 +383,7 @@ def repeated(step, times):
         (lambda x: row.sum(x, dim=-1), r"write row\.sum\(x\).*takes no axis"),
         (lambda x: row.cast(x, "f32") >> 23, r"takes integers.*x / 2\*\*n"),
         (lambda x: row.in_groups(lambda v: row.max(row.softmax(v)), x, 2), "another verb to a group"),
+        (lambda x, y: row.in_groups(lambda v: row.max(v - row.var(y)), x, 2), "compute it before"),
         (lambda x: x / x.shape[-1], r"row\.cols"),
         (lambda x: x[0], r"row\.at"),
         (lambda x: x.sum(), r"no `sum`.*row\.sum"),

@@ -11,21 +11,29 @@ from .._call import Align, Call
 from .._core import ArgumentError, Per, Role
 from .._function import Function
 from .._types import name_of
-from .._variants import ARRAY_ROLES, Result
+from .._variants import ARRAY_ROLES, Result, StandIn
 from . import _verbs
 from ._graph import Extent, Node, in_order
 from ._results import launch_storing, results_of
-from ._signature import Input, call_by_name, trace
+from ._signature import Input, trace, trial_trace
 from ._values import Value, real
 from ._verbs import Stored
 
-# Each has a bit for each input: whether its gradient is wanted, whether a weight's is left unsummed, and
-# whether an input by element or column is broadcast along the row.
+# The backward operation's hidden options. Each is a mask with one bit for each input.
 MASKS = [
+    # The input's gradient is wanted.
     Parameter("_wanted", Role.fixed, -1, kind=int),
+    # The kernel stores each element's share of the gradient.
     Parameter("_by_element", Role.fixed, 0, kind=int),
+    # The input is annotated as by element or by column, but the call broadcasts it along the row.
     Parameter("_along_row", Role.fixed, 0, kind=int),
+    # The kernel sums the shares along each row, or down each column, whatever the input's annotation.
+    Parameter("_by_row", Role.fixed, 0, kind=int),
+    Parameter("_by_column", Role.fixed, 0, kind=int),
+    # The framework sums the kernel's result further, so the kernel must not round it to the input's type.
+    Parameter("_partial", Role.fixed, 0, kind=int),
 ]
+_MASK_OF = {Per.element: "_by_element", Per.row: "_by_row", Per.column: "_by_column"}
 
 
 def _may_be_a_sum(gradient: Node) -> bool:
@@ -38,6 +46,11 @@ def _may_be_a_sum(gradient: Node) -> bool:
 def _lost_its_elements(results: Sequence[Stored]) -> bool:
     """Whether a number in an array's place made a result by row. Its gradients are then by row too."""
     return any(each.per is Per.row and each.node.stands_for_elements for each in results)
+
+
+def _computing_type(given: Mapping[str, Any]) -> str:
+    arrays = [x for x in given.values() if isinstance(x, StandIn) and x.dtype is not None]
+    return "float64" if any(name_of(x.dtype) == "float64" for x in arrays) else "float32"
 
 
 def _gradient(
@@ -54,16 +67,17 @@ def _gradient(
             f"be the row's sum or each element's share. For a sum, annotate `{name}` as row.ByRow. For a "
             "share, return a value by element, such as `share + 0 * row.col`"
         )
-    per = Per.element if given["_by_element"] >> slot & 1 else of.per
-    if per is Per.row and gradient.node.extent is Extent.element:
-        gradient = _verbs.sum(gradient)
+    per = next((per for per, mask in _MASK_OF.items() if given[mask] >> slot & 1), of.per)
+    if per is Per.row and (of.per is not Per.row or gradient.node.extent is Extent.element):
+        gradient = _verbs.sum(_verbs.for_each_element(gradient))
     elif per is Per.row and gradient.node.stands_for_elements and not _lost_its_elements(results):
         raise ArgumentError(
             f"the gradient of `{name}` comes from a parameter by element that was given a number, so it "
             "could be the row's sum or each element's share. Pass an array, or annotate that parameter as "
             "float or row.ByRow"
         )
-    return Stored(gradient.node, per), Result(x.dtype, None)
+    dtype = _computing_type(given) if given["_partial"] >> slot & 1 else x.dtype
+    return Stored(gradient.node, per), Result(dtype, None)
 
 
 def backward_of(
@@ -91,14 +105,11 @@ def backward_of(
             raise ArgumentError("a gradient cannot be `by_group`; return each element's share")
         return found
 
-    samples = {each.parameter.name: each.trial() for each in inputs}
-    samples = {
-        each.parameter.name: each.trial() for each in with_gradients(results_of(call_by_name(user, samples)))
-    }
+    trial_inputs = with_gradients(results_of(trial_trace(user, inputs)))
     try:
         # The function may call a helper that is defined after it, or lack the case of the default options.
         with contextlib.suppress(NameError, NotImplementedError):
-            one_for_each_array(call_by_name(gradients, samples))
+            one_for_each_array(trial_trace(gradients, trial_inputs))
     except ArgumentError as error:
         error.args = (f"{forward.name}.backward: {error}",)
         raise
@@ -129,9 +140,29 @@ def backward_of(
     )
 
 
-def _is_broadcast_along_row(call: Call, slot: int) -> bool:
+def _stored_as(call: Call, slot: int) -> tuple[Per, list[str]]:
+    """How the kernel stores an input's gradient, and the masks that say so.
+
+    The kernel does as much of the sum over broadcast dims as it can. For x of shape (8, 100), an input of
+    shape (100,) gets a sum down each column, and one of shape (8, 1) gets a sum along each row. One of shape
+    (1,) gets the 8 sums along the rows, which the framework adds.
+    """
     sizes = dict(zip(call.input_dims(slot), call.values[slot].shape, strict=True))
-    return any(sizes.get(axis, 1) == 1 and call.shape[axis] != 1 for axis in call.axes)
+    varying = {dim for dim, extent in sizes.items() if extent != 1}
+    broadcast = {dim for dim in range(call.rank) if dim not in varying and call.shape[dim] != 1}
+    axes, is_by_row = set(call.axes), call.variant.inputs[slot].per is Per.row
+    if is_by_row or (broadcast & axes and not varying & axes):
+        per, unsummed = Per.row, broadcast - axes
+    elif broadcast - axes and varying <= axes:
+        per, unsummed = Per.column, broadcast & axes
+    else:
+        per, unsummed = Per.element, broadcast
+    masks = ["_wanted", _MASK_OF[per]]
+    if broadcast & axes and not is_by_row:
+        masks.append("_along_row")
+    if unsummed:
+        masks.append("_partial")
+    return per, masks
 
 
 def gradients_by(
@@ -142,36 +173,20 @@ def gradients_by(
     It takes the results' gradients, and those parameters by keyword. Every array has the first one's rank.
     """
     parameters = call.function.parameters
-    wanted = sum(1 << slot for slot in slots)
-    # A sum over all rows is the gradient only of a weight that they all share.
-    by_element = sum(
-        1 << slot
-        for slot in slots
-        if call.variant.inputs[slot].per is Per.column and not set(call.input_dims(slot)) <= set(call.axes)
-    )
-    along_row = sum(
-        1 << slot
-        for slot in slots
-        if call.variant.inputs[slot].per is not Per.row and _is_broadcast_along_row(call, slot)
-    )
+    stored = {slot: _stored_as(call, slot) for slot in slots}
+    masks = {each.name: sum(1 << slot for slot in slots if each.name in stored[slot][1]) for each in MASKS}
     arrays = [slot for slot, parameter in enumerate(parameters) if parameter.role in ARRAY_ROLES]
-    axes, rank, inputs = call.axes, call.rank, call.variant.inputs
+    axes, rank = call.axes, call.rank
 
     def gradients(*grads: Any, **given: Any) -> list[Any]:
-        options = given | {
-            "keepdims": True,
-            "_wanted": wanted,
-            "_by_element": by_element,
-            "_along_row": along_row,
-        }
+        options = given | masks | {"keepdims": True}
         results = dict(zip(arrays, backward.native.call(grads, options), strict=True))
 
         def of(slot: int) -> Any:
             # Booleans are a PyTorch op's way to say None.
             if (result := results[slot]) is None or name_of(result.dtype) == "bool":
                 return None
-            is_summed = inputs[slot].per is Per.column and not by_element >> slot & 1
-            return aligned(result, axes, rank) if is_summed else result
+            return aligned(result, axes, rank) if stored[slot][0] is Per.column else result
 
         return [of(slot) for slot in slots]
 

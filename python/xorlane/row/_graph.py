@@ -1,10 +1,14 @@
 """What tracing a function leaves: expressions of the row language, as a graph."""
 
+import contextvars
 import enum
 from collections.abc import Container
 from dataclasses import dataclass
 
 from ._integers import Bounds
+
+# True during the trial trace, which runs when an operation is defined and before any array's type is known.
+is_trial = contextvars.ContextVar("is_trial", default=False)
 
 
 class Extent(enum.IntEnum):
@@ -47,8 +51,6 @@ class Node:
     group_size: int = 0
     # A fold's two arguments, what its function makes of them, and the C++ type of all three.
     combine: tuple["Node", "Node", "Node", str] | None = None
-    # The size of the groups, if it comes from the argument that `in_groups` gives to its function.
-    inside_groups: int = 0
     # It would be by element, if the call had passed an array where it passed a number.
     stands_for_elements: bool = False
     # The type that it was last cast to.

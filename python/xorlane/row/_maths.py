@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from .._types import SHORT_TYPE_NAMES, TYPE_NAMES, DType, code_of, is_float
-from ._graph import Kind
+from ._graph import Kind, is_trial
 from ._integers import Bounds
 from ._values import Number, Value, apply, condition, node_of, real
 
@@ -19,8 +19,22 @@ def _of_one(name: str, kind: Kind | None = None) -> Callable[[Number], Value]:
     return function
 
 
+def _rounding(name: str, direction: str) -> Callable[[Number], Value]:
+    def function(x: Number, /) -> Value:
+        if node_of(x).kind >= Kind.real:
+            return apply(name + "({0})", x)
+        if is_trial.get():  # An operation's name is a hash of this text, which must not depend on the type.
+            return apply(name + "({0})", real(x), kind=Kind.unknown)
+        return Value(node_of(x)) + 0
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"Rounds a float {direction}. An integer stays as it is."
+    return function
+
+
 atan, cos, sin, tanh = _of_one("atan"), _of_one("cos"), _of_one("sin"), _of_one("tanh")
-ceil, floor, trunc, rint = _of_one("ceil"), _of_one("floor"), _of_one("trunc"), _of_one("rint")
+ceil, floor = _rounding("ceil", "up"), _rounding("floor", "down")
+trunc, rint = _rounding("trunc", "towards zero"), _rounding("rint", "to nearest, with ties to even")
 exp, exp2, expm1, erf = _of_one("exp"), _of_one("exp2"), _of_one("expm1"), _of_one("erf")
 log, log2, log1p = _of_one("log"), _of_one("log2"), _of_one("log1p")
 sqrt, rsqrt = _of_one("sqrt"), _of_one("rsqrt")

@@ -10,13 +10,13 @@ from .._arguments import Parameter, ascii_name
 from .._core import ArgumentError
 from .._function import Function, expand
 from .._options import Reducing
-from .._types import Axes, DType, is_float
+from .._types import Axes, DType, is_float, name_of
 from .._variants import Result
 from ._backward import MASKS, backward_of
-from ._graph import Kind, Node
+from ._graph import Kind
 from ._integers import I64
 from ._results import body_for, launch_storing, results_of
-from ._signature import Input, as_it_is_now, call_by_name, inputs_of, trace
+from ._signature import Input, as_it_is_now, inputs_of, trace, trial_trace
 from ._values import Value, apply
 from ._verbs import Stored
 
@@ -38,7 +38,10 @@ class RowOperation(Protocol):
         """
 
 
-def _type_of(node: Node, lead: DType) -> DType:
+def _type_of(result: Stored, lead: DType) -> DType:
+    node = result.node
+    if result.is_count:
+        return "float64" if name_of(lead) == "float64" else "float32"
     if node.dtype is not None:
         return node.dtype
     if node.kind is Kind.real:
@@ -46,6 +49,12 @@ def _type_of(node: Node, lead: DType) -> DType:
     if node.kind is Kind.boolean:
         return "bool"
     return "uint64" if node.bounds and node.bounds.type == "u64" else "int64"
+
+
+def _range_of(result: Stored) -> tuple[int, int]:
+    """A float that is stored as an integer may have any value."""
+    bounds = result.node.bounds or I64
+    return bounds.low, bounds.high
 
 
 def _in_its_own_type(result: Stored) -> Stored:
@@ -61,14 +70,13 @@ def _function_of(user: Callable[..., Any], name: str, inputs: Sequence[Input]) -
     taken = {*_ALIASES, *(each.name for each in options + MASKS)}
     if clash := next((each.name for each in own if each.name in taken), None):
         raise ArgumentError(f"every operation has an option `{clash}`; give the parameter another name")
-    samples = {each.parameter.name: each.trial() for each in inputs}
-    returned = call_by_name(user, samples)
+    returned = trial_trace(user, inputs)
     trial = results_of(returned)
     body_for(trial)  # It refuses a function that is too large.
     code = body_for(trial, as_traced=True).code
 
     def body(**given: Any) -> Any:
-        if body_for(results_of(call_by_name(user, samples)), as_traced=True).code != code:
+        if body_for(results_of(trial_trace(user, inputs)), as_traced=True).code != code:
             raise ArgumentError(
                 "something that it reads has changed since it was defined; make that a parameter"
             )
@@ -76,7 +84,10 @@ def _function_of(user: Callable[..., Any], name: str, inputs: Sequence[Input]) -
         if len(results) != len(trial):
             raise ArgumentError(f"it returns {len(results)} results here, but {len(trial)} with its defaults")
         lead, widest = given[own[0].name].dtype, max(each.node.kind for each in results)
-        types = [Result(_type_of(x.node, lead), "dtype" if x.node.kind is widest else None) for x in results]
+        types = [
+            Result(_type_of(x, lead), "dtype" if x.node.kind is widest else None, bounds=_range_of(x))
+            for x in results
+        ]
         results = [
             _in_its_own_type(x) if out is None and (own_type.option is None or given["dtype"] is None) else x
             for x, own_type, out in zip(results, types, given["out"], strict=True)

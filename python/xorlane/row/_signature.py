@@ -15,7 +15,7 @@ from .._core import ArgumentError, Per, Role
 from .._types import is_float, name_of
 from .._variants import StandIn
 from ._advice import IN_GENERAL
-from ._graph import Extent, Kind, Node
+from ._graph import Extent, Kind, Node, is_trial
 from ._integers import Bounds
 from ._values import Value, apply
 
@@ -147,7 +147,7 @@ def as_it_is_now(function: Callable[..., Any]) -> Callable[..., Any]:
     return own
 
 
-def call_by_name(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+def _call_by_name(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     """With those that it takes."""
     bound = inspect.signature(function).bind_partial()
     bound.arguments.update({name: arguments[name] for name in bound.signature.parameters})
@@ -160,8 +160,17 @@ def call_by_name(function: Callable[..., Any], arguments: dict[str, Any]) -> Any
         raise TypeError(f"a traced value is no array of another library; {IN_GENERAL}") from error
 
 
+def trial_trace(function: Callable[..., Any], inputs: Sequence[Input]) -> Any:
+    """Calls the function with its default options, and with arrays whose types are unknown."""
+    outer = is_trial.set(True)
+    try:
+        return _call_by_name(function, {each.parameter.name: each.trial() for each in inputs})
+    finally:
+        is_trial.reset(outer)
+
+
 def trace(function: Callable[..., Any], inputs: Sequence[Input], given: Mapping[str, Any]) -> Any:
     """Calls it on Values, for the stand-ins that a body gets."""
-    return call_by_name(
+    return _call_by_name(
         function, {each.parameter.name: each.traced(given[each.parameter.name]) for each in inputs}
     )

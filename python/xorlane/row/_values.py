@@ -69,7 +69,6 @@ def apply(text: str, *given: object, kind: Kind | None = None, **details: Any) -
         "scalar": scalar,
         "bounds": bounds,
         "is_wide": any(part.is_wide for part in parts),
-        "inside_groups": max(part.inside_groups for part in parts),
         "stands_for_elements": any(part.stands_for_elements for part in parts),
     }
     return Value(Node(text, parts, extent, kind, **usual | details))

@@ -1,6 +1,7 @@
 """What goes along a row. Independent verbs share a sweep, and a repeated one runs once."""
 
 import builtins
+import contextvars
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,21 +18,30 @@ _MOST_GROUP_COLUMNS = 1024
 _GROUP_VERBS = ("sum", "mean", "product", "count", "max", "min", "fold")
 _ONLY_GROUP_VERBS = "`in_groups` takes sum, mean, prod, count, max, min or a fold"
 
+# While `in_groups` traces its function, this is the size of a group. Otherwise it is 0.
+_group_size = contextvars.ContextVar("group_size", default=0)
+
 col = Value(Node("row.col", (), Extent.element, Kind.integer, bounds=COLUMN))
 cols = Value(Node("row.cols", (), Extent.number, Kind.integer, bounds=COLUMN))
 
 
-def _by_element(verb: str, x: Number) -> Value:
-    """A number counts for each element. A value by row is refused: the user likely means all rows."""
+def for_each_element(x: Number) -> Value:
+    """`x` as a value by element. A number or a value by row is repeated along the row."""
     node = node_of(x)
     if node.extent is Extent.element:
         return Value(node)
+    return apply("(void({1}), {0})", x, col, kind=node.kind, bounds=node.bounds)
+
+
+def _by_element(verb: str, x: Number) -> Value:
+    """A verb's operand. A value by row is refused, because the user probably meant a sum across rows."""
+    node = node_of(x)
     if node.extent is Extent.row and not node.stands_for_elements:
         raise TypeError(
             f"`{verb}` takes a value for each element, but this is one for each row. A verb runs along "
             "a row, and only row.sum_over_rows runs across rows"
         )
-    return apply("(void({1}), {0})", x, col, kind=node.kind, bounds=node.bounds)
+    return for_each_element(x)
 
 
 def _wrapping(terms: Bounds | None) -> Bounds | None:
@@ -81,13 +91,16 @@ def _verb(
     }
     text = ", ".join(f"{{{i}}}" for i in range(len(parts))) + more
     result = apply(text, *map(Value, parts), kind=kind, **usual | details)
-    size = result.node.inside_groups
+    size = _group_size.get()
     return Value(_in_groups(result.node, size)) if size else result
 
 
 def _in_groups(verb: Node, size: int) -> Node:
     if verb.verb not in _GROUP_VERBS:
-        raise TypeError(f"{_ONLY_GROUP_VERBS}, and its function cannot apply another verb to a group")
+        raise TypeError(
+            f"{_ONLY_GROUP_VERBS}, and its function cannot apply another verb to a group. To use a verb of "
+            "the whole row there, compute it before the function"
+        )
     text = f"inGroups({verb.verb}Of({verb.text}))"
     return replace(verb, text=text, verb="", extent=Extent.element, group_size=size)
 
@@ -103,9 +116,9 @@ def sum(x: Number, /) -> Value:
     node = node_of(x)
     total = _wrapping(node.bounds)
     is_dot = node.text == "{0} * {1}" and all(part.extent is Extent.element for part in node.parts)
-    if is_dot and not node.inside_groups:
+    if is_dot and not _group_size.get():
         return _verb("dot", *(_term(part, total) for part in node.parts), bounds=total)
-    return _verb("sum", _term(node, total))
+    return _verb("sum", _term(node, total), bounds=COLUMN if node.kind is Kind.boolean else total)
 
 
 @takes_no_axis
@@ -253,7 +266,7 @@ def in_groups(verb: Callable[[Value], Value], x: Value, size: int) -> Value:
     """Gives each element `verb(x)` of its group of `size` columns, a power of two up to 1024.
 
     The verb is sum, mean, prod, count, max, min or a fold, or a function that ends in one of those. In such a
-    function, each verb of a value that comes from the argument runs over the group too.
+    function every verb runs over the group, so compute a verb of the whole row before it.
     """
     if not isinstance(size, int) or size not in [
         1 << bits for bits in range(_MOST_GROUP_COLUMNS.bit_length())
@@ -261,15 +274,15 @@ def in_groups(verb: Callable[[Value], Value], x: Value, size: int) -> Value:
         raise ArgumentError(
             f"a group has a power of two of columns, up to {_MOST_GROUP_COLUMNS}; not {size!r}"
         )
-    given = _by_element("in_groups", x).node
-    node = node_of(verb(Value(replace(given, inside_groups=size))))
-    if node.verb == "dot":
-        node = _verb("sum", Value(node.parts[0]) * Value(node.parts[1])).node
-    if node.verb:  # Its operand does not come from the argument.
-        node = _in_groups(node, size)
+    given = _by_element("in_groups", x)
+    outer = _group_size.set(size)
+    try:
+        node = node_of(verb(given))
+    finally:
+        _group_size.reset(outer)
     if not node.group_size:
         raise TypeError(f"{_ONLY_GROUP_VERBS}, or a function that ends in one of those")
-    return Value(replace(node, inside_groups=given.inside_groups))
+    return Value(node)
 
 
 @dataclass(frozen=True)
@@ -278,6 +291,8 @@ class Stored:
 
     node: Node
     per: Per
+    # It counts rows, so a 16-bit float would not hold it.
+    is_count: bool = False
 
 
 def by_group(x: Value, /) -> Stored:
@@ -287,5 +302,14 @@ def by_group(x: Value, /) -> Stored:
 
 @takes_no_axis
 def sum_over_rows(x: Number, /) -> Stored:
-    """A result with one value for each column. The order of the sum is the same on every run."""
-    return Stored(real(x).node, Per.column)
+    """A result with one value for each column: a float sum, whose order is the same on every run.
+
+    A condition is counted exactly for up to 2^24 rows. Cast other integers to a float type first.
+    """
+    bounds = node_of(x).bounds
+    if bounds is not None and (bounds.low < -1 or bounds.high > 1):
+        raise TypeError(
+            "`sum_over_rows` adds floats, and float32 cannot hold every sum of these integers. Write "
+            'row.cast(x, "float64") for a sum that is exact up to 2^53, or row.cast(x, "float32") to round it'
+        )
+    return Stored(real(x).node, Per.column, is_count=bounds is not None)

@@ -30,6 +30,24 @@ def test_the_functions_agree_with_jaxs_own(noise, dtype):
         np.testing.assert_array_equal(got, want, strict=True)
 
 
+def test_integer_results_are_the_same_eagerly_and_under_jit(noise):
+    row = xorlane.row
+    hashed = xorlane.row_operation(lambda x: (x * 2654435761 & 0xFFFFFFFF, x >> 1, row.sum(x > 1)))
+    doubled = xorlane.row_operation(lambda x: x + x)
+    x = jnp.uint32([1, 3, 6])
+    assert doubled(x).dtype == "int64"
+    jax.config.update("jax_enable_x64", False)
+    for mode in (lambda function: function), jax.jit:
+        got = mode(hashed)(x)
+        assert [each.dtype for each in got] == ["uint32", "int32", "int32"]
+        assert [each.tolist() for each in got] == [[2654435761, 3668339987, 3041712678], [0, 1, 3], 2]
+        for call in doubled, lambda x: doubled(x, dtype="int64"):
+            with pytest.raises(xorlane.ArgumentError, match="jax_enable_x64"):
+                mode(call)(x)
+    large = jnp.int32([2**31 - 1] * 2)
+    assert xorlane.sum(large) == jax.jit(xorlane.sum)(large)
+
+
 def test_the_sampler_takes_keys_and_traced_settings(noise):
     jax.config.update("jax_enable_x64", False)
     logits, keys = jnp.zeros((8, 50)), jax.random.split(jax.random.key(0), 8)
