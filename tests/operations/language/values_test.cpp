@@ -5,6 +5,7 @@
 
 #include "jit/system.h"
 #include "support/devices.h"
+#include "support/throws.h"
 
 namespace xorlane::test {
 namespace {
@@ -95,7 +96,7 @@ std::string repeated(const std::string& step, int times) {
   std::string statements = "const auto y0 = row.x;";
   for (int i = 1; i <= times; ++i) {
     std::string own = step;
-    own.replace(own.find('@'), 1, "y" + std::to_string(i - 1));
+    while (own.find('@') != std::string::npos) own.replace(own.find('@'), 1, "y" + std::to_string(i - 1));
     statements += "const auto y" + std::to_string(i) + " = " + own + ";";
   }
   return statements;
@@ -110,6 +111,34 @@ TEST(Values, CompileForGpusHoweverDeeplyTheyNest) {
 
 TEST(Values, MayHaveMoreStepsThanACompilerNests) {
   EXPECT_THAT(evaluate<float>(repeated("-@", 221) + "row.y = y221;", std::vector<float>{3}), ElementsAre(-3));
+}
+
+TEST(Values, ThatDoubleWithEachRoundAreRefusedWithTheWayOut) {
+  const Operation hash =
+      operationOf(repeated("(@ ^ @ >> 16) * 0x45d9f3bu", 20) + "row.y = y20 + sum(y19 & 1);");
+  const TensorView rows = Rows{DType::u32, 64, 4}.view();
+  EXPECT_FAILS_WITH(CompileError, hash.plan(Context::host(), {{"x", rows}, {"y", rows}}), "in one map()");
+  for (const char* target : {"sm_90", "gfx942"}) {
+    const auto compiler = openCompilerOrSkip(target);
+    if (!compiler) continue;
+    EXPECT_FAILS_WITH(CompileError, hash.plan(*compiler, {{"x", rows}, {"y", rows}}), "in one map()");
+  }
+}
+
+TEST(Values, ThatDoubleWithEachRoundRunUpToTheLimitAndBeyondItInAMap) {
+  constexpr const char* kInOneMap = R"(
+    const auto hashed = map([](u32 h) {
+      for (int round = 9; round < 20; ++round) h = (h ^ h >> 16) * 0x45d9f3bu;
+      return h;
+    }, y9);
+    row.y = hashed;
+  )";
+  std::uint32_t wanted = 7;
+  for (int round = 0; round < 20; ++round) wanted = (wanted ^ wanted >> 16) * 0x45d9f3bU;
+  std::array<std::uint32_t, 2> memory{7, 0};
+  operationOf(repeated("(@ ^ @ >> 16) * 0x45d9f3bu", 9) + kInOneMap)(
+      Context::host(), {{"x", TensorView(&memory[0], {1})}, {"y", TensorView(&memory[1], {1})}});
+  EXPECT_EQ(memory[1], wanted);
 }
 
 TEST(Values, ThatAreDeepMixWithAllOthers) {

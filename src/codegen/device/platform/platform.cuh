@@ -2,6 +2,7 @@
 #pragma once
 
 #if defined(__CUDACC__) || defined(__HIP__)
+#define XL_ON_GPU true
 #define XL_FN __device__ __attribute__((always_inline)) inline
 #define XL_OUT_OF_LINE __device__ __attribute__((noinline))
 #define XL_CONSTANT __device__ constexpr
@@ -12,6 +13,7 @@
 #define XL_MATH_1(name) using ::name;
 #define XL_MATH_2(name) using ::name;
 #else
+#define XL_ON_GPU false
 #define XL_FN inline
 #define XL_OUT_OF_LINE inline
 #define XL_CONSTANT constexpr

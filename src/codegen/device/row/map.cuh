@@ -26,6 +26,7 @@ struct Mapped;
 template <class Function, int... kIndex, class... Parts>
 struct Mapped<Function, Indices<kIndex...>, Parts...> : Bundle<Parts...> {
   using Value = decltype(some<Function>()(some<typename Parts::Value>()...));
+  static constexpr int kSteps = (1 + ... + Parts::kSteps);
   Function function;
 
   XL_FN Value operator()(int r, int s) const { return function(Item<kIndex, Parts>::item(r, s)...); }
@@ -34,6 +35,7 @@ struct Mapped<Function, Indices<kIndex...>, Parts...> : Bundle<Parts...> {
 
 /// Among a Link's operands, the value so far.
 struct Hole {
+  static constexpr int kSteps = 0;
   template <class Deep>
   XL_FN Hole(const Deep& /*deep*/) {}
 };
@@ -88,7 +90,7 @@ template <class Function, class Order, class... Operands>
 struct Link;
 template <class Function, int... kIndex, class... Operands>
 struct Link<Function, Indices<kIndex...>, Operands...> {
-  static constexpr int kCount = sizeof...(Operands);
+  static constexpr int kCount = sizeof...(Operands), kSteps = (1 + ... + Operands::kSteps);
   template <int kWhich, int kUsed>
   static constexpr int kAt = placeOf<Operands..., Function>(kWhich, kUsed);
 
@@ -115,6 +117,7 @@ struct Chain {
   using Value = T;
   static constexpr bool kByElement = true, kHasGroups = false;
   static constexpr u32 kReads = kOperands;
+  static constexpr int kSteps = (First::kSteps + ... + Links::kSteps);
   alignas(16) u8 bytes[kBytes];
 
   template <class Last, class Deep, class... Rest>
@@ -210,16 +213,40 @@ XL_FN auto chained(Function function, Indices<kIndex...> /*order*/, const A&... 
   return Result(Last{}, partAt<kDeep>(a...), function, a...);
 }
 
+/// The most steps of one expression. An expression holds a copy of each part for each use, so a value that is
+/// used twice in every round doubles it with every round. NVRTC takes 9 s for a hash of 7 rounds (509 steps),
+/// and almost three times as long for each further round. The host runs 9 rounds (2045 steps) at once, but 10
+/// overflow a thread's stack.
+constexpr int kMostSteps = XL_ON_GPU ? 1000 : 3000;
+
+/// Takes the place of an expression with too many steps, and of every expression that uses one. The compiler
+/// goes on after an error, and this keeps the rest of the body small.
+template <class Engine, class T>
+struct TooManySteps : Source<Engine> {
+  static_assert(
+      kNever<T>,
+      "this value by element has too many steps (the most is 1000 for a GPU, and 3000 for the host), "
+      "because each use of a value repeats all of its steps; write the steps in one map() of plain "
+      "numbers, where a value is a local variable");
+  using Value = T;
+  static constexpr int kSteps = kMostSteps;
+  XL_FN TooManySteps() : Source<Engine>(nullptr) {}
+  XL_FN T operator()(int /*r*/, int /*s*/) const { return {}; }
+};
+
 /// Applies a function of plain numbers to values. It may also be given those of slots that lie outside the
 /// tensor, whose results are dropped.
 template <class Function, class... A>
 XL_FN auto map(Function function, const A&... a) {
+  using T = decltype(function(some<typename Lifted<A>::Value>()...));
   static_assert(
-      !kIsValue<decltype(function(some<typename Lifted<A>::Value>()...))>,
+      !kIsValue<T>,
       "map's function works on plain numbers; pass it a value as an argument, and not as a capture");
   using Engine = typename FirstEngine<Lifted<A>...>::Type;
-  // Groups that are folded for each pass change their members, which a Chain's bytes cannot.
-  if constexpr (((kDepth<A> >= kChainDepth) || ...) && !(Lifted<A>::kHasGroups || ...)) {
+  if constexpr ((1 + ... + Lifted<A>::kSteps) > kMostSteps) {
+    return TooManySteps<Engine, T>();
+  } else if constexpr (((kDepth<A> >= kChainDepth) || ...) && !(Lifted<A>::kHasGroups || ...)) {
+    // Groups that are folded for each pass change their members, which a Chain's bytes cannot.
     return chained(function, IndicesFor<A...>{}, a...);
   } else if constexpr ((Lifted<A>::kByElement || ...)) {
     return Mapped<Function, IndicesFor<A...>, Lifted<A>...>{{{a}...}, function};

@@ -6,6 +6,7 @@
 //   Engine, engine()   what runs the body; only a value by element knows the instance
 //   kByElement         whether it differs along the row
 //   kReads             a bit for each operand that must be loaded before it is evaluated
+//   kSteps             how many functions `map` applies to evaluate it, counting each use of a part again
 //   kHasGroups         whether `prepare()` must also be called, once for each pass
 #pragma once
 
@@ -32,6 +33,7 @@ struct Leaf {
   using Engine = Runner;
   static constexpr bool kByElement = kVaries, kHasGroups = false;
   static constexpr u32 kReads = kOperands;
+  static constexpr int kSteps = 0;
   XL_FN void prepare() const {}
 };
 
@@ -159,6 +161,7 @@ struct BundleOf<Indices<kIndex...>, Parts...> : Item<kIndex, Parts>... {
   using Engine = typename FirstEngine<Parts...>::Type;
   static constexpr bool kByElement = (Parts::kByElement || ...), kHasGroups = (Parts::kHasGroups || ...);
   static constexpr u32 kReads = (Parts::kReads | ...);
+  static constexpr int kSteps = (Parts::kSteps + ...);
 
   XL_FN auto& engine() const { return itemOf<nearestToEngine<Parts...>()>(*this).engine(); }
   XL_FN void prepare() const {
