@@ -1,4 +1,5 @@
-// Top-k's Spec and kernels.
+// Prints top-k's Spec, and lists the kernels of its strategy. device/select/top_k/top_k_spec.cuh describes
+// what the Spec must provide.
 #include <fmt/ranges.h>
 
 #include "codegen/launch_words.h"
@@ -27,76 +28,77 @@ void printScoring(SpecPrinter& spec, const Problem& problem, const Design& desig
 }
 
 void printSelection(SpecPrinter& spec, const SelectionDesign& selection) {
-  spec.tile("BlockTile", selection.teamTile);
+  spec.tile("TeamTile", selection.teamTile);
   spec.tile("ChunkTile", selection.chunkTile);
-  spec.constant("int", "kBatch", selection.placesPerBlock);
-  spec.constant("int", "kMostChunks", selection.maxListedChunks);
-  spec.constant("int", "kCandidates", selection.maxCandidates);
-  spec.constant("int", "kSamples", selection.sortSamples);
+  spec.constant("int", "kPlacesPerBlock", selection.placesPerBlock);
+  spec.constant("int", "kMaxListedChunks", selection.maxListedChunks);
+  spec.constant("int", "kMaxCandidates", selection.maxCandidates);
+  spec.constant("int", "kSortSamples", selection.sortSamples);
   spec.constant("int", "kSharedMaxima", selection.sharedMaxima);
-  spec.constant("int", "kMaximaVector", selection.maximaPerStore);
+  spec.constant("int", "kMaximaPerStore", selection.maximaPerStore);
   spec.constant("int", "kBinBits", selection.binBits);
 }
 
 void printNetwork(SpecPrinter& spec, const NetworkDesign& network, const Problem& problem) {
   spec.constant("int", "kRunBits", ceilLog2(problem.k));
   spec.constant("int", "kChunk", network.chunk);
-  spec.constant("bool", "kRanksDoubles", network.sortsAsDoubles);
+  spec.constant("bool", "kSortsAsDoubles", network.sortsAsDoubles);
   spec.constant("int", "kNeighbouringRows", network.neighbouringRows);
 }
 
 void printBitonic(SpecPrinter& spec, const BitonicDesign& bitonic) {
   std::string exchanges;
-  for (int i = 0; const auto& [partner, later, mirrors, halves, ends] : bitonic.exchanges) {
-    exchanges += fmt::format("\n    i == {} ? Exchange{{{:#x}, {:#x}, {}, {}, {}}} :", i++, partner, later,
-                             mirrors, halves, ends);
+  for (int i = 0;
+       const auto& [partnerXor, laterMask, reversesSlots, dropsWorseHalf, endsMerge] : bitonic.exchanges) {
+    exchanges += fmt::format("\n    i == {} ? Exchange{{{:#x}, {:#x}, {}, {}, {}}} :", i++, partnerXor,
+                             laterMask, reversesSlots, dropsWorseHalf, endsMerge);
   }
   spec.constant("int", "kRunBits", ceilLog2(bitonic.slotsPerThread));
   spec.constant("int", "kExchanges", bitonic.exchanges.size());
   spec.function("constexpr Exchange exchange(int i)", exchanges + " Exchange{}");
   spec.tile("WriterTile", bitonic.writerTile);
-  spec.map("FromSorters", bitonic.sorterAddresses);
-  spec.map("ToWriters", bitonic.writerAddresses);
+  spec.map("SorterAddresses", bitonic.sorterAddresses);
+  spec.map("WriterAddresses", bitonic.writerAddresses);
 }
 
 void printGrid(SpecPrinter& spec, const GridDesign& grid, const Design& design) {
   spec.constant("int", "kRounds", grid.rounds);
-  spec.constant("int", "kSearchBits", grid.searchBinBits);
+  spec.constant("int", "kSearchBinBits", grid.searchBinBits);
   spec.constant("int", "kBracketSamples", grid.bracketSamples);
   spec.constant("int", "kDeviations", GridDesign::kDeviations);
-  spec.constant("int", "kSegment", grid.segmentCapacity);
+  spec.constant("int", "kSegmentCapacity", grid.segmentCapacity);
   spec.constant("bool", "kSorts", grid.sorts);
-  spec.constant("i64", "kListed", grid.sortLength);
+  spec.constant("i64", "kSortLength", grid.sortLength);
   spec.constant("int", "kMerges", grid.merges);
-  spec.constant("int", "kSearchBytes", grid.searchSharedBytes);
-  spec.constant("int", "kMergeBytes", grid.mergeSharedBytes);
+  spec.constant("int", "kSearchSharedBytes", grid.searchSharedBytes);
+  spec.constant("int", "kMergeSharedBytes", grid.mergeSharedBytes);
   spec.constant("i64", "kScratchBytes", design.scratch.perRow);
 }
 
 void printSieve(SpecPrinter& spec, const SieveDesign& sieve, const Design& design) {
   spec.constant("f32", "kMargin", fmt::format("{}F", sieve.margin));
-  spec.constant("int", "kSampleGroups", sieve.sampleSets);
-  spec.constant("i64", "kSampleGroupSize", sieve.samplesPerSet);
-  spec.constant("int", "kSieved", sieve.listCapacity);
+  spec.constant("int", "kSampleSets", sieve.sampleSets);
+  spec.constant("i64", "kSamplesPerSet", sieve.samplesPerSet);
+  spec.constant("int", "kListCapacity", sieve.listCapacity);
   spec.constant("bool", "kSorts", sieve.sorts);
   spec.tile("WarpTile", sieve.warpTile);
-  spec.constant("int", "kBounderBinBits", sieve.boundBinBits);
+  spec.constant("int", "kBoundBinBits", sieve.boundBinBits);
   if (sieve.buckets == 0) return;
-  spec.constant("int", "kDealerBinBits", sieve.scatterBinBits);
+  spec.constant("int", "kScatterBinBits", sieve.scatterBinBits);
   spec.constant("int", "kBuckets", sieve.buckets);
   spec.constant("int", "kBucketBits", ceilLog2(sieve.buckets));
   spec.constant("int", "kPartsOfPass", sieve.partsOfPass);
-  spec.constant("int", "kWriters", sieve.writerBlocks);
+  spec.constant("int", "kWriterBlocks", sieve.writerBlocks);
   spec.tile("SamplerTile", sieve.samplerTile);
   if (sieve.splitterSort) {
-    SpecPrinter choice;
-    printSelection(choice, *sieve.splitterSort);
-    spec.nested("Choice", choice);
+    SpecPrinter splitterSort;
+    printSelection(splitterSort, *sieve.splitterSort);
+    spec.nested("SplitterSort", splitterSort);
   }
-  spec.tile("DealerTile", sieve.scatterTile);
-  spec.constant("int", "kChoiceBytes", sieve.splitterSharedBytes);
-  spec.constant("int", "kDealerBytes", sieve.scatterSharedBytes);
-  spec.constant("int", "kBucketBytes", sieve.bucketSharedBytes);
+  spec.tile("ScatterTile", sieve.scatterTile);
+  spec.constant("int", "kSplitterSharedBytes", sieve.splitterSharedBytes);
+  spec.constant("int", "kScatterSharedBytes", sieve.scatterSharedBytes);
+  spec.constant("int", "kBucketSharedBytes", sieve.bucketSharedBytes);
   spec.constant("i64", "kScratchBytes", design.scratch.perRow);
 }
 
@@ -132,7 +134,7 @@ void addGridKernels(KernelSet& kernelSet, const GridDesign& grid, const Selectio
     kernel.sharedBytes = sharedBytes;
     kernel.stages = stages;
   };
-  kernelSet.headers = {grid.sorts ? "grid_sort.cuh" : "grid_select.cuh"};
+  kernelSet.headers = {grid.sorts ? "top_k_grid_sort.cuh" : "top_k_grid_select.cuh"};
   if (grid.rounds > 0) {
     add("_bracket", 1, grid.searchSharedBytes, 1, "GridSelection<Spec>(arguments, 1).bracket()");
     add("_narrow", design.slices, grid.searchSharedBytes, grid.rounds + 1,
@@ -153,10 +155,10 @@ void addSieveKernels(KernelSet& kernelSet, const SieveDesign& sieve, const Selec
     kernelSet.add("", design.tile, 1, "SieveTopK<Spec>(arguments).run()");
     return;
   }
-  kernelSet.headers = {"top_k_buckets.cuh"};
-  kernelSet.add("_choose", *sieve.samplerTile, 1, "chooseBuckets<Spec>(arguments)").sharedBytes =
+  kernelSet.headers = {"top_k_sieve_buckets.cuh"};
+  kernelSet.add("_choose", *sieve.samplerTile, 1, "chooseSplitters<Spec>(arguments)").sharedBytes =
       sieve.splitterSharedBytes;
-  kernelSet.add("_deal", design.tile, design.slices, "Dealer<Spec>(arguments).run()").sharedBytes =
+  kernelSet.add("_scatter", design.tile, design.slices, "BucketScatter<Spec>(arguments).run()").sharedBytes =
       sieve.scatterSharedBytes;
   kernelSet.add("", selection.teamTile, sieve.buckets, "BucketSort<Spec>(arguments).run()").sharedBytes =
       sieve.bucketSharedBytes;
@@ -181,7 +183,7 @@ KernelSet generateTopK(const Problem& problem, const Target& target, const Sched
   } else if (design.grid) {
     addGridKernels(kernelSet, *design.grid, *design.selection);
   } else if (design.selection->ownBinBits > 0) {
-    kernelSet.headers = {"top_k_held.cuh"};
+    kernelSet.headers = {"top_k_radix_held.cuh"};
     kernelSet.add("", design.tile, 1, "HeldTopK<Spec>(arguments).run()");
   } else if (design.strategy == Strategy::radix) {
     const bool sorts = sortsResults(problem);

@@ -1,4 +1,11 @@
-// Top-k of each row of a tile that a caller's kernel holds.
+// The device function for top-k of each row of a tile that a caller's kernel holds in registers.
+//
+// 1. Each key becomes an unsigned word that ranks like it, and RowSelector finds a bound that exactly k words
+//    reach, with ties going to the lower column.
+// 2. A prefix sum gives each winner an index in shared memory.
+// 3. For sorted results, each winner's place is the number of winners that beat it (see sort.cuh).
+//
+// For example, the row [4, 9, 4, 7] with k = 3 chooses columns 0, 1 and 3, which get places 2, 0 and 1.
 #pragma once
 
 #include "../select/order.cuh"
@@ -7,18 +14,27 @@
 
 namespace xl {
 
+/// `DeviceHeader::addTopK` prints `Spec`, which has what RowSelector and Slots need, and also:
+/// - `Element`, the keys' type, and `Value`, the type of the values that go with them, or `Absent`.
+/// - `kLargest`, `kSorted`, and `kMostK`, which is the greatest k that a call may pass.
+/// - `kHasBitRange`: whether only the bits from `kBeginBit` up to `kEndBit` of a word rank it.
+/// - `Entry`, an unsigned type for sorting, whose low `kPlaceBits` can hold `kMostK`.
+/// - `kSamples` and `kSortBinBits`, the sizes of the BinSorter that sorts a k above `kMostToCount`. With no
+///   samples, every k is sorted by counting.
 template <class Spec>
 class BlockTopK {
   using Tile = typename Spec::Tile;
   using Key = typename Spec::Element;
   using Value = typename Spec::Value;
-  /// A range of an f16's bits needs them where they are in memory, and as a bf16 they rank alike.
+  /// A bit range refers to an f16's bits as they lie in memory. Reading those bits as a bf16 keeps them
+  /// there, and ranks them in the same order.
   using Ranked = If<kSame<Key, f16> && Spec::kHasBitRange, bf16, Key>;
   using Ranking = Order<Ranked, u128, Spec::kLargest>;
   using Word = typename Ranking::Key;
   using Selector = RowSelector<Spec, Word>;
-  using Entry =
-      typename Spec::Entry;  // For sorting: a word, its inverted column, and its place among the chosen.
+  /// From its high bits to its low bits, an Entry has a word, its inverted column, and 1 plus its index in
+  /// `chosen`.
+  using Entry = typename Spec::Entry;
   static constexpr int kMostK = Spec::kMostK;
   static constexpr bool kHasValues = kPresent<Value>;
 
@@ -42,8 +58,8 @@ class BlockTopK {
     If<(Spec::kSamples > 0), BinSorting, Absent> sorting;
   };
 
-  /// Calls `emit(row, place, key, value)` once for each of a row's best k. Without values, it gives the
-  /// column.
+  /// Calls `emit(row, place, key, value)` once for each of a row's best k. If there are no values, the last
+  /// argument is the column.
   template <int kRegisters, class Emit>
   XL_FN static void run(const Key (&registers)[kRegisters], const Value (&valueRegisters)[kRegisters], int k,
                         Scratch& scratch, Emit emit, int cols) {
@@ -70,7 +86,7 @@ class BlockTopK {
   template <class Choose>
   XL_FN static void chooseBest(const Slots<Spec, Key>& keys, int k, int cols, Scratch& scratch,
                                Choose choose) {
-    // What lies beyond `cols` ranks last, and loses its ties by its column.
+    // A slot beyond `cols` gets the least word, and its column makes it lose every tie.
     Slots<Spec, Word> words;
     forEachSlot([&](int r, int s) {
       words(r, s) = cols >= Tile::kCols || keys.col(r, s) < cols ? wordOf(keys(r, s)) : 0;
@@ -78,7 +94,7 @@ class BlockTopK {
     Word bounds[Tile::kRowSlots];
     Selector::select(words, k, bounds, scratch.selector, [&](int r, int s) { return keys.col(r, s); });
 
-    // Places by a prefix sum are the same on every run, which those from a shared counter are not.
+    // A prefix sum gives the same places on every run, which an atomic counter would not.
     u32 places[Tile::kRowSlots] = {};
     forEachSlot([&](int r, int s) { places[r] += words(r, s) >= bounds[r] ? 1 : 0; });
     scanRows<Tile>(places, scratch.counts);
@@ -96,7 +112,7 @@ class BlockTopK {
       visit(i / Tile::kColSlots, i % Tile::kColSlots);
   }
 
-  /// Deals each row's k places to its threads, neighbouring places to neighbours.
+  /// Divides each row's k places among its threads, so that neighbouring threads get neighbouring places.
   template <class Visit>
   XL_FN static void forEachPlace(int k, Visit visit) {
     if (Tile::copy(threadInBlock()) != 0) return;

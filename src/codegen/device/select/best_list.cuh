@@ -1,11 +1,13 @@
-// A thread's best Entries, kept in order in its registers by sorting networks.
+// A thread keeps its best Entries sorted in registers, by means of sorting networks. A network is a fixed
+// sequence of compare-exchanges, so it has no branches, and every register index is a compile-time constant.
 #pragma once
 
 #include "../platform/numbers.cuh"
 
 namespace xl {
 
-/// A network numbers its exchanges, so that they may take turns on different units.
+/// A compare-exchange. The network numbers its exchanges in `turn`, so that they can alternate between
+/// instructions that run on different execution units.
 template <class Entry>
 XL_FN void putInOrder(Entry& high, Entry& low, int turn) {
   const Entry a = high;
@@ -14,11 +16,13 @@ XL_FN void putInOrder(Entry& high, Entry& low, int turn) {
   if constexpr (sizeof(Entry) == 4) {
     low = turn % 3 == 0 ? lesser(a, b) : otherOf(a, b, high);
   } else {
-    low = a ^ b ^ high;  // One comparison serves both, as there is no instruction for a wide maximum.
+    // There is no instruction for a wide maximum, so this reuses the one comparison that found `high`.
+    low = a ^ b ^ high;
   }
 }
 
-/// Exact for the doubles of `asDouble`. It takes no comparison, and only units that are otherwise idle.
+/// A compare-exchange for the doubles that `asDouble` makes, on which this arithmetic is exact. It needs no
+/// comparison, and runs on the f64 units, which are otherwise idle.
 XL_FN void putInOrder(f64& high, f64& low, int /*turn*/) {
   const f64 gap = low - high;
   const f64 twiceExcess = gap + fabs(gap);
@@ -26,15 +30,16 @@ XL_FN void putInOrder(f64& high, f64& low, int /*turn*/) {
   low = fma(twiceExcess, -0.5, low);
 }
 
-/// An Entry whose lowest 12 bits are all set, as the fraction of a whole number.
+/// Packs an Entry into the fraction of a double, giving a whole number from 2^52 to 2^53 - 1. The Entry's
+/// lowest 12 bits must all be set, or else the Entry must be 0.
 XL_FN f64 asDouble(u64 entry) { return bitCast<f64>(entry >> 12 | u64{0x433} << 52); }
 XL_FN u64 asEntry(f64 packed) {
   const u64 shifted = bitCast<u64>(packed) << 12;
   return shifted == 0 ? 0 : shifted | 0xfff;
 }
 
-/// Batcher's odd-even merge of the sorted halves of `kCount` Entries, `kStride` apart. Greatest first. Those
-/// from index `used` on are 0, and so stay where they are.
+/// Batcher's odd-even merge of the two sorted halves of `kCount` Entries that lie `kStride` apart. The order
+/// is greatest first. Entries from index `used` on are known to be 0, so their exchanges are left out.
 template <int kCount, int kStride, class Entry>
 XL_FN void mergeHalves(Entry* entries, int used) {
   if constexpr (kCount == 2) {
@@ -50,6 +55,7 @@ XL_FN void mergeHalves(Entry* entries, int used) {
   }
 }
 
+/// Batcher's odd-even merge sort of `kCount` Entries, where `kCount` is a power of two.
 template <int kCount, class Entry>
 XL_FN void sortRun(Entry* entries, int used = kCount) {
   if constexpr (kCount > 1) {
@@ -59,15 +65,16 @@ XL_FN void sortRun(Entry* entries, int used = kCount) {
   }
 }
 
-/// Networks are written for a power of two, 2^kRunBits >= kSize. Padding is constant, so it compiles to
-/// nothing.
+/// The best `kSize` Entries so far, greatest first. The networks are written for the next power of two,
+/// 2^kRunBits. The padding up to that size is constant, so it compiles to nothing.
 template <class Entry, int kSize, int kRunBits>
 struct BestList {
-  /// A longer run would save few exchanges, and take many registers.
+  /// New Entries are sorted in runs of this length. A longer run would save few exchanges and take many
+  /// registers.
   static constexpr int kRun = lesser<int>(1 << kRunBits, 128 / sizeof(Entry));
   Entry entries[kSize];
 
-  /// Takes in `entry(0)` to `entry(kCount - 1)`. That the list `isEmpty` saves a merge.
+  /// Adds `entry(0)` to `entry(kCount - 1)`. If the caller knows that the list `isEmpty`, that saves a merge.
   template <int kCount, class EntryOf>
   XL_FN void take(EntryOf entry, bool isEmpty) {
     XL_UNROLL
@@ -91,8 +98,9 @@ struct BestList {
     return a;
   }
 
-  /// One list against the other reversed keeps the better half, which falls and then rises. A bitonic merge
-  /// puts that in order.
+  /// Merges in `count` sorted Entries. The elementwise maximum of one list and the other reversed is the
+  /// better half of both. That sequence falls and then rises, so a bitonic merge sorts it. For example, [9,
+  /// 4, 3] and [8, 6, 5] give [max(9, 5), max(4, 6), max(3, 8)] = [9, 6, 8], and then [9, 8, 6].
   XL_FN void merge(const Entry* sorted, int count) {
     Entry valley[kSize];
     XL_UNROLL

@@ -1,5 +1,6 @@
-// A team gives distinct columns their places, least first, with no sort: each sets its bit, and counts those
-// before it.
+// A team puts distinct columns in ascending order without a sort. Each column sets its bit in a bitmap, and
+// its place is the number of set bits before it. For example, columns 5, 0 and 3 set 0b101001, and column 5
+// gets place 2.
 #pragma once
 
 #include "../tile/scan.cuh"
@@ -7,24 +8,24 @@
 
 namespace xl {
 
-/// For under 2^16 of `kCols` columns. Lives in shared memory.
+/// Orders fewer than 2^16 columns of a row of `kCols`. An instance lives in shared memory.
 template <class Team, i64 kCols>
 class ColumnOrder {
   static constexpr int kOwn = (kCols + 16 * kTeamSize<Team> - 1) / (16 * kTeamSize<Team>);
 
  public:
-  /// Takes effect at the next barrier.
+  /// The bitmap is clear after the team's next barrier.
   XL_FN void clear() {
     XL_UNROLL
-    for (int i = 0; i < kOwn; ++i) words_[i * kTeamSize<Team> + rankIn<Team>()] = 0;
+    for (int i = 0; i < kOwn; ++i) words_[i * kTeamSize<Team> + indexInTeam<Team>()] = 0;
   }
 
   XL_FN void add(u32 col) { addTo(words_[col / 16], 1U << col % 16); }
 
-  /// For the whole team, between the last `add` and the first `placeOf`.
-  XL_FN void settle() {
+  /// The whole team must call this between the last `add` and the first `placeOf`.
+  XL_FN void scan() {
     syncTeam<Team>();
-    u32* const own = words_ + rankIn<Team>() * kOwn;
+    u32* const own = words_ + indexInTeam<Team>() * kOwn;
     u32 bits[kOwn];
     u32 before[1] = {0};
     XL_UNROLL
@@ -41,7 +42,8 @@ class ColumnOrder {
   }
 
  private:
-  /// The bits of 16 columns, under the count of all earlier ones.
+  /// The low half of each word has the bits of 16 columns. The high half counts the bits of all earlier
+  /// words.
   alignas(16) u32 words_[kOwn * kTeamSize<Team>];
   ReduceScratch<Team, u32> warpTotals_;
 };

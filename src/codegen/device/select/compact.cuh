@@ -1,5 +1,5 @@
-// A block gives consecutive places to the Entries that reach a bound, in an order that is the same on every
-// run.
+// Stream compaction: a block gives consecutive places to the Entries that reach a bound. The places come from
+// a prefix sum and not from an atomic counter, so they are the same on every run.
 #pragma once
 
 #include "../tile/scan.cuh"
@@ -7,11 +7,12 @@
 
 namespace xl {
 
-/// Lives in shared memory.
+/// An instance lives in shared memory. `Block` is a Team (see team.cuh) of the whole block.
 template <class Block>
 class Compactor {
  public:
-  /// Calls `emit(place, entry)`, and returns how often. All threads must get as many arrays from the source.
+  /// Calls `emit(place, entry)` for each Entry that reaches `bound`, and returns their number. The source
+  /// must give every thread the same number of arrays, because each array has a barrier.
   template <class Source, class Entry, class Emit>
   XL_FN u32 compact(Source source, Entry bound, Emit emit) {
     u32 count = 0;
@@ -29,7 +30,7 @@ class Compactor {
     return count;
   }
 
-  /// Of a number from each thread.
+  /// Adds up one number from each thread.
   XL_FN u32 sum(u32 own) {
     const u32 total = scanBlock<Block>(own, totals_[0]).total;
     syncBlock();
@@ -43,7 +44,7 @@ class Compactor {
   }
 
  private:
-  /// Taken in turn, which spares each array a second barrier.
+  /// Successive scans alternate between two buffers, which saves each scan a second barrier.
   ReduceScratch<Block, u32> totals_[2];
 };
 

@@ -1,4 +1,8 @@
-// A team counts Entries into bins that divide the range which they span.
+// A histogram in shared memory, into which a team counts Entries, and the prefix sum over its bins.
+//
+// The bins divide the range that the Entries actually span, and not a fixed digit as in a classic radix sort,
+// so no bin is wasted on high bits that all the Entries share. Bin 0 has the greatest Entries. For example, 4
+// bins over the range 1 to 14 are 11-14, 7-10, 3-6 and 1-2.
 #pragma once
 
 #include "../tile/scan.cuh"
@@ -6,6 +10,7 @@
 
 namespace xl {
 
+/// The Entries from `low` to `high`, both included.
 template <class Entry>
 struct Range {
   Entry low;
@@ -14,7 +19,7 @@ struct Range {
   XL_FN static Range none() { return {~Entry{0}, 0}; }
   XL_FN bool has(Entry entry) const { return high - entry <= high - low; }
 
-  /// Widens to take in those of `entries` that are `within` another range.
+  /// Widens this range to include each of `entries` that lies in the range `within`.
   template <int kCount>
   XL_FN void cover(const Entry (&entries)[kCount], Range within) {
     XL_UNROLL
@@ -24,14 +29,14 @@ struct Range {
   }
 };
 
-/// Lives in shared memory.
+/// An instance lives in shared memory. Each thread of the team owns `kBinsPerThread` consecutive bins.
 template <class Team, class Entry, int kBinBits>
 class Histogram {
  public:
   static constexpr int kBins = 1 << kBinBits;
   static constexpr int kBinsPerThread = kBins / kTeamSize<Team>;
 
-  /// Equal parts of a range. The greatest Entries fall in bin 0.
+  /// Maps a range onto the bins, each of which is 2^shift wide.
   struct Scale {
     Range<Entry> range;
     int shift = greater(bitWidth(range.high - range.low) - kBinBits, 0);
@@ -43,25 +48,24 @@ class Histogram {
     }
   };
 
-  /// This thread's bins, and the total of those before them.
-  struct Share {
+  /// The counts of this thread's bins, their total, and the total of all earlier bins.
+  struct OwnBins {
     u32 counts[kBinsPerThread];
     u32 total;
     u32 before;
   };
 
   XL_FN u32& operator[](u32 bin) { return bins_[bin]; }
-  XL_FN static u32 firstOwnBin() { return rankIn<Team>() * kBinsPerThread; }
+  XL_FN static u32 firstOwnBin() { return indexInTeam<Team>() * kBinsPerThread; }
 
-  /// Takes effect at the next barrier.
+  /// The bins are clear after the team's next barrier.
   XL_FN void clear() {
     XL_UNROLL
     for (int i = 0; i < kBinsPerThread; ++i) bins_[firstOwnBin() + i] = 0;
   }
 
-  /// Clears the bins. Returns all that the threads have `seen`: bins over that waste none on shared high
-  /// bits.
-  XL_FN Range<Entry> span(Range<Entry> seen) {
+  /// Clears the bins, and returns the smallest range that contains every thread's `seen`.
+  XL_FN Range<Entry> clearAndFindRange(Range<Entry> seen) {
     clear();
     Ends ends[1] = {{{~seen.low, seen.high}}};
     allReduce<Team>(ends, endParts_, Ends::combiner());
@@ -69,36 +73,37 @@ class Histogram {
     return {~ends[0].values[0], ends[0].values[1]};
   }
 
-  /// Returns what the bin held. A spare one takes what is not `wanted`, which is cheaper than a branch.
+  /// Adds 1 to a bin and returns its earlier count. An item that is not `wanted` goes to a spare bin, which
+  /// is cheaper than a branch.
   XL_FN u32 count(u32 bin, bool wanted) {
-    return addTo(bins_[wanted ? bin : kBins + rankIn<Team>() % kSpareBins], 1);
+    return addTo(bins_[wanted ? bin : kBins + indexInTeam<Team>() % kSpareBins], 1);
   }
 
-  /// Counts those of `entries` that are in the scale's range.
+  /// Counts each of `entries` that lies in the scale's range.
   template <int kCount>
   XL_FN void add(const Entry (&entries)[kCount], const Scale& scale) {
     XL_UNROLL
     for (const Entry entry : entries) count(scale(entry), scale.range.has(entry));
   }
 
-  /// Waits until all threads have added theirs.
-  XL_FN Share ownShare() {
+  /// Waits until every thread has counted its Entries, and then computes the prefix sum over the bins.
+  XL_FN OwnBins scanOwnBins() {
     syncTeam<Team>();
-    Share share{};
+    OwnBins own{};
     XL_UNROLL
-    for (int i = 0; i < kBinsPerThread; ++i) share.total += share.counts[i] = bins_[firstOwnBin() + i];
-    u32 before[1] = {share.total};
+    for (int i = 0; i < kBinsPerThread; ++i) own.total += own.counts[i] = bins_[firstOwnBin() + i];
+    u32 before[1] = {own.total};
     scanRows<Team>(before, warpTotals_);
-    share.before = before[0];
-    return share;
+    own.before = before[0];
+    return own;
   }
 
-  /// Replaces each count by the total before it. Bin `kBins` gets that of all.
-  XL_FN void setStarts(const Share& share) {
-    u32 start = share.before;
+  /// Replaces each bin's count by the total of the earlier bins. The extra bin `kBins` gets the grand total.
+  XL_FN void setStarts(const OwnBins& own) {
+    u32 start = own.before;
     XL_UNROLL
-    for (int i = 0; i < kBinsPerThread; start += share.counts[i++]) bins_[firstOwnBin() + i] = start;
-    if (rankIn<Team>() == kTeamSize<Team> - 1) bins_[kBins] = share.before + share.total;
+    for (int i = 0; i < kBinsPerThread; start += own.counts[i++]) bins_[firstOwnBin() + i] = start;
+    if (indexInTeam<Team>() == kTeamSize<Team> - 1) bins_[kBins] = own.before + own.total;
   }
 
  private:

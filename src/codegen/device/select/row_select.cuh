@@ -1,9 +1,15 @@
-// Finds, for each row of a tile of unsigned words in registers, the bound that exactly k of them reach.
+// Radix selection on a tile that lies in registers: finds, for each row, a bound that exactly k of its
+// unsigned words reach. The radix strategy and the device function in block_top_k.cuh both use it.
 //
-// A round counts the words in a range into bins, and narrows the range to the bin in which the k-th falls.
-// The first range is fitted to the data, so one or two rounds usually end at the edge of a bin. Each warp
-// scans the bins for itself, which spares a barrier. Equal words are told apart by further rounds on their
-// columns. The blocks of a cluster, which has one row, send each other their counts.
+// Each round counts the words of a range into bins in shared memory, and narrows the range to the bin that
+// holds the k-th word. The first range is fitted to the data, so after one or two rounds the k-th word is
+// usually the last of its bin, which ends the search. Every warp scans the bins for itself, which saves a
+// barrier. A cluster has one row, and its blocks send each other their counts.
+//
+// Unlike Entries, words can be equal. If the range narrows to one value that too many words have, the words
+// are replaced so that their columns decide. Take [7, 5, 5, 2, 5, 1] in a tile of 8 columns, and k = 3. The 7
+// wins, and two of the three 5s are wanted. Each 5 becomes 8 minus its column, which gives [max, 7, 6, 0, 4,
+// 0], and the next round chooses columns 0, 1 and 2.
 #pragma once
 
 #include "../tile/registers.cuh"
@@ -11,9 +17,13 @@
 
 namespace xl {
 
-/// `Team` lays one row over the threads that must keep in step: a warp, unless rows or their copies span
-/// warps.
-/// `kExpectsTies` makes it notice many equal words sooner, for a tile of one row.
+/// `Spec` provides:
+/// - `Tile`, the layout of the words.
+/// - `Team`, a Tile with one row over the threads that must stay in step. That is a warp, unless rows or
+///   their copies span warps.
+/// - `kOwnBinBits`: each lane of a row scans 2^kOwnBinBits bins.
+///
+/// `kExpectsTies` adds a step that notices many equal words sooner. It needs a tile of one row.
 template <class Spec, class Word, bool kExpectsTies = false>
 class RowSelector {
   using Tile = typename Spec::Tile;
@@ -22,24 +32,28 @@ class RowSelector {
   static constexpr int kRowSlots = Tile::kRowSlots;
   static constexpr int kOwnBins = 1 << Spec::kOwnBinBits;
   static constexpr int kBinBits = Spec::kOwnBinBits + Tile::kLaneSteps;
-  static constexpr int kCountShift = kBinBits + 1;  // Below a running count goes the number of bins in it.
+  /// The scan packs two sums into a word: the count of words, shifted by this much, and the count of bins.
+  static constexpr int kCountShift = kBinBits + 1;
   struct Bins {
     alignas(16) u32 counts[kOwnBins];
   };
 
  public:
   struct Scratch {
-    Bins bins[Tile::kRows][(1 << Tile::kLaneSteps) + 1];  // The last is for what lies below the others.
+    /// The extra element at the end of each row takes the words that fall outside the bins.
+    Bins bins[Tile::kRows][(1 << Tile::kLaneSteps) + 1];
     ReduceScratch<Tile, Greatest<Word, 2>> ranges;
     ReduceScratch<Team, Greatest<u32, 1>> unfinished;
-    /// Taken in turn, which spares each round a second barrier across the cluster.
+    /// The other blocks' counts. Rounds alternate between two buffers, which saves a barrier across the
+    /// cluster.
     If<(Tile::kBlocks > 1), Bins[2][Tile::kBlocks][1 << Tile::kLaneSteps], Absent> received;
   };
 
   XL_FN static void sync() { Team::kWarpSteps > 0 ? syncBlock() : syncWarp(); }
 
-  /// For a k from 1 to the row's length. Afterwards a word is among its row's best k if it reaches
-  /// `bounds[r]`. Returns whether any were replaced, to tell ties apart by `colOf(r, s)`.
+  /// `k` must be from 1 to the row's length. Afterwards, `words(r, s)` is among its row's best k exactly if
+  /// it reaches `bounds[r]`. Returns whether words were replaced to break ties by their columns, `colOf(r,
+  /// s)`.
   template <class ColOf>
   XL_FN static bool select(Words& words, u32 k, Word (&bounds)[kRowSlots], Scratch& scratch, ColOf colOf) {
     bool wereReplaced = false;
@@ -59,7 +73,8 @@ class RowSelector {
       for (int r = 0; r < kRowSlots; ++r) {
         Outcome outcome = narrow(r, searches[r], scratch);
         if constexpr (kExpectsTies) {
-          // Without a fitted start, a full bin is no surprise in the first round.
+          // If k is too large for `start` to fit the range, a crowded bin in the first round is no sign of
+          // ties.
           if (outcome == Outcome::crowded && !wereReplaced && (round > 0 || k <= Tile::kThreadsPerRow))
             outcome = fitToWords(words, searches[r], scratch);
         }
@@ -80,10 +95,12 @@ class RowSelector {
   }
 
  private:
-  /// Of a round. The range may have many words left, or only one word, which more have than are wanted.
+  /// The result of a round. `crowded` means that many words are left in the range. `tied` means that the
+  /// range is a single value, which more words have than are wanted.
   enum class Outcome : u8 { usual, crowded, tied };
 
-  /// `wanted` more of the words from `high - span` to `high` are among the best. At 0, all of them are.
+  /// The best k still lack `wanted` of the words from `high - span` to `high`. Once `wanted` is 0, the search
+  /// is over and `high - span` is the bound.
   struct Search {
     Word high;
     Word span;
@@ -102,7 +119,9 @@ class RowSelector {
     }
   }
 
-  /// Each of k groups of threads has a word that reaches the least of their maxima.
+  /// Chooses the first range. Its top is the row's maximum. If the row has at least k threads, they form k or
+  /// more subsets, and the least of the subsets' maxima is the bottom, since k words are sure to reach it.
+  /// Otherwise the bottom is 0.
   XL_FN static void start(const Words& words, u32 k, Search (&searches)[kRowSlots], Scratch& scratch) {
     Greatest<Word, 2> ends[kRowSlots];
     XL_UNROLL
@@ -121,7 +140,7 @@ class RowSelector {
       searches[r] = {ends[r].values[0], ends[r].values[0] - ~ends[r].values[1], k};
   }
 
-  /// The last bins may reach beyond the range. That does no harm, since the range has all that is wanted.
+  /// The last bins may extend below the range. That does no harm, because the range has all the wanted words.
   XL_FN static void count(const Words& words, int r, const Search& search, Scratch& scratch) {
     if (isCopy() || (Tile::kRows > 1 && search.wanted == 0)) return;
     u32* bins = reinterpret_cast<u32*>(scratch.bins[Words::row(r)]);
@@ -133,6 +152,7 @@ class RowSelector {
     }
   }
 
+  /// Replaces this block's counts by the totals over the cluster.
   template <int kLanes>
   XL_FN static void addUpCluster(Bins* own, Bins (&received)[Tile::kBlocks][kLanes], int box) {
     u32 bytes = 0;
@@ -148,8 +168,9 @@ class RowSelector {
     sync();
   }
 
+  /// Accepts as many bins from the top as hold no more than the wanted number of words. If more words are
+  /// still wanted, the next bin becomes the range.
   XL_FN static Outcome narrow(int r, Search& search, const Scratch& scratch) {
-    // Finds the most bins from the top that hold no more than is wanted.
     const Bins own = scratch.bins[Words::row(r)][lane()];
     u32 through[kOwnBins];
     XL_UNROLL
@@ -179,10 +200,12 @@ class RowSelector {
     return isCrowded ? Outcome::crowded : Outcome::usual;
   }
 
-  /// Shrinks the range to the words that are in it.
+  /// Shrinks the range to the least and the greatest word in it.
   XL_FN static Outcome fitToWords(const Words& words, Search& search, Scratch& scratch) {
     const Word low = search.high - search.span;
-    Greatest<Word, 2> gaps[1] = {};  // Inverted, so that a word outside the range wraps round and loses.
+    // These are the distances from the range's two ends, inverted so that the maximum finds the nearest word.
+    // The distance of a word beyond that end wraps around, and so loses.
+    Greatest<Word, 2> gaps[1] = {};
     XL_UNROLL
     for (int s = 0; s < Tile::kColSlots; ++s)
       gaps[0] = gaps[0].combine(gaps[0], {{~(search.high - words(0, s)), ~(words(0, s) - low)}});
@@ -193,6 +216,8 @@ class RowSelector {
     return search.span == 0 ? Outcome::tied : Outcome::usual;
   }
 
+  /// Replaces each tied word by a number that falls with its column, each better word by the maximum, and
+  /// each worse word by 0.
   template <class ColOf>
   XL_FN static void breakTies(Words& words, int r, Search& search, ColOf colOf) {
     XL_UNROLL

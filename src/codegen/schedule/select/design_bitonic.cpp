@@ -1,5 +1,8 @@
-// The bitonic strategy. A layout says which places of the sorted row each thread holds, so to compare the
-// places that differ by some bits is to exchange along the preimage of those bits.
+// Designs the bitonic strategy (top_k_bitonic.cuh), and derives its sorting network from a layout.
+//
+// A layout says which places of the sorted row each thread holds. A bitonic network compares places whose
+// indices differ in certain bits, so the partner of each shuffle is the preimage of those bits under the
+// layout.
 #include <algorithm>
 
 #include "codegen/schedule/select/design_top_k.h"
@@ -9,17 +12,20 @@
 namespace xorlane {
 namespace {
 
-/// What a thread's Entries may take, beside those that it gets in an exchange.
+/// The register bytes that a thread's Entries should take at most. The Entries that it receives in an
+/// exchange come on top.
 constexpr int kSortedBytes = 256;
 constexpr int kBitonicThreads = 128;
 
-/// Merges sorted runs in pairs, from a thread's own up to the row.
+/// Lists the exchanges that merge sorted runs in pairs, from one run in each thread to one run for the row. A
+/// "part" is the consecutive places that one thread holds.
 class NetworkBuilder {
  public:
   NetworkBuilder(int threadsPerRow, int slots, std::int64_t k)
-      : parts_(identity1D(threadsPerRow, "rank", "part")), slots_(slots) {
+      : parts_(identity1D(threadsPerRow, "indexInRow", "part")), slots_(slots) {
     for (int level = 0; level < ceilLog2(threadsPerRow); ++level) {
-      // A run against the next one reversed leaves the better half in the first.
+      // Comparing a run with the next one reversed separates the better half from the worse. Once a run has k
+      // places, the worse half is dropped.
       const bool halves = slots_ > 1 && (std::int64_t{slots_} << level) >= k;
       compare(lowMask(level + 1), halves ? 0 : bit(level), true).dropsWorseHalf = halves;
       if (halves) shareBetterHalf(level);
@@ -31,7 +37,7 @@ class NetworkBuilder {
 
   const std::vector<BitonicDesign::Exchange>& exchanges() const { return exchanges_; }
 
-  /// Where the sorted row lies in the end.
+  /// Returns the layout of the sorted result: the place and the row that each register of each thread holds.
   LinearLayout placesIn(const Tile& tile) const {
     const int slotBits = ceilLog2(slots_);
     const int placeBits = slotBits + parts_.getTotalInDimSizeLog2();
@@ -45,16 +51,18 @@ class NetworkBuilder {
   }
 
  private:
-  /// Of the parts that differ by `apart`, the one that has the bit `later` keeps the lesser Entries.
-  BitonicDesign::Exchange& compare(Word apart, Word later, bool mirrors) {
-    Word threadsPerRow = 0;
+  /// Adds an exchange between the parts whose indices differ by the xor mask `apart`. The part whose index
+  /// has the bit `later` keeps the lesser Entries.
+  BitonicDesign::Exchange& compare(Word apart, Word later, bool reversesSlots) {
+    Word laterMask = 0;
     for (int i = 0; const Word part : parts_.flatBases())
-      threadsPerRow |= static_cast<Word>((part & later) != 0) << i++;
+      laterMask |= static_cast<Word>((part & later) != 0) << i++;
     return exchanges_.emplace_back(
-        BitonicDesign::Exchange{parts_.invert().applyFlat(apart), threadsPerRow, mirrors});
+        BitonicDesign::Exchange{parts_.invert().applyFlat(apart), laterMask, reversesSlots});
   }
 
-  /// Each of the second run's threads keeps the later half of its partner's places, from the other end.
+  /// Updates the layout after a merge has dropped its worse half. Each thread of the first run keeps the
+  /// earlier half of its places, and its partner in the second run keeps the later half, reversed.
   void shareBetterHalf(int level) {
     BitMap bases;
     for (int i = 0; i < parts_.getTotalInDimSizeLog2(); ++i)
@@ -63,17 +71,19 @@ class NetworkBuilder {
     slots_ /= 2;
   }
 
-  /// From a thread's rank to the part of the row, of `slots_` places, that it holds.
+  /// Maps a thread's `indexInRow` to the part that it holds, which has `slots_` places.
   LinearLayout parts_;
   int slots_;
   std::vector<BitonicDesign::Exchange> exchanges_;
 };
 
-/// A fringe would double the slots of a network, so vectors are only as wide as leaves none.
+/// Returns the layout in which the row is loaded. Edge elements would double the network's slots, so the
+/// vectors are narrowed until there are none.
 LinearLayout sortersFor(const Problem& problem, const Target& target, int entryBytes) {
   const Along along = contiguousDim(problem);
   const std::int64_t cols = ceilPow2(problem.colCount());
-  // Exchanges in registers are cheaper than those between lanes, so a row gets few unless rows are few.
+  // Exchanges within a thread are cheaper than shuffles, so a row gets few lanes unless there are too few
+  // rows to fill the GPU.
   const std::int64_t filling = floorPow2(std::int64_t{target.multiprocessors} * 512 / tuningRows(problem));
   const int threadsPerRow = pow2Between(
       std::max(cols * entryBytes / kSortedBytes, std::min(filling, cols / 2)), 1, target.warpSize);
@@ -90,16 +100,16 @@ LinearLayout sortersFor(const Problem& problem, const Target& target, int entryB
   }
 }
 
-/// Neighbouring threads write neighbouring results.
+/// Returns a layout in which neighbouring threads write neighbouring results.
 Tile writersFor(const Problem& problem, const Target& target, const LinearLayout& places, int threads) {
   const bool alongRows = contiguousDim(problem) == Along::rows;
   const DimName near = alongRows ? "row" : "col";
   const DimName far = alongRows ? "col" : "row";
   const LinearLayout inOrder = identity1D(places.getOutDimSize(near), "index", near) *
                                identity1D(places.getOutDimSize(far), "index", far);
-  const LinearLayout dealt =
+  const LinearLayout byThread =
       inOrder.reshapeIns({{"thread", threads}, {"register", inOrder.getTotalInDimSize() / threads}});
-  return {withWarps(dealt.transposeIns({"register", "thread"}), 1, target), target.warpSize};
+  return {withWarps(byThread.transposeIns({"register", "thread"}), 1, target), target.warpSize};
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// The grid strategy: grid_select.cuh and grid_sort.cuh.
+// Designs the grid strategy: top_k_grid_select.cuh and top_k_grid_sort.cuh.
 #include <algorithm>
 #include <cmath>
 
@@ -9,36 +9,39 @@ namespace xorlane {
 namespace {
 
 constexpr int kGridThreads = 512;
-/// A sample costs a sector, so this many elements for each keep the sample's traffic a small part of the
+/// Each sample loads a whole sector. One sample for this many elements keeps that traffic small beside the
 /// row's.
 constexpr int kColsPerSample = 64;
-/// Beyond this share of the row, reading the input again is cheaper than writing Entries and reading those.
-constexpr double kMostSifted = 0.125;
+/// If more than this fraction of the row reaches the bracket, reading the input again is cheaper than writing
+/// Entries to the segments and reading them back.
+constexpr double kMostInSegments = 0.125;
 
-/// Selecting pays unless most of the row is wanted.
+/// Selecting before the sort pays unless at least half of the row is wanted.
 bool selectsFirst(const Problem& problem) {
   return !sortsResults(problem) || 2 * problem.k < problem.colCount();
 }
 
-std::int64_t listedOf(const Problem& problem) {
+std::int64_t sortLengthOf(const Problem& problem) {
   return selectsFirst(problem) ? problem.k : std::max(problem.k, problem.colCount());
 }
 
 void addSearch(GridDesign& grid, const Problem& problem, const Design& design) {
   const std::int64_t cols = problem.colCount();
+  // Each round settles `searchBinBits` bits of the k-th Entry, and one more round covers a bracket that
+  // missed.
   grid.rounds = 1 + static_cast<int>(ceilDiv(8 * design.entryBytes - design.colShift, grid.searchBinBits));
   grid.bracketSamples = pow2Between(cols / kColsPerSample, design.tile.threads(), 16 * design.tile.threads());
   const double expected =
       static_cast<double>(problem.k) / static_cast<double>(std::max(cols, problem.k)) * grid.bracketSamples;
   const double share =
       (expected + 2 * GridDesign::kDeviations * (std::sqrt(expected) + 1)) / grid.bracketSamples;
-  // With room for a pass that is all winners, as in sorted data.
-  if (share <= kMostSifted)
+  // A segment of a long slice also has room for one pass in which every element wins, as in sorted data.
+  if (share <= kMostInSegments)
     grid.segmentCapacity = std::llround(1.25 * share * static_cast<double>(design.sliceCols())) + 32 +
                            (design.passes > 4 ? design.sliceCols() / design.passes : 0);
 }
 
-/// The size of the device's GridScratch, with room for its alignment.
+/// Returns the size of the device's GridScratch, with room for its alignment.
 std::int64_t scratchBytesOf(const GridDesign& grid, const Design& design) {
   const std::int64_t entries = 4 * (grid.rounds + 2) +
                                design.slices * std::max<std::int64_t>(grid.segmentCapacity, 1) +
@@ -50,17 +53,18 @@ std::int64_t scratchBytesOf(const GridDesign& grid, const Design& design) {
 }  // namespace
 
 bool gridBeatsRadix(const Problem& problem, const Target& target) {
-  const std::int64_t batch = maxBatchOf(problem, target);
-  if (problem.k <= batch) return false;
-  // In nanoseconds on an H100. The radix strategy's are measured, and the grid's are its bytes and launches.
+  const std::int64_t places = maxPlacesPerBlockOf(problem, target);
+  if (problem.k <= places) return false;
+  // The times are nanoseconds on an H100. The radix strategy's were measured, and the grid's are estimated
+  // from its bytes and launches.
   const auto rows = static_cast<double>(tuningRows(problem));
   const auto cols = static_cast<double>(problem.colCount());
   const bool sorts = sortsResults(problem);
-  const double blocks = rows * static_cast<double>(sorts ? ceilDiv(problem.k, batch) : 1);
+  const double blocks = rows * static_cast<double>(sorts ? ceilDiv(problem.k, places) : 1);
   const double radix = std::ceil(blocks / target.multiprocessors) * cols * (sorts ? 1 : 0.5);
   const double selecting = selectsFirst(problem) ? cols * 0.003 + static_cast<double>(problem.k) * 0.016 : 0;
-  const std::int64_t listed = sorts ? listedOf(problem) : 0;
-  const double sorting = static_cast<double>(listed) * (0.012 + 0.006 * ceilLog2(ceilDiv(listed, batch)));
+  const std::int64_t listed = sorts ? sortLengthOf(problem) : 0;
+  const double sorting = static_cast<double>(listed) * (0.012 + 0.006 * ceilLog2(ceilDiv(listed, places)));
   return 2 * (30000 + rows * (selecting + sorting) * 132 / target.multiprocessors) < radix;
 }
 
@@ -78,18 +82,20 @@ Design designGrid(const Problem& problem, const Target& target, const Schedule& 
   const std::int64_t slices =
       std::min(ceilDiv(2 * target.multiprocessors, tuningRows(problem)), ceilDiv(cols + 1, 16 * threads));
   coverRow(design, problem, schedule, 16, slices);
-  setEntries(design, problem, entryBytesOf(problem, cols), cols + 1);  // So that no rank is 0.
+  // With room for column `cols + 1`, no Entry is 0 even after the search has trimmed its low bits.
+  setEntries(design, problem, entryBytesOf(problem, cols), cols + 1);
   design.interleaves = true;
-  // Each pass ends in a barrier, so a second block must keep the loads going.
+  // Each pass ends in a barrier, so a second block must fit on the multiprocessor to keep loads in flight.
   if (threads == kGridThreads && design.entryBytes <= 8 && target.vendor == Vendor::nvidia)
     design.registers = 64;
 
   GridDesign grid{
       .searchBinBits = std::max(std::min(ceilLog2(cols) - 5, ceilLog2(threads) + 3), ceilLog2(threads)),
       .sorts = sortsResults(problem),
-      .sortLength = listedOf(problem)};
+      .sortLength = sortLengthOf(problem)};
   if (selectsFirst(problem)) addSearch(grid, problem, design);
-  const int run = pow2Between(grid.sortLength, threads, std::min(maxBatchOf(problem, target), 8 * threads));
+  const int run =
+      pow2Between(grid.sortLength, threads, std::min(maxPlacesPerBlockOf(problem, target), 8 * threads));
   const SelectionDesign& selection = addSelection(design, problem, target, threads, run, run);
   grid.merges = grid.sorts ? ceilLog2(ceilDiv(grid.sortLength, run)) : 0;
   grid.searchSharedBytes = (4 << grid.searchBinBits) +

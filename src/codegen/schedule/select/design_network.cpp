@@ -1,4 +1,4 @@
-// The network strategy: top_k_network.cuh.
+// Designs the network strategy: top_k_network.cuh.
 #include <algorithm>
 #include <cmath>
 
@@ -11,9 +11,10 @@ namespace {
 constexpr int kThreads = kBlockThreads / 2;
 /// The loads that a thread has in flight down an outer axis.
 constexpr int kLoadsDown = 32;
+/// The bits in the fraction of a double.
 constexpr int kFractionBits = 52;
 
-/// A consumer GPU has a 64th of these units.
+/// Only data-centre GPUs have fast f64 units. On a consumer GPU, f64 runs at a 64th of the f32 rate.
 bool hasQuickDoubles(const Target& target) {
   return std::ranges::any_of(std::array{"sm_80", "sm_90", "sm_100"},
                              [&](const char* name) { return target.name.starts_with(name); });
@@ -29,7 +30,7 @@ class NetworkDesigner : public TopKDesigner {
       fail("the chunk, {}, is not a power of two", schedule_.chunk);
     if (schedule_.chunk > 1 && !mayChunk())
       fail("the network strategy takes no chunk with a bias, groups, or the least of any but raw scores");
-    // Each of a block's rows has its lists in shared memory, so a GPU with little gets smaller blocks.
+    // Each of a block's rows has its lists in shared memory, so a GPU with little of it gets smaller blocks.
     for (int most = 2 * kBlockThreads;; most /= 2) {
       Design design = networkOf(most);
       if (design.blockBytes() <= target_.sharedBytes || most == target_.warpSize) return design;
@@ -42,8 +43,9 @@ class NetworkDesigner : public TopKDesigner {
            (scoresOf(problem_) == Scores::raw || problem_.constant("largest") != 0);
   }
 
-  /// The two networks balance at the root of the elements for each result. Down an outer axis a chunk is
-  /// shorter, as each of its elements is read again with a whole sector.
+  /// The first reduction ranks cols / chunk maxima and the second ranks k * chunk elements, so their costs
+  /// balance at a chunk of about sqrt(cols / k). Down an outer axis a chunk is shorter, because reading an
+  /// element again loads a whole sector.
   int wantedChunk() const {
     if (schedule_.chunk != 0) return schedule_.chunk;
     const double perWinner = static_cast<double>(cols_) / static_cast<double>(k_);
@@ -53,14 +55,16 @@ class NetworkDesigner : public TopKDesigner {
         floorPow2(std::clamp<std::int64_t>(std::llround(std::floor(balanced)), 1, isDown_ ? 8 : vector_)));
   }
 
-  /// A merge between threads costs as much as a run of k elements, so a row gets few unless rows are few.
+  /// A merge between two threads costs as much as taking in k elements, so each thread gets at least about k.
   std::int64_t mostThreadsPerRow(int vector) const {
     return ceilPow2(ceilDiv(cols_, std::max<std::int64_t>(vector, ceilPow2(k_))));
   }
 
+  /// Returns the tile's shape along the last axis.
   TileShape shapeAcross(int mostThreads) const {
     const int slots = slotsAcross();
-    // Grouped experts wait in shared memory, which fewer rows leave to more threads.
+    // This is the number of elements for each thread. Grouped experts keep their Keys in shared memory, so
+    // they get more threads for each row, and thus fewer rows in a block.
     const std::int64_t share = wantedChunk() > 1        ? std::max<std::int64_t>(44, 7 * k_)
                                : groupsOf(problem_) > 1 ? slots
                                                         : 2 * slots;
@@ -74,8 +78,8 @@ class NetworkDesigner : public TopKDesigner {
   }
   int slotsAcross() const { return std::max(256 / entryBytes_, static_cast<int>(ceilPow2(k_))); }
 
-  /// Few rows get the threads that fill the GPU once. Many get short-lived blocks, which find their best
-  /// chunks still in the cache.
+  /// Returns the tile's shape down an outer axis. Few rows get enough threads to fill the GPU once. Many rows
+  /// get short-lived blocks, whose best chunks are still in the cache when they are read again.
   TileShape shapeDown(int mostThreads) const {
     const std::int64_t inner = problem_.rows.back().extent;
     const int size = sizeOf(problem_.type(kLead));
@@ -102,13 +106,13 @@ class NetworkDesigner : public TopKDesigner {
   Design networkOf(int mostThreads) const {
     const int chunk = wantedChunk();
     const TileShape shape = isDown_ ? shapeDown(mostThreads) : shapeAcross(mostThreads);
-    // A chunk lies in one thread.
+    // A chunk must lie within one thread.
     const int run = isDown_ ? chunk : std::max(chunk / vector_, 1);
     Design design = startDesign(problem_, target_, schedule_,
                                 identity1D(run, "register", "col") * layoutOf(shape, target_));
     const Tile& tile = design.tile;
     if (tile.blocks() > 1) fail("the network strategy takes a layout of one block, not {}", tile.blocks());
-    // Each pass pays for a fringe, and for the rest of its last run.
+    // Every pass pays for the edge elements' slots and for padding its last run, so passes are long.
     const int across = chunk > 1 ? 12 * vector_ : slotsAcross() * (design.access.edgeCols > 0 ? 2 : 1);
     coverRow(design, problem_, schedule_, isDown_ ? kLoadsDown * shape.vector : across, 1);
 

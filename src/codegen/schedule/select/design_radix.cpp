@@ -1,4 +1,5 @@
-// The radix strategy: top_k_held.cuh, or else top_k_radix.cuh.
+// Designs the radix strategy: top_k_radix_held.cuh if registers can hold the row, and otherwise
+// top_k_radix.cuh.
 #include <algorithm>
 
 #include "codegen/schedule/select/design_top_k.h"
@@ -7,9 +8,10 @@
 namespace xorlane {
 namespace {
 
-/// The Keys that a thread holds, in half of its 64 registers.
+/// The bytes of Keys that a thread holds, which is half of its 64 registers.
 constexpr int kHeldBytes = 128;
-/// With less of a row, a block spends longer on its cluster's barriers than it saves.
+/// The columns for each block of a cluster. With fewer, the cluster's exchanges cost a block more than it
+/// saves.
 constexpr int kSpreadCols = 8192;
 
 class RadixDesigner : public TopKDesigner {
@@ -18,11 +20,12 @@ class RadixDesigner : public TopKDesigner {
 
   Design design() const {
     if (cols_ >> 32 != 0)
-      fail("the radix strategy, which a k above {} needs, takes rows of under 2^32 elements", maxBatch());
+      fail("the radix strategy, which a k above {} needs, takes rows of under 2^32 elements",
+           maxPlacesPerBlock());
     if (std::optional<Design> design = held()) return *design;
-    const int batch = static_cast<int>(std::min<std::int64_t>(k_, maxBatch()));
+    const int places = static_cast<int>(std::min<std::int64_t>(k_, maxPlacesPerBlock()));
     const int threads = pow2Between(
-        std::max({cols_ / 16, std::int64_t{batch} / 4, std::min(cols_ / 2, threadsPerRow(kMaxThreads))}),
+        std::max({cols_ / 16, std::int64_t{places} / 4, std::min(cols_ / 2, threadsPerRow(kMaxThreads))}),
         target_.warpSize, mostUsefulThreads(target_));
     Design design =
         startOneRow(problem_, target_, schedule_,
@@ -35,21 +38,23 @@ class RadixDesigner : public TopKDesigner {
     coverRow(design, problem_, schedule_, 16, 1);
     setEntries(design, problem_, entryBytes(cols_), cols_ - 1);
     const SelectionDesign& selection =
-        addSelection(design, problem_, target_, design.tile.threads(), batch, candidatesFor(batch));
+        addSelection(design, problem_, target_, design.tile.threads(), places, candidatesFor(places));
     design.sharedBytes +=
         reduceScratchBytes(design.tile, sumBytes_ / 2) + 2 * reduceScratchBytes(selection.teamTile, 4);
     addExpertGroups(design, problem_, target_);
     return design;
   }
 
-  /// A block of the greatest size would have its multiprocessor to itself, and leave memory idle while it
+  /// On an H100, a held row with a k of a quarter of its length takes 0.4 to 0.7 times the sieve's time. But
+  /// a block of 1024 threads would have its multiprocessor to itself, and would leave memory idle while it
   /// selects.
   bool holdsWell() const {
     return (cols_ <= heldSlots() * 2 * kBlockThreads || holdingBlocks() > 1) && held();
   }
 
  private:
-  /// Each round across a cluster is slow, so one holds a row only if the GPU would be nearly idle.
+  /// Each round across a cluster is slow, so a cluster holds a row only if the GPU would otherwise be nearly
+  /// idle.
   int holdingBlocks() const {
     const std::int64_t blocks = ceilPow2(cols_) / kSpreadCols;
     const bool spreads =
@@ -58,7 +63,7 @@ class RadixDesigner : public TopKDesigner {
   }
   int heldSlots() const { return kHeldBytes / keyBytes_; }
 
-  /// If one pass of a block or a cluster covers the row.
+  /// Returns the Design for a held row, if one pass of a block or a cluster covers the row.
   std::optional<Design> held() const {
     const auto winners = static_cast<int>(
         roundUp(std::clamp<std::int64_t>(k_, 1, std::min<std::int64_t>(cols_ + 1, 1 << 16)), 4));
@@ -85,7 +90,7 @@ class RadixDesigner : public TopKDesigner {
         design.selection.emplace(selectionFor(teamOf(tile.threads(), target_), sorts ? winners : 0, winners));
     selection.ownBinBits = 2;
     const int binBytes = (target_.warpSize + 1) * 4 << selection.ownBinBits;
-    design.sharedBytes = deskBytes(selection, design.entryBytes) +
+    design.sharedBytes = teamStorageBytes(selection, design.entryBytes) +
                          (tile.blocks() > 1 ? 2 * tile.blocks() + 1 : 1) * binBytes +
                          3 * reduceScratchBytes(tile, 2 * keyBytes_);
     if (!sorts && !problem_.has("output")) design.sharedBytes -= winners * (design.entryBytes - 4);

@@ -1,4 +1,4 @@
-// The sieve strategy: top_k_sieve.cuh, or top_k_buckets.cuh if a row takes several blocks.
+// Designs the sieve strategy: top_k_sieve.cuh, or top_k_sieve_buckets.cuh if a row needs several blocks.
 #include <algorithm>
 #include <cmath>
 
@@ -9,27 +9,33 @@
 namespace xorlane {
 namespace {
 
-/// A row whose samples mislead is read a few more times, by one team. The longer that would hold up the GPU,
-/// the rarer it must be: from one row in thousands to one in millions.
+/// The safety margins, in standard deviations. If a row's samples mislead, a single team reads the row a few
+/// more times. The longer that would hold up the GPU, the rarer it must be: from one row in thousands to one
+/// in millions.
 constexpr double kMarginForShortRows = 3.75;
 constexpr double kMarginForLongRows = 4.5;
 constexpr double kMarginForBuckets = 5.5;
 constexpr int kLongCols = 1 << 15;
 
-/// With this many samples in its room, a bucket can be half full and all but sure not to overflow.
+/// The samples that fall into a full bucket. With this many, a bucket that is half full on average is almost
+/// sure not to overflow.
 constexpr double kSamplesInRoom = 70;
 constexpr double kLeastRanksInBucket = 12;
 constexpr int kMostBuckets = 512;
 constexpr int kMostInBucket = 8192;
-/// A block loads about this many samples in the time of a launch.
+/// A block loads about this many samples in the time of a kernel launch. Tens of thousands of scattered
+/// samples take one block tens of microseconds.
 constexpr int kSamplesInBlock = 2048;
-/// With this much shared memory for each, a multiprocessor has room for the threads that keep it busy.
+/// With at most this much shared memory for each thread, a multiprocessor has room for enough threads to stay
+/// busy.
 constexpr int kBytesForThread = 300;
+/// The elements that a thread loads in one pass.
 constexpr int kSlots = 32;
+/// The most elements that one block of the scatter kernel reads.
 constexpr int kMostInSlice = 1 << 15;
-/// One warp scans them, 8 to a lane.
-constexpr int kBounderBinBits = 8;
-/// The device's `exactBound` counts among this many, and needs one place more.
+/// One warp scans the histogram that finds a row's bound, with 8 bins for each lane.
+constexpr int kBoundBinBits = 8;
+/// `Selector::exactBound` ends by counting among this many Entries, and needs room for one more.
 constexpr int kCountedForBound = 128;
 
 class SieveDesigner : public TopKDesigner {
@@ -45,8 +51,8 @@ class SieveDesigner : public TopKDesigner {
     return inBuckets();
   }
 
-  /// Taking the samples must also be a small part of the time.
-  bool reaches() const {
+  /// Besides fitting, the samples must take only a small part of the time.
+  bool suits() const {
     if (cols_ >> 31 != 0) return false;
     const SamplingModel model = sampleForBuckets();
     return inOneKernel() ||
@@ -58,21 +64,22 @@ class SieveDesigner : public TopKDesigner {
   static std::int64_t samplesOf(const SamplingModel& model) {
     return std::int64_t{model.sampleSets} * model.samplesPerSet;
   }
-  /// The Entries that a block sorts with room for as many again in its shared memory.
+  /// Returns the most Entries that a block sorts. The list takes at most a third of the shared memory.
   int room() const {
     return static_cast<int>(floorPow2(std::min(target_.sharedBytes / 3 / entryBytes_, kMostInBucket)));
   }
-  /// Half of it lets two sorts share a multiprocessor, but takes twice the buckets and samples.
+  /// Returns a bucket's capacity. Half of the room lets two sorts share a multiprocessor but doubles the
+  /// buckets and samples, so on an H100 it is quicker only if a row still has few buckets.
   int bucketRoom() const {
     const bool halves = k_ <= kMostInBucket && cols_ <= 32 * kMostInBucket;
     return halves ? std::min(room(), kMostInBucket / 2) : room();
   }
-  /// With up to twice the usual registers.
+  /// Returns whether one warp can sort the list, with up to twice the usual registers for it.
   bool fitsWarp(std::int64_t listed) const {
     return threadsToSort(listed, entryBytes_) <= 2 * target_.warpSize;
   }
 
-  /// Those that share a sector.
+  /// Returns how many rows share a sector of memory.
   int neighbouringRows() const {
     return isDown_ ? pow2Between(problem_.rows.back().extent, 1, kSectorBytes / sizeOf(problem_.type(kLead)))
                    : 1;
@@ -93,13 +100,14 @@ class SieveDesigner : public TopKDesigner {
     return design;
   }
 
-  /// Each warp, if the tile has a row for it and lists are short, or else the block.
+  /// Each warp is a team if the tile has a row for each warp and the lists are short. Otherwise the block is
+  /// one team.
   Tile teamsFor(const Tile& tile, int listed) const {
     const bool areWarps = tile.rows() * target_.warpSize >= tile.threads() && fitsWarp(listed);
     return teamsOf(tile.threads(), areWarps ? target_.warpSize : tile.threads(), target_);
   }
 
-  /// Enough for each of `teams` to hold a list.
+  /// Returns a limit on registers under which each team can hold a list, or 0 for no limit.
   int registersFor(const Tile& teams, int listed) const {
     const int needed = registersToSort(teams, listed, entryBytes_);
     return target_.vendor == Vendor::nvidia && entryBytes_ <= 8 && needed <= 96 && !schedule_.layout ? needed
@@ -110,18 +118,20 @@ class SieveDesigner : public TopKDesigner {
     return rows * ((listed + 3) * entryBytes_ + 4) + 2 * kVectorBytes;
   }
 
-  /// Half the multiprocessors can draw nearly all the bandwidth, and a cluster's blocks are then placed
-  /// sooner.
+  /// Few rows get clusters that cover half of the multiprocessors. On an H100 that half draws nearly all the
+  /// bandwidth, and clusters are scheduled sooner when they leave room.
   int clusterSize() const {
     if (isDown_ || 2 * rows_ > target_.multiprocessors) return 1;
     const std::int64_t spread = std::max<std::int64_t>(target_.multiprocessors / 2 / rows_, 2);
     return pow2Between(floorPow2(std::min(spread, cols_ / 8192)), 1, mostUsefulCluster(target_));
   }
 
-  /// Unless a block cannot sort the list, or would stream for long while others are idle.
+  /// Returns the Design for one kernel, unless a block cannot sort the list, or a few blocks would read for
+  /// long while the rest of the GPU idles.
   std::optional<Design> inOneKernel() const {
-    // What passes in vain falls with the root of the samples, which gives the first number. A few tens above
-    // the bound keep the list within three times k.
+    // The excess over k in the list falls with the square root of the number of samples, and balancing those
+    // two costs gives the first term. The second term puts a few tens of samples above the bound, which keeps
+    // the list within three times k.
     const double samples =
         std::max(3.5 * std::cbrt(wanted_ * cols()), cols() * std::min(32 / wanted_, 1.0 / 6));
     const SamplingModel model(problem_, samples, room(), margin());
@@ -164,7 +174,8 @@ class SieveDesigner : public TopKDesigner {
     Design design = start(rows, threadsFor(sieve.listCapacity, rows, blocks), blocks, 1);
     const Tile& tile = design.tile;
 
-    // Putting them in order of column takes a bit for each, which is less work than a sort if k is not small.
+    // Ordering unsorted results by column takes a bit for every column. That is less work than a sort unless
+    // k is a small part of the row.
     sieve.sorts = sortsResults(problem_) || tile.rows() > 1 || cols_ > 64 * problem_.k;
     const int spare = !sieve.sorts      ? std::max(static_cast<int>(wanted_), kCountedForBound + 1)
                       : tile.rows() > 1 ? sieve.listCapacity
@@ -174,19 +185,20 @@ class SieveDesigner : public TopKDesigner {
     design.registers = registersFor(selection.teamTile, sieve.sorts ? sieve.listCapacity : 0);
 
     const Tile& warps = sieve.warpTile.emplace(teamsOf(tile.threads(), target_.warpSize, target_));
-    sieve.boundBinBits = kBounderBinBits;
+    sieve.boundBinBits = kBoundBinBits;
     const int orderBytes = sieve.sorts ? 0 : static_cast<int>(cols_ / 4) + 8 * tile.threads();
-    const int desks = selection.teamTile.rows() * (deskBytes(selection, entryBytes_) + orderBytes);
-    const int bounders = std::min(tile.rows(), warps.rows()) *
-                         deskBytes({.teamTile = warps, .binBits = sieve.boundBinBits}, entryBytes_);
-    design.sharedBytes = listBytes(tile.rows(), sieve.listCapacity) + std::max(desks, bounders) +
+    const int storages = selection.teamTile.rows() * (teamStorageBytes(selection, entryBytes_) + orderBytes);
+    const int boundSelectors =
+        std::min(tile.rows(), warps.rows()) *
+        teamStorageBytes({.teamTile = warps, .binBits = sieve.boundBinBits}, entryBytes_);
+    design.sharedBytes = listBytes(tile.rows(), sieve.listCapacity) + std::max(storages, boundSelectors) +
                          2 * entryBytes_ + static_cast<int>(roundUp(4 * tile.blocks(), kVectorBytes));
     design.sieve = sieve;
     return design;
   }
 
-  /// One block must sort those that reach the bound, so a k in the hundreds of thousands gets fewer, and its
-  /// buckets are less full.
+  /// One block must sort the samples that reach the bound. A k in the hundreds of thousands therefore gets
+  /// fewer samples, and its buckets are less full to make up for that.
   SamplingModel sampleForBuckets() const {
     const double samples =
         std::max(kSamplesInRoom * cols() / bucketRoom(), 1.5 * std::cbrt(wanted_ * (cols() - wanted_)));
@@ -194,7 +206,8 @@ class SieveDesigner : public TopKDesigner {
             kMarginForBuckets};
   }
 
-  /// A bucket between two samples that are n ranks apart varies by the root of n.
+  /// Returns how many samples apart the splitters are. A bucket between samples that are n ranks apart varies
+  /// by sqrt(n) ranks, and this is the n at which n + 6 sqrt(n) ranks fill the bucket.
   double ranksInBucket(const SamplingModel& model) const {
     return std::pow(std::sqrt(bucketRoom() / model.colsPerRank + 9) - 3, 2);
   }
@@ -211,12 +224,13 @@ class SieveDesigner : public TopKDesigner {
     return pow2Between(floorPow2(useful), 1, std::min(target_.maxCluster, 8));
   }
 
-  /// A slice is as long as leaves room in its lists, and the GPU full.
-  Design startDealing(const SamplingModel& model, SieveDesign& sieve) const {
-    // Lanes along two or three rows would save less than their lists cost.
+  /// Designs the scatter kernel. Slices are short enough that their lists fit, and that there are enough
+  /// blocks to fill the GPU.
+  Design startScatter(const SamplingModel& model, SieveDesign& sieve) const {
+    // A tile of only two or three rows would gain less from coalescing than its extra lists cost.
     const int rows = problem_.rows.back().extent < 4 ? 1 : neighbouringRows();
     const int likelyInList = std::max(1400 / rows, 160);
-    // Where few pass, longer slices spread the cost of dealing each row's list.
+    // Where few elements pass, longer slices spread the fixed cost of scattering each row's list.
     const int mostInSlice = kMostInSlice / (isDown_ && cols_ < 100 * k_ ? 2 : 1);
     const std::int64_t slices =
         std::max({ceilDiv(model.likely, likelyInList), ceilDiv(cols_ * rows, mostInSlice), std::int64_t{2}});
@@ -239,15 +253,17 @@ class SieveDesigner : public TopKDesigner {
     sieve.listCapacity = static_cast<int>(roundUp(std::max(std::min(wanted, most), inPart(32)), 2));
     while (inPart(sieve.partsOfPass) > sieve.listCapacity) sieve.partsOfPass *= 2;
 
-    const Tile& dealers = sieve.scatterTile.emplace(teamsFor(tile, sieve.listCapacity));
-    design.registers = registersFor(dealers, sieve.listCapacity);
-    sieve.scatterBinBits = ceilLog2(std::max(sieve.buckets, dealers.threadsPerRow()));
-    const int desk = sieve.buckets * (2 * entryBytes_ + 4) +
-                     deskBytes({.teamTile = dealers, .binBits = sieve.scatterBinBits}, entryBytes_);
-    sieve.scatterSharedBytes = listBytes(tile.rows(), sieve.listCapacity) + dealers.rows() * desk;
+    const Tile& scatterTile = sieve.scatterTile.emplace(teamsFor(tile, sieve.listCapacity));
+    design.registers = registersFor(scatterTile, sieve.listCapacity);
+    sieve.scatterBinBits = ceilLog2(std::max(sieve.buckets, scatterTile.threadsPerRow()));
+    const int storage =
+        sieve.buckets * (2 * entryBytes_ + 4) +
+        teamStorageBytes({.teamTile = scatterTile, .binBits = sieve.scatterBinBits}, entryBytes_);
+    sieve.scatterSharedBytes = listBytes(tile.rows(), sieve.listCapacity) + scatterTile.rows() * storage;
     return design;
   }
 
+  /// On an H100, a bucket's sort is slower if fewer threads each hold more Entries.
   Tile teamToSort(int count, std::int64_t leastThreads) const {
     const std::int64_t threads = std::max<std::int64_t>(threadsToSort(count, entryBytes_), leastThreads);
     return teamOf(pow2Between(threads, target_.warpSize, mostUsefulThreads(target_)), target_);
@@ -259,21 +275,21 @@ class SieveDesigner : public TopKDesigner {
                       .sampleSets = model.sampleSets,
                       .samplesPerSet = model.samplesPerSet,
                       .buckets = bucketsOf(model)};
-    Design design = startDealing(model, sieve);
+    Design design = startScatter(model, sieve);
 
     const auto inBucket = static_cast<int>(std::min<std::int64_t>(roundUp(model.most, 4), bucketRoom()));
     const SelectionDesign& selection = design.selection.emplace(
         selectionFor(teamToSort(inBucket, 0), std::min<std::int64_t>(model.likely, inBucket / 2), inBucket));
     sieve.bucketSharedBytes =
-        deskBytes(selection, entryBytes_) + 2 * reduceScratchBytes(selection.teamTile, 4);
-    const SelectionDesign& choice = sieve.splitterSort.emplace(selectionFor(
+        teamStorageBytes(selection, entryBytes_) + 2 * reduceScratchBytes(selection.teamTile, 4);
+    const SelectionDesign& splitterSort = sieve.splitterSort.emplace(selectionFor(
         teamToSort(sieve.sampleSets, std::min<std::int64_t>(threadsPerRow(kMaxThreads), samplesOf(model))),
         sieve.sampleSets, 2 * sieve.sampleSets));
-    const int threads = choice.teamTile.threads();
+    const int threads = splitterSort.teamTile.threads();
     sieve.samplerTile.emplace(
         layoutOf({.threads = threads, .threadsPerRow = threads, .blocks = samplingBlocks(model)}, target_),
         target_.warpSize);
-    sieve.splitterSharedBytes = deskBytes(choice, entryBytes_);
+    sieve.splitterSharedBytes = teamStorageBytes(splitterSort, entryBytes_);
     design.sharedBytes =
         std::max({sieve.splitterSharedBytes, sieve.scatterSharedBytes, sieve.bucketSharedBytes});
     if (design.tile.rows() >= 4)
@@ -292,8 +308,8 @@ class SieveDesigner : public TopKDesigner {
 
 }  // namespace
 
-bool sieveReaches(const Problem& problem, const Target& target) {
-  return SieveDesigner(problem, target, {}).reaches();
+bool suitsSieve(const Problem& problem, const Target& target) {
+  return SieveDesigner(problem, target, {}).suits();
 }
 
 Design designSieve(const Problem& problem, const Target& target, const Schedule& schedule) {

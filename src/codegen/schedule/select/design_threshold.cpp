@@ -1,4 +1,4 @@
-// The threshold strategy: top_k_threshold.cuh.
+// Designs the threshold strategy: top_k_threshold.cuh.
 #include <algorithm>
 #include <cmath>
 
@@ -8,22 +8,24 @@
 namespace xorlane {
 namespace {
 
-/// Vectors that a streaming thread loads before it uses any.
+/// The vectors that a thread loads before it uses any of them.
 constexpr int kStreamVectors = 4;
-/// The columns that a thread takes in a run, down an outer axis.
+/// The consecutive columns that a thread takes, down an outer axis.
 constexpr int kRunDownColumns = 32;
-/// Leaves room for several blocks on a multiprocessor.
+/// The shared memory that the chunks' maxima should take at most, which leaves room for several blocks on a
+/// multiprocessor.
 constexpr int kMaximaBytes = 32 << 10;
-/// Kernels count a row's chunks in an int.
+/// The kernels count a row's chunks in an int.
 constexpr std::int64_t kMostChunks = 1 << 30;
-/// The vectors that one block reads in about the time of a launch.
+/// The vectors that one block reads in about the time of a kernel launch.
 constexpr std::int64_t kLongStream = 1 << 14;
 
-/// How a row is read.
+/// How the first read covers a row.
 struct Streaming {
   int threads = 0;
   int blocks = 1;
-  int vectors = 0;  ///< In a thread's pass.
+  /// The vectors that a thread loads in one pass.
+  int vectors = 0;
   int chunk = 0;
   std::int64_t slices = 1;
 };
@@ -33,7 +35,8 @@ class ThresholdDesigner : public TopKDesigner {
   using TopKDesigner::TopKDesigner;
 
   Design design() const {
-    if (k_ > maxBatch()) fail("k is {}, but the threshold strategy takes at most {} here", k_, maxBatch());
+    if (k_ > maxPlacesPerBlock())
+      fail("k is {}, but the threshold strategy takes at most {} here", k_, maxPlacesPerBlock());
     const bool isDown = streamsDownColumns();
     Streaming stream = isDown ? chooseStreamingDown() : chooseStreaming();
     int& chunk = stream.chunk;
@@ -82,22 +85,23 @@ class ThresholdDesigner : public TopKDesigner {
   }
 
  private:
-  /// What one warp holds of a pass.
+  /// A chunk's maximum is reduced by shuffles, so a chunk is at most what one warp holds in a pass.
   int longestChunk() const { return target_.warpSize * vector_ * kStreamVectors; }
 
   Streaming chooseStreaming() const {
     const std::int64_t vectors = ceilDiv(cols_, vector_);
     const std::int64_t processors = target_.multiprocessors;
     Streaming streaming;
-    // Half the multiprocessors can draw nearly all the bandwidth, and a cluster's blocks are then placed
-    // sooner.
+    // Few rows get clusters. On an H100 half of the multiprocessors draw nearly all the bandwidth, and
+    // clusters are scheduled sooner when they leave room.
     if (rows_ <= processors) {
       const std::int64_t spread =
           floorPow2(processors / (vectors * rows_ > kLongStream * processors / 2 ? 1 : 2) / rows_);
       streaming.blocks = pow2Between(std::min(std::max<std::int64_t>(spread, 2), ceilPow2(vectors) / 2048), 1,
                                      mostUsefulCluster(target_));
     }
-    // Every warp pays for selecting, so a row gets few, unless rows are too few to fill the GPU.
+    // Every warp pays for the selection, so a row gets few warps unless there are too few rows to fill the
+    // GPU.
     const std::int64_t inBlock = ceilDiv(vectors, streaming.blocks);
     const std::int64_t forMany =
         std::max(std::min<std::int64_t>(ceilPow2(inBlock / 8), 128), floorPow2(inBlock / 32));
@@ -108,10 +112,12 @@ class ThresholdDesigner : public TopKDesigner {
                             ? 2 * kStreamVectors
                             : kStreamVectors;
 
-    // Selecting among the chunks and reading the best again cost about the same for each vector or maximum.
+    // The first selection ranks cols / chunk maxima, and the second ranks k * chunk elements. A maximum costs
+    // about as much as a vector of elements, so they balance at a chunk on the order of sqrt(cols / k).
     const double perWinner = static_cast<double>(cols_) / static_cast<double>(k_);
     const std::int64_t balanced = std::llround(std::sqrt(perWinner) * 0.175 * std::max(vector_, 4));
-    // With under 3 k chunks, the best k would bound the elements too loosely for the candidates to fit.
+    // The maxima must fit in shared memory, but a row needs several times k chunks. With fewer than 3 k, the
+    // best k chunks would bound the elements too loosely for the candidates to fit.
     const std::int64_t room = target_.sharedBytes / 2 / keyBytes_;
     const std::int64_t wanted =
         std::max<std::int64_t>(6 * k_, (rows_ * 4 <= processors ? 2 : 1) * kMaximaBytes / keyBytes_);
@@ -122,7 +128,8 @@ class ThresholdDesigner : public TopKDesigner {
     const bool fits = fitting <= longestChunk() && (fitting <= balanced || 6 * k_ <= room);
     if (schedule_.slices <= 1 && fits && !leavesGpuIdle) return streaming;
 
-    // Slices, chunks and elements are then three levels, each about as wide as the one above.
+    // Split the row. Slices, chunks and elements are then three levels of selection, each about as wide as
+    // the one above.
     const std::int64_t passCols = std::int64_t{kBlockThreads} * vector_ * kStreamVectors;
     const std::int64_t sliceCols =
         std::max(passCols, ceilPow2(std::llround(std::cbrt(perWinner * perWinner))));
@@ -136,14 +143,15 @@ class ThresholdDesigner : public TopKDesigner {
 
   bool streamsDownColumns() const { return contiguousDim(problem_) == Along::rows && !schedule_.layout; }
 
-  /// A maximum is written and read, and an element that is read again costs a sector.
+  /// Returns the best chunk down an outer axis, where each maximum is written to memory and read back, and
+  /// each element that is read again costs a sector.
   std::int64_t balancedDown() const {
     return ceilPow2(
         std::llround(0.6 * std::sqrt(static_cast<double>(cols_) / static_cast<double>(mostChunks()))));
   }
 
-  /// Those that lie along the rows. The others go on down the columns, over a narrow inner dim as memory
-  /// does, and over a wide one to make a chunk longer.
+  /// Returns how many of a warp's lanes take different rows. The other lanes take further columns, which
+  /// follows the memory order if the inner dim is narrow, and makes a chunk longer if it is wide.
   int rowLanes() const {
     return pow2Between(problem_.rows.back().extent, 1,
                        target_.warpSize / (balancedDown() > kRunDownColumns ? 2 : 1));
@@ -163,7 +171,8 @@ class ThresholdDesigner : public TopKDesigner {
             .slices = ceilDiv(16 * std::int64_t{target_.multiprocessors}, ceilDiv(rows_, rowLanes()))};
   }
 
-  /// Lanes that fill a line, then registers, then more lanes: a chunk costs few shuffles, and loads coalesce.
+  /// A chunk spans first the lanes that fill a cache line, then registers, and only then more lanes. The
+  /// loads thus coalesce, and a chunk's maximum takes few shuffles.
   LinearLayout chunkedLayout(int chunk, int threads, int blocks) const {
     const int lanes = std::clamp(chunk / vector_, 1, kLanesPerLine);
     const int registers = std::clamp(chunk / vector_ / lanes, 1, kStreamVectors);
@@ -173,10 +182,11 @@ class ThresholdDesigner : public TopKDesigner {
                      blocks, target_);
   }
 
-  /// A bound that a few too many entries reach is found in fewer rounds than an exact one.
+  /// Allowing a few more than k chunks lets the selection end in fewer rounds than an exact bound takes.
   int mostChunks() const { return static_cast<int>(k_ + k_ / 4 + 8); }
 
-  /// They go to scratch memory, or else take the place of the candidates.
+  /// Finds room for the chunks' maxima: in scratch memory if they spill to a second kernel, and otherwise in
+  /// the shared memory that later holds the candidates.
   void addMaxima(Design& design, SelectionDesign& selection, Tile chunks, bool spills) const {
     selection.maxListedChunks = mostChunks();
     const std::int64_t maxima = design.slices * design.sliceCols() / chunks.cols();

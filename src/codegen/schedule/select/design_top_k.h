@@ -1,11 +1,12 @@
-// Top-k's strategies, each of which has a file of its own.
+// The functions that design each of top-k's strategies. Each strategy has its own file, and design_top_k.cpp
+// chooses among them.
 #pragma once
 
 #include "codegen/schedule/select/selection_sizes.h"
 
 namespace xorlane {
 
-/// What their rules are written in.
+/// A base class with the sizes that the strategies' rules use.
 class TopKDesigner {
  public:
   TopKDesigner(const Problem& problem, const Target& target, const Schedule& schedule)
@@ -21,15 +22,17 @@ class TopKDesigner {
 
  protected:
   int entryBytes(std::int64_t cols) const { return entryBytesOf(problem_, cols); }
-  int maxBatch() const { return maxBatchOf(problem_, target_); }
+  int maxPlacesPerBlock() const { return maxPlacesPerBlockOf(problem_, target_); }
 
-  /// The threads that are busy if each multiprocessor has `each`, over the rows.
+  /// Returns how many threads each row gets if every multiprocessor runs `each` threads. The result is small
+  /// when rows are many.
   std::int64_t threadsPerRow(int each) const {
     return floorPow2(std::int64_t{target_.multiprocessors} * each / rows_);
   }
 
-  /// A multiple of four, as a sort needs.
-  static int candidatesFor(int batch) { return (batch + batch / 2 + 32 + 3) / 4 * 4; }
+  /// Returns the capacity of a list from which `places` results are taken. The slack lets a selection end in
+  /// fewer rounds, and BinSorter needs a multiple of four.
+  static int candidatesFor(int places) { return (places + places / 2 + 32 + 3) / 4 * 4; }
 
   const Problem& problem_;
   const Target& target_;
@@ -45,16 +48,18 @@ class TopKDesigner {
 Design designNetwork(const Problem& problem, const Target& target, const Schedule& schedule);
 Design designThreshold(const Problem& problem, const Target& target, const Schedule& schedule);
 Design designRadix(const Problem& problem, const Target& target, const Schedule& schedule);
-/// Whether it would read the row once, into registers.
+/// Returns whether the radix strategy would read the row once, into registers, and do well at it.
 bool radixHoldsRow(const Problem& problem, const Target& target);
 Design designBitonic(const Problem& problem, const Target& target, const Schedule& schedule);
 Design designSieve(const Problem& problem, const Target& target, const Schedule& schedule);
-/// Whether k and the rows are within what the sieve strategy does well.
-bool sieveReaches(const Problem& problem, const Target& target);
+/// Returns whether k and the rows are within what the sieve strategy does well.
+bool suitsSieve(const Problem& problem, const Target& target);
 Design designGrid(const Problem& problem, const Target& target, const Schedule& schedule);
-/// Whether k is too large for the strategies that also sum a row's exponentials to do well.
+/// Returns whether k is too large for one block, so that the sieve or the grid should select although neither
+/// sums a row's exponentials.
 bool outgrowsBlock(const Problem& problem, const Target& target);
-/// Whether a count of their passes says that the grid is twice as quick as blocks that each read a whole row.
+/// Returns whether the grid strategy is estimated to be twice as quick as the radix strategy, whose blocks
+/// each read the whole row.
 bool gridBeatsRadix(const Problem& problem, const Target& target);
 
 }  // namespace xorlane

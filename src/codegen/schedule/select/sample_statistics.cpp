@@ -11,7 +11,8 @@ SamplingModel::SamplingModel(const Problem& problem, double samples, int mostSet
   const auto cols = static_cast<double>(std::max<std::int64_t>(problem.colCount(), 1));
   const double share = std::min(static_cast<double>(problem.k) / cols, 1.0);
   const auto withMargin = [&](double mean) { return mean + margin * (std::sqrt(mean * (1 - share)) + 0.5); };
-  // With three sampleSets for each sample above the bound, few of those hide behind a better one.
+  // With three sets for each sample above the bound, few of those samples are hidden by a better one in their
+  // set.
   const double expected = withMargin(share * samples);
   const std::int64_t all = std::llround(std::clamp(samples, 1.0, cols));
   sampleSets = pow2Between(
@@ -20,6 +21,7 @@ SamplingModel::SamplingModel(const Problem& problem, double samples, int mostSet
   samplesPerSet = static_cast<int>(std::max<std::int64_t>((all + sampleSets / 2) / sampleSets, 1));
   const double slots = static_cast<double>(sampleSets) * samplesPerSet;
   const double taken = std::min(slots, cols);
+  // Returns how many of the row's elements are expected to reach the set maximum of a given rank.
   const auto reaching = [&](double place) {
     return (1 - std::pow(std::max(1 - place / sampleSets, 0.0), 1.0 / samplesPerSet)) * cols * slots / taken;
   };
@@ -27,8 +29,8 @@ SamplingModel::SamplingModel(const Problem& problem, double samples, int mostSet
   const double last = std::min<double>(rank, sampleSets);
   colsPerRank = reaching(last) - reaching(last - 1);
   likely = std::llround(std::min(reaching(rank), cols));
-  // The device settles for a rank up to a sixteenth lower, and so half that on average. And a vector's ties
-  // pass with it.
+  // The kernel accepts a bound whose rank is up to a sixteenth greater, or a 32nd on average. The ties in the
+  // bound's vector also pass.
   most = std::llround(std::min(reaching(withMargin(rank * 33 / 32 + 1)) + kVectorBytes, cols));
 }
 

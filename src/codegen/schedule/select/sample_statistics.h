@@ -1,21 +1,26 @@
-// What a sieve can expect of a row's samples.
+// Predicts how many elements pass the sieve strategy's bound, so that its lists can be sized.
 #pragma once
 
 #include "codegen/problem.h"
 
 namespace xorlane {
 
-/// A bound is put `margin` deviations below where the k-th is likely to be among the samples, and a list gets
-/// as many deviations to spare. The device's SampleGroups finds the same rank.
+/// The bound lies `margin` standard deviations below the k-th Entry's expected rank among the samples, and a
+/// list has room for as many deviations above its expected length. The device's `SampleSets::safeRank`
+/// computes the same rank.
 struct SamplingModel {
-  /// Takes about `samples`, in a power of two of sampleSets.
+  /// Takes about `samples` samples, in a number of sets that is a power of two.
   SamplingModel(const Problem& problem, double samples, int mostSets, double margin);
 
   int sampleSets;
   int samplesPerSet;
-  double rank;          ///< Of the bound, among the sampleSets' greatest.
-  double colsPerRank;   ///< Near the bound, where they are most.
-  std::int64_t likely;  ///< The elements that reach it.
+  /// The bound's rank among the sets' maxima.
+  double rank;
+  /// The row's elements between two neighbouring ranks near the bound, where that number is greatest.
+  double colsPerRank;
+  /// The expected number of elements that reach the bound.
+  std::int64_t likely;
+  /// The same with the safety margin.
   std::int64_t most;
 };
 

@@ -7,12 +7,12 @@
 namespace xorlane {
 namespace {
 
-/// Up to this k, counting the greater entries is quicker than dealing them into bins.
+/// Up to this k, counting the greater Entries is quicker than scattering them into bins.
 constexpr int kMostToCount = 128;
 /// The most places of a result that one block sorts.
-constexpr int kMaxBatch = 4096;
-/// The spare bins, the counters and the gaps between them.
-constexpr int kDeskSlack = 240;
+constexpr int kMaxPlacesPerBlock = 4096;
+/// The bytes for a team's spare bins, its counters and the alignment gaps between them.
+constexpr int kTeamStorageSlack = 240;
 
 DType keyTypeOf(const Problem& problem) {
   return problem.has("bias") ? problem.realType() : problem.type(kLead);
@@ -30,12 +30,13 @@ int entryBytesOf(const Problem& problem, std::int64_t cols) {
   return pow2Between(ceilDiv(keyBitsOf(problem) + bitWidth(cols + 1), 8), 4, 16);
 }
 
-int maxBatchOf(const Problem& problem, const Target& target) {
-  return static_cast<int>(
-      floorPow2(std::min(target.sharedBytes / 5 / entryBytesOf(problem, 2 * problem.colCount()), kMaxBatch)));
+int maxPlacesPerBlockOf(const Problem& problem, const Target& target) {
+  return static_cast<int>(floorPow2(
+      std::min(target.sharedBytes / 5 / entryBytesOf(problem, 2 * problem.colCount()), kMaxPlacesPerBlock)));
 }
 
-/// A payload hides the columns, and a gradient must find them again in the same order.
+/// Results with a payload are always sorted: the payload hides the columns, so a gradient must find them
+/// again, in the same order.
 bool sortsResults(const Problem& problem) {
   return !problem.isUnordered() || problem.batchInvariant || problem.has("payload") ||
          scoresOf(problem) != Scores::raw;
@@ -80,28 +81,29 @@ SelectionDesign selectionFor(Tile teams, std::int64_t likely, int candidates) {
           .binBits = binBits};
 }
 
-int deskBytes(const SelectionDesign& selection, int entryBytes) {
+int teamStorageBytes(const SelectionDesign& selection, int entryBytes) {
   return (selection.maxCandidates + 2 * selection.sortSamples + 2) * entryBytes +
          selection.sortSamples * std::max(2 * entryBytes, 12) + (4 << selection.binBits) +
          reduceScratchBytes(selection.teamTile, 2 * entryBytes) + reduceScratchBytes(selection.teamTile, 4) +
-         kDeskSlack;
+         kTeamStorageSlack;
 }
 
 SelectionDesign& addSelection(Design& design, const Problem& problem, const Target& target, int threads,
-                              int batch, int candidates) {
+                              int places, int candidates) {
   SelectionDesign& selection =
-      design.selection.emplace(selectionFor(teamOf(threads, target), batch, candidates));
-  selection.placesPerBlock = batch;
-  if (batch <= std::min(threads, kMostToCount)) selection.sortSamples = 0;
+      design.selection.emplace(selectionFor(teamOf(threads, target), places, candidates));
+  selection.placesPerBlock = places;
+  if (places <= std::min(threads, kMostToCount)) selection.sortSamples = 0;
   const int keyBytes = keyBytesOf(problem);
   const int sumBytes = sumBytesOf(problem);
-  design.sharedBytes = candidates * design.entryBytes + deskBytes(selection, design.entryBytes) +
+  design.sharedBytes = candidates * design.entryBytes + teamStorageBytes(selection, design.entryBytes) +
                        reduceScratchBytes(selection.teamTile, 2 * sumBytes + keyBytes) +
-                       reduceScratchBytes(design.tile, sumBytes + 2 * keyBytes) + kSharedSlack - kDeskSlack;
+                       reduceScratchBytes(design.tile, sumBytes + 2 * keyBytes) + kSharedSlack -
+                       kTeamStorageSlack;
   return selection;
 }
 
-/// The block's threads share out its groups, and take up to 8 experts each at a time.
+/// The block's threads are divided among its rows' groups, and each thread takes up to 8 experts at a time.
 void addExpertGroups(Design& design, const Problem& problem, const Target& target) {
   const int groups = groupsOf(problem);
   if (groups == 1) return;

@@ -1,4 +1,4 @@
-// The sizes that top-k's strategies share: of Entries, lists, bins and teams.
+// The sizes that top-k's strategies share: of Entries, lists, histograms and teams.
 #pragma once
 
 #include "codegen/schedule/tiling.h"
@@ -6,43 +6,46 @@
 
 namespace xorlane {
 
-/// The alignment gaps and small members of a kernel's shared memory.
+/// The bytes for the alignment gaps and small members of a kernel's shared memory.
 inline constexpr int kSharedSlack = 640;
 
-/// What a sorting thread may hold of its list, and of their places, if it has 64 registers. With more it
-/// spills, and where a kernel spills much, CUDA 13.0 has been seen to restore a register over one that is in
-/// use.
+/// The bytes that a sorting thread with 64 registers may hold of its Entries and their bins. With more it
+/// spills, and in a kernel that spills heavily, CUDA 13.0 has been seen to restore a register over one that
+/// is in use.
 inline constexpr int kSortingBytes = 96;
 
-/// An Entry has room for a key and for every column up to `cols`.
+/// Returns the size of an Entry that has room for a Key and for every column up to `cols`.
 int entryBytesOf(const Problem& problem, std::int64_t cols);
+/// Returns the bits that a Key takes in an Entry.
 int keyBitsOf(const Problem& problem);
+/// Returns the size of a Key by itself, which is at least a register.
 int keyBytesOf(const Problem& problem);
+/// Returns the size of a row's maximum and its sum of exponentials.
 int sumBytesOf(const Problem& problem);
 Scores scoresOf(const Problem& problem);
-/// The largest k whose two lists leave room in shared memory for bins and maxima.
-int maxBatchOf(const Problem& problem, const Target& target);
-/// Whether the order of the results must be the ranking's.
+/// Returns the largest k that one block sorts. Its two lists must leave shared memory for bins and maxima.
+int maxPlacesPerBlockOf(const Problem& problem, const Target& target);
+/// Returns whether the results must be written best first.
 bool sortsResults(const Problem& problem);
-/// The groups of experts among which a row chooses, or 1 if it keeps them all.
+/// Returns the number of expert groups among which a row chooses, or 1 if it keeps them all.
 int groupsOf(const Problem& problem);
 
-/// Sets the size of an Entry, and moves its column up as far as leaves room for `lastCol`.
+/// Sets the size of an Entry, and the greatest shift of its column that leaves room for `lastCol`.
 void setEntries(Design& design, const Problem& problem, int bytes, std::int64_t lastCol);
-/// The fewest that sort a list with 64 registers each.
+/// Returns the fewest threads that can sort `count` Entries with 64 registers each.
 int threadsToSort(std::int64_t count, int entryBytes);
-/// The fewest with which `teams` sort as long a list.
+/// Returns the fewest registers with which each of `teams` can sort `count` Entries.
 int registersToSort(const Tile& teams, int count, int entryBytes);
-/// Those that set the bins of a crowded list.
+/// Returns the samples that BinSorter takes from a crowded list of about `likely` Entries.
 int samplesToSort(std::int64_t likely);
-/// For teams that sort about `likely` Entries, and up to `candidates`.
+/// Returns the sizes for teams that usually sort about `likely` Entries, with lists of up to `candidates`.
 SelectionDesign selectionFor(Tile teams, std::int64_t likely, int candidates);
-/// One team's shared memory for selecting and sorting, without the list.
-int deskBytes(const SelectionDesign& selection, int entryBytes);
-/// Sizes the lists of a block that finds `batch` places, and adds their shared memory.
+/// Returns one team's shared memory for selecting and sorting, which includes one list of `maxCandidates`.
+int teamStorageBytes(const SelectionDesign& selection, int entryBytes);
+/// Gives the Design a SelectionDesign for a block that finds `places` results, and sets its shared memory.
 SelectionDesign& addSelection(Design& design, const Problem& problem, const Target& target, int threads,
-                              int batch, int candidates);
-/// Starts a Design whose tile is one row.
+                              int places, int candidates);
+/// Starts a Design, and checks that its tile is one row.
 Design startOneRow(const Problem& problem, const Target& target, const Schedule& schedule,
                    const LinearLayout& fallback);
 void addExpertGroups(Design& design, const Problem& problem, const Target& target);

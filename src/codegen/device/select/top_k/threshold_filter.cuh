@@ -1,34 +1,40 @@
-// Which of a thread's slots pass a sieve's bound. Each element of a row is tested, so this compares values
-// where it can, and makes no Entries.
+// Tests which of a thread's slots reach the bound of the sieve strategy.
+//
+// The sieve tests every element of the row, so the filter avoids making Entries and compares values instead.
+// If the bound is the value 7 at column 100, then an element up to column 100 must be at least 7, and a later
+// element must be at least the next value after 7.
+//
+// That choice is made once for each vector. A 7 at column 101 therefore also passes if it shares a vector
+// with column 100. Such ties are the very next Entries below the bound, so whatever passes is still the best
+// n of the row for some n, which is all that the sieve needs.
 #pragma once
 
-#include "winners.cuh"
+#include "top_k_io.cuh"
 
 namespace xl {
 
-/// Those pass that reach the bound, and perhaps the next few: a vector's ties go together. Each thread has
-/// one row, and slots outside it hold the worst value.
+/// Each thread must have one row, and slots outside the row must hold the worst value.
 template <class Spec>
-class Mesh {
+class ThresholdFilter {
   using Entry = typename Spec::Entry;
   using Element = typename Spec::Input::Element;
-  using Ranking = typename Winners<Spec>::Ranking;
+  using Ranking = typename TopKIo<Spec>::Ranking;
   using Value = typename Ranking::Value;
-  using Place = TileView<Spec>;
-  using Col = typename Place::Col;
+  using View = TileView<Spec>;
+  using Col = typename View::Col;
   using Input = Fragment<Spec, typename Spec::Input>;
-  static constexpr int kBodyWords = (Place::kBodySlots + 31) / 32;
+  static constexpr int kBodyWords = (View::kBodySlots + 31) / 32;
   static constexpr bool kHasPairs = kHalf<Element> && Spec::Input::kAccess > 1;
 
  public:
-  /// Of 32 bits, one for each slot. The fringe has a word to itself.
-  static constexpr int kWords = kBodyWords + (Place::kEdgeSlots > 0 ? 1 : 0);
-  XL_FN static int wordOf(int s) { return s < Place::kBodySlots ? s / 32 : kBodyWords; }
-  XL_FN static u32 bitOf(int s) { return 1U << (s < Place::kBodySlots ? s % 32 : s - Place::kBodySlots); }
+  /// The results are masks of 32 bits, with one bit for each slot. The edge elements have their own word.
+  static constexpr int kWords = kBodyWords + (View::kEdgeSlots > 0 ? 1 : 0);
+  XL_FN static int wordOf(int s) { return s < View::kBodySlots ? s / 32 : kBodyWords; }
+  XL_FN static u32 bitOf(int s) { return 1U << (s < View::kBodySlots ? s % 32 : s - View::kBodySlots); }
 
-  /// A bound below all Entries becomes the least of them, which has a value. Ties end with the body, so that
-  /// no padding passes.
-  XL_FN Mesh(const Place& view, Entry bound)
+  /// A bound below every possible Entry is raised to the least possible one, so that it stands for a value.
+  /// Ties stop passing at the end of the body, so that the padding beyond it never passes.
+  XL_FN ThresholdFilter(const View& view, Entry bound)
       : view_(view),
         bound_(greater(bound, Ranking::entryOf(Ranking::keyOf(widen(Ranking::worst())),
                                                greater<Col>(view.cols(), 1) - 1))),
@@ -37,6 +43,7 @@ class Mesh {
         lastTie_(
             static_cast<Col>(lesser<i64>(Ranking::colOf(bound_), view.head[0] + view.bodyLength(0) - 1))) {}
 
+  /// Returns one word of the mask of the slots that pass.
   XL_FN u32 passing(const Input& input, int word) const {
     if (word == kBodyWords)
       return slotsWhere(word, [&](int s) { return view_.holds(0, s) & (entryOf(input, s) >= bound_); });
@@ -55,14 +62,15 @@ class Mesh {
   XL_FN Entry entryOf(const Input& input, int s) const {
     return Ranking::entryOf(Ranking::keyOf(input(0, s)), view_.col(0, s));
   }
+  /// Returns whether the vector that has slot `s` starts at or before the last column at which a tie passes.
   XL_FN bool takesTies(int s) const {
-    return view_.distance(0, s - s % Place::kVector) <= lastTie_ - view_.col(0, 0);
+    return view_.distance(0, s - s % View::kVector) <= lastTie_ - view_.col(0, 0);
   }
 
   template <class Test>
   XL_FN static u32 slotsWhere(int word, Test test) {
-    const int first = word < kBodyWords ? 32 * word : Place::kBodySlots;
-    const int end = word < kBodyWords ? Place::kBodySlots : Place::kSlots;
+    const int first = word < kBodyWords ? 32 * word : View::kBodySlots;
+    const int end = word < kBodyWords ? View::kBodySlots : View::kSlots;
     u32 bits = 0;
     XL_UNROLL
     for (int bit = 0; bit < 32; ++bit) {
@@ -71,26 +79,27 @@ class Mesh {
     return bits;
   }
 
-  /// For a bound at NaN or at the end of its type's range. It reads the elements again, which keeps it short.
+  /// The slow path, for a bound that is NaN or at the end of its type's range, where comparing values does
+  /// not work. It loads the elements again, so that its loop need not be unrolled.
   XL_FN u32 passingByEntries(int word) const {
     u32 bits = 0;
     XL_UNROLL_BY(2)
-    for (int s = 32 * word; s < lesser(32 * word + 32, Place::kBodySlots); ++s) {
-      const Entry entry = Winners<Spec>::entryAt(view_.arguments, view_.row(0), view_.col(0, s),
-                                                 view_.hasRow(0) && view_.holds(0, s));
+    for (int s = 32 * word; s < lesser(32 * word + 32, View::kBodySlots); ++s) {
+      const Entry entry = TopKIo<Spec>::entryAt(view_.arguments, view_.row(0), view_.col(0, s),
+                                                view_.hasRow(0) && view_.holds(0, s));
       if (entry >= bound_) bits |= bitOf(s);
     }
     return bits;
   }
 
-  /// Of the 16 slots from `first` on.
+  /// Tests the 16 slots from `first` on, comparing two 16-bit floats with each instruction.
   XL_FN u32 pairsPassing(const Input& input, int first) const {
     const u32 tied = roundPair(Element{}, tied_, tied_);
     const u32 better = roundPair(Element{}, better_, better_);
     u32 halves = 0;
     XL_UNROLL
     for (int bit = 0; bit < 16; bit += 2) {
-      if (first + bit >= Place::kBodySlots) break;
+      if (first + bit >= View::kBodySlots) break;
       const u32 pair = input.pair(0, first + bit);
       const u32 least = takesTies(first + bit) ? tied : better;
       halves |= (Spec::kLargest ? pairsAtLeast<true>(Element{}, pair, least)
@@ -100,7 +109,7 @@ class Mesh {
     return (halves | halves >> 16) & 0xffff;
   }
 
-  const Place& view_;
+  const View& view_;
   const Entry bound_;
   const Value tied_;
   const Value better_;

@@ -1,17 +1,22 @@
-// Grouped routing: each row keeps the groups of experts whose best few scores have the greatest sum.
+// Grouped expert routing: a row's experts form equal groups, and only the experts of the best groups may win.
+//
+// A group's score is the sum of its best `kGroupScoreOf` experts' scores, and the best `kTopGroups` groups
+// are kept. For example, if the best two count, the groups [0.9, 0.1, 0.1] and [0.6, 0.5, 0.2] score 1.0 and
+// 1.1. If only one group is kept, the expert with 0.9 cannot be chosen.
 #pragma once
 
-#include "best_list.cuh"
-#include "winners.cuh"
+#include "../best_list.cuh"
+#include "top_k_io.cuh"
 
 namespace xl {
 
-/// Lives in shared memory.
+/// Ranks the groups of each of a tile's rows. An instance lives in shared memory.
 template <class Spec>
 class ExpertGroups {
-  using Teams = typename Spec::GroupTile;  // Each of its rows is a group, within one warp.
-  using Result = Winners<Spec>;
-  using Ranking = typename Result::Ranking;
+  /// Each row of this tile is one group of experts, and lies within one warp.
+  using GroupTile = typename Spec::GroupTile;
+  using Io = TopKIo<Spec>;
+  using Ranking = typename Io::Ranking;
   using Real = typename Spec::Real;
   using ByScore = Order<Real, Unsigned<2 * sizeof(Real)>, true>;
   using Best = BestList<typename Ranking::Key, Spec::kGroupScoreOf, Spec::kGroupRunBits>;
@@ -21,27 +26,27 @@ class ExpertGroups {
  public:
   XL_FN static u32 size(const Arguments& arguments) { return u32(Spec::cols(arguments)) / kGroups; }
 
-  /// For the whole block. `keyOf(rowInTile, group, member)` ranks an expert, and `sumOf(rowInTile)` is its
-  /// row's.
+  /// The whole block must call this. `keyOf(rowInTile, group, member)` returns an expert's Key, and
+  /// `sumOf(rowInTile)` returns a row's sum of exponentials.
   template <class KeyOf, class SumOf>
   XL_FN void choose(const Arguments& arguments, i64 firstRow, KeyOf keyOf, SumOf sumOf) {
     XL_NO_UNROLL
-    for (int first = 0; first < kAll; first += Teams::kRows) {
-      const u32 own = first + Teams::row(threadInBlock(), 0);
+    for (int first = 0; first < kAll; first += GroupTile::kRows) {
+      const u32 own = first + GroupTile::row(threadInBlock(), 0);
       const u32 r = lesser<u32>(own, kAll - 1) / kGroups;
       const Best best = bestOf(size(arguments), [&](u32 member) { return keyOf(r, own % kGroups, member); });
-      if (Teams::indexInRow(threadInBlock()) != 0 || own >= kAll) continue;
+      if (GroupTile::indexInRow(threadInBlock()) != 0 || own >= kAll) continue;
       const Decay<Real> decay{scaleOf<Spec>(arguments, firstRow + r)};
       const auto scoreOf = [&](int i) -> Real {
         const auto value = Ranking::valueOf(Ranking::entryOf(best.entries[i], 0));
-        return Result::kBiased ? value : Result::scoreOf(value, sumOf(r), decay);
+        return Io::kBiased ? value : Io::scoreOf(value, sumOf(r), decay);
       };
       keys_[own] =
           ByScore::keyOf(foldSlots<Spec::kGroupScoreOf>(scoreOf, [](Real a, Real b) { return a + b; }));
     }
     syncBlock();
     XL_NO_UNROLL
-    for (u32 own = threadInBlock(); own < kAll; own += Teams::kThreads) {
+    for (u32 own = threadInBlock(); own < kAll; own += GroupTile::kThreads) {
       const u32 group = own % kGroups;
       u32 better = 0;
       for (u32 other = 0; other < kGroups; ++other) {
@@ -54,10 +59,10 @@ class ExpertGroups {
     syncBlock();
   }
 
-  /// A row's `place`-th best group.
+  /// Returns a row's `place`-th best group, counting from 0.
   XL_FN u32 groupAt(int rowInTile, u32 place) const { return ranked_[rowInTile * kGroups + place]; }
 
-  /// The column may lie outside the row.
+  /// Returns whether a column's group is kept. It is safe to pass a column beyond the row.
   XL_FN bool keeps(const Arguments& arguments, int rowInTile, u32 col) const {
     return isKept_[rowInTile * kGroups + lesser<u32>(col / size(arguments), kGroups - 1)];
   }
@@ -66,14 +71,14 @@ class ExpertGroups {
   template <class KeyOf>
   XL_FN static Best bestOf(u32 members, KeyOf keyOf) {
     Best best{};
-    for (u32 first = 0; first < members; first += Teams::kCols) {
+    for (u32 first = 0; first < members; first += GroupTile::kCols) {
       const auto key = [&](int s) {
-        const u32 member = first + Teams::col(threadInBlock(), s);
+        const u32 member = first + GroupTile::col(threadInBlock(), s);
         return member < members ? keyOf(member) : 0;
       };
-      best.template take<Teams::kColSlots>(key, first == 0);
+      best.template take<GroupTile::kColSlots>(key, first == 0);
     }
-    return reduceLanes<Teams>(best, [](const Best& a, const Best& b) { return Best::merged(a, b); });
+    return reduceLanes<GroupTile>(best, [](const Best& a, const Best& b) { return Best::merged(a, b); });
   }
 
   typename ByScore::Key keys_[kAll];
@@ -81,11 +86,11 @@ class ExpertGroups {
   bool isKept_[kAll];
 };
 
-/// The same for a tile whose Keys fit in shared memory, so that each is worked out once.
+/// ExpertGroups for a tile whose Keys all fit in shared memory, so that each Key is computed only once.
 template <class Spec>
 class KeptExperts {
   using Groups = ExpertGroups<Spec>;
-  using Ranking = typename Winners<Spec>::Ranking;
+  using Ranking = typename TopKIo<Spec>::Ranking;
   using Key = typename Ranking::Key;
 
  public:
@@ -93,7 +98,7 @@ class KeptExperts {
     keys_[rowInTile][col + col / Groups::size(arguments)] = key;
   }
 
-  /// For the whole block, once all are put.
+  /// The whole block must call this, after it has `put` every Key.
   template <class SumOf>
   XL_FN void choose(const Arguments& arguments, i64 firstRow, SumOf sumOf) {
     syncBlock();
@@ -101,7 +106,7 @@ class KeptExperts {
     groups_.choose(arguments, firstRow, keyOf, sumOf);
   }
 
-  /// A member of the row's `place`-th best group.
+  /// Returns the Entry of a member of the row's `place`-th best group.
   XL_FN typename Spec::Entry entryAt(const Arguments& arguments, int rowInTile, u32 place, u32 member) const {
     const u32 group = groups_.groupAt(rowInTile, place);
     return Ranking::entryOf(keyAt(arguments, rowInTile, group, member),
@@ -113,7 +118,7 @@ class KeptExperts {
     return keys_[rowInTile][group * (Groups::size(arguments) + 1) + member];
   }
 
-  /// With a gap after each group, so that their threads read different banks.
+  /// One unused Key follows each group, so that the threads of different groups read different banks.
   Key keys_[Spec::Tile::kRows][Spec::kCols + Spec::kGroups];
   Groups groups_;
 };

@@ -1,13 +1,23 @@
-// The whole grid sorts the best k of a long list: blocks sort runs of it, and each later kernel merges pairs
-// of runs. The list is the winners of a GridSelection, or else the row itself.
+// The grid strategy's sort: a merge sort over the whole GPU. The list is the winners that
+// top_k_grid_select.cuh found, or the row itself if most of it is wanted.
+//
+// `sortRuns` sorts runs of the list, one in each block. Each launch of `merge` then merges pairs of runs,
+// until one is left. Every block of a merge produces a fixed range of the output, and finds the parts of the
+// two inputs that it needs by binary search (the "merge path" method).
+//
+// For example, a block is to produce places 2 and 3 of the merge of [9, 6, 2] and [8, 7, 1]. The best 2 have
+// one Entry from each list, and the best 4 have two from each. The block therefore merges [6] and [7].
+//
+// The result is exact because the Entries are distinct, so the blocks agree on every split. A merge keeps
+// only the first k of each run, since no later Entry can be among the best k.
 #pragma once
 
-#include "grid_select.cuh"
-#include "shortlist.cuh"
+#include "../top_k/candidate_list.cuh"
+#include "top_k_grid_select.cuh"
 
 namespace xl {
 
-/// Two lists of distinct Entries, greatest first.
+/// Two sorted lists of distinct Entries, greatest first.
 template <class Entry>
 struct SortedPair {
   const Entry* a;
@@ -15,7 +25,7 @@ struct SortedPair {
   const Entry* b;
   u32 bCount;
 
-  /// How many of their best `count` are in `a`.
+  /// Returns how many of the best `count` Entries of both lists are in `a`.
   XL_FN u32 split(u32 count) const {
     u32 least = count > bCount ? count - bCount : 0;
     u32 most = lesser(count, aCount);
@@ -29,26 +39,26 @@ struct SortedPair {
 
 template <class Spec>
 class GridSort {
-  using Block = typename Spec::BlockTile;
+  using Block = typename Spec::TeamTile;
   using Entry = typename Spec::Entry;
-  using Result = Winners<Spec>;
-  static constexpr u32 kRun = Spec::kBatch;
-  static constexpr u32 kRuns = (Spec::kListed + kRun - 1) / kRun;
+  using Io = TopKIo<Spec>;
+  static constexpr u32 kRun = Spec::kPlacesPerBlock;
+  static constexpr u32 kRuns = (Spec::kSortLength + kRun - 1) / kRun;
   static constexpr u32 kEach = greater<u32>(kRun / Block::kThreads, 1);
 
   struct Merging {
-    /// With a gap after each thread's results, so that neighbours write to different banks.
+    /// One unused Entry follows each thread's results, so that neighbouring threads write to different banks.
     Entry entries[Block::kThreads * (kEach + 1)];
     u32 splits[2];
   };
 
  public:
-  /// A block for each run of each row, in both kernels.
+  /// Both kernels have a block for each `kRun` places of each row's list.
   XL_FN explicit GridSort(const Arguments& arguments) : arguments_(arguments) {}
 
   XL_FN void sortRuns() {
-    auto& list = sharedAs<Shortlist<Spec>, Spec::kSharedBytes>();
-    const u32 count = shareOf(first_, kRun);
+    auto& list = sharedAs<CandidateList<Spec>, Spec::kSharedBytes>();
+    const u32 count = lengthFrom(first_, kRun);
     if (count == 0 && Spec::kMerges > 0) return;
     XL_UNROLL_BY(4)
     for (u32 i = threadInBlock(); i < count; i += Block::kThreads) list.candidates[i] = listed(first_ + i);
@@ -60,15 +70,15 @@ class GridSort {
     }
   }
 
-  /// Gives a run's length of one pair's merged list. Only the first k of any list matter.
+  /// Produces `kRun` places of the merge of one pair of runs. The last merge writes the results.
   XL_FN void merge() {
     const int stage = static_cast<int>(arguments_.stage);
     const u64 width = u64{kRun} << stage;
     const u64 start = first_ & -(2 * width);
     const Entry* const from = scratch_.lists[stage % 2];
-    const u64 second = lesser<u64>(start + width, Spec::kListed);
-    const SortedPair<Entry> pair{from + start, lesser(shareOf(start, width), k()), from + second,
-                                 lesser(shareOf(second, width), k())};
+    const u64 second = lesser<u64>(start + width, Spec::kSortLength);
+    const SortedPair<Entry> pair{from + start, lesser(lengthFrom(start, width), k()), from + second,
+                                 lesser(lengthFrom(second, width), k())};
     const u32 end = lesser(pair.aCount + pair.bCount, k());
     const u32 begin = static_cast<u32>(first_ - start);
     const u32 count = begin < end ? lesser(end - begin, kRun) : 0;
@@ -77,20 +87,20 @@ class GridSort {
       mergeInShared(pair, begin, count);
       for (u32 i = threadInBlock(); i < count; i += Block::kThreads) {
         const Entry entry = merging().entries[i + i / kEach];
-        isLast ? Result::write(arguments_, row_, first_ + i, entry)
+        isLast ? Io::write(arguments_, row_, first_ + i, entry)
                : void(scratch_.lists[1 - stage % 2][first_ + i] = entry);
       }
     }
     if (isLast)
-      Result::template pad<Block::kThreads>(arguments_, row_, first_ + count,
-                                            lesser<i64>(i64{first_} + kRun, k()));
+      Io::template pad<Block::kThreads>(arguments_, row_, first_ + count,
+                                        lesser<i64>(i64{first_} + kRun, k()));
   }
 
  private:
-  XL_FN static Merging& merging() { return sharedAs<Merging, Spec::kMergeBytes>(); }
+  XL_FN static Merging& merging() { return sharedAs<Merging, Spec::kMergeSharedBytes>(); }
   XL_FN u32 k() const { return Spec::k(arguments_); }
-  /// The Entries of the list from `start` on, up to `most`.
-  XL_FN u32 shareOf(u64 start, u64 most) const {
+  /// Returns how many Entries the list has from `start` on, but no more than `most`.
+  XL_FN u32 lengthFrom(u64 start, u64 most) const {
     const auto length = static_cast<u32>(lengthOf<Spec>(arguments_, row_));
     const u64 all = Spec::kRounds > 0 ? lesser(length, k()) : length;
     return static_cast<u32>(start < all ? lesser(all - start, most) : 0);
@@ -98,10 +108,11 @@ class GridSort {
 
   XL_FN Entry listed(u32 i) const {
     if constexpr (Spec::kRounds > 0) return scratch_.lists[0][i];
-    return Result::entryAt(arguments_, row_, i);
+    return Io::entryAt(arguments_, row_, i);
   }
 
-  /// The block loads the parts of both lists that give its places, and each thread then merges its own.
+  /// The block loads the parts of both lists that make up its `count` places from `begin` on. Each thread
+  /// then finds its own split in shared memory, and merges `kEach` Entries.
   XL_FN static void mergeInShared(const SortedPair<Entry>& pair, u32 begin, u32 count) {
     auto& [entries, splits] = merging();
     const u32 thread = threadInBlock();

@@ -1,12 +1,13 @@
-// Samples of a row, from which to guess at its k-th Entry.
+// Samples of a row, from which the sieve and grid strategies estimate its k-th Entry.
 #pragma once
 
-#include "winners.cuh"
+#include "top_k_io.cuh"
 
 namespace xl {
 
-/// Up to `most` of a row's Entries. Each is from its own equal part of the row, at a place that no period in
-/// the data shares. So their ranks are no more spread than those of random ones, whatever the data.
+/// A stratified sample of up to `most` of a row's Entries. The row is cut into equal parts, and each part
+/// gives one sample, at an offset that follows the golden ratio so that periodic data does not line up with
+/// it. The samples' ranks then vary no more than those of a random sample, even in sorted data.
 template <class Spec>
 class Samples {
   using Entry = typename Spec::Entry;
@@ -21,13 +22,14 @@ class Samples {
 
   XL_FN u32 count() const { return count_; }
 
-  /// 0 from `count()` on.
+  /// Loads sample `i`, or returns 0 if `i` is `count()` or more.
   XL_FN Entry operator[](u32 i) const {
     const auto col = static_cast<u32>((i * step_ >> 32) + (u64{i * 0x9e3779b9U} * (step_ >> 32) >> 32));
-    return Winners<Spec>::entryAt(arguments_, row_, col, i < count_);
+    return TopKIo<Spec>::entryAt(arguments_, row_, col, i < count_);
   }
 
-  /// The rank among them of the row's k-th Entry, if it is `deviations` from its mean.
+  /// Returns the rank that the row's k-th Entry is expected to have among the samples, plus `deviations`
+  /// standard deviations of the binomial distribution.
   XL_FN f32 rankOf(u32 k, f32 deviations) const {
     const f32 share = static_cast<f32>(lesser(k, length_)) / static_cast<f32>(greater(length_, 1U));
     const f32 mean = share * static_cast<f32>(count_);
@@ -39,7 +41,8 @@ class Samples {
   const i64 row_;
   const u32 length_;
   const u32 count_;
-  const u64 step_;  // With 32 bits after the point.
+  /// The distance between samples, in fixed point with 32 fractional bits.
+  const u64 step_;
 };
 
 }  // namespace xl

@@ -1,9 +1,9 @@
-// The best Entries of each of a tile's rows: a list in each thread's registers, and then one in shared
-// memory.
+// The network strategy's reduction: each thread keeps a sorted list of its best k Entries for each of its
+// rows, and `combine` merges the lists of a row's threads into one list in shared memory.
 #pragma once
 
-#include "../tile/all_reduce.cuh"
-#include "best_list.cuh"
+#include "../../tile/all_reduce.cuh"
+#include "../best_list.cuh"
 
 namespace xl {
 
@@ -11,77 +11,83 @@ template <class Spec>
 class RowLists {
   using Tile = typename Spec::Tile;
   using Entry = typename Spec::Entry;
-  using Item = If<Spec::kRanksDoubles, f64, Entry>;
+  using Item = If<Spec::kSortsAsDoubles, f64, Entry>;
   using List = BestList<Item, Spec::kK, Spec::kRunBits>;
 
  public:
   struct Shared {
-    /// One for each warp of a row. An odd length puts the same place of each row's in another bank.
+    /// One list for each warp of each row. The odd length puts the same place of neighbouring rows in
+    /// different banks.
     Item parts[1 << Tile::kWarpSteps][Tile::kRows][Spec::kK | 1];
   };
 
+  /// Returns one place of a row's list, after `combine`.
   XL_FN static Entry entryAt(const Shared& shared, int rowInTile, int place) {
-    if constexpr (Spec::kRanksDoubles) return asEntry(shared.parts[0][rowInTile][place]);
+    if constexpr (Spec::kSortsAsDoubles) return asEntry(shared.parts[0][rowInTile][place]);
     return shared.parts[0][rowInTile][place];
   }
 
-  /// As BestList's, for a row slot.
+  /// Calls `BestList::take` on the list of row slot `r`.
   template <int kCount, class EntryOf>
   XL_FN void take(int r, EntryOf entry, bool isEmpty) {
     const auto item = [&](int i) -> Item {
-      if constexpr (Spec::kRanksDoubles) return asDouble(entry(i));
+      if constexpr (Spec::kSortsAsDoubles) return asDouble(entry(i));
       return entry(i);
     };
     lists_[r].template take<kCount>(item, isEmpty);
   }
 
-  /// Takes in `entry(r, i)` for each i below `kAll`, which a row's threads share out.
+  /// Adds `entry(r, i)` for each i below `kAll`, dividing the i among the row's threads. `entry` is also
+  /// called for a few i beyond the end, and must return 0 for them.
   template <int kAll, class EntryOf>
-  XL_FN void shareOut(EntryOf entry) {
+  XL_FN void takeDistributed(EntryOf entry) {
     constexpr int kOwn = (kAll + Tile::kThreadsPerRow - 1) / Tile::kThreadsPerRow;
     constexpr int kAtOnce = lesser(kOwn, 32);
-    const u32 rank = Tile::indexInRow(threadInBlock());
+    const u32 indexInRow = Tile::indexInRow(threadInBlock());
     XL_NO_UNROLL
     for (int first = 0; first < kOwn; first += kAtOnce) {
       XL_UNROLL
       for (int r = 0; r < Tile::kRowSlots; ++r)
         take<kAtOnce>(
-            r, [&](int s) { return entry(r, (first + s) * Tile::kThreadsPerRow + rank); }, kOwn == kAtOnce);
+            r, [&](int s) { return entry(r, (first + s) * Tile::kThreadsPerRow + indexInRow); },
+            kOwn == kAtOnce);
     }
   }
 
-  /// For the whole block. Only a row's own threads may read its list before the next barrier.
+  /// The whole block must call this. Until the next barrier, only a row's own threads may read its list.
   XL_FN void combine(Shared& shared) {
     const int thread = threadInBlock();
     const int part = Tile::indexInRow(thread) >> Tile::kLaneSteps;
-    const bool posts = Tile::copy(thread) == 0 && Tile::indexInRow(thread) % (1 << Tile::kLaneSteps) == 0;
+    const bool stores = Tile::copy(thread) == 0 && Tile::indexInRow(thread) % (1 << Tile::kLaneSteps) == 0;
     const auto forEachList = [&](int ofPart, auto visit) {
       XL_UNROLL
       for (int r = 0; r < Tile::kRowSlots; ++r)
         visit(lists_[r], shared.parts[ofPart][Tile::row(thread, r * Tile::kColSlots)]);
     };
-    const auto post = [&](const List& list, Item* to) {
+    const auto store = [&](const List& list, Item* to) {
       XL_UNROLL
       for (int i = 0; i < Spec::kK; ++i) to[i] = list.entries[i];
     };
     XL_UNROLL
     for (List& list : lists_) list = combineLanes(list);
-    // A merge is long, so warps halve their number, where a reduction's would each combine all the parts.
+    // The warps merge in a tree. A merge is long, so it would be slower for each warp to merge all the parts,
+    // as warps do in an ordinary reduction.
     XL_NO_UNROLL
     for (int half = (1 << Tile::kWarpSteps) / 2; half > 0; half /= 2) {
-      if (posts && part >= half && part < 2 * half) forEachList(part, post);
+      if (stores && part >= half && part < 2 * half) forEachList(part, store);
       syncBlock();
       if (part < half)
         forEachList(part + half, [](List& list, const Item* theirs) { list.merge(theirs, Spec::kK); });
     }
-    if (posts && part == 0) forEachList(0, post);
+    if (stores && part == 0) forEachList(0, store);
     Tile::kWarpSteps > 0 ? syncBlock() : syncWarp();
   }
 
  private:
-  /// Where one instruction gives a warp's maximum, drawing the best one by one is quicker than five merges.
+  /// Merges the lists of a row's lanes. Where one instruction gives a warp's maximum, taking the best Entry k
+  /// times is quicker than five merges.
   XL_FN static List combineLanes(List own) {
-    if constexpr (Tile::kLaneSteps == kWarpMaxSteps && !Spec::kRanksDoubles) {
+    if constexpr (Tile::kLaneSteps == kWarpMaxSteps && !Spec::kSortsAsDoubles) {
       List best;
       XL_UNROLL
       for (int place = 0; place < Spec::kK; ++place) {

@@ -1,24 +1,26 @@
-// A thread's elements as Entries, one pass at a time.
+// Loads a thread's elements one pass at a time, and turns them into Entries. As in TileView, `r` is a row
+// slot and `s` is a slot.
 #pragma once
 
-#include "winners.cuh"
+#include "top_k_io.cuh"
 
 namespace xl {
 
 template <class Spec>
-class Contenders {
-  using Result = Winners<Spec>;
-  using Ranking = typename Result::Ranking;
+class EntryLoader {
+  using Io = TopKIo<Spec>;
+  using Ranking = typename Io::Ranking;
   using Real = typename Spec::Real;
   using Entry = typename Spec::Entry;
-  using Sum = typename Result::Sum;
+  using Sum = typename Io::Sum;
 
  public:
   static constexpr int kSlots = TileView<Spec>::kSlots;
 
-  XL_FN Contenders(const Arguments& arguments, u32 tilesPerRow) : view(arguments, tilesPerRow) {}
+  XL_FN EntryLoader(const Arguments& arguments, u32 tilesPerRow) : view(arguments, tilesPerRow) {}
 
-  /// Comes before `forEachPass`, which then reads a single pass no more.
+  /// Must be called before `forEachPass`. A row that takes one pass is loaded here and stays in registers,
+  /// however often it is visited.
   XL_FN void start() {
     if (Spec::kPasses == 1) load();
   }
@@ -34,33 +36,32 @@ class Contenders {
   }
 
   XL_FN Decay<Real> decay(int r) const { return {scaleOf<Spec>(view.arguments, view.row(r))}; }
-  /// This pass's part of the row's.
-  XL_FN Sum sumOf(int r) const { return Result::sumOf(input_, r, decay(r)); }
-  XL_FN Real scoreAt(int r, int s, const Sum& sum) const {
-    return Result::scoreOf(input_(r, s), sum, decay(r));
-  }
+  /// Returns this thread's part of the row's sum of exponentials, for the current pass.
+  XL_FN Sum sumOf(int r) const { return Io::sumOf(input_, r, decay(r)); }
+  XL_FN Real scoreAt(int r, int s, const Sum& sum) const { return Io::scoreOf(input_(r, s), sum, decay(r)); }
 
-  /// Only biased softmax scores need the row's Sum.
+  /// `sum` is the whole row's, and is used only for softmax scores with a bias.
   XL_FN typename Ranking::Key keyAt(int r, int s, const Sum& sum) const {
-    return Result::keyOf(input_(r, s), [&] { return bias_(r, s); }, sum, decay(r));
+    return Io::keyOf(input_(r, s), [&] { return bias_(r, s); }, sum, decay(r));
   }
 
-  /// 0 outside the row.
+  /// Returns a slot's Entry, or 0 if the slot is outside the row.
   XL_FN Entry at(int r, int s, const Sum& sum = {}) const {
     const Entry entry = Ranking::entryOf(keyAt(r, s, sum), view.col(r, s));
     return view.holds(r, s) ? entry : 0;
   }
 
-  /// Ranks the `kChunk` slots from `s` on, which are consecutive columns, as their best in the first of
-  /// those.
+  /// Returns the Entry of the chunk in the `kChunk` slots from `s` on, which must be consecutive columns. It
+  /// has the Key of the chunk's best element, and the chunk's first column.
   template <int kChunk>
   XL_FN Entry chunkAt(int r, int s) const {
-    const auto key = Ranking::keyOf(Result::template bestOf<kChunk>(input_, r, s));
+    const auto key = Ranking::keyOf(Io::template bestOf<kChunk>(input_, r, s));
     const Entry entry = Ranking::entryOf(key, view.col(r, s));
     return view.holds(r, s) ? entry : 0;
   }
 
-  /// The source, as team.cuh has them, of a tile of one row. `entryAt(s)` gives each.
+  /// Returns a source (see team.cuh) that gives `entryAt(s)` for every slot of every pass. The tile must have
+  /// one row.
   template <class EntryAt>
   XL_FN auto sourceOf(EntryAt entryAt) {
     return [this, entryAt](auto visit) {
@@ -80,7 +81,7 @@ class Contenders {
     if constexpr (Spec::kScores == Scores::raw) {
       input_.load(view, Ranking::worst());
     } else {
-      input_.load(view, lowest<typename Result::Element>());
+      input_.load(view, lowest<typename Io::Element>());
     }
     bias_.load(view);
     endLoads();

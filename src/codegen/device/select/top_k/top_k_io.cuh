@@ -1,16 +1,17 @@
-// The last step of every top-k: turns sorted Entries into values, indices and the fused results.
+// The input and output that all of top-k's strategies share: how an element becomes an Entry, and how a
+// winning Entry becomes a value or score and an index. All of top-k's options act here, so the strategies
+// only select.
 #pragma once
 
-#include "../tile/all_reduce.cuh"
-#include "../tile/exp_sum.cuh"
-#include "../tile/fragment.cuh"
-#include "order.cuh"
+#include "../../tile/all_reduce.cuh"
+#include "../../tile/exp_sum.cuh"
+#include "../../tile/fragment.cuh"
+#include "../order.cuh"
+#include "top_k_spec.cuh"
 
 namespace xl {
 
-/// What top-k writes as its values.
-enum class Scores : u8 { raw, logProbability, softmax, sigmoid, sqrtSoftplus };
-
+/// Returns the factor by which a row's logits are multiplied.
 template <class Spec>
 XL_FN typename Spec::Real scaleOf(const Arguments& arguments, i64 row) {
   using Real = typename Spec::Real;
@@ -24,29 +25,32 @@ XL_FN typename Spec::Real scaleOf(const Arguments& arguments, i64 row) {
 }
 
 template <class Spec>
-struct Winners {
+struct TopKIo {
   using Element = typename Spec::Input::Element;
   using Real = typename Spec::Real;
   using Entry = typename Spec::Entry;
+  /// A row's maximum and its sum of exponentials, from which softmax scores and log-probabilities follow.
   using Sum = ExpSum<Real>;
   static constexpr bool kBiased = kPresent<typename Spec::Bias>;
-  /// A biased choice ranks scores, and any other the input itself.
+  /// With a bias, elements are ranked by score plus bias. Otherwise the input itself ranks them, because
+  /// every score function is monotonic.
   using Ranking = Order<If<kBiased, Real, Element>, Entry, Spec::kLargest, Spec::kColShift>;
   static constexpr bool kRoutes = Spec::kScores >= Scores::softmax;
-  /// Whether the choice needs every element's score, and not only the winners'.
+  /// Whether selecting needs the scores of other elements than the winners.
   static constexpr bool kScoresAll = kBiased || Spec::kGroups > 1;
-  /// Softmax weights that are renormalised need only the best logit, which a network has in its list.
+  /// Whether the kernel must compute the row's Sum. Renormalised softmax weights need only the best logit,
+  /// since the sum cancels, and the network strategy has that logit in its list.
   static constexpr bool kNeedsSum =
       Spec::kScores == Scores::logProbability ||
       (Spec::kScores == Scores::softmax && (kScoresAll || !Spec::kRenormalizes || !Spec::kIsNetwork));
 
-  /// The part of a row's Sum that is in the slots of `input`.
+  /// Returns the part of a row's Sum that comes from this thread's slots.
   XL_FN static Sum sumOf(const Fragment<Spec, typename Spec::Input>& input, int r, Decay<Real> decay) {
     return Sum::template of<TileView<Spec>::kSlots, Spec::kScores == Scores::logProbability>(
         [&](int s) -> Real { return input(r, s); }, input.max(r), decay, [](int /*s*/, Real /*root*/) {});
   }
 
-  /// The best of `kCount` slots from `first` on.
+  /// Returns the best value in the `kCount` slots from `first` on.
   template <int kCount>
   XL_FN static auto bestOf(const Fragment<Spec, typename Spec::Input>& input, int r, int first) {
     if constexpr (Spec::kLargest) {
@@ -64,7 +68,7 @@ struct Winners {
       return (x < 0 ? small : 1) * reciprocal(1 + small);
     } else if constexpr (Spec::kScores == Scores::sqrtSoftplus) {
       const Real root = decay.root(-fabs(x));
-      // Far below 0 the softplus is that square, which would underflow.
+      // Far below 0 the softplus equals root * root, which would underflow.
       if (x < 0 && root < Real{0x1p-32}) return root;
       return sqrt(greater<Real>(x, 0) * decay.scale + log1p(root * root));
     } else {
@@ -72,7 +76,8 @@ struct Winners {
     }
   }
 
-  /// For adding a bias to, which makes a subnormal score's precision moot.
+  /// A cheaper `scoreOf`, for ranking with a bias. It loses precision only in subnormal scores, which adding
+  /// the bias makes irrelevant.
   XL_FN static Real quickScoreOf(Real x, const Sum& sum, Decay<Real> decay) {
     if constexpr (Spec::kScores != Scores::sigmoid) return scoreOf(x, sum, decay);
     const Real root = decay.root(-x);
@@ -84,7 +89,7 @@ struct Winners {
     return 0;
   }
 
-  /// What ranks an element, whose bias is `biasOf()` if there is one.
+  /// Returns the Key that ranks element `x`. `biasOf()` is called only if there is a bias.
   template <class BiasOf>
   XL_FN static typename Ranking::Key keyOf(Wide<Element> x, BiasOf biasOf, const Sum& sum,
                                            Decay<Real> decay) {
@@ -95,14 +100,16 @@ struct Winners {
     }
   }
 
-  /// Straight from memory, or 0 unless it `exists`. Not for a biased choice.
+  /// Loads one element from global memory and returns its Entry, or 0 if `exists` is false. It ignores the
+  /// bias, so a kernel with a bias must not use it.
   template <class Col>
   XL_FN static Entry entryAt(const Arguments& arguments, i64 row, Col col, bool exists = true) {
     const auto loaded = loadVector<1>(exists, addressOf<typename Spec::Input>(arguments, row, col));
     return exists ? Ranking::entryOf(Ranking::keyOf(loaded[0]), col) : 0;
   }
 
-  /// The input's own bits. An Entry has them, unless it ranks a score, a zero or a NaN.
+  /// Returns the input's own bits. They are recovered from the Entry where possible, and loaded again for a
+  /// zero, a NaN, or an Entry that holds a biased score.
   XL_FN static Element elementOf(const Arguments& arguments, i64 row, Entry entry) {
     if constexpr (!kBiased) {
       const auto value = Ranking::valueOf(entry);
@@ -111,6 +118,8 @@ struct Winners {
     return *addressOf<typename Spec::Input>(arguments, row, Ranking::colOf(entry));
   }
 
+  /// Applies `inTheLimit` if there are scales for each row. The call's own scale is always positive and
+  /// finite, so it needs no such step.
   XL_FN static Real limited(Real score, Real scale) {
     return kPresent<typename Spec::Scales> ? inTheLimit(score, scale) : score;
   }
@@ -121,7 +130,7 @@ struct Winners {
     return limited(scoreOf(widen(elementOf(arguments, row, entry)), sum, {scale}), scale);
   }
 
-  /// Where an index lies in a paged cache, or -1 if the table has no such page.
+  /// Returns where an index lies in a paged cache, or -1 if the table has no such page.
   XL_FN static i64 pagedIndex(const Arguments& arguments, i64 row, i64 index) {
     using Table = typename Spec::PageTable;
     if constexpr (kPresent<typename Spec::TableRows>)
@@ -132,6 +141,8 @@ struct Winners {
     return frame < 0 ? -1 : static_cast<i64>(u64(frame) * Spec::kPageSize + index % Spec::kPageSize);
   }
 
+  /// Returns the index to write for a column. Columns count from the start of the window's part within the
+  /// row, while indices count from the start that the caller gave, which may be negative.
   XL_FN static i64 indexOf(const Arguments& arguments, i64 row, i64 col) {
     if constexpr (kPresent<typename Spec::Payload>)
       return *addressOf<typename Spec::Payload>(arguments, row, col);
@@ -145,7 +156,8 @@ struct Winners {
 
   XL_FN static void writeIndex(const Arguments& arguments, i64 row, i64 place, Entry entry) {
     using Index = typename Spec::Indices::Element;
-    // Wrapped round, it could name another request's slot.
+    // An index that does not fit its type becomes -1. If it wrapped around, it could name another request's
+    // slot.
     constexpr bool kMayNotFit = kPresent<typename Spec::Starts> || kPresent<typename Spec::Offsets> ||
                                 kPresent<typename Spec::PageTable>;
     const i64 index = entry == 0 ? -1 : indexOf(arguments, row, Ranking::colOf(entry));
@@ -154,7 +166,7 @@ struct Winners {
         kMayNotFit && narrowed != index ? -1 : narrowed;
   }
 
-  /// `total` is that of the winners' scores, if they are renormalised.
+  /// `total` is the sum of the winners' scores, and is used only if they are renormalised.
   XL_FN static void writeScore(const Arguments& arguments, i64 row, i64 place, Real score, Real total) {
     using Output = typename Spec::Output;
     if constexpr (Spec::kRenormalizes) score = total == 0 ? 0 : score / total;
@@ -162,7 +174,8 @@ struct Winners {
     *addressOf<Output>(arguments, row, place) = narrow<typename Output::Element>(score);
   }
 
-  /// Writes a row's `place`-th best, or padding if `entry` is 0.
+  /// Writes one place of a row's result, or padding if `entry` is 0. `sum` is the row's Sum, if the scores
+  /// need it, and `total` is as for `writeScore`.
   XL_FN static void write(const Arguments& arguments, i64 row, i64 place, Entry entry, const Sum& sum = {},
                           Real total = 1) {
     using Output = typename Spec::Output;
@@ -175,7 +188,7 @@ struct Winners {
     }
   }
 
-  /// Fills the places from `first` to `end` that a short row leaves.
+  /// A block of `kThreads` pads the places from `first` up to `end`, which a row shorter than k leaves empty.
   template <int kThreads>
   XL_FN static void pad(const Arguments& arguments, i64 row, i64 first, i64 end, const Sum& sum = {}) {
     if constexpr (Spec::kEndsAtLength) {
