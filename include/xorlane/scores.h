@@ -1,16 +1,18 @@
+// The scores that top-k can write in place of the elements.
 #pragma once
 
 #include <cstdint>
 
 namespace xorlane {
 
-/// What top-k writes as its values. All but `raw` need a float input, and apply to the scaled logits.
+/// What top-k writes as its values. Every kind but `raw` needs a float input, and is computed from the
+/// scaled logits.
 enum class Scores : std::uint8_t {
   raw,             ///< The input's own bits.
-  logProbability,  ///< The log-softmax over the whole row: for sampling.
-  softmax,         ///< The softmax over the whole row: for expert routing.
-  sigmoid,         ///< Likewise.
-  sqrtSoftplus,    ///< Likewise: sqrt(log(1 + exp(x))).
+  logProbability,  ///< The log-softmax over the whole row, for sampling.
+  softmax,         ///< The softmax over the whole row, for expert routing.
+  sigmoid,         ///< 1 / (1 + exp(-x)), for expert routing.
+  sqrtSoftplus,    ///< sqrt(log(1 + exp(x))), for expert routing.
 };
 
 }  // namespace xorlane

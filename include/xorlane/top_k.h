@@ -9,60 +9,67 @@ namespace xorlane {
 
 struct TopKOptions {
   int axis = -1;
+  /// Whether the greatest elements win, or the least.
   bool largest = true;
-  /// False allows any order that is the same on every run, which spares a large k its sort.
+  /// If false, the results may come in any order that is the same on every run, which saves a large k its
+  /// sort.
   bool sorted = true;
-  /// i32 or i64, one a row: later elements are ignored. A row shorter than k is padded with index -1.
+  /// One i32 or i64 for each row. Elements from that column on are ignored, and a row that is then shorter
+  /// than k is padded with index -1.
   std::optional<ConstTensorView> lengths;
-  /// Of the indices' type, a vector along `axis` or broadcast to the input: written in place of each index.
+  /// Values to write in place of the indices. It has the indices' type, and is either a vector along `axis`
+  /// or broadcasts to the input.
   std::optional<ConstTensorView> payload;
 
+  /// What is written as the values.
   Scores scores = Scores::raw;
-  /// Multiplies the logits: 1 / temperature. Positive and finite.
+  /// Multiplies the logits, so it is 1 / temperature. It must be positive and finite.
   double scale = 1;
-  /// A further factor for each row.
+  /// A further factor of the logits, one for each row.
   std::optional<ConstTensorView> scales;
-  /// With Scores::logProbability: gets each row's logsumexp.
+  /// With Scores::logProbability, receives each row's logsumexp.
   std::optional<TensorView> logSumExp;
   /// For expert routing: divides the k weights by their sum.
   bool renormalize = false;
-  /// For expert routing: added to the weights to choose and order them, but not to those
-  /// written.
+  /// For expert routing: is added to the weights to choose and order the experts. The weights that are
+  /// written do not include it.
   std::optional<ConstTensorView> bias;
 
-  /// Scores depend neither on the number of rows nor on a row's place or alignment. Raw results never do.
+  /// Makes the scores independent of the number of rows, and of a row's position and alignment. Raw results
+  /// are always independent of them.
   bool batchInvariant = false;
   Schedule schedule;
   Stream stream = nullptr;
   Scratch scratch;
 
-  /// For expert routing: the experts make this many equal runs, and only those of a row's best `topGroups`
-  /// may be chosen. 0 keeps all. A group's score is the sum of its best `groupScoreOf` biased weights.
+  /// For expert routing: the experts form this many equal groups of neighbours, and only the experts of a
+  /// row's best `topGroups` groups may be chosen. A `topGroups` of 0 keeps all groups. A group's score is the
+  /// sum of its best `groupScoreOf` biased weights.
   int groups = 1;
   int topGroups = 0;
   int groupScoreOf = 2;
   /// For expert routing: multiplies the weights that are written.
   double weightScale = 1;
 
-  /// These three are i32 or i64, one a row. A row's window starts there, and its length and indices count
-  /// from there. For raw scores.
+  /// The column at which each row's window starts. The row's length and its indices count from there. It goes
+  /// only with raw scores. `starts`, `offsets` and `tableRows` each have one i32 or i64 for each row.
   std::optional<ConstTensorView> starts;
-  /// Added to each index.
+  /// Is added to each index of the row.
   std::optional<ConstTensorView> offsets;
-  /// The row of `pageTable` to take. By default, the row's own.
+  /// The row of `pageTable` that each row of the input uses. By default, row r uses row r.
   std::optional<ConstTensorView> tableRows;
-  /// Index i then becomes pageTable[row, i / pageSize] * pageSize + i % pageSize, or -1 if the table has no
-  /// such entry or a negative one.
+  /// Maps index i, after its offset, to pageTable[row, i / pageSize] * pageSize + i % pageSize. The result is
+  /// -1 if the table has no such entry, or a negative one.
   std::optional<ConstTensorView> pageTable;
   int pageSize = 1;
 };
 
-/// k is the extent of `indices` (i32 or i64) along the axis. Pass `std::nullopt` as `values` for indices
-/// alone.
+/// Writes the best k elements of each row, and their indices. k is the extent of `indices` (i32 or i64) along
+/// the axis. Pass `std::nullopt` as `values` to get only the indices.
 void topK(const Context& context, const ConstTensorView& input, const std::optional<TensorView>& values,
           const TensorView& indices, const TopKOptions& options = {});
 
-/// The Plan takes `input`, `output` for the values and `indices`, and whichever tensors the options have.
+/// The Plan's operands are `input`, `output` (the values), `indices`, and whichever tensors the options have.
 Plan planTopK(const Context& context, const ConstTensorView& input, const std::optional<TensorView>& values,
               const TensorView& indices, const TopKOptions& options = {});
 
@@ -74,13 +81,13 @@ struct SortOptions {
   Scratch scratch;
 };
 
-/// Stable: top-k of all the elements. Pass `std::nullopt` as `values` for an argsort.
+/// A stable sort, which is top-k of all the elements. Pass `std::nullopt` as `values` for an argsort.
 void sort(const Context& context, const ConstTensorView& input, const std::optional<TensorView>& values,
           const TensorView& indices, const SortOptions& options = {});
 Plan planSort(const Context& context, const ConstTensorView& input, const std::optional<TensorView>& values,
               const TensorView& indices, const SortOptions& options = {});
 
-/// As `Rows`, with the results' shape.
+/// Describes dense rows and their results, so that a Plan can be made without tensors. See `Rows`.
 struct TopKRows {
   DType dtype = DType::f32;
   std::int64_t cols = 0;

@@ -1,4 +1,5 @@
-// Gives top-k's winners the log-probabilities that `logSoftmax` would, bit for bit.
+// The body that runs after a selection, to give the winners exactly the log-probabilities that `logSoftmax`
+// computes. It reads the indices that the selection wrote. With k = 0 it computes only the logsumexp.
 
 #include "scaling.cuh"
 

@@ -1,5 +1,5 @@
-// Runs the block-level device code of top-k and the sampler directly, on inputs that calls seldom or never
-// make.
+// Runs the block-level device code of top-k and the sampler directly, on inputs that whole calls seldom or
+// never produce.
 #include <gmock/gmock.h>
 
 #include "codegen/device/sample/crew.cuh"
@@ -19,9 +19,9 @@ struct Block {
   static constexpr int kRows = 1, kRowSlots = 1, kColSlots = 1, kThreads = 64, kBlocks = 1;
   static constexpr int kLaneSteps = 5, kWarpSteps = 1, kBlockSteps = 0;
   static int row(int /*thread*/, int /*reg*/) { return 0; }
-  static int rank(int thread) { return thread; }
+  static int indexInRow(int thread) { return thread; }
   static int copy(int /*thread*/) { return 0; }
-  static int step(int rank) { return rank; }
+  static int step(int index) { return index; }
 };
 constexpr int kBinBits = 8;
 using Selector = xl::Selector<Block, Entry, kBinBits>;
@@ -31,7 +31,7 @@ void runBlock(const std::function<void()>& body) {
   emulate({"selection", Block::kThreads, 1, 16, 1, 1}, 32, 1, body);
 }
 
-/// `keyOf(i)` above the inverted index, as Order makes them.
+/// Returns Entries as Order makes them, with `keyOf(i)` above the inverted index.
 Entries entriesOf(u32 count, const std::function<u32(u32)>& keyOf) {
   Entries entries;
   for (u32 i = 0; i < count; ++i) entries.push_back(Entry{keyOf(i)} << 32 | ~i);
@@ -68,14 +68,14 @@ int readsToGather(const Entries& entries, Entry least, bool likelyFits) {
 TEST(Selection, RaisesTheBoundWhenTheListOverflows) {
   const Entries rising = entriesOf(1000, [](u32 i) { return i; });
   EXPECT_EQ(readsToGather(rising, Entry{955} << 32, true), 1);
-  EXPECT_EQ(readsToGather(rising, 1, true), 4);  // The overflow, the range, the histogram and the list.
+  EXPECT_EQ(readsToGather(rising, 1, true), 4);  // The overflow, and then the range, histogram and list.
 }
 
 TEST(Selection, TakesAnotherRoundWhenABinIsFullOfTies) {
   EXPECT_EQ(readsToGather(entriesOf(1000, [](u32 i) { return i < 10 ? 1 << 20 : 0; }), 1, false), 5);
 }
 
-/// Sorts, and returns how many bins were in use.
+/// Checks that BinSorter sorts the Entries, and returns how many bins it used.
 int binsToSort(const Entries& entries) {
   constexpr int kSamples = 32;
   Selector selector;
@@ -94,7 +94,7 @@ int binsToSort(const Entries& entries) {
 
 TEST(Selection, SortsBySamplesWhenTiesCrowdABin) {
   EXPECT_GE(binsToSort(entriesOf(1000, [](u32 i) { return i; })), 128);
-  EXPECT_GE(binsToSort(entriesOf(1000, [](u32 i) { return i % 2; })), 128);  // By the range, it would be 2.
+  EXPECT_GE(binsToSort(entriesOf(1000, [](u32 i) { return i % 2; })), 128);  // Equal parts would use 2.
 }
 
 TEST(Philox, GivesItsAuthorsKnownAnswers) {

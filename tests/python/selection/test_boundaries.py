@@ -64,7 +64,7 @@ LONG = pytest.mark.parametrize(
 @pytest.mark.parametrize("dtype", [np.float32, BF16])
 @LONG
 def test_long_rows_and_columns_have_a_schedule_at_each_edge(shape, is_sorted, dtype):
-    """An edge is often where a strategy just fills a block's shared memory."""
+    """The strategy often changes at the k that just fills a block's shared memory."""
     assert list(edges_of(np.empty((2 * shape[0], *shape[1:]), dtype), is_sorted))
 
 

@@ -1,4 +1,4 @@
-"""The network strategy's chunks, wide Entries and columns."""
+"""The network strategy: chunks, Entries that are sorted as doubles, and outer axes."""
 
 import numpy as np
 import pytest
@@ -18,7 +18,7 @@ def network(chunk, **more):
     ("dtype", "largest", "cols", "k", "chunk"),
     [(np.float32, True, 259, 6, 4), (np.float16, False, 1001, 17, 8), (np.int8, False, 37, 32, 16)],
 )
-def test_chunks_of_rows_with_a_fringe(on, dtype, largest, cols, k, chunk):
+def test_chunks_of_rows_with_edge_elements(on, dtype, largest, cols, k, chunk):
     x = noise((10, cols), dtype) if dtype is np.int8 else patterns(cols, dtype)
     check(on, Guarded(x, shift=1).array, k, largest=largest, schedule=network(chunk))
     assert f"chunk {chunk}" in on.plan

@@ -1,4 +1,4 @@
-"""The sieve, with the rare ways that it takes when samples mislead or winners crowd."""
+"""The sieve strategy, including the rare paths that it takes when samples mislead or winners crowd together."""
 
 import re
 
@@ -81,7 +81,7 @@ def test_samples_that_mislead_cost_no_winner(once, schedule, shape, k, sign):
     check(once, x, k, 0, schedule=schedule)
 
 
-def test_a_k_beyond_its_reach_is_refused(once):
+def test_too_large_a_k_is_refused(once):
     with pytest.raises(xorlane.ArgumentError, match="8000000 results a row are too many for the sieve"):
         once(xorlane.topk, np.zeros(8_000_000, np.float32), 8_000_000, schedule=WHOLE)
 
@@ -92,7 +92,7 @@ def test_a_sort_keeps_the_registers_that_it_needs(once):
     assert plans[0].schedule().registers >= 64
 
 
-def test_log_probabilities_of_a_large_k_are_scored_after_it(once):
+def test_log_probabilities_of_a_large_k_are_computed_after_selecting(once):
     x = noise((2, 20000))
     logprobs, indices, _ = once(xorlane.topk_logprobs, x, 5000)
     np.testing.assert_array_equal(indices, ranking(x)[:, :5000])

@@ -10,7 +10,7 @@ from xorlane import Schedule, Strategy
 
 
 def in_small_blocks(on, slices=3):
-    """Its runs have 256 or 512 places, so short rows reach every kernel."""
+    """A grid schedule whose sorted runs have 256 or 512 places, so that short rows exercise every kernel."""
     return Schedule(strategy=Strategy.grid, layout=row_layout(on), slices=slices)
 
 

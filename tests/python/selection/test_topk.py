@@ -38,7 +38,7 @@ def test_chosen_strategies_on_every_pattern(on, cols, k):
     ],
 )
 def test_key_types(once, dtype):
-    """Random bits, so every class of float and both ends of each integer range."""
+    """Random bits cover every class of float, and both ends of each integer range."""
     x = np.random.default_rng(0).integers(0, 256, (3, 2001 * np.dtype(dtype).itemsize), np.uint8).view(dtype)
     if x.dtype.kind in "iu":
         x[1], x[2, ::2] = np.iinfo(dtype).min, np.iinfo(dtype).max

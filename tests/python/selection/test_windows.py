@@ -1,4 +1,4 @@
-"""What sparse attention calls: windows, offsets and page tables."""
+"""The options of top-k that sparse attention uses: windows, offsets and page tables."""
 
 import numpy as np
 import pytest
@@ -8,7 +8,7 @@ from support import noise
 
 
 def in_windows(starts, lengths, cols, k):
-    """Rows that are NaN, and so would win, outside their windows, and the indices to expect."""
+    """Returns rows and their expected indices. Outside its window a row is NaN, which would win if it were read."""
     x, want = np.full((len(starts), cols), NAN, np.float32), np.full((len(starts), k), -1)
     for row, (start, length) in enumerate(zip(starts, lengths.clip(0), strict=True)):
         window = x[row, max(start, 0) : max(start + length, 0)]
