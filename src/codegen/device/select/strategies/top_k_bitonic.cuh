@@ -9,8 +9,8 @@
 //
 // For example, two lanes hold [3, 9, 4, 1] and [5, 2, 8, 6], and k = 4.
 // 1. Each lane sorts its own Entries: [9, 4, 3, 1] and [8, 6, 5, 2].
-// 2. Each lane compares its first two slots with the other's last two, reversed, and keeps the greater: [9,
-//    5] and [8, 6]. These are the better half.
+// 2. Each lane compares its first two slots with the other's last two, reversed, and keeps the greater:
+//    [9, 5] and [8, 6]. These are the better half.
 // 3. Another reversed exchange gives the greater of each pair to the first lane: [9, 8] and [5, 6].
 // 4. Each lane sorts its slots: [9, 8] and [6, 5].
 #pragma once
