@@ -1,4 +1,5 @@
-// Top-k has kernels of its own, in codegen/device/select, and so no body but for `scoreWinners`.
+// The spec, checks and typed functions of top-k and sorting. Top-k has its own kernels, in
+// codegen/device/select. Its only row-language body is `scoreWinners`, in selection.cuh.
 #include <fmt/ranges.h>
 
 #include <limits>
@@ -14,7 +15,8 @@ namespace {
 
 constexpr std::int64_t kMostI32 = std::numeric_limits<std::int32_t>::max();
 
-// In the order of the spec. Every call is checked, and a search by name would be a part of its time.
+// These enums follow the order of the spec. Every call runs the checks, and looking operands up by name would
+// add to its time.
 enum TopKOperand : std::uint8_t {
   kInput,
   kOutput,
@@ -145,7 +147,8 @@ OperationSpec topKSpec() {
                         {"pageSize", 1, 1, 1 << 30}}};
 }
 
-/// On the same operands as top-k, whose indices it reads.
+/// The operation that computes the log-probabilities of winners that are already selected. It takes top-k's
+/// operands, but reads the indices instead of writing them.
 const Definition& scoring() {
   static const Operation& operation = *[] {
     OperationSpec spec = topKSpec();
@@ -160,8 +163,10 @@ const Definition& scoring() {
   return operation.definition();
 }
 
-/// An invariant log-probability has the bits of `logSoftmax`, and so its order of summing, which no selection
-/// shares. That takes a second read, and so do the grid and sieve strategies, which only select.
+/// Generates top-k's kernels, followed by a scoring kernel where the selection cannot compute the
+/// log-probabilities itself. That second read is needed in two cases. Under `batchInvariant`, the results
+/// must have the bits of `logSoftmax` and hence its order of summation, which no selection kernel has. And
+/// the grid and sieve strategies only select.
 KernelSet generateSelection(const Problem& problem, const Target& target, const Schedule& schedule) {
   Problem scored = problem;
   scored.definition = &scoring();
