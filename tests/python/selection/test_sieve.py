@@ -1,4 +1,4 @@
-"""The sieve strategy, including the rare paths that it takes when samples mislead or winners crowd together."""
+"""The sieve strategy, including its rare paths for misleading samples and crowded winners."""
 
 import re
 

@@ -8,7 +8,7 @@ from support import noise
 
 
 def in_windows(starts, lengths, cols, k):
-    """Returns rows and their expected indices. Outside its window a row is NaN, which would win if it were read."""
+    """Returns rows and the expected indices. Outside its window a row is NaN, which would win if read."""
     x, want = np.full((len(starts), cols), NAN, np.float32), np.full((len(starts), k), -1)
     for row, (start, length) in enumerate(zip(starts, lengths.clip(0), strict=True)):
         window = x[row, max(start, 0) : max(start + length, 0)]
