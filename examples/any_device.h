@@ -4,7 +4,7 @@
 #include <fmt/format.h>
 #include <xorlane/xorlane.h>
 
-/// The GPU if there is one, and else the host back end. Says which.
+/// Opens the GPU if there is one, and otherwise the host back end. Prints which it chose.
 inline xorlane::Context anyDevice(std::optional<xorlane::Vendor> vendor = std::nullopt) {
   const xorlane::Context device = [&] {
     try {
@@ -19,7 +19,7 @@ inline xorlane::Context anyDevice(std::optional<xorlane::Vendor> vendor = std::n
   return device;
 }
 
-/// The exit status.
+/// Returns the program's exit status.
 inline int report(bool isRight) {
   fmt::print("The result is {}\n", isRight ? "right" : "WRONG");
   return isRight ? 0 : 1;

@@ -1,5 +1,5 @@
-// Causal softmax on scores that lie as a matrix product left them, and on to the next product's operand
-// layout.
+// The middle of an attention kernel. It applies a causal softmax to scores in the layout of an mma
+// accumulator, and then converts the result to the layout of the next product's left operand.
 #include <xorlane/eigen.h>
 
 #include "any_device.h"
@@ -11,11 +11,11 @@ extern "C" __global__ void attend(const float* scores, float* weights, float sca
   __shared__ normaliseScratch scratch;
   toOperandScratch none;
   float s[32], p[32];
-  load(s, scores);  // Stands for Q times K.
+  load(s, scores);  // A real kernel would compute Q times K here.
   for (int i = 0; i < 32; ++i) s[i] = position(i).col <= position(i).row ? s[i] : xl::lowest<float>();
   normalise(s, scratch, scale);
   toOperand(s, p, none);
-  store(p, weights);  // Stands for P times V.
+  store(p, weights);  // A real kernel would compute P times V here.
 })";
 
 int main() {
@@ -27,7 +27,7 @@ int main() {
   header.addLoad("load", accumulator, DType::f32);
   header.addPosition("position", accumulator);
   header.addSoftmax("normalise", accumulator, DType::f32);           // Two shuffles a row, and no barrier.
-  header.addConvert("toOperand", accumulator, operand, DType::f32);  // Only a renaming.
+  header.addConvert("toOperand", accumulator, operand, DType::f32);  // This only renames registers.
   header.addStore("store", operand, DType::f32);
   const CustomKernel<const float*, float*, float> attend(
       device, {.name = "attend", .code = kKernel, .headers = {header.source()}, .threads = 128});

@@ -34,7 +34,7 @@ REQUESTS = {
 
 
 class Sampler:
-    """For a batch of requests. Nothing here waits for the GPU."""
+    """Samples tokens for a batch of requests. Nothing here waits for the GPU."""
 
     def __init__(self, requests: list[Request], vocabulary: int, device: str) -> None:
         rows = [asdict(request) for request in requests]

@@ -9,7 +9,7 @@ from xorlane.row import Value
 
 @xorlane.row_operation
 def kl_divergence(student: Value, teacher: Value) -> Value:
-    """Of softmax(student) from softmax(teacher), in one read of each."""
+    """KL(softmax(teacher) || softmax(student)) for each row, in one read of each input."""
     p, q = row.exponentials(teacher, teacher - student), row.exponentials(student)
     return row.cast(p.mean() - (p.max() - q.max()) - (p.log_sum() - q.log_sum()), "float32")
 

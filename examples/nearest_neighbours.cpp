@@ -36,7 +36,7 @@ int main() {
   const CustomKernel<const float*, int, int, const float*, int, int*> neighbours(
       device, {.name = "neighbours", .code = kKernel, .headers = {header.source()}});
 
-  // On a grid, distances are exact and often equal. The lower index then wins.
+  // The points lie on a grid, so distances are exact and often equal. Ties go to the lower index.
   const Eigen::MatrixXf points = (3 * Eigen::ArrayXXf::Random(kDims, kPoints)).round();
   const Eigen::MatrixXf queries = (3 * Eigen::ArrayXXf::Random(kQueries, kDims)).round();
   const DeviceBuffer found(device, DType::i32, {kQueries, kNearest});

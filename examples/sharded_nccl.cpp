@@ -52,7 +52,7 @@ int main() {
   std::deque<Rank> ranks;
   for (int i = 0; i < count; ++i) ranks.emplace_back(i, count, logits);
 
-  // Each writes its own part of the buffers, with global indices, and gathers the rest in place.
+  // Each GPU writes its own part of the buffers, with global indices, and gathers the other parts in place.
   check(ncclGroupStart());
   for (int i = 0; i < count; ++i) {
     const Rank& rank = ranks[i];

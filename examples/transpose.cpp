@@ -8,7 +8,7 @@ using namespace xorlane;
 constexpr const char* kKernel = R"(
 extern "C" __global__ void transpose(const float* in, float* out, int rows, int cols) {
   __shared__ turnScratch scratch;
-  // Neighbouring blocks write neighbouring memory, which counts for more than reading it.
+  // Neighbouring blocks write neighbouring memory. That matters more for speed than the order of the reads.
   const int down = (rows + 63) / 64, row = blockIdx.x % down * 64, col = blockIdx.x / down * 64;
   float x[32], y[32];
   load(x, in + 1LL * row * cols + col, cols, rows - row, cols - col);
@@ -35,7 +35,7 @@ int main() {
   DeviceHeader header(target);
   header.addLoad("load", byRows, DType::f32);
   header.addConvert("turn", byRows, byCols, DType::f32);
-  // What lies by columns in the input lies by rows in the output.
+  // A column of the input tile is a row of the output tile.
   header.addStore("store", byRows, DType::f32);
   const CustomKernel<const float*, float*, int, int> transpose(
       device, {.name = "transpose", .code = kKernel, .headers = {header.source()}, .threads = 128});

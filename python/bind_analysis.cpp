@@ -4,7 +4,7 @@
 namespace xorlane::python {
 namespace {
 
-/// A result: a class with these read-only fields, which its repr shows.
+/// Binds a result struct as a class with these read-only fields, and a repr that shows them.
 template <class Record, class... Fields>
 nb::class_<Record> bindRecord(nb::module_& module, const char* name,
                               std::pair<const char*, Fields Record::*>... fields) {

@@ -10,7 +10,7 @@ namespace {
 
 using L = LinearLayout;
 
-/// Nested lists, as in the JSON.
+/// Converts to nested lists, in the same form as the layout's JSON.
 template <class Pairs>
 nb::list asLists(const Pairs& pairs) {
   nb::list lists;
@@ -41,7 +41,8 @@ void bindAlgebra(nb::module_& module, nb::class_<L>& layout) {
           "input"_a, "A dict gives a dict, and pairs give pairs.")
       .def("apply_flat", &L::applyFlat, "input"_a)
       .def("compose", &L::compose, "outer"_a, "x -> outer(self(x))")
-      .def("invert_and_compose", &L::invertAndCompose, "other"_a, "The C with other(C(x)) = self(x).")
+      .def("invert_and_compose", &L::invertAndCompose, "other"_a,
+           "Finds where `other` keeps each element that this layout holds: the C with other(C(x)) = self(x).")
       .def("invert", &L::invert)
       .def("pseudoinvert", &L::pseudoinvert)
       .def("quotient", &L::quotient, "dims"_a)
@@ -51,9 +52,9 @@ void bindAlgebra(nb::module_& module, nb::class_<L>& layout) {
       .def("strided_1d", strided1D, "size"_a, "stride"_a, "in_dim"_a, "out_dim"_a)
       .def("zeros_1d", zeros1D, "size"_a, "in_dim"_a, "out_dim"_a, "out_size"_a = 1)
       .def("divide_left", divideLeft, "dividend"_a, "divisor"_a,
-           "The C with divisor * C = dividend, or None.")
+           "Returns the layout C with divisor * C = dividend, or None if there is none.")
       .def("divide_right", divideRight, "dividend"_a, "divisor"_a,
-           "The C with C * divisor = dividend, or None.")
+           "Returns the layout C with C * divisor = dividend, or None if there is none.")
       .def("register_order_for_divide", registerOrderForDivide, "layout"_a, "tile"_a, "left"_a = true);
 }
 
@@ -125,7 +126,7 @@ void bindText(nb::module_& module, nb::class_<L>& layout) {
       [](std::string_view text, const std::optional<Shape>& shape, bool ifNeeded, std::string_view target,
          int bits) { return readLayout(text, {shape, ifNeeded, Target::parse(target).warpSize, bits}); },
       "text"_a, none("shape"), nb::kw_only(), "shape_if_needed"_a = false, "target"_a = "sm_90",
-      "swizzle_element_bits"_a = 0, "As parse_layout, with all else that the text tells.");
+      "swizzle_element_bits"_a = 0, "As parse_layout, but it also returns the element size and any padding.");
   layout.def("to_text", toText)
       .def("to_json", toJson)
       .def("to_triton_generic_linear", toTritonGenericLinear)
@@ -135,7 +136,8 @@ void bindText(nb::module_& module, nb::class_<L>& layout) {
       .def("__repr__", [](const L& self) { return nb::str("parse_layout({!r})").format(toText(self)); })
       .def("__getstate__", toText)
       .def("__setstate__", [](L* self, std::string_view text) { new (self) L(parseLayout(text)); })
-      .def("_repr_svg_", [](const L& self) {  // A notebook shows the text of one that is too large.
+      // A notebook falls back to text for a layout that is too large to draw.
+      .def("_repr_svg_", [](const L& self) {
         constexpr int kMostBits = 14;
         return self.getTotalOutDimSizeLog2() <= kMostBits ? std::optional(drawSvg(self)) : std::nullopt;
       });
@@ -155,7 +157,7 @@ void bindText(nb::module_& module, nb::class_<L>& layout) {
 }  // namespace
 
 void bindLayout(nb::module_& module) {
-  nb::class_<Subspace>(module, "Subspace", "The span over F2 of some integers of up to 64 bits.")
+  nb::class_<Subspace>(module, "Subspace", "The set of all xors of some integers of up to 64 bits.")
       .def(nb::init<const std::vector<std::uint64_t>&>(), "vectors"_a = std::vector<std::uint64_t>())
       .def_prop_ro("dimension", &Subspace::dimension)
       .def_prop_ro("basis", &Subspace::reducedBasis)

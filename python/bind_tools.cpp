@@ -1,4 +1,4 @@
-// What the `xorlane` command needs besides the library's public face.
+// The bindings that only the `xorlane` command and the benchmark use.
 #include <nanobind/stl/filesystem.h>
 
 #include "bound_call.h"
@@ -12,7 +12,8 @@
 namespace xorlane::python {
 namespace {
 
-/// The call's time and the floor's.
+/// Returns the call's time and the memory floor, which is the time of a kernel that only moves the same
+/// bytes.
 std::pair<double, double> timeCall(const Context& context, const BoundCall& call) {
   const std::shared_ptr<Rehearsal> rehearsal = rehearse(context, [&](const Context& on) { call.plan(on); });
   if (rehearsal->calls.empty()) throw ArgumentError("there is nothing to time: the result is empty");
@@ -39,7 +40,7 @@ void runAKernel(const Context& context) {
 
 void bindTools(nb::module_& module) {
   module.attr("timing_source") =
-      TimingHarness::kMemoryFloorSource;  // So that the benchmark has the same floor.
+      TimingHarness::kMemoryFloorSource;  // The benchmark measures the memory floor with the same kernel.
   module.def("time_call", timeCall);
   module.def("built_in_specs", [] {
     std::vector<std::string> specs;

@@ -1,6 +1,5 @@
-// The KL divergence of softmax(student) from softmax(teacher), in one read of each.
-// With p for the teacher's, it is the mean under p of (teacher - student), less the gap between the
-// logsumexps.
+// Computes KL(p || q) for p = softmax(teacher) and q = softmax(student), in one read of each input. That is
+// the mean under p of (teacher - student), minus logsumexp(teacher), plus logsumexp(student).
 
 template <class Row>
 XL_FN void klDivergence(Row& row) {

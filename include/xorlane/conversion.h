@@ -1,5 +1,11 @@
-// Moving a tensor from one distributed layout to another. Both map "register", "lane", "warp" and "block" (a
-// dim left out has size one) to the same out dims, and the source holds all that the destination does.
+// Plans how to move a tensor from one layout over threads to another.
+//
+// Both layouts map "register", "lane", "warp" and "block" to the same out dims. A missing in dim has size
+// one. The source must hold every element that the destination holds.
+//
+// For example, let the source give lane i the elements 2i and 2i + 1. If the destination only swaps those two
+// registers, the conversion is a renaming. If the destination gives lane i the elements i and i + 32, values
+// change lanes, which takes shuffles. If a value must go to another warp, it takes shared memory.
 #pragma once
 
 #include "xorlane/analysis.h"
@@ -7,28 +13,29 @@
 namespace xorlane {
 
 struct Swizzle {
-  /// From ("vector", "bank", "segment", "reps"), which flatten to an offset, to the tensor. A segment is one
-  /// pass over the banks. Reps are registers on both sides, so they can take turns in a buffer of the other
-  /// three.
+  /// Maps ("vector", "bank", "segment", "reps") to the tensor. Flattened, those four dims are the offset. A
+  /// segment is a stretch of memory that covers each bank once. "reps" counts the parts of the tensor that
+  /// are in different registers on both sides, so those parts can take turns in one smaller buffer.
   LinearLayout memory;
   BankConflicts write;
   BankConflicts read;
 };
-/// The place in shared memory with the widest vectors that both sides allow, and no bank conflicts on either.
-/// Both layouts must cover the whole tensor.
+/// Finds a layout of shared memory that `source` writes and `destination` reads with no bank conflicts, in
+/// the widest vectors that both allow. Both layouts must cover the whole tensor.
 Swizzle optimalSwizzle(const LinearLayout& source, const LinearLayout& destination, int elementBits,
                        const Target& target);
 
-/// The shared memory that it needs, if reps take turns.
+/// The bytes of shared memory that the swizzle needs, if its reps take turns in one buffer.
 std::uint64_t bufferBytes(const Swizzle& swizzle, int elementBits);
 
-/// In each round every lane offers one register, and puts what another lane offers into a slot.
+/// A conversion by warp shuffles. In each round, every lane offers one of its registers, reads the offer of
+/// one lane, and keeps that value in a temporary register called a slot.
 struct Shuffles {
-  /// From ("round", "lane", "warp", "block") to "register".
+  /// Maps ("round", "lane", "warp", "block") to the "register" that the lane offers.
   LinearLayout send;
-  /// From the same to ("slot", "lane"): where the value goes, and from whom it comes.
+  /// Maps the same dims to the "slot" that the value goes to, and the "lane" that it comes from.
   LinearLayout receive;
-  /// From the destination's "register" to the "slot" that ends up with its value.
+  /// Maps each "register" of the destination to the "slot" that ends up with its value.
   LinearLayout gather;
   /// This many consecutive rounds have the same sender, and fit in one 32-bit shuffle.
   int packed = 1;
@@ -38,22 +45,24 @@ struct Conversion {
   enum class Method : std::uint8_t { renaming, shuffles, sharedMemory };
 
   Method method = Method::renaming;
-  /// From each of the destination's (register, lane, warp, block) to the nearest of the source's with its
-  /// element.
+  /// Maps each (register, lane, warp, block) of the destination to the nearest one of the source that holds
+  /// the same element.
   LinearLayout holders;
-  /// Set for its method.
+  /// Each of these two is set only if it is the method.
   std::optional<Shuffles> shuffles;
   std::optional<Swizzle> swizzle;
-  /// The shared memory must be that of the whole cluster.
+  /// Whether elements move between blocks, which takes the distributed shared memory of a cluster.
   bool crossesBlocks = false;
-  /// A warp's shuffles and shared-memory wavefronts, with a quarter for each select and 8 for a barrier.
+  /// The estimated cycles for one warp. A shuffle or a shared-memory wavefront counts 1, a select instruction
+  /// 0.25, and a barrier 8.
   double cost = 0;
 };
-/// Between warps, both layouts must cover the whole tensor.
+/// Picks the method with the least cost. If elements move between warps, both layouts must cover the whole
+/// tensor.
 Conversion cheapestConversion(const LinearLayout& source, const LinearLayout& destination, int elementBits,
                               const Target& target);
-/// A sentence for each bit of the destination that leads to another warp or block. None unless the method is
-/// shared memory.
+/// Explains why a conversion takes shared memory, with a sentence for each input bit of the destination that
+/// leads to an element of another warp or block. The list is empty for the other methods.
 std::vector<std::string> reasonsForSharedMemory(const LinearLayout& source, const LinearLayout& destination,
                                                 const Conversion& conversion);
 

@@ -1,8 +1,13 @@
-// The layouts that hardware uses, with Triton's parameters and results.
+// The layouts that GPU instructions use. An encoding is a few parameters that give a LinearLayout once the
+// tensor's shape is known. The parameters and the resulting bases are the same as Triton's.
 //
-// A distributed encoding maps register, lane, warp and block to dim0, dim1 and so on; a shared one maps
-// offset and block. A tile that is smaller than the tensor repeats in registers, and one that is larger holds
-// copies.
+// A distributed encoding spreads a tensor over threads: it maps register, lane, warp and block to dim0, dim1
+// and so on. A shared encoding places a tensor in shared memory: it maps offset and block to those dims.
+//
+// An encoding describes one tile. If the tensor is larger, the tile repeats in further registers. If the
+// tensor is smaller, several threads hold copies. For example, `Blocked{{2}, {32}, {1}, {0}}` is a tile of 64
+// elements. For the shape {128}, lane 1 holds elements 2, 3, 66 and 67. For the shape {32}, lanes 1 and 17
+// both hold elements 2 and 3.
 #pragma once
 
 #include <memory>
@@ -17,9 +22,11 @@ namespace xorlane {
 using Shape = std::vector<std::uint64_t>;
 /// The tensor's dims, the fastest first.
 using DimOrder = std::vector<int>;
-/// For each bit of a block's index in its cluster, its step in blocks along each dim. Empty for one block.
+/// How a cluster of blocks (a CGA, in Triton's words) divides the tensor. For each bit of a block's index, it
+/// gives the step along each dim, counted in blocks. It is empty for a single block.
 using CgaLayout = std::vector<LinearLayout::Basis>;
 
+/// Each thread holds a small box of elements. The boxes tile a warp, and the warps tile a block (a CTA).
 struct Blocked {
   Shape sizePerThread;
   Shape threadsPerWarp;
@@ -37,17 +44,18 @@ struct NvidiaMma {
   CgaLayout cgaLayout;
 };
 
+/// The accumulator of the matrix instructions of AMD's CDNA GPUs.
 struct AmdMfma {
   Shape warpsPerCTA;
   Shape instrShape{32, 32, 8};
   bool transposed = false;
-  /// Empty for one along each dim.
+  /// If this is empty, a warp has one tile along each dim.
   Shape tilesPerWarp;
   int elementBitWidth = 32;
   CgaLayout cgaLayout;
 };
 
-/// Version 1 is RDNA3's, 2 RDNA4's and 3 gfx1250's.
+/// The accumulator of AMD's WMMA instructions. Version 1 is for RDNA3, 2 for RDNA4, and 3 for gfx1250.
 struct AmdWmma {
   int version = 2;
   Shape warpsPerCTA;
@@ -64,11 +72,13 @@ struct AmdWmma {
 struct DotOperand {
   int opIdx = 0;
   std::variant<NvidiaMma, AmdMfma, AmdWmma> parent;
-  /// The consecutive elements along k that a thread holds.
+  /// The number of consecutive elements along k that a thread holds.
   std::uint64_t kWidth = 2;
 };
 
-/// Row r has its groups of `vec` elements xored with (r / perPhase) % maxPhase.
+/// Shared memory in which each row is cut into vectors of `vec` elements. Vector v of row r is stored at
+/// position v ^ ((r / perPhase) % maxPhase). With a perPhase of 1 and a maxPhase of 8, row 3 has its vectors
+/// in the order 3, 2, 1, 0, 7, 6, 5, 4.
 struct SwizzledShared {
   std::uint64_t vec = 1;
   std::uint64_t perPhase = 1;
@@ -77,7 +87,7 @@ struct SwizzledShared {
   CgaLayout cgaLayout;
 };
 
-/// What the tensor memory accelerator writes and `wgmma` reads.
+/// The swizzled shared memory that the tensor memory accelerator (TMA) writes and `wgmma` reads.
 struct NvmmaShared {
   /// 0, 32, 64 or 128.
   int swizzleBytes = 128;
@@ -102,9 +112,10 @@ struct Slice {
 
 LinearLayout toLinearLayout(const Encoding& encoding, const Shape& shape);
 
-// No other encoding has these as its parent.
+// The encodings below are never another encoding's parent, so they are not part of `Encoding`.
 
-/// AMD's: each round of the phases is also xored with its own number.
+/// AMD's variant of SwizzledShared. Its pattern repeats every perPhase * maxPhase rows, and the n-th
+/// repetition is also xored with n.
 struct RotatingShared {
   SwizzledShared swizzle;
 };

@@ -12,7 +12,8 @@
 
 namespace xorlane {
 
-/// A vector of at most `Capacity` plain values that never allocates, and copies only those in use.
+/// A vector of at most `Capacity` trivially copyable values. It never allocates, and a copy of it copies only
+/// the values that are in use.
 template <class T, std::size_t Capacity>
 class InlineVector {
   static_assert(std::is_trivially_copyable_v<T>);

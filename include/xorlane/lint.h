@@ -1,4 +1,5 @@
-// What each conversion and access to memory in a Triton dump costs. docs/lint.md has the model.
+// Estimates the cost of each layout conversion and memory access in a dump of Triton's GPU IR. docs/lint.md
+// describes the cost model.
 #pragma once
 
 #include "xorlane/conversion.h"
@@ -28,7 +29,7 @@ struct Finding {
   std::string source;
   /// The GPU on which it was costed.
   Target target;
-  /// "128x64", and the bits of an element.
+  /// The tensor's shape, such as "128x64".
   std::string shape;
   int elementBits = 0;
   /// A warp's cycles, each time that the op runs.
@@ -42,21 +43,21 @@ struct Finding {
   /// The mode of TMA that fits the shared memory's layout, if one does.
   std::optional<NvmmaShared> tma;
   bool isPadded = false;
-  /// A swizzle under which all uses of that memory take fewer wavefronts.
+  /// A swizzle with which the uses of this shared memory take fewer wavefronts in total.
   std::optional<Suggestion> suggestion;
-  /// The tensor's layout over threads. A conversion has its source's and then its destination's. An op of TMA
-  /// or of the tensor cores has its memory's.
+  /// The tensor's layout over threads. A conversion has two: its source and then its destination. An op of
+  /// TMA or of the tensor cores has the layout of its memory instead.
   std::vector<LinearLayout> layouts;
 };
 
 struct Lint {
-  /// That of the dump's first op. Each finding has its own, as modules may differ.
+  /// The target of the dump's first op. Each finding has its own target, because modules may differ.
   Target target;
-  /// The costliest first.
+  /// The costliest op comes first.
   std::vector<Finding> findings;
   /// Each different type that has an encoding, as it was written.
   std::vector<std::pair<std::string, LinearLayout>> layouts;
-  /// Why each thing that could not be read or analysed was left out, with its line.
+  /// One message for each op or type that could not be read or analysed, with its line and the cause.
   std::vector<std::string> unread;
 };
 
@@ -65,7 +66,7 @@ Lint lint(std::string_view dump, const std::optional<Target>& target = std::null
 
 std::string reportAsText(const Lint& lint);
 std::string reportAsJson(const Lint& lint);
-/// One page, with no script and nothing to fetch.
+/// Writes one self-contained page, with no script.
 std::string reportAsHtml(const Lint& lint, std::string_view title);
 
 }  // namespace xorlane

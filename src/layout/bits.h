@@ -6,10 +6,11 @@
 
 namespace xorlane {
 
-/// A vector over F2.
+/// A vector of 64 bits. The layout algebra adds two vectors with xor.
 using Word = std::uint64_t;
 
-// A field may be the whole word or sit just above it, where a plain shift is undefined.
+// These shifts give 0 for a count of 64, where a plain shift is undefined. A bit field may fill the whole
+// word, or be empty and start at bit 64.
 constexpr Word shiftUp(Word value, int bits) { return bits < 64 ? value << bits : 0; }
 constexpr Word shiftDown(Word value, int bits) { return bits < 64 ? value >> bits : 0; }
 constexpr Word bit(int position) { return shiftUp(1, position); }

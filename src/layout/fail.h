@@ -8,7 +8,7 @@
 
 namespace xorlane {
 
-/// Throws with a formatted message; by default, for a caller's mistake.
+/// Throws an exception with a formatted message. The default type is the one for a caller's mistake.
 template <class Exception = ArgumentError, class... Values>
 [[noreturn]] void fail(fmt::format_string<Values...> format, Values&&... values) {
   throw Exception(fmt::format(format, std::forward<Values>(values)...));

@@ -20,7 +20,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         group.add_commands(commands)
     options = parser.parse_args(arguments)
     for name, value in vars(options).items():
-        if name not in ("file", "output") and "\\udc" in repr(value):  # How Python holds a stray byte.
+        if name not in ("file", "output") and "\\udc" in repr(value):  # Python decodes a stray byte to that.
             parser.error(f"{value!r} is not UTF-8 text")
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Ends quietly in `xorlane ... | head`.
     try:

@@ -1,4 +1,4 @@
-"""What several commands share."""
+"""Helpers that several commands share: options, shapes, and reading and writing files."""
 
 import argparse
 import contextlib
@@ -21,7 +21,7 @@ _MOST_MIB = 16
 def add_command(
     commands: Commands, run: Callable[[Options], int | None], *aliases: str
 ) -> argparse.ArgumentParser:
-    """The function's name is the command's, and its docstring the help."""
+    """Adds a command. It gets the name of the function `run`, and that function's docstring as its help."""
     text = run.__doc__ or ""
     parser: argparse.ArgumentParser = commands.add_parser(
         run.__name__, aliases=aliases, help=text.partition("\n")[0], description=text, allow_abbrev=False
@@ -60,7 +60,7 @@ def shape(text: str) -> list[int]:
 
 
 def read(name: str) -> str:
-    """A file, or standard input for "-"."""
+    """Reads a file, or standard input for "-"."""
     with contextlib.nullcontext(sys.stdin.buffer) if name == "-" else Path(name).open("rb") as file:
         data = file.read((_MOST_MIB << 20) + 1)
     if len(data) > _MOST_MIB << 20:
@@ -72,7 +72,7 @@ def read(name: str) -> str:
 
 
 def _identity(file: str | Path | int) -> tuple[int, int] | None:
-    """Of a plain file. It is the same through every link to the file, and every spelling of its path."""
+    """A regular file's device and inode, which are the same through every link and spelling of its path."""
     try:
         found = os.stat(file)
     except OSError:
@@ -81,7 +81,7 @@ def _identity(file: str | Path | int) -> tuple[int, int] | None:
 
 
 def refuse_to_overwrite_inputs(options: Options) -> None:
-    """Call it before the command does any work."""
+    """Raises if an output file is also an input. This must run before the command does any work."""
     given = vars(options)
     layouts = [given.get(name) for name in ("layout", "other", "memory", "to")]
     layouts += [layout for _, layout in given.get("convert", ())]
@@ -101,5 +101,5 @@ def write(text: str, output: Path | None) -> None:
         print(text, end="")
     elif not output.exists() or (output.is_file() and os.access(output, os.W_OK)):
         replace_file(output, text)
-    else:  # A device or a pipe takes the text, and for anything else the system says what is wrong.
+    else:  # A device or a pipe is written directly. For anything else, this raises the system's own error.
         output.write_text(text, "utf-8")

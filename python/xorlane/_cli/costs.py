@@ -6,16 +6,16 @@ from pathlib import Path
 from .. import _core
 from .._core import ArgumentError, BankConflicts, LinearLayout, ReadLayout
 from .common import Commands, Options, add_command, add_output, add_target, read, whole_number, write
-from .given import add_layout, bits_of, extents_of, main_layout, parse, partner
+from .layout_arguments import add_layout, bits_of, extents_of, main_layout, parse, second_layout
 
-Use = tuple[LinearLayout, bool]  # With whether it writes.
+Use = tuple[LinearLayout, bool]  # A layout over threads, and whether its access is a write.
 
 
-def say(label: str, text: str) -> None:
+def print_field(label: str, text: str) -> None:
     print(f"{label:15} {text}")
 
 
-def described(banks: BankConflicts) -> str:
+def describe_conflicts(banks: BankConflicts) -> str:
     return f"{'none' if banks.ways == 1 else f'{banks.ways}-way'}, {banks.wavefronts} wavefronts"
 
 
@@ -50,23 +50,28 @@ def offsets_of(layout: LinearLayout, memory: ReadLayout | None) -> LinearLayout:
 
 
 def report_access(label: str, use: Use, memory: ReadLayout | None, options: Options) -> BankConflicts:
-    """Returns the conflicts of the best instruction."""
+    """Prints the bank conflicts of one use of the memory. Returns those of the best instruction."""
     (layout, writes), bits, steps = use, bits_of(options), memory.steps if memory else []
     offsets = offsets_of(layout, memory)
     banks = _core.bank_conflicts(
         offsets, bits, options.target, write=writes, access_bits=options.access_bits, steps=steps
     )
-    say(label, described(banks))
+    print_field(label, describe_conflicts(banks))
     if steps or options.access_bits:
         return banks
     best = _core.cheapest_access(offsets, bits, options.target, write=writes)
     if best.instruction != _core.Instruction.plain:
         transposed = ".trans" if best.instruction == _core.Instruction.transposed_matrix else ""
-        say(f"{'st' if writes else 'ld'}matrix{transposed}", f"fits; conflicts: {described(best.conflicts)}")
+        print_field(
+            f"{'st' if writes else 'ld'}matrix{transposed}",
+            f"fits; conflicts: {describe_conflicts(best.conflicts)}",
+        )
     return best.conflicts
 
 
-def advise(uses: list[Use], now: list[BankConflicts], memory: ReadLayout | None, options: Options) -> None:
+def report_swizzles(
+    uses: list[Use], current: list[BankConflicts], memory: ReadLayout | None, options: Options
+) -> None:
     layout, bits = uses[0][0], bits_of(options)
     rank = len(layout.out_dims)
     if rank < 2 or layout.get_out_dim_names() != [f"dim{dim}" for dim in range(rank)]:
@@ -78,28 +83,30 @@ def advise(uses: list[Use], now: list[BankConflicts], memory: ReadLayout | None,
             order.sort(key=lambda dim: not placed.get_basis("offset", 0)[dim])
         mode = None if is_padded or not options.target.startswith("sm_") else _core.tma_swizzle(placed, bits)
         if mode and mode.swizzle_bytes:
-            say("TMA", f"its {mode.swizzle_bytes}-byte swizzle fits")
-    if options.access_bits or not (is_padded or any(banks.ways > 1 for banks in now)):
+            print_field("TMA", f"its {mode.swizzle_bytes}-byte swizzle fits")
+    if options.access_bits or not (is_padded or any(banks.ways > 1 for banks in current)):
         return
     reads, writes = ([each for each, writing in uses if writing == kind] for kind in (False, True))
     best = _core.suggest_swizzle(reads, writes, order, bits, options.target)
-    if best.wavefronts < sum(banks.wavefronts for banks in now) + is_padded:
+    if best.wavefronts < sum(banks.wavefronts for banks in current) + is_padded:
         ways = max(access.conflicts.ways for access in best.accesses)
-        say("with a swizzle", f"{'none' if ways == 1 else f'{ways}-way'}, {best.wavefronts} wavefronts")
+        print_field(
+            "with a swizzle", f"{'none' if ways == 1 else f'{ways}-way'}, {best.wavefronts} wavefronts"
+        )
         for text in filter(None, (best.triton, best.nvmma, best.cute)):
-            say("", text)
+            print_field("", text)
 
 
 def report_conversion(source: LinearLayout, destination: LinearLayout, options: Options) -> None:
     if options.access_bits:
         raise ArgumentError("--access-bits needs --memory here, since a conversion picks its own accesses")
     plan = _core.cheapest_conversion(source, destination, bits_of(options), options.target)
-    say("conversion", f"{plan.method.name.replace('_', ' ')}, about {plan.cost:g} cycles a warp")
+    print_field("conversion", f"{plan.method.name.replace('_', ' ')}, about {plan.cost:g} cycles a warp")
     if plan.swizzle:
-        say("shared memory", plan.swizzle.memory.to_text())
-        say("buffer", f"{_core.buffer_bytes(plan.swizzle, bits_of(options))} bytes")
+        print_field("shared memory", plan.swizzle.memory.to_text())
+        print_field("buffer", f"{_core.buffer_bytes(plan.swizzle, bits_of(options))} bytes")
     for reason in _core.reasons_for_shared_memory(source, destination, plan):
-        say("because", reason)
+        print_field("because", reason)
 
 
 def analyse(options: Options) -> None:
@@ -111,7 +118,7 @@ def analyse(options: Options) -> None:
     if options.to:
         if options.write:
             raise ArgumentError("--write is for one layout: with --to, the first writes and the second reads")
-        other = partner(options.to, options, layout)
+        other = second_layout(options.to, options, layout)
         if other.has_in_dim("offset"):
             require_threads(other, options)
         if not memory:
@@ -121,18 +128,20 @@ def analyse(options: Options) -> None:
         uses = {"bank conflicts": (layout, options.write)}
         offsets, bits = offsets_of(layout, memory), bits_of(options)
         wide = _core.coalescing(offsets, bits, access_bits=options.access_bits)
-        say("holders", f"{2 ** layout.kernel().dimension} of each element that it reaches")
-        say("covers all", "yes" if layout.is_surjective() else "no")
+        print_field("holders", f"{2 ** layout.kernel().dimension} of each element that it reaches")
+        print_field("covers all", "yes" if layout.is_surjective() else "no")
         if memory and memory.steps:
             banks = _core.bank_conflicts(
                 offsets, bits, options.target, access_bits=options.access_bits, steps=memory.steps
             )
-            say("vector width", f"{banks.elements} x {bits} bits")
+            print_field("vector width", f"{banks.elements} x {bits} bits")
         else:
-            say("vector width", f"{wide.elements} x {bits} bits")
-            say("global memory", f"{wide.sectors} sectors in {wide.lines} lines, {wide.efficiency:.0%} used")
-    now = [report_access(label, use, memory, options) for label, use in uses.items()]
-    return advise(list(uses.values()), now, memory, options)
+            print_field("vector width", f"{wide.elements} x {bits} bits")
+            print_field(
+                "global memory", f"{wide.sectors} sectors in {wide.lines} lines, {wide.efficiency:.0%} used"
+            )
+    current = [report_access(label, use, memory, options) for label, use in uses.items()]
+    return report_swizzles(list(uses.values()), current, memory, options)
 
 
 def lint(options: Options) -> int:

@@ -20,7 +20,7 @@ from .problems import add_problem, call_of, calls_of, preview, read_problems
 
 
 def explain(options: Options) -> None:
-    """Tell how a problem is laid on a GPU, or print its kernel's source. Needs no GPU and no compiler."""
+    """Show the schedule for a problem, or print its kernel's source. Needs no GPU and no compiler."""
     kernels = preview(options, options.target)
     if not kernels:
         print("There is nothing to launch: the result is empty.")
@@ -68,7 +68,7 @@ def prebuild(options: Options) -> None:
 
 
 def time(options: Options) -> None:
-    """Time a problem against the floor: a kernel that only moves its bytes."""
+    """Time a problem against the memory floor: a kernel that only moves the same bytes."""
     context = context_for(_gpu_of(options))
     (call,) = rehearse([call_of(options)])[None]
     ours, floor = _core.time_call(context, call)
@@ -85,8 +85,8 @@ def _outcome(state: Tuning) -> str:
 def tune(options: Options) -> int:
     """Time schedules for a list of problems on the GPU here, and keep the faster ones in a table.
 
-    The list is as for `prebuild`. XORLANE_TUNING names the table for programs. What it has for other problems
-    stays, so a run that is stopped loses only the problem in hand.
+    The list is as for `prebuild`. A program uses the table that XORLANE_TUNING names. The table keeps its
+    entries for other problems, so an interrupted run loses only the problem that it was timing.
     """
     context = context_for(gpu := _gpu_of(options))
     problems = read_problems(options.file, target := context.target_name())

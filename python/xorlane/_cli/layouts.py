@@ -7,7 +7,7 @@ from .._core import ArgumentError, LinearLayout
 from .._types import INPUT_TYPE_NAMES
 from .common import Commands, Options, add_command, add_output, add_target, whole_number, write
 from .costs import add_memory, memory_for, offsets_of, require_threads
-from .given import add_layout, bits_of, linear, main_layout, parse, partner
+from .layout_arguments import add_layout, bits_of, main_layout, parse, require_linear, second_layout
 
 FORMATS = {
     "printed": lambda layout: str(layout).lstrip("\n"),
@@ -19,10 +19,10 @@ FORMATS = {
 }
 
 
-def both(options: Options) -> list[LinearLayout]:
-    """They are of different tensors, so the shape is only for an encoding that needs one."""
+def read_operands(options: Options) -> list[LinearLayout]:
+    """Reads the two layouts. They are of different tensors, so --shape applies only where one is needed."""
     return [
-        linear(parse(text, options, options.shape, if_needed=True))
+        require_linear(parse(text, options, options.shape, if_needed=True))
         for text in (options.layout, options.other)
     ]
 
@@ -43,7 +43,7 @@ def draw(options: Options) -> None:
         require_threads(layout, options)
         memory = memory_for(layout, options)
         if memory:
-            linear(memory)
+            require_linear(memory)
         layout = offsets_of(layout, memory)
     elif options.memory or options.access_bits or options.write:
         raise ArgumentError("--memory, --access-bits and --write are for --view banks")
@@ -67,14 +67,14 @@ def draw(options: Options) -> None:
 
 def compose(options: Options) -> None:
     """Apply one layout and then another, or the other's inverse."""
-    first, second = both(options)
+    first, second = read_operands(options)
     print_layout(first.invert_and_compose(second) if options.invert else first.compose(second), options)
 
 
 def divide(options: Options) -> int:
     """Divide one layout by another. Exits with 1 if there is no quotient."""
     division = _core.divide_right if options.right else _core.divide_left
-    quotient = division(*both(options))
+    quotient = division(*read_operands(options))
     if quotient is None:
         print("There is no quotient.")
         return 1
@@ -111,7 +111,7 @@ def header(options: Options) -> None:
         except argparse.ArgumentTypeError as error:
             raise ArgumentError(f"--topk: {error}") from None
     for name, other in options.convert:
-        made.add_convert(name, layout, partner(other, options, layout), dtype)
+        made.add_convert(name, layout, second_layout(other, options, layout), dtype)
     write(made.source(), options.output)
 
 

@@ -41,7 +41,7 @@ def _gpus(vendor: str) -> list[str]:
     return found
 
 
-def _listed(vendor: str) -> str:
+def _describe_gpus(vendor: str) -> str:
     return "\n".join(_gpus(vendor)) or "a driver, but no GPU"
 
 
@@ -58,7 +58,7 @@ def _report(name: str, check: Callable[[], str], good: str = "found", bad: str =
     return works
 
 
-def _tried(open_context: Callable[[], _core.Context]) -> str:
+def _run_a_kernel(open_context: Callable[[], _core.Context]) -> str:
     _core.run_a_kernel(context := open_context())
     return context.compiler()
 
@@ -73,12 +73,12 @@ def doctor(options: Options) -> int:
         ("nvidia", "NVIDIA driver", "NVRTC", "sm_80"),
         ("amd", "AMD runtime", "HIPRTC", "gfx90a"),
     ):
-        has_driver = _report(driver, partial(_listed, vendor))
+        has_driver = _report(driver, partial(_describe_gpus, vendor))
         _report(compiler, partial(_compiler_for, target))
         for ordinal in range(len(_gpus(vendor)) if has_driver else 0):
             opened = partial(fresh_context, ordinal, vendor == "amd")
-            on_gpu |= _report(f"GPU {ordinal}", partial(_tried, opened), "works", "FAILS")
-    on_host = _report("Host back end", partial(_tried, partial(context_for, None)))
+            on_gpu |= _report(f"GPU {ordinal}", partial(_run_a_kernel, opened), "works", "FAILS")
+    on_host = _report("Host back end", partial(_run_a_kernel, partial(context_for, None)))
     print(f"{'Cache':14} {_core.default_cache_dir() or 'none; set XORLANE_CACHE_DIR or HOME'}")
     if objection := _core.cache_objection():
         print(f"{'':14} WARNING {objection}")

@@ -51,8 +51,8 @@ def call_of(problem: Options, gpu: int | None = None) -> "partial[object]":
 def calls_of(problems: dict[str, Options], gpu: int | None = None) -> dict[str, Callable[[], object]]:
     """The calls that a program makes for these problems, each under a line that describes it.
 
-    A line names only the first array. A norm mostly has a weight too, and PyTorch sums unsigned integers into
-    signed ones. Each of those is another kernel.
+    A problem names only the first array, so it may stand for several kernels. A norm usually has a weight
+    too, and PyTorch sums unsigned integers into signed ones.
     """
     calls: dict[str, Callable[[], object]] = {}
     for line, problem in problems.items():
@@ -77,7 +77,7 @@ class _LineParser(argparse.ArgumentParser):
 
 
 def read_problems(file: str, target: str) -> dict[str, Options]:
-    """By their lines. Finds every mistake before the first compile."""
+    """Reads a list of problems, keyed by their lines. It checks all of them before anything is compiled."""
     parser = _LineParser(add_help=False, allow_abbrev=False)
     add_problem(parser)
     problems = {}

@@ -1,4 +1,12 @@
-"""The row language in Python: what the function of a `xorlane.row_operation` is written in."""
+"""The functions from which a `xorlane.row_operation` is written. docs/python-operations.md is the manual.
+
+An operation becomes a kernel in these steps:
+
+ 1. _operation.py calls the user's function on traced Values (_values.py) in place of arrays.
+ 2. Each operator, function (_maths.py) and verb (_verbs.py) adds a Node to a graph (_graph.py).
+ 3. _print.py prints the graph as a C++ body in the row language.
+ 4. _results.py makes an Operation of that body, which is compiled like any other.
+"""
 
 from typing import TYPE_CHECKING, NoReturn
 
@@ -118,7 +126,7 @@ __all__ = [
     "where",
 ]
 
-if not TYPE_CHECKING:  # A type checker would take any name to exist.
+if not TYPE_CHECKING:  # With a module's __getattr__, a type checker would accept any name.
 
     def __getattr__(name: str) -> NoReturn:
         raise AttributeError(f"xorlane.row has no `{name}`; {_in_place_of(name)}")

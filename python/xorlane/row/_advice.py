@@ -1,4 +1,4 @@
-"""Says what to write in a row operation, in place of what NumPy, PyTorch or JAX would take."""
+"""Error messages that say what a row operation uses in place of a NumPy, PyTorch or JAX function."""
 
 import functools
 import inspect
@@ -10,7 +10,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 IN_GENERAL = "use the functions of xorlane.row, such as row.sqrt(x), row.sum(x) and row.cast(x, dtype)"
 
-# What to write, and the names that other libraries have for it.
+# Each key is what to write. Its value lists the names that other libraries have for that.
 _EQUIVALENTS = {
     "row.cols": "shape size numel",
     "row.cast(x, dtype)": "astype to type float double half bfloat16 int long",
@@ -69,7 +69,7 @@ def for_bits_of_floats(symbol: str) -> str:
 
 
 def takes_no_axis(verb: F) -> F:
-    """Explains a call of the verb with arguments that other libraries' functions of that name take."""
+    """Gives a verb a helpful error for the arguments that other libraries take, such as `dim=-1`."""
     name, signature = verb.__name__, inspect.signature(verb)
 
     @functools.wraps(verb)

@@ -1,4 +1,9 @@
-"""Makes an operation of a user's backward function, and calls it for a framework's autograd."""
+"""Turns a user's backward function into an operation, and calls it for PyTorch's or JAX's autograd.
+
+The function returns each element's share of a gradient. For y = x * w, where all rows use the same w, the
+share of w is g * x, and the gradient of w is the sum of those shares down each column. This file adds such
+sums.
+"""
 
 import contextlib
 import inspect
@@ -37,14 +42,17 @@ _MASK_OF = {Per.element: "_by_element", Per.row: "_by_row", Per.column: "_by_col
 
 
 def _may_be_a_sum(gradient: Node) -> bool:
-    """Whether it may be a whole row's gradient, and not one element's share."""
+    """Whether this value could already be a sum over the row, and not one element's share."""
     return gradient.extent is not Extent.element and any(
         node.verb or node is _verbs.cols.node for node in in_order([gradient])
     )
 
 
 def _lost_its_elements(results: Sequence[Stored]) -> bool:
-    """Whether a number in an array's place made a result by row. Its gradients are then by row too."""
+    """Whether a result is by row only because the call passed a number where an array could go.
+
+    The gradients that come from such a result are by row too, and need no sum.
+    """
     return any(each.per is Per.row and each.node.stands_for_elements for each in results)
 
 
@@ -56,6 +64,7 @@ def _computing_type(given: Mapping[str, Any]) -> str:
 def _gradient(
     of: Input, slot: int, value: Any, given: Mapping[str, Any], results: Sequence[Stored]
 ) -> tuple[Stored, Result] | None:
+    """What the kernel stores for one input's gradient, and in which type. None if nothing is stored."""
     name = of.parameter.name
     x = given[name]
     if value is None or x is None or x.dtype is None or not given["_wanted"] >> slot & 1:
@@ -83,6 +92,7 @@ def _gradient(
 def backward_of(
     forward: Function, user: Callable[..., Any], inputs: Sequence[Input], gradients: Callable[..., Any]
 ) -> Function:
+    """Makes the backward operation of `forward`. `user` and `gradients` are the user's two functions."""
     count, names = forward.result_count, list(inspect.signature(gradients).parameters)
     own = [each.parameter.name for each in inputs]
     if len(names) < count or set(names[:count]) & set(forward.slots) or not set(names[count:]) <= set(own):
@@ -115,7 +125,7 @@ def backward_of(
         raise
 
     def body(**given: Any) -> Any:
-        results = results_of(trace(user, inputs, given))  # The options may decide their kinds.
+        results = results_of(trace(user, inputs, given))  # The options may change a result's shape.
         if any(each.per is Per.group for each in results):
             raise ArgumentError("an operation with a result by group cannot have a backward function")
         every = with_gradients(results)
@@ -168,9 +178,10 @@ def _stored_as(call: Call, slot: int) -> tuple[Per, list[str]]:
 def gradients_by(
     backward: Function, call: Call, slots: Sequence[int], aligned: Align
 ) -> tuple[Callable[..., list[Any]], list[str]]:
-    """A function that gives those inputs' gradients in one launch, and the parameters that it needs.
+    """Returns a function that computes the gradients of the inputs in `slots`, and the names that it needs.
 
-    It takes the results' gradients, and those parameters by keyword. Every array has the first one's rank.
+    That function makes one launch. It takes the results' gradients by position, and the named parameters by
+    keyword. Every array must have the rank of the first input.
     """
     parameters = call.function.parameters
     stored = {slot: _stored_as(call, slot) for slot in slots}
@@ -183,7 +194,7 @@ def gradients_by(
         results = dict(zip(arrays, backward.native.call(grads, options), strict=True))
 
         def of(slot: int) -> Any:
-            # Booleans are a PyTorch op's way to say None.
+            # A PyTorch op returns an empty tensor of booleans in place of None.
             if (result := results[slot]) is None or name_of(result.dtype) == "bool":
                 return None
             return aligned(result, axes, rank) if stored[slot][0] is Per.column else result

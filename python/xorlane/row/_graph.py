@@ -1,4 +1,8 @@
-"""What tracing a function leaves: expressions of the row language, as a graph."""
+"""The expression graph that tracing a function builds.
+
+For example, `x / row.sum(x)` has three Nodes: the operand `x`, a `sum` verb whose one part is `x`, and a
+division whose parts are those two.
+"""
 
 import contextvars
 import enum
@@ -12,53 +16,58 @@ is_trial = contextvars.ContextVar("is_trial", default=False)
 
 
 class Extent(enum.IntEnum):
+    """How many values a Node has: one for the whole call, one for each row, or one for each element."""
+
     number = 0
     row = 1
     element = 2
 
 
 class Kind(enum.IntEnum):
-    """Of two that meet, the later wins."""
+    """The kind of number. A step on two kinds gives the later one, so an integer plus a real is a real."""
 
     boolean = 0
     integer = 1
     real = 2
-    unknown = 3  # In the trace that only counts the results.
+    unknown = 3  # An array's kind in the trial trace.
 
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    # With {0}, {1} and so on for the parts.
+    """An operand, a literal, a verb, or a step, which is an operator or a function of its parts."""
+
+    # The expression in the row language, with {0}, {1} and so on in the places of the parts. An operation's
+    # name is a hash of these texts, and exported programs hold that name, so the texts must not change.
     text: str
     parts: tuple["Node", ...]
     extent: Extent
     kind: Kind
-    # The C++ that computes it from parts that are plain numbers, or None for an operand, a verb or its
-    # members. It has the casts that make integers exact, which depend on a call's types. `text` has none,
-    # since an operation's name is a hash of that.
+    # The C++ that computes the step from plain numbers. Unlike `text`, it has the casts that keep integers
+    # exact, which depend on the call's types. It is None for an operand, a verb, or a member of a verb's
+    # result.
     scalar: str | None = None
-    # For an integer or a condition.
+    # The range of an integer or a condition.
     bounds: Bounds | None = None
     is_operator: bool = False
-    # A verb's name, and the numbers in its state. Its text is then only its arguments.
+    # For a verb: its name, and the size of its state, counted in f32s. Its `text` is only its argument list.
     verb: str = ""
     state: int = 0
-    # The numbers that its state's widest member may take: 2 for an i64 or an f64, and 4 for an i128.
+    # The size of the state's widest member, counted in f32s: 2 for an i64 or an f64, and 4 for an i128.
     alignment: int = 1
-    # It may be an f64 where the body computes in f32.
+    # Whether the value may have 64 bits even in a body that computes in f32.
     is_wide: bool = False
     takes_logarithm: bool = False
     group_size: int = 0
-    # A fold's two arguments, what its function makes of them, and the C++ type of all three.
+    # For a fold: the two arguments of its `combine` function, the result, and the C++ type of all three.
     combine: tuple["Node", "Node", "Node", str] | None = None
-    # It would be by element, if the call had passed an array where it passed a number.
+    # Whether the value would be by element, had the call passed an array where it passed a number.
     stands_for_elements: bool = False
-    # The type that it was last cast to.
+    # The type of a `cast`, which becomes the type of the result if this Node is returned.
     dtype: str | None = None
 
 
 def in_order(roots: list[Node], ends: Container[Node] = ()) -> list[Node]:
-    """All that `roots` are made of, each after its parts. Below the roots, the search stops at `ends`."""
+    """The roots and all their parts, with each Node after its parts. The parts of `ends` are not followed."""
     done: dict[Node, None] = {}
     waiting = roots[::-1]
     while waiting:

@@ -13,7 +13,8 @@ from dataclasses import dataclass, replace
 class Bounds:
     low: int
     high: int
-    # It comes from a uint64. A result beyond int64 is then kept as a uint64, and does not turn negative.
+    # Whether the value comes from a uint64. A result beyond int64 then stays a uint64, and does not turn
+    # negative.
     is_unsigned: bool = False
 
     @staticmethod
@@ -27,14 +28,17 @@ class Bounds:
 
     @property
     def type(self) -> str:
-        """`Col` is i32, but i64 in rows of 2^30 columns and more. An i128 is an i64 or a u64."""
+        """The C++ type that holds these bounds.
+
+        `Col` is i32, or i64 in rows of 2^30 columns and more. An i128 holds either an i64 or a u64.
+        """
         if self.high >= 2**63:
             return "u64" if self.low >= 0 else "i128"
         return "Col" if self.low >= -(2**31) and self.high < 2**31 else "i64"
 
     @property
     def is_uint64(self) -> bool:
-        """Whether NumPy's type for it is uint64, however small it is."""
+        """Whether NumPy would give the value the type uint64, even if its range is small."""
         return self.is_unsigned and self.low >= 0
 
     def of_its_type(self) -> "Bounds":
@@ -49,14 +53,14 @@ class Bounds:
         return Bounds(min(each.low for each in every), max(each.high for each in every), is_unsigned)
 
     def clamp(self, x: "Bounds | None") -> "Bounds":
-        """Those of `x` once it saturates at these. A float has None."""
+        """The bounds of `x` after it saturates at these bounds. For a float, `x` is None."""
         if x is None:
             return self
         low, high = (min(max(end, self.low), self.high) for end in (x.low, x.high))
         return replace(self, low=low, high=high)
 
     def wrapped(self) -> "Bounds":
-        """Those of a result that keeps only its low 64 bits where it does not fit."""
+        """The bounds of a result that keeps only its low 64 bits when it does not fit."""
         if self.low >= I64.low and self.high <= (2**64 - 1 if self.is_unsigned else I64.high):
             return self
         return (
@@ -73,7 +77,7 @@ Ends = tuple[int, int]
 
 
 def _at_corners(function: Callable[..., int]) -> Callable[..., Ends]:
-    """For a function whose extremes lie at the ends of its operands' ranges."""
+    """Makes the rule for the bounds of a function whose extremes lie at the ends of its operands' ranges."""
 
     def ends(*operands: Bounds) -> Ends:
         values = [function(*corner) for corner in itertools.product(*((x.low, x.high) for x in operands))]
@@ -104,7 +108,7 @@ def _of_left_shift(a: Bounds, count: Bounds) -> Ends:
 
 def _of_quotient(a: Bounds, b: Bounds) -> Ends:
     ends = [0, *((a.low, a.high) if b.high > 0 else ()), *((-a.low, -a.high) if b.low < 0 else ())]
-    least = max(b.low, -b.high, 1)  # Of the divisor's magnitudes.
+    least = max(b.low, -b.high, 1)  # The divisor's least magnitude.
     return -(-min(ends) // least), max(ends) // least
 
 
@@ -128,8 +132,8 @@ _MODULAR: dict[str, Callable[..., Ends]] = {
     "{0} | {1}": _of_bits,
     "{0} ^ {1}": _of_bits,
 }
-# These are computed in a type that holds the operands and the result. Each has its C++, and how many of its
-# operands, from the first, are converted to that type.
+# These steps are computed in a type that holds both the operands and the result. Each entry has the C++, the
+# number of leading operands that are converted to that type, and the rule for the result's bounds.
 _EXACT: dict[str, tuple[str, int, Callable[..., Ends]]] = {
     "{0} / {1}": ("quotientOf({0}, {1})", 2, _of_quotient),
     "{0} % {1}": ("remainderOf({0}, {1})", 2, _of_remainder),
@@ -144,7 +148,8 @@ _EXACT: dict[str, tuple[str, int, Callable[..., Ends]]] = {
         _at_corners(lambda x, low, high: min(max(x, low), high)),
     ),
 }
-# Conditions that can be known to be false. `//` and `%` of values that are never negative need no more.
+# For these conditions, the bounds can prove that the result is false. That is enough to keep tight bounds for
+# `//` and `%` of values that are never negative.
 _MAY_HOLD: dict[str, Callable[[Bounds, Bounds], bool]] = {
     "{0} < {1}": lambda a, b: a.low < 0 or b.high > 0,
     "{0} != {1}": lambda a, b: a.join(b).low != 0 or a.join(b).high != 0,

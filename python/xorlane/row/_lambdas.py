@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from ._graph import Node
 from ._lines import Lines
 
-# These take tens of instructions, where other steps take about one.
+# These functions take tens of instructions, where other steps take about one.
 _MATHS = re.compile(r"(atan|cos|erf|exp|expm1|exp2|fmod|log|log1p|log2|pow|rsqrt|sin|sqrt|tanh)\(")
 _DIVISIONS = ("{0} / {1}", "{0} % {1}")
 _COSTLY_STEP = 16
-# A lambda that costs more than this is called, and not copied for each of a thread's slots.
+# A lambda that costs more than this is called out of line, and not inlined for each element that a thread
+# holds.
 _MOST_INLINED_COST = 256
-# One with more of the maths than this calls those too.
+# A lambda with more calls of the _MATHS functions than this calls those functions out of line too.
 _MOST_INLINED_MATHS = 24
 # The compiler's time grows faster than a function's length, so a long lambda calls pieces of this many steps.
 _STEPS_IN_A_PIECE = 400
@@ -28,7 +29,7 @@ def _braced(statements: Sequence[str]) -> str:
 
 
 def _piece(lines: Lines, steps: Sequence[Node], needed_later: set[Node], calls_maths: bool) -> str:
-    """A statement that calls those steps, and names those of their values that are needed after them."""
+    """A statement that runs `steps` out of line, and binds the values that later steps need."""
     parts = dict.fromkeys(part for step in steps for part in step.parts)
     taken = [lines.texts[part] for part in parts if lines.is_named(part)]
     given = [step for step in steps if step in needed_later]
@@ -51,7 +52,10 @@ def _statements(
 
 
 def as_lambda(steps: Sequence[Node], arguments: Sequence[Node], result: Node, type: str | None = None) -> str:
-    """`steps` has each after its parts. With a `type`, the arguments and the result have it."""
+    """Prints a lambda from `arguments` to `result`.
+
+    In `steps`, each step comes after its parts. If `type` is given, the arguments and the result have it.
+    """
     lines = Lines(steps, [result], "t")
     parameters = ", ".join(f"{type or 'auto'} {lines.name(each)}" for each in arguments)
     _statements(lines, [step for step in steps if not step.parts], False)  # Literals need no statement.

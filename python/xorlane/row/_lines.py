@@ -1,4 +1,4 @@
-"""Prints nodes as C++ statements, in which a value that is used twice has a name."""
+"""Prints Nodes as C++ statements. A value gets a variable if it is used twice, or if its text is long."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -9,7 +9,7 @@ _LONGEST_EXPRESSION = 72
 
 
 def filled(text: str, node: Node, texts: Mapping[Node, str], named: Collection[Node]) -> str:
-    """`text` with the node's parts in their places."""
+    """`text` with the texts of the Node's parts in place of {0}, {1} and so on, in brackets where needed."""
 
     def part(each: Node) -> str:
         is_bare = not (node.is_operator and each.is_operator) or each in named

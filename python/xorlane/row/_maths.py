@@ -1,4 +1,4 @@
-"""Functions of each element."""
+"""The elementwise functions of `xorlane.row`."""
 
 from collections.abc import Callable
 
@@ -15,7 +15,7 @@ def _of_one(name: str, kind: Kind | None = None) -> Callable[[Number], Value]:
         return apply(name + "({0})", real(x), kind=kind)
 
     function.__name__ = function.__qualname__ = name
-    function.__doc__ = f"As the row language's {name}."
+    function.__doc__ = f"C's `{name}`, applied to each value. An integer is first converted to a float."
     return function
 
 
@@ -44,7 +44,7 @@ isnan = _of_one("isnan", Kind.boolean)
 
 
 def abs(x: Number, /) -> Value:
-    """The magnitude."""
+    """The absolute value."""
     return apply("abs({0})", x)
 
 
@@ -64,17 +64,17 @@ def fma(a: Number, b: Number, c: Number, /) -> Value:
 
 
 def maximum(a: Number, b: Number, /) -> Value:
-    """NaN propagates."""
+    """The greater of two values. NaN propagates."""
     return apply("max({0}, {1})", a, b)
 
 
 def minimum(a: Number, b: Number, /) -> Value:
-    """NaN propagates."""
+    """The lesser of two values. NaN propagates."""
     return apply("min({0}, {1})", a, b)
 
 
 def clamp(x: Number, low: Number, high: Number) -> Value:
-    """NaN stays NaN."""
+    """`x`, limited to the range from `low` to `high`. NaN stays NaN."""
     return apply("clamp({0}, {1}, {2})", x, low, high)
 
 

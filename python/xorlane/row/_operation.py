@@ -1,4 +1,4 @@
-"""Makes a public function of a user's."""
+"""`row_operation`, which turns a user's Python function into a function like the built-in ones."""
 
 import hashlib
 import inspect
@@ -16,7 +16,7 @@ from ._backward import MASKS, backward_of
 from ._graph import Kind
 from ._integers import I64
 from ._results import body_for, launch_storing, results_of
-from ._signature import Input, as_it_is_now, inputs_of, trace, trial_trace
+from ._signature import Input, inputs_of, trace, trial_trace, with_constants_captured
 from ._values import Value, apply
 from ._verbs import Stored
 
@@ -58,7 +58,7 @@ def _range_of(result: Stored) -> tuple[int, int]:
 
 
 def _in_its_own_type(result: Stored) -> Stored:
-    """No type holds a value that may be negative or above 2^63. As an int64, it keeps all its bits."""
+    """Wraps a result to int64 if it may be both negative and above 2^63, so that it keeps its low 64 bits."""
     if result.node.bounds is None or result.node.bounds.type != "i128":
         return result
     return replace(result, node=apply("wrap<i64>({0})", Value(result.node), bounds=I64).node)
@@ -72,7 +72,7 @@ def _function_of(user: Callable[..., Any], name: str, inputs: Sequence[Input]) -
         raise ArgumentError(f"every operation has an option `{clash}`; give the parameter another name")
     returned = trial_trace(user, inputs)
     trial = results_of(returned)
-    body_for(trial)  # It refuses a function that is too large.
+    body_for(trial)  # This call refuses a function that is too large.
     code = body_for(trial, as_traced=True).code
 
     def body(**given: Any) -> Any:
@@ -94,8 +94,9 @@ def _function_of(user: Callable[..., Any], name: str, inputs: Sequence[Input]) -
         ]
         return launch_storing(name, inputs, given, list(zip(results, types, strict=True)))
 
-    # PyTorch's caches know an op by its name, so that changes with the function and not with the process.
-    # Exported programs hold the name, so the traced text of a function must stay as it is.
+    # PyTorch's caches know an op by its name, so the name must change with the function, and be the same in
+    # every process. Exported programs hold the name, so the text that a function is traced to must not
+    # change.
     digest = hashlib.sha256(f"{own} {code}".encode()).hexdigest()[:8]
     return Function(
         name,
@@ -110,12 +111,13 @@ def _function_of(user: Callable[..., Any], name: str, inputs: Sequence[Input]) -
 
 
 def row_operation(function: Callable[..., Any], /) -> RowOperation:
-    """Makes an operation of a function that says, with those of `xorlane.row`, what happens to one row.
+    """Turns a function that describes one row into an operation that runs on all rows of an array.
 
-    A parameter is an array with a value for each element, unless it is annotated `row.ByRow` or
-    `row.ByColumn`. One whose annotation or default is a float comes with each launch; a bool, an int or a str
-    is compiled in, and may decide `if` and `for`. The function is traced now, and again for each choice of
-    types and such options.
+    Write the function with Python's operators and the functions of `xorlane.row`. A parameter is an array
+    with a value for each element, unless it is annotated `row.ByRow` or `row.ByColumn`. A parameter whose
+    annotation or default is a float is a number that is passed with each launch. A bool, an int or a str is
+    compiled into the kernel, and so may decide `if` and `for`. The function is traced at once, and again for
+    each combination of array types and compiled-in options.
 
     >>> from xorlane import row
     >>> normalise = xorlane.row_operation(lambda x: x / row.sqrt(row.sum(x * x)))
@@ -123,7 +125,7 @@ def row_operation(function: Callable[..., Any], /) -> RowOperation:
     array([[0.6, 0.8]], dtype=float32)
     """
     name = getattr(function, "__name__", type(function).__name__).strip("<>")
-    user = as_it_is_now(function)
+    user = with_constants_captured(function)
     try:
         inputs = inputs_of(function)
         described = _function_of(user, name, inputs)
@@ -132,11 +134,11 @@ def row_operation(function: Callable[..., Any], /) -> RowOperation:
         raise
 
     def backward(gradients: Callable[..., Any]) -> Callable[..., Any]:
-        described.backward = backward_of(described, user, inputs, as_it_is_now(gradients))
+        described.backward = backward_of(described, user, inputs, with_constants_captured(gradients))
         return gradients
 
     parameters = [*inspect.signature(function).parameters.values(), *_OPTIONS]
-    axes = "A row is what lies along `axis`: one, several, or all for None."
+    axes = "Each row runs along `axis`, which is one dim, several dims, or None for all."
     doc = "\n\n".join([inspect.getdoc(function) or name, axes, _OPTIONS_DOC])
     public: RowOperation = described.publish(function, inspect.Signature(parameters), doc)
     vars(public)["backward"] = backward

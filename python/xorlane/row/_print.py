@@ -24,7 +24,7 @@ class Body:
 
 
 def inline(root: Node) -> str:
-    """As one expression, for an operation's name. A part that is too long is replaced by its hash."""
+    """Prints a graph as one expression, for an operation's name. A part that is too long becomes its hash."""
     texts: dict[Node, str] = {}
     for node in in_order([root]):
         text = filled(node.text, node, texts, set())
@@ -33,7 +33,7 @@ def inline(root: Node) -> str:
 
 
 def _merged(roots: list[Node], as_traced: bool) -> list[Node]:
-    """The same roots, in a graph that has each expression once."""
+    """Eliminates common subexpressions. Returns the roots of a graph that has each expression once."""
     nodes = in_order(roots)
     if len(nodes) > _MOST_NODES:
         raise ArgumentError(f"the function has {len(nodes)} steps; the most is {_MOST_NODES}")
@@ -47,7 +47,7 @@ def _merged(roots: list[Node], as_traced: bool) -> list[Node]:
 
 
 def _state_size(verbs: list[Node]) -> int:
-    """With the padding that each state may need, to align the widest of them."""
+    """The size of a stage's states, with each padded to the alignment of the widest."""
     alignment = max(verb.alignment for verb in verbs)
     return sum(-(-verb.state // alignment) * alignment for verb in verbs)
 
@@ -78,7 +78,7 @@ class _Printer(Lines):
             self.lines.append(f"const auto [{', '.join(map(self.name, verbs))}] = together({calls});")
 
     def add_stores(self, results: Mapping[str, tuple[Node, Per]]) -> None:
-        """Those along the row share one sweep, so that any of them may take an input's place."""
+        """Stores the results. All but those by row share one sweep, so any may overwrite an input."""
         swept = {}
         for name, (node, per) in results.items():
             if per is Per.row:
@@ -94,15 +94,17 @@ class _Printer(Lines):
 
 
 def print_body(results: Mapping[str, tuple[Node, Per]], *, as_traced: bool = False) -> Body:
-    """`results` has each output's name, its value and its kind.
+    """`results` maps each output's name to its value, and to whether that is by element, row and so on.
 
-    With `as_traced`, no step is changed. That text names the operation, and is never compiled.
+    With `as_traced`, the steps are printed just as they were traced. That text is hashed for the operation's
+    name, and is never compiled.
     """
     roots = _merged([node for node, _ in results.values()], as_traced)
     if not as_traced:
         roots = as_regions(roots)
     nodes = in_order(roots)
-    # A verb runs as soon as all that it needs is known, beside the others of that depth.
+    # A Node's depth is the length of the longest chain of verbs that it depends on. Verbs of equal depth do
+    # not depend on each other, so they can share a stage.
     depths: dict[Node, int] = {}
     by_depth: dict[int, list[Node]] = defaultdict(list)
     for node in nodes:

@@ -15,14 +15,17 @@ from .._core import ArgumentError
 from ._graph import Extent, Node, in_order
 from ._lambdas import as_lambda
 
-# The C++ compiler sees a value by element in full at each use, with all that it is made of.
+# These limits bound the compile time. The compiler expands a value by element in full at each of its uses.
 _MOST_TERMS = 400
 _MOST_EVALUATED_STEPS = 50_000
 _MOST_ARGUMENTS = 32
 
 
-def _eager_ends(nodes: Sequence[Node], roots: Sequence[Node], constants: Collection[Node]) -> set[Node]:
-    """The numbers and values by row that end a region. Each of their steps lies in exactly one region."""
+def _shared_ends(nodes: Sequence[Node], roots: Sequence[Node], constants: Collection[Node]) -> set[Node]:
+    """The numbers and values by row that are computed once and then passed to regions.
+
+    Such a value is a result, or is used by a verb, by a step by element, or by more than one region.
+    """
     users: dict[Node, set[Node | None]] = defaultdict(set, {root: {None} for root in roots})
     ends = set()
     for node in reversed(nodes):
@@ -39,12 +42,12 @@ def _eager_ends(nodes: Sequence[Node], roots: Sequence[Node], constants: Collect
 
 
 def _ends(nodes: Sequence[Node], roots: Sequence[Node]) -> set[Node]:
-    """The nodes that regions take as arguments. A step by element is repeated in each that needs it."""
+    """The Nodes that regions take as arguments. A step by element is repeated in each region that uses it."""
     constants: set[Node] = set()
     for node in nodes:
         if node.scalar is not None and all(part in constants for part in node.parts):
             constants.add(node)
-    ends = _eager_ends(nodes, roots, constants) | {node for node in nodes if node.scalar is None}
+    ends = _shared_ends(nodes, roots, constants) | {node for node in nodes if node.scalar is None}
     arguments: dict[Node, set[Node]] = {}
     for node in nodes:
         if node.scalar is None:
@@ -81,7 +84,7 @@ def _check_terms(roots: list[Node]) -> None:
 
 
 def as_regions(roots: list[Node]) -> list[Node]:
-    """The same roots, in a graph whose nodes are operands, verbs, their members, literals and regions."""
+    """Returns the roots of an equivalent graph of operands, verbs, their members, literals and regions."""
     nodes = in_order(roots)
     ends = _ends(nodes, roots)
     needed = {*roots, *ends, *(part for node in nodes if node.scalar is None for part in node.parts)}

@@ -1,4 +1,4 @@
-"""From what a traced function returns to the operation that stores it."""
+"""Turns the values that a traced function returns into an Operation that stores them."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -37,7 +37,7 @@ def launch_storing(
     given: Mapping[str, Any],
     results: Sequence[tuple[Stored, Result] | None],
 ) -> Any:
-    """The first of `inputs` is the first operand, and `given` has their stand-ins."""
+    """Describes the launch that stores `results`. `given` has each input's StandIn, by its name."""
     taken = [(each, x) for each in inputs if isinstance(x := given[each.parameter.name], StandIn)]
     arrays = [each for each, x in taken if x.dtype is not None]
     numbers = [each.member for each, x in taken if x.dtype is None]

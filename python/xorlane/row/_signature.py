@@ -1,4 +1,4 @@
-"""What each parameter of a user's function is."""
+"""Reads the parameters of a user's function, and calls the function on traced values."""
 
 import builtins
 import inspect
@@ -27,12 +27,12 @@ ByColumn: TypeAlias = Annotated[Value, Per.column]
 @dataclass(frozen=True)
 class Input:
     parameter: Parameter
-    # Its name in the kernel's source. The user's own may be a keyword there, a macro, or in any script.
+    # The input's name in the kernel's source. The user's name may be a C++ keyword or macro, or not be ASCII.
     member: str
     per: Per = Per.element
 
     def traced(self, given: Any) -> Any:
-        """What the user's function gets, for what a body does."""
+        """The argument for the user's function: a Value for a StandIn, and a compiled-in option as it is."""
         if not isinstance(given, StandIn):
             return given
         if given.dtype is None:
@@ -49,7 +49,7 @@ class Input:
             is_wide=name in ("int64", "uint64"),
             bounds=None if kind is Kind.real else Bounds.of_type(name),
         )
-        # The row language holds it as a u32, and its bounds call for an i64.
+        # The row language holds a uint32 as a u32, but its bounds call for an i64.
         return (
             apply("cast<i64>({0})", value, is_wide=True, bounds=value.node.bounds)
             if name == "uint32"
@@ -57,7 +57,7 @@ class Input:
         )
 
     def trial(self) -> Any:
-        """What it gets before any call is known."""
+        """The argument for the trial trace, which runs before any call."""
         parameter = self.parameter
         if parameter.role is Role.number:
             return self._value(Extent.number, Kind.real)
@@ -105,7 +105,8 @@ def _input(slot: int, given: inspect.Parameter, hint: Any) -> Input:
 def _hint(function: Callable[..., Any], given: inspect.Parameter) -> Any:
     if not isinstance(given.annotation, str):
         return None if given.annotation is given.empty else given.annotation
-    # Postponed. Its names may be a function's own, or imported only for a type checker.
+    # The annotation is a string. Its names may be local to a function, or be imported only for a type
+    # checker.
     row = sys.modules["xorlane.row"]
     names = vars(row) | {"row": row, "xorlane": sys.modules["xorlane"], "Literal": typing.Literal}
     try:
@@ -123,15 +124,18 @@ def inputs_of(function: Callable[..., Any]) -> list[Input]:
     return [_input(slot, each, _hint(function, each)) for slot, each in enumerate(parameters)]
 
 
-def as_it_is_now(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A copy that keeps the numbers which its outer variables hold now, since it is traced again later."""
+def with_constants_captured(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Copies a function with the current values of its closure and of its global numbers.
+
+    The function is traced again at later calls, when a loop's variable, for example, may have changed.
+    """
     if not isinstance(function, types.FunctionType):
         return function
 
     def kept(cell: types.CellType) -> types.CellType:
         try:
             return types.CellType(cell.cell_contents)
-        except ValueError:  # It is not yet assigned.
+        except ValueError:  # The variable is not assigned yet.
             return cell
 
     class Globals(dict[str, Any]):
@@ -148,7 +152,7 @@ def as_it_is_now(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _call_by_name(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
-    """With those that it takes."""
+    """Calls the function with those of `arguments` that it has parameters for."""
     bound = inspect.signature(function).bind_partial()
     bound.arguments.update({name: arguments[name] for name in bound.signature.parameters})
     try:
@@ -156,7 +160,7 @@ def _call_by_name(function: Callable[..., Any], arguments: dict[str, Any]) -> An
     except TypeError as error:
         if f"{Value.__module__}.Value" not in str(error):
             raise
-        # A library such as JAX has refused the type, with no hook through which a Value could advise.
+        # A library such as JAX has refused a Value, and gave it no chance to raise its own error.
         raise TypeError(f"a traced value is no array of another library; {IN_GENERAL}") from error
 
 
@@ -170,7 +174,7 @@ def trial_trace(function: Callable[..., Any], inputs: Sequence[Input]) -> Any:
 
 
 def trace(function: Callable[..., Any], inputs: Sequence[Input], given: Mapping[str, Any]) -> Any:
-    """Calls it on Values, for the stand-ins that a body gets."""
+    """Calls the function with a Value for each StandIn in `given`."""
     return _call_by_name(
         function, {each.parameter.name: each.traced(given[each.parameter.name]) for each in inputs}
     )

@@ -41,7 +41,7 @@ def _integer(whole: int) -> Node:
 def node_of(x: object) -> Node:
     if isinstance(x, Value):
         return x.node
-    if isinstance(x, bool) or type(x).__name__ in ("bool", "bool_"):  # NumPy's too.
+    if isinstance(x, bool) or type(x).__name__ in ("bool", "bool_"):  # The names are those of NumPy's bool.
         return _literal("true" if x else "false", Kind.boolean, bounds=BOOLEAN)
     if isinstance(x, numbers.Integral):
         return _integer(int(x))
@@ -57,7 +57,11 @@ def node_of(x: object) -> Node:
 
 
 def apply(text: str, *given: object, kind: Kind | None = None, **details: Any) -> "Value":
-    """By default it is a scalar step of its parts' widest extent and kind, and at least an integer."""
+    """Adds a Node to the graph. `details` sets its fields.
+
+    By default the Node is a scalar step with the greatest extent and kind of its parts. Arithmetic on
+    conditions gives an integer.
+    """
     parts = tuple(map(node_of, given))
     extent = details.pop("extent", max(part.extent for part in parts))
     kind = max(Kind.integer, *(part.kind for part in parts)) if kind is None else kind
@@ -107,7 +111,7 @@ def _divide(a: Number, b: Number) -> "Value":
 
 
 def _floor_and_rest(a: Number, b: Number) -> tuple["Value", "Value"]:
-    """Python's, which round down where C++ rounds to zero."""
+    """Python's `//` and `%`. They round the quotient down, where C++ rounds it towards zero."""
     is_real = max(node_of(a).kind, node_of(b).kind) >= Kind.real
     rest = apply("fmod({0}, {1})", real(a), real(b)) if is_real else _binary("%", a, b)
     is_over = (rest != 0) & ((rest < 0) != (Value(node_of(b)) < 0))
@@ -116,7 +120,7 @@ def _floor_and_rest(a: Number, b: Number) -> tuple["Value", "Value"]:
 
 
 def _widened(a: Number, b: Number) -> Number:
-    """`a`, in 64 bits if both are integers, since a product of two columns may already need them."""
+    """Widens `a` to 64 bits if both are integers, since even a product of two columns may overflow 32."""
     first, second = node_of(a), node_of(b)
     if first.kind is second.kind is Kind.integer and not (first.is_wide or second.is_wide):
         return apply("cast<i64>({0})", a, is_wide=True, scalar="({0})", bounds=first.bounds)
@@ -134,7 +138,7 @@ def _power(base: Number, exponent: Number) -> "Value":
 
 
 def _as_scalar(x: Any) -> Any:
-    """NumPy makes an array with no dims of a scalar that it compares."""
+    """Unwraps the 0-d array that NumPy makes of a scalar before a comparison."""
     return x[()] if getattr(x, "ndim", None) == 0 else x
 
 

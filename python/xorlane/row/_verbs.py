@@ -1,4 +1,7 @@
-"""What goes along a row. Independent verbs share a sweep, and a repeated one runs once."""
+"""Verbs: the functions that combine the elements of a row, such as `sum`, `argmax` and `softmax`.
+
+Verbs that do not depend on each other share one sweep over the row, and a repeated verb runs once.
+"""
 
 import builtins
 import contextvars
@@ -50,7 +53,7 @@ def _wrapping(terms: Bounds | None) -> Bounds | None:
 
 
 def _term(x: Node, total: Bounds | None) -> Value:
-    """An operand that comes from a uint64 decides the total's sign in C++, so it gets that type."""
+    """Converts an operand that comes from a uint64 to the total's type, since in C++ it decides the sign."""
     if total is None or x.bounds is None or not x.bounds.is_unsigned or x.bounds.type == total.type:
         return Value(x)
     if x.scalar is None:
@@ -59,7 +62,7 @@ def _term(x: Node, total: Bounds | None) -> Value:
 
 
 def _bounds_of(verb: str, x: Bounds | None) -> Bounds | None:
-    """Those of an integer result: all that its C++ type holds."""
+    """The bounds of a verb's integer result. Most verbs get the whole range of their C++ type."""
     if verb in ("count", "argmax", "argmin"):
         return COLUMN
     if x is None:
@@ -112,7 +115,7 @@ def _member(text: str, *given: Number, **details: Any) -> Value:
 
 @takes_no_axis
 def sum(x: Number, /) -> Value:
-    """Of each row. Integers wrap at 64 bits."""
+    """The sum of each row. Integers wrap at 64 bits."""
     node = node_of(x)
     total = _wrapping(node.bounds)
     is_dot = node.text == "{0} * {1}" and all(part.extent is Extent.element for part in node.parts)
@@ -123,31 +126,31 @@ def sum(x: Number, /) -> Value:
 
 @takes_no_axis
 def mean(x: Number, /) -> Value:
-    """Of each row."""
+    """The mean of each row."""
     return _verb("mean", real(x))
 
 
 @takes_no_axis
 def prod(x: Number, /) -> Value:
-    """Of each row."""
+    """The product of each row."""
     return _verb("product", _term(node_of(x), _wrapping(node_of(x).bounds)))
 
 
 @takes_no_axis
 def count(test: Number, /) -> Value:
-    """Of the elements for which `test` holds."""
+    """The number of elements in each row for which `test` holds."""
     return _verb("count", condition(test), kind=Kind.integer)
 
 
 @takes_no_axis
 def max(x: Number, /) -> Value:
-    """Of each row. NaN propagates."""
+    """The maximum of each row. NaN propagates."""
     return _verb("max", x)
 
 
 @takes_no_axis
 def min(x: Number, /) -> Value:
-    """Of each row. NaN propagates."""
+    """The minimum of each row. NaN propagates."""
     return _verb("min", x)
 
 
@@ -174,7 +177,10 @@ def at(x: Number, index: Number, /) -> Value:
 
 
 def fold(x: Number, identity: float, combine: Callable[[Value, Value], Number]) -> Value:
-    """`combine(a, b)` is associative and commutative. It may use numbers, but no other traced value."""
+    """Reduces each row with `combine(a, b)`, which must be associative and commutative.
+
+    `combine` may use its two arguments and Python's numbers, but no other traced value.
+    """
     kind = builtins.max(node_of(x).kind, node_of(identity).kind, Kind.integer)
     bounds = None
     if kind is Kind.integer:
@@ -195,7 +201,10 @@ def fold(x: Number, identity: float, combine: Callable[[Value, Value], Number]) 
 
 @takes_no_axis
 def var(x: Number, /, *, correction: Number = 0) -> Value:
-    """The sum of squared deviations over the count minus `correction`. It does not cancel."""
+    """Each row's sum of squared deviations, divided by its length minus `correction`.
+
+    It stays accurate when the mean is much larger than the spread.
+    """
     if node_of(correction).extent is not Extent.number:
         raise TypeError("`var` takes one correction for all rows")
     return _member("{0}.variance({1})", _verb("moments", real(x), state=4), correction)
@@ -203,12 +212,12 @@ def var(x: Number, /, *, correction: Number = 0) -> Value:
 
 @takes_no_axis
 def centred(x: Number, /) -> Value:
-    """Each element less its row's mean, which is not rounded on the way. It shares its sweep with `var`."""
+    """Each element minus its row's mean, without rounding the mean first. It shares its sweep with `var`."""
     return _member("{0}.centred()", _verb("moments", real(x), state=4), extent=Extent.element)
 
 
 class Exponentials:
-    """What one sweep gives: see `exponentials`."""
+    """The result of `exponentials`. All of its methods share one sweep over the row."""
 
     def __init__(self, x: Number, *ys: Number) -> None:
         self._sums = _verb("exponentials", real(x), *ys, state=2 + len(ys), kind=Kind.real)
@@ -221,11 +230,11 @@ class Exponentials:
         return _member("{0}.logSumExp()", self._sums, takes_logarithm=True)
 
     def log_sum(self) -> Value:
-        """The logsumexp less the maximum. The difference of two does not cancel."""
+        """The logsumexp minus the maximum. Two of these subtract more accurately than two logsumexps."""
         return _member("{0}.logSum()", self._sums, takes_logarithm=True)
 
     def mean(self, which: int = 0) -> Value:
-        """Of that `y`, under the softmax of `x`. A logit of -inf adds nothing."""
+        """The mean of `ys[which]`, weighted by the softmax of `x`. A logit of -inf adds nothing."""
         if which not in range(self._means):
             raise ArgumentError(
                 f"there is no mean {which!r}: exponentials was given {self._means} values after x"
@@ -240,25 +249,25 @@ class Exponentials:
 
 
 def exponentials(x: Number, /, *ys: Number) -> Exponentials:
-    """In one sweep: the maximum and logsumexp of `x`, and the mean of each `y` under its softmax."""
+    """Finds in one sweep the maximum and logsumexp of `x`, and each `y`'s mean under the softmax of `x`."""
     return Exponentials(x, *ys)
 
 
 @takes_no_axis
 def logsumexp(x: Number, /) -> Value:
-    """Of each row."""
+    """log(sum(exp(x))) of each row, without overflow."""
     return exponentials(x).logsumexp()
 
 
 @takes_no_axis
 def softmax(x: Number, /) -> Value:
-    """Along each row."""
+    """The softmax of each row."""
     return exponentials(x).softmax()
 
 
 @takes_no_axis
 def log_softmax(x: Number, /) -> Value:
-    """Along each row."""
+    """The logarithm of the softmax of each row."""
     return exponentials(x).log_softmax()
 
 
@@ -287,16 +296,16 @@ def in_groups(verb: Callable[[Value], Value], x: Value, size: int) -> Value:
 
 @dataclass(frozen=True)
 class Stored:
-    """A result that has a shape of its own. It can only be returned."""
+    """A value together with the shape in which it is stored. It can be returned, but not computed with."""
 
     node: Node
     per: Per
-    # It counts rows, so a 16-bit float would not hold it.
+    # Whether the result counts rows. A 16-bit float would not hold such a count.
     is_count: bool = False
 
 
 def by_group(x: Value, /) -> Stored:
-    """A result with one value for each group of `in_groups`: that at its first column."""
+    """A result with one value for each group of `in_groups`: the value of `x` at the group's first column."""
     return Stored(node_of(x), Per.group)
 
 

@@ -45,7 +45,8 @@ LinearLayout LinearLayout::invertAndCompose(const LinearLayout& other) const {
            std::ranges::equal(flatBases(name), other.flatBases(name), {}, std::cref(repack));
   };
 
-  // Shared dims go in last, so that they appear in no preimage that can do without them.
+  // A dim is shared if both layouts give it the same bases. Such dims are inserted last, so that a preimage
+  // uses them only when it must.
   Subspace preimages;
   for (const bool shared : {false, true}) {
     for (const Dim& dim : other.ins_) {

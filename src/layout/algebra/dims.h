@@ -1,4 +1,7 @@
-// How named dims sit in a flat word, for the files that implement LinearLayout.
+// Helpers for the flat form of a layout, in which the coordinates along all dims share one 64-bit word.
+//
+// For the dims [col (size 32), row (size 4)], col is bits 0 to 4 and row is bits 5 and 6. So col 7 of row 1
+// is the flat word 39.
 #pragma once
 
 #include <optional>
@@ -36,7 +39,7 @@ inline Field fieldOrEmpty(const DimList& dims, DimName name) {
   return findField(dims, name).value_or(Field{});
 }
 
-/// Throws, in the name of `operation`, if there is no such dim.
+/// Throws if there is no such dim. Here and below, `operation` is the name that starts the error message.
 Field requireField(const DimList& dims, DimName name, std::string_view operation);
 
 inline int totalBits(const DimList& dims) {
@@ -46,9 +49,9 @@ inline int totalBits(const DimList& dims) {
 }
 std::vector<DimName> namesOf(const DimList& dims);
 bool haveSameNames(const DimList& a, const DimList& b);
-/// One coordinate for each dim.
+/// Splits a flat word into one coordinate for each dim.
 LinearLayout::Basis unflatten(Word flat, const DimList& dims);
-/// As in "[row (size 4), col (size 32)]".
+/// Returns text for error messages, such as "[row (size 4), col (size 32)]".
 std::string describe(const DimList& dims);
 /// Throws unless `size` is a power of two.
 int sizeToBits(Word size, DimName name, std::string_view operation);
@@ -56,10 +59,10 @@ DimList toDimList(const LinearLayout::DimValues& sizes, std::string_view operati
 /// Throws if a name repeats or the dims do not fit in a word.
 void checkDims(const DimList& dims, std::string_view operation);
 
-/// As the constructor from bases and sizes, which cannot say 2^64.
+/// As LinearLayout's constructor, but with each out size given in bits, so that a size may be 2^64.
 LinearLayout fromBasesAndBits(const LinearLayout::Bases& bases, const DimList& outs);
 
-/// Carries the coordinates of a flat word from one list of dims to another, by name.
+/// Converts a flat word from one list of dims to another, matching the dims by name.
 class Repacker {
  public:
   Repacker() = default;
@@ -67,7 +70,7 @@ class Repacker {
     for (const Dim& dim : from) move(fieldOrEmpty(from, dim.name), fieldOrEmpty(to, dim.name));
   }
 
-  /// Also carries `from` to `to`, as far as it fits.
+  /// Adds a move of the field `from` to the field `to`. High bits that do not fit are dropped.
   void move(Field from, Field to) {
     const int bits = std::min(from.bits, to.bits);
     if (bits > 0) moves_.push_back({lowMask(bits) << from.offset, to.offset - from.offset});
@@ -87,7 +90,7 @@ class Repacker {
   InlineVector<Move, LinearLayout::kMaxDims> moves_;
 };
 
-/// Assembles a layout whose parts are right by construction, with no checks.
+/// Assembles a layout with no checks, for callers whose dims and bases are already known to be valid.
 struct LayoutBuilder {
   LayoutBuilder(const DimList& ins, const DimList& outs) {
     layout.ins_ = ins;

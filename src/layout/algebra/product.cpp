@@ -8,7 +8,8 @@
 namespace xorlane {
 namespace {
 
-/// Both lists in one order that respects each: at a shared dim, what precedes it in `minor` comes first.
+/// The dims of a product, in an order that respects both lists. Of the dims that precede a common dim, those
+/// of `minor` come first.
 DimList mergeDims(const DimList& minor, const DimList& major) {
   DimList merged;
   const auto emit = [&](const Dim& dim) {
@@ -29,16 +30,16 @@ DimList mergeDims(const DimList& minor, const DimList& major) {
 enum class Side { minor, major };
 
 /// The bits of a product's dim that belong to the factor on `side`, which has `bits` of them.
-Field share(Field whole, int bits, Side side) {
+Field fieldOfFactor(Field whole, int bits, Side side) {
   return {side == Side::minor ? whole.offset : whole.offset + whole.bits - bits, bits};
 }
 
-/// Carries a factor's coordinates to their place in the product's, and back.
+/// `embed` moves a factor's flat coordinates to their bits in the product, and `extract` moves them back.
 struct Embedding {
   Embedding(const DimList& factor, const DimList& product, Side side) {
     for (const Dim& dim : factor) {
       const Field own = fieldOrEmpty(factor, dim.name);
-      const Field placed = share(fieldOrEmpty(product, dim.name), dim.bits, side);
+      const Field placed = fieldOfFactor(fieldOrEmpty(product, dim.name), dim.bits, side);
       embed.move(own, placed);
       extract.move(placed, own);
     }
@@ -62,7 +63,8 @@ std::optional<DimList> subtractDims(const DimList& dividend, const DimList& divi
   return rest;
 }
 
-/// A product is block diagonal: one block must be the divisor, and the other is the quotient.
+/// As a matrix of bits, a product is block diagonal. The division succeeds if the block on `side` equals the
+/// divisor and both off-diagonal blocks are zero. The other diagonal block is then the quotient.
 std::optional<LinearLayout> divide(const LinearLayout& dividend, const LinearLayout& divisor, Side side) {
   const auto ins = subtractDims(dividend.ins(), divisor.ins());
   const auto outs = subtractDims(dividend.outs(), divisor.outs());
@@ -76,11 +78,11 @@ std::optional<LinearLayout> divide(const LinearLayout& dividend, const LinearLay
   for (const Dim& dim : *ins) {
     const Field whole = fieldOrEmpty(dividend.ins(), dim.name);
     const Field given = fieldOrEmpty(divisor.ins(), dim.name);
-    if (!std::ranges::equal(basesIn(dividend, share(whole, given.bits, side)), basesIn(divisor, given), {},
-                            {}, std::cref(known.embed))) {
+    if (!std::ranges::equal(basesIn(dividend, fieldOfFactor(whole, given.bits, side)),
+                            basesIn(divisor, given), {}, {}, std::cref(known.embed))) {
       return std::nullopt;
     }
-    for (const Word basis : basesIn(dividend, share(whole, dim.bits, otherSide))) {
+    for (const Word basis : basesIn(dividend, fieldOfFactor(whole, dim.bits, otherSide))) {
       if ((basis & divisorBits) != 0) return std::nullopt;
       quotient.add(sought.extract(basis));
     }

@@ -1,4 +1,4 @@
-// Asking what a layout is, and comparing two.
+// Properties of a layout, and comparisons of two layouts.
 #include "layout/algebra/dims.h"
 #include "layout/algebra/span.h"
 #include "layout/fail.h"
@@ -12,7 +12,7 @@ std::vector<DimName> namesBesides(const DimList& dims, const std::vector<DimName
   return names;
 }
 
-/// Whether the dims above size one are the same, in any order.
+/// Whether both lists have the same dims with the same sizes, ignoring their order and any dims of size one.
 bool haveSameSizes(const DimList& a, const DimList& b) {
   return totalBits(a) == totalBits(b) &&
          std::ranges::all_of(a, [&](const Dim& dim) { return dim.bits == fieldOrEmpty(b, dim.name).bits; });

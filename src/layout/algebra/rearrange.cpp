@@ -79,7 +79,7 @@ DimList appended(DimList dims, const DimList& more, const DimList& kept, const D
   return dims;
 }
 
-/// The part of `layout` between these of its dims, in this order.
+/// Keeps only the given in dims and out dims of `layout`, in the given order.
 LinearLayout restrictTo(const LinearLayout& layout, const DimList& ins, const DimList& outs) {
   const Repacker repack(layout.outs(), outs);
   LayoutBuilder builder(ins, outs);

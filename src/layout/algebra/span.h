@@ -1,4 +1,5 @@
-// Constructions on lists of vectors, for the analyses that must choose bases.
+// Linear algebra on lists of bit vectors, for the analyses that must choose a basis. The span of a list is
+// the set of all xors of its vectors.
 #pragma once
 
 #include <span>
@@ -15,15 +16,20 @@ inline Vectors toVectors(std::span<const Word> vectors) { return {vectors.begin(
 Vectors joined(std::span<const Word> first, std::span<const Word> second);
 /// The xor of the vectors that the bits of `selection` pick.
 Word combination(std::span<const Word> vectors, Word selection);
-/// Those of `candidates` that, taken in order, add something to the span of `base`.
+/// The candidates that are not in the span of `base` and of the earlier candidates. For the base {1} and the
+/// candidates {1, 2, 3, 4}, the result is {2, 4}.
 Vectors extension(std::span<const Word> base, std::span<const Word> candidates);
-/// A basis that starts with what it can of `first`, and has `size` vectors if `pool` has enough.
+/// Takes up to `size` independent vectors, from `first` and then from `pool`.
 Vectors basisOfSize(int size, std::span<const Word> first, std::span<const Word> pool);
-/// A basis of the inputs that the map with these bases, up to 64, sends to zero, in order of leading bit.
+/// A basis of the inputs that map to zero, ordered by their highest bits. The map has up to 64 `bases`. For
+/// the bases {1, 2, 3}, the result is {0b111}, since 1 ^ 2 ^ 3 is 0.
 Vectors kernelOf(std::span<const Word> bases);
 
-/// For `u` and `w` of equal dimension within the span of `whole`: a basis of a largest subspace that meets
-/// each only in zero. It pairs what only `u` has with what only `w` has, and adds what neither has.
+/// Returns a basis of a largest subspace of `whole` that has only zero in common with `u`, and likewise with
+/// `w`. `u` and `w` have equal dimensions, and lie in the span of `whole`.
+///
+/// The result has the vectors that extend `u` and `w` together to `whole`. It also xors each vector that only
+/// `u` has with one that only `w` has. For u = {1}, w = {2} and whole = {1, 2, 4}, that gives {4, 1 ^ 2}.
 Vectors commonComplement(std::span<const Word> u, std::span<const Word> w, std::span<const Word> whole);
 
 }  // namespace xorlane

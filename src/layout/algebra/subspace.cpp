@@ -24,8 +24,8 @@ Subspace operator+(const Subspace& a, const Subspace& b) {
   return sum;
 }
 
-/// Labels track the part that lies in `a`. Where a vector of `b` is already in the span, that part is in
-/// both.
+/// Each label records the part of its vector that comes from `a`. When a vector of `b` is already in the
+/// span, its part from `a` lies in both subspaces.
 Subspace intersection(const Subspace& a, const Subspace& b) {
   Subspace sum;
   for (const Word vector : a.reducedBasis()) sum.insert(vector, vector);

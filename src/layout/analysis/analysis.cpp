@@ -13,21 +13,24 @@ constexpr int kSectorBits = 5;
 constexpr int kLineBits = 7;
 constexpr int kMaxLaneBits = 6;
 
-/// The log2 of how many different units of 2^`unitBits` bytes these offsets, and all their sums, lie in.
-int unitBitsOf(const Vectors& offsets, int byteBits, int unitBits, Word mask = ~Word{0}) {
+/// A unit is an aligned stretch of 2^`unitBits` bytes, such as a sector. This returns the log2 of the number
+/// of units that `offsets` and all their xors touch. An element has 2^`byteBits` bytes. Only the bits of a
+/// unit's index that are in `mask` count, which is how the caller counts banks.
+int log2UnitsTouched(const Vectors& offsets, int byteBits, int unitBits, Word mask = ~Word{0}) {
   Subspace units;
   for (const Word offset : offsets)
     units.insert((unitBits < byteBits ? offset : offset >> (unitBits - byteBits)) & mask);
   return units.dimension();
 }
 
-/// A dim of another name would count as one of the others, and the warp as a single lane.
+/// Without this check, a layout that calls its lanes something else would be analysed as a warp of one lane.
 void requireLaneDim(const LinearLayout& layout, std::string_view operation) {
   if (!layout.hasInDim("lane"))
     fail("{}: the layout needs an in dim 'lane', but has {}", operation, describe(layout.ins()));
 }
 
-/// The first out dim counts as the fastest, which for a tensor's own dims is seldom meant.
+/// Refuses a layout onto a tensor's own dims. Its first out dim would be taken as the contiguous one, and for
+/// "dim0" or "row" that is seldom what the caller means.
 void requireOffsets(const LinearLayout& layout, std::string_view operation) {
   const DimList& outs = layout.outs();
   if (outs.size() > 1 && (outs[0].name == DimName("dim0") || outs[0].name == DimName("row"))) {
@@ -38,7 +41,7 @@ void requireOffsets(const LinearLayout& layout, std::string_view operation) {
   }
 }
 
-/// The elements in an access of `accessBits`, or for 0 in the widest.
+/// The number of elements in an access of `accessBits`. For 0, it is the number in the widest access.
 int elementsOfAccess(const LinearLayout& toOffsets, int elementBits, int accessBits,
                      std::string_view operation) {
   requireLaneDim(toOffsets, operation);
@@ -79,8 +82,8 @@ int byteBitsOf(int elementBits, std::string_view operation) {
 }
 
 Vectors phaseMasks(int accessBits, const Target& target, Direction direction) {
-  // CDNA serves a 16-byte read to lanes 0 to 3 with 20 to 23, 4 to 7 with 16 to 19, and so on. With 64
-  // banks, 12 to 15 and 24 to 27 join the first.
+  // For a 16-byte read, CDNA serves lanes 0 to 3 together with 20 to 23, lanes 4 to 7 with 16 to 19, and so
+  // on. With 64 banks, lanes 12 to 15 and 24 to 27 join the first phase.
   if (target.warpSize == 64 && direction == Direction::read && accessBits == 4)
     return bankBitsOf(target) == 5 ? Vectors{1, 2, 20} : Vectors{1, 2, 12, 20};
   // A phase has as many lanes as fill the banks, or the whole warp if that is fewer.
@@ -122,9 +125,9 @@ Coalescing coalescing(const LinearLayout& toOffsets, int elementBits, int access
   const int elements = elementsOfAccess(toOffsets, elementBits, accessBits, "coalescing");
   const Vectors lanes = basesOf(toOffsets, "lane");
   if (lanes.size() > kMaxLaneBits) fail("coalescing: a warp has at most 64 lanes, not 2^{}", lanes.size());
-  const int sectors = 1 << unitBitsOf(lanes, byteBits, kSectorBits);
+  const int sectors = 1 << log2UnitsTouched(lanes, byteBits, kSectorBits);
   const double usedBytes = std::ldexp(elements, byteBits + Subspace(lanes).dimension());
-  return {elements, sectors, 1 << unitBitsOf(lanes, byteBits, kLineBits),
+  return {elements, sectors, 1 << log2UnitsTouched(lanes, byteBits, kLineBits),
           usedBytes / (sectors << kSectorBits)};
 }
 
@@ -142,12 +145,13 @@ BankConflicts conflictsOfAccess(const LinearLayout& toOffsets, int elements, int
   const Vectors masks = phaseMasks(accessBits, target, direction);
   const Vectors offsets = acrossLanes(basesOf(toOffsets, "lane"), masks);
 
-  // A wide access takes a group of banks as one. The different words of a phase fall evenly on the banks they
-  // reach.
+  // An access of several words uses neighbouring banks together, so those count as one wide bank. Because the
+  // layout is linear, a phase's words spread evenly over the banks that they reach. The number of ways is
+  // therefore the words divided by the banks. Both counts here are logarithms.
   const int unitBits = std::max(accessBits, kWordBits);
-  const int words = unitBitsOf(offsets, byteBits, unitBits);
+  const int words = log2UnitsTouched(offsets, byteBits, unitBits);
   const int banks =
-      unitBitsOf(offsets, byteBits, unitBits, lowMask(bankBitsOf(target) + kWordBits - unitBits));
+      log2UnitsTouched(offsets, byteBits, unitBits, lowMask(bankBitsOf(target) + kWordBits - unitBits));
   const int phases = target.warpSize >> masks.size();
   const int accesses = Subspace(basesOf(toOffsets, "register")).dimension() - ceilLog2(elements);
   const int wavefronts = accesses + ceilLog2(phases) + words - banks;

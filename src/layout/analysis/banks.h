@@ -1,4 +1,6 @@
-// The model of shared memory: banks of 4 bytes, which serve a warp in phases of a word from each.
+// The model of shared memory. Consecutive 4-byte words lie in consecutive banks, and a bank serves one word
+// in each cycle. A warp's access is served in phases, each with as many lanes as could fill the banks. With
+// 32 banks, an access of 4 bytes a lane has one phase of 32 lanes, and one of 16 bytes has four phases of 8.
 #pragma once
 
 #include "layout/algebra/span.h"
@@ -6,7 +8,9 @@
 
 namespace xorlane {
 
+/// The log2 of the bytes in a bank's word.
 inline constexpr int kWordBits = 2;
+/// The number of bits in a thread's widest access.
 inline constexpr int kWidestAccess = 128;
 
 /// The log2 of the number of banks.
@@ -17,7 +21,8 @@ inline int bankBitsOf(const Target& target) {
 /// The log2 of an element's bytes. Throws unless it has 4 to 128 bits.
 int byteBitsOf(int elementBits, std::string_view operation);
 
-/// The lane masks that lead from a lane to the others in its phase, for accesses of 2^`accessBits` bytes.
+/// The lanes of one phase differ by xors of these masks, for accesses of 2^`accessBits` bytes. For 16-byte
+/// accesses on NVIDIA's GPUs, the masks are {1, 2, 4}.
 Vectors phaseMasks(int accessBits, const Target& target, Direction direction);
 
 /// The bases of `in`, which are none if the layout lacks that dim.
@@ -25,7 +30,7 @@ inline Vectors basesOf(const LinearLayout& layout, DimName in) {
   return layout.hasInDim(in) ? toVectors(layout.flatBases(in)) : Vectors();
 }
 
-/// What `masks` give when the lanes have these bases. Lanes that the layout lacks hold copies.
+/// Applies the map with these `laneBases` to each mask. Lanes beyond those bases hold copies.
 Vectors acrossLanes(const Vectors& laneBases, const Vectors& masks);
 
 /// As `bankConflicts`, for accesses of `elements`, which the layout must allow.

@@ -10,7 +10,8 @@
 namespace xorlane {
 namespace {
 
-constexpr double kSelectCost = 0.25;  // A multiprocessor issues four for each cycle of its shared memory.
+// A multiprocessor issues four selects in each cycle of its shared memory.
+constexpr double kSelectCost = 0.25;
 constexpr double kBarrierCost = 8;
 constexpr int kShuffleBits = 32;
 
@@ -18,8 +19,9 @@ std::span<const Word> threadBases(const LinearLayout& layout) {
   return layout.flatBases().subspan(layout.ins()[0].bits);
 }
 
-/// A thread looks for the difference from what it holds itself, among the earliest bases: so first in its own
-/// registers, and then in its warp.
+/// Maps each holder in the destination to the nearest holder of the same element in the source. The search
+/// starts from the thread's own first element. `solve` prefers the earliest bases, so it tries the thread's
+/// own registers first, then its warp's lanes, and only then other warps.
 LinearLayout nearestHolders(const LayoutPair& pair) {
   const Subspace held = image(pair.source);
   const int ownBits = pair.source.ins()[0].bits;
@@ -35,15 +37,20 @@ LinearLayout nearestHolders(const LayoutPair& pair) {
   return LinearLayout::fromFlatBases(pair.destination.ins(), pair.source.ins(), holders);
 }
 
-/// Where a thread's index decides a register, each value passes through a select for each bit that it
-/// decides.
+/// Registers cannot be indexed at run time. If a register's number depends on the thread, each value goes
+/// through one select instruction for each independent bit of that dependence.
 double selectCost(const LinearLayout& picks, DimName reg) {
   const int stages = image(picks.sublayout({"lane", "warp", "block"}, {reg})).dimension();
   return kSelectCost * stages * std::ldexp(1, picks.ins()[0].bits);
 }
 
-/// A round moves a coset of a subspace that meets neither side's registers, so that each lane has at most one
-/// of its elements to send, and wants at most one.
+/// Each round moves the elements `start ^ r`, for one `start` and all r in the subspace `round`. That
+/// subspace has only zero in common with either side's register bases. So in a round no lane has two elements
+/// to send, and no lane wants two.
+///
+/// For example, let two lanes transpose a 2 x 2 tile. Element e is in register e % 2 of lane e / 2, and must
+/// go to register e / 2 of lane e % 2. The register bases are 1 and 2, so `round` is {0, 3}. One round moves
+/// elements 0 and 3, and the other moves elements 1 and 2.
 Shuffles planShuffles(const LayoutPair& pair, int elementBits) {
   const Vectors ownRegisters = basesOf(pair.source, "register");
   const Vectors wantedRegisters = basesOf(pair.destination, "register");
@@ -52,7 +59,7 @@ Shuffles planShuffles(const LayoutPair& pair, int elementBits) {
   const Subspace wanted(wantedRegisters);
   const Vectors shared = intersection(own, wanted).reducedBasis();
 
-  // The side with fewer registers gets imaginary ones: it then offers or takes values that nobody needs.
+  // The side with fewer registers is padded with imaginary ones, which send or receive unused values.
   const int roundBits = std::max(own.dimension(), wanted.dimension());
   const Vectors offers = basisOfSize(roundBits, joined(shared, ownRegisters), inWarp);
   const Vectors slots = basisOfSize(roundBits, joined(shared, wantedRegisters), inWarp);
@@ -66,8 +73,9 @@ Shuffles planShuffles(const LayoutPair& pair, int elementBits) {
 
   Vectors send;
   Vectors receive;
-  // For one input bit: the round's offset, and the sender's and the receiver's, from the start of the warp's
-  // part.
+  // Adds the bases of `send` and `receive` for one input bit. The arguments are what that bit changes: the
+  // round's first element, the sending lane's first element and the receiving lane's. All three are relative
+  // to the warp's first element.
   const auto addBasis = [&](Word coset, Word sender, Word receiver) {
     const Word offered = combination(offers, partOf(asOffer, coset ^ sender) & lowMask(own.dimension()));
     send.push_back(own.solve(offered).value_or(0));

@@ -16,7 +16,7 @@ inline LinearLayout withThreadDims(const LinearLayout& layout, std::string_view 
   return full.transposeIns(unit.getInDimNames());
 }
 
-/// Likewise, for a layout that a kernel runs on.
+/// As `withThreadDims`, but it throws unless the layout has exactly the lanes of a warp, as a kernel needs.
 inline LinearLayout onWholeWarps(const LinearLayout& layout, int warpSize, std::string_view operation) {
   const LinearLayout full = withThreadDims(layout, operation);
   if (full.getInDimSizeLog2("lane") != ceilLog2(warpSize)) {
@@ -28,8 +28,8 @@ inline LinearLayout onWholeWarps(const LinearLayout& layout, int warpSize, std::
   return full;
 }
 
-/// The two sides of a conversion, with the same dims in the same order. Only their registers may differ in
-/// number.
+/// The source and the destination of a conversion, with the same dims in the same order. They may have
+/// different numbers of registers, but all other sizes are equal.
 struct LayoutPair {
   LayoutPair(const LinearLayout& from, const LinearLayout& to, std::string_view operation)
       : source(withThreadDims(from, operation)), destination(withThreadDims(to, operation)) {

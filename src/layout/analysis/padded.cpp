@@ -1,4 +1,5 @@
-// Padding adds where a linear layout xors, so its conflicts are counted lane by lane.
+// Bank conflicts in padded shared memory. A padded address is a sum with carries, which no linear layout can
+// express, so this file counts the conflicts lane by lane.
 #include <map>
 #include <set>
 
@@ -17,7 +18,7 @@ Word addressOf(Word offset, const std::vector<Word>& steps) {
   return address;
 }
 
-/// Its elements must stay adjacent, and its start aligned.
+/// Whether a vector of `elements` is still contiguous and aligned after padding.
 bool keepsVector(const std::vector<Word>& steps, int elements) {
   for (int i = 0; i < std::ssize(steps); ++i) {
     if (i < ceilLog2(elements) ? steps[i] != bit(i) : steps[i] % elements != 0) return false;
@@ -56,9 +57,9 @@ BankConflicts paddedBankConflicts(const LinearLayout& toOffsets, const std::vect
     for (int lane = 0; lane < target.warpSize; ++lane) {
       const Word offset = combination(accesses, access) ^ acrossLanes(lanes, {static_cast<Word>(lane)})[0];
       const Word unit = addressOf(offset, steps) >> (unitBits - byteBits);
+      // The bits above the offset name a block or a partition, whose units differ from those of the others.
       unitsByBankByPhase[phase.reduce(lane)][unit & lowMask(bankBitsOf(target) + kWordBits - unitBits)]
-          .emplace(shiftDown(offset, toOffsets.outs()[0].bits),
-                   unit);  // The first is its block or partition.
+          .emplace(shiftDown(offset, toOffsets.outs()[0].bits), unit);
     }
     for (const auto& [first, unitsByBank] : unitsByBankByPhase) {
       int ways = 1;

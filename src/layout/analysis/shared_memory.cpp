@@ -16,10 +16,11 @@ int computeCapability(const Target& target) {
   return target.vendor == Vendor::nvidia ? std::stoi(target.name.substr(3)) : 0;
 }
 
-/// A matrix is 8 rows of 16 bytes, whose addresses 8 lanes give. This is the plain access that uses the same
-/// banks, with up to four matrices at once.
-SharedAccess asRows(Instruction instruction, Vectors rows, const Vectors& others, int elementBits,
-                    const LinearLayout& toOffsets, const Target& target) {
+/// ldmatrix and stmatrix move up to four matrices at once. Each matrix is 8 rows of 16 bytes, and 8 lanes
+/// give the rows' addresses. This returns the plain access that uses the same banks. `rows` has the steps
+/// between a matrix's rows, and `others` those between matrices.
+SharedAccess asPlainAccess(Instruction instruction, Vectors rows, const Vectors& others, int elementBits,
+                           const LinearLayout& toOffsets, const Target& target) {
   const Vectors matrices = extension(rows, others);
   const int elementsBits = ceilLog2(kMatrixRowBits / elementBits);
   const auto atOnce = std::min<std::ptrdiff_t>(std::ssize(matrices), 2);
@@ -43,26 +44,26 @@ std::optional<SharedAccess> byMatrices(const LinearLayout& toOffsets, int elemen
     return std::nullopt;
   const DimName offset = toOffsets.outs()[0].name;
 
-  // Four lanes have a word each of one row.
+  // In the plain form, four neighbouring lanes each hold one 32-bit word of a row.
   const LinearLayout row = identity1D(32 / elementBits, "register", offset) * identity1D(4, "lane", offset);
   if (const auto order = registerOrderForDivide(toOffsets, row)) {
     const LinearLayout ordered = toOffsets.permuteBases("register", *order);
     if (divideLeft(ordered, row)) {
       const Vectors others = toVectors(ordered.flatBases("register").subspan(row.ins()[0].bits));
-      return asRows(Instruction::matrix, {lanes[2], lanes[3], lanes[4]}, others, elementBits, toOffsets,
-                    target);
+      return asPlainAccess(Instruction::matrix, {lanes[2], lanes[3], lanes[4]}, others, elementBits,
+                           toOffsets, target);
     }
   }
-  // Or eight have an element each, and a lane's word spans two rows.
+  // In the transposed form, eight lanes each hold one element of a row, and a lane's word spans two rows.
   const Vectors registers = extension({}, basesOf(toOffsets, "register"));
   if (elementBits != 16 || registers.empty() ||
       !divideLeft(toOffsets.permuteBases("lane", {2, 3, 4, 0, 1}), identity1D(8, "lane", offset)))
     return std::nullopt;
-  return asRows(Instruction::transposedMatrix, {registers[0], lanes[0], lanes[1]}, registers, elementBits,
-                toOffsets, target);
+  return asPlainAccess(Instruction::transposedMatrix, {registers[0], lanes[0], lanes[1]}, registers,
+                       elementBits, toOffsets, target);
 }
 
-void spell(Suggestion& suggestion, const Shape& shape, int elementBits) {
+void addSourceText(Suggestion& suggestion, const Shape& shape, int elementBits) {
   const auto& [vec, perPhase, maxPhase, order, cga] = suggestion.encoding;
   const LinearLayout memory = toLinearLayout(suggestion.encoding, shape);
   suggestion.triton =
@@ -100,7 +101,7 @@ std::optional<NvmmaShared> tmaSwizzle(const LinearLayout& memory, int elementBit
   const DimName across = memory.outs()[rank - 1].name;
   for (const int bytes : {128, 64, 32, 0}) {
     for (const bool isTransposed : {false, true}) {
-      // With no swizzle, a row of 16 bytes is all that the accelerator asks for.
+      // With no swizzle, TMA needs only 16 contiguous bytes in a row.
       const Word cols = 8 * std::max(bytes, 16) / elementBits;
       const Word rows = bytes > 0 ? 8 : 1;
       NvmmaShared mode{bytes, elementBits, isTransposed};
@@ -137,7 +138,8 @@ Suggestion suggestSwizzle(const std::vector<SharedUse>& uses, const DimOrder& or
     if (!best || own.wavefronts < best->wavefronts) best = own;
   };
   consider({.order = order});
-  // Among equals, the widest vector and the fewest phases. No pattern need reach past the banks.
+  // The order of the search breaks ties in favour of the widest vector, and then of the least maxPhase. A
+  // pattern gains nothing from being wider than one pass over the banks.
   const Word cols = std::min<Word>(shape[order[0]], 8 * bit(bankBitsOf(target) + kWordBits) / elementBits);
   const Word rows = std::min<Word>(shape[order[1]], 256);
   for (Word vec = cols / 2; vec > 0; vec /= 2) {
@@ -147,7 +149,7 @@ Suggestion suggestSwizzle(const std::vector<SharedUse>& uses, const DimOrder& or
     }
   }
   Suggestion chosen = best.value_or(Suggestion());
-  spell(chosen, shape, elementBits);
+  addSourceText(chosen, shape, elementBits);
   return chosen;
 }
 

@@ -1,4 +1,12 @@
-// Chooses where a tensor lies in shared memory between two layouts.
+// Chooses a layout of shared memory that one layout writes and another reads, both with no bank conflicts.
+//
+// The bits of the offset are chosen from the lowest up. The vector bits come from the register bases that
+// both sides have. The bank bits are the steps between the lanes that the writer's phase serves together. The
+// segment bits, which leave the bank unchanged, must avoid the steps within a phase of either side.
+//
+// For example, take a 32 x 32 matrix of floats, in which the writer's lanes run along a row and the reader's
+// down a column, with one float in each access. The bank bits are the 5 column bits. Segment bit i is row bit
+// i xor column bit i. So element (row, col) lies in bank row ^ col, which is the usual swizzle.
 #include "layout/analysis/banks.h"
 #include "layout/analysis/distributed.h"
 #include "xorlane/conversion.h"
@@ -6,15 +14,16 @@
 namespace xorlane {
 namespace {
 
-/// All of the layout's bases but one register basis for each of `taken`.
+/// The layout's bases, without the first occurrence of each register basis in `taken`.
 Vectors basesBesides(const LinearLayout& layout, const Vectors& taken) {
   Vectors rest = toVectors(layout.flatBases());
   for (const Word basis : taken) rest.erase(std::ranges::find(rest, basis));
   return rest;
 }
 
-/// Adds to `chosen` the register bases that can be offset bits of their own on every one of `sides`: those
-/// that no other basis there needs. Otherwise threads would disagree on the order of a vector's elements.
+/// Adds to `chosen` each register basis that all `sides` have, and that is not an xor of their other bases.
+/// Only such a basis can be a bit of the vector. With any other, threads would disagree on the order of a
+/// vector's elements.
 Vectors separableRegisters(const std::vector<const LinearLayout*>& sides, Vectors chosen) {
   for (const Word candidate : sides.front()->flatBases("register")) {
     const auto hasIt = [&](const LinearLayout* side) {
@@ -28,7 +37,7 @@ Vectors separableRegisters(const std::vector<const LinearLayout*>& sides, Vector
   return chosen;
 }
 
-/// Registers that hold a copy take no part in an exchange.
+/// Drops the registers that hold copies, since a conversion need not move them.
 LinearLayout withoutCopies(const LinearLayout& layout) {
   std::vector<int> kept;
   Subspace span;
@@ -52,7 +61,8 @@ Swizzle optimalSwizzle(const LinearLayout& source, const LinearLayout& destinati
   const int segmentBits = bankBitsOf(target) + kWordBits - byteBits;
   const int wordBits = std::max(kWordBits - byteBits, 0);
 
-  // The vector is what both sides have in registers. If that is less than a word, one side may still fill it.
+  // The vector comes from the register bases that both sides have. If that vector is smaller than a bank's
+  // word, one side's own registers may fill the word.
   const Vectors common = separableRegisters({&writer, &reader}, {});
   Vectors vector = basisOfSize(ceilLog2(kWidestAccess / elementBits), common, {});
   const LinearLayout* widest = &reader;
@@ -67,7 +77,8 @@ Swizzle optimalSwizzle(const LinearLayout& source, const LinearLayout& destinati
   reps.resize(
       std::clamp<std::size_t>(std::max(writer.getTotalOutDimSizeLog2() - segmentBits, 0), 0, reps.size()));
 
-  // The rest is chosen within the span of the other bases, seen modulo the vector.
+  // The bank and segment bits are chosen from the span of the remaining bases. Two elements of the same
+  // vector count as one.
   const Vectors rest = extension({}, basesBesides(*widest, joined(vector, reps)));
   const Subspace coordinates(joined(rest, vector));
   const int unitBits = std::max(static_cast<int>(vector.size()), wordBits);
@@ -78,8 +89,8 @@ Swizzle optimalSwizzle(const LinearLayout& source, const LinearLayout& destinati
       lane = combination(rest, coordinates.solve(lane).value_or(0) & lowMask(static_cast<int>(rest.size())));
     return basisOfSize(segmentBits - static_cast<int>(vector.size()), joined(inWord, lanes), rest);
   };
-  // Two elements conflict if they differ by a segment alone, so segments avoid what either side serves
-  // together.
+  // Two elements conflict if one phase serves both and they differ only in their segment. So no xor of
+  // segment bases may be a step within a phase of either side.
   const Vectors bank = servedTogether(writer, Direction::write);
   const Vectors segment = commonComplement(bank, servedTogether(reader, Direction::read), rest);
 
@@ -90,7 +101,8 @@ Swizzle optimalSwizzle(const LinearLayout& source, const LinearLayout& destinati
       {dim("vector", vector), dim("bank", bank), dim("segment", segment), dim("reps", reps)}, writer.outs(),
       joined(joined(vector, bank), joined(segment, reps)));
   const LinearLayout toOffsets = memory.flattenIns().invert();
-  // A side may happen to allow accesses wider than the vector, whose phases group other lanes.
+  // One side may allow wider accesses than the common vector. A wider access has other phases, which may
+  // conflict, so it is narrowed until they do not.
   const auto widestFree = [&](const LinearLayout& side, Direction direction) {
     const LinearLayout offsets = side.compose(toOffsets);
     BankConflicts conflicts = bankConflicts(offsets, elementBits, target, direction);

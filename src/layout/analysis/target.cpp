@@ -18,8 +18,9 @@ struct Architecture {
   int maxCluster;
 };
 
-// A Context on a real GPU asks the driver instead. 16 blocks to a cluster is beyond the portable 8.
-// HIP counts each pair of RDNA's compute units as one multiprocessor.
+// These are typical sizes, for code that is generated with no GPU present. A Context on a real GPU asks the
+// driver instead. A cluster of 16 blocks exceeds CUDA's portable limit of 8. HIP counts each pair of RDNA's
+// compute units as one multiprocessor.
 constexpr auto kArchitectures = std::to_array<Architecture>({
     {"sm_75", 32, 40, 64, 1},     {"sm_80", 32, 108, 163, 1},   {"sm_86", 32, 84, 99, 1},
     {"sm_87", 32, 16, 163, 1},    {"sm_88", 32, 12, 99, 1},     {"sm_89", 32, 128, 99, 1},
@@ -32,7 +33,8 @@ constexpr auto kArchitectures = std::to_array<Architecture>({
     {"gfx1201", 32, 32, 64, 1},   {"gfx1250", 32, 256, 320, 1},
 });
 
-/// From sm_90 on, a suffix asks for the architecture's own instructions, and from sm_100 on for its family's.
+/// Whether `name` is this architecture's. From sm_90 on, the suffix "a" enables the architecture's own
+/// instructions. From sm_100 on, "f" enables those of its family.
 bool isNamed(const Architecture& known, std::string_view name) {
   if (!name.starts_with(known.name)) return false;
   const std::string_view suffix = name.substr(known.name.size());
@@ -43,7 +45,7 @@ bool isNamed(const Architecture& known, std::string_view name) {
 }  // namespace
 
 Target Target::parse(std::string_view name) {
-  if (name.starts_with("gfx")) name = name.substr(0, name.find(':'));  // Features, as in gfx942:xnack-.
+  if (name.starts_with("gfx")) name = name.substr(0, name.find(':'));  // Drop features, as in gfx942:xnack-.
   std::vector<std::string_view> names;
   for (const Architecture& known : kArchitectures) {
     if (isNamed(known, name)) {

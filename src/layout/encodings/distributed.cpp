@@ -1,5 +1,5 @@
-// Layouts over threads. In a matrix product's, the last two dims are m and n, and a first of three is the
-// batch.
+// The encodings that spread a tensor over threads. In the encodings of a matrix product, the last two dims
+// are m and n. If there are three dims, the first is the batch.
 #include "layout/encodings/tile_builder.h"
 
 namespace xorlane {
@@ -90,8 +90,9 @@ LinearLayout layoutOf(const NvidiaMma& mma, const Shape& shape) {
   return tile.finish(tile.rowMajor());
 }
 
-/// AMD's accumulators cover n before they go on along m. As in Triton they cover all of it, and their
-/// operands all of k, so the registers that reach into another block's part hold copies.
+/// AMD's accumulators repeat along n first, and then along m. As in Triton, they repeat over all of n even if
+/// a cluster splits it, and their operands repeat over all of k. The registers that would reach into another
+/// block's part hold copies.
 template <class Matrix>
 LinearLayout finishAmd(TileBuilder& tile, const Matrix& encoding) {
   for (const int dim : tile.rowMajor()) {
@@ -123,7 +124,8 @@ LinearLayout layoutOf(const AmdWmma& wmma, const Shape& shape) {
   return wmma.ctaLayout ? tile.times(*wmma.ctaLayout).finish(tile.rowMajor()) : finishAmd(tile, wmma);
 }
 
-/// The dims of an operand: the one that is summed over, and the one that the result keeps.
+/// An operand of a matrix product. `k` is the dim that is summed over, and `kept` is the dim that the result
+/// keeps. `side` is opIdx, and `width` is kWidth.
 struct Operand {
   int k;
   int kept;
@@ -131,8 +133,8 @@ struct Operand {
   Word width;
 };
 
-DimOrder layWarp(TileBuilder& tile, const NvidiaMma& mma, const Operand& operand) {
-  // An instruction with 16 rows is twice as deep as one with 8.
+DimOrder addWarpTile(TileBuilder& tile, const NvidiaMma& mma, const Operand& operand) {
+  // An instruction with 16 rows covers twice as much of k as one with 8 rows.
   const Word repeats = rowsOf(mma) / 8;
   tile.along("lane", 4, operand.k)
       .along("lane", 8, operand.kept)
@@ -145,7 +147,7 @@ LinearLayout tilesOfOperand(const LinearLayout& ctaLayout, int k) {
   return ctaLayout.resizeOutDim(tensorDim(k), 1).removeZeroBasesAlongDim("register");
 }
 
-DimOrder layWarp(TileBuilder& tile, const AmdMfma& mfma, const Operand& operand) {
+DimOrder addWarpTile(TileBuilder& tile, const AmdMfma& mfma, const Operand& operand) {
   const Word width = mfma.instrShape[operand.side];
   tile.along("lane", width, operand.kept)
       .along("lane", kWaveSize / width, operand.k)
@@ -155,7 +157,7 @@ DimOrder layWarp(TileBuilder& tile, const AmdMfma& mfma, const Operand& operand)
       .rowMajor();
 }
 
-DimOrder layWarp(TileBuilder& tile, const AmdWmma& wmma, const Operand& operand) {
+DimOrder addWarpTile(TileBuilder& tile, const AmdWmma& wmma, const Operand& operand) {
   tile.along("lane", 16, operand.kept);
   wmma.version == 1 ? tile.copies("lane", 2) : tile.along("lane", 2, operand.k);
   const Word tiles = tilesAlong(wmma.tilesPerWarp, operand.kept);
@@ -181,7 +183,7 @@ LinearLayout operandLayout(const DotOperand& dot, const Matrix& parent, const Sh
   }
   TileBuilder tile = matrixTile("DotOperand", parent, shape, cga);
   tile.requirePowersOfTwo("kWidth", {dot.kWidth});
-  for (const int dim : layWarp(tile.along("register", operand.width, operand.k), parent, operand)) {
+  for (const int dim : addWarpTile(tile.along("register", operand.width, operand.k), parent, operand)) {
     dim == operand.k ? tile.copies("warp", parent.warpsPerCTA[dim])
                      : tile.along("warp", parent.warpsPerCTA[dim], dim);
   }

@@ -27,7 +27,7 @@ LinearLayout fittedTo(const LinearLayout& tile, const Shape& shape) {
   builder.times(tile);
   const LinearLayout fitted = builder.finish(own.empty() ? builder.rowMajor() : orderAlong(tile, "register"));
 
-  // A register that reached beyond the tensor is dropped, though a copy of the tile's own is not.
+  // A register bit that stepped beyond the tensor is dropped. One that already made copies in the tile stays.
   std::vector<int> kept;
   for (int i = 0; i < fitted.getInDimSizeLog2("register"); ++i) {
     if (fitted.flatBases("register")[i] != 0 || tile.flatBases("register")[i] == 0) kept.push_back(i);

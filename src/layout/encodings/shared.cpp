@@ -19,7 +19,7 @@ LinearLayout swizzledTile(const SwizzledShared& swizzle, int colDim, Word cols, 
   return {{{"offset", bases}}, {{tensorDim(colDim), cols}, {tensorDim(rowDim), rows}}};
 }
 
-/// The upper half of each 16 columns repeats the lower.
+/// Pads packed 4-bit numbers: of each 16 columns, the upper 8 map to the same elements as the lower 8.
 LinearLayout withFp4Padding(const LinearLayout& tile) {
   const DimName col = tile.outs()[0].name;
   const DimName row = tile.outs()[1].name;
@@ -93,7 +93,8 @@ LinearLayout layoutOf(const NvmmaShared& encoding, const Shape& shape) {
   } else {
     tile.require(tile.rank() >= 2, "a swizzle needs two dims or more");
     if (encoding.transposed) std::ranges::rotate(order, order.end() - 1);
-    // A box is one swizzle wide. Its other dims count as rows, of which eight make the pattern.
+    // A box, which is what one TMA copy moves, is as wide as the swizzle. All of its other dims count as
+    // rows, and the pattern repeats every eight rows.
     const Word cols = 8 * bytes / bits;
     LinearLayout::DimValues box{{tensorDim(order[0]), encoding.fp4Padded ? cols / 2 : cols}};
     Word rows = 1;

@@ -1,4 +1,4 @@
-// Layouts of Blackwell's tensor memory, whose 128 rows are the lanes of four warps.
+// Layouts of Blackwell's tensor memory. That memory has 128 rows, one for each lane of four warps.
 #include "layout/encodings/tile_builder.h"
 
 namespace xorlane {

@@ -27,9 +27,12 @@ inline Shape shapeOf(const LinearLayout& layout) {
   return shape;
 }
 
+/// Each call to `along` gives the next bits of an in dim to a tensor's dim. For example, `along("register",
+/// 2, 1).along("lane", 4, 1).along("lane", 8, 0)` builds the 8 x 8 tile of `mma.sync`, in which each lane has
+/// 2 neighbouring columns. `finish` then repeats or clips the tile to the tensor's shape.
 class TileBuilder {
  public:
-  /// The first of `ins` is the one along which a tile repeats.
+  /// The tile repeats along the first of `ins`, such as "register". `encoding` is a name for error messages.
   TileBuilder(std::string_view encoding, const std::vector<DimName>& ins, Shape shape, const CgaLayout& cga)
       : encoding_(encoding), first_(ins.front()), inBlock_(std::move(shape)) {
     if (inBlock_.size() > LinearLayout::kMaxDims)
@@ -45,7 +48,7 @@ class TileBuilder {
   }
 
   int rank() const { return static_cast<int>(inBlock_.size()); }
-  /// A block's part of the tensor.
+  /// The extent of one block's part of the tensor.
   Word extent(int dim) const { return inBlock_[dim]; }
   Word wholeExtent(int dim) const { return inBlock_[dim] * blocks_.getOutDimSize(tensorDim(dim)); }
   DimOrder rowMajor() const {
@@ -71,7 +74,7 @@ class TileBuilder {
       fail("{}: the order {} must name each of {} dims once", encoding_, order, rank());
   }
 
-  /// The next `size` values of `in` go along `dim`, or hold copies.
+  /// Extends `in` by a factor of `size`. The new inputs step along `dim`, or with `copies` they hold copies.
   TileBuilder& along(DimName in, Word size, int dim) { return times(identity1D(size, in, tensorDim(dim))); }
   TileBuilder& copies(DimName in, Word size) { return times(zeros1D(size, in, tensorDim(0))); }
   TileBuilder& times(const LinearLayout& major) {
@@ -100,7 +103,7 @@ class TileBuilder {
     }
   }
 
-  /// What reaches beyond a block's part of the tensor becomes a copy.
+  /// Turns each basis that reaches beyond one block's part of the tensor into zero, so that it makes a copy.
   LinearLayout clipped(LinearLayout layout) const {
     for (int dim = 0; dim < rank(); ++dim) {
       layout =
@@ -119,7 +122,7 @@ class TileBuilder {
 LinearLayout layoutOf(const SwizzledShared& encoding, const Shape& shape);
 LinearLayout layoutOf(const NvmmaShared& encoding, const Shape& shape);
 
-/// As `Slice`, of any parent.
+/// The layout of a `Slice`, for any parent. `parentOnto` gives the parent's layout for a shape.
 LinearLayout sliceOf(int dim, const std::function<LinearLayout(const Shape&)>& parentOnto,
                      const Shape& shape);
 /// AMD's partitioned shared memory. It cuts a tensor along `dim` into `count * groups` pieces, and deals them
@@ -132,11 +135,13 @@ struct Partitions {
 /// Maps "offset", "block" and "partition" to the tensor. `pieceOnto` gives the layout of one piece.
 LinearLayout partitioned(const Partitions& partitions,
                          const std::function<LinearLayout(const Shape&)>& pieceOnto, const Shape& shape);
-/// For a product without matrix instructions, in which a thread holds all of k.
+/// The operand of a matrix product that uses no matrix instructions, in which each thread holds all of k.
 LinearLayout operandOfBlocked(int side, Blocked parent, const Shape& shape);
-/// Repeats a tile in registers where the tensor is larger, and makes copies where that is smaller.
+/// Repeats a tile in further registers where the tensor is larger, and makes copies where the tensor is
+/// smaller.
 LinearLayout fittedTo(const LinearLayout& tile, const Shape& shape);
-/// The dims that the bases of `in` reach, in that order, and then the others from the last.
+/// Orders the out dims by the first basis of `in` that steps along each. The remaining dims follow, last
+/// first.
 DimOrder orderAlong(const LinearLayout& layout, DimName in);
 
 }  // namespace xorlane

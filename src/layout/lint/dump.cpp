@@ -63,7 +63,7 @@ class DumpReader {
   }
 
  private:
-  /// After a separator, nothing of the modules before it holds.
+  /// A separator ends the scope of the aliases and locations of the modules before it.
   void separate() {
     if (!hasModuleSinceSeparator_) return;
     resolveSources();
@@ -89,7 +89,7 @@ class DumpReader {
     types_.define(alias);
   }
 
-  /// A module inside another starts from that one's attributes.
+  /// A nested module inherits the attributes of the module around it.
   void readModule(const Statement& statement) {
     const std::size_t outer = moduleOf_.back();
     DumpModule module = outer == 0 ? DumpModule() : dump_.modules[outer];
@@ -150,7 +150,7 @@ class DumpReader {
   bool hasGpuModule_ = false;
   bool hasPlainTensors_ = false;
 
-  /// For each statement so far, the innermost module that it is or is in. 0 stands for none.
+  /// For each statement so far, the innermost module that contains it, or itself if it is one. 0 means none.
   std::vector<std::size_t> moduleOf_;
   /// The last module at the top level.
   std::size_t outermost_ = 0;
@@ -162,7 +162,7 @@ class DumpReader {
   bool hasOpsSinceAlias_ = false;
 
   Locations locations_;
-  /// Those of the last ops, which have no source yet.
+  /// The locations of the latest ops, whose sources are not resolved yet.
   std::vector<std::string_view> opLocations_;
   bool locationsFollowOps_ = false;
 };

@@ -1,4 +1,4 @@
-// The ops of a dump that may move data, with their types and their modules.
+// Reads a dump of Triton's GPU IR into a list of the ops that may move data, with their types and modules.
 #pragma once
 
 #include "layout/lint/movements.h"
@@ -28,12 +28,12 @@ struct DumpOp {
 
 struct Unread {
   int line;
-  /// It starts with the line.
+  /// The message, which starts with the line number.
   std::string reason;
 };
 
 struct Dump {
-  /// The first stands for the text before any `module`.
+  /// Module 0 stands for the text before any `module`.
   std::vector<DumpModule> modules{1};
   std::vector<DumpOp> ops;
   std::vector<std::pair<std::string, LinearLayout>> layouts;

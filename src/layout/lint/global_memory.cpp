@@ -23,8 +23,9 @@ int contiguousDim(const LinearLayout& layout, int elementBits) {
   while (run < distinct.getInDimSizeLog2("register") &&
          distinct.getBasis("register", run, dim.name) == bit(run))
     ++run;
-  // The registers merely repeat the threads' tile if they have no such run, or if it is a whole dim and
-  // longer than one vector. A tile repeats along the contiguous dim first, until that dim is full.
+  // The registers only repeat the threads' tile, and so say little about the contiguous dim, in two cases:
+  // they hold no consecutive elements, or they cover a whole dim that is longer than one vector. Triton
+  // repeats a tile along the contiguous dim first, until that dim is full.
   const bool repeats =
       run == 0 || (run == dim.bits && bit(run) > static_cast<Word>(kWidestAccess / elementBits));
   if (repeats && distinct.sublayoutIsZero({"register"}, {tensorDim(ofLanes)})) return ofLanes;

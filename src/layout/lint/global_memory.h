@@ -5,9 +5,8 @@
 
 namespace xorlane {
 
-/// Maps threads to offsets in elements. The tile is taken as aligned and as contiguous along one dim, with
-/// its rows so far apart that no two share a line. The result depends on the map alone, not on how it was
-/// spelt.
+/// Maps threads to offsets in elements. It assumes that the tile is aligned, that it is contiguous along one
+/// dim, and that no two of its rows share a cache line. Two encodings of the same map give the same result.
 LinearLayout offsetsInGlobalMemory(const LinearLayout& layout, int elementBits);
 
 }  // namespace xorlane

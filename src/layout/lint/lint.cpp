@@ -1,4 +1,4 @@
-// Costs each op of a dump.
+// Estimates the cost of each op of a dump.
 #include "xorlane/lint.h"
 
 #include <fmt/ranges.h>
@@ -71,8 +71,7 @@ void costConversion(Finding& finding, const DumpOp& op) {
   finding.cost = finding.conversion->cost;
 }
 
-/// Tensor memory has no banks. Each lane moves one 32-bit register at a time, which counts as a wavefront
-/// does.
+/// Tensor memory has no banks. Each lane moves one 32-bit register at a time, which costs one cycle.
 void costTensorMemory(Finding& finding, const DumpOp& op) {
   if (typesWith(op, "col").empty()) fail("its memory's type has no encoding of tensor memory");
   finding.unit = Unit::tensorMemory;
@@ -168,11 +167,11 @@ class Linter {
   }
 
   /// TMA and the tensor cores take a descriptor of the memory, so the warp computes no addresses. The finding
-  /// is of the largest shared memory, since the op's barriers are shared memory too.
+  /// describes the op's largest shared memory, because its barriers are in shared memory too.
   void addWithoutThreads(const DumpOp& op) {
     std::vector<const TensorType*> memories = typesWith(op, "offset");
     if (memories.empty()) memories = typesWith(op, "col");
-    if (memories.empty()) return;  // A product of registers.
+    if (memories.empty()) return;  // The op is a matrix product whose operands are all in registers.
     const TensorType* largest = std::ranges::max(
         memories, {}, [](const TensorType* type) { return type->read.layout.getTotalOutDimSizeLog2(); });
     findings_.push_back(start(op, *largest, dump_.modules[op.module].warpSize));
@@ -185,7 +184,7 @@ class Linter {
   SwizzleAdvisor advisor_;
 };
 
-/// For a dump with no finding: the target of the first module that tells one.
+/// The target to report for a dump with no finding: that of the first module which indicates one.
 Target firstTarget(const Dump& dump) {
   for (const DumpModule& module : dump.modules) {
     if (module.target.empty() && module.warpSize == 32 && !module.usesAmd) continue;

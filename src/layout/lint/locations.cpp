@@ -7,7 +7,7 @@
 namespace xorlane {
 
 std::string sourceOf(std::string_view location, const Locations& aliases) {
-  constexpr int kMostAliases = 16;  // They may form a cycle.
+  constexpr int kMostAliases = 16;  // Aliases may form a cycle.
   for (int followed = 0; !location.empty() && followed <= kMostAliases;) {
     const std::string_view token = location.substr(0, lengthOfToken(location));
     location.remove_prefix(token.size());

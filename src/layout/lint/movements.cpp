@@ -13,7 +13,7 @@ struct OpFamily {
   std::string_view names;
 };
 
-/// The first match counts.
+/// An op belongs to the first family that matches its name.
 constexpr auto kOpFamilies = std::to_array<OpFamily>({
     {Movement::conversion, "convert_layout in_thread_transpose"},
     {Movement::sharedLoad, "local_load"},

@@ -7,7 +7,7 @@
 namespace xorlane {
 
 enum class Movement : std::uint8_t {
-  none,  ///< It computes, takes a view, or synchronises.
+  none,  ///< The op computes, takes a view, or synchronises.
   conversion,
   sharedLoad,
   sharedStore,
@@ -19,10 +19,10 @@ enum class Movement : std::uint8_t {
   tensorMemoryStore,
   byTma,
   byTensorCores,
-  indexed,        ///< Its addresses come from a tensor's values.
-  unlowered,      ///< A later pass turns it into accesses.
+  indexed,        ///< The op's addresses come from a tensor's values.
+  unlowered,      ///< A later pass turns the op into accesses.
   unknownAccess,  ///< xorlane does not know the op, but its name says that it reads or writes.
-  unknown,        ///< Only its types can tell whether it reaches memory.
+  unknown,        ///< Only the op's types can tell whether it accesses memory.
 };
 
 /// `op` is a full name, such as "ttg.local_load".

@@ -53,7 +53,8 @@ void TypeReader::define(const Statement& alias) {
     encodings_.define(scanner);
   } catch (const ArgumentError&) {
     if (isTritons) throw;
-    return;  // Debug information and the like. A type that uses it as an encoding is refused then.
+    // The alias is debug information or the like. A type that uses it as an encoding is refused later.
+    return;
   }
   scan(scanner, types);
 }

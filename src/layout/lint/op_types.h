@@ -11,7 +11,7 @@
 namespace xorlane {
 
 struct OpTypes {
-  /// Those with an encoding, in the order of the text. Types that are written alike share one object.
+  /// The types that have an encoding, in the order of the text. Types with the same text share one object.
   std::vector<std::shared_ptr<const TensorType>> withLayouts;
   /// Whether there is a tensor with no encoding, as in Triton's IR before it has layouts.
   bool hasPlainTensor = false;
@@ -25,7 +25,7 @@ struct OpTypes {
 
 class TypeReader {
  public:
-  /// Each of these throws ArgumentError for what it cannot read.
+  /// These two throw ArgumentError for text that they cannot read.
   OpTypes read(const Statement& statement);
   void define(const Statement& alias);
 
@@ -41,7 +41,7 @@ class TypeReader {
   Aliases encodings_;
   /// What each `!name = ...` stands for. It is empty if the definition could not be read.
   std::unordered_map<std::string_view, std::optional<OpTypes>> typeAliases_;
-  /// By their text, under the present aliases. A type with no encoding is null.
+  /// The types read so far with the current aliases, by their text. A type with no encoding is null.
   std::unordered_map<std::string_view, std::shared_ptr<const TensorType>> known_;
   std::vector<std::pair<std::string, LinearLayout>> layouts_;
   std::set<std::pair<std::string_view, std::string>> listed_;

@@ -1,4 +1,4 @@
-// A Lint as text, as JSON and as a page.
+// Writes a Lint as text, as JSON and as an HTML page.
 #include <fmt/ranges.h>
 
 #include <nlohmann/json.hpp>

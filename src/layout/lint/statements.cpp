@@ -19,8 +19,8 @@ std::optional<std::string_view> nameOfStatement(std::string_view token, const Sc
   if (token == "module")
     return after.sees("attributes") || after.sees("{") || after.sees("@") ? std::optional(token)
                                                                           : std::nullopt;
-  // The keys of `{tt.flatten, tt.num_stages = 3}` have a dialect too, and only what follows tells them from
-  // ops.
+  // Attribute names, as in `{tt.flatten, tt.num_stages = 3}`, have a dialect prefix too. Only the text that
+  // follows tells them apart from ops.
   const bool isOpName =
       token.find('.') < token.size() - 1 || token == "func" || token == "call" || token == "return";
   return isOpName && !after.sees("=") && !after.sees(",") && !after.sees("}") ? std::optional(token)
@@ -70,7 +70,8 @@ class StatementSplitter {
   void start(std::string_view name) {
     Statement statement{.name = name, .line = here_.line};
     if (statement.isAlias())
-      open_.clear();  // Aliases stand at the top level, so a dump before this was cut short.
+      // Aliases are defined at the top level, so any open brace is from a dump that was cut short.
+      open_.clear();
     if (!open_.empty()) statement.parent = open_.back();
     statements_.push_back(std::move(statement));
     switchTo(statements_.size() - 1);

@@ -8,8 +8,8 @@
 
 namespace xorlane {
 
-/// A module's memories with the same layout and element size count as one, since types do not tell them
-/// apart.
+/// Collects the uses of each shared memory. Within a module, all buffers with the same layout and element
+/// size count as one memory, because their types do not tell them apart.
 class SwizzleAdvisor {
  public:
   /// Notes that `findings.back()` accesses `memory`.
@@ -21,7 +21,7 @@ class SwizzleAdvisor {
  private:
   struct Memory {
     DimOrder order;
-    /// The different ones, and the sum of their wavefronts.
+    /// The distinct uses, and the sum of their wavefronts.
     std::vector<SharedUse> uses;
     std::uint64_t wavefronts = 0;
     std::vector<std::size_t> findings;

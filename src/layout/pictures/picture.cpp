@@ -12,7 +12,7 @@
 namespace xorlane {
 namespace {
 
-/// "3,1"
+/// Writes a flat word as its coordinates, such as "3,1".
 std::string coordinates(Word flat, const DimList& dims) {
   return dims.empty() ? "0" : fmt::format("{}", fmt::join(unflatten(flat, dims), ","));
 }
@@ -23,7 +23,7 @@ std::string names(const DimList& dims) {
   return texts.empty() ? "nothing" : fmt::format("{}", fmt::join(texts, ","));
 }
 
-/// One dim goes across, and the others down.
+/// The axes of a picture. One dim runs across the columns, and the others run down the rows.
 struct Axes {
   Axes(const DimList& dims, std::size_t acrossIndex) {
     for (std::size_t i = 0; i < dims.size(); ++i) (i == acrossIndex ? across : down).push_back(dims[i]);
@@ -37,7 +37,8 @@ struct Axes {
   DimList across;
 };
 
-/// Tells who an input is: a thread and its register if the dims are a GPU's, or else its coordinates.
+/// Labels an input of a layout. If the in dims are a GPU's, the label is a thread and its register. Otherwise
+/// it is the input's coordinates.
 class Holders {
  public:
   explicit Holders(const DimList& ins) : ins_(ins), register_(fieldOrEmpty(ins, "register")) {
@@ -125,7 +126,7 @@ Picture byThread(const LinearLayout& layout) {
   return picture;
 }
 
-/// Each phase takes a row for each word that one of its banks must serve.
+/// Draws a row for each cycle. A phase takes as many cycles as its busiest bank has words to serve.
 Picture byBank(const LinearLayout& layout, const PictureOptions& options) {
   const std::size_t banks = bit(bankBitsOf(options.target));
   const BankConflicts conflicts =

@@ -8,7 +8,7 @@
 namespace xorlane {
 namespace {
 
-// In pixels, for a monospaced font of 11.
+// These sizes are in pixels, for an 11-pixel monospaced font.
 constexpr std::size_t kCharacterWidth = 7;
 constexpr std::size_t kLineHeight = 18;
 constexpr std::size_t kBaseline = 13;
@@ -68,7 +68,8 @@ std::string drawSvg(const LinearLayout& layout, const PictureOptions& options) {
     label(left + col * cellWidth + cellWidth / 2, top - kLineHeight, picture.colLabels[col],
           R"( fill="#666")");
   }
-  std::map<std::string_view, std::string> paths;  // One for each colour keeps a large picture quick to draw.
+  // One path for each colour keeps a large picture quick to draw.
+  std::map<std::string_view, std::string> paths;
   for (std::size_t row = 0; row < picture.rowLabels.size(); ++row) {
     const std::size_t y = top + row * kLineHeight;
     label(left - kMargin, y, picture.rowLabels[row], R"( fill="#666" text-anchor="end")");

@@ -12,7 +12,7 @@ std::string drawTable(const LinearLayout& layout, const PictureOptions& options)
   const std::size_t cellWidth = picture.cellWidth();
   const std::size_t labelWidth = picture.rowLabelWidth();
   const std::size_t cols = picture.colLabels.size();
-  // A power of two, so that the layout's pattern repeats from panel to panel.
+  // A panel has a power of two of columns, so that the layout's pattern repeats from panel to panel.
   const std::size_t panelCols = floorPow2((options.width - static_cast<std::int64_t>(labelWidth) - 2) /
                                           static_cast<std::int64_t>(cellWidth + 1));
 

@@ -9,7 +9,8 @@
 namespace xorlane {
 namespace {
 
-/// A tuple's numbers, and its brackets and commas with a dot for each number.
+/// A nested tuple. For ((2,4),8), `leaves` is {2, 4, 8}, and `structure` has the brackets and commas with a
+/// dot for each number.
 struct Tuple {
   std::vector<Word> leaves;
   std::vector<int> modes;  // The top-level item that each leaf is in.
@@ -19,7 +20,7 @@ struct Tuple {
 Word readInteger(Scanner& scanner) {
   scanner.accept("cute::");
   const bool isType = scanner.accept("Int <") || scanner.accept("C <");
-  scanner.accept("_");  // Marks one that is known at compile time.
+  scanner.accept("_");  // CuTe marks a compile-time integer with an underscore.
   const Word value = scanner.number();
   if (isType) scanner.expect(">");
   return value;
@@ -73,45 +74,45 @@ std::optional<int> readPointer(Scanner& scanner) {
   return bits;
 }
 
-/// All that comes before the shape.
-struct Front {
+/// The pointer and the swizzle that may come before the shape.
+struct Prefix {
   std::optional<CuteSwizzle> swizzle;
   std::optional<int> elementBits;
   bool swizzlesBytes = false;
 };
 
 /// The inside of Python's "ptr<f16, smem, align<1024>, S<3,4,3>>".
-Front readPointerType(Scanner& scanner) {
-  Front front{.elementBits = readElementBits(scanner)};
+Prefix readPointerType(Scanner& scanner) {
+  Prefix prefix{.elementBits = readElementBits(scanner)};
   while (scanner.accept(",")) {
-    front.swizzle = readSwizzle(scanner);
-    if (front.swizzle) break;
+    prefix.swizzle = readSwizzle(scanner);
+    if (prefix.swizzle) break;
     scanner.name();
     if (scanner.sees("<")) scanner.numbers("<", ">");
   }
-  front.swizzlesBytes = front.swizzle.has_value();
+  prefix.swizzlesBytes = prefix.swizzle.has_value();
   scanner.expect("> o");
-  return front;
+  return prefix;
 }
 
-Front readFront(Scanner& scanner) {
-  Front front =
-      scanner.accept("ptr <") ? readPointerType(scanner) : Front{.elementBits = readPointer(scanner)};
-  if (front.swizzle) return front;
-  front.swizzle = readSwizzle(scanner);
-  if (!front.swizzle) return front;
+Prefix readPrefix(Scanner& scanner) {
+  Prefix prefix =
+      scanner.accept("ptr <") ? readPointerType(scanner) : Prefix{.elementBits = readPointer(scanner)};
+  if (prefix.swizzle) return prefix;
+  prefix.swizzle = readSwizzle(scanner);
+  if (!prefix.swizzle) return prefix;
   if (!scanner.accept("_")) scanner.expect("o");
-  if (const auto bits = readPointer(scanner)) return {front.swizzle, bits, true};
+  if (const auto bits = readPointer(scanner)) return {prefix.swizzle, bits, true};
   if (Scanner ahead = scanner; ahead.sees("_") || ahead.seesNumber()) {
     const Word offset = readInteger(ahead);
-    if (!ahead.accept("o")) return front;
+    if (!ahead.accept("o")) return prefix;
     if (offset != 0) scanner.refuse("an offset of 0, since no other is linear");
     scanner = ahead;
   }
-  return front;
+  return prefix;
 }
 
-/// Each basis is a stride, or its double, and so on.
+/// Reads shape:stride. A leaf of extent 8 and stride s gives the bases s, 2s and 4s.
 std::pair<DimList, Vectors> readModes(Scanner& scanner) {
   scanner.accept("cute::");
   const bool isType = scanner.accept("Layout <");
@@ -142,7 +143,7 @@ std::pair<DimList, Vectors> readModes(Scanner& scanner) {
   return {ins, bases};
 }
 
-/// The layout without its gaps, and the steps that put them back.
+/// Splits a padded layout into a linear one with no gaps, and the steps that put the gaps back.
 ReadLayout padded(const DimList& ins, Vectors bases) {
   Vectors steps = bases;
   std::erase(steps, 0);
@@ -154,7 +155,8 @@ ReadLayout padded(const DimList& ins, Vectors bases) {
   return {LinearLayout::fromFlatBases(ins, {{"offset", static_cast<int>(steps.size())}}, bases), {}, steps};
 }
 
-/// Mode 0 is the threads and mode 1 a thread's values. An offset counts the tensor by columns.
+/// Reads a thread-value layout: mode 0 is the threads, and mode 1 is a thread's values. Its offsets index the
+/// tensor in column-major order.
 LinearLayout asThreadsAndValues(const ReadLayout& read, const Shape& shape, int warpSize) {
   const LinearLayout& cute = read.layout;
   DimList outs;
@@ -173,10 +175,10 @@ LinearLayout asThreadsAndValues(const ReadLayout& read, const Shape& shape, int 
 }
 
 ReadLayout readBare(Scanner& scanner, const ReadOptions& options) {
-  const Front front = readFront(scanner);
-  CuteSwizzle swizzle = front.swizzle.value_or(CuteSwizzle());
-  const int counted = front.swizzlesBytes ? front.elementBits.value_or(0) : options.swizzleElementBits;
-  if (front.swizzle && counted > 0) swizzle.base -= ceilLog2(counted) - 3;
+  const Prefix prefix = readPrefix(scanner);
+  CuteSwizzle swizzle = prefix.swizzle.value_or(CuteSwizzle());
+  const int counted = prefix.swizzlesBytes ? prefix.elementBits.value_or(0) : options.swizzleElementBits;
+  if (prefix.swizzle && counted > 0) swizzle.base -= ceilLog2(counted) - 3;
   if (swizzle.base < 0) scanner.refuse("an element no wider than the swizzle's base");
   auto [ins, bases] = readModes(scanner);
   ReadLayout read;
@@ -188,7 +190,7 @@ ReadLayout readBare(Scanner& scanner, const ReadOptions& options) {
     read = padded(ins, bases);
     if (swizzle.bits > 0) fail("not linear over F2: the layout is padded as well as swizzled");
   }
-  read.elementBits = front.elementBits;
+  read.elementBits = prefix.elementBits;
   if (options.shape && !options.shapeIfNeeded)
     read.layout = asThreadsAndValues(read, *options.shape, options.warpSize);
   return read;

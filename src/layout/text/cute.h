@@ -1,5 +1,7 @@
-// CuTe's shape:stride adds where a LinearLayout xors. The two agree exactly when no sum carries: when extents
-// are powers of two, and no two bits of the coordinates touch the same bit of the offset.
+// A CuTe layout, shape:stride, adds its strides where a LinearLayout xors its bases. The two agree exactly
+// when no sum carries. That is so if the extents are powers of two, and no two bits of the coordinates touch
+// the same bit of the offset. For example, (2,2):(1,2) is linear. (2,2):(1,1) is not, since 1 + 1 is 2 but 1
+// ^ 1 is 0.
 #pragma once
 
 #include <algorithm>
@@ -30,7 +32,7 @@ inline bool areDisjoint(const Vectors& bases) {
 }
 
 bool seesCute(Scanner scanner);
-/// A CuTe layout, perhaps swizzled, as a map from "dim0", "dim1" and so on to "offset".
+/// Reads a CuTe layout, which may be swizzled, as a map from "dim0", "dim1" and so on to "offset".
 ReadLayout readCute(Scanner& scanner, const ReadOptions& options);
 
 }  // namespace xorlane

@@ -9,7 +9,7 @@
 namespace xorlane {
 
 struct NamedField {
-  /// Its spellings. A message gives the first, or for Python the last.
+  /// The field's accepted names. An error message shows the first, or for Python the last.
   std::vector<std::string_view> keys;
   std::function<void()> read;
   bool isRequired = false;
@@ -19,14 +19,15 @@ struct Syntax {
   std::string_view open;
   std::string_view close;
   std::string_view separator;
-  /// Values may then come first without their keys, in the order of the fields, and any may be None.
+  /// In a Python call, the first values may come without keys, in the order of the fields. Any may be None.
   bool isPython = false;
 };
 
-/// Keys come in any order, each once.
+/// Calls each field's `read` when the scanner reaches its value. Keys come in any order, and each at most
+/// once.
 void readFields(Scanner& scanner, const Syntax& syntax, const std::vector<NamedField>& fields);
 
-/// In square or round brackets.
+/// These two read lists in square or round brackets.
 std::vector<Word> readNumbers(Scanner& scanner);
 std::vector<LinearLayout::Basis> readBases(Scanner& scanner);
 

@@ -1,4 +1,4 @@
-// Reads a layout in any form. Its first tokens tell which.
+// Reads a layout in any supported form, which it recognises from the first tokens.
 #include <fmt/ranges.h>
 
 #include "layout/encodings/tile_builder.h"
@@ -51,7 +51,7 @@ LinearLayout readJson(Scanner& scanner) {
   return fromBasesAndBits(bases, outs);
 }
 
-/// Our own form could have a dim of either name, but would go on with numbers.
+/// xorlane's own form could have an in dim named "bases" or "out" too, but numbers would follow that name.
 bool seesJson(Scanner scanner) {
   if (!scanner.sees("{ \"bases\"") && !scanner.sees("{ \"out\"")) return false;
   scanner.expect("{");
@@ -99,7 +99,7 @@ LinearLayout readPrinted(Scanner& scanner) {
   return fromBasesAndBits(bases, readPrintedOuts(scanner));
 }
 
-/// Such as "srcLayout:", "TV Layout C:", "layout: gl.constexpr =" and "#name =".
+/// Skips labels such as "srcLayout:", "TV Layout C:", "layout: gl.constexpr =" and "#name =".
 void skipLabels(Scanner& scanner) {
   for (Scanner ahead = scanner;; scanner = ahead) {
     if (ahead.accept("#")) {

@@ -7,7 +7,8 @@
 namespace xorlane {
 namespace {
 
-/// Runs of bases that double become one extent and stride. Returns the two tuples.
+/// Returns a mode's shape and stride. A run of doubling bases, such as 4, 8, 16, becomes extent 8 and stride
+/// 4.
 std::pair<std::string, std::string> printMode(std::span<const Word> bases) {
   std::vector<Word> extents;
   std::vector<Word> strides;
@@ -26,7 +27,8 @@ std::pair<std::string, std::string> printMode(std::span<const Word> bases) {
   return {print(extents), print(strides)};
 }
 
-/// The narrowest swizzle under which the bases become disjoint. A swizzle is its own inverse.
+/// Finds the narrowest swizzle after which no two bases share a bit, so that plain strides can give them. A
+/// swizzle is its own inverse, so the same swizzle restores the bases.
 CuteSwizzle findSwizzle(const Vectors& bases, int outBits) {
   const auto undoes = [&](const CuteSwizzle& swizzle) {
     Vectors plain = bases;

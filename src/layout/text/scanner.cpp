@@ -10,7 +10,8 @@
 namespace xorlane {
 namespace {
 
-/// With the byte order mark, and the no-break space that web pages leave in what is copied from them.
+/// White space includes the byte order mark, and the no-break space that text copied from a web page may
+/// have.
 constexpr std::array<std::string_view, 6> kSpaces{" ", "\t", "\r", "\n", "\xef\xbb\xbf", "\xc2\xa0"};
 
 }  // namespace

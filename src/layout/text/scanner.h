@@ -14,7 +14,7 @@ inline bool isNamePart(char c) { return isDigit(c) || isLetter(c) || c == '_' ||
 /// False for the later bytes of a character in UTF-8.
 inline bool startsCharacter(char c) { return (c & 0xc0) != 0x80; }
 
-/// Reads tokens from text. Each function first skips white space, and throws with a position if it must.
+/// Reads tokens from text. Each function first skips white space. An error names the line and column.
 class Scanner {
  public:
   /// If `text` is part of a longer text, the line and column say where it starts.
@@ -36,8 +36,8 @@ class Scanner {
   /// Letters, digits, '_' and '.', or a JSON string.
   std::string name();
 
-  /// Calls `item` for each of up to `most` items between the brackets, with commas between them and perhaps
-  /// after.
+  /// Reads a list of up to `most` items between the brackets, calling `item` for each. A trailing comma is
+  /// allowed.
   template <class Item>
   void list(std::string_view open, std::string_view close, std::size_t most, Item item) {
     expect(open);
@@ -49,7 +49,7 @@ class Scanner {
   }
   std::vector<Word> numbers(std::string_view open = "[", std::string_view close = "]");
 
-  /// Says what was expected here, and what was found.
+  /// Throws an error that says what was expected here, and what was found.
   [[noreturn]] void refuse(std::string_view expected);
   [[noreturn]] void complain(std::string_view message);
 
@@ -66,7 +66,8 @@ class Scanner {
   std::size_t position_ = 0;
 };
 
-/// As `Scanner::name` reads it: bare if it can be, unless `always`.
+/// Writes a name so that `Scanner::name` reads it back. It adds quotes only if they are needed, or if
+/// `always`.
 std::string quoted(const std::string& name, bool always = false);
 
 }  // namespace xorlane

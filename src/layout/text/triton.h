@@ -13,14 +13,14 @@ namespace xorlane {
 struct Attribute {
   std::function<LinearLayout(const Shape&)> onto;
   int rank = 0;
-  /// For one that gives its bases, and so needs no shape.
+  /// Set for an encoding that lists its bases, and so needs no shape.
   std::optional<LinearLayout> own;
-  /// For one that can be a dot operand's parent.
+  /// Set for an encoding that can be a dot operand's parent.
   std::optional<Encoding> encoding;
   /// After every `first` elements come `second` unused ones.
   std::vector<std::pair<Word, Word>> padding;
   std::optional<int> elementBits;
-  int depth = 0;  ///< Of its parents.
+  int depth = 0;  ///< How deeply its parents nest.
 
   ReadLayout read(const Shape& shape) const;
 };
@@ -56,7 +56,7 @@ int readElementBits(Scanner& scanner);
 std::optional<int> pointeeBitsOf(Scanner scanner);
 
 struct TensorType {
-  /// Without the leading dims that count a memory's stages.
+  /// The shape leaves out any leading dims that count the stages of a pipelined buffer.
   Shape shape;
   ReadLayout read;
 };

@@ -1,4 +1,5 @@
-// Each encoding has one list of fields, in the order of Gluon's constructor, with each of their spellings.
+// Reads Triton's encodings, both as MLIR attributes and as Gluon's constructors. Each encoding has one list
+// of fields for both forms, in the order of the constructor's parameters.
 #include "layout/encodings/tile_builder.h"
 #include "layout/text/fields.h"
 #include "layout/text/triton.h"
@@ -12,7 +13,8 @@ constexpr bool kRequired = true;
 
 int asInt(Word value) { return static_cast<int>(std::min<Word>(value, 1 << 30)); }
 
-/// Gluon's default has a one for each entry of the instruction's shape, whatever the rank.
+/// Gluon's default for the tiles per warp has a 1 for each entry of the instruction's shape, so its length
+/// may not be the tensor's rank. An empty list means the same, and fits any rank.
 void dropIfAllOnes(Shape& tiles) {
   if (std::ranges::count(tiles, 1) == std::ssize(tiles)) tiles.clear();
 }
@@ -312,7 +314,8 @@ class AttributeReader {
     };
   }
 
-  /// Where Gluon once took a count for each dim, its newer versions take bases.
+  /// Reads a parameter that is a count for each dim in older versions of Gluon, and a list of bases in newer
+  /// ones.
   std::function<void()> countsOrBases(Shape& counts, BasisList& bases) {
     return [&] {
       Scanner inside = scanner_;
@@ -321,7 +324,8 @@ class AttributeReader {
     };
   }
 
-  /// With `cga`, a cluster's fields come next, and then those that only MLIR has.
+  /// Reads `fields`. If `cga` is given, the fields that describe a cluster follow them. The fields `inMlir`,
+  /// which Gluon lacks, come last.
   void read(std::vector<NamedField> fields, CgaLayout* cga = nullptr,
             const std::vector<NamedField>& inMlir = {}) {
     if (cga != nullptr) {

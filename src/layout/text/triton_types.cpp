@@ -9,7 +9,7 @@ namespace {
 
 constexpr int kPointerBits = 64;
 
-/// "3x4x8x", or with no type after it, "3x4x8".
+/// Reads extents such as "3x4x8x", or "3x4x8" if no element type follows.
 Shape readExtents(Scanner& scanner) {
   Shape shape;
   while (scanner.seesNumber()) {
@@ -130,7 +130,7 @@ std::optional<TensorType> readType(Scanner& scanner, const Aliases& aliases) {
   if (scanner.accept(">")) return std::nullopt;
   scanner.expect(",");
   const Attribute attribute = readAttribute(scanner, aliases);
-  Shape allocated = shape;  // A view is laid out as all that was allocated.
+  Shape allocated = shape;  // A view has the layout of its whole allocation.
   while (scanner.accept(",")) {
     if (scanner.seesNumber()) {
       allocated = readExtents(scanner);

@@ -16,7 +16,7 @@ std::size_t tagLength(std::string_view line) {
   return end != std::string_view::npos && line.substr(end).starts_with("]:") ? end + 2 : 0;
 }
 
-/// Tabs and no-break spaces become plain ones too.
+/// Appends the line with its clutter blanked out. Tabs and no-break spaces become plain spaces too.
 void appendBare(std::string& bare, std::string_view line) {
   const std::size_t tag = tagLength(line);
   bare.append(tag, ' ');

@@ -1,4 +1,4 @@
-// Takes off what comes with text that is pasted from a log, a chat or a source file.
+// Removes the clutter around text that is pasted from a log, a chat or a source file.
 #pragma once
 
 #include <string>
@@ -6,8 +6,8 @@
 
 namespace xorlane {
 
-/// Drops colour codes, and blanks comments, Markdown's marks and a log's `[pass]:`, so that all else keeps
-/// its line and column. Strings stay as they are.
+/// Drops colour codes. It replaces comments, Markdown's marks and a log's `[pass]:` with spaces, so that the
+/// remaining text keeps its lines and columns. Quoted strings stay as they are.
 std::string withoutWrappers(std::string_view text);
 
 /// Turns a string as Python or JSON shows it, on one line with `\n` for each line break, back into its lines.

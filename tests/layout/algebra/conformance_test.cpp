@@ -113,7 +113,7 @@ Encoding encodingOf(const Json& json) {
   return dot;
 }
 
-/// Triton's choice is one optimum among many.
+/// Triton's swizzle is one of many optimal ones, so ours need not have the same bases.
 void expectAsGoodASwizzle(const Json& arguments, const Json& result) {
   const Swizzle ours = optimalSwizzle(arguments[0], arguments[1], arguments[2], Target::parse("sm_90"));
   EXPECT_TRUE(ours.memory.isInvertible());

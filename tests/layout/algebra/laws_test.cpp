@@ -15,7 +15,7 @@ LinearLayout::DimValues drawPoint(const DimList& dims) {
   return point;
 }
 
-/// `bits` bits, cut in two dims.
+/// Two dims that have `bits` bits between them.
 DimList drawCut(int bits) {
   const int low = drawBetween(0, bits);
   return {{"low", low}, {"high", bits - low}};

@@ -1,4 +1,5 @@
-// Conversions are carried out, on registers that hold their own element's index.
+// These tests simulate each planned conversion. Every register holds the index of its element, so a value
+// that ends in the wrong place shows.
 #include "xorlane/conversion.h"
 
 #include <gmock/gmock.h>
@@ -87,7 +88,8 @@ TEST(Conversions, PickTheCheapestMethod) {
                   identity1D(size, "register", "y") * identity1D(size, across, "x") * rest);
   };
   EXPECT_EQ(transposition(2, "lane"), Method::shuffles);
-  EXPECT_EQ(transposition(32, "lane"), Method::sharedMemory);  // Its selects would cost more.
+  // The selects that shuffles need would cost more.
+  EXPECT_EQ(transposition(32, "lane"), Method::sharedMemory);
   EXPECT_EQ(transposition(2, "warp"), Method::sharedMemory);
 
   // Each lane has a copy of its own, though the least preimage is in lane 0.

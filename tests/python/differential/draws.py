@@ -39,7 +39,8 @@ SETTINGS = {
     "counts": [0, 0, 0, 1, 4],
     "table_rows": [-1, 0, 0, 1, 1, 2, 2, 3],
 }
-# What a spec cannot say: these compute on all of a row, and promise nothing for one that is not finite.
+# These functions compute on all of a row, and promise nothing if it is not finite. A spec cannot express
+# that.
 NEEDS_FINITE = ("softmax_backward", "norm", "route_experts", "prod")
 NEEDS_FLOATS = ("topk_logprobs", "route_experts")
 
@@ -66,7 +67,7 @@ class Laid:
         self.array[...] = values
 
     def is_guarded(self):
-        """Whether nothing but its elements was written. It spoils those."""
+        """Whether the guard bytes around the elements are intact. The check overwrites the elements."""
         self.array.view(f"u{self.array.itemsize}")[...] = 256**self.array.itemsize - 1
         return (self._bytes == 0xFF).all()
 
@@ -247,7 +248,7 @@ class Draw:
         return x > -0.5 if dtype == np.bool_ else np.where(x < -1, -np.inf, x) if operand.broadcasts else x
 
     def _reconcile(self):
-        """Takes back what the documented limits rule out."""
+        """Changes the drawn arguments where the documented limits rule them out."""
         options, name = self.options, self.function.name
         if "scale" in options:
             options.pop("temperature", None)

@@ -137,7 +137,7 @@ def taken(x, order, padding):
 
 
 def in_some_order(order, indices, got, sorted):
-    """Unsorted results may have the same indices in any order, so those to expect are put in theirs."""
+    """Unsorted results may come in any order, so this puts the expected indices in the results' order."""
     if sorted:
         return order, indices
     places = np.take_along_axis(indices.argsort(1), got.argsort(1).argsort(1), 1)
@@ -200,7 +200,7 @@ def topk_logprobs(logits, k, **options):
 
 
 def of_kept_groups(choices, chosen, groups, top_groups, group_score_of):
-    """Of groups whose scores are within a rounding of each other, those of the `chosen` experts are kept."""
+    """Where groups' scores differ only by rounding, this keeps the groups of the `chosen` experts."""
     if top_groups is None:
         return np.ones(choices.shape, bool)
     size = choices.shape[1] // groups

@@ -28,7 +28,7 @@ def is_float(x):
 
 
 def as_rows(x, dims, draw):
-    """As a matrix with a line for each row, given the first array's dim for each of its own."""
+    """Reshapes an array to a matrix of rows, given the first array's dim for each of its own dims."""
     x = (
         x.astype(np.float64)
         if is_float(x)

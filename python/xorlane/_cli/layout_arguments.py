@@ -1,4 +1,4 @@
-"""How a command is given a layout."""
+"""Reads the layouts that a command's arguments give."""
 
 import argparse
 import os
@@ -12,7 +12,7 @@ DEFAULT_BITS = 32
 
 
 class _TypedShape(argparse.Action):
-    """64x64xf16 gives the element's bits too."""
+    """Parses --shape. A shape with a type, such as 64x64xf16, gives the element's bits too."""
 
     def __call__(
         self, _: argparse.ArgumentParser, options: Options, text: object, __: str | None = None
@@ -43,7 +43,7 @@ def add_layout(parser: argparse.ArgumentParser) -> None:
 def parse(
     argument: str, options: Options, extents: list[int] | None, *, if_needed: bool = False
 ) -> ReadLayout:
-    """What it says of the element's bits goes into `options`."""
+    """Reads a layout from text, @FILE or "-". If the text has an element type, this sets `options.bits`."""
     if os.path.isfile(argument):
         raise ArgumentError(f"to read that file, write @{argument}")
     options.bits = _agreed(options.bits, options.bits_of_shape)
@@ -70,7 +70,7 @@ def bits_of(options: Options) -> int:
     return DEFAULT_BITS if options.bits is None else int(options.bits)
 
 
-def linear(given: ReadLayout) -> LinearLayout:
+def require_linear(given: ReadLayout) -> LinearLayout:
     if given.steps:
         raise ArgumentError(
             f"not linear over F2: the offsets {given.steps} are padded. `analyse --memory` counts the "
@@ -80,14 +80,14 @@ def linear(given: ReadLayout) -> LinearLayout:
 
 
 def main_layout(options: Options) -> LinearLayout:
-    return linear(parse(options.layout, options, options.shape))
+    return require_linear(parse(options.layout, options, options.shape))
 
 
 def extents_of(layout: LinearLayout) -> list[int]:
     return [size for _, size in layout.out_dims]
 
 
-def partner(argument: str, options: Options, layout: LinearLayout) -> LinearLayout:
-    """Another layout of the same tensor."""
+def second_layout(argument: str, options: Options, layout: LinearLayout) -> LinearLayout:
+    """Reads another layout of the tensor that `layout` covers."""
     is_tensor = layout.has_out_dim("dim0")
-    return linear(parse(argument, options, extents_of(layout) if is_tensor else None))
+    return require_linear(parse(argument, options, extents_of(layout) if is_tensor else None))
