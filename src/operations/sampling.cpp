@@ -1,4 +1,5 @@
-// The sampler has kernels of its own, in codegen/device/sample, and so no body.
+// The sampler's specs, checks and typed functions. It has no body in the row language, since its kernels are
+// its own: see codegen/device/sample/sampler.cuh.
 #include "xorlane/sampling.h"
 
 #include <limits>
@@ -12,7 +13,8 @@ namespace {
 
 enum SamplingOperation : std::uint8_t { kSample, kSamplingProbs, kVerifyDrafts };
 
-// In the order of the spec. Every call is checked, and a search by name would be a part of its time.
+// These indices follow the order of the spec. Every call is checked, so looking them up by name would slow
+// it.
 enum SamplingNumber : std::uint8_t { kTemperature, kTopK, kTopP, kMinP, kRepetition, kFrequency, kPresence };
 enum SamplingOperand : std::uint8_t { kAllowed = 1, kSeen, kCounts, kEnds, kFirstByRow };
 
@@ -45,7 +47,8 @@ void checkSampling(const Problem& problem, const ByOperand<double>& numbers) {
 }
 
 /// Each setting is a number, and also an operand for calls that give each request its own value. A request is
-/// a row, or a sequence of rows if the operation `verifies` drafts.
+/// a row, or a sequence of rows if the operation `verifies` drafts. `draws` adds the seed and the position,
+/// and `own` are the operands that only this operation has.
 Operation samplingOperation(std::string name, bool draws, bool verifies, std::vector<OperandSpec> own) {
   OwnKernels kernels{.generate = generateSampling,
                      .check = checkSampling,

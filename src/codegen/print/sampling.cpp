@@ -1,4 +1,5 @@
-// The sampler's Spec and kernels.
+// Prints the sampler's Spec and lists its kernels. device/sample/sampler.cuh says what the Spec's members
+// mean.
 #include "codegen/launch_words.h"
 #include "codegen/print/print.h"
 #include "codegen/program.h"
@@ -9,7 +10,8 @@
 namespace xorlane {
 namespace {
 
-/// A function for each setting, which gives a row's own if the call has those.
+/// Prints a function for each setting. It loads the row's own value if the call has a tensor for that
+/// setting, and otherwise returns the call's number.
 void printSettings(SpecPrinter& spec, const Problem& problem) {
   const std::vector<NumberSpec>& numbers = problem.definition->spec.numbers;
   for (int i = 0; i < std::ssize(numbers); ++i) {
@@ -36,7 +38,7 @@ KernelSet generateSampling(const Problem& problem, const Target& target, const S
   KernelSet kernelSet{design, {verifies ? "drafts.cuh" : "sampling_kernels.cuh"}};
   SpecPrinter spec = printCover(problem, design);
   spec.tile("BlockTile", sampler.block);
-  spec.tile("CrewTile", sampler.leaders);
+  spec.tile("LeaderTile", sampler.leaders);
   spec.tile("ChunkTile", sampler.chunks);
   spec.tile("RereadTile", sampler.reread);
   spec.tile("CounterTile", sampler.counters);
@@ -46,9 +48,9 @@ KernelSet generateSampling(const Problem& problem, const Target& target, const S
   printSettings(spec, problem);
 
   if (design.slices > 1)
-    kernelSet.add("_slices", design.tile, design.slices, "sampling::streamSlice<Spec>(arguments)");
+    kernelSet.add("_slices", design.tile, design.slices, "sampling::summariseSlice<Spec>(arguments)");
   kernelSet.add("", design.tile, 1,
-                fmt::format("sampling::{}<Spec>(arguments)", verifies ? "judgeStep" : problem.name()));
+                fmt::format("sampling::{}<Spec>(arguments)", verifies ? "verifyStep" : problem.name()));
   if (verifies) {
     const Tile rows(layoutOf({.threads = kBlockThreads, .threadsPerRow = 1}, target), target.warpSize);
     spec.tile("RowsTile", rows);

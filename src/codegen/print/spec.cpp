@@ -1,4 +1,5 @@
-// What the Specs of all operations have: the cover of a row, and where each operand's elements are.
+// Prints the part of a Spec that all operations share: how the tile covers a row, and a Tensor for each
+// operand. device/tile/contracts.cuh says what each member means.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -13,8 +14,8 @@ namespace {
 
 std::string printInteger(int index) { return fmt::format("words(a).integers[{}]", index); }
 
-/// Splits a flat `index` over `axes`. The outermost needs no extent, so the row count stays free, and its
-/// stride is the launch's integer at `strideWord` if there is one.
+/// Prints the offset of a flat `index` over `axes`. The outermost axis needs no extent, so one kernel serves
+/// any number of rows. With `strideWord`, that axis takes its stride from that integer of the launch.
 std::string printOffset(const AxisList& axes, int operand, std::string_view index,
                         std::optional<int> strideWord = {}) {
   std::vector<std::string> terms;
@@ -33,12 +34,12 @@ std::string printOffset(const AxisList& axes, int operand, std::string_view inde
   return terms.empty() ? "0" : fmt::format("{}", fmt::join(terms, " + "));
 }
 
-/// A bounded kernel gets at launch each stride that its sample does not give exactly.
+/// An any-length kernel has only strides of 0 and 1 compiled in, and gets the others at launch.
 std::string printStride(std::int64_t stride, int word) {
   return isExactStride(stride) ? std::to_string(stride) : printInteger(word);
 }
 
-std::string printBoundedRowOffset(const AxisList& axes, int operand) {
+std::string printAnyLengthRowOffset(const AxisList& axes, int operand) {
   std::vector<std::string> terms;
   std::string quotient = "u64(row)";
   for (int i = 0; i < std::ssize(axes); ++i) {
@@ -61,8 +62,9 @@ bool isSameInRows(const Problem& problem, const Design& design, int operand) {
                               movesColumn);
 }
 
-/// A split's second kernel should find its scratch in the cache, unless the input is read again. Down an
-/// outer axis, what lies beside a tile's stretch is another tile's.
+/// The cache hint for a row's loads. A split row that is read only once should not evict the scratch memory
+/// that the second kernel reads. Down an outer axis, the bytes beside a tile's belong to another tile, which
+/// will want them soon.
 const char* printReuse(const Problem& problem, const Design& design) {
   const bool readsOnce = !problem.storesElements() && problem.definition->spec.stages <= 1;
   if (design.access.along == Along::rows) return "Reuse::nearby";
@@ -97,7 +99,7 @@ SpecPrinter printTensor(const Problem& problem, const Design& design, int operan
       (words.strided & only(operand)) != 0 ? std::optional(words.strides + operand) : std::nullopt;
   const bool isInWindow = problem.hasStarts() && (problem.tiled() & only(operand)) != 0;
   tensor.function("i64 rowOffset(const Arguments& a, i64 row)",
-                  (problem.isAnyLength ? printBoundedRowOffset(problem.rows, operand)
+                  (problem.isAnyLength ? printAnyLengthRowOffset(problem.rows, operand)
                                        : printOffset(problem.rows, operand, "row", strideWord)) +
                       (isInWindow ? " + colOffset(a, startOf<Spec>(a, row))" : ""));
   tensor.function(

@@ -1,3 +1,5 @@
+// Prints a Tile (device/tile/contracts.cuh) or a Map (device/tile/registers.cuh) as a struct of constants and
+// bit operations.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -10,7 +12,8 @@
 namespace xorlane {
 namespace {
 
-/// A linear map as an xor of masked shifts: all input bits that move by the same distance share a term.
+/// Prints a linear map as an xor of masked shifts. Input bits that move by the same distance share a term, so
+/// the bases {4, 8, 1} give `((x & 0x4) >> 2) ^ ((x & 0x3) << 2)`.
 std::string printMap(const BitMap& bases, std::string_view input) {
   std::map<int, Word> masks;
   for (int from = 0; from < std::ssize(bases); ++from) {
@@ -31,7 +34,8 @@ Word touchedBy(const BitMap& bases) {
   return std::accumulate(bases.begin(), bases.end(), Word{0}, std::bit_or());
 }
 
-/// Where two maps touch different bits their xor is a sum, which lets a constant one fold into addresses.
+/// If two maps set different bits, their xor equals their sum. A sum lets the compiler turn a constant term
+/// into the immediate offset of an address.
 bool areDisjoint(const BitMap& a, const BitMap& b) { return (touchedBy(a) & touchedBy(b)) == 0; }
 
 std::string printPosition(const BitMap& ofThread, const BitMap& ofRegister) {

@@ -25,9 +25,10 @@ LinearLayout withTileDims(const LinearLayout& layout, int warpSize) {
   return full.transposeOuts({"col", "row"});
 }
 
-/// A thread holds a coset of the registers' span, so any basis of that span and any member of the coset
-/// name the same elements. The reduced ones put consecutive elements in consecutive registers, and give
-/// threads that share a row the same slot for it.
+/// Renumbers each thread's registers without changing its elements. A thread holds a coset of the span of the
+/// registers' bases, so any basis of that span and any member of the coset name the same elements. The
+/// reduced basis puts consecutive elements in consecutive registers, and the reduced members give the threads
+/// that share a row the same row slot for it.
 LinearLayout renameRegisters(const LinearLayout& layout) {
   const auto registers = layout.flatBases("register");
   const Subspace span(registers);
@@ -56,8 +57,9 @@ Tile::Tile(const LinearLayout& given, int warpSize) : layout(renameRegisters(wit
   colSlotBits = static_cast<int>(std::ranges::count(registerRow, 0));
   rowSlotBits = static_cast<int>(registerRow.size()) - colSlotBits;
 
-  // Threads that differ by the layout's kernel hold copies. Those that differ by the kernel of its row part
-  // share a row. The steps extend a basis of the first to one of the second.
+  // Two threads hold the same elements if their xor is in the kernel (the null space) of the layout. They
+  // share a row if it is in the kernel of the layout's row part. The steps are the vectors that extend a
+  // basis of the first kernel to a basis of the second.
   const BitMap copies = kernelOf(project(layout, thread, {"col", "row"}));
   const auto blockSize = static_cast<Word>(threads());
   if (!copies.empty() && copies.back() >= blockSize) {
@@ -72,7 +74,8 @@ Tile::Tile(const LinearLayout& given, int warpSize) : layout(renameRegisters(wit
 
   const int copyBits = static_cast<int>(copies.size());
   for (int i = 0; i < std::ssize(threadRow); ++i) {
-    coordinates.insert(bit(i));  // What remains picks the row, and has no label.
+    // The bits that complete the basis only choose the row, so they get no coordinate.
+    coordinates.insert(bit(i));
     const Word label = coordinates.solve(bit(i)).value_or(0);
     copy.push_back(label & lowMask(copyBits));
     indexInRow.push_back(label >> copyBits);

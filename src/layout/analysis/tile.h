@@ -1,4 +1,5 @@
-// What a kernel needs to know about a layout, derived by algebra and handed over as plain data.
+// What a kernel needs to know about a layout, derived by the algebra and kept as plain data. print/tile.cpp
+// prints it as the device's Tile, which codegen/device/tile/contracts.cuh describes with an example.
 #pragma once
 
 #include <vector>
@@ -8,18 +9,18 @@
 
 namespace xorlane {
 
-/// A map from the bits of an index, as one basis for each.
+/// A linear map over bits: entry i is the image of bit i, and an index maps to the xor of its bits' images.
 using BitMap = std::vector<Word>;
 
 /// The tensor dim along which memory is contiguous, and so along which vectors lie.
 enum class Along { cols, rows };
 
-/// A layout from (register, lane, warp, block) onto (row, col), analysed.
+/// A layout from (register, lane, warp, block) onto (row, col), with what follows from it.
 ///
-/// A thread index packs lane, warp and block, lane lowest. A register index packs a column slot and then a
-/// row slot: all the registers of one row slot hold elements of one row.
+/// A thread's index packs its lane, warp and block, with the lane in the lowest bits. A register's index
+/// packs a column slot and, above it, a row slot. All the registers of one row slot hold elements of one row.
 struct Tile {
-  /// Checks `given`, in which a dim left out has size one, and derives the rest.
+  /// Checks `given` and derives the rest. A dim that `given` leaves out has size one.
   Tile(const LinearLayout& given, int warpSize);
 
   /// The most elements, up to `limit`, that each thread can move as one access.
@@ -34,7 +35,8 @@ struct Tile {
   /// How many threads hold different parts of one row.
   int threadsPerRow() const { return 1 << steps.size(); }
 
-  /// Gives each thread the elements that it was given, each once, in the order that suits vectors.
+  /// The given layout with its registers renumbered. Each thread has the same elements as before, but each
+  /// only once, and with neighbouring elements in neighbouring registers.
   LinearLayout layout;
   int rowBits = 0;
   int colBits = 0;
@@ -44,19 +46,22 @@ struct Tile {
   // An element's position is the xor of its thread's part and its register's part.
   BitMap threadRow, threadCol, registerRow, registerCol;
 
-  /// Xor masks on the thread index that lead to the other parts of the same row: those that stay in the
-  /// warp, then those that stay in the block, then the rest. Combining along each in turn reduces a row.
+  /// Xor masks on a thread's index that lead to the threads with the other parts of the same row. Masks that
+  /// stay within the warp come first, then those that stay within the block, and then the rest. Combining
+  /// along each mask in turn reduces a row.
   BitMap steps;
   int laneSteps = 0;
   int warpSteps = 0;
   int blockSteps = 0;
-  /// A thread's coordinates along `steps`.
+  /// Maps a thread to its coordinates along `steps`, which number the threads of its row.
   BitMap indexInRow;
-  /// Zero for exactly one of the threads that hold the same elements: the one that stores them.
+  /// Maps to zero for exactly one of the threads that hold the same elements, which is the one that stores
+  /// them.
   BitMap copy;
 };
 
-/// Sees a layout as rows of `chunk` consecutive elements, so that reducing a row reduces a chunk.
+/// Reshapes a layout into rows of `chunk` consecutive elements, so that reducing a row of the result reduces
+/// a chunk. A tile of 1 x 512 with chunks of 128 becomes 4 x 128.
 LinearLayout splitIntoChunks(const Tile& tile, int chunk);
 
 }  // namespace xorlane

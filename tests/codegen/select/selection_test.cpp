@@ -2,7 +2,7 @@
 // never produce.
 #include <gmock/gmock.h>
 
-#include "codegen/device/sample/crew.cuh"
+#include "codegen/device/sample/leader_warps.cuh"
 #include "codegen/device/select/select.cuh"
 #include "codegen/device/select/sort.cuh"
 #include "jit/backends/host/emulator.h"

@@ -6,7 +6,7 @@ import numpy as np
 from distributions import pack
 from xorlane import Schedule, identity_1d
 
-# Several chunks, of which the last is not whole, and more tokens than a listed top-k takes.
+# Several chunks of 128 tokens, the last one partial, and room for a top-k beyond the sorted list's 256.
 COLS = 700
 
 
@@ -40,7 +40,7 @@ FILTERS = {
 
 
 def by_row(settings, repeats=1):
-    """As the arrays of one batch."""
+    """Turns a list of settings into the arrays of one batch, with `repeats` rows for each."""
     defaults = {
         "temperature": np.float32(1),
         "top_k": np.int32(0),
@@ -86,7 +86,7 @@ def schedules(on):
 
 
 def deviation(tokens, probs):
-    """Chi-square, in standard deviations. Tokens of like probability share a cell, so each has enough."""
+    """The chi-square statistic, in standard deviations. Rare tokens share a cell, to give it enough draws."""
     counts = np.bincount(tokens.ravel(), minlength=len(probs))
     assert len(counts) == len(probs) and not counts[probs == 0].any(), (
         "a token that is filtered out was drawn"
@@ -105,4 +105,4 @@ def deviation(tokens, probs):
     return (np.cbrt(((observed - expected) ** 2 / expected).sum() / freedom) - 1 + spread) / math.sqrt(spread)
 
 
-LIMIT = 4.5
+LIMIT = 4.5  # The standard deviations by which draws may differ from their distribution.

@@ -1,4 +1,4 @@
-"""Seeded chi-square tests of the draws, against float64. A GPU makes a thousand times as many."""
+"""Seeded chi-square tests of the draws, against float64. A GPU makes far more draws than the host."""
 
 import numpy as np
 import pytest
@@ -42,7 +42,7 @@ def test_a_real_vocabulary_under_each_schedule(gpu, kind):
 
 
 def test_rare_tokens_are_drawn_as_often_as_they_should_be(once):
-    """Together they have a small share, and each has less of it than a float32 sum would notice."""
+    """On a GPU, each rare token has too little probability to change a float32 sum."""
     cols, gap, count = (1 << 17, 18, 2_000_000) if once.is_gpu else (COLS, 10, 6000)
     row = np.where(np.arange(cols) == 3, gap, 0).astype(np.float32)
     tokens = draws(once, row, count)
@@ -53,7 +53,7 @@ def test_rare_tokens_are_drawn_as_often_as_they_should_be(once):
 
 @pytest.mark.parametrize("bias", ["temperature", "one token", "top-p"])
 def test_the_test_finds_a_bias_of_a_few_percent(once, bias):
-    """On the host it has only the draws to find a greater one."""
+    """The host makes fewer draws, so it is given a greater bias to find."""
     part, count = (0.02, 500_000) if once.is_gpu else (0.15, 10_000)
     row, given = row_of("peaked", 16), {"top_p": 0.97}
     right = distribution(row[None], **given)[0]
@@ -72,7 +72,7 @@ def test_verify_drafts_yields_the_targets_distribution(once, proposal):
     logits = np.stack([row_of(kind, cols) for kind in ("peaked", "tied", "flat")])
     settings = {"top_p": 0.9013, "temperature": 1.2}
     target = distribution(logits, **settings)
-    # They are drawn with the same seeds and positions, as an engine might.
+    # The drafts are drawn with the same seeds and positions, as an engine might.
     drafter = logits[:2] + (0.3 if proposal == "near" else 1) * np.random.default_rng(1).standard_normal(
         (2, cols), "f4"
     )

@@ -93,7 +93,7 @@ def test_a_step_without_a_usable_token_gives_an_allowed_one(once):
     assert (tokens.tolist(), accepted.tolist()) == ([[1, -1]], [0])
 
 
-def test_a_draft_whose_probability_is_none_is_refused(once):
+def test_a_draft_with_an_impossible_probability_is_rejected(once):
     probs = np.float32([[np.nan] * 2, [0, 0], [0, 1], [-0.7, -0.7], [INF, 0], [7, 9]])[:, None]
     drafts = np.zeros((6, 1), np.int32)
     tokens, accepted = once(xorlane.verify_drafts, np.float32([[[-20, 0], [0, 0]]] * 6), drafts, probs)
@@ -128,8 +128,8 @@ def test_a_top_k_among_more_ties_than_a_list_holds(on):
     np.testing.assert_allclose(on(xorlane.sampling_probs, logits, **settings), want, 2e-5)
 
 
-def test_a_token_at_the_very_edge_of_the_nucleus(once):
-    """There the chunks' masses cannot decide, and the tokens' own weights must."""
+def test_a_token_exactly_at_the_limit_of_top_p(once):
+    """The chunks' rounded sums cannot decide such a token, so the tokens' own weights must."""
     logits = np.zeros((3000, 130), np.float32)
     assert set(once(xorlane.sample, logits, top_p=0.5, seed=1)) == set(range(65))
     assert set(once(xorlane.sample, logits, top_p=0.50001, seed=1)) == set(range(66))

@@ -25,7 +25,7 @@ def test_a_token_is_the_same_under_any_schedule(on):
         np.testing.assert_array_equal(on(xorlane.sample, logits, **settings, schedule=schedule), want, name)
 
 
-def test_a_token_is_the_same_in_any_batch_and_however_it_lies(once):
+def test_a_token_is_the_same_in_any_batch_and_with_any_strides(once):
     logits, settings = batch(151_936 if once.is_gpu else 1000, BF16)
     settings |= history(logits.shape)
     want = once(xorlane.sample, logits, **settings)

@@ -6,18 +6,22 @@ namespace xl {
 struct Arguments {
   void* scratch;
   long long rows;
-  long long firstRowTile;  // Of rows, when there are too many for one grid.
-  long long stage;         // Of the body, in the kernel that reduces a split row's slices.
+  /// The row tile at which this launch starts. It is 0 unless there are too many rows for one grid.
+  long long firstRowTile;
+  /// Counts the launches of a kernel that runs several times, such as once for each stage of a split row.
+  long long stage;
 };
 
-/// In the kernel's own type, so that it is used straight from the parameters and takes no register.
+/// One of the spec's numbers. The host converts it to the kernel's own type, so that instructions read it
+/// straight from the parameters and it takes no register.
 template <class Real>
 union Number {
   Real value;
   long long whole;
 };
 
-/// An operation's own follow as words of 8 bytes, which `LaunchWords` lays out on the host.
+/// A kernel's whole parameter. The operation's own arguments follow the common ones as words of 8 bytes,
+/// which `LaunchWords` lays out on the host.
 template <class Real, int kOperands, int kNumbers, int kIntegers>
 struct Launch : Arguments {
   void* operands[kOperands];

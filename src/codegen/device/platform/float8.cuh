@@ -1,4 +1,5 @@
-// Floats of 8 bits, which are only ever written. They round to nearest even, and saturate.
+// Floats of 8 bits, which kernels write but never take as input. Conversions round to nearest even, and
+// saturate.
 #pragma once
 
 #include "platform.cuh"
@@ -19,7 +20,7 @@ XL_FN u32 roundToFloat8(f32 x) {
   return code == 0 && !T::kHasNegativeZero ? 0 : code | bitCast<u32>(x) >> 31 << 7;
 }
 
-/// In the low half of a word. Where a platform has an instruction for a type, its overload wins.
+/// Packs the two results in the low half of a word. A platform with an instruction for a type overloads this.
 template <int kMantissaBits, int kBias, int kGreatest>
 XL_FN u32 roundPair(Float8<kMantissaBits, kBias, kGreatest> type, f32 low, f32 high) {
   return roundToFloat8<decltype(type)>(low) | roundToFloat8<decltype(type)>(high) << 8;

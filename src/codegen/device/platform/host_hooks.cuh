@@ -1,4 +1,5 @@
-// What the host back end does for a kernel that runs on its fibers. Both sides include this file.
+// The functions through which a kernel on the host back end calls the emulator that runs its fibers. The
+// kernel and the emulator both include this file.
 #pragma once
 
 namespace xl {

@@ -1,4 +1,5 @@
-// Arithmetic on any element type. Where a platform has an instruction for one of these, its overload wins.
+// Portable arithmetic on any element type. A platform that has an instruction for one of these functions
+// overloads it.
 #pragma once
 
 #include "float8.cuh"
@@ -22,7 +23,8 @@ XL_FN T minOrNan(T a, T b) {
   return a < b || a != a ? a : b;
 }
 
-/// Of `a` and `b`, the one that is not `one`, their greater.
+/// The lesser of `a` and `b`, given that `one` is the greater. A platform can use `one` to avoid a
+/// comparison.
 template <class T>
 XL_FN T otherOf(T a, T b, T /*one*/) {
   return lesser(a, b);
@@ -36,7 +38,7 @@ XL_FN auto foldSlots(Value value, Combine combine) {
   for (int s = 1; s < kSlots; ++s) state = combine(state, value(s));
   return state;
 }
-/// Folds as a tree, whose branches do not wait for each other.
+/// Folds as a tree, whose branches are independent and so can overlap.
 template <int kCount, class T, class Combine>
 XL_FN T foldPairwise(const T* values, Combine combine) {
   if constexpr (kCount == 1) {
@@ -56,6 +58,7 @@ template <class T>
 XL_FN T notANumber() {
   return bitCast<T>(static_cast<Unsigned<sizeof(T)>>(~u64{0} >> (65 - 8 * sizeof(T))));
 }
+/// Gives +0 for -0, and one positive NaN for any NaN, so that equal values have equal bits.
 template <class T>
 XL_FN T canonical(T x) {
   return x != x ? notANumber<T>() : x + T{0};
@@ -71,13 +74,13 @@ XL_FN T reciprocalRoot(T x) {
   return 1 / sqrt(x);
 }
 
-/// Into [0, 1], with 0 for NaN.
+/// Clamps to [0, 1]. NaN gives 0.
 template <class T>
 XL_FN T saturate(T x) {
   return x > 0 ? lesser<T>(x, 1) : 0;
 }
 
-/// Within `limit` of 0, or NaN.
+/// Clamps to [-limit, limit]. NaN stays NaN.
 template <class T>
 XL_FN T limitSize(T x, T limit) {
   return minOrNan(maxOrNan(x, -limit), limit);
@@ -98,7 +101,8 @@ XL_FN u32 maxOfPairs(T type, u32 a, u32 b) {
   return roundPair(type, half(0), half(16));
 }
 
-/// All ones in each half of the word where `a`'s float is at least `b`'s, or if `kOrNan` either is NaN.
+/// Compares two words of 16-bit floats. Each half of the result is all ones if `a`'s float is at least `b`'s,
+/// or with `kOrNan` if either is NaN.
 template <bool kOrNan, class T>
 XL_FN u32 pairsAtLeast(T /*type*/, u32 a, u32 b) {
   const auto half = [&](int shift) {
@@ -132,7 +136,8 @@ XL_FN T lowest() {
   }
 }
 
-/// An f32 that rounds to the narrower float that `x` itself would. An inexact one gets an odd last bit.
+/// Converts `x` to an f32 that then rounds to the same narrower float as `x` itself would. An inexact f64 is
+/// rounded to odd, which avoids the error of rounding twice.
 template <class From>
 XL_FN f32 beforeRounding(From x) {
   const auto near = static_cast<f32>(x);
@@ -142,7 +147,8 @@ XL_FN f32 beforeRounding(From x) {
   return near;
 }
 
-/// Floats are rounded once. On their way to an integer they are truncated and saturate, and NaN gives 0.
+/// Converts a result to its type in memory. A float is rounded only once. A float that becomes an integer is
+/// truncated and saturates, and NaN gives 0.
 template <class T, class From>
 XL_FN T narrow(From x) {
   if constexpr (kHalf<T> || kFloat8<T>) {

@@ -1,4 +1,57 @@
-// Picks the dialect. Each platform file gives the same small set of intrinsics; nothing else names a vendor.
+// The interface between the kernels and the hardware. platform_cuda.cuh, platform_hip.cuh and
+// platform_host.cuh each implement it, and no device code outside this folder names a vendor.
+//
+// Macros
+//   XL_FN                        Declares a device function that is always inlined.
+//   XL_KERNEL(threads, blocks)   Declares a kernel, with its launch bounds. XL_CLUSTER(blocks) adds a
+//   cluster. XL_ENTRY(kernel)             Follows a kernel. It defines the entry point that the host back end
+//   calls. XL_MISTAKE(name)             Defines `name(bool isMade)`, with which the row language reports a
+//   mistake in
+//                                a body. A GPU's compile fails if the condition folds to true. The engine
+//                                calls `bodyEnds()` at the end of a body, for that check.
+// Threads
+//   threadInBlock(), threadsInBlock(), blockInGrid()
+//                                threadIdx.x, blockDim.x and blockIdx.x. Blocks and grids have one dim.
+//   kLeastLanes, kMostLanes      The warp sizes that this compile can run with.
+//   expect(holds, message)       An assertion that only the host back end checks.
+// Warps and blocks. All of the warp's lanes, or the block's threads, must make these calls.
+//   shuffleWord(word, mask)      The word of the lane whose index is this lane's xor `mask`.
+//   maxOfWarp(x)                 The maximum over the warp. It exists only if kWarpMaxSteps is not -1, and
+//                                then does the work of that many shuffles.
+//   syncWarp(), syncBlock()      Barriers, which also order accesses to memory.
+// Memory
+//   sharedMemory()               The block's dynamic shared memory, aligned to 16 bytes.
+//   loadIf<kReuse>(wanted, from, packet), storeIf(wanted, to, packet)
+//                                One predicated, aligned access to global memory, of up to 16 bytes.
+//   startCopy(wanted, from, shared), awaitCopies()
+//                                Starts to copy 4, 8 or 16 bytes to shared memory, or zeros if they are not
+//                                wanted; and waits for this thread's copies.
+//   prefetchIf(wanted, from)     Starts to bring an address into the L2 cache. It may do nothing.
+//   addTo(counter, n), addInGrid(counter, n)
+//                                Atomic additions in shared and in global memory. They return the old value.
+//   countIn(counters, i, unused) Adds 1 to counters[i] in shared memory. It may skip the index `unused`.
+//   Appender<T>                  Writes a thread's items one after another in shared memory.
+// Clusters and dependent launch, which only sm_90 and later, and the host back end, have
+//   joinCluster(), awaitCluster()
+//                                The halves of a barrier across the cluster, with no fence. After both, every
+//                                block has started, so its shared memory exists.
+//   syncCluster()                A barrier across the cluster, with a fence.
+//   inBlock(shared, block)       The same address in the shared memory of another block of the cluster.
+//   initMbarriers(), storeToPeer<kWords>(), awaitPeers()
+//                                The means of tile/cluster_exchange.cuh, which describes their use.
+//   awaitEarlierKernel()         Waits for the previous kernel, in a kernel that may have started early.
+//   releaseNextKernel()          Lets the next kernel start before this one ends.
+// Hints to the compiler, which change no result and may do nothing
+//   makeOpaque(word, after)      Makes the compiler forget what it has derived from `word`.
+//   endOverlap()                 Keeps later work from being moved before this point. For whole warps.
+//   endLoads()                   Keeps the loads before it together.
+// Numbers
+//   widen(f16)                   Converts to f32.
+//   roundPair(type, low, high)   Rounds two f32 to nearest even, and packs them in one word.
+//   powerOf2(x)                  2^x. In f32 it is within 2 ulp, and may flush a subnormal result to zero.
+//   countOnes(x), leadingZeros(x)
+//
+// numbers.cuh and float8.cuh have portable versions of other arithmetic, which a platform may overload.
 #pragma once
 
 #if defined(__CUDACC__) || defined(__HIP__)
@@ -41,13 +94,15 @@ XL_FN To bitCast(const From& from) {
   return to;
 }
 
-/// The compiler does not know which memory a wide store's asm writes, nor that words of two types overlap.
+/// A barrier for the compiler alone. The compiler does not know which memory the asm of a wide store writes,
+/// nor that words of two types overlap, so it could otherwise reorder two stores to one place.
 XL_FN void keepStoresInOrder() { asm volatile("" ::: "memory"); }
 
-/// Whether loaded data should stay in the cache, and whether what lies around it is soon wanted too.
+/// A load's cache hint: the data will `likely` be read again, or `never`, or the data `nearby` is wanted
+/// soon.
 enum class Reuse : u8 { likely, never, nearby };
 
-/// Those of each block of a cluster: see cluster_exchange.cuh.
+/// The mbarriers that each block of a cluster has. See tile/cluster_exchange.cuh.
 [[maybe_unused]] constexpr int kMbarriers = 3;
 
 /// What one load or store moves.

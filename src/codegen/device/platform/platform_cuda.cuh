@@ -1,10 +1,10 @@
-// The intrinsics on NVIDIA GPUs.
+// The interface of platform.cuh on NVIDIA GPUs.
 #pragma once
 
 #define XL_KERNEL(threads, residentBlocks) extern "C" __global__ __launch_bounds__(threads, residentBlocks)
 #define XL_CLUSTER(blocks) __attribute__((cluster_dims(blocks, 1, 1)))
-/// Defines a check. Once constants are folded, a sure mistake leaves its mark in the PTX and makes the mark
-/// of `bodyEnds` unreachable, which the JIT looks for.
+/// Once constants are folded, a definite mistake leaves its comment in the PTX, and makes the comment of
+/// `bodyEnds` unreachable. The JIT looks for that combination.
 #define XL_MISTAKE(name)                       \
   XL_FN void name(bool isMade) {               \
     if (!isMade) return;                       \
@@ -35,16 +35,13 @@ XL_FN void* sharedMemory() {
 XL_FN u32 shuffleWord(u32 word, int laneMask) { return __shfl_xor_sync(~0u, word, laneMask); }
 XL_FN void syncWarp() { __syncwarp(); }
 XL_FN void syncBlock() { __syncthreads(); }
-/// Adds to a counter in shared memory, and returns what it held.
 XL_FN u32 addTo(u32& counter, u32 amount) { return atomicAdd(&counter, amount); }
-/// Likewise in global memory.
 XL_FN u32 addInGrid(u32& counter, u32 amount) { return atomicAdd(&counter, amount); }
-/// Adds 1 to a counter unless it is the spare one. Here that is counted too: lanes with one address cost as
-/// one, which is less than a branch.
-XL_FN void countIn(u32* counters, u32 index, u32 /*spare*/) { atomicAdd(counters + index, 1); }
+/// The unused counter is incremented too. Lanes with the same address cost as much as one, which is less than
+/// a branch costs.
+XL_FN void countIn(u32* counters, u32 index, u32 /*unused*/) { atomicAdd(counters + index, 1); }
 
 #if __CUDA_ARCH__ >= 800
-/// `maxOfWarp` is one instruction, which covers this many steps.
 [[maybe_unused]] constexpr int kWarpMaxSteps = 5;
 XL_FN u32 maxOfWarp(u32 x) { return __reduce_max_sync(~0u, x); }
 #else
@@ -52,52 +49,49 @@ XL_FN u32 maxOfWarp(u32 x) { return __reduce_max_sync(~0u, x); }
 __device__ u32 maxOfWarp(u32 x);
 #endif
 
-/// Comes first in a kernel that may have started early.
 XL_FN void awaitEarlierKernel() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
-/// Lets the next kernel start before this one's blocks end. Its blocks then crowd onto whichever
-/// multiprocessors have room, so this pays only in a kernel that leaves nearly all of them free.
+/// The next kernel's blocks crowd onto whichever multiprocessors have room, which on an H100 can cost that
+/// kernel 28%. So this pays only in a kernel that leaves nearly all of them free.
 XL_FN void releaseNextKernel() { asm volatile("griddepcontrol.launch_dependents;"); }
 
-/// Tells the cluster that this block runs, and so that its shared memory exists. Pairs with `awaitCluster`.
 XL_FN void joinCluster() { asm volatile("barrier.cluster.arrive.relaxed;"); }
 XL_FN void awaitCluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 XL_FN void syncCluster() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
-/// The same place in the shared memory of another block of the cluster.
 XL_FN void* inBlock(void* shared, int block) {
   asm("mapa.u64 %0, %0, %1;" : "+l"(shared) : "r"(block));
   return shared;
 }
 
 #if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ == 0
-/// For cluster_exchange.cuh. CUDA 12.0 has no `st.async`, so it gets plain stores and a barrier across the
-/// cluster, as the host back end does.
+/// CUDA 12.0 has no `st.async`, so its cluster exchange uses plain stores and a barrier across the cluster,
+/// as the host back end does.
 XL_FN void initMbarriers() {}
 template <int kWords>
-XL_FN void storeToPeer(const u32* words, void* shared, int block, int /*box*/) {
+XL_FN void storeToPeer(const u32* words, void* shared, int block, int /*barrier*/) {
   Packet<u32, kWords> packet;
   XL_COPY(&packet, words, sizeof(packet));
   *static_cast<Packet<u32, kWords>*>(inBlock(shared, block)) = packet;
 }
-XL_FN void awaitPeers(int /*box*/, u32 /*bytes*/) { syncCluster(); }
+XL_FN void awaitPeers(int /*barrier*/, u32 /*bytes*/) { syncCluster(); }
 #else
-/// For cluster_exchange.cuh. Each box is a barrier that counts its block's warps, and the bytes that are due.
-XL_FN u32 mbarrier(int box) {
-  __shared__ u64 boxes[kMbarriers];
-  return static_cast<u32>(__cvta_generic_to_shared(boxes + box));
+/// An mbarrier's phase ends when all of its block's warps have arrived, and all the expected bytes have too.
+XL_FN u32 mbarrier(int barrier) {
+  __shared__ u64 barriers[kMbarriers];
+  return static_cast<u32>(__cvta_generic_to_shared(barriers + barrier));
 }
 XL_FN void initMbarriers() {
   if (threadIdx.x != 0) return;
-  for (int box = 0; box < kMbarriers; ++box)
+  for (int barrier = 0; barrier < kMbarriers; ++barrier)
     asm volatile("mbarrier.init.shared.b64 [%0], %1;"
                  :
-                 : "r"(mbarrier(box)), "r"(blockDim.x / 32)
+                 : "r"(mbarrier(barrier)), "r"(blockDim.x / 32)
                  : "memory");
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
 }
 template <int kWords>
-XL_FN void storeToPeer(const u32* w, void* shared, int block, int box) {
+XL_FN void storeToPeer(const u32* w, void* shared, int block, int barrier) {
   auto to = static_cast<u32>(__cvta_generic_to_shared(shared));
-  u32 theirs = mbarrier(box);
+  u32 theirs = mbarrier(barrier);
   asm("mapa.shared::cluster.u32 %0, %0, %2; mapa.shared::cluster.u32 %1, %1, %2;"
       : "+r"(to), "+r"(theirs)
       : "r"(block));
@@ -118,7 +112,7 @@ XL_FN void storeToPeer(const u32* w, void* shared, int block, int box) {
                  : "memory");
   }
 }
-XL_FN void awaitPeers(int box, u32 bytes) {
+XL_FN void awaitPeers(int barrier, u32 bytes) {
   __syncwarp();
   asm volatile(R"({
     .reg .pred p; .reg .b32 sum; .reg .b64 phase;
@@ -130,13 +124,14 @@ XL_FN void awaitPeers(int box, u32 bytes) {
     @!p bra again;
     done: })"
                :
-               : "r"(mbarrier(box)), "r"(bytes), "r"(threadIdx.x % 32)
+               : "r"(mbarrier(barrier)), "r"(bytes), "r"(threadIdx.x % 32)
                : "memory");
   __syncwarp();
 }
 #endif
 
-// Written in C++, a conditional wide access may become a branch, or four narrow accesses.
+// The accesses are in asm because, written in C++, a conditional wide access may become a branch or four
+// narrow accesses.
 #define XL_LOAD_IF(hint)                                                                               \
   if constexpr (kWords == 4) {                                                                         \
     asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global" hint                             \
@@ -173,8 +168,6 @@ XL_FN void loadIf(bool wanted, const void* from, Packet<Word, kWords>& to) {
 }
 #undef XL_LOAD_IF
 
-/// Starts to copy 4, 8 or 16 bytes to shared memory, or zeros unless they are `wanted`. `awaitCopies` waits
-/// for those of its own thread.
 #if __CUDA_ARCH__ >= 800
 template <class Word, int kWords>
 XL_FN void startCopy(bool wanted, const void* from, Packet<Word, kWords>& shared) {
@@ -197,7 +190,6 @@ XL_FN void awaitCopies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 XL_COPY_AT_ONCE
 #endif
 
-/// Starts to bring what lies at an address into the L2 cache.
 XL_FN void prefetchIf(bool wanted, const void* from) {
   asm volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; @p prefetch.global.L2 [%0]; }"
                :
@@ -220,7 +212,7 @@ XL_FN void storeIf(bool wanted, void* to, const Packet<Word, kWords>& from) {
   }
 }
 
-/// As the other platforms'. In C++, each item would take several moves of its address.
+/// This is in asm because the C++ version takes several moves of the address for each item.
 template <class T>
 class Appender {
  public:
@@ -248,23 +240,23 @@ class Appender {
   u32 next_;
 };
 
-/// Makes the compiler forget what it derived from `word`, so that it keeps the word and not the derivations.
-/// The assembler would see through an empty asm, but does not know that our grids have one dim. Depending on
-/// `after` stops it from making the copy early and holding both.
+/// The compiler then keeps `word` in a register, and not the values derived from it. ptxas would see through
+/// an empty asm, but it does not know that blockIdx.y is always 0. The dependence on `after` stops ptxas from
+/// making the new word early and holding both.
 XL_FN void makeOpaque(u32& word, f32 after) {
 #if __CUDA_ARCH__ >= 1000
-  // The same expression. These targets get a newer NVVM, which keeps the derivations unless it is in asm.
+  // This is the same expression as below. These targets get a newer NVVM, which keeps the derived values
+  // unless the expression is in asm.
   asm("lop3.b32 %0, %0, %1, %2, 0x78;" : "+r"(word) : "r"(bitCast<u32>(after)), "r"(blockIdx.y));
 #else
   word ^= bitCast<u32>(after) & blockIdx.y;
 #endif
 }
 
-/// Stops the assembler from starting on what follows before it is done with what precedes. For whole warps.
 XL_FN void endOverlap() { __syncwarp(); }
 
-/// Keeps the loads before it together. To save registers, the assembler would put each just before its use.
-/// It moves nothing past a profiler's event, which does nothing else.
+/// To save registers, ptxas would put each load just before its use. It moves nothing past a profiler event,
+/// which has no other effect.
 XL_FN void endLoads() { asm volatile("pmevent 0;"); }
 
 XL_FN f32 widen(f16 x) {
@@ -326,8 +318,8 @@ XL_FN u32 maxOfPairs(bf16 /*type*/, u32 a, u32 b) {
   return a;
 }
 #else
-/// These two keep the words packed. If they widened the halves in the usual way, the compiler would keep each
-/// result for the element's next use, which doubles the registers that a row takes.
+/// These two overloads keep the words packed. If they widened the halves in the usual way, the compiler would
+/// keep each widened value for the element's next use, which doubles the registers that a row takes.
 XL_FN u32 maxOfPairs(f16 /*type*/, u32 a, u32 b) {
   u32 isGreater, isNan;
   asm("set.gt.u32.f16x2 %0, %1, %2;" : "=r"(isGreater) : "r"(a), "r"(b));
@@ -365,7 +357,7 @@ XL_FN f32 limitSize(f32 x, f32 limit) {
 }
 #endif
 
-/// It folds into the instruction before it.
+/// This becomes a modifier of the instruction before it.
 XL_FN f32 saturate(f32 x) { return __saturatef(x); }
 
 /// Gives +0 for -0 and one positive NaN for any NaN, as this hardware's addition does.
@@ -374,12 +366,11 @@ XL_FN f32 canonical(f32 x) {
   return x;
 }
 
-/// Within 2 ulp. A subnormal result may be flushed to zero.
 XL_FN f32 powerOf2(f32 x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
 }
-/// Within 1 ulp, likewise.
+/// Within 1 ulp. A subnormal result may be flushed to zero.
 XL_FN f32 reciprocal(f32 x) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
@@ -387,8 +378,9 @@ XL_FN f32 reciprocal(f32 x) {
 /// Within 2 ulp.
 XL_FN f32 reciprocalRoot(f32 x) { return ::rsqrtf(x); }
 XL_FN f64 powerOf2(f64 x) { return ::exp2(x); }
-/// Two multiply-adds, whose unit idles while the one for integers' comparisons is full. The assembler does
-/// not know that our grids have one dim, or it would make them one addition for the latter.
+/// Computes a + b - one with two multiply-adds, whose pipe is idle while a sorting network fills the pipe for
+/// integer comparisons. ptxas does not know that gridDim.y is always 1, or it would turn them into one
+/// addition on the busy pipe.
 XL_FN u32 otherOf(u32 a, u32 b, u32 one) {
   u32 other;
   asm("{ .reg .b32 sum; mad.lo.u32 sum, %1, %4, %2; mad.lo.u32 %0, %3, %5, sum; }"

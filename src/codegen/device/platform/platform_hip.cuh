@@ -1,9 +1,10 @@
-// The intrinsics on AMD GPUs, as compiler builtins, which do not change between ROCm releases.
+// The interface of platform.cuh on AMD GPUs. It uses compiler builtins, which do not change between ROCm
+// releases.
 #pragma once
 
 #define XL_KERNEL(threads, residentBlocks) \
   extern "C" __attribute__((global, amdgpu_flat_work_group_size(threads, threads)))
-/// Defines a check. Once constants are folded, a sure mistake leaves a call that does not link.
+/// Once constants are folded, a definite mistake leaves a call that does not link.
 #define XL_MISTAKE(name)                                                          \
   extern "C" __attribute__((visibility("hidden"), device)) void mistake_##name(); \
   XL_FN void name(bool isMade) {                                                  \
@@ -53,11 +54,12 @@ XL_FN u32 addInGrid(u32& counter, u32 amount) {
   return __hip_atomic_fetch_add(&counter, amount, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
 }
 
-XL_FN void countIn(u32* counters, u32 index, u32 spare) {
-  if (index != spare) addTo(counters[index], 1);
+XL_FN void countIn(u32* counters, u32 index, u32 unused) {
+  if (index != unused) addTo(counters[index], 1);
 }
 
-// There are no clusters, and no instruction for a warp's maximum: only discarded branches name these.
+// AMD GPUs have no clusters, and no instruction for a warp's maximum. These are only declared, since only
+// discarded branches name them.
 constexpr int kWarpMaxSteps = -1;
 __device__ u32 maxOfWarp(u32 x);
 __device__ void joinCluster();
@@ -65,8 +67,8 @@ __device__ void awaitCluster();
 __device__ void syncCluster();
 __device__ void* inBlock(void* shared, int block);
 template <int kWords>
-__device__ void storeToPeer(const u32* words, void* shared, int block, int box);
-__device__ void awaitPeers(int box, u32 bytes);
+__device__ void storeToPeer(const u32* words, void* shared, int block, int barrier);
+__device__ void awaitPeers(int barrier, u32 bytes);
 
 template <Reuse kReuse, class Word, int kWords>
 XL_FN void loadIf(bool wanted, const void* from, Packet<Word, kWords>& to) {

@@ -1,4 +1,4 @@
-// The intrinsics on the host back end, where each GPU thread is a fiber.
+// The interface of platform.cuh on the host back end, where each GPU thread is a fiber.
 #pragma once
 
 #include "host_hooks.cuh"
@@ -8,7 +8,7 @@
 /// Lets the loader pass a kernel its parameters as a driver does: as an array of their addresses.
 #define XL_ENTRY(kernel) \
   XL_KERNEL(0, 0) void kernel##_entry(void** parameters) { xl::enter(kernel, parameters); }
-/// Defines a check. Nothing is sure to be folded here, so a mistake shows when the kernel runs.
+/// The host compiler may not fold the condition, so a mistake is reported when the kernel runs.
 #define XL_MISTAKE(name)                                 \
   XL_FN void name(bool isMade) {                         \
     if (isMade) xorlaneHooks.fault("a mistake: " #name); \
@@ -16,7 +16,8 @@
 
 extern "C" {
 __attribute__((visibility("default"))) xl::HostHooks xorlaneHooks;  // Filled by the loader.
-/// The compiler calls these in place of a division that would end the process. A GPU gives some number.
+/// The compiler's check calls these in place of an integer division by zero, which would end the process. A
+/// GPU would give an arbitrary number.
 __attribute__((weak, visibility("hidden"))) void __ubsan_handle_divrem_overflow(void*, void*, void*) {
   xorlaneHooks.fault("an integer division by zero");
 }
@@ -52,7 +53,7 @@ XL_FN void syncWarp() { shuffleWord(0, 0); }
 XL_FN void syncBlock() { xorlaneHooks.syncBlock(); }
 XL_FN u32 addTo(u32& counter, u32 amount) { return (counter += amount) - amount; }
 XL_FN u32 addInGrid(u32& counter, u32 amount) { return addTo(counter, amount); }
-XL_FN void countIn(u32* counters, u32 index, u32 /*spare*/) { ++counters[index]; }
+XL_FN void countIn(u32* counters, u32 index, u32 /*unused*/) { ++counters[index]; }
 constexpr int kWarpMaxSteps = -1;
 u32 maxOfWarp(u32 x);
 
@@ -66,30 +67,30 @@ XL_FN void syncCluster() {
 }
 XL_FN void* inBlock(void* shared, int block) { return xorlaneHooks.inBlock(shared, block); }
 
-/// A CPU forgives what a GPU does not.
+/// A CPU would allow a misaligned access that faults on a GPU.
 XL_FN void requireAligned(const void* address, u64 bytes) {
   if (bitCast<u64>(address) % bytes != 0) xorlaneHooks.fault("a misaligned access");
 }
 
-/// The bytes that have come, less those that were due. A GPU would wait for ever unless they agree.
-XL_FN i64& pendingBytes(u32 block, int box) {
+/// The bytes that a block has received, less those that it expects. A GPU would hang unless they agree.
+XL_FN i64& pendingBytes(u32 block, int barrier) {
   static thread_local i64 balances[16][kMbarriers];  // A thread of the host runs one cluster at a time.
-  return balances[block][box];
+  return balances[block][barrier];
 }
 XL_FN void initMbarriers() {}
 template <int kWords>
-XL_FN void storeToPeer(const u32* words, void* shared, int block, int box) {
+XL_FN void storeToPeer(const u32* words, void* shared, int block, int barrier) {
   requireAligned(shared, 4 * kWords);
   __builtin_memcpy(inBlock(shared, block), words, 4 * kWords);
-  pendingBytes(block, box) += 4 * kWords;
+  pendingBytes(block, barrier) += 4 * kWords;
 }
-XL_FN void awaitPeers(int box, u32 bytes) {
-  i64& balance = pendingBytes(xorlaneHooks.blockInCluster(), box);
+XL_FN void awaitPeers(int barrier, u32 bytes) {
+  i64& balance = pendingBytes(xorlaneHooks.blockInCluster(), barrier);
   balance -= bytes;
   syncCluster();
   const bool agrees = balance == 0;
   balance = 0;
-  expect(agrees, "a block's mail is not what it awaits");
+  expect(agrees, "a block was sent more or fewer bytes than it awaits");
 }
 
 template <Reuse kReuse, class Word, int kWords>

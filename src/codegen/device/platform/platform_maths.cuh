@@ -31,8 +31,8 @@ XL_FN bf16::operator f32() const { return bitCast<f32>(u32{bits} << 16); }
 XL_EACH_MATH_1(XL_MATH_1)
 XL_EACH_MATH_2(XL_MATH_2)
 
-/// For what a compiler's own overloads lack, such as a float with an integer. The row language has functions
-/// of these names, and its values must not find these.
+/// The templates below cover what a compiler's own overloads lack, such as a float with an integer.
+/// `IfNumber` keeps them from matching the row language's values, which have functions of the same names.
 template <class T>
 using IfNumber = decltype(static_cast<f64>(T{}));
 template <class T, class = IfNumber<T>>
@@ -55,7 +55,8 @@ namespace xl {
 using ::isfinite, ::isinf, ::isnan, ::rsqrt;
 }
 #else
-/// What the GPU compilers declare by themselves. Each is a template, so that a program's own function wins.
+/// The global maths functions that the GPU compilers declare by themselves. Each is a template, so that a
+/// program's own function of the same name wins.
 namespace xl::globals {
 
 template <class... T>

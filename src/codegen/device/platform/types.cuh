@@ -1,4 +1,4 @@
-// Element types and type tools. Kernels include no standard header, so these are their own.
+// Element types and type traits. Kernels include no standard header, so they define their own.
 #pragma once
 
 namespace xl {
@@ -56,7 +56,7 @@ template <class T>
 constexpr bool kHalf = kSame<T, f16> || kSame<T, bf16>;
 template <class T>
 constexpr bool kFloat8 = kSame<T, f8e4m3fn> || kSame<T, f8e5m2> || kSame<T, f8e4m3fnuz>;
-/// Those that can be read.
+/// The float types that an input can have, which excludes those of 8 bits.
 template <class T>
 constexpr bool kFloat = kHalf<T> || kSame<T, f32> || kSame<T, f64>;
 template <class T>

@@ -1,6 +1,7 @@
-// A row in chunks of consecutive tokens. A team of lanes works on each, as the layout deals it out.
+// Loads and stores by chunk. A chunk is 128 consecutive tokens, which a few lanes of one warp hold between
+// them. `Chunks` is a Tile in which each row is one chunk.
 //
-// Chunks start at the row's first token however that is aligned, so all schedules see the same ones.
+// Chunks start at the row's first token, whatever its alignment, so that every schedule sees the same chunks.
 #pragma once
 
 #include "../tile/all_reduce.cuh"
@@ -8,9 +9,9 @@
 
 namespace xl::sampling {
 
-/// Under a tile that has a chunk as each row.
+/// Which of the tile's chunks this thread works on.
 template <class Chunks>
-XL_FN u32 teamOf() {
+XL_FN u32 chunkInTile() {
   return Chunks::row(threadInTile<Chunks>(), 0);
 }
 
@@ -20,9 +21,9 @@ XL_FN u32 tokenAt(u32 chunk, int s) {
   return chunk * Chunks::kCols + Chunks::col(threadInTile<Chunks>(), s);
 }
 
-/// A thread's share of one chunk of a tensor by element.
+/// A thread's elements of one chunk of a tensor that has an element for each token.
 template <class Spec, class Chunks, class Tensor>
-class ChunkShare {
+class ChunkFragment {
   using Element = typename Tensor::Element;
   static constexpr int kAccess = Tensor::kAccess;
   static constexpr int kAccesses = Chunks::kColSlots / kAccess;
@@ -30,7 +31,8 @@ class ChunkShare {
   using Part = Vector<Element, kAccess>;
 
  public:
-  /// Slots from `end` on get `fill`.
+  /// Tokens from `end` on are not read, and get `fill`. A vector that straddles `end` is read one element at
+  /// a time.
   XL_FN void load(const Arguments& arguments, i64 row, u32 chunk, u32 end, Element fill = {}) {
     if constexpr (kPresent<Tensor>) {
       forEachAccess(arguments, row, chunk, [&](int i, u32 token, const Element* address) {
@@ -45,7 +47,7 @@ class ChunkShare {
     }
   }
 
-  /// Writes `value(s)` to each slot before `end`.
+  /// Writes `value(s)` for each slot whose token is before `end`.
   template <class Value>
   XL_FN static void store(const Arguments& arguments, i64 row, u32 chunk, u32 end, Value value) {
     forEachAccess(arguments, row, chunk, [&](int i, u32 token, Element* address) {

@@ -1,17 +1,24 @@
-// The kernels of verifyDrafts. The first judges all the steps of all sequences at once, each as if those
-// before it had passed. The second ends each sequence at its first refusal.
+// The kernels of `verifyDrafts`, for speculative decoding. A sequence with n drafts has n + 1 rows of logits,
+// one for each step. The first kernel gives every step a token, all in parallel, as if the earlier drafts had
+// been accepted. A step accepts its draft by giving that same token. The second kernel ends each sequence at
+// its first rejection.
+//
+// For example, if the drafts are 7, 3, 9 and the steps give 7, 5, 9, 2, then one draft is accepted and the
+// sequence's tokens are 7, 5, -1, -1.
+//
+// The target is the distribution that the row's filters leave, and the proposal is the draft model's.
 #pragma once
 
 #include "sampling_kernels.cuh"
 
 namespace xl::sampling {
 
-/// A row as one step of its sequence.
+/// Where a row stands in its sequence.
 template <class Spec>
 struct Step {
   i64 index;
   i64 steps;
-  /// Those that the sequence has. Its next step gives one more token.
+  /// The number of drafts that the sequence has. The step after the last draft gives one more token.
   i64 drafts;
 
   XL_FN Step(const Arguments& arguments, i64 row)
@@ -22,46 +29,48 @@ struct Step {
 };
 
 /// A step passes its token to the second kernel in the `tokens` output. The complement of a token is
-/// negative, and tells that kernel to refuse the draft even if it is the same token.
-XL_FN i64 refusing(u32 token) { return ~i64{token}; }
+/// negative, and tells that kernel to reject the draft even if it is the same token.
+XL_FN i64 asRejection(u32 token) { return ~i64{token}; }
 
-/// Keeps `draft` with probability target / proposed, and else draws from what the target has over the
-/// proposal.
+/// Accepts `draft` with probability min(1, target / proposal). Otherwise it draws a token in proportion to
+/// the excess, max(target - proposal, 0). A negative `draft` means that the step has none.
 template <class Spec>
-XL_FN i64 keepOrReplace(Sampler<Spec>& sampler, i64 draft, const Dice& dice) {
+XL_FN i64 keepOrReplace(Sampler<Spec>& sampler, i64 draft, const RandomStream& random) {
   using Proposal = typename Spec::DraftProbs;
-  using Chunks = typename Rereader<Spec>::Teams;
-  // The drafts may have been drawn with the same seed and position, so these are other numbers than theirs.
+  using Chunks = typename CandidateChunks<Spec>::Chunks;
+  // The drafts may have been drawn with the same seed and position, so these rounds are ones that `sample`
+  // never uses.
   constexpr u32 kTestRound = 1U << 31, kDrawRound = kTestRound + 1;
 
   const Distribution target = sampler.distribution();
-  if (target.isCertain) return tokenOf(target.floor);
-  const Survey<Spec>& row = sampler.row;
+  if (target.isCertain) return tokenOf(target.cutoff);
+  const RowSummary<Spec>& row = sampler.row;
   const Logits<Spec>& logits = row.logits;
   const auto proposed = [&](u32 token) {
     return static_cast<f32>(
         loadVector<1>(token < logits.length, addressOf<Proposal>(logits.arguments, logits.row, token))[0]);
   };
-  // The draft cannot have come from a proposal that gives it no probability, or more than 1 and a rounding.
-  // Such a proposal says nothing, so only a draw from the target itself keeps the distribution right.
+  // The draft cannot have come from a proposal that gives it no probability, or more than 1 beyond rounding.
+  // Such a proposal is ignored, and a draw from the target itself keeps the distribution right.
   bool hasProposal = draft >= 0;
   if (const auto token = static_cast<u32>(draft); hasProposal && draft < logits.length) {
-    const f64 uniform = static_cast<f64>(dice.roll(kTestRound).first >> 11) * 0x1p-53;
+    const f64 uniform = static_cast<f64>(random.bits(kTestRound).first >> 11) * 0x1p-53;
     const f32 proposal = proposed(token);
     hasProposal = proposal > 0 && proposal <= 1 + 0x1p-7F;
     if (hasProposal && uniform * proposal < sampler.probabilityOf(target, logits[token], token)) return token;
   }
 
-  const RandomBits bits = dice.roll(kDrawRound);
-  const u32 ofTarget = row.drawIn(row.masses().draw(bits.first), target.floor, bits.second);
-  if (!hasProposal) return refusing(ofTarget);
+  const RandomBits bits = random.bits(kDrawRound);
+  const u32 ofTarget = row.drawIn(row.chunkWeights().draw(bits.first), target.cutoff, bits.second);
+  if (!hasProposal) return asRejection(ofTarget);
 
   const auto excessOf = [&](f32 logit, u32 token, f32 proposal) {
     const f32 excess = sampler.probabilityOf(target, logit, token) - fmax(proposal, 0.0F);
     return row.fixed(greater(excess, 0.0F));
   };
-  sampler.rereader.rewriteMasses(row, target.floor, [&](u32 chunk, const Values<Chunks>& values) {
-    ChunkShare<Spec, Chunks, Proposal> proposals;
+  // From here on, each chunk's sum is the weight of its excess, on the row's scale and not the chunk's own.
+  sampler.candidates.rewriteSums(row, target.cutoff, [&](u32 chunk, const Values<Chunks>& values) {
+    ChunkFragment<Spec, Chunks, Proposal> proposals;
     proposals.load(logits.arguments, logits.row, chunk, logits.length);
     const auto add = [](u64 a, u64 b) { return a + b; };
     const u64 own = foldSlots<Chunks::kColSlots>(
@@ -71,36 +80,36 @@ XL_FN i64 keepOrReplace(Sampler<Spec>& sampler, i64 draft, const Dice& dice) {
         add);
     return static_cast<f32>(reduceLanes<Chunks>(own, add));
   });
-  const auto excesses = row.chunksBy([&](u32 chunk) { return static_cast<u64>(row.summaries[chunk].mass); });
-  // Only rounding, or a proposal that sums to more than 1, refuses a draft and leaves no excess.
+  const auto excesses = row.chunksBy([&](u32 chunk) { return static_cast<u64>(row.summaries[chunk].sum); });
+  // A rejection can leave no excess only through rounding, or if the proposal sums to more than 1.
   if (excesses.total() == 0) return ofTarget;
   return row.drawBy(excesses.draw(bits.first), bits.second,
                     [&](f32 logit, u32 token) { return excessOf(logit, token, proposed(token)); });
 }
 
-/// A step's token equals its draft if that is accepted. For a draft that was certain, that makes it a plain
-/// draw.
+/// The first kernel. Without the draft's probabilities a step is a plain draw, which accepts the draft if it
+/// happens to give the same token.
 template <class Spec>
-XL_FN void judgeStep(const Arguments& arguments) {
+XL_FN void verifyStep(const Arguments& arguments) {
   const i64 row = rowOfTile<Spec>(arguments);
   const Step<Spec> step(arguments, row);
   if (step.index > step.drafts) return;
-  const Dice dice = diceOf<Spec>(arguments, row, row / step.steps, step.index);
+  const RandomStream random = randomStreamOf<Spec>(arguments, row, row / step.steps, step.index);
   Sampler<Spec> sampler(arguments, row);
   i64 token;
   if constexpr (kPresent<typename Spec::DraftProbs>) {
     const i64 draft = step.index < step.drafts ? *addressOf<typename Spec::DraftTokens>(arguments, row) : -1;
     sampler.read();
-    token = keepOrReplace(sampler, draft, dice);
+    token = keepOrReplace(sampler, draft, random);
   } else {
-    if (!sampler.readToDraw(dice)) return;
-    token = sampler.draw(dice);
+    if (!sampler.readToDraw(random)) return;
+    token = sampler.draw(random);
   }
   writeOnce<Spec, typename Spec::Tokens>(arguments, row,
-                                         sampler.isUsable() ? token : refusing(static_cast<u32>(token)));
+                                         sampler.isUsable() ? token : asRejection(static_cast<u32>(token)));
 }
 
-/// A thread for each row, of which each sequence's first does the work.
+/// The second kernel. It has a thread for each row, and the thread of a sequence's first row does the work.
 template <class Spec>
 XL_FN void endSequence(const Arguments& arguments) {
   using Rows = typename Spec::RowsTile;

@@ -1,11 +1,12 @@
-// A row's logits after its mask and penalties. They are worked out at each read, and never stored.
+// A row's logits after its mask and penalties. Every read applies those again, so the adjusted logits are
+// never stored. A masked token has a logit of -inf, and so does any token past the row's end.
 #pragma once
 
 #include "chunk.cuh"
 
 namespace xl::sampling {
 
-/// A thread's share of a chunk.
+/// A thread's adjusted logits of one chunk.
 template <class Chunks>
 struct Values {
   f32 of[Chunks::kColSlots];
@@ -20,11 +21,12 @@ class Logits {
   static constexpr int kVector = Spec::kVector;
 
  public:
+  /// What a thread loads for one chunk. `valuesOf` is a separate step, so that loads can be started early.
   template <class Chunks>
   struct Loaded {
-    ChunkShare<Spec, Chunks, Input> logits;
-    ChunkShare<Spec, Chunks, Counts> counts;
-    /// For each vector, the bits from its first token on.
+    ChunkFragment<Spec, Chunks, Input> logits;
+    ChunkFragment<Spec, Chunks, Counts> counts;
+    /// For each vector, the bitmask's word, shifted so that bit 0 belongs to the vector's first token.
     u32 allowed[Chunks::kColSlots / kVector];
     u32 seen[Chunks::kColSlots / kVector];
   };
@@ -36,7 +38,7 @@ class Logits {
   XL_FN Logits(const Arguments& launch, i64 index)
       : arguments(launch), row(index), length(lengthOf<Spec>(launch, index)) {}
 
-  /// Tokens past the row's end are masked, here and below.
+  /// Loads and adjusts one token's logit.
   XL_FN f32 operator[](u32 token) const {
     const bool exists = token < length;
     const auto logit = Vector<typename Input::Element, 1>::load(
@@ -93,10 +95,12 @@ class Logits {
     }
   }
 
-  /// Each step is rounded in one way only, so that every read of a token gives the same bits.
+  /// Applies the penalties and the mask, whose bits are bit 0 of `allowed` and `seen`. The explicit fma calls
+  /// leave the compiler no choice of rounding, so every read of a token gives the same bits.
   XL_FN f32 adjusted(f32 x, f32 count, u32 allowed, u32 seen) const {
     if (kPresent<Counts> || kPresent<Seen>) {
-      // A quotient and its correction, as a division makes them, but without its branch.
+      // This computes x / repetition as a division would, by an estimate and a correction, but without the
+      // division's branch.
       const f32 near = x * inverse_;
       const f32 quotient = near < highest<f32>() ? fma(fma(-near, repetition_, x), inverse_, near) : near;
       const f32 penalised = x > 0 ? quotient : fma(x, repetition_, 0.0F);

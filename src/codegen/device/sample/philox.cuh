@@ -24,7 +24,8 @@ XL_FN RandomBits philox(u64 key, u64 counterLow, u64 counterHigh) {
   return state;
 }
 
-/// Turns uniform bits into a uniform number that is less than `end`, whatever they are.
+/// Turns 64 uniform bits into a uniform integer below `end`. Even bits that are all ones give less than
+/// `end`.
 XL_FN u64 uniformBelow(u64 end, u64 bits) { return static_cast<u64>(u128{bits} * end >> 64); }
 
 }  // namespace xl

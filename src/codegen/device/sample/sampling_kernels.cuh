@@ -1,4 +1,4 @@
-// The kernels of sample and samplingProbs.
+// The kernels of `sample` and `samplingProbs`. sampler.cuh has the algorithm.
 #pragma once
 
 #include "sampler.cuh"
@@ -10,13 +10,15 @@ XL_FN i64 rowOfTile(const Arguments& arguments, u32 tilesPerRow = 1) {
   return arguments.firstRowTile + blockInGrid() / Spec::Tile::kBlocks / tilesPerRow;
 }
 
-/// A row that is split leaves its summaries in scratch memory, for one of the kernels below.
+/// The first kernel for a split row. It leaves the summaries in scratch memory for the operation's own
+/// kernel.
 template <class Spec>
-XL_FN void streamSlice(const Arguments& arguments) {
+XL_FN void summariseSlice(const Arguments& arguments) {
   Sampler<Spec>(arguments, rowOfTile<Spec>(arguments, Spec::kSlices))
-      .row.stream(blockInGrid() % Spec::kSlices, [] { return 1; });
+      .row.summarise(blockInGrid() % Spec::kSlices, [] { return 1; });
 }
 
+/// Lets one thread write the row's element of an output, if the call has that output.
 template <class Spec, class Tensor, class Value>
 XL_FN void writeOnce(const Arguments& arguments, i64 row, Value value) {
   if constexpr (kPresent<Tensor>) {
@@ -27,13 +29,15 @@ XL_FN void writeOnce(const Arguments& arguments, i64 row, Value value) {
 template <class Spec>
 XL_FN void sample(const Arguments& arguments) {
   const i64 row = rowOfTile<Spec>(arguments);
-  const Dice dice = diceOf<Spec>(arguments, row, row);
+  const RandomStream random = randomStreamOf<Spec>(arguments, row, row);
   Sampler<Spec> sampler(arguments, row);
-  if (!sampler.readToDraw(dice)) return;
+  if (!sampler.readToDraw(random)) return;
   writeOnce<Spec, typename Spec::Valid>(arguments, row, sampler.isUsable());
-  writeOnce<Spec, typename Spec::Tokens>(arguments, row, sampler.draw(dice));
+  writeOnce<Spec, typename Spec::Tokens>(arguments, row, sampler.draw(random));
 }
 
+/// Writes every token's probability. A chunk whose maximum is below the cutoff gets zeros without being read
+/// again.
 template <class Spec>
 XL_FN void samplingProbs(const Arguments& arguments) {
   using Chunks = typename Spec::ChunkTile;
@@ -41,13 +45,13 @@ XL_FN void samplingProbs(const Arguments& arguments) {
   Sampler<Spec> sampler(arguments, index);
   sampler.read();
   const Distribution distribution = sampler.distribution();
-  const Survey<Spec>& row = sampler.row;
+  const RowSummary<Spec>& row = sampler.row;
   const u32 cols = Spec::cols(arguments);
   XL_NO_UNROLL
-  for (u32 chunk = teamOf<Chunks>(); chunk * Chunks::kCols < cols; chunk += Chunks::kRows) {
-    const bool matters = chunk < row.chunks && row.topOf(chunk) >= logitOf(distribution.floor);
+  for (u32 chunk = chunkInTile<Chunks>(); chunk * Chunks::kCols < cols; chunk += Chunks::kRows) {
+    const bool matters = chunk < row.chunks && row.maxOf(chunk) >= logitOf(distribution.cutoff);
     const auto values = row.logits.valuesOf(row.logits.template load<Chunks>(matters ? chunk : row.chunks));
-    ChunkShare<Spec, Chunks, typename Spec::Probs>::store(arguments, index, chunk, cols, [&](int s) {
+    ChunkFragment<Spec, Chunks, typename Spec::Probs>::store(arguments, index, chunk, cols, [&](int s) {
       return sampler.probabilityOf(distribution, values.of[s], tokenAt<Chunks>(chunk, s));
     });
   }

@@ -1,4 +1,12 @@
-// Combines the parts of each row of a tile, along the steps that the algebra derived from its layout.
+// Reduces each row of a tile across the threads that share it. contracts.cuh describes the Tile.
+//
+// Each thread comes with a State for each of its row slots, and the Tile's steps say whom to combine it with.
+// Lane steps are xor shuffles. For the warp steps, each warp writes its part to shared memory, and after one
+// barrier every warp combines all the parts. For the block steps, each block sends its part to the others of
+// its cluster. A row over 2 blocks of 4 warps of 32 lanes thus takes 5 shuffles, then a combination of 4
+// parts, and then one of 2.
+//
+// A State is any trivially copyable type. The order of the combinations depends only on the Tile.
 #pragma once
 
 #include "cluster_exchange.cuh"
@@ -6,7 +14,7 @@
 
 namespace xl {
 
-/// The `value` of the lane whose index differs by `laneMask`.
+/// The `value` of the lane whose index is this lane's xor `laneMask`.
 template <class T>
 XL_FN T shuffle(const T& value, int laneMask) {
   u32 words[(sizeof(T) + 3) / 4] = {};
@@ -18,7 +26,7 @@ XL_FN T shuffle(const T& value, int laneMask) {
   return theirs;
 }
 
-/// A state that keeps the greatest of each of its unsigned values.
+/// A State that keeps the maximum of each of `kCount` unsigned values. Complemented values give a minimum.
 template <class Word, int kCount>
 struct Greatest {
   Word values[kCount];
@@ -34,8 +42,8 @@ struct Greatest {
   }
 };
 
-/// Combines along the first `kSteps` steps, which stay within the warp. Lanes that differ by a later one of
-/// those must hold the same state.
+/// Combines along the Tile's first `kSteps` steps, which stay within the warp. If that is not all of its lane
+/// steps, lanes that differ only by the remaining ones must hold the same state.
 template <class Tile, int kSteps = Tile::kLaneSteps, class State, class Combine>
 XL_FN State reduceLanes(State state, Combine combine) {
   XL_UNROLL
@@ -43,7 +51,8 @@ XL_FN State reduceLanes(State state, Combine combine) {
   return state;
 }
 
-/// A wide word goes by halves, so that the instruction for a warp's maximum serves it too.
+/// A word of more than 32 bits is reduced by halves, the high half first, so that it too can use the
+/// instruction for a warp's maximum.
 template <class Tile, int kSteps, class Word>
 XL_FN Word maxOfLanes(Word word) {
   if constexpr (sizeof(Word) > 4) {
@@ -77,20 +86,20 @@ struct ReduceScratch {
   XL_FN State& ofWarp(int part, int row) { return parts[part * Tile::kRows + row]; }
   XL_FN State& ofBlock(int part, int row) { return ofWarp(kWarpParts + part, row); }
 
-  /// Leaves the part of row slot r's row that all of its lanes in this warp have.
+  /// Writes this warp's part of the row in row slot `r`. All of the row's lanes must hold the same `state`.
   XL_FN void post(int r, const State& state) {
     const int thread = threadInTile<Tile>();
-    const int rank = Tile::indexInRow(thread) % kRowThreadsInBlock;
-    if (Tile::kWarpSteps > 0 && Tile::copy(thread) == 0 && rank % (1 << Tile::kLaneSteps) == 0) {
-      ofWarp(rank >> Tile::kLaneSteps, Tile::row(thread, r * Tile::kColSlots)) = state;
+    const int indexInRow = Tile::indexInRow(thread) % kRowThreadsInBlock;
+    if (Tile::kWarpSteps > 0 && Tile::copy(thread) == 0 && indexInRow % (1 << Tile::kLaneSteps) == 0) {
+      ofWarp(indexInRow >> Tile::kLaneSteps, Tile::row(thread, r * Tile::kColSlots)) = state;
     }
   }
 
-  /// Gives this block's part of a row to every `step`-th of the blocks that share it, from the `first` on.
-  /// Blocks write and do not read each other's memory, so that afterwards each may exit. Returns the bytes,
-  /// which are also what the block is due for them.
+  /// Sends this block's part of a row to every `step`-th of the blocks that share the row, starting with the
+  /// `first`. Blocks write to each other's memory and never read it, so a block may exit once it has its
+  /// result. Returns the bytes sent, which by symmetry are also the bytes to wait for.
   template <bool kSendsToPeers>
-  XL_FN u32 tellCluster(int row, const State& state, int first, int step) {
+  XL_FN u32 sendToCluster(int row, const State& state, int first, int step) {
     const int thread = threadInTile<Tile>();
     State& part = ofBlock(Tile::indexInRow(thread) / kRowThreadsInBlock, row);
     u32 bytes = 0;
@@ -106,37 +115,39 @@ struct ReduceScratch {
   }
 };
 
-/// Comes early in a kernel, once for each `allReduce`, so that no block then waits for another to start.
+/// Must be called once for each `allReduce`. Calling it early in the kernel means that no block later has to
+/// wait for another block to start.
 template <class Tile>
 XL_FN void prepareAllReduce() {
   if constexpr (Tile::kBlockSteps > 0) joinCluster();
 }
 
-/// Combines `kCount` parts as a tree.
+/// Combines `part(0)` to `part(kCount - 1)` as a tree, within this thread.
 template <int kCount, class Part, class Combine>
-XL_FN auto combineAlone(Part part, Combine combine) {
+XL_FN auto combineInThread(Part part, Combine combine) {
   decltype(part(0)) own[kCount];
   XL_UNROLL
   for (int i = 0; i < kCount; ++i) own[i] = part(i);
   return foldPairwise<kCount>(own, combine);
 }
 
-/// Combines 2^kSteps parts that all of a row's lanes can read. The lanes share the work, and the tree is the
-/// same however many they are, which batch invariance relies on.
+/// Combines 2^kSteps parts that all of a row's lanes can read. The lanes share the work, but the tree is the
+/// same for any number of lanes, which batch invariance relies on.
 template <class Tile, int kSteps, class Part, class Combine>
-XL_FN auto combineParts(int rank, Part part, Combine combine) {
+XL_FN auto combineParts(int indexInRow, Part part, Combine combine) {
   constexpr int kShared = lesser(kSteps, Tile::kLaneSteps);
   constexpr int kOwn = 1 << (kSteps - kShared);
-  const auto own = [&](int i) { return part(rank % (1 << kShared) * kOwn + i); };
-  return reduceLanes<Tile, kShared>(combineAlone<kOwn>(own, combine), combine);
+  const auto own = [&](int i) { return part(indexInRow % (1 << kShared) * kOwn + i); };
+  return reduceLanes<Tile, kShared>(combineInThread<kOwn>(own, combine), combine);
 }
 
-/// With few parts for each lane, every thread combines the parts of its own rows.
+/// The warp and block steps when there are few parts for each lane. Every warp combines the parts of its own
+/// rows, so one barrier is enough.
 template <bool kSendsToPeers, class Tile, class State, class Combine>
 XL_FN void combineInEveryThread(State (&states)[Tile::kRowSlots], ReduceScratch<Tile, State>& scratch,
                                 Combine combine) {
   const int thread = threadInTile<Tile>();
-  const int rank = Tile::indexInRow(thread);
+  const int indexInRow = Tile::indexInRow(thread);
   const auto forEachRow = [&](auto visit) {
     XL_UNROLL
     for (int r = 0; r < Tile::kRowSlots; ++r) {
@@ -146,27 +157,27 @@ XL_FN void combineInEveryThread(State (&states)[Tile::kRowSlots], ReduceScratch<
   };
   if constexpr (Tile::kWarpSteps > 0) {
     forEachRow([&](State& state, int row, auto merge) {
-      state =
-          combineParts<Tile, Tile::kWarpSteps>(rank, [&](int i) { return scratch.ofWarp(i, row); }, merge);
+      state = combineParts<Tile, Tile::kWarpSteps>(
+          indexInRow, [&](int i) { return scratch.ofWarp(i, row); }, merge);
     });
   }
   if constexpr (Tile::kBlockSteps > 0) {
     awaitCluster();
     u32 bytes = 0;
     forEachRow([&](State& state, int row, auto /*merge*/) {
-      bytes += scratch.template tellCluster<kSendsToPeers>(row, state, rank % scratch.kRowThreadsInBlock,
-                                                           scratch.kRowThreadsInBlock);
+      bytes += scratch.template sendToCluster<kSendsToPeers>(
+          row, state, indexInRow % scratch.kRowThreadsInBlock, scratch.kRowThreadsInBlock);
     });
     kSendsToPeers ? awaitPeers(0, bytes) : syncCluster();
     forEachRow([&](State& state, int row, auto merge) {
-      state =
-          combineParts<Tile, Tile::kBlockSteps>(rank, [&](int i) { return scratch.ofBlock(i, row); }, merge);
+      state = combineParts<Tile, Tile::kBlockSteps>(
+          indexInRow, [&](int i) { return scratch.ofBlock(i, row); }, merge);
     });
   }
 }
 
-/// With more, that would repeat much work: the threads that share some rows take one each, and then swap
-/// results.
+/// The warp and block steps when there are many parts, which every warp would otherwise combine again. The
+/// threads that share some rows take one row each, and pass on the results after a second barrier.
 template <bool kSendsToPeers, class Tile, class State, class Combine>
 XL_FN void combineInOneThread(State (&states)[Tile::kRowSlots], ReduceScratch<Tile, State>& scratch,
                               Combine combine) {
@@ -177,13 +188,13 @@ XL_FN void combineInOneThread(State (&states)[Tile::kRowSlots], ReduceScratch<Ti
   const auto merge = [&](const State& a, const State& b) { return combine(r, a, b); };
   State state{};
   if (works)
-    state = combineAlone<1 << Tile::kWarpSteps>([&](int i) { return scratch.ofWarp(i, row); }, merge);
+    state = combineInThread<1 << Tile::kWarpSteps>([&](int i) { return scratch.ofWarp(i, row); }, merge);
   if constexpr (Tile::kBlockSteps > 0) {
     awaitCluster();
-    const u32 bytes = works ? scratch.template tellCluster<kSendsToPeers>(row, state, 0, 1) : 0;
+    const u32 bytes = works ? scratch.template sendToCluster<kSendsToPeers>(row, state, 0, 1) : 0;
     kSendsToPeers ? awaitPeers(0, bytes) : syncCluster();
     if (works)
-      state = combineAlone<1 << Tile::kBlockSteps>([&](int i) { return scratch.ofBlock(i, row); }, merge);
+      state = combineInThread<1 << Tile::kBlockSteps>([&](int i) { return scratch.ofBlock(i, row); }, merge);
   }
   if (works) scratch.ofWarp(0, row) = state;
   syncBlock();
@@ -192,6 +203,7 @@ XL_FN void combineInOneThread(State (&states)[Tile::kRowSlots], ReduceScratch<Ti
     states[slot] = scratch.ofWarp(0, Tile::row(thread, slot * Tile::kColSlots));
 }
 
+/// Does the lane steps, and leaves each warp's parts in shared memory for the whole block.
 template <class Tile, class State, class Combine>
 XL_FN void postWarpParts(State (&states)[Tile::kRowSlots], ReduceScratch<Tile, State>& scratch,
                          Combine combine) {
@@ -204,9 +216,9 @@ XL_FN void postWarpParts(State (&states)[Tile::kRowSlots], ReduceScratch<Tile, S
   if constexpr (Tile::kWarpSteps > 0) syncBlock();
 }
 
-/// Leaves in `states[r]` the combination over all threads of row slot r's row. `combine(r, a, b)` must
-/// commute exactly for every thread to get the same bits. With `kFences`, a cluster's blocks then see all
-/// that the others wrote.
+/// Replaces `states[r]` by the combination over all the threads of the row in row slot `r`. `combine(r, a,
+/// b)` must commute exactly, so that every thread gets the same bits. With `kFences`, a cluster's blocks
+/// afterwards also see everything else that the others wrote.
 template <class Tile, bool kFences = false, class State, class Combine>
 XL_FN void allReduce(State (&states)[Tile::kRowSlots], ReduceScratch<Tile, State>& scratch, Combine combine) {
   constexpr bool kSendsToPeers = !kFences && kCanSend<State>;
@@ -221,7 +233,7 @@ XL_FN void allReduce(State (&states)[Tile::kRowSlots], ReduceScratch<Tile, State
   }
 }
 
-/// Likewise within one block, for the threads of rank 0 alone.
+/// Like `allReduce` within one block, but only each row's first thread gets the result.
 template <class Tile, class State, class Combine>
 XL_FN void reduceToFirst(State (&states)[Tile::kRowSlots], ReduceScratch<Tile, State>& scratch,
                          Combine combine) {
@@ -246,14 +258,15 @@ XL_FN void syncRow() {
   }
 }
 
-/// `shared` as another of the tile's blocks has it.
+/// The variable `shared` in the shared memory of another of the tile's blocks.
 template <class Tile, class T>
 XL_FN T& inPeer(T& shared, int block) {
   if constexpr (Tile::kBlocks > 1) return *static_cast<T*>(inBlock(&shared, block));
   return shared;
 }
 
-/// An `allReduce` that may come anywhere, and again and again on the same scratch.
+/// An `allReduce` with its own preparation and barriers, so that it can be called anywhere, and repeatedly on
+/// the same scratch.
 template <class Tile, class State, class Combine>
 XL_FN void combineInRow(State (&states)[Tile::kRowSlots], ReduceScratch<Tile, State>& scratch,
                         Combine combine) {
@@ -262,14 +275,15 @@ XL_FN void combineInRow(State (&states)[Tile::kRowSlots], ReduceScratch<Tile, St
   allReduce<Tile, true>(states, scratch, combine);
 }
 
-/// The block's shared memory as a T. The host reserves `kReserved` bytes, by its own count of the same parts.
+/// The block's dynamic shared memory as a T. The schedule computes `kReserved` by its own count of T's
+/// members, and the assertion checks that count.
 template <class T, int kReserved>
 XL_FN T& sharedAs() {
   static_assert(sizeof(T) <= kReserved, "the schedule reserves too little shared memory");
   return *static_cast<T*>(sharedMemory());
 }
 
-/// Likewise for a row's scratch memory.
+/// A row's scratch memory as a T, with the same check.
 template <class T, i64 kReserved>
 XL_FN T& scratchAs(const Arguments& arguments, i64 row) {
   static_assert(sizeof(T) <= kReserved, "the schedule reserves too little scratch memory");

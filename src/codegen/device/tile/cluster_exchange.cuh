@@ -1,9 +1,12 @@
-// A block writes to another's shared memory, and that one waits for the bytes. A barrier across their cluster
-// would serve too, but its memory fence takes over half a microsecond.
+// The exchange of data within a cluster. A block writes to another block's shared memory with `sendToPeer`,
+// and the receiver waits on an mbarrier until the bytes that it expects have arrived. A barrier across the
+// cluster would work too, but its memory fence takes over half a microsecond. On an H100, avoiding it gains
+// up to 4% on a large softmax, and a quarter of the time of one row's top-k.
 //
-// All the threads of a cluster call `awaitPeers(box, bytes)`, which is also a barrier of each block. A
-// block's threads give what it is due between them. An exchange must not take the same box as the one before
-// it, unless the cluster has joined since.
+// Every thread of the cluster must call `awaitPeers(barrier, bytes)`, which also synchronises each block. The
+// `bytes` of a block's threads must add up to what the block receives. `barrier` picks one of the block's
+// `kMbarriers` mbarriers. Two successive exchanges must use different ones, unless a barrier across the
+// cluster lies between them, since a fast block could otherwise send into an exchange that has not ended.
 #pragma once
 
 #include "../platform/numbers.cuh"
@@ -13,9 +16,9 @@ namespace xl {
 template <class T>
 constexpr bool kCanSend = alignof(T) >= 4;
 
-/// Puts `value` where that block has `shared`. Returns its bytes.
+/// Writes `value` to the variable `shared` of the cluster's block `block`. Returns the bytes sent.
 template <class T>
-XL_FN u32 sendToPeer(const T& value, T& shared, int block, int box) {
+XL_FN u32 sendToPeer(const T& value, T& shared, int block, int barrier) {
   static_assert(kCanSend<T>);
   constexpr int kWords = sizeof(T) / 4;
   constexpr int kAtOnce = lesser<int>(alignof(T) / 4, 4);
@@ -23,18 +26,18 @@ XL_FN u32 sendToPeer(const T& value, T& shared, int block, int box) {
   XL_COPY(words, &value, sizeof(T));
   XL_UNROLL
   for (int i = 0; i < kWords; i += kAtOnce)
-    storeToPeer<kAtOnce>(words + i, reinterpret_cast<u32*>(&shared) + i, block, box);
+    storeToPeer<kAtOnce>(words + i, reinterpret_cast<u32*>(&shared) + i, block, barrier);
   return sizeof(T);
 }
 
-/// Makes the first block's `list` all of a tile's, which has `total` items. This block has `own`, which go
-/// after `earlier`.
+/// Concatenates the lists of a tile's blocks in the first block's `list`. This block has `own` items, the
+/// blocks before it have `earlier`, and all have `total`.
 template <class Tile, class T>
-XL_FN void gatherInFirstBlock(T* list, u32 own, u32 earlier, u32 total, int box) {
+XL_FN void gatherInFirstBlock(T* list, u32 own, u32 earlier, u32 total, int barrier) {
   const bool isFirst = blockInGrid() % Tile::kBlocks == 0;
   for (u32 i = threadInBlock(); !isFirst && i < own; i += Tile::kThreads)
-    sendToPeer(list[i], list[earlier + i], 0, box);
-  awaitPeers(box, isFirst && threadInBlock() == 0 ? (total - own) * sizeof(T) : 0);
+    sendToPeer(list[i], list[earlier + i], 0, barrier);
+  awaitPeers(barrier, isFirst && threadInBlock() == 0 ? (total - own) * sizeof(T) : 0);
 }
 
 }  // namespace xl

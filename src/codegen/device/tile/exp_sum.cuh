@@ -1,12 +1,14 @@
-// The sum of exp(scale * x) over some logits, in a form that neither overflows nor cancels.
+// The arithmetic of an online softmax: the sum of exp(scale * x) over some logits, in a form that neither
+// overflows nor cancels, and whose partial results can be combined.
 #pragma once
 
 #include "../platform/numbers.cuh"
 
 namespace xl {
 
-/// exp(scale * d) for d <= 0, as the square of `root(d)`. The root is never subnormal where its square is
-/// above zero, so the fast exponential's flushing loses nothing.
+/// Computes exp(scale * d), for a distance d <= 0 from the maximum, as the square of `root(d)`. The fast
+/// exponential flushes subnormal results to zero, but the root is never subnormal while its square is above
+/// zero, so nothing is lost.
 template <class Real>
 struct Decay {
   Real scale;
@@ -17,28 +19,32 @@ struct Decay {
   XL_FN Real root(Real d) const { return powerOf2(logOfRoot(d)); }
 };
 
-/// What stands for an infinite scale, which would make NaN of the maximum's distance of 0.
+/// The greatest finite number, which stands for the infinite scale of a temperature of 0. Infinity itself,
+/// times the maximum's distance of 0, would give NaN.
 template <class Real>
 XL_FN Real greedyScale() {
   return bitCast<Real>(bitCast<Unsigned<sizeof(Real)>>(highest<Real>()) - 1);
 }
 
-/// A call's scale, times a row's own scale or over its temperature. A temperature of 0 gives the limit, and
-/// any other that is not positive NaN.
+/// The call's `scale` times the row's `given` scale, or with `kDivides` over its `given` temperature. A
+/// temperature of 0 gives `greedyScale`, and any other value that is not positive gives NaN. Adding 0 turns a
+/// temperature of -0 into +0.
 template <bool kDivides, class Real>
 XL_FN Real rowScale(Real scale, Real given) {
   const Real own = kDivides ? 1 / (given + 0) : given;
   return own > 0 ? lesser(scale * own, greedyScale<Real>()) : notANumber<Real>();
 }
 
-/// A log-probability or a logsumexp under `scale`. In the limit, all that grows with the scale is infinite.
+/// Corrects a log-probability or a logsumexp for a temperature of 0. A result that grew with `greedyScale` is
+/// only huge, and this makes it infinite.
 template <class Real>
 XL_FN Real inTheLimit(Real log, Real scale) {
   return scale == greedyScale<Real>() && fabs(log) > 64 ? log * highest<Real>() : log;
 }
 
-/// Stands for exp(scale * max) * (1 + rest). Leaving the maximum's own 1 out keeps the log of a sum that is
-/// barely above 1 accurate. With no logit above -inf, `rest` is -1.
+/// Represents the sum exp(scale * max) * (1 + rest). The maximum's own term of 1 is left out of `rest`, which
+/// keeps the log accurate when the sum is barely above 1. For logits of 0 and -20, `rest` is 2e-9, which 1 +
+/// rest would lose in f32. If no logit is above -inf, `rest` is -1.
 template <class Real>
 struct ExpSum {
   Real max;
@@ -49,8 +55,9 @@ struct ExpSum {
   /// What to subtract from logits whose maximum is `max`: -inf minus -inf would be NaN.
   XL_FN static Real baseFor(Real max) { return max == lowest<Real>() ? 0 : max; }
 
-  /// Over `logit(0)` to `logit(kSlots - 1)`, whose greatest is `max`. Only a logarithm needs `kExactRest`,
-  /// which costs a comparison. `visit(s, root)` gets the root of each term.
+  /// The sum over `logit(0)` to `logit(kSlots - 1)`, whose greatest is `max`. `kExactRest` keeps the 1 out of
+  /// the additions, which costs a comparison for each slot and matters only for a logarithm. `visit(s, root)`
+  /// gets the square root of each term.
   template <int kSlots, bool kExactRest, class Logit, class Visit>
   XL_FN static ExpSum of(Logit logit, Real max, Decay<Real> decay, Visit visit) {
     const Real base = baseFor(max);
@@ -77,7 +84,8 @@ struct ExpSum {
     return {max, fma(low.rest, weight, high.rest) + weight};
   }
 
-  /// 1 / (1 + rest), by a step of Newton's. A division's code for extreme operands is slow to compile.
+  /// The maximum's probability, 1 / (1 + rest). It uses one Newton step, because a division's code for
+  /// extreme operands is slow to compile.
   XL_FN Real share() const {
     const Real guess = reciprocal(1 + rest);
     return fma(fma(-(1 + rest), guess, Real{1}), guess, guess);
@@ -93,13 +101,13 @@ template <class Real, bool kLog>
 struct Normalizer {
   Decay<Real> decay;
   Real base;
-  Real term;  ///< The log of the sum, or its reciprocal.
+  Real term;  ///< With kLog, log(1 + rest). Otherwise 1 / (1 + rest).
 
   XL_FN static Normalizer of(const ExpSum<Real>& sum, Decay<Real> decay) {
     return {decay, sum.max, kLog ? log1p(sum.rest) : 1 / (1 + sum.rest)};
   }
 
-  /// Subtracts before it scales: as one multiply-add, equal logits of 1e10 would not cancel.
+  /// The subtraction comes before the scaling. As one multiply-add, equal logits of 1e10 would not cancel.
   XL_FN Real operator()(Real logit) const {
     if (kLog) return fma(logit - base, decay.scale, -term);
     const Real root = decay.root(logit - base);

@@ -1,4 +1,6 @@
-// A thread's share of one tensor under a Window, and the loads and stores that move it.
+// A Fragment is a thread's elements of one tensor for one pass of a TileView, with the loads and stores that
+// move them. The elements of the row's body move as vectors, and its edge elements one by one. contracts.cuh
+// describes the Spec and the Tensor.
 #pragma once
 
 #include "tile_view.cuh"
@@ -13,97 +15,101 @@ struct Everywhere {
 template <class Spec, class Tensor>
 class Fragment {
   using Element = typename Tensor::Element;
-  using Place = TileView<Spec>;
+  using View = TileView<Spec>;
   using Body = Vector<Element, Tensor::kAccess>;
   using Single = Vector<Element, 1>;
-  /// The slots of a vector that share one element of a tensor by groups.
-  static constexpr int kSpread = lesser(Tensor::kGroup, Place::kVector);
-  static constexpr int kRowStep = Tensor::kSameInRows ? Place::kRowSlots
+  /// In a tensor by groups, the slots of a vector that share one element.
+  static constexpr int kSpread = lesser(Tensor::kGroup, View::kVector);
+  /// The row slots that one access covers. kColStep is the same for slots.
+  static constexpr int kRowStep = Tensor::kSameInRows ? View::kRowSlots
                                   : Spec::kAlongRows  ? greater(Tensor::kAccess, Tensor::kRowsAlike)
                                                       : 1;
   static constexpr int kEdgeRowStep = Spec::kAlongRows ? 1 : kRowStep;
   static constexpr int kColStep = Spec::kAlongRows ? 1 : Tensor::kAccess * kSpread;
   static constexpr bool kHasPairs = kHalf<Element> && Tensor::kAccess > 1;
-  static constexpr int kBodyAccesses = Place::kBodySlots / kColStep;
-  /// Tested first, so that the front end drops the fringe's code. That is quicker than inlining it.
-  static constexpr bool kIsAllBody = Place::kEdgeSlots == 0;
+  static constexpr int kBodyAccesses = View::kBodySlots / kColStep;
+  /// Conditions test this first, so that the compiler's front end drops the code for edge elements. That
+  /// compiles sooner than inlining the code and removing it later.
+  static constexpr bool kIsAllBody = View::kEdgeSlots == 0;
 
  public:
-  /// Slots outside the tensor get `fill`, so that a reduction to which it is neutral needs no mask. So do
-  /// those of an access that starts at a slot where `wanted(r, s)` is false.
+  /// Slots outside the tensor get `fill`, so a reduction for which `fill` is neutral needs no mask. An access
+  /// is also skipped, and filled, if `wanted(r, s)` is false for its first slot.
   template <class Fill = Zeros, class Wanted = Everywhere>
-  XL_FN void load(const Place& view, Fill fill = {}, Wanted wanted = {}) {
+  XL_FN void load(const View& view, Fill fill = {}, Wanted wanted = {}) {
     if constexpr (kPresent<Tensor>) {
       forEachAccess(view, [&](int r, int s, bool inside, const Element* address) {
         const bool reads = inside && (Tensor::kSameInRows || wanted(r, s));
-        if (kIsAllBody || s < Place::kBodySlots) {
+        if (kIsAllBody || s < View::kBodySlots) {
           body_[r / kRowStep][s / kColStep] = Body::template load<Spec::kReuse>(reads, address, fill);
         } else {
-          edges_[r / kEdgeRowStep][s - Place::kBodySlots] = Single::load(reads, address, fill);
+          edges_[r / kEdgeRowStep][s - View::kBodySlots] = Single::load(reads, address, fill);
         }
       });
       if constexpr (Spec::kAlongRows) endLoads();
     }
   }
 
-  /// For a `load` that comes later.
-  XL_FN static void prefetch(const Place& view) {
+  /// Starts to bring the elements into the L2 cache, for a later `load`.
+  XL_FN static void prefetch(const View& view) {
     forEachAccess(
         view, [](int /*r*/, int /*s*/, bool inside, const Element* address) { prefetchIf(inside, address); });
   }
 
-  /// A block's vectors in shared memory. Each thread touches only its own, so they need no barrier.
-  using Staged = Body[Place::kRowSlots / kRowStep][kBodyAccesses][Spec::Tile::kThreads];
+  /// Room in shared memory for a block's vectors. Each thread touches only its own, so no barrier is needed.
+  using Staged = Body[View::kRowSlots / kRowStep][kBodyAccesses][Spec::Tile::kThreads];
 
-  XL_FN static void stage(const Place& view, Staged& staged) {
+  /// Starts to copy the body's vectors to shared memory in the background.
+  XL_FN static void stage(const View& view, Staged& staged) {
     forEachAccess(view, [&](int r, int s, bool inside, const Element* address) {
-      if (s < Place::kBodySlots)
+      if (s < View::kBodySlots)
         startCopy(inside, address, staged[r / kRowStep][s / kColStep][threadInBlock()].packet);
     });
   }
-  /// As `load`, once those copies have arrived.
-  XL_FN void loadStaged(const Place& view, const Staged& staged) {
+  /// Like `load`, from the copies that `stage` started. The caller must first wait with `awaitCopies`.
+  XL_FN void loadStaged(const View& view, const Staged& staged) {
     forEachAccess(view, [&](int r, int s, bool inside, const Element* address) {
-      if (kIsAllBody || s < Place::kBodySlots) {
+      if (kIsAllBody || s < View::kBodySlots) {
         body_[r / kRowStep][s / kColStep] = staged[r / kRowStep][s / kColStep][threadInBlock()];
       } else {
-        edges_[r / kEdgeRowStep][s - Place::kBodySlots] = Single::load(inside, address, Zeros{});
+        edges_[r / kEdgeRowStep][s - View::kBodySlots] = Single::load(inside, address, Zeros{});
       }
     });
   }
 
-  /// Writes `value(r, s)` to each slot. A tensor by groups gets that of each group's first column.
+  /// Writes `value(r, s)` to each slot. A tensor by groups gets the value of each group's first column.
   template <class Value>
-  XL_FN static void store(const Place& view, Value value) {
+  XL_FN static void store(const View& view, Value value) {
     forEachAccess(view, [&](int r, int s, bool inside, Element* address) {
       const auto element = [&](int i) { return Spec::kAlongRows ? value(r + i, s) : value(r, s + i); };
       const bool writes =
           inside && view.owns() && (Tensor::kGroup == 1 || view.col(r, s) % Tensor::kGroup == 0);
-      if (kIsAllBody || s < Place::kBodySlots) {
+      if (kIsAllBody || s < View::kBodySlots) {
         Body::of(element).store(writes, address);
-        if constexpr (kBodyAccesses > 8) endOverlap();  // A long row leaves no registers for it.
+        // A long row leaves no registers with which to compute the next vector early.
+        if constexpr (kBodyAccesses > 8) endOverlap();
       } else {
         Single::of(element).store(writes, address);
       }
     });
   }
 
-  /// Comes after `store`, to change one column of each row. The thread that stored it does that, so the two
-  /// keep their order.
+  /// After `store`, writes `value(r)` to the column `index(r)` of each row. The thread that stored that
+  /// column also overwrites it, which keeps the two writes in order.
   template <class Index, class Value>
-  XL_FN static void overwrite(const Place& view, Index index, Value value) {
+  XL_FN static void overwrite(const View& view, Index index, Value value) {
     static_assert(Tensor::kGroup == 1, "replacedAt goes to an output by element");
-    using Col = typename Place::Col;
+    using Col = typename View::Col;
     keepStoresInOrder();
     XL_UNROLL
-    for (int r = 0; r < Place::kRowSlots; ++r) {
+    for (int r = 0; r < View::kRowSlots; ++r) {
       const Col col =
           static_cast<u64>(index(r)) < static_cast<u64>(view.cols()) ? static_cast<Col>(index(r)) : -1;
       bool isOwn = false;
       XL_UNROLL
-      for (int s = 0; s < Place::kSlots; s += s < Place::kBodySlots ? kColStep : 1) {
+      for (int s = 0; s < View::kSlots; s += s < View::kBodySlots ? kColStep : 1) {
         const auto within = static_cast<Unsigned<sizeof(Col)>>(col - view.col(r, 0) - view.distance(r, s));
-        isOwn |= view.holds(r, s) && within < (s < Place::kBodySlots ? kColStep : 1);
+        isOwn |= view.holds(r, s) && within < (s < View::kBodySlots ? kColStep : 1);
       }
       Single::of([&](int /*i*/) {
         return value(r);
@@ -112,40 +118,42 @@ class Fragment {
   }
 
   XL_FN Element element(int r, int s) const {
-    if (!kIsAllBody && s >= Place::kBodySlots)
-      return edges_[r / kEdgeRowStep][s - Place::kBodySlots].element(0);
+    if (!kIsAllBody && s >= View::kBodySlots)
+      return edges_[r / kEdgeRowStep][s - View::kBodySlots].element(0);
     return body_[r / kRowStep][s / kColStep].element((Spec::kAlongRows ? r : s) % Tensor::kAccess);
   }
   XL_FN Wide<Element> operator()(int r, int s) const { return widen(element(r, s)); }
-  /// The word of two 16-bit floats that a slot of the body is in.
+  /// The 32-bit word that holds a slot of the body, for a tensor of 16-bit floats.
   XL_FN u32 pair(int r, int s) const {
     return body_[r / kRowStep][s / kColStep].packet.words[(Spec::kAlongRows ? r : s) % Tensor::kAccess / 2];
   }
 
-  /// Puts another `fill` outside the rows. That takes a choice for each vector, and none for each slot.
-  XL_FN void pad(const Place& view, Element fill) {
+  /// Sets the slots outside the rows to a new `fill`. This costs one select for each vector, and not for each
+  /// slot.
+  XL_FN void pad(const View& view, Element fill) {
     XL_UNROLL
-    for (int r = 0; r < Place::kRowSlots; r += kRowStep) {
+    for (int r = 0; r < View::kRowSlots; r += kRowStep) {
       XL_UNROLL
       for (int i = 0; i < kBodyAccesses; ++i) {
         if (!view.holds(r, i * kColStep)) body_[r / kRowStep][i] = Body::filledWith(fill);
       }
     }
     XL_UNROLL
-    for (int r = 0; r < Place::kRowSlots; r += kEdgeRowStep) {
+    for (int r = 0; r < View::kRowSlots; r += kEdgeRowStep) {
       XL_UNROLL
-      for (int i = 0; i < Place::kEdgeSlots; ++i) {
-        if (!view.holds(r, Place::kBodySlots + i)) edges_[r / kEdgeRowStep][i] = Single::filledWith(fill);
+      for (int i = 0; i < View::kEdgeSlots; ++i) {
+        if (!view.holds(r, View::kBodySlots + i)) edges_[r / kEdgeRowStep][i] = Single::filledWith(fill);
       }
     }
   }
 
-  /// The greatest of `kCount` slots from `first` on, or NaN. Whole words of 16-bit floats need no widening.
-  template <int kCount = Place::kSlots>
+  /// The greatest of `kCount` slots from `first` on, or NaN if one is NaN. Words of two 16-bit floats are
+  /// compared without being widened.
+  template <int kCount = View::kSlots>
   XL_FN Wide<Element> max(int r, int first = 0) const {
-    // Along rows a word has one slot of two rows, which share its maximum's instructions.
+    // With kAlongRows a word holds one slot of each of two rows, and both rows share the same instructions.
     constexpr int kInWord = Spec::kAlongRows ? 1 : 2;
-    constexpr int kWords = kHasPairs ? lesser(kCount, Place::kBodySlots) / kInWord : 0;
+    constexpr int kWords = kHasPairs ? lesser(kCount, View::kBodySlots) / kInWord : 0;
     Vector<Element, kWords == 0 ? 1 : 2> best{};
     if constexpr (kWords > 0) {
       const auto word = [&](int i) { return pair(r, first + kInWord * i); };
@@ -159,7 +167,7 @@ class Fragment {
     });
   }
 
-  /// Comes between two uses of the elements, with the last result of the first.
+  /// Call this between two uses of the elements, with the last result of the first use. See `Vector::repack`.
   XL_FN void repack(f32 after) {
     XL_UNROLL
     for (auto& row : body_) {
@@ -169,18 +177,19 @@ class Fragment {
   }
 
  private:
+  /// Calls `access(r, s, inside, address)` for the first slot of each vector, and for each edge element.
   template <class Access>
-  XL_FN static void forEachAccess(const Place& view, Access access) {
+  XL_FN static void forEachAccess(const View& view, Access access) {
     XL_UNROLL
-    for (int r = 0; r < Place::kRowSlots; r += kIsAllBody ? kRowStep : kEdgeRowStep) {
+    for (int r = 0; r < View::kRowSlots; r += kIsAllBody ? kRowStep : kEdgeRowStep) {
       const auto exact = [&](int s) {
         return addressOf<Tensor>(view.arguments, view.row(r), view.col(r, s));
       };
       Element* const start = exact(0);
       XL_UNROLL
-      for (int i = 0; i < kBodyAccesses + Place::kEdgeSlots; ++i) {
+      for (int i = 0; i < kBodyAccesses + View::kEdgeSlots; ++i) {
         if (kEdgeRowStep < kRowStep && i < kBodyAccesses && r % kRowStep != 0) continue;
-        const int s = i < kBodyAccesses ? i * kColStep : Place::kBodySlots + (i - kBodyAccesses);
+        const int s = i < kBodyAccesses ? i * kColStep : View::kBodySlots + (i - kBodyAccesses);
         const bool inside = (Tensor::kSameInRows || view.hasRow(r)) && view.holds(r, s);
         if constexpr (Tensor::kIsGathered) {
           const i64 entry = view.entry(r, s, inside);
@@ -188,7 +197,7 @@ class Fragment {
         } else {
           constexpr bool kSteps = Spec::kColsAreLinear && Tensor::kGroup == 1;
           access(r, s, inside,
-                 kSteps && (kIsAllBody || s < Place::kBodySlots)
+                 kSteps && (kIsAllBody || s < View::kBodySlots)
                      ? start + Tensor::colOffset(view.arguments, view.distance(r, s))
                      : exact(s));
         }
@@ -196,12 +205,13 @@ class Fragment {
     }
   }
 
-  Body body_[Place::kRowSlots / kRowStep][kBodyAccesses];
-  Single edges_[Place::kRowSlots / kEdgeRowStep][greater(Place::kEdgeSlots, 1)];
+  Body body_[View::kRowSlots / kRowStep][kBodyAccesses];
+  Single edges_[View::kRowSlots / kEdgeRowStep][greater(View::kEdgeSlots, 1)];
 };
 
-/// Writes `value(r)` for each row slot. Adjacent rows go as one vector where their address allows: a Plan
-/// asks no alignment of an output by row.
+/// Writes `value(r)` for each row slot, to an output with one element for each row. Adjacent rows go as one
+/// vector if the address is aligned. That is tested at run time, since a Plan asks no alignment of such an
+/// output. The row language's printer adds the two members that this reads.
 template <class Tensor, class Spec, class Value>
 XL_FN void storeByRow(const TileView<Spec>& view, Value value) {
   using Element = typename Tensor::Element;

@@ -1,6 +1,8 @@
-// Moves between a thread's own registers.
+// Permutations of a thread's own registers, which device functions use to go between the caller's layout and
+// a Tile's.
 //
-// A Map is linear: `ofRegister(i) ^ ofThread(thread)`, where the second sets only `kThreadBits`.
+// The template parameter `Map` is a linear map from a register and a thread to a register: `ofRegister(reg) ^
+// ofThread(thread)`. `kThreadBits` has the bits that `ofThread` can set. print/tile.cpp prints it.
 #pragma once
 
 #include "../platform/numbers.cuh"
@@ -12,8 +14,8 @@ XL_FN int apply(int reg) {
   return Map::ofRegister(reg) ^ Map::ofThread(threadInBlock());
 }
 
-/// to[i] = from[Map(i)]. The thread's part goes through selects, since an index that is known only at run
-/// time would send the array to memory.
+/// Sets to[i] = from[apply<Map>(i)]. The thread's part of the Map is applied by conditional swaps, since an
+/// index that is known only at run time would put the array in local memory.
 template <class Map, class T, int kFrom, int kTo>
 XL_FN void pick(const T (&from)[kFrom], T (&to)[kTo]) {
   T values[kFrom];
@@ -38,7 +40,8 @@ XL_FN void pick(const T (&from)[kFrom], T (&to)[kTo]) {
   for (int i = 0; i < kTo; ++i) to[i] = values[Map::ofRegister(i)];
 }
 
-/// A thread's share of a tile, in the order of the Tile's slots, which may not be the caller's.
+/// A thread's elements of a tile, in the order of the Tile's slots. The Spec's Maps `ToSlots` and `FromSlots`
+/// convert from and to the order of the caller's registers.
 template <class Spec, class T>
 struct Slots {
   using Tile = typename Spec::Tile;

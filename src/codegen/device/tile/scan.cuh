@@ -1,53 +1,55 @@
-// Prefix sums over the threads that share a row, in the order of their ranks.
+// Exclusive prefix sums over the threads that share a row, in the order of `Tile::indexInRow`.
 #pragma once
 
 #include "all_reduce.cuh"
 
 namespace xl {
 
+/// The sum over the earlier threads, and over all. For values of 3, 1 and 2, the third thread gets 4 and 6.
 template <class T>
 struct Prefix {
   T earlier;
   T total;
 };
 
-/// Over the row's lanes in this warp.
+/// Scans the row's lanes in this warp.
 template <class Tile, class T>
 XL_FN Prefix<T> scanLanes(T value) {
-  const int rank = Tile::indexInRow(threadInBlock());
+  const int indexInRow = Tile::indexInRow(threadInBlock());
   Prefix<T> prefix{0, value};
   XL_UNROLL
   for (int i = 0; i < Tile::kLaneSteps; ++i) {
     const T theirs = shuffle(prefix.total, Tile::step(1 << i));
-    prefix.earlier += (rank >> i & 1) != 0 ? theirs : 0;
+    prefix.earlier += (indexInRow >> i & 1) != 0 ? theirs : 0;
     prefix.total += theirs;
   }
   return prefix;
 }
 
-/// For a tile of one row. A barrier must come between two uses of the scratch.
+/// Scans a block, for a tile of one row. A barrier must come between two uses of the scratch.
 template <class Tile>
 XL_FN Prefix<u32> scanBlock(u32 value, ReduceScratch<Tile, u32>& scratch) {
   const Prefix<u32> inWarp = scanLanes<Tile>(value);
   if constexpr (Tile::kWarpSteps == 0) return inWarp;
   scratch.post(0, inWarp.total);
   syncBlock();
-  const int rank = Tile::indexInRow(threadInBlock());
+  const int indexInRow = Tile::indexInRow(threadInBlock());
   const Prefix<u32> ofWarps = combineParts<Tile, Tile::kWarpSteps>(
-      rank,
+      indexInRow,
       [&](int i) {
-        return Prefix<u32>{i < rank >> Tile::kLaneSteps ? scratch.ofWarp(i, 0) : 0, scratch.ofWarp(i, 0)};
+        return Prefix<u32>{i < indexInRow >> Tile::kLaneSteps ? scratch.ofWarp(i, 0) : 0,
+                           scratch.ofWarp(i, 0)};
       },
       [](Prefix<u32> a, Prefix<u32> b) { return Prefix<u32>{a.earlier + b.earlier, a.total + b.total}; });
   return {ofWarps.earlier + inWarp.earlier, ofWarps.total};
 }
 
-/// Replaces each row slot's value by the sum of those of the earlier threads of the block.
+/// Replaces each row slot's value by the sum over the row's earlier threads in this block.
 template <class Tile>
 XL_FN void scanRows(u32 (&values)[Tile::kRowSlots], ReduceScratch<Tile, u32>& scratch) {
   const int thread = threadInBlock();
-  const int rank = Tile::indexInRow(thread);
-  const int warp = rank >> Tile::kLaneSteps;
+  const int indexInRow = Tile::indexInRow(thread);
+  const int warp = indexInRow >> Tile::kLaneSteps;
   XL_UNROLL
   for (int r = 0; r < Tile::kRowSlots; ++r) {
     const Prefix<u32> prefix = scanLanes<Tile>(values[r]);
@@ -60,21 +62,23 @@ XL_FN void scanRows(u32 (&values)[Tile::kRowSlots], ReduceScratch<Tile, u32>& sc
     for (int r = 0; r < Tile::kRowSlots; ++r) {
       const int row = Tile::row(thread, r * Tile::kColSlots);
       values[r] += combineParts<Tile, Tile::kWarpSteps>(
-          rank, [&](int i) { return i < warp ? scratch.ofWarp(i, row) : 0; },
+          indexInRow, [&](int i) { return i < warp ? scratch.ofWarp(i, row) : 0; },
           [](u32 a, u32 b) { return a + b; });
     }
   }
 }
 
-/// Over a tile's blocks, each of whose threads give the same `own`. It goes by mail, through that box.
+/// Scans a tile's blocks. All the threads of a block must give the same `own`. `ofBlocks` lies in shared
+/// memory, and `barrier` is the mbarrier of the exchange (cluster_exchange.cuh).
 template <class Tile>
-XL_FN Prefix<u32> scanCluster(u32 own, u32 (&ofBlocks)[Tile::kBlocks], int box) {
+XL_FN Prefix<u32> scanCluster(u32 own, u32 (&ofBlocks)[Tile::kBlocks], int barrier) {
   if constexpr (Tile::kBlocks == 1) {
     return {0, own};
   } else {
     const int block = threadInTile<Tile>() / Tile::kThreads;
-    awaitPeers(box,
-               threadInBlock() < Tile::kBlocks ? sendToPeer(own, ofBlocks[block], threadInBlock(), box) : 0);
+    awaitPeers(barrier, threadInBlock() < Tile::kBlocks
+                            ? sendToPeer(own, ofBlocks[block], threadInBlock(), barrier)
+                            : 0);
     Prefix<u32> prefix{0, 0};
     XL_UNROLL
     for (int i = 0; i < Tile::kBlocks; ++i) {

@@ -1,4 +1,16 @@
-// Which elements a thread holds: the tile's layout, placed on the tensor.
+// A TileView places the Spec's Tile on the tensor, and so says which elements a thread holds. contracts.cuh
+// describes the Spec and the Tile.
+//
+// A row is a head, a body of whole aligned vectors, and a tail. The body is cut into slices, a slice into
+// passes, and a pass into repeats of the tile. The head and the tail are the edge elements, which are dealt
+// out singly to the row's threads with the first pass. So no vector is ever partly outside its row.
+//
+// For example, take a row of 1000 f32 that starts 1 element past a 16-byte boundary, with vectors of 4. Its
+// head has 3 elements, its body 996, and its tail 1. A tile of 128 columns with 4 repeats covers 512 columns
+// in a pass, so the body takes 2 passes, and the last 28 columns of the second lie outside the row.
+//
+// If rows are folded (subrow.cuh), the tile's rows are subrows, each with at most one element of the head and
+// one of the tail.
 #pragma once
 
 #include "contracts.cuh"
@@ -6,19 +18,19 @@
 
 namespace xl {
 
-/// Where a row's window starts, which may be outside the row.
+/// Where the caller says that a row's window starts, which may be outside the row.
 template <class Spec>
 XL_FN i64 givenStartOf(const Arguments& arguments, i64 row) {
   return row < arguments.rows ? *addressOf<typename Spec::Starts>(arguments, row) : 0;
 }
 
-/// Where the part of the window that is in the row starts. The addresses of its columns count from there.
+/// The window's start, clamped to the row. The addresses of the row's columns count from there.
 template <class Spec>
 XL_FN i64 startOf(const Arguments& arguments, i64 row) {
   return lesser<i64>(greater<i64>(givenStartOf<Spec>(arguments, row), 0), Spec::cols(arguments));
 }
 
-/// The columns that a row has: all, unless it ends at its entry in `lengths` or has a start.
+/// The number of columns that a row has: all of them, or those of its window that lie within the row.
 template <class Spec>
 XL_FN typename Spec::Col lengthOf(const Arguments& arguments, i64 row) {
   if constexpr (Spec::kEndsAtLength) {
@@ -36,14 +48,8 @@ XL_FN typename Spec::Col lengthOf(const Arguments& arguments, i64 row) {
   }
 }
 
-/// A row is a head, a body of whole aligned vectors, and a tail. The body is cut into slices, a slice into
-/// passes, and a pass into repeats of the tile. Head and tail are the fringe: single elements, dealt out to
-/// the row's threads with the first pass. So no vector is ever partly outside its row.
-///
-/// If rows are folded, the tile's rows are their strands, each of which has one element of the head and one
-/// of the tail at most.
-///
-/// A thread names its elements by row slot `r` and slot `s`. The body's slots come first.
+/// A thread names its elements by row slot `r` and slot `s`. The slots below kBodySlots are the body's, for
+/// all the repeats of one pass, and the others hold edge elements.
 template <class Spec>
 struct TileView {
   using Tile = typename Spec::Tile;
@@ -66,12 +72,12 @@ struct TileView {
   const int thread = threadInTile<Tile>();
   i64 firstRow;
   int slice;
-  Col origin;  ///< Of the current pass, in the body.
+  Col origin;  ///< The first column of the current pass, counted from the start of the body.
   Col length[kRowSlots];
   int head[kRowSlots];
 
-  /// `tilesPerRow` consecutive tiles of the grid work on the same rows, on a slice each if there are
-  /// slices. A tile that takes several groups in turn passes over `skipped` of them.
+  /// `tilesPerRow` consecutive tiles of the grid work on the same rows, each on one slice if the rows are
+  /// split. A persistent tile, which takes several row tiles in turn, moves on by `skipped` row tiles.
   XL_FN explicit TileView(const Arguments& launch, u32 tilesPerRow = Spec::kSlices, i64 skipped = 0)
       : arguments(launch) {
     const u32 tile = blockInGrid() / Tile::kBlocks;
@@ -111,7 +117,7 @@ struct TileView {
     return Tile::kRows == 1 ||
            ((kBusyRows == Tile::kRows || rowInTile(r) < kBusyRows) && row(r) < arguments.rows);
   }
-  /// In the tile's columns.
+  /// The length of the body, in the tile's columns. Each of those is kFolds of the row's.
   XL_FN Col bodyLength(int r) const { return ((length[r] - head[r]) & -(kVector * kFolds)) / kFolds; }
 
   XL_FN Col col(int r, int s) const {
@@ -120,7 +126,8 @@ struct TileView {
     const int item = Tile::indexInRow(thread) + (s - kBodySlots) * Tile::kThreadsPerRow;
     return edgeCol(r, item * kFolds + fold(r));
   }
-  /// From the row slot's first column. Most layouts make it a constant, which costs an address nothing.
+  /// The columns from the row slot's first element to slot `s`. Most layouts make this a constant, which
+  /// becomes the immediate offset of an address.
   XL_FN Col distance(int r, int s) const {
     if ((kEdgeSlots > 0 && s >= kBodySlots) || !Tile::kColsAdd) return col(r, s) - col(r, 0);
     return (colInPass(0, r, s) - colInPass(0, r, 0)) * kFolds;
@@ -135,15 +142,15 @@ struct TileView {
     return origin + colInPass(thread, r, s - s % kVector) < bodyLength(r);
   }
 
-  /// The entry of a gathered operand that a slot names, or -1 if there is none.
+  /// The column of a gathered operand that a slot's index names, or -1 if the index is out of range.
   XL_FN i64 entry(int r, int s, bool isInside) const {
     const i64 named = isInside ? *addressOf<typename Spec::Gather>(arguments, row(r), col(r, s)) : -1;
     return static_cast<u64>(named) < static_cast<u64>(Spec::entries(arguments)) ? named : -1;
   }
 
-  /// Of the threads that hold the same elements, this is the one that stores them.
+  /// Whether this thread is the one that stores, of those that hold the same elements.
   XL_FN bool owns() const { return Tile::copy(thread) == 0; }
-  /// Of the threads that share a row, this is the one that stores its result.
+  /// Whether this thread is the one that stores the row's result, of those that share the row.
   XL_FN bool leads(int r) const { return owns() && Tile::indexInRow(thread) == 0 && hasRow(r); }
 
  private:

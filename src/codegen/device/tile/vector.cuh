@@ -1,10 +1,12 @@
-// Elements that move as one access. They stay packed in their registers until they are used.
+// A Vector is the elements that one load or store moves. They stay packed in their registers until they are
+// used, so a row of 16-bit floats takes half the registers that it would take as f32.
 #pragma once
 
 #include "../platform/numbers.cuh"
 
 namespace xl {
 
+/// As the fill of a load, this stands for zeros, and compiles sooner than a fill with a value.
 struct Zeros {};
 
 template <class T, int kSize>
@@ -48,7 +50,6 @@ struct Vector {
     loadIf<kReuse>(wanted, address, vector.packet);
     return vector;
   }
-  /// With zeros as the fill, which is quicker to compile.
   template <Reuse kReuse = Reuse::likely>
   XL_FN static Vector load(bool wanted, const T* address, Zeros /*fill*/) {
     Vector vector{};
@@ -68,7 +69,8 @@ struct Vector {
   }
   XL_FN Wide<T> operator[](int i) const { return widen(element(i)); }
 
-  /// Drops the widened elements: widening them again is cheaper than the registers that they take.
+  /// Makes the compiler drop the widened elements and keep only the packed words. Widening them again costs
+  /// less than the registers that they would take. `after` is as for `makeOpaque`.
   XL_FN void repack(f32 after) {
     if constexpr (kPerWord > 1 && sizeof(Word) == 4) {
       XL_UNROLL

@@ -1,4 +1,4 @@
-// Schedules for the sampler. docs/performance.md gives the measurements behind the rules.
+// Chooses the sampler's layouts, and whether a row goes to a block, a cluster or several slices.
 #include "codegen/schedule/sample/design_sampling.h"
 
 #include <algorithm>
@@ -9,22 +9,27 @@
 namespace xorlane {
 namespace {
 
-/// Tokens depend on it, so no schedule may change it.
+/// The tokens of a chunk. Seeded tokens depend on this number, so no schedule may change it.
 constexpr int kSamplingChunk = 128;
 constexpr int kSummaryBytes = 8;
-/// Leaves room for several blocks on a multiprocessor. A longer row's summaries go to scratch memory.
+/// The most shared memory for a row's summaries, which leaves room for several blocks on a multiprocessor. A
+/// longer row is split, and its summaries go to scratch memory.
 constexpr int kMostSummaryBytes = 32 << 10;
-/// The lists or bins of best_tokens.cuh and descent.cuh, with room for small members.
+/// The shared memory for the lists of best_tokens.cuh or the bins of weighted_select.cuh, and for small
+/// members.
 constexpr int kListBytes = 10 << 10;
-/// As in rereader.cuh.
+/// The length of the list in candidate_chunks.cuh.
 constexpr std::int64_t kMostListed = 2048;
-/// The tokens that a thread loads before it uses any.
-constexpr int kStreamTokens = 32;
-/// With half as many, the decisions after the stream spill.
+/// The tokens that a thread loads before it uses any of them.
+constexpr int kTokensInFlight = 32;
+/// With 64 registers the code after the first read spills, which on an H100 costs more than the occupancy
+/// gains.
 constexpr int kRegisters = 128;
 constexpr int kResidentThreads = (1 << 16) / kRegisters;
-/// A warp for each of a multiprocessor's schedulers.
+/// One leader warp for each of a multiprocessor's four schedulers. The work after the first read is a chain
+/// of about 1500 instructions, which more warps only slow (measured on an H100).
 constexpr int kLeaderThreads = 128;
+/// The lanes that count one token's place in the sort of best_tokens.cuh.
 constexpr int kCountingLanes = 4;
 
 class SamplingDesigner {
@@ -35,9 +40,9 @@ class SamplingDesigner {
         schedule_(schedule),
         rows_(tuningRows(problem)),
         chunks_(std::max<std::int64_t>(ceilDiv(problem.colCount(), kSamplingChunk), 1)),
-        usefulThreads_(ceilPow2(chunks_ * kSamplingChunk / kStreamTokens)),
-        spread_(std::min(ceilDiv(usefulThreads_, kBlockThreads),
-                         floorPow2(std::max<std::int64_t>(target.multiprocessors / rows_, 1)))) {}
+        usefulThreads_(ceilPow2(chunks_ * kSamplingChunk / kTokensInFlight)),
+        blocksPerRow_(std::min(ceilDiv(usefulThreads_, kBlockThreads),
+                               floorPow2(std::max<std::int64_t>(target.multiprocessors / rows_, 1)))) {}
 
   std::pair<Design, SamplerDesign> design() const {
     requireNoStrategy(schedule_);
@@ -57,14 +62,15 @@ class SamplingDesigner {
 
  private:
   bool fitsShared() const { return chunks_ * kSummaryBytes <= kMostSummaryBytes; }
-  /// Counts take more registers than the logits beside them.
+  /// The penalties' `counts` are loaded with the logits and take more registers than those do.
   bool hasSpareRegisters() const { return !problem_.has("counts"); }
 
   LinearLayout chooseLayout() const {
     const std::int64_t processors = target_.multiprocessors;
     const int blocks =
-        fitsShared() && schedule_.slices <= 1 ? pow2Between(spread_, 1, mostUsefulCluster(target_)) : 1;
-    // All rows are best on the GPU at once. A cluster is placed sooner if its blocks leave room.
+        fitsShared() && schedule_.slices <= 1 ? pow2Between(blocksPerRow_, 1, mostUsefulCluster(target_)) : 1;
+    // Where it is possible, blocks are small enough for all rows to be resident at once. A cluster's blocks
+    // are always small, since the GPU places a cluster sooner if its blocks leave room.
     const std::int64_t most =
         blocks > 1 ? kBlockThreads
                    : floorPow2(std::max<std::int64_t>(kResidentThreads * processors / rows_, 1));
@@ -78,33 +84,36 @@ class SamplingDesigner {
     const int threads = design.tile.threads();
     const int leaders = std::min(threads, kLeaderThreads);
     const LinearLayout reread = layoutFor(design.access.vector, hasSpareRegisters() ? 8 : 4, threads, 1);
-    return {
-        .block = oneRowOver(threads),
-        .leaders = oneRowOver(leaders),
-        .chunks = chunksOf(design.tile),
-        .reread = chunksOf(Tile(reread, target_.warpSize)),
-        .counters =
-            Tile(layoutOf({.threads = threads, .threadsPerRow = kCountingLanes}, target_), target_.warpSize),
-        .summaries = (ceilDiv(chunks_, leaders) | 1) * leaders,  // An odd number each spares bank conflicts.
-        .binBits = std::min(ceilLog2(threads) + 2, 10)};
+    return {.block = oneRowOver(threads),
+            .leaders = oneRowOver(leaders),
+            .chunks = chunksOf(design.tile),
+            .reread = chunksOf(Tile(reread, target_.warpSize)),
+            .counters = Tile(layoutOf({.threads = threads, .threadsPerRow = kCountingLanes}, target_),
+                             target_.warpSize),
+            // An odd number of summaries for each thread avoids bank conflicts.
+            .summaries = (ceilDiv(chunks_, leaders) | 1) * leaders,
+            .binBits = std::min(ceilLog2(threads) + 2, 10)};
   }
 
+  /// Sets the repeats, passes and slices of the first read.
   void cover(Design& design) const {
     const Tile& tile = design.tile;
     Problem whole = problem_;
     whole.cols[0].extent = chunks_ * kSamplingChunk;
-    const bool splits = tile.blocks() == 1 && (!fitsShared() || (!schedule_.layout && spread_ > 4));
-    // Twice as many are in flight if that reads the whole row, or if the usual ones would be few bytes.
-    const bool isOnePass = whole.colCount() / tile.threads() / tile.blocks() <= 2 * kStreamTokens;
+    const bool splits = tile.blocks() == 1 && (!fitsShared() || (!schedule_.layout && blocksPerRow_ > 4));
+    // A thread loads twice the usual number of tokens if that reads the whole row in one pass, or if too few
+    // bytes would be in flight otherwise: with 16-bit logits, or in a small block.
+    const bool isOnePass = whole.colCount() / tile.threads() / tile.blocks() <= 2 * kTokensInFlight;
     const bool wantsMore = isOnePass || sizeOf(problem_.type(kLead)) == 2 || tile.threads() <= kLeaderThreads;
     const bool loadsMore = wantsMore && hasSpareRegisters() && design.access.vector > 2;
-    coverRow(design, whole, schedule_, loadsMore ? 2 * kStreamTokens : kStreamTokens,
-             splits ? std::max(spread_, ceilDiv(chunks_, 1024)) : 1);
+    coverRow(design, whole, schedule_, loadsMore ? 2 * kTokensInFlight : kTokensInFlight,
+             splits ? std::max(blocksPerRow_, ceilDiv(chunks_, 1024)) : 1);
     if (tile.blocks() > 1 && design.slices > 1) fail("the sampler takes a cluster or slices, not both");
   }
 
-  /// A thread has about so many `vectors` of a chunk. A cluster's blocks come before its warps, so that they
-  /// get equal shares of a last pass that is not full.
+  /// A layout in which a thread has about `vectors` vectors of one chunk. Consecutive runs of chunks go to a
+  /// cluster's blocks before they go to further warps, so that the blocks get equal shares of a last pass
+  /// that is not full.
   LinearLayout layoutFor(int vector, int vectors, int threads, int blocks) const {
     const int lanes = std::clamp(kSamplingChunk / vectors / vector, 4, 16);
     const auto along = [](int count, DimName dim) { return identity1D(count, dim, "col"); };
@@ -132,10 +141,11 @@ class SamplingDesigner {
   const Schedule& schedule_;
   const std::int64_t rows_;
   const std::int64_t chunks_;
-  /// Those that would read a row in one pass.
+  /// The threads that would read a row in one pass.
   const std::int64_t usefulThreads_;
-  /// The blocks of a row that give each multiprocessor one.
-  const std::int64_t spread_;
+  /// The blocks that a row needs for every multiprocessor to get one, or fewer if the row is too short for
+  /// that.
+  const std::int64_t blocksPerRow_;
 };
 
 }  // namespace

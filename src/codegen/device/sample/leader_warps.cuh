@@ -1,0 +1,155 @@
+// Sums and searches over a few thousand items, such as a row's chunk summaries. Only the block's first few
+// warps, the leader warps, do this work: it is a chain of dependent instructions, which more than one warp
+// for each of the multiprocessor's schedulers would only slow. All of the block's threads make each call, and
+// all get the result.
+//
+// `Leaders` is a Tile of one row over the threads of those warps.
+#pragma once
+
+#include "../tile/scan.cuh"
+#include "philox.cuh"
+
+namespace xl {
+
+template <class Leaders>
+XL_FN bool isLeader() {
+  return threadInBlock() < Leaders::kThreads;
+}
+
+/// Whether `holds` is true in any lane of this thread's warp, which need not be a leader warp.
+template <class Leaders>
+XL_FN bool inAnyLane(bool holds) {
+  return maxOfLanes<Leaders, Leaders::kLaneSteps>(u32{holds}) != 0;
+}
+
+/// Gives each leader thread an equal run of `kCount` items. `forEach` calls `visit(i, item)` for the i-th
+/// item of this thread's run.
+template <class Leaders, u32 kCount>
+struct LeaderItems {
+  static_assert(kCount % Leaders::kThreads == 0);
+  static constexpr u32 kItems = kCount / Leaders::kThreads;
+  static constexpr bool kIsUnrolled = kItems <= 17;
+  static constexpr int kUnroll = kIsUnrolled ? kItems : 4;
+
+  XL_FN static u32 first() { return threadInBlock() * kItems; }
+
+  template <class Visit>
+  XL_FN static void forEach(Visit visit) {
+    XL_UNROLL_BY(kUnroll)
+    for (u32 i = 0; i < kItems; ++i) visit(i, first() + i);
+  }
+};
+
+/// Combines `value(0)` to `value(kCount - 1)`. A barrier must come between two uses of `scratch`.
+template <u32 kCount, class Leaders, class State, class Value, class Combine>
+XL_FN State reduceInLeaders(ReduceScratch<Leaders, State>& scratch, Value value, State state,
+                            Combine combine) {
+  if (isLeader<Leaders>()) {
+    LeaderItems<Leaders, kCount>::forEach([&](u32 /*i*/, u32 item) { state = combine(state, value(item)); });
+    state = reduceLanes<Leaders>(state, combine);
+    scratch.post(0, state);
+  }
+  if constexpr (Leaders::kWarpSteps == 0) return state;
+  syncBlock();
+  return foldSlots<1 << Leaders::kWarpSteps>([&](int warp) { return scratch.ofWarp(warp, 0); }, combine);
+}
+
+/// An item, and the interval that it covers when the weights are laid end to end. `start` is the weight of
+/// the earlier items, and `end` adds the item's own.
+struct CumulativeInterval {
+  u32 item;
+  u64 start;
+  u64 end;
+};
+
+/// Lies in shared memory.
+template <class Leaders>
+struct CumulativeScratch {
+  ReduceScratch<Leaders, u64> warpTotals;
+  CumulativeInterval found;
+};
+
+/// Lays `weightOf(0)` to `weightOf(kCount - 1)` end to end, to find the item that covers a point. With
+/// weights of 12, 24 and 4, item 1 covers the points from 12 to 35, so a uniform point below 40 draws it 24
+/// times in 40.
+template <class Leaders, u32 kCount, class WeightOf>
+class Cumulative {
+  using Own = LeaderItems<Leaders, kCount>;
+
+ public:
+  XL_FN Cumulative(CumulativeScratch<Leaders>& scratch, WeightOf weightOf)
+      : scratch_(scratch), weightOf_(weightOf) {
+    syncBlock();
+    if (isLeader<Leaders>()) {
+      Own::forEach([&](u32 i, u32 item) { runningSums_[Own::kIsUnrolled ? i : 0] = own_ += weightOf(item); });
+      prefix_ = scanLanes<Leaders>(own_);
+      scratch.warpTotals.post(0, prefix_.total);
+    }
+    if constexpr (Leaders::kWarpSteps > 0) {
+      syncBlock();
+      prefix_.total = 0;
+      XL_UNROLL
+      for (int warp = 0; warp < 1 << Leaders::kWarpSteps; ++warp) {
+        const u64 total = scratch.warpTotals.ofWarp(warp, 0);
+        prefix_.earlier += warp < threadInBlock() >> Leaders::kLaneSteps ? total : 0;
+        prefix_.total += total;
+      }
+    }
+  }
+
+  XL_FN u64 total() const { return prefix_.total; }
+
+  /// `point` must be less than the total. The item that covers it never has a weight of 0.
+  XL_FN CumulativeInterval find(u64 point) const {
+    if (const u64 inOwn = point - prefix_.earlier; inOwn < own_) {
+      CumulativeInterval found{Own::first(), 0, own_};
+      const auto pass = [&](u64 sum) {
+        if (sum <= inOwn) found = {found.item + 1, sum, found.end};
+        if (sum > inOwn) found.end = lesser(found.end, sum);
+      };
+      if constexpr (Own::kIsUnrolled) {
+        XL_UNROLL
+        for (const u64 sum : runningSums_) pass(sum);
+      } else {
+        u64 sum = 0;
+        Own::forEach([&](u32 /*i*/, u32 item) { pass(sum += weightOf_(item)); });
+      }
+      scratch_.found = {found.item, prefix_.earlier + found.start, prefix_.earlier + found.end};
+    }
+    syncBlock();
+    const CumulativeInterval found = scratch_.found;
+    syncBlock();
+    return found;
+  }
+
+  /// Like `find`, but returns only the item. It omits the last barrier, so no other search of this object may
+  /// follow.
+  XL_FN u32 itemAt(u64 point) const {
+    if constexpr (!Own::kIsUnrolled) return find(point).item;
+    if (const u64 inOwn = point - prefix_.earlier; inOwn < own_) {
+      scratch_.found.item = Own::first() + foldSlots<Own::kIsUnrolled ? Own::kItems : 1>(
+                                               [&](int i) { return u32{runningSums_[i] <= inOwn}; },
+                                               [](u32 a, u32 b) { return a + b; });
+    }
+    syncBlock();
+    return scratch_.found.item;
+  }
+
+  XL_FN u32 draw(u64 bits) const { return itemAt(uniformBelow(total(), bits)); }
+
+ private:
+  CumulativeScratch<Leaders>& scratch_;
+  WeightOf weightOf_;
+  u64 own_ = 0;
+  /// This thread's running sums, if they fit its registers.
+  u64 runningSums_[Own::kIsUnrolled ? Own::kItems : 1] = {};
+  Prefix<u64> prefix_{};
+};
+
+template <u32 kCount, class Leaders, class WeightOf>
+XL_FN Cumulative<Leaders, kCount, WeightOf> accumulate(CumulativeScratch<Leaders>& scratch,
+                                                       WeightOf weightOf) {
+  return {scratch, weightOf};
+}
+
+}  // namespace xl

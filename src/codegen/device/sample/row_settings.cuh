@@ -1,0 +1,110 @@
+// One row's settings, the cutoffs and limits that follow from them, and the row's random numbers.
+#pragma once
+
+#include "../select/order.cuh"
+#include "../tile/tile_view.cuh"
+#include "philox.cuh"
+
+namespace xl::sampling {
+
+/// A token as one integer, with its logit above its inverted index, so that the better token has the greater
+/// Entry (select/order.cuh). A cutoff is an Entry too, and a token passes if its Entry is at least the
+/// cutoff.
+using Entry = u64;
+using Ranking = Order<f32, Entry, true>;
+
+XL_FN Entry entryOf(f32 logit, u32 token) { return Ranking::entryOf(Ranking::keyOf(logit), token); }
+XL_FN u32 tokenOf(Entry entry) { return static_cast<u32>(Ranking::colOf(entry)); }
+XL_FN f32 logitOf(Entry entry) { return Ranking::valueOf(entry); }
+/// The cutoff that only logits greater than `logit` pass.
+XL_FN Entry cutoffAbove(f32 logit) { return entryOf(logit, 0) + 1; }
+
+/// A cutoff unpacked, so that a token can be compared with it without building the token's Entry.
+struct Cutoff {
+  f32 logit;
+  u32 lastTie;  ///< The last token that passes with a logit equal to `logit`.
+
+  XL_FN Cutoff(f32 least, u32 token) : logit(least), lastTie(token) {}
+  XL_FN explicit Cutoff(Entry entry) : logit(logitOf(entry)), lastTie(tokenOf(entry)) {}
+  XL_FN bool keeps(f32 x, u32 token) const { return x > logit || (x == logit && token <= lastTie); }
+};
+
+/// Keeps the settings as they were loaded, and derives the rest on demand. The kernel thus does not wait for
+/// these loads before it starts to load the logits.
+template <class Spec>
+class RowSettings {
+ public:
+  XL_FN RowSettings(const Arguments& arguments, i64 row, u32 length)
+      : temperature_(Spec::temperature(arguments, row)),
+        topK_(Spec::topK(arguments, row)),
+        topP_(Spec::topP(arguments, row)),
+        minP_(Spec::minP(arguments, row)),
+        repetition_(Spec::repetitionPenalty(arguments, row)),
+        length_(length) {}
+
+  XL_FN bool isValid() const {
+    return temperature_ >= 0 && topP_ == topP_ && minP_ == minP_ && repetition_ > 0;
+  }
+  XL_FN bool isGreedy() const { return temperature_ == 0 || topK_ == 1 || topP_ <= 0; }
+  /// log2(e) / temperature. A difference of logits times this is the log2 of the ratio of their
+  /// probabilities.
+  XL_FN f32 scale() const {
+    constexpr f32 kLog2E = 1.44269504088896340736F, kLeastNormal = 0x1p-126F, kGreatest = 0x1.fffffep127F;
+    return lesser(greater(kLog2E * reciprocal(temperature_), kLeastNormal), kGreatest);
+  }
+  /// Returns 0 if top-k is off, or would keep the whole row.
+  XL_FN u32 topK() const { return topK_ > 0 && topK_ < length_ ? static_cast<u32>(topK_) : 0; }
+  XL_FN bool hasTopP() const { return topP_ < 1; }
+  XL_FN bool hasMinPOrTopK() const { return topK() > 0 || minP_ > 0; }
+  /// Whether the first read must compute the chunks' sums.
+  XL_FN bool needsUnfilteredSums() const {
+    return !isGreedy() && (!hasMinPOrTopK() || (Spec::kJoint && hasTopP()));
+  }
+
+  /// Min-p's cutoff. Masked tokens fail it even if min-p is off.
+  XL_FN Entry minPCutoff(f32 rowMax) const {
+    const Entry unmasked = cutoffAbove(lowest<f32>());
+    if (!(minP_ > 0)) return unmasked;
+    // The distance is widened a little, so that rounding cannot drop a token that has exactly the least
+    // probability.
+    const f32 distance = log2(lesser(minP_, 1.0F)) / scale() * (1 + 0x1p-21F);
+    const f32 least = rowMax + distance;
+    return greater(least - rowMax < distance ? cutoffAbove(least) : entryOf(least, ~u32{0}), unmasked);
+  }
+
+  /// Top-p keeps a token if the better tokens weigh less than this limit, where all tokens weigh `weight`.
+  /// The last factor undoes the rounding of p to f32: 0.1 rounds up, and would otherwise keep two of ten
+  /// equal tokens.
+  XL_FN u64 topPLimit(u64 weight) const {
+    if (!hasTopP()) return ~u64{0};
+    return static_cast<u64>(static_cast<f64>(weight) * topP_ * (1 - 0x1p-24)) + 1;
+  }
+
+ private:
+  f32 temperature_;
+  i64 topK_;
+  f32 topP_;
+  f32 minP_;
+  f32 repetition_;
+  u32 length_;
+};
+
+/// A row's random numbers. Each round of drawing gets 128 new bits.
+struct RandomStream {
+  u64 seed;
+  u64 position;
+  u32 stream;
+
+  XL_FN RandomBits bits(u32 round) const { return philox(seed, position, u64{round} << 32 | stream); }
+};
+
+/// The random numbers of `row`, which belongs to the batch's `request`-th request. `ahead` is added to the
+/// position, for the steps of speculative decoding. Requests that share one seed get different streams.
+template <class Spec>
+XL_FN RandomStream randomStreamOf(const Arguments& arguments, i64 row, i64 request, u64 ahead = 0) {
+  return {static_cast<u64>(Spec::seed(arguments, row)),
+          static_cast<u64>(Spec::position(arguments, row)) + ahead,
+          Spec::streamOf(arguments, static_cast<u32>(request))};
+}
+
+}  // namespace xl::sampling
