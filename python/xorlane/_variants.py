@@ -140,18 +140,13 @@ def arguments_for(
 
 
 def _type_that_holds(bounds: tuple[int, int], dtype: DType, framework: Framework) -> DType:
-    """Returns `dtype`, or in place of one that would be narrowed, a 32-bit type that holds the bounds."""
-    if not _is_narrowed(dtype, framework):
-        return dtype
+    """Returns `dtype`, or in place of one that would be narrowed, a 32-bit type that holds the bounds.
+
+    If neither does, the result is narrowed as the framework's own are, and saturates.
+    """
     low, high = bounds
-    if low >= -(2**31) and high < 2**31 and name_of(dtype) == "int64":
-        return "int32"
-    if low >= 0 and high < 2**32:
-        return "uint32"
-    raise ArgumentError(
-        f"an integer result may be anything from {low} to {high}, but JAX's integers have 32 bits. Turn "
-        'jax_enable_x64 on, or write row.cast(x, "int32") to saturate or x & 0xFFFFFFFF to keep the low bits'
-    )
+    needs_unsigned = low >= 0 and 2**31 <= high < 2**32
+    return "uint32" if needs_unsigned and _is_narrowed(dtype, framework) else dtype
 
 
 def variant_of(function: str, said: _Launch, arguments: Mapping[str, Any], framework: Framework) -> Variant:

@@ -162,8 +162,7 @@ def test_rounding_keeps_an_integer_and_a_sum_over_rows_does_not_lose_one():
     roundings = row.floor, row.ceil, row.rint, row.trunc
     exact = xl.row_operation(lambda x: (*(f(x) for f in roundings), row.sum_over_rows(row.cast(x, "f64"))))
     assert [each.tolist() for each in exact(x)] == [*[x.tolist()] * 4, [2**24 + 3]]
-    with pytest.raises(TypeError, match=r'row\.cast\(x, "float64"\)'):
-        xl.row_operation(lambda x: row.sum_over_rows(x))(x)
+    assert xl.row_operation(lambda x: row.sum_over_rows(x))(np.int32([[7], [2]])).tolist() == [9]
     assert xl.row_operation(lambda x: row.sum_over_rows(x > 0))(np.ones((2049, 1), np.float16)).tolist() == [
         2049
     ]

@@ -300,7 +300,7 @@ class Stored:
 
     node: Node
     per: Per
-    # Whether the result counts rows. A 16-bit float would not hold such a count.
+    # Whether the result adds up integers across rows. A 16-bit float would not hold such a sum.
     is_count: bool = False
 
 
@@ -313,12 +313,6 @@ def by_group(x: Value, /) -> Stored:
 def sum_over_rows(x: Number, /) -> Stored:
     """A result with one value for each column: a float sum, whose order is the same on every run.
 
-    A condition is counted exactly for up to 2^24 rows. Cast other integers to a float type first.
+    A sum of integers or conditions is exact up to 2^24, or up to 2^53 after a cast to float64.
     """
-    bounds = node_of(x).bounds
-    if bounds is not None and (bounds.low < -1 or bounds.high > 1):
-        raise TypeError(
-            "`sum_over_rows` adds floats, and float32 cannot hold every sum of these integers. Write "
-            'row.cast(x, "float64") for a sum that is exact up to 2^53, or row.cast(x, "float32") to round it'
-        )
-    return Stored(real(x).node, Per.column, is_count=bounds is not None)
+    return Stored(real(x).node, Per.column, is_count=node_of(x).bounds is not None)

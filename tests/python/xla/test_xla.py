@@ -42,8 +42,7 @@ def test_integer_results_are_the_same_eagerly_and_under_jit(noise):
         assert [each.dtype for each in got] == ["uint32", "int32", "int32"]
         assert [each.tolist() for each in got] == [[2654435761, 3668339987, 3041712678], [0, 1, 3], 2]
         for call in doubled, lambda x: doubled(x, dtype="int64"):
-            with pytest.raises(xorlane.ArgumentError, match="jax_enable_x64"):
-                mode(call)(x)
+            assert mode(call)(jnp.int32([3, 2**30])).tolist() == [6, 2**31 - 1]
     large = jnp.int32([2**31 - 1] * 2)
     assert xorlane.sum(large) == jax.jit(xorlane.sum)(large)
 
