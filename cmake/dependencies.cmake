@@ -1,5 +1,5 @@
-# The libraries that the build needs. Only their headers are used, so xorlane's users need none of them.
-# Under pip they are build requirements, each at its own place below a prefix that is `site-packages`.
+# Finds the libraries that the build needs. Only their headers are used, so xorlane's users need none of them.
+# Under pip they are build requirements, and `in_site_packages` is the folder in which a wheel puts its headers.
 function(xorlane_find_headers target folder header in_site_packages)
   find_path(${folder} ${header} PATH_SUFFIXES ${in_site_packages} REQUIRED)
   add_library(${target} INTERFACE IMPORTED)

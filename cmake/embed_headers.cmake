@@ -1,4 +1,5 @@
-# Writes each file of HEADERS to OUTPUT as {"name", "text"}, for the initialiser of a map.
+# Embeds the device headers in the library. Each file of HEADERS becomes one {"name", "text"} in OUTPUT, which is
+# included as the initialiser of a map.
 set(entries "")
 foreach(header IN LISTS HEADERS)
   get_filename_component(name ${header} NAME)

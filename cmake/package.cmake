@@ -1,4 +1,4 @@
-# What `cmake --install` and `cpack` give.
+# The rules for `cmake --install` and `cpack`.
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
@@ -13,7 +13,7 @@ write_basic_package_version_file(xorlane-config-version.cmake COMPATIBILITY AnyN
 install(FILES cmake/xorlane-config.cmake ${PROJECT_BINARY_DIR}/xorlane-config-version.cmake DESTINATION ${package_dir})
 install(DIRECTORY include/xorlane DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 if(TARGET xorlane_c)
-  # Its paths are relative, so that the prefix may move.
+  # The pkg-config file has relative paths, so that the prefix may move.
   file(RELATIVE_PATH libdir_to_includedir ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
   configure_file(cmake/xorlane.pc.in xorlane.pc @ONLY)
   install(FILES ${PROJECT_BINARY_DIR}/xorlane.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

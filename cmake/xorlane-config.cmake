@@ -1,4 +1,4 @@
-# Gives xorlane::layout and xorlane::codegen, and xorlane::jit and xorlane::c if they were built.
+# Defines xorlane::layout and xorlane::codegen, and xorlane::jit and xorlane::c if they were built.
 include(${CMAKE_CURRENT_LIST_DIR}/xorlane-layout.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/xorlane-codegen.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/xorlane-c.cmake OPTIONAL)

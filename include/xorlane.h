@@ -9,9 +9,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* A library of the same major version and of this minor one or later runs the program. A minor version may
- * add functions, flags and statuses, and members at the end of a struct that only a new flag makes it read.
- */
+/* A program that is built with this header runs on any library of the same major version and of this minor
+ * version or later. A minor version may add functions, flags and statuses. It may also add members at the end
+ * of a struct, which the library reads only if a new flag is set. */
 #define XORLANE_ABI_MAJOR 1
 #define XORLANE_ABI_MINOR 0
 
@@ -29,11 +29,11 @@ enum {
   XORLANE_ERROR_DRIVER = 3,
   XORLANE_ERROR_FROZEN = 4, /* A frozen context would have had to compile. */
   XORLANE_ERROR_COMPILE = 5,
-  XORLANE_ERROR_MEMORY = 6, /* The host's. */
+  XORLANE_ERROR_MEMORY = 6, /* The host is out of memory. */
   XORLANE_ERROR_OTHER = 7
 };
 
-/* The message of this thread's last failure, until its next one. */
+/* The message of this thread's last failure. It stays valid until the thread's next failure. */
 const char* xorlane_last_error(void);
 
 /* The release, such as "0.2.0". */
@@ -45,7 +45,7 @@ void xorlane_abi_version(int32_t* major, int32_t* minor);
 #ifdef DLPACK_DLPACK_H_
 typedef DLTensor xorlane_tensor;
 #else
-/* DLPack's DLTensor. If dlpack.h is included first, it is that type itself. */
+/* DLPack's DLTensor. If dlpack.h is included first, xorlane_tensor is that very type. */
 typedef struct xorlane_tensor {
   void* data;
   struct {
@@ -54,7 +54,7 @@ typedef struct xorlane_tensor {
   int32_t ndim;
   struct {
     uint8_t code, bits;
-    uint16_t lanes; /* 1 */
+    uint16_t lanes; /* Always 1. */
   } dtype;
   int64_t* shape;
   int64_t* strides; /* In elements. NULL for a packed tensor in row-major order. */
@@ -84,33 +84,33 @@ enum {
   XORLANE_CONTEXT_OFFLINE = 2 /* Only compiles, for a `target` that need not be here. */
 };
 
-/* All zeros is GPU 0, with the usual cache. */
+/* A zeroed struct means GPU 0, with the default cache. */
 typedef struct xorlane_context_options {
   uint32_t flags;
-  int32_t gpu;             /* Its ordinal, or -1 for the thread's current one. */
+  int32_t gpu;             /* The GPU's ordinal, or -1 for the thread's current GPU. */
   const char* target;      /* Such as "sm_90", for a host or an offline context. */
-  int32_t multiprocessors; /* The target's, if they are not its architecture's usual number. */
+  int32_t multiprocessors; /* The target's number, or 0 for that of its typical GPU. */
   const char* cache_dir;   /* "" keeps kernels in memory only. */
-  const char* bundle;      /* The context then starts frozen, and needs no compiler. */
+  const char* bundle;      /* A bundle's path. The context starts frozen, and needs no compiler. */
   const char* tuning;      /* A table from `xorlane tune`. */
 } xorlane_context_options;
 
 /* `options` may be NULL. */
 xorlane_status xorlane_context_create(const xorlane_context_options* options, xorlane_context** context);
-/* Its plans go on working. Each `destroy` takes NULL too. */
+/* Plans that were made with the context keep working. Every `destroy` function accepts NULL. */
 void xorlane_context_destroy(xorlane_context* context);
-/* For people. It lives as long as the context. */
+/* The device's name, for messages. The string lives as long as the context. */
 const char* xorlane_context_name(const xorlane_context* context);
-/* The device type and the ordinal that its tensors have. */
+/* The device type and the ordinal that the context's tensors have. */
 xorlane_status xorlane_context_device(const xorlane_context* context, int32_t* device_type,
                                       int32_t* device_id);
-/* While it is frozen, a call that would compile fails. */
+/* While a context is frozen, a call that would compile fails with XORLANE_ERROR_FROZEN. */
 xorlane_status xorlane_freeze(const xorlane_context* context, int32_t frozen);
-/* A stream is a cudaStream_t, a CUstream or a hipStream_t. NULL is the legacy default one. */
+/* Waits for a stream: a cudaStream_t, a CUstream or a hipStream_t. NULL is the legacy default stream. */
 xorlane_status xorlane_synchronize(const xorlane_context* context, void* stream);
 
-/* For programs with no GPU runtime of their own. A copy goes in any direction, after the work in the default
- * stream, and is done when it returns. */
+/* Memory functions, for programs with no GPU runtime of their own. xorlane_copy copies in any direction,
+ * after the work in the default stream, and returns when the copy is done. */
 xorlane_status xorlane_allocate(const xorlane_context* context, size_t bytes, void** memory);
 void xorlane_free(const xorlane_context* context, void* memory);
 xorlane_status xorlane_copy(const xorlane_context* context, void* to, const void* from, size_t bytes);
@@ -119,15 +119,15 @@ xorlane_status xorlane_copy(const xorlane_context* context, void* to, const void
 
 typedef struct xorlane_operation xorlane_operation;
 
-/* The library's own, such as "softmax". They last as long as the process. */
+/* Finds a built-in operation, such as "softmax". Built-in operations live as long as the process. */
 xorlane_status xorlane_operation_find(const char* name, const xorlane_operation** operation);
-/* The same, in the order of their names. NULL past the last. */
+/* Lists the built-in operations in the order of their names. Returns NULL past the last one. */
 const xorlane_operation* xorlane_operation_at(size_t index);
-/* One of your own, from its spec as JSON. `code` is its body, or NULL if the spec has that. */
+/* Creates your own operation from its spec as JSON. `code` is the body, or NULL if the spec has it. */
 xorlane_status xorlane_operation_create(const char* spec, const char* code, xorlane_operation** operation);
-/* Its plans go on working. */
+/* Plans that were made with the operation keep working. */
 void xorlane_operation_destroy(xorlane_operation* operation);
-/* These live as long as the operation. The spec is JSON, without the body. */
+/* These strings live as long as the operation. The spec is JSON, without the body. */
 const char* xorlane_operation_name(const xorlane_operation* operation);
 const char* xorlane_operation_spec(const xorlane_operation* operation);
 
@@ -135,7 +135,7 @@ const char* xorlane_operation_spec(const xorlane_operation* operation);
 
 enum { XORLANE_ARGUMENT_TENSOR = 0, XORLANE_ARGUMENT_REAL = 1, XORLANE_ARGUMENT_INTEGER = 2 };
 
-/* An operand, a number or a constant, under its name in the spec. This struct never grows. */
+/* An operand, a number or a constant, under its name in the spec. This struct will never grow. */
 typedef struct xorlane_argument {
   const char* name;
   int32_t kind;
@@ -144,7 +144,7 @@ typedef struct xorlane_argument {
   int64_t integer;
 } xorlane_argument;
 
-/* Initialisers for one. */
+/* Initialisers for an xorlane_argument. */
 #define XORLANE_TENSOR(name, tensor) {(name), XORLANE_ARGUMENT_TENSOR, (tensor), 0, 0}
 #define XORLANE_REAL(name, real) {(name), XORLANE_ARGUMENT_REAL, NULL, (real), 0}
 #define XORLANE_INTEGER(name, integer) {(name), XORLANE_ARGUMENT_INTEGER, NULL, 0, (integer)}
@@ -160,21 +160,21 @@ typedef struct xorlane_call {
   const xorlane_operation* operation;
   const xorlane_argument* arguments;
   size_t argument_count;
-  const int32_t* axes; /* The first operand's dims that make a row. With none, its last. */
+  const int32_t* axes; /* The first operand's dims that make up a row. By default, its last dim. */
   size_t axis_count;
   uint32_t flags;
-  const char* schedule; /* As JSON. NULL leaves it to the library. */
+  const char* schedule; /* A schedule as JSON. NULL lets the library choose. */
 } xorlane_call;
 
-/* Compiles the kernel if it must, and enqueues it. */
+/* Compiles the call's kernel if necessary, and enqueues it in `stream`. */
 xorlane_status xorlane_run(const xorlane_context* context, const xorlane_call* call, void* stream);
 
-/* Compiles, on all cores, what the calls need, and writes it to `bundle` unless that is NULL. Nothing is
- * launched, so their tensors' `data` may be NULL. */
+/* Compiles the calls' kernels on all cores, and writes them to the file `bundle` unless that is NULL.
+ * Nothing is launched, so the tensors' `data` may be NULL. */
 xorlane_status xorlane_warm_up(const xorlane_context* context, const xorlane_call* const* calls, size_t count,
                                const char* bundle);
 
-/* Plans: a call that is compiled, and takes any number of rows */
+/* Plans: compiled calls that take any number of rows */
 
 typedef struct xorlane_plan xorlane_plan;
 
@@ -182,14 +182,14 @@ typedef struct xorlane_plan xorlane_plan;
 xorlane_status xorlane_plan_create(const xorlane_context* context, const xorlane_call* call,
                                    xorlane_plan** plan);
 void xorlane_plan_destroy(xorlane_plan* plan);
-/* Numbers that are left out stay as planned. With no `scratch`, what the call needs comes from a pool.
- * `scratch` is aligned to 16 bytes, and none of its `scratch_bytes` overlap a tensor of the call. */
+/* Numbers that are left out stay as planned. With no `scratch`, the call borrows any from a pool.
+ * `scratch` must be aligned to 16 bytes, and none of its `scratch_bytes` may overlap a tensor of the call. */
 xorlane_status xorlane_plan_run(const xorlane_plan* plan, const xorlane_argument* arguments, size_t count,
                                 void* stream, void* scratch, size_t scratch_bytes);
-/* For a call whose first operand is `input`. Usually 0. */
+/* The scratch memory that a call needs if its first operand is `input`. Most calls need none. */
 xorlane_status xorlane_plan_scratch_bytes(const xorlane_plan* plan, const xorlane_tensor* input,
                                           size_t* bytes);
-/* Its schedule in words. It lives as long as the plan. */
+/* The plan's schedule in words. The string lives as long as the plan. */
 const char* xorlane_plan_explain(const xorlane_plan* plan);
 
 #ifdef __cplusplus

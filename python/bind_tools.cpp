@@ -52,7 +52,7 @@ void bindTools(nb::module_& module) {
     const std::filesystem::path folder = DiskCache::defaultFolder();
     return folder.empty() ? std::nullopt : std::optional(folder);
   });
-  module.def("cache_objection", [] { return DiskCache(DiskCache::defaultFolder(), 0).objection(); });
+  module.def("cache_objection", [] { return DiskCache(DiskCache::defaultFolder(), 0).whyUnusable(); });
   module.def("run_a_kernel", runAKernel);
   module.def("describe_gpu", [](std::string_view vendor, int ordinal) {
     const std::unique_ptr<Device> gpu = (vendor == "amd" ? makeHipDevice : makeCudaDevice)(ordinal);

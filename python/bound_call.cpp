@@ -66,7 +66,7 @@ std::int64_t BoundCall::scratchBytes(const Context& context) const {
                              ? representativeFor(problem, boundFor(problem), rows)
                              : problem;
     return runtimeOf(context)
-        .order(made, options.schedule, context.target().maxCluster)
+        .generateRequest(made, options.schedule, context.target().maxCluster)
         .program.scratch.bytes(rows);
   });
 }

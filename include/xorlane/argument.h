@@ -10,15 +10,15 @@
 
 namespace xorlane {
 
-/// An operand, a number or a constant, under its name in the OperationSpec. Like a `string_view`, it owns
-/// neither the name nor the view, so it belongs in the call itself.
+/// One argument of a call: a tensor, a number or a constant, under its name in the OperationSpec. Like a
+/// `string_view`, it owns neither the name nor the view, so construct it in the call expression itself.
 class Argument {
  public:
   Argument(std::string_view name, const TensorView& tensor)
       : name_(name), tensor_(&tensor), isWritable_(true) {}
   template <std::same_as<ConstTensorView> View>
   Argument(std::string_view name, const View& tensor) : name_(name), tensor_(&tensor) {}
-  /// An empty one is left out.
+  /// An empty optional leaves the operand out of the call.
   template <std::derived_from<ConstTensorView> View>
   Argument(std::string_view name, const std::optional<View>& tensor)
       : name_(name), tensor_(tensor ? &*tensor : nullptr), isWritable_(std::derived_from<View, TensorView>) {}
@@ -43,7 +43,8 @@ class Argument {
   std::optional<std::int64_t> integer_;
 };
 
-/// In any order: `{{"x", x}, {"y", y}, {"epsilon", 1e-5}}`, or a vector or an array of them.
+/// A call's arguments, in any order: `{{"x", x}, {"y", y}, {"epsilon", 1e-5}}`, or a vector or an array of
+/// Argument.
 class Arguments : public std::span<const Argument> {
  public:
   using span::span;

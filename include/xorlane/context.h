@@ -1,3 +1,4 @@
+// A Context compiles, caches and launches kernels. docs/jit.md is its manual.
 #pragma once
 
 #include <cstdint>
@@ -18,35 +19,35 @@ using Stream = void*;
 struct ContextOptions {
   /// The GPU's ordinal. By default, the thread's current one, or else 0.
   std::optional<int> device;
-  /// Where compiled kernels are kept; an empty path keeps them in memory only. By default
+  /// The folder for compiled kernels. An empty path keeps them in memory only. The default is
   /// `XORLANE_CACHE_DIR`, or else `xorlane` in the XDG cache folder.
   std::optional<std::filesystem::path> cacheDir;
-  /// Beyond this, the files that were used longest ago go. By default `XORLANE_CACHE_MIB`, or else 1 GiB.
+  /// When the folder passes this size, the least recently used files are deleted. The default is
+  /// `XORLANE_CACHE_MIB`, or else 1 GiB.
   std::optional<std::uint64_t> maxCacheBytes;
   /// The most kernels that stay loaded, besides those of Plans, warm-ups and captured graphs.
   std::size_t maxKernels = 1024;
-  /// By default NVIDIA if there is such a GPU, and else AMD.
+  /// The GPU's vendor. The default is NVIDIA if there is such a GPU, and otherwise AMD.
   std::optional<Vendor> vendor;
-  /// Gets a line for each kernel that is compiled or read from disk, from any thread. By default the lines go
-  /// to stderr if `XORLANE_LOG` is 1. It also gets a line for a tuning entry that looks mistyped, which by
-  /// default always goes there.
+  /// Receives a line, from any thread, for each kernel that is compiled or read from disk, and for each
+  /// tuning entry that looks mistyped. Without this callback, the lines about tuning entries go to stderr,
+  /// and the others do too if `XORLANE_LOG` is 1.
   std::function<void(std::string_view)> log;
-  /// A file from `writeBundle`. The Context then starts frozen, and looks for no compiler unless it is
-  /// thawed.
+  /// A file from `writeBundle`. The Context then starts frozen, and needs no compiler unless it is unfrozen.
   std::optional<std::filesystem::path> bundle;
-  /// A table from `tune`, or an empty path for none. By default `XORLANE_TUNING`, if that is for this
-  /// architecture.
+  /// A table from `tune`, or an empty path for none. The default is `XORLANE_TUNING`, if that table is for
+  /// this architecture.
   std::optional<std::filesystem::path> tuning;
 };
 
-/// Where the kernels that calls asked for came from.
+/// Counts where the kernels of a Context's calls came from.
 struct CacheStats {
   std::int64_t compiles = 0;
-  std::int64_t diskHits = 0;  ///< In the cache folder or the bundle.
+  std::int64_t diskHits = 0;  ///< Kernels found in the cache folder or the bundle.
   std::int64_t memoryHits = 0;
 };
 
-/// What the generator makes for a call.
+/// The kernel that the library generates for a call: its schedule in words, and its source.
 struct KernelText {
   std::string explanation;
   std::string source;
@@ -57,36 +58,37 @@ class Runtime;
 struct Rehearsal;
 }  // namespace detail
 
-/// A place to run kernels, with its compiler and its cache. Copies share all three, and threads may share
-/// one.
+/// A device, with its compiler and its kernel cache. Copies of a Context share all three, and threads may
+/// share a Context.
 class Context {
  public:
-  /// A GPU. Throws UnavailableError if there is none.
+  /// Opens a GPU. Throws UnavailableError if there is none.
   explicit Context(const ContextOptions& options = {});
-  /// Runs the kernels generated for `target` on the CPU, on host memory, before each call returns. The
-  /// default is the target in `XORLANE_HOST_TARGET`, or else sm_90.
+  /// The host back end, which runs the kernels for `target` on the CPU. Tensors are in host memory, and each
+  /// call finishes before it returns. The default target is `XORLANE_HOST_TARGET`, or else sm_90.
   static Context host(const std::optional<Target>& target = std::nullopt, const ContextOptions& options = {});
-  /// Compiles for `target` with NVRTC or HIPRTC and needs no GPU. It makes Plans and fills the cache, but
-  /// cannot launch.
+  /// A Context that compiles for `target` with NVRTC or HIPRTC, and needs no GPU. It makes Plans and fills
+  /// the cache, but cannot launch.
   static Context offline(const Target& target, const ContextOptions& options = {});
 
   const Target& target() const;
-  /// Whether its kernels run on the CPU, and so take host memory.
+  /// Whether the kernels run on the CPU, and so take host memory.
   bool isHost() const;
-  /// For people: "NVIDIA H100 80GB HBM3", "the host back end as sm_90".
+  /// A name for messages, such as "NVIDIA H100 80GB HBM3" or "the host back end as sm_90".
   std::string name() const;
-  /// For people: the compiler's release.
+  /// The compiler's release, for messages.
   std::string compiler() const;
 
-  /// Compiles, on all cores, what `calls` would need, and keeps it loaded. Operations on the Context that it
-  /// is given launch nothing, so their tensors may be null, and a Plan or CustomKernel made with it cannot be
-  /// used. One with `Fit::anyLength` stands for all lengths and row counts up to its own.
+  /// Compiles the kernels that `calls` needs, on all cores, and keeps them loaded. `calls` gets a Context
+  /// that only records operations, so their tensors may be null, and a Plan or CustomKernel that is made with
+  /// it cannot be used. A call with `Fit::anyLength` covers all lengths and row counts up to its own.
   void warmUp(const std::function<void(const Context&)>& calls) const;
-  /// As `warmUp`, and keeps those kernels and the tuned schedules in one file, for `ContextOptions::bundle`.
+  /// Does what `warmUp` does, and also writes those kernels and the tuned schedules to one file, for
+  /// `ContextOptions::bundle`.
   void writeBundle(const std::filesystem::path& file, const std::function<void(const Context&)>& calls) const;
   /// While frozen, a call that would compile throws FrozenError.
   void freeze(bool frozen = true) const;
-  /// The kernels that such a warm-up would compile for `target`. Needs no GPU and no compiler.
+  /// Returns the kernels that `warmUp` would compile for `target`. It needs no GPU and no compiler.
   static std::vector<KernelText> preview(const Target& target,
                                          const std::function<void(const Context&)>& calls);
   CacheStats cacheStats() const;

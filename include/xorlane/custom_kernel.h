@@ -10,23 +10,23 @@
 namespace xorlane {
 
 struct KernelSource {
-  /// Of an `extern "C" __global__` function in `code`.
+  /// The name of an `extern "C" __global__` function in `code`.
   std::string name;
-  /// CUDA or HIP, with no `#include`.
+  /// CUDA or HIP source, with no `#include`.
   std::string code;
-  /// Text to go before it, such as `DeviceHeader::source()`.
+  /// Source to put before `code`, such as `DeviceHeader::source()`.
   std::vector<std::string> headers;
-  /// In a block. Blocks and grids have one dim.
+  /// The threads in a block, which must be whole warps. Blocks and grids have one dim.
   int threads = 256;
-  /// Beyond what `code` declares as `__shared__`. `xl::sharedMemory()` points to it.
+  /// Shared memory in addition to what `code` declares as `__shared__`. `xl::sharedMemory()` points to it.
   int dynamicSharedBytes = 0;
-  /// What a compiler's messages call `code`.
+  /// The name of `code` in the compiler's messages.
   std::string fileName = "kernel.cu";
 };
 
 namespace detail {
 
-/// What does not depend on the parameters' types.
+/// The part of a CustomKernel that does not depend on its parameter types.
 class CustomKernelBase {
  protected:
   CustomKernelBase(const Context& context, const KernelSource& source,
@@ -40,7 +40,8 @@ class CustomKernelBase {
 
 }  // namespace detail
 
-/// Making one throws CompileError if the code is wrong, or its parameters do not have the sizes of these.
+/// `Parameters` are the types of the kernel's parameters. The constructor compiles the kernel. It throws
+/// CompileError if the code is wrong, or if the kernel's parameters do not have the sizes of `Parameters`.
 template <class... Parameters>
 class CustomKernel : private detail::CustomKernelBase {
   static_assert((std::is_trivially_copyable_v<Parameters> && ...));

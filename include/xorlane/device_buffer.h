@@ -7,20 +7,19 @@
 
 namespace xorlane {
 
-/// A packed tensor that owns its memory on a Context's device. It is a view of itself, so any operation takes
-/// it.
+/// A packed tensor that owns its memory on a Context's device. It is a TensorView, so any operation takes it.
 class DeviceBuffer : public TensorView {
  public:
   /// The elements are uninitialised.
   DeviceBuffer(const Context& context, DType dtype, const Dims& shape);
 
-  /// For a CustomKernel's parameters.
+  /// The address as a typed pointer, to pass to a CustomKernel.
   template <class T>
   T* as() const {
     return static_cast<T*>(data());
   }
   std::size_t bytes() const { return size() * sizeOf(dtype()); }
-  /// Each copies `bytes()` bytes, after the work in the default stream, and returns when it is done.
+  /// These two copy `bytes()` bytes after the work in the default stream, and return when the copy is done.
   void upload(const void* host) const;
   void download(void* host) const;
 

@@ -36,7 +36,7 @@ constexpr std::string_view nameOf(DType type) {
   return kNames.at(static_cast<std::size_t>(type));
 }
 
-/// In bytes.
+/// The size of one element, in bytes.
 constexpr int sizeOf(DType type) {
   switch (type) {
     case DType::f64:

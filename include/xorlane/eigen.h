@@ -1,4 +1,5 @@
-// Eigen matrices to and from a device, and layouts as matrices. Only this header needs Eigen.
+// Copies Eigen matrices to and from a device, and converts layouts to and from matrices. Only this header
+// needs Eigen.
 #pragma once
 
 #include <Eigen/Core>
@@ -17,7 +18,7 @@ inline constexpr DType kDTypeOf<Eigen::bfloat16> = DType::bf16;
 template <class T>
 using RowMajorMatrix = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
-/// Takes any matrix, array or expression, in either storage order.
+/// Copies any matrix, array or expression, in either storage order, into a new row-major buffer.
 template <class Derived>
 DeviceBuffer upload(const Context& context, const Eigen::DenseBase<Derived>& matrix) {
   using Scalar = Derived::Scalar;
@@ -27,7 +28,8 @@ DeviceBuffer upload(const Context& context, const Eigen::DenseBase<Derived>& mat
   return buffer;
 }
 
-/// The buffer's first dim gives the rows, and the others together the columns.
+/// Copies a buffer into a matrix. The buffer's first dim gives the rows, and its other dims together give the
+/// columns.
 template <class T>
 RowMajorMatrix<T> download(const DeviceBuffer& buffer) {
   if (buffer.dtype() != kDTypeOf<T>) {
@@ -41,15 +43,17 @@ RowMajorMatrix<T> download(const DeviceBuffer& buffer) {
   return matrix;
 }
 
-/// A column for each in bit and a row for each out bit, the first dim's lowest first. Composition is then the
-/// matrix product modulo 2. Eigen's own rank and inverse work over the reals, and so do not apply.
+/// The layout as a matrix of bits, with a column for each in bit and a row for each out bit. The lowest bit
+/// of the first dim comes first. Composing layouts is then the matrix product modulo 2. Eigen's own rank and
+/// inverse work over the reals, and so do not apply.
 inline Eigen::MatrixXi toMatrix(const LinearLayout& layout) {
   return Eigen::MatrixXi::NullaryExpr(
       layout.getTotalOutDimSizeLog2(), layout.getTotalInDimSizeLog2(),
       [&](Eigen::Index out, Eigen::Index in) { return static_cast<int>(layout.flatBases()[in] >> out & 1); });
 }
 
-/// The entries are 0 or 1. The dims are listed with their bits, as `ins()` and `outs()` give them.
+/// The inverse of `toMatrix`. The entries must be 0 or 1. `ins` and `outs` list the dims with their numbers
+/// of bits, as a layout's `ins()` and `outs()` do.
 template <class Derived>
 LinearLayout fromMatrix(const Eigen::DenseBase<Derived>& matrix, const LinearLayout::DimList& ins,
                         const LinearLayout::DimList& outs) {

@@ -1,4 +1,4 @@
-// What xorlane throws. The class says whose problem it is; the message names the cause.
+// The exceptions that xorlane throws. The class gives the kind of problem, and the message names the cause.
 #pragma once
 
 #include <stdexcept>

@@ -1,4 +1,4 @@
-// Operations of your own. The library's are made the same way, and can be called by name too.
+// An Operation is a spec that can be called. Your own operations and the library's are both Operations.
 #pragma once
 
 #include <functional>
@@ -13,19 +13,20 @@
 namespace xorlane {
 
 using Axes = InlineVector<int, kMaxRank>;
-/// As an option's `axes`: the whole tensor is one row.
+/// Pass this as `axes` to treat the whole tensor as one row.
 inline constexpr std::nullopt_t kAllAxes = std::nullopt;
 
 struct CallOptions {
-  /// The first operand's dims that make a row.
+  /// The dims of the first operand that make up a row. A negative axis counts from the end.
   std::optional<Axes> axes = Axes{-1};
-  /// A row's bits depend neither on the number of rows nor on its place or alignment.
+  /// Makes a row's result the same, bit for bit, whatever the number of rows and the row's position or
+  /// alignment.
   bool batchInvariant = false;
   Schedule schedule;
   Stream stream = nullptr;
   Scratch scratch;
-  /// In place of `scratch`: asked for the bytes that the call needs, if it needs any. For a framework's own
-  /// allocator, which is quicker than the driver's.
+  /// An alternative to `scratch`. If the call needs scratch memory, it asks this function for that many
+  /// bytes. A framework can pass its own allocator here, which is quicker than the driver's.
   std::function<Scratch(std::size_t)> allocateScratch;
 };
 
@@ -33,8 +34,8 @@ namespace detail {
 struct Definition;
 }
 
-/// Make one once and keep it: a Context finds its kernels quickest by the object. Copies are the same object,
-/// and threads and Contexts may share it.
+/// Construct an Operation once and keep it, because a Context finds kernels fastest by the object's identity.
+/// Copies have the same identity, and threads and Contexts may share them.
 class Operation {
  public:
   /// Checks the spec. The body is compiled by the first call, which throws CompileError for a mistake in it.
@@ -45,17 +46,19 @@ class Operation {
   const OperationSpec& spec() const;
   const detail::Definition& definition() const { return *definition_; }
 
+  /// Checks the call, compiles its kernel if necessary, and enqueues it in `options.stream`.
   void operator()(const Context& context, Arguments arguments, const CallOptions& options = {}) const;
-  /// The tensors may be null. `Plan::run` takes them again, by the same names.
+  /// Compiles a call without launching it, so the tensors may be null. `Plan::run` takes the real tensors by
+  /// the same names.
   Plan plan(const Context& context, Arguments arguments, const CallOptions& options = {}) const;
 
  private:
   std::shared_ptr<const detail::Definition> definition_;
 };
 
-/// The library's own, in the order of their names.
+/// The library's operations, in the order of their names.
 const std::vector<Operation>& builtInOperations();
-/// Such as "softmax". An unknown name throws, and the message lists the known ones.
+/// Finds one by name, such as "softmax". An unknown name throws ArgumentError, which lists the known names.
 const Operation& builtInOperation(std::string_view name);
 
 }  // namespace xorlane

@@ -1,4 +1,5 @@
-// An operation as data. docs/writing-an-operation.md is a tutorial, and docs/row-language.md the manual.
+// An OperationSpec declares an operation's arguments and its body. docs/writing-an-operation.md is a
+// tutorial, and docs/row-language.md is the manual.
 #pragma once
 
 #include <cstdint>
@@ -8,23 +9,26 @@
 
 namespace xorlane {
 
-/// Of each: operands, numbers and constants.
+/// A spec may have this many operands, this many numbers and this many constants.
 inline constexpr int kMaxOperands = 24;
 
-/// What an operand has a value for. Shapes are told from the first operand's.
+/// What an operand has one value for, which decides its shape. The examples are for a first operand of R x C,
+/// with its rows along the last axis.
 enum class Per : std::uint8_t {
+  /// R x C: the shape of the first operand.
   element,
-  /// With the reduced axes left out, or kept with extent 1. An input may broadcast.
+  /// R or R x 1: the reduced axes are left out, or kept with extent 1. An input may broadcast.
   row,
-  /// The reduced axes alone. An input may instead broadcast to the first operand; an output is a sum over
-  /// rows.
+  /// C: only the reduced axes. An input may instead have any shape that broadcasts to the first operand's. An
+  /// output is a sum over the rows.
   column,
-  /// With an entry along the axis for each group of columns. An input may broadcast.
+  /// R x ceil(C / group size): one value for each group of columns. An input may broadcast.
   group,
-  /// No tensor, but a flag. The dim before the axis then counts queries, of which the last meets the last
-  /// column, and the operand is the column that each row meets.
+  /// A flag for causal masks, with no tensor. If the call sets it, the dim before the axis counts queries,
+  /// and the body reads each row's column on the diagonal. The last query is on the last column: with 3
+  /// queries and 5 columns, the values are 2, 3 and 4.
   diagonal,
-  /// With any number of entries along the axis, the same for all such operands. Without the axis, with one.
+  /// R x k, where k is any number that is the same for all such operands. The shape R means that k is 1.
   place,
 };
 
@@ -33,11 +37,13 @@ enum class Types : std::uint8_t {
   floats,
   integers,
   indices,  ///< i32 or i64.
-  masks,    ///< Floats or boolean.
+  masks,    ///< A float type or boolean.
   any,
-  same,         ///< The first operand's.
-  sameKind,     ///< Floats if the first operand has them, and otherwise integers.
-  columnIndex,  ///< i32 or i64. Rows must have a column, and none beyond the type's range.
+  same,      ///< The type of the first operand.
+  sameKind,  ///< A float type if the first operand has one, and otherwise an integer type.
+  /// i32 or i64, for an output that holds a column. Rows must not be empty, and the last column must fit in
+  /// the type.
+  columnIndex,
   f32,
   floats8,
 };
@@ -46,42 +52,48 @@ struct OperandSpec {
   std::string name;
   Per per = Per::element;
   Types types = Types::floats;
-  /// It is an output, which the body assigns to and cannot read.
+  /// The operand is an output, which the body assigns to and cannot read.
   bool written = false;
-  /// A call may leave it out.
+  /// A call may leave the operand out.
   bool optional = false;
   /// What the body reads in place of an optional input that the call does not have.
   double fallback = 0;
-  /// For an input by element: it may have fewer dims than the first operand, and extents of 1.
+  /// An input by element may then have fewer dims than the first operand, and extents of 1.
   bool broadcasts = false;
-  /// For an output by element: the inputs whose memory it may take.
+  /// For an output by element: the names of the inputs that it may overwrite in place.
   std::vector<std::string> inPlaceOf;
-  /// For an input by column with fewer dims than the first operand: the one that it lacks is the last.
+  /// An input by column that has fewer dims than the first operand then lacks the last dim. For example,
+  /// weights of T x k go with a first operand of T x k x C.
   bool lacksLastDim = false;
 };
 
+/// The values that a number may have.
 enum class Range : std::uint8_t {
   any,
   finite,
-  notNegative,  ///< And finite.
-  positive,     ///< As a normal f32, so that it has a finite reciprocal.
+  notNegative,  ///< Finite, and 0 or more.
+  positive,     ///< A positive normal f32, so that its reciprocal is finite.
   whole,        ///< Any integer of 64 bits, which the body gets as an i64.
   fraction,     ///< From 0 to 1.
 };
 
-/// A value that comes with each launch, as the body's Real unless it is whole.
+/// A scalar that is passed at launch, so changing it compiles nothing. The body gets it as a `Real`, or as an
+/// i64 with `Range::whole`.
 struct NumberSpec {
   std::string name;
-  /// If it is out of range, each call must give the number, unless a `flag` tells the body.
+  /// The value when a call does not give the number. If this is outside `range` and the number has no `flag`,
+  /// every call must give the number.
   double fallback = 0;
   Range range = Range::finite;
-  /// A constant that each call sets to 0 if this is its fallback, to 2 if it is above `mostUsual`, and else
-  /// to 1. A body can then leave out what it would cost.
+  /// The name of a constant that each call sets from this number: 0 if the number equals `fallback`, 2 if it
+  /// is above `mostUsual`, and otherwise 1. The body can test the constant, and compile away the work for an
+  /// unused number.
   std::string flag;
   double mostUsual = std::numeric_limits<double>::infinity();
 };
 
-/// An integer that is compiled in, so that each value has kernels of its own. By default it is a flag.
+/// An integer that is compiled in, so that each value has kernels of its own. The default range makes it a
+/// flag.
 struct ConstantSpec {
   std::string name;
   int fallback = 0;
@@ -91,38 +103,44 @@ struct ConstantSpec {
 
 struct OperationSpec {
   std::string name;
-  /// The first is an input by element, which every call has. The layout suits its strides and its type.
+  /// The first operand must be an input by element that is not optional and does not broadcast. The schedule
+  /// picks a layout that suits its strides and its type.
   std::vector<OperandSpec> operands;
   std::vector<NumberSpec> numbers;
   std::vector<ConstantSpec> constants;
 
   /// Device code that defines the body: `template <class Row> XL_FN void function(Row& row)`.
   std::string code;
-  /// By default, `name`.
+  /// The name of the body's function in `code`. The default is `name`.
   std::string function;
-  /// What a compiler's messages call `code`. By default, `name` and ".cuh".
+  /// The name of `code` in the compiler's messages. The default is `name` + ".cuh".
   std::string fileName;
 
-  /// The most verbs that the body calls one after another. Those in a `together` count as one.
+  /// The most verbs (reductions, such as `sum`) that the body calls one after another. The verbs in one
+  /// `together` count as one.
   int stages = 1;
-  /// The most numbers that one stage carries for each row. Fewer take less shared and scratch memory.
+  /// The most numbers that one stage accumulates for each row. A smaller value takes less shared and scratch
+  /// memory.
   int stateSize = 8;
-  /// For `inGroups` and operands by group: the constant that is a group's columns, a power of two up to 1024.
+  /// For `inGroups` and operands by group: the name of the constant that gives a group's width in columns.
+  /// The width is a power of two up to 1024.
   std::string groupSize;
-  /// Whether the body would do as well with its columns in another order. Several reduced axes are then taken
-  /// in the order of memory.
+  /// Set this if the result does not depend on the order of the columns. The library may then walk several
+  /// reduced axes in the order of memory.
   bool ignoresColumnOrder = false;
-  /// Whether its results have the same bits under any schedule, as a maximum does, so that `batchInvariant`
-  /// need cost nothing.
+  /// Set this if the results have the same bits under any schedule, as a maximum does. `batchInvariant` then
+  /// costs nothing.
   bool isExact = false;
-  /// With `batchInvariant`, all operations that set this fold rows of one length in one order, whatever their
-  /// types and other operands. The same first verb then gives the same bits in each.
+  /// With `batchInvariant`, all operations that set this reduce rows of a given length in the same order,
+  /// whatever their types and other operands. If they start with the same verb, it gives the same bits in
+  /// each.
   bool sharesOrder = false;
-  /// An optional input of indices that `lacksLastDim`. With it, the first operand is a matrix of entries, and
-  /// stands for the entries that these name. An index out of range gives zeros.
+  /// The name of an optional input of indices that `lacksLastDim`. If a call gives it, the first operand is a
+  /// matrix of E x C, and the body sees `first[index]`: T x k x C for an index of T x k. An index out of
+  /// range gives zeros. All outputs must be by row.
   std::string gather;
-  /// Constants and operands with any of which the body holds a Real for each element, as `keep` does. The
-  /// schedule then leaves room for that.
+  /// The names of constants and operands that make the body hold a `Real` for each element, as `keep` does.
+  /// If a call sets or gives any of them, the schedule leaves registers free for those values.
   std::vector<std::string> keepsIf;
 };
 

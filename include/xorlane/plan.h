@@ -17,8 +17,8 @@ namespace xorlane {
 /// call that needs some and is given none borrows it from a stream-ordered pool.
 using Scratch = std::span<std::byte>;
 
-/// The tensors of one call, for an operation whose operands have these names. Each built-in's header says
-/// which it takes.
+/// The tensors of one call, for an operation whose operands have these names. The header of each built-in
+/// operation says which it takes.
 struct Operands {
   ConstTensorView input;
   std::optional<TensorView> output;
@@ -33,11 +33,14 @@ struct Operands {
   std::optional<ConstTensorView> scales;
 };
 
-/// A compiled operation. It takes tensors of the types, shapes and strides that it was planned for, and at
-/// least as well aligned; only the outermost dim that is not reduced may have any extent. With
-/// `Fit::anyLength`, the length and the strides that follow from it may change too. It has no mutable state,
-/// so threads and streams may share it, and calling it neither locks nor allocates host memory. The stream
-/// and the scratch come with each call, and are refused in the options.
+/// A call that is compiled and ready to launch. Running a Plan takes no lock and allocates no host memory. It
+/// has no mutable state, so threads and streams may share it.
+///
+/// The tensors must have the types, shapes and strides that were planned, and be at least as well aligned.
+/// Only the outermost dim that is not reduced may have another extent. With `Fit::anyLength`, rows may be
+/// shorter too, with the strides that follow from that.
+///
+/// Pass the stream and the scratch memory to each call. Planning refuses them in its options.
 class Plan {
  public:
   void operator()(const Operands& operands, Stream stream = nullptr, Scratch scratch = {}) const;
@@ -47,13 +50,14 @@ class Plan {
   /// Takes the operands by the names in the operation's spec. Numbers that are left out stay as planned.
   void run(Arguments arguments, Stream stream = nullptr, Scratch scratch = {}) const;
 
-  /// What a call on `input` needs as Scratch. Usually 0.
+  /// The bytes of Scratch that a call on `input` needs. Most calls need none.
   std::size_t scratchBytes(const ConstTensorView& input) const;
-  /// The schedule, the layout and what was derived from it. With `Fit::anyLength`, for the longest rows.
+  /// Describes the schedule, the layout and what was derived from it. With `Fit::anyLength`, this is for the
+  /// longest rows.
   const std::string& explain() const;
-  /// That schedule, with every choice made. Passed in again, it gives the same kernel.
+  /// The schedule, with every choice filled in. Passing it to another call gives the same kernel.
   Schedule schedule() const;
-  /// Self-contained; the same text compiles as CUDA, as HIP and for the host back end.
+  /// The kernel's complete source. The same text compiles as CUDA, as HIP and for the host back end.
   const std::string& source() const;
 
  private:
@@ -64,14 +68,14 @@ class Plan {
   std::shared_ptr<const State> state_;
 };
 
-/// Packed rows along the last axis: enough to plan an operation before its tensors exist.
+/// Describes packed rows along the last axis, which is enough to plan an operation before its tensors exist.
 struct Rows {
   DType dtype = DType::f32;
   std::int64_t cols = 0;
-  /// The count to tune for. The Plan takes any.
+  /// The row count that the schedule is chosen for. The Plan takes any count.
   std::int64_t rows = 4096;
 
-  /// A view with no memory, which planning never reads.
+  /// A view with a null address. Planning never reads the elements.
   TensorView view() const { return {nullptr, dtype, {rows, cols}}; }
 };
 

@@ -10,18 +10,19 @@ enum class Vendor : std::uint8_t { nvidia, amd };
 
 /// All that the code generator knows of a GPU.
 struct Target {
-  std::string name;  ///< As its compiler spells it: "sm_90", "gfx942".
+  std::string name;  ///< The compiler's name for it, such as "sm_90" or "gfx942".
   Vendor vendor = Vendor::nvidia;
   int warpSize = 32;
   int multiprocessors = 1;
-  int sharedBytes = 0;  ///< The most that one block may have.
-  int maxCluster = 1;   ///< In blocks; 1 where there are no clusters.
+  int sharedBytes = 0;  ///< The most shared memory that one block may have.
+  int maxCluster = 1;   ///< The most blocks in a cluster, or 1 if the GPU has no clusters.
 
-  /// The typical GPU of an architecture. An unknown name throws, and the message lists the known ones.
+  /// Returns the typical GPU of an architecture. An unknown name throws ArgumentError, which lists the known
+  /// names.
   static Target parse(std::string_view name);
 };
 
-/// Whether one's kernels are the other's too, as for sm_90 and sm_90a.
+/// Whether the two targets run each other's generated kernels, as sm_90 and sm_90a do.
 bool haveSameArchitecture(const Target& a, const Target& b);
 
 }  // namespace xorlane

@@ -9,7 +9,7 @@
 namespace xorlane {
 
 inline constexpr int kMaxRank = 64;
-/// Extents, or strides in elements; the outermost dim first.
+/// A tensor's extents, or its strides in elements. The outermost dim comes first.
 using Dims = InlineVector<std::int64_t, kMaxRank>;
 
 class ConstTensorView {

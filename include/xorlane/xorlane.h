@@ -1,4 +1,4 @@
-// Everything but `eigen.h`.
+// Includes every public C++ header except `eigen.h`.
 #pragma once
 
 #include "xorlane/analysis.h"

@@ -6,10 +6,11 @@
 namespace xorlane::c {
 namespace {
 
-/// Operands, numbers and constants.
+/// A spec has up to `kMaxOperands` each of operands, numbers and constants.
 constexpr std::size_t kMostArguments = 3 * kMaxOperands;
 
-/// A GPU's Context asks its driver where an address lies, but the host's cannot.
+/// A GPU's Context asks the driver where an address lies. The host back end cannot, so it checks the tensor's
+/// device field.
 void checkIsOnHost(const xorlane_tensor& tensor, std::string_view name) {
   const int type = tensor.device.device_type;
   if (tensor.data != nullptr && (type == dlpack::kCuda || type == dlpack::kRocm))

@@ -1,4 +1,4 @@
-// A C caller's structs as the library's own.
+// Checks the structs of a C caller, and converts them to the library's C++ types.
 #pragma once
 
 #include <vector>
@@ -15,14 +15,15 @@ T& required(T* pointer, std::string_view name) {
   return *pointer;
 }
 
-/// A flag that is unknown may be a later version's, so it cannot be ignored.
+/// Refuses unknown flags. Such a flag may come from a later version of the header, so ignoring it could give
+/// wrong results.
 void checkFlags(std::uint32_t flags, std::uint32_t known);
 
 TensorView viewOf(const xorlane_tensor& tensor, std::string_view name);
 CallOptions optionsOf(const xorlane_call& call);
 
-/// They last until this thread's next call, which spares each an allocation. `isOnHost` refuses a GPU's
-/// memory.
+/// The result lives in thread-local storage until this thread's next call, so that a warm call allocates
+/// nothing. With `isOnHost`, a tensor in GPU memory is refused.
 Arguments argumentsOf(const xorlane_argument* arguments, std::size_t count, bool isOnHost);
 
 }  // namespace xorlane::c

@@ -1,4 +1,4 @@
-// The functions of xorlane.h. None knows an operation by name, and no exception leaves one.
+// The functions of xorlane.h. They work on any Operation and know none by name. No exception leaves them.
 #include "c/arguments.h"
 #include "jit/call/dlpack.h"
 #include "jit/json/text.h"
@@ -27,6 +27,7 @@ using c::required;
 
 thread_local std::string lastError;
 
+/// Runs `work`, and turns any exception into a status and this thread's last error.
 xorlane_status guarded(const auto& work) noexcept {
   const auto failed = [](xorlane_status status, const char* message) noexcept {
     try {
@@ -56,7 +57,7 @@ xorlane_status guarded(const auto& work) noexcept {
   }
 }
 
-/// The handle is null after a failure.
+/// Sets `*handle` to the result of `make`, or to null if that fails.
 template <class Handle>
 xorlane_status give(Handle** handle, std::string_view name, const auto& make) noexcept {
   return guarded([&] {

@@ -20,17 +20,17 @@ int indexOf(const Specs& specs, std::string_view name) {
   return found == specs.end() ? -1 : static_cast<int>(found - specs.begin());
 }
 
-/// Each becomes a member of the body's Row.
+/// Each name becomes a member of the body's `Row`, so it must be an identifier that `Row` does not use.
 void checkNames(const OperationSpec& spec) {
-  constexpr std::array<std::string_view, 9> kTaken{"col", "cols",   "readUpTo", "engine_", "Real",
-                                                   "Row", "Engine", "Spec",     "Basics"};
+  constexpr std::array<std::string_view, 9> kReserved{"col", "cols",   "readUpTo", "engine_", "Real",
+                                                      "Row", "Engine", "Spec",     "Basics"};
   std::set<std::string_view> names;
   const auto check = [&](const auto& specs, std::string_view kind) {
     if (specs.size() > kMaxOperands)
       fail("{}: the spec has {} {}; the most is {}", spec.name, specs.size(), kind, kMaxOperands);
     for (const auto& member : specs) {
       requireIdentifier(member.name, spec.name);
-      if (std::ranges::count(kTaken, member.name) > 0)
+      if (std::ranges::count(kReserved, member.name) > 0)
         fail("{}: the name `{}` is one of the Row's own", spec.name, member.name);
       if (!names.insert(member.name).second) fail("{}: the name `{}` is given twice", spec.name, member.name);
     }

@@ -1,4 +1,5 @@
-// An OperationSpec that has been checked, with its names resolved to indices.
+// A Definition is an OperationSpec that has been checked, with its names resolved to indices. It also holds
+// what top-k and the sampler need beyond a public spec.
 #pragma once
 
 #include <array>
@@ -14,12 +15,13 @@ struct Problem;
 struct Schedule;
 struct Target;
 
-/// The operand whose shape the others follow, and whose strides the layout suits.
+/// The index of the lead, which is the first operand. The other operands' shapes follow from the lead's, and
+/// the schedule picks a layout that suits the lead's strides.
 inline constexpr int kLead = 0;
-/// In the order of the spec. The same goes for its numbers and its constants.
+/// An array with one item for each operand, in the order of the spec. Numbers and constants use it too.
 template <class T>
 using ByOperand = std::array<T, kMaxOperands>;
-/// A bit for each.
+/// A set of operands, in which bit i stands for operand i.
 using OperandSet = std::uint32_t;
 
 constexpr OperandSet only(int operand) { return OperandSet{1} << operand; }
@@ -48,20 +50,20 @@ struct Operand : OperandSpec {
   }
 };
 
-/// What an operation that has kernels of its own gives in place of a body.
+/// Top-k and the sampler have kernels of their own, and no body in the row language. Each gives its
+/// Definition one of these. A field that names an operand or a constant is empty if the operation has none.
 struct OwnKernels {
   KernelSet (*generate)(const Problem& problem, const Target& target, const Schedule& schedule);
-  /// Throws if operands, numbers and constants that are each right do not go together.
+  /// Throws ArgumentError if arguments that are each valid do not go together.
   void (*check)(const Problem& problem, const ByOperand<double>& numbers);
-  /// The operand by row at whose values rows end, where the call has it.
+  /// The operands by row that hold the columns at which each row ends and starts.
   std::string_view lengths;
-  /// Likewise, for those at which they start.
   std::string_view starts;
-  /// The flag without which the results by place come in an order that the schedule decides.
+  /// The flag that asks for sorted results. Without it, the schedule decides the order of the places.
   std::string_view sorted;
-  /// Whether its vectors must start at the same columns of every row.
+  /// Whether the kernels need each row's vectors to start at the same columns. See `Problem::pinsColumns`.
   bool pinsColumns = false;
-  /// The operands that key and count each row's random numbers.
+  /// The operands that hold each request's random seed, and its position in the random stream.
   std::string_view seeds;
   std::string_view positions;
   /// The operands that have a SpecialShape, and those that lack the last step.
@@ -71,7 +73,7 @@ struct OwnKernels {
 
 namespace detail {
 
-/// One of a spec's operands, numbers or constants.
+/// An operand, a number or a constant of a spec. A call's arguments are matched with these by name.
 struct SpecMember {
   enum Kind : std::uint8_t { operand, number, constant };
   std::string name;
@@ -85,7 +87,7 @@ struct Definition {
   const std::string& name() const { return spec.name; }
   int operandCount() const { return static_cast<int>(spec.operands.size()); }
   const Operand& operand(int index) const { return operands[index]; }
-  /// -1 if there is none of that name.
+  /// These three return an index, or -1 if the spec has no such name.
   int operandNamed(std::string_view name) const;
   int numberNamed(std::string_view name) const;
   int constantNamed(std::string_view name) const;
@@ -93,29 +95,30 @@ struct Definition {
   OperandSet operandsPer(Per per) const { return byPer_.at(static_cast<std::size_t>(per)); }
   OperandSet operandsWith(SpecialShape shape) const { return byShape_.at(static_cast<std::size_t>(shape)); }
 
-  /// With its defaults filled in.
+  /// The spec, with the defaults of `function` and `fileName` filled in.
   OperationSpec spec;
   std::optional<OwnKernels> kernels;
   std::vector<Operand> operands;
   /// The operands, then the numbers, then the constants.
   std::vector<SpecMember> members;
-  /// No other Definition of this process has it, so it stands for the whole spec in a key.
+  /// A number that is unique in this process. A ProblemKey holds it in place of the whole spec.
   std::uint64_t id;
 
   OperandSet written = 0;
   OperandSet required = 0;
-  /// Those that may have fewer elements than their kind calls for.
+  /// The inputs that may broadcast, by lacking leading dims or having extents of 1.
   OperandSet broadcasting = 0;
-  /// For each output, the inputs whose memory it may take.
+  /// For each output, the inputs whose memory it may overwrite.
   ByOperand<OperandSet> inPlaceOf{};
-  /// Indices, or -1.
+  /// The index of the constant `groupSize`, and those of the operands with special roles. Each is -1 if the
+  /// spec has none.
   int groupSize = -1;
   int lengths = -1;
   int starts = -1;
   int gather = -1;
   int seeds = -1;
   int positions = -1;
-  /// Each number that has a flag, and that constant.
+  /// Pairs of a number that has a `flag`, and the constant that is its flag.
   std::vector<std::pair<int, int>> flags;
 
  private:

@@ -1,4 +1,6 @@
-// Where the words of the device's `Launch` lie. The printer and the launcher both ask here.
+// The layout of a kernel's parameter, `xl::Launch` in device/platform/arguments.cuh. After a fixed header it
+// has words of 8 bytes: the operands' addresses, then the numbers, then the integers. The code that prints a
+// kernel and the code that launches it both take their indices from here, so that they agree.
 #pragma once
 
 #include <algorithm>
@@ -7,11 +9,12 @@
 
 namespace xorlane {
 
-/// The most row axes that a kernel for any length takes.
+/// The most row axes that an any-length kernel takes.
 inline constexpr int kMaxRowAxes = 4;
 
 class LaunchWords {
  public:
+  /// An upper bound on the words of any kernel.
   static constexpr int kMost = 2 * kMaxOperands + 2 + kMaxRowAxes + kMaxOperands * (1 + kMaxRowAxes) + 5;
 
   LaunchWords() = default;
@@ -24,28 +27,31 @@ class LaunchWords {
         strides(streams + (problem.has(problem.definition->seeds) ? 1 : 0)),
         integers(strides + static_cast<int>(std::bit_width(strided))) {}
 
-  // Indices among the integers. Only a kernel for any length has those after the first.
-  static constexpr int kDiagonal = 0;  ///< The column that the first query meets.
-  static constexpr int kEntries = 0;   ///< Of a gathered operand. No operation has both.
-  static constexpr int kPlaces = 0;    ///< The k of a kernel for several. Likewise.
+  // Indices among the integers. Integer 0 has three uses, and no operation has two of them. Only an
+  // any-length kernel has the integers from `kCols` on.
+  static constexpr int kDiagonal = 0;  ///< The column of the causal diagonal in the first query's row.
+  static constexpr int kEntries = 0;   ///< The number of entries in the matrix that is gathered from.
+  static constexpr int kPlaces = 0;    ///< The k of a kernel that takes any k.
   static constexpr int kCols = 1;
   /// Row axes count from the innermost.
   static constexpr int rowExtent(int axis) { return 2 + axis; }
   static constexpr int colStride(int operand) { return 2 + kMaxRowAxes + operand * (1 + kMaxRowAxes); }
   static constexpr int rowStride(int operand, int axis) { return colStride(operand) + 1 + axis; }
 
-  // How many there are of each.
+  /// The number of addresses, and of numbers.
   int operands = 0;
   int numbers = 0;
   OperandSet strided = 0;  ///< See `Problem::launchStrides`.
-  int table = 0;           ///< The index of its two extents, which its two strides follow.
-  int streams = 0;         ///< The index of the number of random streams that a seed has.
-  int strides = 0;  ///< The index from which `strided` have their strides, each at its operand's place.
+  int table = 0;           ///< The index of a lookup table's two extents. Its two strides follow them.
+  int streams = 0;         ///< The index of the number of random streams for each seed.
+  int strides = 0;         ///< Operand i of `strided` has its outermost row stride at index `strides + i`.
+  /// The number of integers.
   int integers = 0;
 
  private:
-  /// NVRTC may give a kernel whose parameters pass 128 bytes more registers, so top-k's rarer operands take
-  /// no word unless the call has one.
+  /// On the H100, a kernel whose parameters pass 128 bytes reads them late and may take a few more registers.
+  /// Top-k and the sampler therefore have words for only their first 8 operands, unless the call has a later
+  /// one.
   static int operandsOf(const Problem& problem) {
     constexpr int kUsual = 8;
     const int all = problem.definition->operandCount();

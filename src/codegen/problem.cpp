@@ -38,9 +38,10 @@ bool Problem::isEmpty() const {
   return rowCount() == 0 || (outputs(Per::row) == 0 && (colCount() == 0 || !storesElements()));
 }
 
-/// The row stride of `logits[:, -1]` changes with each prompt's length. Most calls then move to a kernel for
-/// any length, but these never do, and would compile once for each stride. The sampler is the slowest to
-/// compile, so one kernel serves its dense rows too.
+/// The row stride of `logits[:, -1]` changes with each prompt's length. Most such calls move to an any-length
+/// kernel. Calls that are batch invariant or pin their columns never do, and would compile once for each
+/// stride, so their stride comes with the launch when there are gaps between rows. The sampler is the slowest
+/// to compile, so one kernel serves its dense rows too.
 OperandSet Problem::launchStrides() const {
   if (isAnyLength || !(batchInvariant || pinsColumns())) return 0;
   OperandSet strided = 0;

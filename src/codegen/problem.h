@@ -1,4 +1,8 @@
-// A call reduced to what its kernel depends on: rows, columns, and each operand's strides along them.
+// A Problem is a call, reduced to what its kernel depends on: rows, columns, and each operand's type,
+// alignment and strides. Neighbouring dims are merged where every operand's strides allow it.
+//
+// For example, a softmax along the last axis of a packed 2 x 3 x 40 tensor has `cols` = {extent 40, stride
+// 1}. Its `rows` are the two other dims merged into {extent 6, stride 40}.
 #pragma once
 
 #include <bit>
@@ -9,10 +13,10 @@
 
 namespace xorlane {
 
-/// The widest access, in bytes.
+/// The widest load or store of one thread, in bytes.
 inline constexpr int kVectorBytes = 16;
 
-/// The members of an OperandSet, for a loop.
+/// Loops over the operands in an OperandSet, the lowest first: `for (int operand : Members(set))`.
 class Members {
  public:
   explicit Members(OperandSet set) : rest_(set) {}
@@ -26,12 +30,13 @@ class Members {
   OperandSet rest_;
 };
 
+/// One merged dim, with each operand's stride along it in elements. An operand that broadcasts has stride 0.
 struct Axis {
   std::int64_t extent;
   ByOperand<std::int64_t> strides;
   bool operator==(const Axis&) const = default;
 };
-/// Outermost first, never empty.
+/// The outermost axis comes first. The list is never empty.
 using AxisList = InlineVector<Axis, kMaxRank>;
 
 /// An operand's extent along a reduced axis on which the lead has `extent`.
@@ -39,24 +44,25 @@ std::int64_t extentAlong(const Operand& operand, std::int64_t extent, std::int64
 
 inline constexpr std::int64_t kMostK = (1 << 30) - 1;
 
-/// All of a Problem but its axes.
+/// The fields of a Problem other than its axes. They are apart so that ProblemKey can list them all.
 struct ProblemTraits {
-  std::int64_t k = 0;  ///< The extent of the operands by place.
+  std::int64_t k = 0;  ///< The extent along the axis of the operands by place.
   ByOperand<int> constants{};
   ByOperand<DType> types{};
   /// Each tensor's distance from a 16-byte boundary, in elements.
   ByOperand<std::uint8_t> misalignments{};
+  /// The operands that the call has.
   OperandSet given = 0;
   bool batchInvariant = false;
-  /// This is the sample for a kernel that takes any length up to its own: see any_length.h.
+  /// This is the representative Problem of an any-length kernel: see schedule/any_length.h.
   bool isAnyLength = false;
-  /// And any k up to its own.
+  /// The kernel also takes any k up to this Problem's.
   bool isAnyK = false;
 };
 
 struct Problem : ProblemTraits {
   const Definition* definition = nullptr;
-  /// The extent of `rows[0]` guides the schedule, but is not part of the kernel.
+  /// The extent of `rows[0]` guides the choice of schedule but is not compiled in, so a kernel takes any.
   AxisList rows;
   AxisList cols;
 
@@ -65,11 +71,12 @@ struct Problem : ProblemTraits {
   bool has(std::string_view operand) const { return has(definition->operandNamed(operand)); }
   DType type(int operand) const { return types[operand]; }
   int constant(std::string_view name) const { return constants.at(definition->constantNamed(name)); }
+  /// These four return the call's operands of one kind.
   OperandSet per(Per kind) const { return given & definition->operandsPer(kind); }
   OperandSet with(SpecialShape shape) const { return given & definition->operandsWith(shape); }
   OperandSet inputs(Per kind) const { return per(kind) & ~definition->written; }
   OperandSet outputs(Per kind) const { return per(kind) & definition->written; }
-  /// Those that move in the layout's vectors.
+  /// The operands that are loaded or stored in the layout's vectors.
   OperandSet tiled() const { return per(Per::element) | inputs(Per::column) | per(Per::group); }
   /// Whether the kernel stores while it sweeps the row.
   bool storesElements() const {
@@ -77,26 +84,28 @@ struct Problem : ProblemTraits {
   }
   /// Whether the row is swept more than once, and so is best held in registers.
   bool revisits() const { return storesElements() || definition->spec.stages > 1; }
-  /// Whether rows have columns of their own, such as a length or a target.
+  /// Whether any input names a column for each row, as a length, a target or the causal diagonal does.
   bool hasPositions() const;
   /// Whether the body keeps a Real for each element.
   bool keeps() const;
   bool gathers() const { return has(definition->gather); }
-  /// Whether all operations that share their order get the same layout for rows like these.
+  /// Whether the call must get the layout that all operations with `sharesOrder` get for such rows.
   bool sharesOrder() const { return batchInvariant && definition->spec.sharesOrder; }
-  /// The places that a body can count ranks for: all, if it has an output of integers for them.
+  /// The number of places for which the body may call `ranks`: k if the call has an output of integers by
+  /// place, and otherwise 0.
   std::int64_t rankedPlaces() const;
   bool hasStarts() const { return has(definition->starts); }
   bool endsAtLength() const { return has(definition->lengths) || hasStarts(); }
-  /// Whether its results by place may come in any order.
+  /// Whether the results by place may come in any order.
   bool isUnordered() const {
     return definition->kernels && !definition->kernels->sorted.empty() &&
            constant(definition->kernels->sorted) == 0;
   }
-  /// The columns in a group, or 0.
+  /// The number of columns in a group, or 0 if the operation has no groups.
   int groupSize() const { return definition->groupSize < 0 ? 0 : constants[definition->groupSize]; }
-  /// Whether a thread must hold the same columns of every row. For sums over evenly spaced rows, it is enough
-  /// that a band takes rows that are aligned alike.
+  /// Whether a thread must hold the same columns of every row, so that a row's vectors cannot shift with its
+  /// misalignment. A sum over evenly spaced rows does not need this, because each persistent tile can take
+  /// rows that have the same misalignment.
   bool pinsColumns() const {
     return groupSize() > 0 || (outputs(Per::column) != 0 && rows.size() > 1) || gathers() ||
            (definition->kernels && definition->kernels->pinsColumns);
@@ -104,7 +113,7 @@ struct Problem : ProblemTraits {
 
   /// The operands whose outermost row stride comes with each launch, and is not compiled in.
   OperandSet launchStrides() const;
-  /// Of one element of each.
+  /// The sum of the operands' element sizes, in bytes.
   int bytesOf(OperandSet operands) const;
   std::int64_t rowCount() const;
   std::int64_t colCount() const;
@@ -113,7 +122,7 @@ struct Problem : ProblemTraits {
   bool isEmpty() const;
   /// The type in which floats are computed.
   DType realType() const;
-  /// "softmax of 4096 x 1024 bf16"
+  /// A short text for messages, such as "softmax of 4096 x 1024 bf16".
   std::string describe() const;
 };
 

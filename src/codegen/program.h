@@ -9,7 +9,8 @@
 
 namespace xorlane {
 
-/// A grid has `blocksPerRowTile` blocks for each group of `rowsPerTile` rows.
+/// How to launch one `__global__` function. The grid has `blocksPerRowTile` blocks for each `rowsPerTile`
+/// rows.
 struct Kernel {
   std::string name;
   int threads;
@@ -17,58 +18,70 @@ struct Kernel {
   int sharedBytes;
   int rowsPerTile;
   std::int64_t blocksPerRowTile;
-  bool isDependent = false;  ///< It waits by itself for the kernel before it.
-  int stages = 1;            ///< It is launched once for each.
-  int persistentTiles =
-      0;  ///< If any, the grid has blocks for only this many groups, and they take the others in turn.
-  int subrows = 1;             ///< Each row counts as this many.
-  bool isOverColumns = false;  ///< Its rows are the call's columns.
+  /// The kernel is launched with programmatic dependent launch, and waits for the previous kernel itself.
+  bool isDependent = false;
+  int stages = 1;  ///< The kernel is launched once for each stage.
+  /// If this is not 0, the grid has blocks for at most this many row tiles, and they loop over the rest.
+  int persistentTiles = 0;
+  int subrows = 1;  ///< A folded kernel sees each row as this many rows: see schedule/folding.h.
+  /// The kernel's rows are the call's columns, as when it adds up the partial sums over rows.
+  bool isOverColumns = false;
 };
 
+/// One translation unit, with all the kernels of a call.
 struct Program {
   std::string source;
   std::string explanation;
-  std::vector<Kernel> kernels;  ///< To be launched in order.
-  int cluster = 1;              ///< The largest of theirs.
+  std::vector<Kernel> kernels;  ///< A call launches these in order.
+  int cluster = 1;              ///< The largest cluster of any of the kernels.
   ScratchNeed scratch;
   Access access;
   LaunchWords words;
-  Schedule schedule;  ///< With every choice made.
+  Schedule schedule;  ///< The schedule, with every choice filled in.
   std::int64_t passes = 1;
-  DType real = DType::f32;   ///< The type in which its kernels take numbers.
-  bool isAnyLength = false;  ///< Its kernels take the tensors' extents and strides at launch.
-  bool isCustom = false;     ///< A CustomKernel, which may use anything that the compiler declares.
+  DType real = DType::f32;   ///< The type in which the kernels take numbers.
+  bool isAnyLength = false;  ///< The kernels take extents and strides at launch.
+  /// The source is a user's CustomKernel, which may use anything that the compiler declares.
+  bool isCustom = false;
 };
 
-/// What a family of kernels makes of a problem, for `generate` to put together.
+/// The pieces of source that one family (rows, top-k or the sampler) prints for a Problem. `generate`
+/// assembles them into a Program.
 struct KernelSet {
-  struct Entry {
-    Kernel kernel;     ///< Its name is only the suffix.
-    std::string call;  ///< The kernel's body.
+  struct Item {
+    Kernel kernel;     ///< Its `name` is only the suffix of the function's name.
+    std::string call;  ///< The statement that is the function's body.
+    /// The limit on each thread's registers, or 0 for none.
     int registers;
+    /// Under dependent launch, the kernel lets the next one start at once. Only small kernels do: the next
+    /// kernel gets just the multiprocessors that happen to be free, which cost it up to 28% on the H100.
     bool releasesEarly = false;
-    std::string whileWaiting;   ///< What a dependent kernel does before the one before it has ended.
+    /// A statement that a dependent kernel runs before it waits for the previous kernel.
+    std::string whileWaiting;
     std::string spec = "Spec";  ///< The printed Spec whose `Words` are the kernel's parameter.
   };
 
-  /// Adds a kernel that runs `tilesPerRow` tiles on each group of rows.
+  /// Adds a kernel whose grid has `tilesPerRow` tiles side by side along each row.
   Kernel& add(std::string suffix, const Tile& tile, std::int64_t tilesPerRow, std::string call);
-  /// Runs `next` after this one's kernels. Its operands are the same, and its Spec lies in the namespace
+  /// Appends the kernels of `next`, which must have the same operands. Its Spec goes in the namespace
   /// `scope`.
   void append(const KernelSet& next, std::string_view scope);
 
   Design design;
   std::vector<std::string> headers;  ///< The device headers that the calls need.
+  /// The source of the operation's body.
   std::string bodies;
-  std::string declarations;  ///< The Spec, and whatever else of namespace xl they name.
-  std::vector<Entry> entries;
+  /// The Spec, and the other declarations in namespace xl that the calls use.
+  std::string declarations;
+  std::vector<Item> entries;
 };
 
 KernelSet generateRows(const Problem& problem, const Target& target, const Schedule& schedule);
 KernelSet generateTopK(const Problem& problem, const Target& target, const Schedule& schedule);
 KernelSet generateSampling(const Problem& problem, const Target& target, const Schedule& schedule);
 
-/// Pure: the same arguments give the same text.
+/// Designs and prints the kernels of a call. The same arguments always give the same text, which the caches
+/// rely on.
 Program generate(const Problem& problem, const Target& target, const Schedule& schedule);
 
 }  // namespace xorlane

@@ -88,8 +88,8 @@ std::vector<KernelText> Context::preview(const Target& target,
   const std::shared_ptr<Rehearsal> rehearsal =
       rehearse(Context(std::make_shared<Runtime>(target, nullptr, nullptr, ContextOptions{})), calls);
   std::vector<KernelText> kernels;
-  for (const KernelRequest& order : rehearsal->requests)
-    kernels.push_back({order.program.explanation, order.program.source});
+  for (const KernelRequest& request : rehearsal->requests)
+    kernels.push_back({request.program.explanation, request.program.source});
   return kernels;
 }
 

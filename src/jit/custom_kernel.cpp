@@ -53,7 +53,7 @@ struct CustomKernelBase::State {
 CustomKernelBase::CustomKernelBase(const Context& context, const KernelSource& source,
                                    std::span<const std::size_t> parameterSizes) {
   Program program = programOf(source, parameterSizes, context.target());
-  // The cache knows a kernel by its source, so that must say how it is launched.
+  // The cache identifies a kernel by its source, so the source must include the launch configuration.
   program.source +=
       fmt::format("\n// {} threads, {} dynamic shared bytes\n", source.threads, source.dynamicSharedBytes);
   state_ = std::make_shared<const State>(State{context, runtimeOf(context).cache().get(std::move(program))});

@@ -14,7 +14,7 @@ struct Registry {
   std::set<std::shared_mutex*> mutexes;
 };
 
-/// Never destroyed, since calls may come while the process exits.
+/// The registry is never destroyed, because calls may come while the process exits.
 Registry& registry() {
   static Registry& only = *[] {
     const auto before = [] {
@@ -25,7 +25,8 @@ Registry& registry() {
       for (std::shared_mutex* mutex : registry().mutexes) mutex->unlock();
       registry().changing.unlock();
     };
-    // To the C library, the child's thread is not the one that locked them.
+    // The child cannot unlock the mutexes, because the C library sees its thread as another than the one that
+    // locked them. It constructs them afresh.
     const auto inChild = [] {
       for (std::shared_mutex* mutex : registry().mutexes) std::construct_at(mutex);
       registry().changing.unlock();

@@ -1,11 +1,13 @@
-// A forked child has only the thread that forked, so whatever another thread held then would stay held.
+// Locks that survive `fork`. A child has only the thread that forked, so a lock that another thread held at
+// that moment would stay locked for ever.
 #pragma once
 
 #include <shared_mutex>
 
 namespace xorlane {
 
-/// A fork waits until nobody holds it, and the child finds it free. A thread may hold only one at a time.
+/// `fork` waits until no thread holds this mutex, and the child finds it unlocked. `fork` takes all such
+/// mutexes in no fixed order, so a thread may hold only one at a time.
 class ForkSafeMutex : public std::shared_mutex {
  public:
   ForkSafeMutex();
@@ -14,7 +16,8 @@ class ForkSafeMutex : public std::shared_mutex {
   ~ForkSafeMutex();
 };
 
-/// Held during a call into a library that has locks of its own.
+/// Makes `fork` wait while the result is held. Hold it during a call into a library that has locks of its
+/// own, such as NVRTC or the dynamic loader.
 std::shared_lock<std::shared_mutex> blockForks();
 
 }  // namespace xorlane

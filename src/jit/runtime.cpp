@@ -10,13 +10,14 @@
 namespace xorlane {
 namespace {
 
-/// A model has a few fixed lengths, or values of k, between one power of two and the next. More than this
-/// keep changing.
+/// A model has a few fixed lengths, or values of k, between one power of two and the next. If there are more
+/// than this, the length is taken to be changing from call to call.
 constexpr std::size_t kExactPerBound = 4;
 constexpr std::size_t kMaxFallbacks = 1 << 16;
 
-/// A schedule that the caller tuned suits one length. Batch invariance may not depend on earlier calls.
-/// A kernel for any length that cannot set a row's head apart has only narrow accesses.
+/// Whether the call may move to an any-length kernel. It may not if the caller's schedule suits one length,
+/// or if it is batch invariant, since its bits must not depend on earlier calls. Nor may a call that pins its
+/// columns: its any-length kernel cannot peel off edge elements, and so has only narrow accesses.
 bool adapts(const Problem& problem, const Schedule& schedule) {
   return schedule.fit == Fit::adaptive && !problem.isAnyLength && !problem.batchInvariant &&
          !problem.pinsColumns() && !schedule.layout && schedule.repeats == 0 && schedule.slices == 0 &&
@@ -33,7 +34,7 @@ std::unique_ptr<const Bundle> bundleFor(const Target& target, const Device* devi
   return bundle;
 }
 
-/// As "sm_90a" and "gfx942" are, though the GPU may be one that this release does not know.
+/// Whether `name` has the form of "sm_90a" or "gfx942". The GPU may be one that this release does not know.
 bool isArchitectureName(std::string_view name) {
   const auto digitsFollow = [&](std::string_view start) {
     return name.starts_with(start) && name.find_first_of("0123456789") == start.size();
@@ -45,7 +46,8 @@ std::vector<TunedSchedule> tunedFor(const Target& target, const ContextOptions& 
   const std::filesystem::path file = options.tuning.value_or(environment("XORLANE_TUNING").value_or(""));
   if (file.empty()) return {};
   TuningTable table = TuningTable::read(file);
-  // The variable reaches all of a process's Contexts, those for other GPUs too.
+  // The variable applies to all Contexts of a process, so a Context for another architecture ignores its
+  // table.
   if (!options.tuning && isArchitectureName(table.target) &&
       !haveSameArchitecture({.name = table.target}, target))
     return {};
@@ -77,28 +79,29 @@ const Device& Runtime::device() const {
   return *device_;
 }
 
-KernelRequest Runtime::order(const Problem& problem, const Schedule& schedule, int clusterLimit) const {
-  KernelRequest order{.problem = std::make_shared<const Problem>(problem),
-                      .record = KernelRecord::of(problem, schedule)};
-  order.key.assign(problem, schedule, clusterLimit);
+KernelRequest Runtime::generateRequest(const Problem& problem, const Schedule& schedule,
+                                       int clusterLimit) const {
+  KernelRequest request{.problem = std::make_shared<const Problem>(problem),
+                        .record = KernelRecord::of(problem, schedule)};
+  request.key.assign(problem, schedule, clusterLimit);
   Target target = target_;
   target.maxCluster = clusterLimit;
   if (const Schedule* found = tuned_.find(problem, schedule)) {
     try {
       Schedule tuned = *found;
       tuned.dependentLaunch = schedule.dependentLaunch;
-      order.program = generate(problem, target, tuned);
-      std::string& explanation = order.program.explanation;
+      request.program = generate(problem, target, tuned);
+      std::string& explanation = request.program.explanation;
       explanation.insert(explanation.find('\n') + 1, "schedule   from the tuning table\n");
-      return order;
-    } catch (const ArgumentError& error) {  // On a part of the GPU, say.
+      return request;
+    } catch (const ArgumentError& error) {  // For example, its clusters do not fit a green context.
       cache_.log(fmt::format("{}: the tuned schedule is not used: {}", problem.describe(), error.what()));
     }
   } else {
     for (const std::string& message : tuned_.mistypedFor(problem, schedule)) warn_(message);
   }
-  order.program = generate(problem, target, schedule);
-  return order;
+  request.program = generate(problem, target, schedule);
+  return request;
 }
 
 SharedExecutable Runtime::prepare(const Problem& problem, const Schedule& schedule, int clusterLimit) {
@@ -116,12 +119,13 @@ SharedExecutable Runtime::prepare(const Problem& problem, const Schedule& schedu
     }
   }
   try {
-    return makeOrAdapt(problem, schedule, clusterLimit, key);
+    return loadOrAdapt(problem, schedule, clusterLimit, key);
   } catch (const FrozenError& error) {
     const SharedExecutable other = findFallback(problem, schedule, clusterLimit);
     if (other == nullptr) refuse(error, problem, schedule, clusterLimit);
     cache_.log(fmt::format("{}: frozen, so served by a more general kernel", problem.describe()));
-    key.assign(problem, schedule, clusterLimit);  // The log's callback may have made calls of its own.
+    // The key is thread-local, and the log's callback may have made calls that overwrote it.
+    key.assign(problem, schedule, clusterLimit);
     const std::unique_lock lock(mutex_);
     if (fallbacks.size() >= kMaxFallbacks) fallbacks.clear();
     return fallbacks[key.bytes()] = other;
@@ -133,12 +137,12 @@ void Runtime::refuse(const FrozenError& error, const Problem& problem, const Sch
   const std::shared_lock lock(mutex_);
   const std::span<const KernelRecord> bundled =
       bundle_ ? bundle_->records() : std::span<const KernelRecord>();
-  std::vector<const KernelRecord*> kernels;
-  kernels.reserve(entries_.size() + bundled.size());
-  for (const auto& [key, entry] : entries_) kernels.push_back(&entry.record);
-  for (const KernelRecord& record : bundled) kernels.push_back(&record);
+  std::vector<const KernelRecord*> records;
+  records.reserve(kernels_.size() + bundled.size());
+  for (const auto& [key, cached] : kernels_) records.push_back(&cached.record);
+  for (const KernelRecord& record : bundled) records.push_back(&record);
   std::string message = error.what();
-  if (const std::string contrast = diffWithNearest(problem, schedule, kernels); !contrast.empty())
+  if (const std::string contrast = diffWithNearest(problem, schedule, records); !contrast.empty())
     message += ". " + contrast;
   if (clusterLimit < target_.maxCluster)
     message += fmt::format(". This stream takes clusters of only {} blocks, so warm up for that `maxCluster`",
@@ -146,29 +150,32 @@ void Runtime::refuse(const FrozenError& error, const Problem& problem, const Sch
   throw FrozenError(message);
 }
 
-SharedExecutable Runtime::makeOrAdapt(const Problem& problem, const Schedule& schedule, int clusterLimit,
+SharedExecutable Runtime::loadOrAdapt(const Problem& problem, const Schedule& schedule, int clusterLimit,
                                       const ProblemKey& exact) {
   if (!adapts(problem, schedule) || tuned_.find(problem, schedule) != nullptr)
-    return make(order(problem, schedule, clusterLimit));
-  // The kernel for `sample`, if there is one or if too many others like `own` have had theirs.
-  const auto shared = [&](const Problem& sample, std::string_view own) -> SharedExecutable {
+    return load(generateRequest(problem, schedule, clusterLimit));
+  // Returns the representative's kernel if it is loaded already, or if the quota of exact kernels is used up.
+  // Otherwise returns null, and the call gets an exact kernel.
+  const auto anyLengthKernel = [&](const Problem& representative, std::string_view own) -> SharedExecutable {
     thread_local ProblemKey key;
-    key.assign(sample, schedule, clusterLimit);
+    key.assign(representative, schedule, clusterLimit);
     if (SharedExecutable found = find(key)) return found;
-    if (cache_.isFrozen() || admit(own, key)) return nullptr;
+    if (cache_.isFrozen() || admitsExactKernel(own, key)) return nullptr;
     try {
-      return make(order(sample, schedule, clusterLimit));
-    } catch (const ArgumentError&) {  // The bound is past a limit that the problem is not.
+      return load(generateRequest(representative, schedule, clusterLimit));
+    } catch (const ArgumentError&) {  // The bound exceeds a limit that the real length does not.
       return nullptr;
     }
   };
-  const Problem sample = representativeFor(problem, boundFor(problem), problem.rowCount());
-  if (SharedExecutable forAnyLength = shared(sample, exact.withoutRowCount())) return forAnyLength;
+  const Problem representative = representativeFor(problem, boundFor(problem), problem.rowCount());
+  if (SharedExecutable forAnyLength = anyLengthKernel(representative, exact.withoutRowCount()))
+    return forAnyLength;
   if (supportsAnyK(problem) && problem.k > 1) {
-    if (SharedExecutable forAnyK = shared(withAnyK(sample, ceilPow2(problem.k)), std::to_string(problem.k)))
+    if (SharedExecutable forAnyK =
+            anyLengthKernel(withAnyK(representative, ceilPow2(problem.k)), std::to_string(problem.k)))
       return forAnyK;
   }
-  return make(order(problem, schedule, clusterLimit));
+  return load(generateRequest(problem, schedule, clusterLimit));
 }
 
 std::vector<SharedExecutable> Runtime::prepareEach(std::span<const Problem> problems,
@@ -179,7 +186,7 @@ std::vector<SharedExecutable> Runtime::prepareEach(std::span<const Problem> prob
   for (const Problem& problem : problems) {
     key.assign(problem, schedule, clusterLimit);
     if (!executables.emplace_back(cache_.isFrozen() ? prepare(problem, schedule, clusterLimit) : find(key)))
-      missing.push_back(order(problem, schedule, clusterLimit));
+      missing.push_back(generateRequest(problem, schedule, clusterLimit));
   }
   if (missing.empty()) return executables;
   for (SharedExecutable& made : prepareAll(missing, Keep::whileUsed))
@@ -191,7 +198,7 @@ std::vector<SharedExecutable> Runtime::prepareAll(std::span<const KernelRequest>
   std::vector<SharedExecutable> executables(requests.size());
   inParallel(requests.size(), [&](std::size_t i) {
     try {
-      executables[i] = make(requests[i], keep);
+      executables[i] = load(requests[i], keep);
     } catch (const FrozenError& error) {
       refuse(error, *requests[i].problem, requests[i].record.schedule, target_.maxCluster);
     }
@@ -201,44 +208,45 @@ std::vector<SharedExecutable> Runtime::prepareAll(std::span<const KernelRequest>
 
 SharedExecutable Runtime::find(const ProblemKey& key) {
   const std::shared_lock lock(mutex_);
-  const auto found = entries_.find(key.bytes());
-  if (found == entries_.end()) return nullptr;
+  const auto found = kernels_.find(key.bytes());
+  if (found == kernels_.end()) return nullptr;
   found->second.lastUse.store(clock_, std::memory_order_relaxed);
   cache_.countMemoryHit();
   return found->second.executable;
 }
 
-SharedExecutable Runtime::make(const KernelRequest& order, Keep keep) {
-  SharedExecutable executable = cache_.get(order.program);
+SharedExecutable Runtime::load(const KernelRequest& request, Keep keep) {
+  SharedExecutable executable = cache_.get(request.program);
   const std::unique_lock lock(mutex_);
-  Entry& entry = entries_[order.key.bytes()];
-  entry.executable = executable;
-  entry.kind = order.key.kind();
-  entry.problem = order.problem;
-  entry.record = order.record;
-  entry.keep = std::max(entry.keep, keep);
-  entry.lastUse = clock_ + 1;
-  clock_ += 2;  // Later hits then count as more recent than this entry.
+  CachedKernel& cached = kernels_[request.key.bytes()];
+  cached.executable = executable;
+  cached.kind = request.key.kind();
+  cached.problem = request.problem;
+  cached.record = request.record;
+  cached.keep = std::max(cached.keep, keep);
+  cached.lastUse = clock_ + 1;
+  clock_ += 2;  // Later hits then count as more recent than this kernel.
   evict();
   return executable;
 }
 
-bool Runtime::admit(std::string_view own, const ProblemKey& bounded) {
+bool Runtime::admitsExactKernel(std::string_view own, const ProblemKey& anyLength) {
   const std::unique_lock lock(mutex_);
   if (admitted_.size() > kExactPerBound * std::max(maxKernels_, ContextOptions().maxKernels))
     admitted_.clear();
-  std::unordered_set<std::string>& problems = admitted_[std::string(bounded.withoutRowCount())];
+  std::unordered_set<std::string>& problems = admitted_[std::string(anyLength.withoutRowCount())];
   const std::string problem(own);
   if (problems.size() < kExactPerBound) problems.insert(problem);
   return problems.contains(problem);
 }
 
-/// A Plan, or a call under way, shares its Executable, and so keeps it alive.
+/// Drops the kernel that was used longest ago, if there are too many. A Plan or a running call holds its own
+/// reference, so its kernel stays alive.
 void Runtime::evict() {
-  const auto mayGo = [](const auto& entry) { return entry.second.keep == Keep::whileUsed; };
-  if (std::cmp_less_equal(std::ranges::count_if(entries_, mayGo), maxKernels_)) return;
-  entries_.erase(std::ranges::min_element(entries_, {}, [&](const auto& entry) {
-    return std::pair(!mayGo(entry), entry.second.lastUse.load());
+  const auto mayGo = [](const auto& cached) { return cached.second.keep == Keep::whileUsed; };
+  if (std::cmp_less_equal(std::ranges::count_if(kernels_, mayGo), maxKernels_)) return;
+  kernels_.erase(std::ranges::min_element(kernels_, {}, [&](const auto& cached) {
+    return std::pair(!mayGo(cached), cached.second.lastUse.load());
   }));
 }
 

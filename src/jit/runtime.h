@@ -1,4 +1,10 @@
-// What a Context is: a back end, and the choice of a kernel for each problem.
+// The Runtime is the state behind a Context. It owns the device and the caches, and picks a kernel for each
+// call.
+//
+// A warm call finds its kernel by its ProblemKey. On a miss, the Runtime generates the source, and the
+// KernelCache loads or compiles it. Under `Fit::adaptive`, the Runtime moves to an any-length kernel once it
+// has seen several lengths. A frozen Context that lacks a kernel looks for a more general one
+// (fallbacks.cpp).
 #pragma once
 
 #include <span>
@@ -15,7 +21,7 @@ namespace xorlane {
 using detail::Rehearsal;
 using detail::Runtime;
 
-/// A kernel to be made.
+/// A kernel whose source has been generated, and that has yet to be compiled or loaded.
 struct KernelRequest {
   ProblemKey key;
   std::shared_ptr<const Problem> problem;
@@ -23,7 +29,7 @@ struct KernelRequest {
   Program program;
 };
 
-/// A rehearsed call, whole, so that it can be made on other memory.
+/// A call from a rehearsal, with all that the tuner needs to repeat it on other memory.
 struct RecordedCall {
   std::shared_ptr<const Definition> definition;
   Call call;
@@ -32,18 +38,19 @@ struct RecordedCall {
   Schedule schedule;
 };
 
-/// What a warm-up's calls would need.
+/// In a rehearsal, calls are checked and recorded here, and launch nothing. Warm-ups, bundles and the tuner
+/// all start with one.
 struct detail::Rehearsal {
   std::mutex mutex;
   std::vector<KernelRequest> requests;
   std::vector<RecordedCall> calls;
-  /// These are compiled at once.
+  /// A CustomKernel compiles when it is constructed. It is listed here so that a bundle includes it.
   std::vector<SharedExecutable> customKernels;
 };
 
 class detail::Runtime {
  public:
-  /// `device` is null for an offline Context, and `openCompiler` too for a preview.
+  /// `device` is null for an offline Context. For a preview, `openCompiler` is null too.
   Runtime(const Target& target, std::unique_ptr<Device> device, OpenCompiler openCompiler,
           const ContextOptions& options);
 
@@ -56,26 +63,30 @@ class detail::Runtime {
     return device_ ? std::min(device_->clusterLimit(stream), target_.maxCluster) : target_.maxCluster;
   }
 
-  /// With the tuned schedule, if there is one and `schedule` leaves the choice to us.
-  KernelRequest order(const Problem& problem, const Schedule& schedule, int clusterLimit) const;
+  /// Generates the source for `problem`. It uses the tuning table's schedule if there is one and `schedule`
+  /// leaves the choices open.
+  KernelRequest generateRequest(const Problem& problem, const Schedule& schedule, int clusterLimit) const;
   const std::vector<TunedSchedule>& tunedSchedules() const { return tuned_.entries(); }
 
-  /// A kernel that serves `problem`: its own or a bounded one, as `schedule.fit` says.
+  /// Returns a loaded kernel that serves `problem`: an exact one or an any-length one, as `schedule.fit`
+  /// allows.
   SharedExecutable prepare(const Problem& problem, const Schedule& schedule, int clusterLimit);
 
-  /// The exact kernel of each, or the bounded one of each sample.
+  /// Returns a kernel for each problem, or for each representative, and compiles the missing ones on all
+  /// cores.
   std::vector<SharedExecutable> prepareEach(std::span<const Problem> problems, const Schedule& schedule,
                                             int clusterLimit);
 
   enum class Keep : std::uint8_t { whileUsed, always };
-  /// Compiles on all cores. Throws the first error, once the other kernels are made.
+  /// Compiles the requests on all cores. If any fail, it finishes the others and then throws the first error.
   std::vector<SharedExecutable> prepareAll(std::span<const KernelRequest> requests, Keep keep);
 
  private:
-  struct Entry {
+  struct CachedKernel {
     SharedExecutable executable;
+    /// See `ProblemKey::kind`.
     std::string kind;
-    /// Its definition may be gone.
+    /// Do not use `problem->definition`, because the Operation may have been destroyed.
     std::shared_ptr<const Problem> problem;
     KernelRecord record;
     Keep keep = Keep::whileUsed;
@@ -83,21 +94,25 @@ class detail::Runtime {
   };
 
   SharedExecutable find(const ProblemKey& key);
-  SharedExecutable make(const KernelRequest& order, Keep keep = Keep::whileUsed);
-  SharedExecutable makeOrAdapt(const Problem& problem, const Schedule& schedule, int clusterLimit,
+  SharedExecutable load(const KernelRequest& generateRequest, Keep keep = Keep::whileUsed);
+  SharedExecutable loadOrAdapt(const Problem& problem, const Schedule& schedule, int clusterLimit,
                                const ProblemKey& exact);
-  /// For a frozen Context: the best kernel that it has, in memory or stored, that can serve. Null if none.
+  /// For a frozen Context: the best kernel that can serve the call, in memory, in the bundle or on disk. Null
+  /// if there is none.
   SharedExecutable findFallback(const Problem& problem, const Schedule& schedule, int clusterLimit);
+  /// The fastest kernel in memory that can serve the call, or null.
   SharedExecutable findLoaded(const Problem& problem, const Schedule& schedule, int clusterLimit);
-  /// Throws `error`, with what sets the call apart from the kernels that the Context has.
+  /// Throws `error`, and adds how the call differs from the nearest kernel that the Context has.
   [[noreturn]] void refuse(const FrozenError& error, const Problem& problem, const Schedule& schedule,
                            int clusterLimit);
-  bool admit(std::string_view own, const ProblemKey& bounded);
+  /// Whether the call that `own` identifies gets an exact kernel, and not the any-length kernel with that
+  /// key. The first few distinct calls do.
+  bool admitsExactKernel(std::string_view own, const ProblemKey& anyLength);
   void evict();
 
   const std::unique_ptr<Device> device_;
   const std::unique_ptr<const Bundle> bundle_;
-  /// The bundle's, if there is one, so that calls get the schedules that its kernels have.
+  /// With a bundle, this is the bundle's Target, so that calls generate the sources that the bundle holds.
   const Target target_;
   const TunedSchedules tuned_;
   const std::function<void(std::string_view)> warn_;
@@ -105,19 +120,21 @@ class detail::Runtime {
   KernelCache cache_;
 
   ForkSafeMutex mutex_;
-  std::unordered_map<std::string, Entry> entries_;
-  /// What `findFallback` has found, by the key of the problem that it stands in for. A key lacks the Fit.
+  std::unordered_map<std::string, CachedKernel> kernels_;
+  /// What `findFallback` has found, by the key of the call. A key lacks the Fit, so calls with `Fit::exact`,
+  /// which may take only exact kernels, have a map of their own.
   using Fallbacks = std::unordered_map<std::string, SharedExecutable>;
   Fallbacks fallbacks_, exactFallbacks_;
-  std::uint64_t clock_ = 0;  // Ticks with each new entry, so that a hit needs no exclusive lock.
-  /// For each bounded kernel, the problems that it could serve but that got a kernel of their own.
+  // The clock for LRU eviction. Only a new kernel advances it, so that a hit needs no exclusive lock.
+  std::uint64_t clock_ = 0;
+  /// For each any-length kernel, the calls that it could serve but that got an exact kernel.
   std::unordered_map<std::string, std::unordered_set<std::string>> admitted_;
 };
 
 inline Runtime& runtimeOf(const Context& context) { return *context.runtime_; }
-/// Null outside a warm-up.
+/// The Rehearsal that records the Context's calls, or null if its calls run.
 inline Rehearsal* rehearsalOf(const Context& context) { return context.rehearsal_.get(); }
-/// Makes the calls on a copy of `context` that only notes them.
+/// Runs `calls` on a copy of `context` that records them and launches nothing.
 std::shared_ptr<Rehearsal> rehearse(const Context& context, const std::function<void(const Context&)>& calls);
 
 }  // namespace xorlane

@@ -72,17 +72,18 @@ std::string readGivenFile(const std::filesystem::path& path, std::size_t limit) 
 void replaceGivenFile(const std::filesystem::path& path, std::string_view bytes) {
   namespace fs = std::filesystem;
   std::error_code error;
-  const fs::path real = fs::weakly_canonical(path, error);  // A link stays one.
+  // Writing to a symbolic link's target keeps the link.
+  const fs::path real = fs::weakly_canonical(path, error);
   if (error || real.empty() || (fs::exists(real, error) && !fs::is_regular_file(real, error)))
     fail("cannot write \"{}\": {}", path.string(), error ? error.message() : "it is no plain file");
-  const fs::path draft = fmt::format("{}.{:08x}.draft", real.string(), std::random_device()());
-  if (writeFile(draft, bytes)) {
+  const fs::path temporary = fmt::format("{}.{:08x}.draft", real.string(), std::random_device()());
+  if (writeFile(temporary, bytes)) {
     if (const fs::file_status old = fs::status(real, error); fs::exists(old))
-      fs::permissions(draft, old.permissions(), error);
-    if (std::rename(draft.c_str(), real.c_str()) == 0) return;
+      fs::permissions(temporary, old.permissions(), error);
+    if (std::rename(temporary.c_str(), real.c_str()) == 0) return;
   }
   const std::string cause = std::generic_category().message(errno);
-  fs::remove(draft, error);
+  fs::remove(temporary, error);
   fail("cannot write {}: {}", path.string(), cause);
 }
 
@@ -125,7 +126,7 @@ void inParallel(std::size_t count, const std::function<void(std::size_t)>& work)
 }
 
 std::optional<ProcessResult> runProcess(const std::vector<std::string>& command) {
-  // In memory, so that a full disk cannot swallow the news of itself.
+  // The output goes to a file in memory, so that a message about a full disk is not lost to that disk.
   const std::unique_ptr<FILE, int (*)(FILE*)> log(fdopen(memfd_create("output", MFD_CLOEXEC), "r"), fclose);
   if (log == nullptr)
     fail<UnavailableError>("cannot run {}: {}", command[0], std::generic_category().message(errno));

@@ -1,4 +1,4 @@
-// The C interface, through its shared library.
+// Tests the C interface through its shared library.
 #include <gmock/gmock.h>
 
 #include <array>

@@ -10,59 +10,66 @@ namespace {
 
 constexpr std::int64_t kLeastBound = 4;
 
-/// Row counts that differ by less than about this factor share a kernel.
+/// Row counts fall into classes that share a kernel: up to 8, up to 64, up to 512, and so on.
 constexpr std::int64_t kRowClassFactor = 8;
 
-/// One count for all the spare kernels, so that a Context can tell their source without the warm-up.
+/// Fallback kernels are designed for this row count, whatever the warm-up had. A Context finds a stored
+/// kernel by its source, so it must be able to generate that source without knowing the warm-up's calls.
 constexpr std::int64_t kFallbackRows = 256;
 
-// Stand-ins for strides: along the dim in which memory is nearest, and along any other.
+// Placeholders for strides that come at launch. The near one is for the dim along which elements are closest
+// in memory, and the far one for all other dims.
 constexpr std::int64_t kNearStride = 3;
 constexpr std::int64_t kFarStride = 2 * kVectorBytes;
 
-/// The count to tune for: the middle of its class.
+/// The row count that a class is designed for, which is half of its largest: 4, 32, 256, and so on.
 std::int64_t representativeRowCount(std::int64_t count) {
   std::int64_t most = kRowClassFactor;
   while (most < count) most *= kRowClassFactor;
   return most / 2;
 }
 
-/// Rows start anywhere. Behind a peeled head, a tensor keeps its vectors if it moves in step with the input.
-void generaliseAlongCols(Problem& sample, const Problem& problem, std::int64_t rowCount) {
+/// For tensors that are contiguous along the row. A row's start depends on the length, so the lead is taken
+/// to be misaligned by 1 element. Once the kernel has peeled off the lead's edge elements, another tensor
+/// keeps its vectors only if it has the lead's row strides and misalignment. Other tensors get a misalignment
+/// of 2, which tells the schedule that they are out of step with the lead.
+void generaliseAlongCols(Problem& representative, const Problem& problem, std::int64_t rowCount) {
   for (const int operand : Members(problem.given)) {
     const auto inStep = [&](const Axis& axis) { return axis.strides[operand] == axis.strides[kLead]; };
     const int width = std::min(widestVector(problem, operand), widestVector(problem, kLead));
     const bool isAligned = (problem.tiled() & only(operand)) != 0 &&
                            std::ranges::all_of(problem.rows, inStep) &&
                            (problem.misalignments[operand] - problem.misalignments[kLead]) % width == 0;
-    sample.misalignments[operand] = isAligned || !canPeel(sample) ? 1 : 2;
-    for (Axis& axis : sample.rows) axis.strides[operand] = kFarStride;
+    representative.misalignments[operand] = isAligned || !canPeel(representative) ? 1 : 2;
+    for (Axis& axis : representative.rows) axis.strides[operand] = kFarStride;
   }
-  for (Axis& axis : sample.rows) axis.extent = 1;
-  sample.rows[0].extent = representativeRowCount(rowCount);
+  for (Axis& axis : representative.rows) axis.extent = 1;
+  representative.rows[0].extent = representativeRowCount(rowCount);
 }
 
-/// Vectors lie across rows, so the length does not disturb them. Each size keeps whether they divide it.
-void generaliseAlongRows(Problem& sample, const Problem& problem, std::int64_t rowCount) {
+/// For reductions down an outer axis. Vectors lie across rows, so the length does not affect their alignment.
+/// The representative keeps whether the vector width divides each operand's extents, strides and address.
+void generaliseAlongRows(Problem& representative, const Problem& problem, std::int64_t rowCount) {
   const int vector = widestVector(problem, kLead);
   const Axis& near = problem.rows.back();
   for (const int operand : Members(problem.given)) {
     const auto isAligned = [&](const Axis& axis) {
       return &axis == &near || axis.strides[operand] % vector == 0;
     };
-    sample.misalignments[operand] = near.extent % vector == 0 && problem.misalignments[operand] == 0 &&
-                                            std::ranges::all_of(problem.rows, isAligned) &&
-                                            isAligned(problem.cols[0])
-                                        ? 0
-                                        : 1;
-    sample.cols[0].strides[operand] = kFarStride;
-    for (Axis& axis : std::span(sample.rows).first(sample.rows.size() - 1))
+    representative.misalignments[operand] =
+        near.extent % vector == 0 && problem.misalignments[operand] == 0 &&
+                std::ranges::all_of(problem.rows, isAligned) && isAligned(problem.cols[0])
+            ? 0
+            : 1;
+    representative.cols[0].strides[operand] = kFarStride;
+    for (Axis& axis : std::span(representative.rows).first(representative.rows.size() - 1))
       axis.strides[operand] = kFarStride;
   }
-  for (Axis& axis : sample.rows) axis.extent = 1;
+  for (Axis& axis : representative.rows) axis.extent = 1;
   const std::int64_t across = representativeRowCount(problem.rows.size() == 1 ? rowCount : near.extent);
-  sample.rows[0].extent = std::max<std::int64_t>(representativeRowCount(rowCount) / across, 1);
-  sample.rows.back().extent = near.extent % vector == 0 ? std::max<std::int64_t>(across, vector) : across - 1;
+  representative.rows[0].extent = std::max<std::int64_t>(representativeRowCount(rowCount) / across, 1);
+  representative.rows.back().extent =
+      near.extent % vector == 0 ? std::max<std::int64_t>(across, vector) : across - 1;
 }
 
 }  // namespace
@@ -79,67 +86,69 @@ std::int64_t boundFor(const Problem& problem) {
 }
 
 Problem representativeFor(const Problem& problem, std::int64_t bound, std::int64_t rowCount) {
-  Problem sample = problem;
-  sample.isAnyLength = true;
-  sample.cols[0].extent = bound;
-  if (problem.colCount() <= 1 && problem.k <= 1) {  // Its strides mean nothing, so it may pass for packed.
+  Problem representative = problem;
+  representative.isAnyLength = true;
+  representative.cols[0].extent = bound;
+  // A row of one element has no meaningful stride, so it is treated as packed.
+  if (problem.colCount() <= 1 && problem.k <= 1) {
     for (const int operand : Members(problem.given)) {
-      sample.cols[0].strides[operand] = problem.definition->operand(operand).spansRow() ? 0 : 1;
+      representative.cols[0].strides[operand] = problem.definition->operand(operand).spansRow() ? 0 : 1;
     }
   }
-  const bool alongRows = contiguousDim(sample) == Along::rows;
-  for (std::int64_t& stride : (alongRows ? sample.rows : sample.cols).back().strides) {
+  const bool alongRows = contiguousDim(representative) == Along::rows;
+  for (std::int64_t& stride : (alongRows ? representative.rows : representative.cols).back().strides) {
     if (!isExactStride(stride)) stride = kNearStride;
   }
-  (alongRows ? generaliseAlongRows : generaliseAlongCols)(sample, problem, rowCount);
-  return sample;
+  (alongRows ? generaliseAlongRows : generaliseAlongCols)(representative, problem, rowCount);
+  return representative;
 }
 
 std::vector<Problem> representativesByLength(const Problem& problem, std::int64_t rowCount) {
-  std::vector<Problem> samples;
+  std::vector<Problem> representatives;
   for (std::int64_t bound = leastBound(problem); bound <= boundFor(problem); bound *= 2)
-    samples.push_back(representativeFor(problem, bound, rowCount));
-  return samples;
+    representatives.push_back(representativeFor(problem, bound, rowCount));
+  return representatives;
 }
 
 std::vector<Problem> representativesUpTo(const Problem& problem) {
-  // With fewer rows, vectors across them may no longer divide their number, and a dim of extent 1 drops out.
+  // A call with fewer rows may need another kernel in two ways. The vector width may not divide its row
+  // count, and a row axis of extent 1 drops out of its Problem.
   std::vector<Problem> forms{problem};
   if (contiguousDim(problem) == Along::rows) {
     forms.emplace_back(problem).rows.back().extent =
         std::max<std::int64_t>((problem.rows.back().extent - 1) | 1, 3);
   }
-  std::vector<Problem> samples;
+  std::vector<Problem> representatives;
   for (const Problem& form : forms) {
     for (std::int64_t fewest = 1; fewest == 1 || fewest < problem.rowCount(); fewest *= kRowClassFactor) {
-      for (Problem& sample : representativesByLength(form, fewest + 1)) {
-        samples.push_back(sample);
-        while (sample.rows.size() > 1 && contiguousDim(sample) == Along::cols) {
-          sample.rows.pop_back();
-          samples.push_back(sample);
+      for (Problem& representative : representativesByLength(form, fewest + 1)) {
+        representatives.push_back(representative);
+        while (representative.rows.size() > 1 && contiguousDim(representative) == Along::cols) {
+          representative.rows.pop_back();
+          representatives.push_back(representative);
         }
       }
     }
   }
-  return samples;
+  return representatives;
 }
 
-Problem misalignedFallbackFor(const Problem& sample) {
-  Problem loose = sample;
-  if (contiguousDim(sample) == Along::rows) return loose;
-  for (const int operand : Members(sample.given & ~only(kLead)))
-    loose.misalignments[operand] = canPeel(sample) ? 2 : 1;
-  loose.rows[0].extent = kFallbackRows;
-  return loose;
+Problem misalignedFallbackFor(const Problem& representative) {
+  Problem misaligned = representative;
+  if (contiguousDim(representative) == Along::rows) return misaligned;
+  for (const int operand : Members(representative.given & ~only(kLead)))
+    misaligned.misalignments[operand] = canPeel(representative) ? 2 : 1;
+  misaligned.rows[0].extent = kFallbackRows;
+  return misaligned;
 }
 
-Problem stridedFallbackFor(const Problem& sample, std::int64_t bound) {
-  Problem any = sample;
+Problem stridedFallbackFor(const Problem& representative, std::int64_t bound) {
+  Problem any = representative;
   Axis row{1, {}};
   any.cols = {{bound, {}}};
-  for (const int operand : Members(sample.given)) {
+  for (const int operand : Members(representative.given)) {
     any.misalignments[operand] = 1;
-    any.cols[0].strides[operand] = sample.definition->operand(operand).spansRow() ? 0 : kNearStride;
+    any.cols[0].strides[operand] = representative.definition->operand(operand).spansRow() ? 0 : kNearStride;
     row.strides[operand] = kFarStride;
   }
   any.rows = {};
@@ -148,57 +157,58 @@ Problem stridedFallbackFor(const Problem& sample, std::int64_t bound) {
   return any;
 }
 
-bool isStridedFallback(const Problem& sample) {
-  return sample.isAnyLength && sample.cols[0].strides[kLead] == kNearStride &&
-         sample.rows.size() == kMaxRowAxes;
+bool isStridedFallback(const Problem& representative) {
+  return representative.isAnyLength && representative.cols[0].strides[kLead] == kNearStride &&
+         representative.rows.size() == kMaxRowAxes;
 }
 
 bool supportsAnyK(const Problem& problem) { return problem.definition->kernels && problem.k > 0; }
 
-Problem withAnyK(Problem sample, std::int64_t most) {
-  sample.k = most;
-  sample.isAnyK = true;
-  sample.cols[0].extent = std::max(sample.colCount(), most);
-  return sample;
+Problem withAnyK(Problem representative, std::int64_t most) {
+  representative.k = most;
+  representative.isAnyK = true;
+  representative.cols[0].extent = std::max(representative.colCount(), most);
+  return representative;
 }
 
 std::vector<Problem> fallbacksFor(const Problem& problem) {
-  const std::vector<Problem> samples = representativesByLength(problem, problem.rowCount());
-  std::vector<Problem> spares;
+  const std::vector<Problem> representatives = representativesByLength(problem, problem.rowCount());
+  std::vector<Problem> fallbacks;
   if (!problem.batchInvariant) {
-    spares.push_back(stridedFallbackFor(samples.back(), boundFor(problem)));
+    fallbacks.push_back(stridedFallbackFor(representatives.back(), boundFor(problem)));
     if (supportsAnyK(problem) && problem.k > 1)
-      spares.push_back(withAnyK(spares.back(), ceilPow2(problem.k)));
+      fallbacks.push_back(withAnyK(fallbacks.back(), ceilPow2(problem.k)));
   }
-  for (const Problem& sample : samples) {
-    const Problem loose = misalignedFallbackFor(sample);
-    if (loose.misalignments != sample.misalignments) spares.push_back(loose);
+  for (const Problem& representative : representatives) {
+    const Problem misaligned = misalignedFallbackFor(representative);
+    if (misaligned.misalignments != representative.misalignments) fallbacks.push_back(misaligned);
   }
-  return spares;
+  return fallbacks;
 }
 
-bool covers(const Problem& sample, const Problem& other) {
+bool covers(const Problem& representative, const Problem& other) {
   const auto takes = [](const Axis& own, const Axis& given, int operand) {
     return !isExactStride(own.strides[operand]) || own.strides[operand] == given.strides[operand];
   };
-  bool stands = other.colCount() <= sample.colCount() && other.rows.size() <= sample.rows.size();
-  for (const int operand : Members(sample.given))
-    stands &= takes(sample.cols[0], other.cols[0], operand) &&
-              takes(sample.rows.back(), other.rows.back(), operand);
+  bool stands =
+      other.colCount() <= representative.colCount() && other.rows.size() <= representative.rows.size();
+  for (const int operand : Members(representative.given))
+    stands &= takes(representative.cols[0], other.cols[0], operand) &&
+              takes(representative.rows.back(), other.rows.back(), operand);
   return stands;
 }
 
-bool matchExactStrides(Problem& given, const Problem& sample) {
-  bool conforms = given.cols.size() == 1 && given.rows.size() <= sample.rows.size();
+bool matchExactStrides(Problem& given, const Problem& representative) {
+  bool conforms = given.cols.size() == 1 && given.rows.size() <= representative.rows.size();
   const auto compare = [&](std::int64_t& stride, std::int64_t wanted, std::int64_t extent) {
     if (!isExactStride(wanted)) return;
     if (extent <= 1) stride = wanted;
     conforms &= stride == wanted;
   };
-  for (const int operand : Members(sample.given)) {
-    compare(given.cols[0].strides[operand], sample.cols[0].strides[operand],
+  for (const int operand : Members(representative.given)) {
+    compare(given.cols[0].strides[operand], representative.cols[0].strides[operand],
             given.extentAlong(operand, given.colCount()));
-    compare(given.rows.back().strides[operand], sample.rows.back().strides[operand],
+    compare(given.rows.back().strides[operand], representative.rows.back().strides[operand],
             given.rows.back().extent);
   }
   return conforms;

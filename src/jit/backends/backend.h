@@ -14,10 +14,10 @@ namespace xorlane {
 class Compiler {
  public:
   virtual ~Compiler() = default;
-  /// All that decides the binary besides the source: a line with the compiler's release, and then its options
-  /// and the target.
+  /// Everything besides the source that decides the binary, for the cache's key. The first line has the
+  /// compiler's release, and the rest has its options and the target.
   virtual std::string identity(bool isCustom) const = 0;
-  /// Thread-safe. Throws CompileError.
+  /// Returns the binary, or throws CompileError. Several threads may call this at once.
   virtual std::string compile(const Program& program) const = 0;
 };
 
@@ -25,7 +25,7 @@ class Compiler {
 class Module {
  public:
   virtual ~Module() = default;
-  /// `parameters` has the address of each.
+  /// `parameters` has the address of each kernel parameter, as for `cuLaunchKernel`.
   virtual void launch(std::size_t kernel, unsigned blocks, void** parameters, Stream stream) const = 0;
 };
 
@@ -38,28 +38,31 @@ class Device {
   virtual const Target& target() const = 0;
   /// The most blocks that a cluster may have in `stream`, which may run on only a part of the GPU.
   virtual int clusterLimit(Stream /*stream*/) const { return target().maxCluster; }
-  /// As CUDA counts: 12040 is 12.4. 0 if it does not matter.
+  /// The driver's version as CUDA writes it: 12040 is 12.4. Other back ends return 0.
   virtual int driverVersion() const { return 0; }
   virtual std::unique_ptr<Module> load(const std::string& binary,
                                        const std::vector<Kernel>& kernels) const = 0;
 
-  /// Why kernels cannot use this address, if they cannot.
+  /// Returns the reason if kernels cannot use this address, such as "is on GPU 1, but the Context is for GPU
+  /// 0".
   virtual std::optional<std::string> whyUnusable(const void* address) const = 0;
   virtual void* allocate(std::size_t bytes) const = 0;
   virtual void release(void* memory) const noexcept = 0;
-  /// Memory that is valid for the work enqueued in `stream` until `giveBack`.
+  /// Allocates scratch memory in stream order. It is valid for the work that `stream` gets before `giveBack`.
   virtual void* borrow(std::size_t bytes, Stream stream) const = 0;
   virtual void giveBack(void* memory, Stream stream) const = 0;
-  /// Memory that lives as long as the graph that `stream` is being captured into, or null if there is none.
-  /// Unlike `borrow` it adds no memory nodes, which would keep the graph from being cloned into another.
+  /// Allocates memory that lives as long as the graph that `stream` is being captured into. Returns null if
+  /// the stream is not being captured. Unlike `borrow`, this adds no memory nodes, which would keep the graph
+  /// from being cloned into another.
   virtual void* allocateForGraph(std::size_t /*bytes*/, Stream /*stream*/) const { return nullptr; }
-  /// In either direction.
+  /// Copies in any direction between the host and the device, and waits for the copy.
   virtual void copy(void* to, const void* from, std::size_t bytes) const = 0;
   virtual void synchronize(Stream stream) const = 0;
 
-  /// Does some recorded work so many times, and waits for it.
+  /// Runs recorded work `times` times, and waits for it.
   using Replay = std::function<void(int times)>;
-  /// What `enqueue` puts in a stream, to be timed without the host's part in it. `enqueue` must outlive it.
+  /// Records the work that `enqueue` puts in a stream, so that it can be timed without the host's launch
+  /// overhead. `enqueue` must outlive the result.
   virtual Replay record(const std::function<void(Stream)>& enqueue) const = 0;
 };
 

@@ -35,7 +35,7 @@ const cuda::Api& cuda::api() {
 
 std::vector<std::string> hip::rocmNames(const char* variable, const std::string& library) {
   const std::string home = environment("ROCM_PATH").value_or("/opt/rocm");
-  // The last is how PyTorch's wheels name theirs.
+  // The last name, without a version, is the one in PyTorch's wheels.
   return libraryNames(variable, {library + ".7", library + ".6", home + "/lib/" + library, library});
 }
 

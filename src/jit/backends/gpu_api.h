@@ -1,6 +1,6 @@
-// What xorlane uses of the CUDA driver API and of HIP, declared here so that building needs no toolkit. HIP
-// copies most of CUDA's interface, and that part is declared once.
-// tests/jit/backends/declarations_test.cpp checks it all against the vendors' headers.
+// The parts of the CUDA driver API and of HIP that xorlane uses, declared here so that building needs no
+// toolkit. HIP copies most of CUDA's interface, and the shared part is declared once.
+// tests/jit/backends/declarations_test.cpp checks the declarations against the vendors' headers.
 #pragma once
 
 #include <array>
@@ -25,7 +25,7 @@ struct Library {
   [[noreturn]] void throwError(const char* function, Result result) const;
 };
 
-/// An entry point that throws DriverError when it fails.
+/// A driver function. Calling it throws DriverError on failure, and `unchecked` returns the error code.
 template <class... Arguments>
 struct Function {
   Function(const Library& owner, const char* cudaName, const char* hipName)
@@ -48,7 +48,7 @@ inline constexpr int kRelaxedCapture = 2;
 inline constexpr unsigned kNonBlockingStream = 1;
 inline constexpr int kMemoryTypeDevice = 2;
 
-/// For pinned memory on a device.
+/// `CUmemPoolProps` and `hipMemPoolProps`, set up for pinned memory on a device.
 struct PoolProperties {
   int allocationType = 1;
   int handleTypes = 0;
@@ -84,7 +84,7 @@ struct CommonApi {
 inline constexpr unsigned kNoDestructorSync = 1;
 inline constexpr unsigned kMoveReferences = 1;
 
-/// Ties the life of some memory to that of a graph.
+/// Graph user objects, which tie the lifetime of some memory to that of a graph.
 struct UserObjectApi {
   Library library;
   Function<Handle, int*, std::uint64_t*, Handle*, const Handle**, std::size_t*> captureInfo{
@@ -95,7 +95,7 @@ struct UserObjectApi {
                                                       "hipGraphRetainUserObject"};
 };
 
-/// Only timing needs these.
+/// Graph capture and replay, which only the tuner's timing needs.
 struct GraphApi {
   Library library;
   Function<Handle*, unsigned> createStream{library, "cuStreamCreate", "hipStreamCreateWithFlags"};

@@ -9,9 +9,10 @@
 
 namespace xorlane::gpu {
 
-/// What all Contexts on a GPU share. It is never destroyed, so that nothing calls the driver at exit.
+/// The state that all Contexts on one GPU share. It is never destroyed, so that nothing calls the driver at
+/// exit.
 struct GpuDevice::PerGpuState {
-  /// ROCm 6.2 reads a module's image after it has loaded it.
+  /// A loaded module. It keeps its image, because ROCm 6.2 still reads the image after loading it.
   struct Loaded {
     std::string image;
     Handle handle = nullptr;
@@ -25,13 +26,15 @@ struct GpuDevice::PerGpuState {
   }
 
   std::once_flag pooled;
-  /// A pool of our own keeps its memory; the default one returns it to the system at each synchronisation.
-  /// Null on a GPU that has no pools, as some virtual ones.
+  /// The pool for scratch memory. It keeps its memory, whereas the default pool returns memory to the system
+  /// at each synchronisation. It is null on a GPU that has no pools, such as some virtual GPUs.
   Handle pool = nullptr;
   std::mutex retiring;
-  /// Modules that nobody holds. The next load unloads them, since a destructor may run at exit.
+  /// Modules that are no longer used. The next load unloads them, because their destructor may run at exit,
+  /// when the driver must not be called.
   std::vector<std::unique_ptr<Loaded>> retired;
-  /// A graph may launch these at any later time.
+  /// Modules that were captured in a graph. The graph may launch them at any time, so they are never
+  /// unloaded.
   std::vector<std::unique_ptr<Loaded>> inGraphs;
 };
 
@@ -58,7 +61,7 @@ class GpuDevice::GpuModule : public Module {
   }
 
   void launch(std::size_t kernel, unsigned blocks, void** parameters, Stream stream) const override {
-    const Scope scope(device_, !device_.bringsItsContext(stream));
+    const Scope scope(device_, !device_.streamHasContext(stream));
     if (!isInGraph_.load(std::memory_order_relaxed) && device_.isCapturing(stream)) isInGraph_ = true;
     device_.enqueue(kernels_[kernel].second, kernels_[kernel].first, blocks, parameters, stream);
   }
@@ -112,8 +115,8 @@ void GpuDevice::enqueue(Handle function, const Kernel& kernel, unsigned blocks, 
 }
 
 std::optional<std::string> GpuDevice::whyUnusable(const void* address) const {
-  // Asking the driver costs more than all the rest of a launch, so each thread remembers the pages of device
-  // memory that it has seen. Device and host memory never share one.
+  // Asking the driver costs more than all the rest of a launch, so each thread remembers the 2 MiB pages of
+  // device memory that it has seen. Device and host memory never share such a page.
   constexpr int kPageBits = 21;
   struct Seen {
     const PerGpuState* gpu;
@@ -121,16 +124,16 @@ std::optional<std::string> GpuDevice::whyUnusable(const void* address) const {
   };
   thread_local std::array<Seen, 251> seen{};
   const std::uintptr_t page = reinterpret_cast<std::uintptr_t>(address) >> kPageBits;
-  Seen& slot = seen[page % seen.size()];
-  if (slot.gpu == &perGpu_ && slot.page == page) return std::nullopt;
+  Seen& cached = seen[page % seen.size()];
+  if (cached.gpu == &perGpu_ && cached.page == page) return std::nullopt;
 
-  const Place place = placeOf(address);
-  if (!place.isKnown && !seesHostMemory_)
+  const Location location = locate(address);
+  if (!location.isKnown && !seesHostMemory_)
     return "is in host memory; copy it to the GPU, or use Context::host()";
-  if (!place.gpu) return std::nullopt;
-  if (*place.gpu != ordinal_)
-    return fmt::format("is on GPU {}, but the Context is for GPU {}", *place.gpu, ordinal_);
-  slot = {&perGpu_, page};
+  if (!location.gpu) return std::nullopt;
+  if (*location.gpu != ordinal_)
+    return fmt::format("is on GPU {}, but the Context is for GPU {}", *location.gpu, ordinal_);
+  cached = {&perGpu_, page};
   return std::nullopt;
 }
 
@@ -167,7 +170,8 @@ void GpuDevice::giveBack(void* memory, Stream stream) const {
   const Scope scope(*this);
   if (perGpu_.pool != nullptr) {
     common_.freeAsync(memory, stream);
-  } else if (!isCapturing(stream)) {  // A graph keeps it.
+    // A captured graph may run at any time, so its memory is never freed.
+  } else if (!isCapturing(stream)) {
     common_.synchronize(stream);
     const RelaxedCapture relaxed(common_);
     release(memory);

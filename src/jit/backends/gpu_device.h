@@ -1,4 +1,4 @@
-// A GPU of either vendor. What their interfaces do not share is left to a subclass.
+// The Device for a GPU of either vendor. A subclass supplies what CUDA and HIP do not share.
 #pragma once
 
 #include "jit/backends/backend.h"
@@ -6,7 +6,8 @@
 
 namespace xorlane::gpu {
 
-/// A first call may come while a graph is captured. What it then sets up is no part of the graph.
+/// Puts the thread in relaxed capture mode. A first call may come during a graph capture, and its setup
+/// (loading a module, say) must neither break the capture nor become part of the graph.
 class RelaxedCapture {
  public:
   explicit RelaxedCapture(const CommonApi& api) : api_(api) { api_.exchangeCaptureMode(&mode_); }
@@ -39,23 +40,25 @@ class GpuDevice : public Device {
   /// Throws unless the GPU exists.
   GpuDevice(const CommonApi& common, int ordinal);
 
-  /// Where some memory is.
-  struct Place {
+  /// Where an address points.
+  struct Location {
+    /// False for pageable host memory, which the driver does not know.
     bool isKnown;
-    /// Empty for what any GPU can use: pinned host memory, or managed memory.
+    /// The GPU that owns the memory. It is empty for pinned host memory and managed memory, which any GPU can
+    /// use.
     std::optional<int> gpu;
   };
 
   /// Makes this GPU the thread's current one. Returns what `leave` needs, if anything had to change.
   virtual std::optional<int> enter() const = 0;
   virtual void leave(int before) const noexcept = 0;
-  /// Whether a launch in `stream` does not depend on which GPU is current.
-  virtual bool bringsItsContext(Stream /*stream*/) const { return false; }
+  /// Whether `stream` belongs to a context, so that a launch in it does not depend on the current GPU.
+  virtual bool streamHasContext(Stream /*stream*/) const { return false; }
   virtual Handle loadBinary(const std::string& binary) const = 0;
   virtual void configure(Handle /*function*/, const Kernel& /*kernel*/) const {}
   virtual void enqueue(Handle function, const Kernel& kernel, unsigned blocks, void** parameters,
                        Stream stream) const;
-  virtual Place placeOf(const void* address) const = 0;
+  virtual Location locate(const void* address) const = 0;
   virtual void copyBytes(void* to, const void* from, std::size_t bytes) const = 0;
 
   class Scope;
@@ -74,7 +77,7 @@ class GpuDevice : public Device {
   PerGpuState& perGpu_;
 };
 
-/// Leaves the caller's context or device as it was.
+/// Makes this GPU current, and restores the caller's context or device at the end of the scope.
 class GpuDevice::Scope {
  public:
   explicit Scope(const GpuDevice& device, bool isNeeded = true)

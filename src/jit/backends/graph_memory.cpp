@@ -16,7 +16,8 @@ struct GraphBlock {
   bool isLent;
 };
 
-/// A block is lent again and never freed, because freeing waits for the GPU and a callback may not do it.
+/// Blocks are reused and never freed, because freeing waits for the GPU, and the driver's callback may not
+/// call the driver.
 struct GraphBlocks {
   static GraphBlocks& all() {
     static auto& blocks = *new GraphBlocks;

@@ -1,5 +1,5 @@
-// Multiply-adds are fused only where the source says so: a compiler's own choice could differ between two
-// kernels that must give the same bits.
+// Both compilers are told to fuse multiply-adds only where the source says so. A compiler's own choice could
+// differ between two kernels that must give the same bits.
 #include "jit/backends/runtime_compiler.h"
 
 #include <fmt/ranges.h>
@@ -10,8 +10,9 @@
 namespace xorlane {
 namespace {
 
-/// See XL_MISTAKE in platform_cuda.cuh.
-void refuseSureMistake(std::string_view ptx, const std::string& source) {
+/// A mistake in a body compiles to a marked trap (XL_MISTAKE in platform_cuda.cuh). If the mark of the body's
+/// end is missing from the PTX, every run would reach the trap, so it is reported as a compile error.
+void refuseCertainMistake(std::string_view ptx, const std::string& source) {
   const std::size_t at = ptx.find("mistake: ");
   if (at != std::string_view::npos && ptx.find("// the body ends") == std::string_view::npos)
     throw CompileError("NVRTC", std::string(ptx.substr(at, ptx.find('\n', at) - at)), source);
@@ -29,14 +30,15 @@ class RuntimeCompiler : public Compiler {
 
   std::string compile(const Program& program) const override {
     return build(program.source, program.isCustom, [&](Handle built) {
-      if (dialect_.hasPtx && !program.isCustom) refuseSureMistake(fetch(built, "PTX"), program.source);
+      if (dialect_.hasPtx && !program.isCustom) refuseCertainMistake(fetch(built, "PTX"), program.source);
       return fetch(built, dialect_.binaryName);
     });
   }
 
  private:
-  /// The version that these libraries report misses patch releases, and HIPRTC's never changes. NVRTC signs
-  /// its PTX with the whole one, whatever its file is called; HIPRTC has it in its file's name.
+  /// Finds the compiler's full release, for the cache's key. The version functions omit patch releases, and
+  /// HIPRTC's never changes. NVRTC writes its full release into the PTX, whatever its file is called. HIPRTC
+  /// has it in its file's name.
   std::string findRelease() const {
     if (!dialect_.hasPtx) {
       const std::filesystem::path file = library_.fileOf(dialect_.prefix + "CompileProgram");
@@ -49,7 +51,8 @@ class RuntimeCompiler : public Compiler {
 
   std::vector<const char*> optionsFor(bool isCustom) const {
     std::vector<const char*> options;
-    for (const auto* list : {isCustom ? &dialect_.customOptions : &dialect_.leanOptions, &dialect_.options}) {
+    for (const auto* list :
+         {isCustom ? &dialect_.customOptions : &dialect_.generatedOptions, &dialect_.options}) {
       for (const std::string& option : *list) options.push_back(option.c_str());
     }
     return options;

@@ -1,4 +1,4 @@
-// NVRTC and HIPRTC. The second copies the first's interface, so one class drives both.
+// The Compiler for NVRTC and HIPRTC. HIPRTC copies NVRTC's interface, so one class drives both.
 #pragma once
 
 #include "jit/backends/backend.h"
@@ -6,14 +6,17 @@
 
 namespace xorlane {
 
+/// What differs between the two compilers.
 struct Dialect {
   std::string name;
+  /// The start of each function's name: "nvrtc" or "hiprtc".
   std::string prefix;
+  /// What the library calls the binary: "CUBIN" as in `nvrtcGetCUBIN`, or "Code" as in `hiprtcGetCode`.
   std::string binaryName;
   std::vector<std::string> options;
-  /// Only for generated kernels: a CustomKernel may need what these take away.
-  std::vector<std::string> leanOptions;
-  /// Only for a CustomKernel.
+  /// Options only for generated kernels, because a CustomKernel may need what these disable.
+  std::vector<std::string> generatedOptions;
+  /// Options only for a CustomKernel.
   std::vector<std::string> customOptions;
   bool hasPtx = false;
 };

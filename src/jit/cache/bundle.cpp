@@ -33,7 +33,8 @@ struct BundleIndex {
 };
 XORLANE_JSON_FIELDS(BundleIndex, build, origin, kernels, calls)
 
-/// Builds between two releases have the same number, so this tells their device code too.
+/// Identifies this build. Builds between two releases have the same version, so a hash of the device code is
+/// added.
 std::string thisBuild() {
   std::string code;
   for (const auto& [name, text] : deviceFiles()) code += text;
@@ -41,7 +42,7 @@ std::string thisBuild() {
                      hashOf(code));
 }
 
-/// What follows the first line, which vouches for it.
+/// Returns the bytes after the first line, once they match the length and the checksum in that line.
 std::string checkedContentsOf(const std::filesystem::path& file) {
   std::istringstream head(readGivenFile(file, kMostFirstLineBytes));
   std::string magic;
@@ -69,7 +70,8 @@ std::string checkedContentsOf(const std::filesystem::path& file) {
   return contents;
 }
 
-/// Looks for the table's own key, so that one with a mistake in it is recognised too.
+/// Searches for a tuning table's magic key and does not parse, so that a table with a mistake is protected
+/// too.
 bool holdsTuningTable(const std::filesystem::path& file) {
   std::error_code absent;
   if (!std::filesystem::is_regular_file(file, absent)) return false;
@@ -77,7 +79,7 @@ bool holdsTuningTable(const std::filesystem::path& file) {
   return !text.starts_with(kBundleMagic) && text.find("\"xorlane-tuning\"") != std::string::npos;
 }
 
-std::string describePlace(const Target& target, bool isHost) {
+std::string describeBackEnd(const Target& target, bool isHost) {
   return isHost ? "the host back end as " + target.name : "a GPU, " + target.name;
 }
 
@@ -129,7 +131,7 @@ void Bundle::checkFits(const Target& target, const Device* device) const {
   const bool isHost = device != nullptr && device->isHost();
   if (isHost != origin_.isHost || !haveSameArchitecture(made, target)) {
     fail("the bundle {} is for {}, but this is {}; write one for it", file_.string(),
-         describePlace(made, origin_.isHost), describePlace(target, isHost));
+         describeBackEnd(made, origin_.isHost), describeBackEnd(target, isHost));
   }
   if (made.sharedBytes > target.sharedBytes || made.warpSize != target.warpSize) {
     fail("the bundle {} is for warps of {} and {} bytes of shared memory, but this GPU has {} and {}",

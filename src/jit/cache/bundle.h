@@ -1,4 +1,5 @@
-// Compiled kernels in one file, which needs no compiler to be used. docs/bundles.md has the format.
+// A bundle is one file of compiled kernels, which a Context can run with no compiler. docs/bundles.md has the
+// format.
 #pragma once
 
 #include <filesystem>
@@ -12,12 +13,12 @@ namespace xorlane {
 
 class Bundle {
  public:
-  /// What its kernels were made for, and with.
+  /// What the kernels were compiled for, and with which compiler.
   struct Origin {
     Target target;
     bool isHost = false;
     std::string compiler;
-    /// Sources are generated again to find their kernels, so they need the same schedules.
+    /// A Context finds a bundled kernel by generating its source again, so it needs the same tuned schedules.
     std::vector<TunedSchedule> schedules;
   };
 
@@ -27,15 +28,15 @@ class Bundle {
   void write(const std::filesystem::path& file) const;
 
   void add(const std::string& source, std::string binary);
-  /// Null if it has no binary for that source.
+  /// Returns null if the bundle has no binary for that source.
   const std::string* find(const std::string& source) const;
 
   const Origin& origin() const { return origin_; }
-  /// What its kernels were compiled for. They serve only for messages, and a bundle may have none.
+  /// The calls that the kernels were compiled for. Only error messages use them, and a bundle may have none.
   std::span<const KernelRecord> records() const { return records_; }
-  /// Throws unless its kernels can run there. `device` is null for an offline Context.
+  /// Throws unless the kernels can run on that target and device. `device` is null for an offline Context.
   void checkFits(const Target& target, const Device* device) const;
-  /// What to do about a kernel that it lacks.
+  /// Advice for the user when the bundle lacks a kernel.
   std::string remedy() const;
 
  private:
@@ -43,7 +44,7 @@ class Bundle {
   std::vector<KernelRecord> records_;
   std::string build_;
   std::filesystem::path file_;
-  /// By the hash of their source.
+  /// The binaries, by the hash of their source.
   std::map<std::string, std::string> binaries_;
 };
 

@@ -22,14 +22,15 @@ namespace fs = std::filesystem;
 
 constexpr int kFormatVersion = 1;
 constexpr std::size_t kKeyLength = 32;
-/// A draft this old was left by a process that was killed.
+/// A temporary file (".draft") of this age was left by a process that was killed.
 constexpr std::chrono::hours kAbandoned{1};
-/// Within this, a file's date may be ahead only because it was written just now.
+/// A file that was written just now may be dated this far ahead.
 constexpr std::chrono::seconds kClockSkew{5};
-/// Listing a full folder takes much of a compile's time, so it is done once for this part of the limit.
+/// Listing a full folder takes a large part of a compile's time, so it is done once for each 64th of the
+/// limit.
 constexpr int kListingsToFill = 64;
 
-/// Entries get executed, so nothing that anyone may write is used.
+/// Entries hold code that gets executed, so the cache ignores a file or folder that anyone may write.
 bool isTrusted(const fs::path& path, fs::file_type type) {
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
@@ -71,7 +72,8 @@ std::optional<std::string> DiskCache::find(const std::string& key) const {
   std::string binary = file.substr(file.find('\n') + 1);
   if (!file.starts_with(headerOf(key, binary))) return std::nullopt;
   std::error_code readOnly;
-  fs::last_write_time(entry, fs::file_time_type::clock::now(), readOnly);  // Eviction goes by this.
+  // Eviction takes this date as the time of last use.
+  fs::last_write_time(entry, fs::file_time_type::clock::now(), readOnly);
   return binary;
 }
 
@@ -81,24 +83,24 @@ bool DiskCache::store(const std::string& key, const std::string& binary) const {
   mkdir(folder_.c_str(), S_IRWXU);
   if (!isTrusted(folder_, fs::file_type::directory)) return false;
   std::random_device random;
-  const fs::path draft = folder_ / fmt::format("{}.{:08x}{:08x}.draft", key, random(), random());
+  const fs::path temporary = folder_ / fmt::format("{}.{:08x}{:08x}.draft", key, random(), random());
   const std::string file = headerOf(key, binary) + binary;
-  bool stored = writeFile(draft, file);
+  bool stored = writeFile(temporary, file);
   if (stored) {
-    fs::permissions(draft, fs::perms::others_write, fs::perm_options::remove, error);
-    fs::rename(draft, folder_ / (key + ".kernel"), error);
+    fs::permissions(temporary, fs::perms::others_write, fs::perm_options::remove, error);
+    fs::rename(temporary, folder_ / (key + ".kernel"), error);
     stored = !error;
   }
-  fs::remove(draft, error);
-  allowance_ -= std::ssize(file);
-  if (allowance_ < 0) {
+  fs::remove(temporary, error);
+  bytesUntilListing_ -= std::ssize(file);
+  if (bytesUntilListing_ < 0) {
     const std::uint64_t room = maxBytes_ - evict(folder_ / (key + ".kernel"));
-    allowance_ = static_cast<std::int64_t>(std::min(room, maxBytes_ / kListingsToFill));
+    bytesUntilListing_ = static_cast<std::int64_t>(std::min(room, maxBytes_ / kListingsToFill));
   }
   return stored;
 }
 
-std::optional<std::string> DiskCache::objection(const std::string& key) const {
+std::optional<std::string> DiskCache::whyUnusable(const std::string& key) const {
   if (folder_.empty()) return std::nullopt;
   for (const fs::path& path : {folder_ / "", folder_ / (key + ".kernel")}) {
     const bool isFolder = !path.has_filename();
@@ -116,7 +118,7 @@ std::optional<std::string> DiskCache::objection(const std::string& key) const {
   return std::nullopt;
 }
 
-/// Other processes may be doing the same, so any file may be gone at any point.
+/// Other processes may be evicting too, so any file may vanish at any point.
 std::uint64_t DiskCache::evict(const fs::path& newest) const {
   const fs::file_time_type now = fs::file_time_type::clock::now();
   std::vector<std::tuple<fs::file_time_type, std::uint64_t, fs::path>> entries;
@@ -127,7 +129,7 @@ std::uint64_t DiskCache::evict(const fs::path& newest) const {
     const fs::path& path = file->path();
     if (path.filename().string().find_first_not_of("0123456789abcdef") != kKeyLength) continue;
     fs::file_time_type used = file->last_write_time(gone);
-    // A date in the future is another clock's, and says nothing.
+    // A date in the future comes from another machine's clock, so the file counts as the oldest.
     if (used > now + kClockSkew) used = fs::file_time_type::min();
     if (path == newest) used = fs::file_time_type::max();
     const std::uint64_t bytes = file->file_size(gone);

@@ -62,19 +62,19 @@ void KernelCache::refuse(const std::string& title, const std::string& key) const
       "the Context is frozen, and has no kernel for {}; {}", title,
       bundle_ != nullptr
           ? bundle_->remedy()
-          : disk_.objection(key).value_or(
+          : disk_.whyUnusable(key).value_or(
                 "add this call to the warm-up, with the same arrays, types, strides, options and schedule"));
 }
 
-std::shared_ptr<KernelCache::Slot> KernelCache::slotFor(const std::string& key) {
+std::shared_ptr<KernelCache::Build> KernelCache::buildFor(const std::string& key) {
   const std::scoped_lock lock(mutex_);
-  std::shared_ptr<Slot> slot = slots_[key].lock();
-  if (slot == nullptr || slot->process != getpid()) {
-    slots_[key] = slot = std::make_shared<Slot>();
-    slot->process = getpid();
-    std::erase_if(slots_, [](const auto& entry) { return entry.second.expired(); });
+  std::shared_ptr<Build> build = builds_[key].lock();
+  if (build == nullptr || build->process != getpid()) {
+    builds_[key] = build = std::make_shared<Build>();
+    build->process = getpid();
+    std::erase_if(builds_, [](const auto& entry) { return entry.second.expired(); });
   }
-  return slot;
+  return build;
 }
 
 SharedExecutable KernelCache::get(Program program) {
@@ -86,11 +86,11 @@ SharedExecutable KernelCache::get(Program program) {
   if (bundled == nullptr && compiler == nullptr) refuse(title, "");
   const std::string key = hashOf(
       bundled != nullptr ? program.source : compiler->identity(program.isCustom) + '\0' + program.source);
-  const std::shared_ptr<Slot> slot = slotFor(key);
-  const std::scoped_lock lock(slot->building);
-  if (std::optional<Executable>& built = slot->executable) {
+  const std::shared_ptr<Build> build = buildFor(key);
+  const std::scoped_lock lock(build->building);
+  if (std::optional<Executable>& built = build->executable) {
     countMemoryHit();
-    return {slot, &*built};
+    return {build, &*built};
   }
 
   std::string_view outcome = bundled != nullptr ? "loaded from the bundle" : "loaded from the cache";
@@ -106,8 +106,8 @@ SharedExecutable KernelCache::get(Program program) {
   std::unique_ptr<Module> module = device_ != nullptr ? device_->load(*binary, program.kernels) : nullptr;
   const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
   log_(fmt::format("{}: {} in {:.1f} ms ({})", title, outcome, time.count(), key));
-  return {slot,
-          &slot->executable.emplace(Executable{std::move(program), std::move(*binary), std::move(module)})};
+  return {build,
+          &build->executable.emplace(Executable{std::move(program), std::move(*binary), std::move(module)})};
 }
 
 }  // namespace xorlane

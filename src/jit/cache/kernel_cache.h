@@ -1,4 +1,5 @@
-// From source text to loaded kernels: in memory, in a bundle, on disk, or by compiling.
+// Turns a Program into loaded kernels. The binary comes from memory, the bundle, the disk cache or the
+// compiler, in that order of preference.
 #pragma once
 
 #include <atomic>
@@ -22,21 +23,21 @@ using SharedExecutable = std::shared_ptr<const Executable>;
 
 using OpenCompiler = std::function<std::unique_ptr<Compiler>()>;
 
-/// Where the lines go that a user should see even without `XORLANE_LOG`.
+/// The sink for messages that a user should see even without `XORLANE_LOG`.
 std::function<void(std::string_view)> warningsOf(const ContextOptions& options);
 
 class KernelCache {
  public:
-  /// `device` is null for an offline Context. With a bundle it starts frozen, and has no compiler until it
-  /// thaws.
+  /// `device` is null for an offline Context. With a bundle, the cache starts frozen, and opens no compiler
+  /// until it is unfrozen.
   KernelCache(const Device* device, OpenCompiler openCompiler, const Bundle* bundle,
               const ContextOptions& options);
 
-  /// Threads that ask for the same source wait for one compile. Memory keeps the result while anyone holds
+  /// Threads that ask for the same source share one compile. The result stays in memory while anyone holds
   /// it.
   SharedExecutable get(Program program);
 
-  /// The release of its compiler, or else of its bundle's.
+  /// The release of the compiler, or of the one that wrote the bundle if no compiler is open.
   std::string compiler() const;
   void log(std::string_view line) const { log_(line); }
   void freeze(bool frozen);
@@ -45,14 +46,15 @@ class KernelCache {
   CacheStats stats() const { return {compiles_, diskHits_, memoryHits_}; }
 
  private:
-  struct Slot {
-    /// A child makes its own, since the thread that was building this one may not be there.
+  struct Build {
+    /// The process that started this build. A forked child starts its own, because the thread that holds
+    /// `building` may not exist there.
     int process;
     std::mutex building;
     std::optional<Executable> executable;
   };
 
-  std::shared_ptr<Slot> slotFor(const std::string& key);
+  std::shared_ptr<Build> buildFor(const std::string& key);
   const Compiler* openedCompiler() const;
   [[noreturn]] void refuse(const std::string& title, const std::string& key) const;
 
@@ -63,9 +65,9 @@ class KernelCache {
   const std::function<void(std::string_view)> log_;
 
   mutable ForkSafeMutex mutex_;
-  /// Once set, it stays.
+  /// The compiler is never replaced once it is set, so its pointer may be used outside the lock.
   std::unique_ptr<Compiler> compiler_;
-  std::unordered_map<std::string, std::weak_ptr<Slot>> slots_;
+  std::unordered_map<std::string, std::weak_ptr<Build>> builds_;
   std::atomic<bool> frozen_ = false;
   std::atomic<std::int64_t> compiles_ = 0;
   std::atomic<std::int64_t> diskHits_ = 0;

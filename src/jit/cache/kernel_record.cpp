@@ -14,7 +14,7 @@
 namespace xorlane {
 namespace {
 
-/// The differences between a call and one kernel.
+/// Lists the differences between a call ("ours", "here") and one kernel ("theirs", "there").
 class CallDiff {
  public:
   struct Side {
@@ -36,7 +36,7 @@ class CallDiff {
       found_[kArguments].emplace_back("the operation's code, or a value that is compiled into it, differs");
   }
 
-  /// The nearest kernel has the least.
+  /// The nearest kernel is the one with the smallest distance.
   auto distance() const {
     return std::tuple(found_[kArguments].size(), std::abs(ours_.length - theirs_.length),
                       found_[kStrides].size(), found_[kAddresses].size(), found_[kRowCount].size(), text());
@@ -50,8 +50,8 @@ class CallDiff {
   }
 
  private:
-  /// A difference often brings others of a later kind with it, as a length does strides. The text therefore
-  /// has only those of the first kind.
+  /// One difference often causes others of a later kind: another length gives other strides, for example. The
+  /// text therefore lists only the first kind that has any.
   enum Kind : std::uint8_t { kArguments, kStrides, kAddresses, kRowCount, kKinds };
 
   void add(Kind kind, std::string_view what, const auto& here, const auto& there) {
@@ -74,11 +74,12 @@ class CallDiff {
     }
   }
 
-  /// For an operand that only the call has, or else only the kernel.
+  /// Reports an operand that only the call has, if `isOurs`, or else that only the kernel has.
   void addUnshared(const CallSummary::Operand& operand, bool isOurs) {
     const Definition& definition = *problem_.definition;
     const int index = definition.operandNamed(operand.name);
-    if (index >= 0 && definition.operand(index).per == Per::diagonal) {  // Callers set it as a flag.
+    // Callers pass the diagonal as a flag.
+    if (index >= 0 && definition.operand(index).per == Per::diagonal) {
       compare(operand.name, isOurs, !isOurs);
       return;
     }
@@ -181,9 +182,10 @@ class CallDiff {
     for (const int index : Members(problem_.tiled())) {
       const std::string& name = problem_.definition->operand(index).name;
       const CallSummary::Operand* other = theirs_.call.operand(name);
-      if (other == nullptr || std::cmp_equal(other->phase, problem_.misalignments[index])) continue;
+      if (other == nullptr || std::cmp_equal(other->misalignment, problem_.misalignments[index])) continue;
       add(kAddresses, fmt::format("the alignment of `{}`, in bytes past a multiple of 16, is", name),
-          problem_.misalignments[index] * sizeOf(problem_.type(index)), other->phase * sizeOf(other->type));
+          problem_.misalignments[index] * sizeOf(problem_.type(index)),
+          other->misalignment * sizeOf(other->type));
     }
   }
 
@@ -214,10 +216,10 @@ std::string diffWithNearest(const Problem& problem, const Schedule& schedule,
   for (const KernelRecord* kernel : kernels) {
     if (!kernel->call.starts_with(problem.name() + ' ')) continue;
     const CallDiff::Side theirs{*kernel};
-    const CallDiff contrast(problem, ours, theirs);
-    if (auto distance = contrast.distance(); !least || distance < *least) {
+    const CallDiff diff(problem, ours, theirs);
+    if (auto distance = diff.distance(); !least || distance < *least) {
       least = std::move(distance);
-      differences = contrast.text();
+      differences = diff.text();
     }
   }
   return differences.empty() ? "" : "Compared with the nearest kernel that it has, " + differences;

@@ -16,15 +16,15 @@ struct KernelRecord {
   std::string call;              ///< The text of a CallSummary.
   OperandSet launchStrides = 0;  ///< See `Problem::launchStrides`.
   bool batchInvariant = false;
-  bool isAnyLength =
-      false;  ///< It takes any length up to the call's, whose strides and addresses are made up.
+  /// The kernel takes any length up to that of `call`, whose strides and misalignments are placeholders.
+  bool isAnyLength = false;
   bool isAnyK = false;
-  Schedule schedule;  ///< As the caller gave it.
+  Schedule schedule;  ///< The schedule as the caller gave it.
   std::string body;   ///< A hash of the operation's code.
 };
 
-/// A sentence that says how the call differs from the nearest of `kernels`. Empty if none is of its
-/// operation, or if the records show no difference.
+/// Returns a sentence that says how the call differs from the nearest of `kernels`. It is empty if no kernel
+/// is of the call's operation, or if the records show no difference.
 std::string diffWithNearest(const Problem& problem, const Schedule& schedule,
                             std::span<const KernelRecord* const> kernels);
 

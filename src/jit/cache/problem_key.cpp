@@ -8,12 +8,14 @@ namespace xorlane {
 
 void ProblemKey::assign(const Problem& problem, const Schedule& schedule, int clusterLimit) {
   const auto add = [&](const auto&... values) {
-    std::array<char, (sizeof(values) + ...)> packed;  // One append for them all: this is a warm call's path.
+    // Each append costs time on the path of a warm call, so the values are packed first.
+    std::array<char, (sizeof(values) + ...)> packed;
     char* next = packed.data();
     ((std::memcpy(next, &values, sizeof(values)), next += sizeof(values)), ...);
     bytes_.append(packed.data(), packed.size());
   };
-  // These bindings stop compiling if there is a new field that the key lacks. `fit` only picks the problem.
+  // These bindings stop compiling if a struct gets a field that the key lacks. `fit` is left out because it
+  // only decides which Problem is asked for.
   const auto& [k, constants, types, misalignments, given, batchInvariant, isAnyLength, isAnyK] =
       static_cast<const ProblemTraits&>(problem);
   const auto& [strategy, layout, repeats, slices, chunk, registers, fit, dependentLaunch] = schedule;
@@ -32,7 +34,8 @@ void ProblemKey::assign(const Problem& problem, const Schedule& schedule, int cl
       bytes_.append(reinterpret_cast<const char*>(axis.strides.data()), strideBytes);
   }
 
-  // Vectors along the outermost dim depend on what divides its extent, and folds on whether it is dense.
+  // Vectors that lie along the outermost dim depend on which widths divide its extent. Folding depends on
+  // whether that dim is dense.
   const bool vectorsCrossRows = problem.rows.size() == 1 && contiguousDim(problem) == Along::rows;
   rowCountAt_ = bytes_.size();
   add(tuningRows(problem), vectorsCrossRows, vectorsCrossRows ? problem.rows[0].extent % kVectorBytes : 0,

@@ -51,7 +51,7 @@ double checked(const Call& call, const NumberSpec& spec, double value) {
   return value;
 }
 
-/// One beyond the range of an i64 keeps its bits.
+/// A value of 2^63 or more wraps, so that the result has the bits of the u64.
 std::int64_t wholeOf(double value) {
   return value < 0x1p63 ? static_cast<std::int64_t>(value) : static_cast<std::int64_t>(value - 0x1p64);
 }
@@ -105,7 +105,7 @@ Tensors Call::take(Arguments arguments) {
   std::array<OperandSet, 3> seen{};
   auto next = definition->members.begin();
   for (const Argument& argument : arguments) {
-    // Arguments mostly come in the spec's order, so the search starts after the last one.
+    // Arguments mostly come in the spec's order, so the member after the last match is tried first.
     if (next == definition->members.end() || next->name != argument.name()) {
       next = std::ranges::find(definition->members, argument.name(), &SpecMember::name);
       if (next == definition->members.end()) refuseName(spec, argument.name());

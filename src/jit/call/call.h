@@ -1,4 +1,5 @@
-// What the caller asked for, and its translation into a Problem. Nothing here allocates unless it throws.
+// Checks a call's arguments against the spec, and turns them into a Problem. This is the path of every warm
+// call, so nothing here allocates unless it throws.
 #pragma once
 
 #include "codegen/problem.h"
@@ -6,10 +7,11 @@
 
 namespace xorlane {
 
-/// The operands that a call has tensors for.
+/// A call's tensors, by operand. It points to the caller's views and owns nothing.
 class Tensors {
  public:
-  Tensors() {}  // NOLINT(modernize-use-equals-default): `{}` must not clear the views, which `given_` guards.
+  /// With `= default`, `Tensors{}` would spend time clearing `views_`, which `given_` makes needless.
+  Tensors() {}  // NOLINT(modernize-use-equals-default)
 
   void add(int operand, const ConstTensorView& view) {
     views_[operand] = &view;
@@ -23,12 +25,13 @@ class Tensors {
   OperandSet given_ = 0;
 };
 
-/// All of a call but its tensors.
+/// Everything that a call was given, except its tensors.
 struct Call {
-  /// With the spec's fallbacks.
+  /// Starts with the spec's fallback for each number and constant.
   Call(const Definition& called, const CallOptions& options);
 
-  /// Checks each argument by itself, keeps those that are no tensors, and returns the others.
+  /// Matches the arguments with the spec by name, and checks each by itself. Stores the numbers, constants
+  /// and flags, and returns the tensors.
   Tensors take(Arguments arguments);
   const std::string& name() const { return definition->name(); }
   const std::string& nameOf(int operand) const { return definition->operand(operand).name; }
@@ -36,9 +39,9 @@ struct Call {
   const Definition* definition;
   std::optional<Axes> axes;
   bool batchInvariant;
-  OperandSet diagonal = 0;  ///< If its flag is set.
+  OperandSet diagonal = 0;  ///< The diagonal operand if its flag is set, and otherwise 0.
   ByOperand<double> numbers{};
-  /// The exact values of those numbers that are whole.
+  /// The exact values of the numbers with `Range::whole`, which a double may not hold.
   ByOperand<std::int64_t> wholes{};
   ByOperand<int> constants{};
 };
@@ -46,22 +49,24 @@ struct Call {
 /// Whether the operation is one of the library's.
 bool isBuiltIn(const Definition& definition);
 
-/// What `type` should have been, if it is not one of `types`. `lead` is the type of the first operand.
+/// If `type` is not one of `types`, returns words for what is expected, such as "a float type". `lead` is the
+/// type of the first operand.
 std::optional<std::string_view> expectedTypeIfWrong(DType type, Types types, DType lead);
-/// Checks that the call has each operand that it must, and that each has a type that it may.
+/// Checks that the call has every required operand, and that each tensor has an allowed type.
 void checkTypes(const Call& call, const Tensors& tensors);
 /// Checks the call's shapes, and merges its dims into as few rows and columns as their strides allow.
 Problem describe(const Call& call, const Tensors& tensors);
-/// Both of those, and that the schedule's Fit suits the call.
+/// Calls `checkTypes` and `describe`, and checks that the schedule's Fit suits the call.
 Problem checkedProblem(const Call& call, const Tensors& tensors, const Schedule& schedule);
 /// Checks that no output overlaps itself or another tensor, unless the spec lets it work in place, and that
 /// `scratch` overlaps no tensor at all.
 void checkOverlaps(const Call& call, const Tensors& tensors, Scratch scratch);
 
-/// For a call with an array of seeds: request i takes stream i % that of its seed's random numbers.
+/// For a call with an array of seeds: request i draws from stream `i % streamsPerSeed` of its seed. See
+/// random_streams.cpp.
 std::uint32_t streamsPerSeed(const Call& call, const Tensors& tensors);
 
-/// The axis of an operation that takes one, counted from the front.
+/// The call's axis as an index from 0, for an operation that works along one axis.
 int axisOf(const Call& call, const ConstTensorView& lead);
 /// Whether `lead` has a first dim, which is not reduced.
 bool keepsFirstDim(const Call& call, const ConstTensorView& lead);

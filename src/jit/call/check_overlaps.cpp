@@ -1,3 +1,4 @@
+// Refuses a call that could overwrite its own inputs or results.
 #include <algorithm>
 #include <cstdlib>
 
@@ -7,7 +8,7 @@
 namespace xorlane {
 namespace {
 
-/// The bytes that a tensor's elements lie between.
+/// The range of addresses in which a tensor's elements lie.
 struct Span {
   std::int64_t begin;
   std::int64_t end;
@@ -20,7 +21,8 @@ Span packedSpanOf(const ConstTensorView& tensor) {
   return {address, address + tensor.size() * sizeOf(tensor.dtype())};
 }
 
-/// With a `period`, leaves out the dims that step by multiples of it.
+/// With a `period` in bytes, this ignores the dims whose strides are multiples of it. The result is then the
+/// range that the tensor covers within one period.
 Span spanOf(const ConstTensorView& tensor, std::int64_t period = 0) {
   const int size = sizeOf(tensor.dtype());
   const auto address = reinterpret_cast<std::intptr_t>(tensor.data());
@@ -33,7 +35,8 @@ Span spanOf(const ConstTensorView& tensor, std::int64_t period = 0) {
   return span;
 }
 
-/// As different columns of one matrix do, which share no element.
+/// Whether two tensors share no element although their address ranges overlap, as with `x[:, :4]` and `x[:,
+/// 4:]`. That holds if they are disjoint modulo one of `a`'s strides.
 bool interleave(const ConstTensorView& a, const ConstTensorView& b) {
   return std::ranges::any_of(a.strides(), [&](std::int64_t stride) {
     const std::int64_t period = std::abs(stride) * sizeOf(a.dtype());
@@ -52,7 +55,7 @@ bool areSameElements(const ConstTensorView& a, const ConstTensorView& b) {
   return same;
 }
 
-/// Each dim must step over all that the dims with smaller strides reach.
+/// A tensor is free of overlap if each dim's stride exceeds the span of the dims with smaller strides.
 bool overlapsItself(const ConstTensorView& tensor) {
   const auto stride = [&](int dim) { return std::abs(tensor.strides()[dim]); };
   for (int dim = 0; dim < tensor.rank(); ++dim) {
@@ -69,7 +72,7 @@ bool overlapsItself(const ConstTensorView& tensor) {
 /// at the rare shape that needs scratch memory.
 void checkScratch(const Call& call, const Tensors& tensors, OperandSet operands, const ByOperand<Span>& spans,
                   Scratch scratch) {
-  constexpr std::size_t kMostBytes = std::size_t{1} << 56;  // As for a tensor.
+  constexpr std::size_t kMostBytes = std::size_t{1} << 56;  // A tensor has this limit too.
   const auto bytes = static_cast<std::int64_t>(std::min(scratch.size(), kMostBytes));
   const auto address = reinterpret_cast<std::intptr_t>(scratch.data());
   for (const int operand : Members(operands)) {

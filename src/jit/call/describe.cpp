@@ -1,3 +1,5 @@
+// Checks the shapes of a call's tensors against the lead's, and merges the dims into a Problem's rows and
+// columns.
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -15,7 +17,8 @@ constexpr std::int64_t kMaxI32 = std::numeric_limits<std::int32_t>::max();
 
 Word reducedDims(const Call& call, int rank) { return xorlane::reducedDims(call.name(), call.axes, rank); }
 
-/// Appends `axis` as the innermost, merged with the last one if every tensor steps over both alike.
+/// Appends `axis` as the innermost. It merges with the previous axis if every tensor is contiguous across the
+/// two.
 void append(AxisList& axes, const Axis& axis) {
   const auto continues = [&](std::int64_t outer, std::int64_t inner) { return outer == inner * axis.extent; };
   if (!axes.empty() && std::ranges::equal(axes.back().strides, axis.strides, continues)) {
@@ -25,10 +28,11 @@ void append(AxisList& axes, const Axis& axis) {
   }
 }
 
-/// Puts `axes` in the lead's memory order, from `first` on, and merges them into `result`.
+/// Sorts `axes` from index `first` on into the lead's memory order, and then merges them into `result`.
 void merge(AxisList& axes, std::size_t first, AxisList& result) {
   const auto stride = [](const Axis& axis) { return -std::abs(axis.strides[kLead]); };
-  for (std::size_t i = first; i < axes.size(); ++i) {  // An insertion sort: stable, and with no allocation.
+  // This is an insertion sort, because `std::stable_sort` allocates.
+  for (std::size_t i = first; i < axes.size(); ++i) {
     std::rotate(std::ranges::upper_bound(axes.begin() + first, axes.begin() + i, stride(axes[i]), {}, stride),
                 axes.begin() + i, axes.begin() + i + 1);
   }
@@ -73,7 +77,7 @@ class Describer {
       problem.misalignments[operand] =
           reinterpret_cast<std::uintptr_t>(tensors_[operand].data()) % kVectorBytes / sizeOf(type);
       definition_.operand(operand).special == SpecialShape::table ? checkTable(operand)
-                                                                  : lay(operand, problem);
+                                                                  : recordStrides(operand, problem);
     }
     mergeDims(problem);
     checkColumnIndices(problem);
@@ -94,7 +98,8 @@ class Describer {
     return lead_.rank() == 0 ? 1 : places.shape()[axisOf(call_, lead_)];
   }
 
-  /// Unless an operand says which of its rows is whose, they go in the order of the call's.
+  /// Checks a lookup table's shape. Without the operand that picks a table row for each row of the call, row
+  /// i uses the table's row i.
   void checkTable(int operand) const {
     const ConstTensorView& table = tensors_[operand];
     if (table.rank() != 1 && table.rank() != 2)
@@ -107,22 +112,23 @@ class Describer {
     }
   }
 
-  /// Finds the tensor's stride along each of the lead's dims.
-  void lay(int operand, const Problem& problem) {
+  /// Checks the operand's shape, and records its stride along each of the lead's dims in `dims_`.
+  void recordStrides(int operand, const Problem& problem) {
     const ConstTensorView& tensor = operand == kLead ? lead_ : tensors_[operand];
     const Operand& spec = definition_.operand(operand);
     const bool broadcasts = (definition_.broadcasting & only(operand)) != 0;
     const Axes dims = leadDimsOf(spec, tensor.rank(), lead_.rank(), reduced_);
     const Word shared = sharedDimsOf(spec, reduced_);
     const Word steps = spec.lacksLastStep ? reduced_ >> 1 : 0;
-    // One count or word for all tokens, or one draft for all steps, can only be a mistake.
+    // Broadcasting one count or bitmask word to all tokens, or one draft token to all steps, can only be a
+    // mistake.
     const bool isByToken =
         spec.special == SpecialShape::bitmask || (spec.per == Per::element && definition_.kernels);
     const Word mayBroadcast = broadcasts ? ~steps & ~(isByToken ? reduced_ : 0) : 0;
     const int missing = static_cast<int>(dims.size()) - tensor.rank();
     Dims wanted;
     bool fits = missing == 0 || (missing > 0 && broadcasts);
-    bool isShort = false;
+    bool lacksExtent = false;
     for (int own = -missing; const int dim : dims) {
       const std::int64_t whole =
           (shared & bit(dim)) != 0 ? 1 : lead_.shape()[dim] - ((steps & bit(dim)) != 0 ? 1 : 0);
@@ -130,7 +136,7 @@ class Describer {
       const std::int64_t extent = own < 0 ? 1 : tensor.shape()[own];
       if (extent != wanted.back()) {
         fits &= extent == 1 && (mayBroadcast & bit(dim)) != 0;
-        isShort |= extent == 1 && (mayBroadcast & bit(dim)) == 0;
+        lacksExtent |= extent == 1 && (mayBroadcast & bit(dim)) == 0;
       } else if (own >= 0 && (shared & bit(dim)) == 0) {
         dims_[dim].strides[operand] = tensor.strides()[own];
       }
@@ -138,14 +144,14 @@ class Describer {
     }
     if (!fits) {
       fail("{}: `{}` has shape {}, but for an input of shape {} it must {} {}", name(), spec.name,
-           tensor.shape(), lead_.shape(), broadcasts && !isShort ? "broadcast to" : "have shape", wanted);
+           tensor.shape(), lead_.shape(), broadcasts && !lacksExtent ? "broadcast to" : "have shape", wanted);
     }
     if (missing > 0 && (spec.spansRow() || spec.per == Per::place || isByToken))
       refuseIfAmbiguous(operand, dims, wanted);
   }
 
-  /// Broadcasting lays an array along the last dims, but one that describes requests is often meant for the
-  /// first. For scores of 2 x 2 x 4, `lengths` of shape [2] could be by sequence or by head, and a guess
+  /// Broadcasting aligns an array with the last dims, but an array that describes requests is often meant for
+  /// the first. For scores of 2 x 2 x 4, `lengths` of shape [2] could be by sequence or by head, and a guess
   /// would give one request another's length. `wanted` is the operand's full shape, along the lead's `dims`.
   void refuseIfAmbiguous(int operand, const Axes& dims, const Dims& wanted) const {
     const Dims& given = tensors_[operand].shape();
@@ -184,11 +190,11 @@ class Describer {
         (isCol ? cols : rows).push_back(dims_[dim]);
     }
     if (hasEmptyRows && cols.size() > 1) cols = {{0, {}}};
-    if (hasNoRows && problem.outputs(Per::column) != 0)
-      rows = {{0, {}}};  // A kernel still writes their zeros.
+    // A sum over no rows still needs a kernel, to write zeros.
+    if (hasNoRows && problem.outputs(Per::column) != 0) rows = {{0, {}}};
     const bool mayReorder = definition_.spec.ignoresColumnOrder && !call_.batchInvariant;
-    // A row's index picks its random numbers and its step in a sequence, so a call that draws keeps its rows
-    // in order. A gathered entry's elements stay the innermost.
+    // A row's index picks its random numbers and its step in a sequence, so the sampler keeps its rows in the
+    // caller's order. So does a gather, whose entries' elements must stay the innermost dim.
     merge(rows, definition_.seeds >= 0 || problem.gathers() ? rows.size() : 1, problem.rows);
     merge(cols, mayReorder ? 0 : cols.size(), problem.cols);
   }

@@ -1,4 +1,4 @@
-// What the bindings share of DLPack.
+// DLPack's codes and conventions, which the C interface and the Python bindings share.
 #pragma once
 
 #include <optional>
@@ -20,7 +20,7 @@ constexpr std::uint8_t codeOf(DType type) {
   }
 }
 
-/// Empty for a type that the library lacks.
+/// Returns nothing for a type that the library lacks.
 constexpr std::optional<DType> typeOf(std::uint8_t code, int bits, int lanes) {
   for (int i = 0; i <= static_cast<int>(DType::f8e4m3fnuz) && lanes == 1; ++i) {
     if (const auto type = static_cast<DType>(i); codeOf(type) == code && 8 * sizeOf(type) == bits)
@@ -30,8 +30,8 @@ constexpr std::optional<DType> typeOf(std::uint8_t code, int bits, int lanes) {
 }
 
 inline TensorView viewOf(void* data, DType dtype, const Dims& shape, Dims strides) {
-  // Frameworks give a dim of extent 1 any stride. The packed one lets it merge, and keeps the kernel the
-  // same.
+  // Frameworks give a dim of extent 1 an arbitrary stride. Replacing it with the packed stride lets the dim
+  // merge, so that equal tensors get the same kernel.
   for (auto dim = std::ssize(strides) - 2; dim >= 0; --dim) {
     if (shape[dim] == 1 && __builtin_mul_overflow(strides[dim + 1], shape[dim + 1], &strides[dim])) break;
   }

@@ -10,13 +10,13 @@
 namespace xorlane {
 namespace {
 
-/// Room for any operation's `xl::Launch`. A kernel reads only as much as its own.
-struct Parameter {
+/// Room for the `xl::Launch` of any operation. The driver copies only as many bytes as the kernel declares.
+struct KernelParameter {
   xl::Arguments arguments;
   std::array<std::int64_t, LaunchWords::kMost> words;
 };
 
-/// Why kernels cannot use this address, if they cannot.
+/// Returns the reason if kernels cannot use this address.
 std::optional<std::string> whyUnusable(const Device& device, const void* address) {
   return address == nullptr ? "is a null pointer" : device.whyUnusable(address);
 }
@@ -26,6 +26,7 @@ std::int64_t wordOf(double number, DType real) {
   return std::bit_cast<std::int64_t>(std::array{static_cast<float>(number), 0.0F});
 }
 
+/// Writes the extents and strides that an any-length kernel takes at launch.
 void writeGeometry(const Problem& problem, std::span<std::int64_t> integers) {
   std::ranges::fill(integers.subspan(LaunchWords::kCols), 0);
   integers[LaunchWords::kCols] = problem.colCount();
@@ -40,7 +41,7 @@ void writeGeometry(const Problem& problem, std::span<std::int64_t> integers) {
   }
 }
 
-/// A single row serves every row of the call.
+/// Writes a lookup table's extents and strides. A table of one dim serves every row of the call.
 void writeTable(const ConstTensorView& table, std::span<std::int64_t> words) {
   const bool isShared = table.rank() == 1;
   words[0] = isShared ? std::numeric_limits<std::int64_t>::max() : table.shape()[0];
@@ -49,23 +50,24 @@ void writeTable(const ConstTensorView& table, std::span<std::int64_t> words) {
   words[3] = table.strides().back();
 }
 
-void launchKernels(const Executable& executable, Parameter& parameter, std::int64_t cols, Stream stream) {
+void launchKernels(const Executable& executable, KernelParameter& parameter, std::int64_t cols,
+                   Stream stream) {
   void* address = &parameter;
   xl::Arguments& arguments = parameter.arguments;
   const std::vector<Kernel>& kernels = executable.program.kernels;
   for (std::size_t i = 0; i < kernels.size(); ++i) {
     const Kernel& kernel = kernels[i];
-    // The lower of the vendors' limits: AMD's, of 2^32 threads in a grid.
-    const std::int64_t mostGroups = std::max<std::int64_t>(
+    // A larger grid takes several launches. The limit is AMD's 2^32 threads, which is lower than NVIDIA's.
+    const std::int64_t maxRowTiles = std::max<std::int64_t>(
         std::numeric_limits<std::uint32_t>::max() / (kernel.threads * kernel.blocksPerRowTile), 1);
-    std::int64_t groups =
+    std::int64_t rowTiles =
         ceilDiv(kernel.isOverColumns ? cols : arguments.rows * kernel.subrows, kernel.rowsPerTile);
-    if (kernel.persistentTiles > 0) groups = std::min<std::int64_t>(groups, kernel.persistentTiles);
+    if (kernel.persistentTiles > 0) rowTiles = std::min<std::int64_t>(rowTiles, kernel.persistentTiles);
     for (arguments.stage = 0; arguments.stage < kernel.stages; ++arguments.stage) {
-      for (arguments.firstRowTile = 0; arguments.firstRowTile < groups;
-           arguments.firstRowTile += mostGroups) {
+      for (arguments.firstRowTile = 0; arguments.firstRowTile < rowTiles;
+           arguments.firstRowTile += maxRowTiles) {
         const std::int64_t blocks =
-            std::min<std::int64_t>(groups - arguments.firstRowTile, mostGroups) * kernel.blocksPerRowTile;
+            std::min<std::int64_t>(rowTiles - arguments.firstRowTile, maxRowTiles) * kernel.blocksPerRowTile;
         executable.module->launch(i, static_cast<unsigned>(blocks), &address, stream);
       }
     }
@@ -77,7 +79,7 @@ void launchKernels(const Executable& executable, Parameter& parameter, std::int6
 void launch(const Device& device, const Executable& executable, const Call& call, const Tensors& tensors,
             const Problem& problem, std::int64_t rows, Stream stream, Scratch scratch) {
   const LaunchWords& counts = executable.program.words;
-  Parameter parameter;
+  KernelParameter parameter;
   parameter.arguments = {.scratch = scratch.data(), .rows = rows};
   const std::span addresses = std::span(parameter.words).first(counts.operands);
   const std::span numbers = std::span(parameter.words).subspan(counts.operands, counts.numbers);
@@ -87,8 +89,8 @@ void launch(const Device& device, const Executable& executable, const Call& call
   std::ranges::fill(addresses, 0);
   for (const int operand : Members(tensors.given())) {
     if (tensors[operand].size() == 0) continue;
-    if (const auto objection = whyUnusable(device, tensors[operand].data()))
-      fail("{}: `{}` {}", call.name(), call.nameOf(operand), *objection);
+    if (const auto reason = whyUnusable(device, tensors[operand].data()))
+      fail("{}: `{}` {}", call.name(), call.nameOf(operand), *reason);
     addresses[operand] = std::bit_cast<std::int64_t>(tensors[operand].data());
   }
   checkOverlaps(call, tensors, scratch);
@@ -117,8 +119,8 @@ void launch(const Device& device, const Executable& executable, const Call& call
       fail("{}: `scratch` has {} bytes, but the call needs {}", call.name(), scratch.size(), needed);
     if (reinterpret_cast<std::uintptr_t>(scratch.data()) % kVectorBytes != 0)
       fail("{}: `scratch` is not aligned to 16 bytes", call.name());
-    if (const auto objection = whyUnusable(device, scratch.data()))
-      fail("{}: `scratch` {}", call.name(), *objection);
+    if (const auto reason = whyUnusable(device, scratch.data()))
+      fail("{}: `scratch` {}", call.name(), *reason);
   }
   if (borrows) parameter.arguments.scratch = device.borrow(needed, stream);
   try {

@@ -1,4 +1,4 @@
-// The way from a call to its launch, its Plan, or its place in a warm-up.
+// An Operation's call is checked, and is then launched, turned into a Plan, or recorded in a rehearsal.
 #include "xorlane/operation.h"
 
 #include "codegen/launch_words.h"
@@ -10,8 +10,9 @@
 namespace xorlane {
 namespace {
 
-void note(const Context& context, const std::shared_ptr<const Definition>& definition, const Call& call,
-          const Tensors& tensors, const Problem& problem, const CallOptions& options) {
+void recordInRehearsal(const Context& context, const std::shared_ptr<const Definition>& definition,
+                       const Call& call, const Tensors& tensors, const Problem& problem,
+                       const CallOptions& options) {
   const Schedule& schedule = options.schedule;
   const Runtime& runtime = runtimeOf(context);
   const int clusterLimit = runtime.clusterLimit(options.stream);
@@ -20,21 +21,21 @@ void note(const Context& context, const std::shared_ptr<const Definition>& defin
   RecordedCall& recorded =
       rehearsal.calls.emplace_back(RecordedCall{definition, call, {}, problem, schedule});
   for (const int operand : Members(tensors.given())) recorded.tensors.emplace_back(operand, tensors[operand]);
-  const auto order = [&](const Problem& wanted) {
-    rehearsal.requests.push_back(runtime.order(wanted, schedule, clusterLimit));
+  const auto request = [&](const Problem& wanted) {
+    rehearsal.requests.push_back(runtime.generateRequest(wanted, schedule, clusterLimit));
   };
   if (schedule.fit != Fit::anyLength) {
-    order(problem);
+    request(problem);
     return;
   }
-  for (const Problem& spare : fallbacksFor(problem)) {
+  for (const Problem& fallback : fallbacksFor(problem)) {
     try {
-      order(spare);
+      request(fallback);
     } catch (const ArgumentError&) {  // NOLINT(bugprone-empty-catch): the caller's schedule may need wide
                                       // accesses.
     }
   }
-  std::ranges::for_each(representativesUpTo(problem), order);
+  std::ranges::for_each(representativesUpTo(problem), request);
 }
 
 }  // namespace
@@ -62,7 +63,7 @@ void Operation::operator()(const Context& context, Arguments arguments, const Ca
   const Tensors tensors = call.take(arguments);
   const Problem problem = checkedProblem(call, tensors, options.schedule);
   if (rehearsalOf(context) != nullptr) {
-    if (!problem.isEmpty()) note(context, definition_, call, tensors, problem, options);
+    if (!problem.isEmpty()) recordInRehearsal(context, definition_, call, tensors, problem, options);
     return;
   }
   Runtime& runtime = runtimeOf(context);
@@ -91,13 +92,13 @@ Plan Operation::plan(const Context& context, Arguments arguments, const CallOpti
 
   Runtime& runtime = runtimeOf(context);
   if (rehearsalOf(context) != nullptr) {
-    note(context, definition_, call, tensors, problem, options);
+    recordInRehearsal(context, definition_, call, tensors, problem, options);
     return Plan(state);
   }
   const int clusterLimit = runtime.clusterLimit(nullptr);
   state->schedule = schedule;
   if (schedule.fit == Fit::anyLength) {
-    state->sample = representativeFor(problem, boundFor(problem), problem.rowCount());
+    state->representative = representativeFor(problem, boundFor(problem), problem.rowCount());
     state->executables =
         runtime.prepareEach(representativesByLength(problem, problem.rowCount()), schedule, clusterLimit);
   } else {

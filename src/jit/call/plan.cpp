@@ -28,7 +28,8 @@ Plan::State::State(Context on, std::shared_ptr<const Definition> planned, Call a
                       (!definition->operand(operand).written || (field > 0 && field < kFirstReadField));
     fields_.at(field) = fits ? operand : -1;
   }
-  // Any operation with one input and one output can then be called with just those.
+  // An operation with other names can still be called as `plan(input, output)`: those stand for its lead and
+  // its first output.
   if (fields_[0] < 0) fields_[0] = kLead;
   if (fields_[kOutputField] < 0) fields_[kOutputField] = *Members(problem.given & definition->written);
   if (fields_[kOutputField] >= kMaxOperands) fields_[kOutputField] = -1;
@@ -62,16 +63,18 @@ void Plan::State::checkAndRun(const Call& made, const Tensors& tensors, Stream s
            given);
   }
   Problem given = describe(made, tensors);
-  if (given.isEmpty() && (given.rowCount() == 0 || !hasKernel || (sample && given.k == problem.k))) return;
+  if (given.isEmpty() && (given.rowCount() == 0 || !hasKernel || (representative && given.k == problem.k)))
+    return;
   if (!accepts(given)) {
     fail(
         "{}: the Plan is for {}{}, with the shapes and strides that it was planned with; this is {}, or is "
         "laid out otherwise",
-        call.name(), problem.describe(), sample ? " or shorter rows" : "", given.describe());
+        call.name(), problem.describe(), representative ? " or shorter rows" : "", given.describe());
   }
   const Executable& executable = executableFor(given.colCount());
   const std::optional<int> misaligned = findMisaligned(given, executable.program.access);
-  // A folded kernel asks more of its tensors than a Plan does.
+  // A folded kernel needs aligned, dense tensors, which a Plan does not promise to require. Other tensors go
+  // to a second kernel, below.
   if (misaligned && executable.program.access.folds == 1) {
     fail("{}: `{}` is less well aligned than the tensor that the Plan was made for; plan with this one",
          call.name(), call.nameOf(*misaligned));
@@ -86,7 +89,8 @@ void Plan::State::checkAndRun(const Call& made, const Tensors& tensors, Stream s
   launch(runtime.device(), *other, made, tensors, given, given.rowCount(), stream, scratch);
 }
 
-/// The stream may run on a smaller part of the GPU than the Plan was made for.
+/// Whether the kernel's clusters fit in `stream`, which may run on a smaller part of the GPU than the Plan
+/// was made for.
 bool Plan::State::fits(const Executable& executable, Stream stream) const {
   const int cluster = executable.program.cluster;
   return cluster == 1 || cluster <= runtimeOf(context).clusterLimit(stream);
@@ -94,7 +98,8 @@ bool Plan::State::fits(const Executable& executable, Stream stream) const {
 
 bool Plan::State::accepts(Problem& given) const {
   if (executables.empty() || given.k != problem.k) return false;
-  if (sample) return given.colCount() <= problem.colCount() && matchExactStrides(given, *sample);
+  if (representative)
+    return given.colCount() <= problem.colCount() && matchExactStrides(given, *representative);
   return given.cols == problem.cols &&
          std::ranges::equal(std::span(given.rows).subspan(1), std::span(problem.rows).subspan(1)) &&
          (given.rows[0].extent <= 1 || given.rows[0].strides == problem.rows[0].strides);

@@ -8,13 +8,15 @@ namespace xorlane {
 struct Plan::State {
   State(Context on, std::shared_ptr<const Definition> planned, Call arguments, Problem checked);
 
-  /// The operands that a Plan's own overloads stand for, in the order of `Operands`. -1 where there is none.
+  /// The number of fields in `Operands`.
   static constexpr int kFields = 11;
+  /// Adds `view` as the operand that this field of `Operands` names. Throws if the operation has no such
+  /// operand.
   void add(Tensors& tensors, int field, const ConstTensorView& view) const;
 
-  /// `made` differs from `call` at most in its numbers.
+  /// `made` may differ from the planned `call` only in its numbers.
   void run(const Call& made, const Tensors& tensors, Stream stream, Scratch scratch) const;
-  /// The one for the longest rows, or null if there is nothing to launch.
+  /// The Program for the longest rows, or null if there is nothing to launch.
   const Program* program() const;
   const Executable& executableFor(std::int64_t cols) const;
 
@@ -23,18 +25,21 @@ struct Plan::State {
   Call call;
   Problem problem;
   Schedule schedule;
-  /// For Fit::anyLength: the strides that are fixed.
-  std::optional<Problem> sample;
-  /// One, or one for each bound from the least up. None if no row count gives the call anything to write.
+  /// With `Fit::anyLength`, the representative Problem, which says which strides are compiled in.
+  std::optional<Problem> representative;
+  /// One kernel, or with `Fit::anyLength` one for each bound, the smallest first. The list is empty if the
+  /// call writes nothing at any row count.
   std::vector<SharedExecutable> executables;
-  /// Set if there is something to launch.
+  /// The fast check of a call's tensors. It is unset if there is nothing to launch, or if the call gathers.
   std::optional<TensorSignature> signature;
 
  private:
+  /// The slow path, for tensors that the signature does not recognise.
   void checkAndRun(const Call& made, const Tensors& tensors, Stream stream, Scratch scratch) const;
   bool fits(const Executable& executable, Stream stream) const;
   bool accepts(Problem& given) const;
 
+  /// The operand for each field of `Operands`, or -1.
   std::array<int, kFields> fields_{};
 };
 

@@ -1,12 +1,11 @@
-// Keeps requests that share a seed from drawing the same random numbers.
+// Keeps requests that share a seed from drawing the same random numbers, by giving each its own stream of
+// that seed. For logits of shape B x n x V:
 //
-// Each takes a stream of its own from that seed. For logits of B x n x V:
-//
-//   seed            position      a row's stream
-//   one for all     any           its index among all B * n rows
-//   B x 1           B x 1         its index among the n, so that a request's tokens do not depend on its
-//   batch B x 1           B x n         0, since the positions tell the rows apart, as in verifyDrafts B x n
-//   any           0
+//   seed         position  a row's stream
+//   one for all  any       its index among all B * n rows
+//   B x 1        B x 1     its index among the n, so a request's tokens do not depend on its batch
+//   B x 1        B x n     0, since the positions tell the rows apart, as in verifyDrafts
+//   B x n        any       0
 #include <limits>
 
 #include "jit/call/call.h"
@@ -15,7 +14,7 @@
 namespace xorlane {
 namespace {
 
-/// A bit for each of the lead's dims along which the call has an entry of `operand` for each index.
+/// Returns a bit for each of the lead's dims along which `operand` does not broadcast.
 Word fullDims(const Call& call, const Tensors& tensors, int operand, Word reduced) {
   if ((tensors.given() & only(operand)) == 0) return 0;
   const Dims& lead = tensors[kLead].shape();

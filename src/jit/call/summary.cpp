@@ -40,7 +40,7 @@ CallSummary::Integers integersIn(std::string_view field, std::string_view text, 
   return values;
 }
 
-/// `value` is as in "f32[40,1]+3".
+/// Parses a `value` such as "f32[40,1]+3".
 CallSummary::Operand parseOperand(const std::string& name, std::string_view value) {
   const std::size_t open = value.find('[');
   const std::size_t close = value.find(']', open);
@@ -53,11 +53,12 @@ CallSummary::Operand parseOperand(const std::string& name, std::string_view valu
   if (type == types.end())
     fail("`{}` has the unknown type {:?}; the types are {}", name, value.substr(0, open),
          fmt::join(types, ", "));
-  const std::string_view phase = value.substr(close + 1);
-  if (!phase.empty() && phase[0] != '+') fail("the strides of `{}` are followed by {:?}", name, phase);
+  const std::string_view misalignment = value.substr(close + 1);
+  if (!misalignment.empty() && misalignment[0] != '+')
+    fail("the strides of `{}` are followed by {:?}", name, misalignment);
   return {name, static_cast<DType>(type - types.begin()),
           integersIn(name, value.substr(open + 1, close - open - 1), ','),
-          phase.empty() ? 0 : integerIn<int>(name, phase.substr(1))};
+          misalignment.empty() ? 0 : integerIn<int>(name, misalignment.substr(1))};
 }
 
 void parseField(CallSummary& call, std::string_view word) {
@@ -70,7 +71,7 @@ void parseField(CallSummary& call, std::string_view word) {
   const std::string name(word.substr(0, equals));
   const std::string_view value = word.substr(equals + 1);
   requireIdentifierPart(name, "a field");
-  // A spec's own names may be `k` or `rows` too, so the place of a field decides what it is.
+  // A spec may name a constant `k` or `rows` too, so a field's position decides what it is.
   if (value.find('[') != std::string_view::npos) {
     call.operands.push_back(parseOperand(name, value));
   } else if (!call.operands.empty()) {
@@ -135,9 +136,9 @@ std::string CallSummary::text() const {
   std::string line = fmt::format("{} rows={} cols={}", operation, rows, fmt::join(cols, "x"));
   if (!inner.empty()) line += fmt::format(" inner={}", fmt::join(inner, "x"));
   if (k) line += fmt::format(" k={}", *k);
-  for (const auto& [name, type, strides, phase] : operands) {
+  for (const auto& [name, type, strides, misalignment] : operands) {
     line += fmt::format(" {}={}[{}]", name, nameOf(type), fmt::join(strides, ","));
-    if (phase != 0) line += fmt::format("+{}", phase);
+    if (misalignment != 0) line += fmt::format("+{}", misalignment);
   }
   for (const auto& [name, value] : constants) line += fmt::format(" {}={}", name, value);
   return dependentLaunch ? line + " dependentLaunch" : line;

@@ -18,8 +18,9 @@ struct CallSummary {
   struct Operand {
     std::string name;
     DType type;
-    Integers strides;  ///< Along the outermost dim of rows, then along `inner`, and then along `cols`.
-    int phase = 0;     ///< The elements between a 16-byte boundary and its first one.
+    /// The strides along the outermost row dim, then along `inner`, and then along `cols`.
+    Integers strides;
+    int misalignment = 0;  ///< The distance from a 16-byte boundary, in elements.
   };
   struct Constant {
     std::string name;
@@ -27,7 +28,7 @@ struct CallSummary {
   };
 
   static CallSummary of(const Problem& problem, const Schedule& schedule);
-  /// Takes exactly the text that `text()` gives. Throws ArgumentError with the cause for any other.
+  /// Accepts exactly the text that `text()` gives, and throws ArgumentError with the cause for any other.
   static CallSummary parse(std::string_view text);
   std::string text() const;
 
@@ -35,12 +36,12 @@ struct CallSummary {
   const Operand* operand(std::string_view name) const;
 
   std::string operation;
-  std::int64_t rows = 0;  ///< Rounded as for a schedule: see `tuningRows`.
+  std::int64_t rows = 0;  ///< The row count, rounded up by `tuningRows`.
   Integers cols;          ///< The extents of the reduced dims, after merging.
-  Integers inner;         ///< Those of the other dims, without the outermost.
+  Integers inner;         ///< The extents of the row dims, without the outermost.
   std::optional<std::int64_t> k;
   std::vector<Operand> operands;
-  std::vector<Constant> constants;  ///< Only those that differ from their defaults.
+  std::vector<Constant> constants;  ///< Only the constants that differ from their defaults.
   bool dependentLaunch = false;
 };
 

@@ -12,7 +12,7 @@ std::uintptr_t misalignmentOf(const ConstTensorView& tensor) {
 TensorSignature::TensorSignature(const Call& call, const Tensors& tensors, Along along)
     : given_(tensors.given()), rows_(rowCountOf(call, tensors[kLead])) {
   const ConstTensorView& lead = tensors[kLead];
-  // Vectors along rows must divide the first extent.
+  // Where vectors lie across rows, their width must divide the first extent, so it may not vary.
   bool mayVary = along == Along::cols && rows_ > 0 && keepsFirstDim(call, lead);
   for (const int operand : Members(given_)) {
     const bool isByColumn =
@@ -21,24 +21,25 @@ TensorSignature::TensorSignature(const Call& call, const Tensors& tensors, Along
         isByColumn ? tensors[operand].rank() == 1 : (call.definition->broadcasting & only(operand)) == 0;
     planned_.push_back({operand, !isByColumn, tensors[operand]});
   }
-  if (mayVary) rowsPerStep_ = rows_ / lead.shape()[0];
+  if (mayVary) rowsPerIndex_ = rows_ / lead.shape()[0];
 }
 
 std::int64_t TensorSignature::rowsOf(const Tensors& tensors) const {
   if (tensors.given() != given_) return 0;
   const Dims& shape = tensors[kLead].shape();
-  if (rowsPerStep_ > 0 && shape.empty()) return 0;
-  for (const auto& [operand, hasFirstDim, like] : planned_) {
+  if (rowsPerIndex_ > 0 && shape.empty()) return 0;
+  for (const auto& [operand, hasFirstDim, planned] : planned_) {
     const ConstTensorView& given = tensors[operand];
-    if (given.dtype() != like.dtype() || given.rank() != like.rank() ||
-        misalignmentOf(given) != misalignmentOf(like))
+    if (given.dtype() != planned.dtype() || given.rank() != planned.rank() ||
+        misalignmentOf(given) != misalignmentOf(planned))
       return 0;
-    for (int dim = 0; dim < like.rank(); ++dim) {
-      const std::int64_t extent = dim == 0 && hasFirstDim && rowsPerStep_ > 0 ? shape[0] : like.shape()[dim];
-      if (given.shape()[dim] != extent || given.strides()[dim] != like.strides()[dim]) return 0;
+    for (int dim = 0; dim < planned.rank(); ++dim) {
+      const std::int64_t extent =
+          dim == 0 && hasFirstDim && rowsPerIndex_ > 0 ? shape[0] : planned.shape()[dim];
+      if (given.shape()[dim] != extent || given.strides()[dim] != planned.strides()[dim]) return 0;
     }
   }
-  return rowsPerStep_ > 0 ? rowsPerStep_ * shape[0] : rows_;
+  return rowsPerIndex_ > 0 ? rowsPerIndex_ * shape[0] : rows_;
 }
 
 }  // namespace xorlane

@@ -7,13 +7,14 @@
 
 namespace xorlane {
 
-/// Recognises tensors that are like those of a Plan, which is far quicker than describing them again.
+/// Recognises tensors that have the types, shapes, strides and misalignments that a Plan was made for. This
+/// is far quicker than building their Problem again.
 class TensorSignature {
  public:
   TensorSignature(const Call& call, const Tensors& tensors, Along along);
 
-  /// Their number of rows, if they differ from the planned ones at most in where they lie and in their first
-  /// extent. Otherwise 0, which leaves the decision to a full check.
+  /// Returns the tensors' row count if they differ from the planned ones only in their addresses and their
+  /// first extent. Otherwise returns 0, and the caller makes the full check.
   std::int64_t rowsOf(const Tensors& tensors) const;
 
  private:
@@ -26,8 +27,8 @@ class TensorSignature {
   OperandSet given_;
   std::vector<Planned> planned_;
   std::int64_t rows_;
-  /// The rows for each step along the first dim, if that may have any extent.
-  std::int64_t rowsPerStep_ = 0;
+  /// The number of rows for each index of the first dim, or 0 if that dim must keep its planned extent.
+  std::int64_t rowsPerIndex_ = 0;
 };
 
 }  // namespace xorlane

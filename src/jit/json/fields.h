@@ -1,5 +1,6 @@
-// A struct as JSON, in both directions, from one list of its fields. An enum needs `namesOf(T)`. What is left
-// out keeps its default, and an unknown name is refused.
+// Converts a struct to and from JSON, given one list of its fields. An enum needs a function `namesOf(T)`.
+// Writing omits the fields that have their defaults. Reading gives a missing field its default, and refuses
+// an unknown one.
 #pragma once
 
 #include <fmt/ranges.h>
@@ -11,7 +12,8 @@
 #include "layout/fail.h"
 #include "xorlane/layout_text.h"
 
-/// Lists a struct's fields, in its own namespace. It stops compiling if the struct gets another.
+/// Lists a struct's fields. Use it in the struct's namespace. It stops compiling if the struct gets another
+/// field.
 #define XORLANE_JSON_FIELDS(Struct, ...)                           \
   void forEachField(std::same_as<Struct> auto& all, auto visit) {  \
     auto& [__VA_ARGS__] = all;                                     \
@@ -27,7 +29,7 @@ concept Optional = requires(T value) { value.has_value(); };
 template <class T>
 concept List = requires(T value) { value.push_back(value[0]); } && !std::same_as<T, std::string>;
 
-/// `names` has ", " between them.
+/// Calls `visit(name, field)` for each field. `names` is the list of their names, separated by ", ".
 void visitNamed(auto visit, std::string_view names, auto&... fields) {
   const auto next = [&] {
     std::string name(names.substr(0, names.find(',')));
@@ -65,7 +67,7 @@ Value valueOf(const T& given) {
   }
 }
 
-/// `where` leads each message.
+/// Reads `value` into `to`. Each error message starts with `where`.
 template <class T>
 void assign(T& to, const Value& value, const std::string& where) {
   const auto require = [&](bool holds, std::string_view wanted) {
@@ -123,7 +125,7 @@ void assign(T& to, const Value& value, const std::string& where) {
   }
 }
 
-/// Throws ArgumentError, which starts with `what`, unless the text is JSON. It takes time linear in the text.
+/// Parses JSON in time linear in its length. For bad text it throws an ArgumentError that starts with `what`.
 Value parse(std::string_view text, const std::string& what);
 
 template <class T>
@@ -133,7 +135,7 @@ T read(std::string_view text, const std::string& what) {
   return result;
 }
 
-/// On one line, unless it has an `indent`.
+/// Prints on one line, unless `indent` is given.
 inline std::string print(const Value& value, int indent = -1) {
   return value.dump(indent, ' ', false, Value::error_handler_t::replace);
 }

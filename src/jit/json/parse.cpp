@@ -6,9 +6,10 @@ namespace {
 constexpr std::size_t kMostDepth = 16;
 constexpr std::size_t kMostFields = 64;
 
-/// Reads the text once and builds nothing. It refuses what would cost the parser a deep stack or more than
-/// linear time, and a repeated key, whose first value the parser would drop. The parser's own callbacks
-/// cannot do this: with one, it searches a list again after each object in it.
+/// A first pass over the text, which builds nothing. It refuses input that would cost the parser a deep stack
+/// or more than linear time. It also refuses a repeated key, whose first value the parser would drop. The
+/// parser's own callback cannot do this job, because with a callback the parser searches a list again after
+/// each object in it.
 class Checker : public nlohmann::json_sax<Value> {
  public:
   explicit Checker(const std::string& what) : what_(what) {}

@@ -44,8 +44,8 @@ void StoredCall::run(const Context& context, std::span<const TensorView> tensors
   for (std::size_t i = 0; i < tensors.size(); ++i) arguments.emplace_back(fields_.tensors[i], tensors[i]);
   for (const auto& [name, real, integer] : fields_.numbers)
     arguments.push_back(integer ? Argument(name, *integer) : Argument(name, real));
-  // The program may have been traced for another GPU, and the Context may pick another kernel than was
-  // expected.
+  // The scratch buffer may be too small: the program may have been traced for another GPU, or the Context may
+  // pick another kernel than the trace expected.
   const auto findScratch = [&](std::size_t bytes) {
     if (bytes <= given.size()) return given;
     void* memory = runtimeOf(context).device().allocateForGraph(bytes, stream);

@@ -1,4 +1,4 @@
-// A call without its tensors, as text that a compiler such as XLA can keep in a program.
+// A call without its tensors, as JSON that a compiler such as XLA can keep in a program.
 #pragma once
 
 #include "xorlane/operation.h"
@@ -7,12 +7,12 @@ namespace xorlane {
 
 class StoredCall {
  public:
-  /// It means the same in any process.
+  /// Returns the call as text, which means the same in any process.
   static std::string textOf(const Operation& operation, Arguments arguments, const CallOptions& options);
   explicit StoredCall(std::string_view text);
 
-  /// Turns dependent launch off, as a stored call always does. A small kernel with it lets the next kernel
-  /// start early. XLA's kernels expect that only of each other, and may read their inputs before they wait.
+  /// A stored call never uses dependent launch, with which a small kernel lets the next kernel start early.
+  /// XLA's kernels expect that only of each other, and may read their inputs before they wait.
   static void dropDependentLaunch(Schedule& schedule) { schedule.dependentLaunch = false; }
 
   /// `tensors` are in the order that the arguments had, and one more may follow as scratch memory. While
@@ -26,7 +26,7 @@ class StoredCall {
     std::optional<std::int64_t> integer;
   };
   struct Fields {
-    /// Only the name, for one of the library's own.
+    /// For a built-in operation, only the spec's name is stored.
     OperationSpec spec;
     std::vector<std::string> tensors;
     std::vector<Number> numbers;

@@ -10,7 +10,8 @@
 namespace xorlane {
 namespace {
 
-/// A float's bits below its sign, which count up with its magnitude.
+/// Encodes and decodes the bits of any float type. `fraction` is the number of mantissa bits, and magnitudes
+/// from `firstSpecial` up are infinity or NaN.
 struct FloatFormat {
   explicit FloatFormat(DType type) : sign(bit(8 * sizeOf(type) - 1)) {
     switch (type) {
@@ -25,7 +26,7 @@ struct FloatFormat {
     firstSpecial = fraction == 3 ? sign - 1 : sign - bit(fraction);
   }
 
-  /// For a value in its normal range, or else 0.
+  /// Rounds towards zero. A value below the normal range gives 0.
   Word encode(double value) const {
     int exponent = 0;
     const double mantissa = std::frexp(std::abs(value), &exponent);
@@ -34,12 +35,12 @@ struct FloatFormat {
            static_cast<Word>(std::ldexp(mantissa, fraction + 1));
   }
   bool isFinite(Word bits) const { return (bits & ~sign) < firstSpecial; }
-  double stepAt(Word bits) const {
+  double ulpAt(Word bits) const {
     return std::ldexp(1, std::max(static_cast<int>((bits & ~sign) >> fraction), 1) - bias - fraction);
   }
   double decode(Word bits) const {
     const Word mantissa = (bits & lowMask(fraction)) | ((bits & ~sign) >> fraction != 0 ? bit(fraction) : 0);
-    return static_cast<double>(mantissa) * ((bits & sign) != 0 ? -stepAt(bits) : stepAt(bits));
+    return static_cast<double>(mantissa) * ((bits & sign) != 0 ? -ulpAt(bits) : ulpAt(bits));
   }
 
   Word sign;
@@ -87,7 +88,8 @@ bool areClose(DType type, std::string_view some, std::string_view expected) {
     std::memcpy(&bits, &bytes[at], size);
     return bits;
   };
-  // A sum that cancels has the error of its terms, for which the other results stand.
+  // A sum that cancels has an error that is relative to its terms, not to its value. The mean magnitude of
+  // all results estimates the size of those terms.
   double magnitudes = 0;
   double finite = 0;
   for (std::size_t at = 0; at < expected.size(); at += size) {
@@ -96,7 +98,7 @@ bool areClose(DType type, std::string_view some, std::string_view expected) {
       ++finite;
     }
   }
-  const double part = type == DType::f64 ? 1e-12 : 2e-5;
+  const double tolerance = type == DType::f64 ? 1e-12 : 2e-5;
   const double typical = magnitudes / std::max(finite, 1.0);
   for (std::size_t at = 0; at < expected.size(); at += size) {
     const Word got = bitsAt(some, at);
@@ -104,7 +106,8 @@ bool areClose(DType type, std::string_view some, std::string_view expected) {
     if (got == wanted) continue;
     const double value = format.decode(wanted);
     if (!format.isFinite(got) || !format.isFinite(wanted) ||
-        std::abs(format.decode(got) - value) > 2 * format.stepAt(wanted) + part * (std::abs(value) + typical))
+        std::abs(format.decode(got) - value) >
+            2 * format.ulpAt(wanted) + tolerance * (std::abs(value) + typical))
       return false;
   }
   return true;

@@ -1,4 +1,4 @@
-// Arrays of any DType, as bytes on the host.
+// Makes and compares the tuner's test data: arrays of any DType, held as bytes on the host.
 #pragma once
 
 #include <string>
@@ -8,16 +8,16 @@
 
 namespace xorlane {
 
-/// Of mean 0 and variance 1.
+/// Random floats from the standard normal distribution.
 std::string normalElements(DType type, std::int64_t count, int seed);
-/// From `least` to below `end`, or all `least` if the two are equal.
+/// Uniform random values from `least` to below `end`. If the two are equal, every value is `least`.
 std::string randomElements(DType type, std::int64_t count, int seed, double least, double end);
 
-/// By their bits.
+/// Sorts the elements by their bits, so that unordered results can be compared.
 void sortElements(DType type, std::string& bytes);
 
-/// Whether each float is within two steps of its type, and a small part of the whole array's size. Integers
-/// must be equal.
+/// Whether each float is within 2 ulps, plus 2e-5 (1e-12 for f64) of the sum of its own magnitude and the
+/// array's mean magnitude. Integers must be equal.
 bool areClose(DType type, std::string_view some, std::string_view expected);
 
 }  // namespace xorlane

@@ -22,7 +22,7 @@ std::string listOfNames(const Specs& specs) {
   return names.empty() ? "none" : fmt::format("{}", fmt::join(names, ", "));
 }
 
-/// The fewest letters to insert, delete or replace, whatever their case.
+/// The Levenshtein distance, ignoring case.
 int editDistance(std::string_view a, std::string_view b) {
   std::vector<int> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -38,7 +38,7 @@ int editDistance(std::string_view a, std::string_view b) {
 
 std::string whyOperandsMismatch(const CallSummary& entry, const Definition& operation) {
   OperandSet given = 0;
-  for (const auto& [name, type, strides, phase] : entry.operands) {
+  for (const auto& [name, type, strides, misalignment] : entry.operands) {
     const int index = operation.operandNamed(name);
     if (index < 0)
       return fmt::format("has no operand `{}`; it has {}", name, listOfNames(operation.spec.operands));
@@ -48,7 +48,7 @@ std::string whyOperandsMismatch(const CallSummary& entry, const Definition& oper
   }
   for (const int missing : Members(operation.required & ~given))
     return fmt::format("needs the operand `{}`", operation.operand(missing).name);
-  for (const auto& [name, type, strides, phase] : entry.operands) {
+  for (const auto& [name, type, strides, misalignment] : entry.operands) {
     const OperandSpec& spec = operation.operand(operation.operandNamed(name));
     const auto wanted = spec.per == Per::diagonal
                             ? expectedTypeIfWrong(type, Types::same, DType::i64)
@@ -70,7 +70,7 @@ std::string whyConstantsMismatch(const CallSummary& entry, const Definition& ope
     const ConstantSpec& spec = operation.spec.constants[index];
     if (value == spec.fallback)
       return fmt::format("has {}={} by default, so an entry leaves it out", name, value);
-    // A number's flag is set from that number, and not held to the constant's range.
+    // A number's flag is set from that number, and need not lie in the constant's range.
     const bool isFlag = std::ranges::count(operation.spec.numbers, name, &NumberSpec::flag) > 0;
     if (!isFlag && (value < spec.least || value > spec.most))
       return fmt::format("takes `{}` from {} to {}, not {}", name, spec.least, spec.most, value);
@@ -93,18 +93,18 @@ void checkIsPossible(const CallSummary& entry) {
   const auto requireOnce = [&](const std::string& name) {
     if (!names.insert(name).second) fail("`{}` is given twice", name);
   };
-  for (const auto& [name, type, strides, phase] : entry.operands) {
+  for (const auto& [name, type, strides, misalignment] : entry.operands) {
     requireOnce(name);
-    if (const int most = kVectorBytes / sizeOf(type) - 1; phase < 0 || phase > most)
-      fail("`{}` can start 0 to {} elements past a 16-byte boundary, not {}", name, most, phase);
+    if (const int most = kVectorBytes / sizeOf(type) - 1; misalignment < 0 || misalignment > most)
+      fail("`{}` can start 0 to {} elements past a 16-byte boundary, not {}", name, most, misalignment);
   }
   for (const auto& [name, value] : entry.constants) requireOnce(name);
 }
 
 std::string whyEntryMismatches(const CallSummary& entry, const Definition& operation) {
-  std::string objection = whyOperandsMismatch(entry, operation);
-  if (objection.empty()) objection = whyConstantsMismatch(entry, operation);
-  return objection.empty() ? "" : fmt::format("{} {}", operation.name(), objection);
+  std::string reason = whyOperandsMismatch(entry, operation);
+  if (reason.empty()) reason = whyConstantsMismatch(entry, operation);
+  return reason.empty() ? "" : fmt::format("{} {}", operation.name(), reason);
 }
 
 std::string whyEntryLooksMistyped(const CallSummary& entry) {

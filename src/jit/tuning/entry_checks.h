@@ -8,11 +8,12 @@ namespace xorlane {
 /// Throws ArgumentError with the cause if no call of any operation has this summary.
 void checkIsPossible(const CallSummary& entry);
 
-/// Why no call of this operation matches the entry. Empty if one may.
+/// Returns the reason if no call of this operation can match the entry, and otherwise an empty string.
 std::string whyEntryMismatches(const CallSummary& entry, const Definition& operation);
 
-/// Why the entry looks like a mistyped one for a built-in operation. Empty if it does not. This cannot be
-/// certain, because a program may later define an operation of its own with just these names.
+/// Returns the reason if the entry looks like a mistyped one for a built-in operation, and otherwise an empty
+/// string. This is only a guess, because a program may later define an operation of its own with just these
+/// names.
 std::string whyEntryLooksMistyped(const CallSummary& entry);
 
 }  // namespace xorlane

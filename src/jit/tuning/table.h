@@ -1,4 +1,5 @@
-// The schedules that the tuner found for one architecture. docs/tuning.md has the format.
+// A tuning table holds the schedules that the tuner found for one architecture. docs/tuning.md has the
+// format.
 #pragma once
 
 #include <filesystem>
@@ -13,8 +14,9 @@ namespace xorlane {
 
 struct TunedSchedule {
   std::string problem;  ///< The text of a CallSummary.
-  bool own = false;     ///< The operation is the program's own, even if its names are like a built-in's.
-  /// For people: the GPU, and the microseconds with the usual schedule and with this one.
+  bool own = false;     ///< The operation is the user's own, even if its names resemble a built-in's.
+  /// These three are only for people to read: the GPU, and the microseconds with the default schedule and
+  /// with this one.
   std::string device;
   double before = 0;
   double after = 0;
@@ -25,9 +27,10 @@ struct TuningTable {
   /// Throws ArgumentError with the cause, also for an entry that no call of any operation can match.
   static TuningTable read(const std::filesystem::path& file);
   void write(const std::filesystem::path& file) const;
-  /// Throws unless it is for that architecture.
+  /// Throws unless the table is for the architecture of `other`.
   void checkFits(const Target& other, const std::filesystem::path& file) const;
-  /// A message for each entry that looks mistyped, but that could be for an operation of the program's own.
+  /// Returns a warning for each entry that looks mistyped, but that could be for an operation of the user's
+  /// own.
   std::vector<std::string> suspectEntries(const std::filesystem::path& file) const;
 
   std::string target;
@@ -42,9 +45,9 @@ class TunedSchedules {
   const std::vector<TunedSchedule>& entries() const { return entries_; }
   /// Null if no entry matches, or if the call may not be tuned.
   const Schedule* find(const Problem& problem, const Schedule& schedule) const;
-  /// A message for each entry that has the operation and the shape of this call, but names or types that the
-  /// operation does not take. A program's own operation is unknown until it is called, so this is where its
-  /// entries are checked.
+  /// Returns a warning for each entry that has this call's operation and shape, but names or types that the
+  /// operation does not take. A user's operation is unknown until it is called, so its entries are checked
+  /// here.
   std::vector<std::string> mistypedFor(const Problem& problem, const Schedule& schedule) const;
 
  private:
@@ -52,7 +55,7 @@ class TunedSchedules {
   std::map<std::string, std::size_t> byProblem_;
 };
 
-/// Why no table may choose this call's schedule. Empty if one may.
+/// Returns the reason if no table may choose this call's schedule, and otherwise an empty string.
 std::string_view whyNotTunable(const Problem& problem, const Schedule& schedule);
 
 }  // namespace xorlane

@@ -1,4 +1,4 @@
-// A table and a bundle both hold these.
+// The JSON fields of a TunedSchedule, which both tuning tables and bundles store.
 #pragma once
 
 #include "jit/json/public_types.h"

@@ -10,16 +10,18 @@
 namespace xorlane {
 namespace {
 
+/// The copies of a call's tensors add up to about this size, which is several times an L2 cache.
 constexpr std::int64_t kRotatedBytes = 400 << 20;
-constexpr std::int64_t kMostSets = 32;
-/// Data repeats after this many elements: a prime, so that no two rows are alike.
+constexpr std::int64_t kMostCopies = 32;
+/// The data repeats after this many elements. The count is prime, so that rows differ from each other.
 constexpr std::int64_t kPatternElements = 1000003;
-/// The host's wait for the GPU is then a small part of it.
+/// Each measurement takes at least this long, so that the host's wait for the GPU is a small part of it.
 constexpr std::chrono::milliseconds kLeastTimed{4};
 constexpr int kSamples = 3;
 
-/// Data on which an operation does its usual work.
-std::string madeUpData(const RecordedCall& recorded, int operand, std::int64_t count) {
+/// Makes data on which an operation does its usual work: nothing is masked, rows have their full length, and
+/// indices are in range.
+std::string syntheticData(const RecordedCall& recorded, int operand, std::int64_t count) {
   const Definition& definition = *recorded.definition;
   const Operand& spec = definition.operand(operand);
   const DType type = recorded.problem.type(operand);
@@ -57,26 +59,27 @@ TimingHarness::TimingHarness(Context context, const RecordedCall& recorded)
   if (recorded.tensors[0].second.size() == 0)
     fail("{}: an empty call has nothing to time", recorded.problem.name());
   std::int64_t total = 0;
-  for (const auto& [operand, like] : recorded.tensors) {
+  for (const auto& [operand, view] : recorded.tensors) {
     std::int64_t before = 0;
     std::int64_t after = 1;
-    for (int dim = 0; dim < like.rank() && like.size() > 0; ++dim)
-      (like.strides()[dim] < 0 ? before : after) += std::abs(like.strides()[dim]) * (like.shape()[dim] - 1);
-    const int size = sizeOf(like.dtype());
+    for (int dim = 0; dim < view.rank() && view.size() > 0; ++dim)
+      (view.strides()[dim] < 0 ? before : after) += std::abs(view.strides()[dim]) * (view.shape()[dim] - 1);
+    const int size = sizeOf(view.dtype());
     const std::int64_t firstAt =
         roundUp(before * size, kVectorBytes) + recorded.problem.misalignments[operand] * size;
-    total +=
-        memory_.emplace_back(Memory{operand, like, firstAt, roundUp(firstAt + after * size, kVectorBytes)})
-            .bytes;
+    total += memory_
+                 .emplace_back(
+                     OperandMemory{operand, view, firstAt, roundUp(firstAt + after * size, kVectorBytes)})
+                 .bytes;
   }
   if (!device_.isHost())
-    sets_ = static_cast<int>(std::clamp<std::int64_t>(ceilDiv(kRotatedBytes, total), 1, kMostSets));
+    copyCount_ = static_cast<int>(std::clamp<std::int64_t>(ceilDiv(kRotatedBytes, total), 1, kMostCopies));
 
-  for (Memory& memory : memory_) {
-    const std::int64_t count = std::min(memory.bytes / sizeOf(memory.like.dtype()), kPatternElements);
-    const std::string pattern = isWritten(memory) ? "" : madeUpData(recorded, memory.operand, count);
-    for (int set = 0; set < sets_; ++set) {
-      const DeviceBuffer& buffer = memory.sets.emplace_back(context_, DType::u8, Dims{memory.bytes});
+  for (OperandMemory& memory : memory_) {
+    const std::int64_t count = std::min(memory.bytes / sizeOf(memory.view.dtype()), kPatternElements);
+    const std::string pattern = isWritten(memory) ? "" : syntheticData(recorded, memory.operand, count);
+    for (int index = 0; index < copyCount_; ++index) {
+      const DeviceBuffer& buffer = memory.copies.emplace_back(context_, DType::u8, Dims{memory.bytes});
       for (std::int64_t at = 0; at < memory.bytes && !pattern.empty(); at += std::ssize(pattern))
         device_.copy(buffer.as<char>() + at, pattern.data(),
                      std::min(std::ssize(pattern), memory.bytes - at));
@@ -89,13 +92,13 @@ void TimingHarness::reserveScratch(const Executable& kernel) {
   if (!scratch_ || scratch_->size() < needed) scratch_.emplace(context_, DType::u8, Dims{needed});
 }
 
-void TimingHarness::run(const Executable& kernel, int set, Stream stream) const {
+void TimingHarness::run(const Executable& kernel, int index, Stream stream) const {
   std::vector<ConstTensorView> views;
   views.reserve(memory_.size());
   Tensors tensors;
-  for (const auto& [operand, like, firstAt, bytes, sets] : memory_)
-    tensors.add(operand, views.emplace_back(sets[set].as<char>() + firstAt, like.dtype(), like.shape(),
-                                            like.strides()));
+  for (const auto& [operand, view, firstAt, bytes, copies] : memory_)
+    tensors.add(operand, views.emplace_back(copies[index].as<char>() + firstAt, view.dtype(), view.shape(),
+                                            view.strides()));
   launch(device_, kernel, recorded_.call, tensors, recorded_.problem, recorded_.problem.rowCount(), stream,
          scratch_ ? Scratch(scratch_->as<std::byte>(), scratch_->bytes()) : Scratch());
 }
@@ -103,14 +106,15 @@ void TimingHarness::run(const Executable& kernel, int set, Stream stream) const 
 TimingHarness::Results TimingHarness::resultsOf(const Executable& kernel) {
   reserveScratch(kernel);
   Results results;
-  for (const Memory& memory : memory_) {  // What a kernel fails to write then stands out.
-    if (isWritten(memory)) memory.sets[0].upload(results.emplace_back(memory.bytes, '\xff').data());
+  // Outputs start as 0xff bytes, so that an element that the kernel fails to write stands out.
+  for (const OperandMemory& memory : memory_) {
+    if (isWritten(memory)) memory.copies[0].upload(results.emplace_back(memory.bytes, '\xff').data());
   }
   run(kernel, 0, nullptr);
-  for (auto next = results.begin(); const Memory& memory : memory_) {
+  for (auto next = results.begin(); const OperandMemory& memory : memory_) {
     if (!isWritten(memory)) continue;
-    memory.sets[0].download(next->data());
-    if (recorded_.problem.isUnordered()) sortElements(memory.like.dtype(), *next);
+    memory.copies[0].download(next->data());
+    if (recorded_.problem.isUnordered()) sortElements(memory.view.dtype(), *next);
     ++next;
   }
   return results;
@@ -119,9 +123,9 @@ TimingHarness::Results TimingHarness::resultsOf(const Executable& kernel) {
 bool TimingHarness::agree(const Results& some, const Results& expected) const {
   const bool isExact = recorded_.definition->spec.isExact;
   std::size_t i = 0;
-  for (const Memory& memory : memory_) {
+  for (const OperandMemory& memory : memory_) {
     if (!isWritten(memory)) continue;
-    if (some[i] != expected[i] && (isExact || !areClose(memory.like.dtype(), some[i], expected[i])))
+    if (some[i] != expected[i] && (isExact || !areClose(memory.view.dtype(), some[i], expected[i])))
       return false;
     ++i;
   }
@@ -129,10 +133,10 @@ bool TimingHarness::agree(const Results& some, const Results& expected) const {
 }
 
 double TimingHarness::microsecondsOf(const std::function<void(int, Stream)>& call) const {
-  const std::function<void(Stream)> onEachSet = [&](Stream stream) {
-    for (int set = 0; set < sets_; ++set) call(set, stream);
+  const std::function<void(Stream)> onEachCopy = [&](Stream stream) {
+    for (int index = 0; index < copyCount_; ++index) call(index, stream);
   };
-  const Device::Replay replay = device_.record(onEachSet);
+  const Device::Replay replay = device_.record(onEachCopy);
   const auto timeOf = [&](int times) {
     const auto start = std::chrono::steady_clock::now();
     replay(times);
@@ -143,25 +147,25 @@ double TimingHarness::microsecondsOf(const std::function<void(int, Stream)>& cal
   auto least = timeOf(times);
   while (least < kLeastTimed) least = timeOf(times *= 2);
   for (int sample = 1; sample < kSamples; ++sample) least = std::min(least, timeOf(times));
-  return least.count() / times / sets_;
+  return least.count() / times / copyCount_;
 }
 
 double TimingHarness::microsecondsOf(const Executable& kernel) {
   reserveScratch(kernel);
-  return microsecondsOf([&](int set, Stream stream) { run(kernel, set, stream); });
+  return microsecondsOf([&](int index, Stream stream) { run(kernel, index, stream); });
 }
 
 double TimingHarness::memoryFloorMicroseconds() const {
-  const Memory& lead = memory_[0];
-  const auto copy = std::ranges::find_if(memory_, [&](const Memory& memory) {
-    return isWritten(memory) && memory.like.shape() == lead.like.shape() && memory.bytes >= lead.bytes;
+  const OperandMemory& lead = memory_[0];
+  const auto output = std::ranges::find_if(memory_, [&](const OperandMemory& memory) {
+    return isWritten(memory) && memory.view.shape() == lead.view.shape() && memory.bytes >= lead.bytes;
   });
-  const Memory& to = copy != memory_.end() ? *copy : lead;
+  const OperandMemory& to = output != memory_.end() ? *output : lead;
   const std::int64_t lines = lead.bytes / kVectorBytes;
   const CustomKernel<void*, void*, std::int64_t, int> move(context_,
                                                            {.name = "move", .code = kMemoryFloorSource});
-  return microsecondsOf([&](int set, Stream stream) {
-    move(ceilDiv(lines, 1024), stream, lead.sets[set].data(), to.sets[set].data(), lines,
+  return microsecondsOf([&](int index, Stream stream) {
+    move(ceilDiv(lines, 1024), stream, lead.copies[index].data(), to.copies[index].data(), lines,
          &to != &lead ? 1 : 0);
   });
 }

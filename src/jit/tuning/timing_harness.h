@@ -1,4 +1,4 @@
-// Runs a rehearsed call on made-up data, in memory of its own, to time kernels and to compare their results.
+// Runs a recorded call on synthetic data in memory of its own, to time kernels and to compare their results.
 #pragma once
 
 #include "jit/runtime.h"
@@ -13,35 +13,39 @@ class TimingHarness {
   /// The bytes of each output.
   using Results = std::vector<std::string>;
   Results resultsOf(const Executable& kernel);
-  /// Whether they differ by no more than another order of summing can explain.
+  /// Whether the results differ by no more than another order of summing can explain.
   bool agree(const Results& some, const Results& expected) const;
 
-  /// Of one call, in a graph of calls on several sets of memory, so that the L2 cache does not hold them.
+  /// The time of one call. A CUDA or HIP graph runs the call on several copies of its tensors in turn, so
+  /// that the L2 cache does not hold them.
   double microsecondsOf(const Executable& kernel);
-  /// Likewise, for a kernel that only reads the first operand, and writes it if the call has such a result.
+  /// The memory floor: the time of a kernel that only reads the lead, and copies it if the call has an output
+  /// of that size.
   double memoryFloorMicroseconds() const;
   static const char* const kMemoryFloorSource;
 
  private:
-  /// An operand's elements, gaps included, for each set.
-  struct Memory {
+  /// The memory of one operand, including the gaps between its elements.
+  struct OperandMemory {
     int operand;
-    ConstTensorView like;
-    std::int64_t firstAt;  ///< In bytes.
+    ConstTensorView view;
+    std::int64_t firstAt;  ///< The offset of the first element, in bytes.
     std::int64_t bytes;
-    std::vector<DeviceBuffer> sets;
+    std::vector<DeviceBuffer> copies;
   };
 
-  void run(const Executable& kernel, int set, Stream stream) const;
+  void run(const Executable& kernel, int copy, Stream stream) const;
   void reserveScratch(const Executable& kernel);
-  double microsecondsOf(const std::function<void(int set, Stream)>& call) const;
-  bool isWritten(const Memory& memory) const { return recorded_.definition->operand(memory.operand).written; }
+  double microsecondsOf(const std::function<void(int copy, Stream)>& call) const;
+  bool isWritten(const OperandMemory& memory) const {
+    return recorded_.definition->operand(memory.operand).written;
+  }
 
   const Context context_;
   const Device& device_;
   const RecordedCall& recorded_;
-  std::vector<Memory> memory_;
-  int sets_ = 1;
+  std::vector<OperandMemory> memory_;
+  int copyCount_ = 1;
   std::optional<DeviceBuffer> scratch_;
 };
 

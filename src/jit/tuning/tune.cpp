@@ -14,9 +14,9 @@ namespace {
 constexpr int kMostRounds = 4;
 /// A smaller gain may be noise.
 constexpr double kLeastGain = 1.02;
-constexpr int kRematches = 3;
+constexpr int kRetimings = 3;
 
-/// Goes to the fastest neighbour, until none is faster.
+/// Starts from the default schedule, and moves to its fastest neighbour until no neighbour is faster.
 class HillClimb {
  public:
   HillClimb(const Context& context, const RecordedCall& recorded, Tuning& state, std::function<void()> report)
@@ -27,29 +27,30 @@ class HillClimb {
         report_(std::move(report)),
         harness_(context, recorded) {
     target_.maxCluster = runtime_.clusterLimit(nullptr);
-    usual_ = best_ = runtime_.cache().get(generate(problem_, target_, recorded.schedule));
-    seen_.insert(hashOf(usual_->program.source));
+    default_ = best_ = runtime_.cache().get(generate(problem_, target_, recorded.schedule));
+    seen_.insert(hashOf(default_->program.source));
   }
 
   std::optional<Schedule> findFaster() {
-    expected_ = harness_.resultsOf(*usual_);
-    state_.before = state_.after = harness_.microsecondsOf(*usual_);
+    expected_ = harness_.resultsOf(*default_);
+    state_.before = state_.after = harness_.microsecondsOf(*default_);
     report_();
     for (int round = 0; round < kMostRounds; ++round) {
       const SharedExecutable start = best_;
       for (const SharedExecutable& candidate : compileNeighbours()) {
-        if (candidate) challenge(candidate);
+        if (candidate) tryCandidate(candidate);
         report_();
       }
       if (best_ == start) break;
     }
-    if (best_ != usual_ && winsRematches()) return best_->program.schedule;
+    if (best_ != default_ && staysFaster()) return best_->program.schedule;
     state_.after = state_.before;
     return std::nullopt;
   }
 
  private:
-  /// Null for each that the compiler refuses.
+  /// Compiles the neighbours of the best schedule that have not been tried. One that fails to compile gives
+  /// null.
   std::vector<SharedExecutable> compileNeighbours() {
     std::vector<Program> programs = neighboursOf(best_->program, problem_, target_);
     std::erase_if(programs, [&](const Program& each) { return !seen_.insert(hashOf(each.source)).second; });
@@ -57,13 +58,13 @@ class HillClimb {
     inParallel(programs.size(), [&](std::size_t i) {
       try {
         compiled[i] = runtime_.cache().get(std::move(programs[i]));
-      } catch (const CompileError&) {  // NOLINT(bugprone-empty-catch): too few registers, say.
+      } catch (const CompileError&) {  // NOLINT(bugprone-empty-catch): it may have too few registers.
       }
     });
     return compiled;
   }
 
-  void challenge(const SharedExecutable& candidate) {
+  void tryCandidate(const SharedExecutable& candidate) {
     const double time = harness_.microsecondsOf(*candidate);
     ++state_.candidates;
     if (time * kLeastGain > state_.after) return;
@@ -75,10 +76,11 @@ class HillClimb {
     }
   }
 
-  /// The best of many times is a lucky one, and the GPU's clocks may have changed since the first.
-  bool winsRematches() {
-    for (int match = 0; match < kRematches; ++match) {
-      state_.before = harness_.microsecondsOf(*usual_);
+  /// Times the winner against the default again. The best of many times is partly luck, and the GPU's clocks
+  /// may have changed since the default was timed.
+  bool staysFaster() {
+    for (int i = 0; i < kRetimings; ++i) {
+      state_.before = harness_.microsecondsOf(*default_);
       state_.after = harness_.microsecondsOf(*best_);
       if (state_.after * kLeastGain > state_.before) return false;
     }
@@ -92,7 +94,7 @@ class HillClimb {
   const std::function<void()> report_;
   TimingHarness harness_;
   TimingHarness::Results expected_;
-  SharedExecutable usual_;
+  SharedExecutable default_;
   SharedExecutable best_;
   std::unordered_set<std::string> seen_;
 };
@@ -111,7 +113,7 @@ std::vector<Tuning> tune(const Context& context, const std::filesystem::path& ta
   const std::uintmax_t bytes = std::filesystem::file_size(table, absent);
   TuningTable kept = absent || bytes == 0 ? TuningTable{context.target().name} : TuningTable::read(table);
   kept.checkFits(context.target(), table);
-  kept.write(table);  // Before any time is spent, in case it cannot be.
+  kept.write(table);  // Writing now reports an unwritable file before any time is spent.
 
   std::vector<Tuning> all;
   for (const RecordedCall& recorded : rehearsal->calls) {
@@ -132,7 +134,8 @@ std::vector<Tuning> tune(const Context& context, const std::filesystem::path& ta
       std::optional<Schedule> faster = HillClimb(context, recorded, state, report).findFaster();
       std::erase_if(kept.schedules, [&](const TunedSchedule& old) { return old.problem == state.problem; });
       if (faster) {
-        faster->fit = Fit::adaptive;  // Those two are the caller's.
+        // Each call chooses `fit` and `dependentLaunch`, so the table does not.
+        faster->fit = Fit::adaptive;
         faster->dependentLaunch = false;
         kept.schedules.push_back({state.problem, !isBuiltIn(*recorded.definition), context.name(),
                                   inHundredths(state.before), inHundredths(state.after), *faster});

@@ -1,4 +1,4 @@
-// What xorlane declares by hand, against the vendors' own headers.
+// Checks xorlane's own declarations of the drivers' functions against the vendors' headers.
 #include <cuda.h>
 #include <gmock/gmock.h>
 #include <hip/hip_runtime_api.h>
@@ -9,7 +9,8 @@
 namespace xorlane::gpu {
 namespace {
 
-/// Whether they are passed alike. Pointers to types that both sides define must agree on those too.
+/// Whether two types are passed in the same way. For pointers to types that both sides define, those types
+/// must agree too.
 template <class Ours, class Theirs>
 constexpr bool isPassedAlike() {
   using Pointee = std::remove_pointer_t<Ours>;

@@ -73,7 +73,7 @@ TEST_F(Cache, KeepsToItsLimitAndSeldomListsTheFolder) {
   constexpr std::uintmax_t kLimit = 64 << 10;
   const DiskCache cache(folder(), kLimit);
   const fs::path abandoned = folder() / (hashOf("") + ".1.draft");
-  int listings = 0;  // Each takes the draft away.
+  int listings = 0;  // Each listing deletes the abandoned temporary file.
   for (int i = 0; i < 600; ++i) {
     const std::string key = hashOf(std::to_string(i));
     ASSERT_TRUE(cache.store(key, std::string(40, 'x')));
@@ -116,7 +116,7 @@ TEST_F(Cache, EvictsFromMemoryWhatNoPlanOrWarmUpHolds) {
   EXPECT_EQ(sum, 1);
 }
 
-TEST_F(Cache, AFrozenContextFindsABoundedKernelOnDiskAndLogsIt) {
+TEST_F(Cache, AFrozenContextFindsAnAnyLengthKernelOnDiskAndLogsIt) {
   const std::vector<float> ones(3, 1);
   float sum = 0;
   const auto sumOf = [&](const Context& host, Fit fit) {

@@ -1,4 +1,4 @@
-// The cache among real processes: many at once, killed, unprivileged, moved and forked.
+// Tests the cache with real processes: many at once, killed, unprivileged, moved and forked.
 #include <gmock/gmock.h>
 #include <sys/resource.h>
 
@@ -26,7 +26,7 @@ TEST_F(Processes, SixteenAtOnceLeaveOneEntry) {
 }
 
 TEST_F(Processes, NobodyWaitsForOneThatHangsOrIsKilledWhileCompiling) {
-  // It answers questions as the real compiler does, so its kernels have the same keys.
+  // The script reports the real compiler's version, so its kernels have the same keys.
   const fs::path hanging = root() / "c++";
   ASSERT_TRUE(writeFile(
       hanging, "#!/bin/sh\ncase $1 in -*) exec c++ \"$@\";; esac\ntouch \"$0.started\"\nsleep 60\n"));
@@ -95,7 +95,7 @@ TEST_F(Processes, SayThatATemporaryFolderIsFull) {
   EXPECT_FAILS_WITH(UnavailableError, sumWith(folder()), "set TMPDIR");
 }
 
-/// Its binary is its source, and it needs no disk.
+/// A fake compiler that returns the source as the binary, and so needs no disk.
 class Echo : public Compiler {
  public:
   explicit Echo(std::string identity) : identity_(std::move(identity)) {}

@@ -1,4 +1,4 @@
-// A frozen Context runs any kernel that it has and that can serve.
+// Tests fallback kernels: a frozen Context runs any kernel that it has and that can serve the call.
 #include "support/cache.h"
 #include "support/throws.h"
 #include "xorlane/eigen.h"
@@ -14,7 +14,7 @@ void warmUpSoftmax(const Context& context, Fit fit) {
   });
 }
 
-/// Of a slice of a matrix of 8 x 40, into a new result.
+/// Checks the softmax of a slice of an 8 x 40 matrix, which is written to a new result.
 void expectSoftmax(const Context& context, int first, int cols, int step = 1, Fit fit = Fit::adaptive) {
   const Rowwise whole = Rowwise::Random(8, 40);
   const DeviceBuffer x = upload(context, whole);

@@ -97,7 +97,8 @@ TEST_P(Plans, UseTheCallersScratch) {
 }
 
 TEST_P(Plans, RefuseScratchThatOverlapsATensor) {
-  // As floats: two rows of 40000 with a gap of 16 between them, then 4 spare ones, and the two sums.
+  // The buffer holds, as floats, two rows of 40000 with a gap of 16 between them, 4 unused ones, and the two
+  // sums.
   constexpr int kStride = 40016;
   const DeviceBuffer memory = filled(2, kStride, 1);
   auto* const floats = memory.as<float>();

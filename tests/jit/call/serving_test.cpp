@@ -1,4 +1,4 @@
-// Nothing compiles while a server runs.
+// Tests warm-ups and any-length kernels, which keep a server from compiling while it runs.
 #include "support/devices.h"
 #include "support/throws.h"
 #include "xorlane/eigen.h"
@@ -13,7 +13,7 @@ const ReduceOptions& anyLength() {
 
 class Serving : public OnDevice {
  protected:
-  /// Kernels that were compiled or read from disk.
+  /// The number of kernels that were compiled or read from disk.
   std::int64_t loads() const { return device().cacheStats().compiles + device().cacheStats().diskHits; }
 
   template <class Sum>

@@ -48,7 +48,8 @@ TEST_F(Tables, ChooseTheScheduleOfCallsThatLeaveItOpen) {
 
 TEST_F(Tables, NeverReachABatchInvariantCall) {
   const SoftmaxOptions invariant{.batchInvariant = true};
-  const Context context = edited("rows=8", "rows=262144");  // What such a call is scheduled for.
+  // A batch-invariant call is scheduled for this row count.
+  const Context context = edited("rows=8", "rows=262144");
   EXPECT_TRUE(isTuned(plan(context, {}, 262144)));
   EXPECT_EQ(plan(context, invariant, 262144).source(), plan(tunedBy(""), invariant).source());
 }

@@ -13,8 +13,9 @@ enum DeviceAttribute : std::uint8_t {
   kMaxSharedMemoryPerBlockOptIn = 97,
   kClusterLaunch = 120,
 };
-inline constexpr int kMaxDynamicSharedSizeBytes = 8;       // A function attribute.
-inline constexpr int kNonPortableClusterSizeAllowed = 14;  // Likewise.
+// Two function attributes, and three pointer attributes.
+inline constexpr int kMaxDynamicSharedSizeBytes = 8;
+inline constexpr int kNonPortableClusterSizeAllowed = 14;
 inline constexpr int kPointerMemoryType = 2;
 inline constexpr int kPointerIsManaged = 8;
 inline constexpr int kPointerDeviceOrdinal = 9;
@@ -50,7 +51,7 @@ struct Api : CommonApi {
   Function<int*> driverVersion{library, "cuDriverGetVersion"};
 };
 
-/// What tells how large a cluster may be in a stream.
+/// The functions that find the largest cluster that a stream can run.
 struct ClusterApi {
   Library library;
   Function<Handle, Handle*> streamContext{library, "cuStreamGetCtx"};

@@ -12,13 +12,14 @@ namespace {
 constexpr int kPortableCluster = 8;
 constexpr const char* kProbe =
     ".version 7.8\n.target sm_90\n.address_size 64\n.visible .entry probe() { ret; }\n";
-/// The null, legacy and per-thread streams are those of whichever context is current.
+/// The handles 0, 1 and 2 are the null, legacy and per-thread streams, which belong to whichever context is
+/// current.
 constexpr std::uintptr_t kLastDefaultStream = 2;
 
 std::optional<int> currentGpu() {
   int ordinal = 0;
-  return api().contextDevice.unchecked(&ordinal) == 0 ? std::optional(ordinal)
-                                                      : std::nullopt;  // Fails with no context.
+  // The query fails if the thread has no current context.
+  return api().contextDevice.unchecked(&ordinal) == 0 ? std::optional(ordinal) : std::nullopt;
 }
 
 /// Kernels are loaded as libraries, which belong to no context, so they run in whichever is current.
@@ -33,9 +34,9 @@ class CudaDevice : public GpuDevice {
     if (attribute(kClusterLaunch) == 0) return;
     target_.maxCluster = major == 9 || major == 10 ? 2 * kPortableCluster : kPortableCluster;
     try {
+      // A driver that forwards calls to another machine may lack these functions.
       clusters_.emplace(ClusterApi{api_.library});
-    } catch (const UnavailableError&) {  // NOLINT(bugprone-empty-catch): drivers that forward calls may lack
-                                         // these.
+    } catch (const UnavailableError&) {  // NOLINT(bugprone-empty-catch)
     }
   }
 
@@ -45,23 +46,25 @@ class CudaDevice : public GpuDevice {
     return version;
   }
 
-  /// A green context, a client of MPS and an instance of MIG each have only some of the multiprocessors.
+  /// A green context, an MPS client and a MIG instance each have only some of the multiprocessors, and so may
+  /// allow only smaller clusters.
   int clusterLimit(Stream stream) const override {
     if (!clusters_) return target_.maxCluster;
-    const Scope scope(*this, !bringsItsContext(stream));
+    const Scope scope(*this, !streamHasContext(stream));
     Handle context = nullptr;
-    unsigned long long id = 0;  // Unlike its handle, this is never another context's.
+    unsigned long long id = 0;  // The driver may reuse a context's handle, but never its id.
+    // The launch will report what is wrong.
     if (clusters_->streamContext.unchecked(stream, &context) != 0 ||
         clusters_->contextId.unchecked(context, &id) != 0)
-      return target_.maxCluster;  // The launch then says what is wrong.
+      return target_.maxCluster;
     struct Known {
       unsigned long long id;
       int limit;
     };
     thread_local std::array<Known, 31> known{};
-    Known& slot = known[id % known.size()];
-    if (slot.limit == 0 || slot.id != id) slot = {id, askForClusterLimit(*clusters_, context)};
-    return slot.limit;
+    Known& cached = known[id % known.size()];
+    if (cached.limit == 0 || cached.id != id) cached = {id, askForClusterLimit(*clusters_, context)};
+    return cached.limit;
   }
 
  protected:
@@ -76,7 +79,7 @@ class CudaDevice : public GpuDevice {
     Handle popped = nullptr;
     api_.popContext.unchecked(&popped);
   }
-  bool bringsItsContext(Stream stream) const override {
+  bool streamHasContext(Stream stream) const override {
     return reinterpret_cast<std::uintptr_t>(stream) > kLastDefaultStream;
   }
 
@@ -108,7 +111,7 @@ class CudaDevice : public GpuDevice {
     api_.launchWithConfig(&config, function, parameters, nullptr);
   }
 
-  Place placeOf(const void* address) const override {
+  Location locate(const void* address) const override {
     int type = 0;
     int managed = 0;
     int owner = 0;
@@ -121,7 +124,8 @@ class CudaDevice : public GpuDevice {
   void copyBytes(void* to, const void* from, std::size_t bytes) const override { api_.copy(to, from, bytes); }
 
  private:
-  /// The driver answers for a kernel, so this asks about one whose blocks each fill a multiprocessor.
+  /// The driver gives the limit only for a particular kernel. This asks about an empty one whose blocks each
+  /// fill a multiprocessor, which is the worst case.
   int askForClusterLimit(const ClusterApi& clusters, Handle context) const {
     const RelaxedCapture relaxed(api_);
     const Kernel kernel{.threads = 1024, .cluster = target_.maxCluster, .sharedBytes = target_.sharedBytes};
@@ -155,7 +159,8 @@ class CudaDevice : public GpuDevice {
   mutable std::once_flag probed_;
   mutable Handle probe_ = nullptr;
   mutable std::once_flag retained_;
-  mutable Handle primary_ = nullptr;  // Never released, so that nothing calls the driver at exit.
+  // The primary context is never released, so that nothing calls the driver at exit.
+  mutable Handle primary_ = nullptr;
 };
 
 }  // namespace

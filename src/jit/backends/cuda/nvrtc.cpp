@@ -21,13 +21,13 @@ Version versionOf(const SharedLibrary& nvrtc) {
   return version;
 }
 
-/// 90 for sm_90 and sm_90a.
+/// The architecture's number: 90 for both sm_90 and sm_90a.
 int numberOf(const Target& target) {
   const std::size_t digits = std::min(target.name.find_first_of("0123456789"), target.name.size());
   return static_cast<int>(std::strtol(target.name.c_str() + digits, nullptr, 10));
 }
 
-/// Why it will not do, if it will not.
+/// Returns the reason if this NVRTC cannot serve the target and the driver.
 std::optional<std::string> whyUnusable(const SharedLibrary& nvrtc, const Target& target, int driver) {
   const auto [major, minor] = versionOf(nvrtc);
   if (major < kOldestRelease)
@@ -48,22 +48,23 @@ std::optional<std::string> whyUnusable(const SharedLibrary& nvrtc, const Target&
 }
 
 SharedLibrary findSuitable(const Target& target, int driver) {
+  // The last name is that of every CUDA 11 release. It is tried only so that the error can say that it is too
+  // old.
   const std::vector<std::string> names = libraryNames(
       "XORLANE_NVRTC",
       {"libnvrtc.so.13", "libnvrtc.so.12",
-       environment("CUDA_HOME").value_or("/usr/local/cuda") + "/lib64/libnvrtc.so",
-       "libnvrtc.so.11.2"});  // The last, which is any of CUDA 11, only so that the error can name it.
-  std::vector<std::string> objections;
+       environment("CUDA_HOME").value_or("/usr/local/cuda") + "/lib64/libnvrtc.so", "libnvrtc.so.11.2"});
+  std::vector<std::string> reasons;
   for (const std::string& name : names) {
     const std::optional<SharedLibrary> library = SharedLibrary::tryToLoad(name);
     if (!library) continue;
-    const std::optional<std::string> objection = whyUnusable(*library, target, driver);
-    if (!objection) return *library;
-    objections.push_back(*objection);
+    const std::optional<std::string> reason = whyUnusable(*library, target, driver);
+    if (!reason) return *library;
+    reasons.push_back(*reason);
   }
   constexpr std::string_view kPath =
       "set XORLANE_NVRTC to the path of libnvrtc.so if the loader does not see it";
-  if (objections.empty()) {
+  if (reasons.empty()) {
     return {names,
             fmt::format("NVRTC was not found. Install the CUDA toolkit or `pip install nvidia-cuda-nvrtc`, "
                         "and {}.",
@@ -74,7 +75,7 @@ SharedLibrary findSuitable(const Target& target, int driver) {
       "`pip install nvidia-cuda-nvrtc` the newest; {}.",
       target.name,
       driver > 0 ? fmt::format(" and a driver for CUDA {}.{}", driver / 1000, driver % 1000 / 10) : "",
-      fmt::join(objections, "; "), kPath);
+      fmt::join(reasons, "; "), kPath);
 }
 
 }  // namespace
@@ -88,24 +89,28 @@ int cudaReleaseOf(std::string_view identity) {
 
 std::unique_ptr<Compiler> makeNvrtc(const Target& target, int driverVersion) {
   const SharedLibrary library = findSuitable(target, driverVersion);
-  // NVRTC opens its builtins by name, which finds them beside it only if they are loaded already.
+  // NVRTC loads its builtins library by name alone. The loader may not search NVRTC's folder, so it is loaded
+  // here first.
   for (const std::string& file : filesBeside(library.fileOf("nvrtcVersion"), "libnvrtc-builtins.so.")) {
     const SharedLibrary builtins({file}, "NVRTC's builtins cannot be loaded.");
   }
   const Version version = versionOf(library);
-  // Generated kernels use nothing of sm_90a's own, so a cache for it serves a GPU that calls itself sm_90.
+  // Generated kernels use no instruction that only sm_90a has, so they are compiled for sm_90. A cache that
+  // was built for sm_90a then serves a GPU that reports sm_90.
   Dialect dialect{.name = "NVRTC",
                   .prefix = "nvrtc",
                   .binaryName = "CUBIN",
                   .options = {"-std=c++17", "--fmad=false", "--device-int128", "-default-device"},
-                  .leanOptions = {fmt::format("-arch=sm_{}", numberOf(target))},
+                  .generatedOptions = {fmt::format("-arch=sm_{}", numberOf(target))},
                   .customOptions = {"-arch=" + target.name},
                   .hasPtx = true};
-  // From 12.9 it starts the driver for a cache of its own, after which a forked process could not use the
-  // GPU.
+  // From 12.9 on, NVRTC starts the driver for a cache of its own, after which a forked process could not use
+  // the GPU.
   if (version >= Version(12, 9)) dialect.options.emplace_back("--no-cache");
-  // Saves time by leaving out declarations. The binary is the same.
-  if (version >= Version(12, 4)) dialect.leanOptions.emplace_back("--minimal");
+  // `--minimal` saves compile time by leaving out declarations, and gives the same binary. The `-Ofc` levels
+  // and lower levels of ptxas were measured too, and do not save the time that the row language's templates
+  // take.
+  if (version >= Version(12, 4)) dialect.generatedOptions.emplace_back("--minimal");
   return makeRuntimeCompiler(library, std::move(dialect));
 }
 

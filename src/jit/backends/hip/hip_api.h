@@ -14,7 +14,7 @@ enum DeviceAttribute : std::uint8_t {
   kWarpSize = 87,
 };
 
-/// Only the architecture's name has no attribute of its own.
+/// `hipDeviceProp_t`. Only the architecture's name is read from it, since no attribute gives that name.
 struct alignas(8) DeviceProperties {
   std::array<char, 1160> before;
   std::array<char, 256> architecture;

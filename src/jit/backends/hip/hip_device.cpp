@@ -16,7 +16,8 @@ class HipDevice : public GpuDevice {
     seesHostMemory_ = attribute(kPageableMemoryAccess) != 0;
     DeviceProperties properties{};
     api_.deviceProperties(&properties, gpu);
-    // Without its features, as in "gfx942:sramecc+:xnack-", the name gives code that runs under any of them.
+    // The name looks like "gfx942:sramecc+:xnack-". Code that is compiled without those features runs under
+    // any of their settings.
     const std::string architecture = properties.architecture.data();
     target_ = {.name = architecture.substr(0, architecture.find(':')),
                .vendor = Vendor::amd,
@@ -40,7 +41,7 @@ class HipDevice : public GpuDevice {
     return module;
   }
 
-  Place placeOf(const void* address) const override {
+  Location locate(const void* address) const override {
     PointerAttributes found{};
     api_.pointerAttributes(&found, address);
     return {found.type != 0, found.type == kMemoryTypeDevice && found.isManaged == 0

@@ -5,7 +5,8 @@
 namespace xorlane {
 namespace {
 
-/// HIPRTC ends the process on a name that it does not know, so ask the library that it compiles with.
+/// HIPRTC aborts the process on a target that it does not know. This checks the name first with comgr, the
+/// library that HIPRTC compiles with.
 void checkAmdTarget(const SharedLibrary& hiprtc, const std::string& name) {
   const SharedLibrary comgr(filesBeside(hiprtc.fileOf("hiprtcVersion"), "libamd_comgr.so"),
                             "HIPRTC needs libamd_comgr.so beside it. Install ROCm's comgr.");
@@ -33,9 +34,9 @@ std::unique_ptr<Compiler> makeHiprtc(const Target& target) {
                                        .binaryName = "Code",
                                        .options = {"--offload-arch=" + target.name, "-std=c++17", "-O3",
                                                    "-ffp-contract=off", "-fuse-cuid=none"},
-                                       // A call that is left in a kernel would put its arrays in memory.
-                                       .leanOptions = {"-mllvm", "-amdgpu-early-inline-all=true", "-mllvm",
-                                                       "-amdgpu-function-calls=false"}});
+                                       // A call that is not inlined would move register arrays to memory.
+                                       .generatedOptions = {"-mllvm", "-amdgpu-early-inline-all=true",
+                                                            "-mllvm", "-amdgpu-function-calls=false"}});
 }
 
 }  // namespace xorlane

@@ -23,12 +23,13 @@ struct Barrier {
 
 struct Thread {
   Fiber* fiber;
-  int index = 0;  // In the cluster.
+  int index = 0;  // The thread's index in its cluster.
   const Barrier* awaited = nullptr;
   unsigned awaitedRound = 0;
   unsigned clusterRound = 0;
-  /// By the parity of the round, as a lane may be one shuffle ahead of its reader.
-  std::array<unsigned, 2> sendToPeer{};
+  /// The words that this lane offered in its last two shuffles, by the parity of the round. A lane may be one
+  /// shuffle ahead of the lane that reads its word.
+  std::array<unsigned, 2> shuffledWords{};
 
   bool canRun() const { return !fiber->isDone() && (awaited == nullptr || awaited->round != awaitedRound); }
 };
@@ -51,11 +52,13 @@ class Cluster {
       threads_.push_back({fiber.get(), static_cast<int>(threads_.size())});
   }
 
-  /// Each warp runs as far as it can before the next one starts, which is the order that a missing barrier
-  /// survives least. Runs alternate between going up and going down.
+  /// Runs one cluster. Each warp runs as far as it can before the next one starts, because that order is the
+  /// most likely to expose a missing barrier. `backwards` reverses the order of the threads, and alternates
+  /// between runs.
   void run(unsigned firstBlock, bool backwards, const std::function<void()>& body) {
     firstBlock_ = firstBlock;
-    // Shared memory starts as garbage; these bytes are NaN in every float type.
+    // Shared memory starts as garbage on a GPU. These bytes are NaN in every float type, so a stray read
+    // shows.
     for (auto& lines : shared_) {
       for (SharedLine& line : lines) line.bytes.fill(0xff);
     }
@@ -87,9 +90,9 @@ class Cluster {
     if (laneMask < 0 || laneMask >= warpSize_) fault("a shuffle beyond its warp");
     Barrier& warp = warps_[current_->index / warpSize_];
     const unsigned round = warp.arrive(warpSize_);
-    current_->sendToPeer[round % 2] = word;
+    current_->shuffledWords[round % 2] = word;
     await(warp, round);
-    return threads_[current_->index ^ laneMask].sendToPeer[round % 2];
+    return threads_[current_->index ^ laneMask].shuffledWords[round % 2];
   }
 
   void syncBlock() { await(blocks_[block()], blocks_[block()].arrive(kernel_.threads)); }
@@ -102,7 +105,8 @@ class Cluster {
            (static_cast<char*>(shared) - static_cast<char*>(sharedMemory()));
   }
 
-  /// Never resumed: an exception cannot cross the kernel's frames.
+  /// Reports a fault. An exception cannot cross the kernel's frames, so the fiber pauses for good and
+  /// `runLanes` throws.
   void fault(const char* what) {
     fault_ = what;
     current_->fiber->pause();

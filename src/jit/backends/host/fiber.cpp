@@ -20,7 +20,8 @@ namespace {
 constexpr std::size_t kStackBytes = std::size_t{256} << 10;
 constexpr std::size_t kGuardBytes = std::size_t{64} << 10;
 
-// AddressSanitizer must be told of each change of stack, and keeps the marks of frames that never returned.
+// AddressSanitizer must be told of each change of stack. It also leaves the frames of an abandoned function
+// poisoned, which `forgetFrames` undoes.
 #if XORLANE_HAS_ASAN
 void leaveFor(const void* stack, std::size_t bytes, void** saved) {
   __sanitizer_start_switch_fiber(saved, stack, bytes);
@@ -39,7 +40,7 @@ void forgetFrames(void* /*stack*/) {}
 #if XORLANE_HAS_TSAN
 void* makeIdentity() { return __tsan_create_fiber(0); }
 void dropIdentity(void* identity) { __tsan_destroy_fiber(identity); }
-/// Inlined, as the call would start on one stack and return on the other.
+/// This must be inlined, or ThreadSanitizer would see the call start on one stack and return on the other.
 [[gnu::always_inline]] inline void swapIdentity(void*& other) {
   __tsan_switch_to_fiber(std::exchange(other, __tsan_get_current_fiber()), 0);
 }
@@ -70,7 +71,8 @@ Fiber::~Fiber() {
 void Fiber::reset(const std::function<void()>& body) {
   if (!isDone()) forgetFrames(stack_);
   if (other_ == nullptr || !isDone()) {
-    // Stacks are a power of two apart. Unstaggered, their tops would all fall in the same few cache sets.
+    // The stacks are spaced at multiples of 64 KiB. Without this offset, their tops would all fall in the
+    // same few cache sets.
     const std::size_t stagger = reinterpret_cast<std::uintptr_t>(stack_) / kGuardBytes % 61 * 64;
     other_ = prepareStack(stack_ + kStackBytes - stagger, enter);
   }

@@ -7,8 +7,8 @@
 
 namespace xorlane {
 
-/// A stack on which a function can pause. It runs one function after another, and one that never finishes may
-/// be abandoned, so what it runs must own nothing.
+/// A coroutine with its own stack. A Fiber runs one function after another. A function that never finishes is
+/// abandoned without unwinding, so it must own no resources.
 class Fiber {
  public:
   Fiber();
@@ -20,7 +20,7 @@ class Fiber {
   void reset(const std::function<void()>& body);
   /// Runs until the body pauses or returns.
   void resume();
-  /// Called by the body.
+  /// The body calls this to return to the caller of `resume`.
   void pause();
   bool isDone() const { return body_ == nullptr; }
 
@@ -29,7 +29,9 @@ class Fiber {
 
   std::byte* stack_;
   const std::function<void()>* body_ = nullptr;
-  StackPointer other_ = nullptr;  // Whichever side is not running.
+  // The saved stack pointer of the side that is not running: the fiber or its caller.
+  StackPointer other_ = nullptr;
+  /// ThreadSanitizer's handle for that side.
   void* otherIdentity_;
   const void* callerStack_ = nullptr;
   std::size_t callerStackBytes_ = 0;

@@ -11,7 +11,8 @@
 namespace xorlane {
 namespace {
 
-/// Those of a cluster of 16 blocks of 512. A larger one runs alone, and the pool then shrinks again.
+/// Enough for a cluster of 16 blocks of 512 threads. A larger cluster runs alone, and the pool then shrinks
+/// again.
 constexpr std::size_t kMostFibers = 8192;
 
 struct Pool {
@@ -31,9 +32,10 @@ Pool& pool() {
 BorrowedFibers::BorrowedFibers(std::size_t count) {
   auto& [mutex, idle, lent, process] = pool();
   std::unique_lock<std::shared_mutex> lock(mutex);
-  if (std::exchange(process, getpid()) != getpid())
-    lent = 0;                                       // A parent's other threads never give theirs back.
-  while (lent > 0 && lent + count > kMostFibers) {  // It polls, since no condition variable survives a fork.
+  // After a fork, the fibers that the parent's other threads had borrowed never come back.
+  if (std::exchange(process, getpid()) != getpid()) lent = 0;
+  // This polls, because a condition variable does not survive a fork.
+  while (lent > 0 && lent + count > kMostFibers) {
     lock.unlock();
     std::this_thread::sleep_for(std::chrono::microseconds(200));
     lock.lock();

@@ -7,8 +7,8 @@
 
 namespace xorlane {
 
-/// Fibers from a pool that all threads share. Each takes two of the 65,530 memory mappings that Linux allows
-/// a process, so the pool is bounded, and a borrower waits for its turn.
+/// Fibers that are borrowed from a pool that all threads share. Each fiber takes two of the 65,530 memory
+/// mappings that Linux allows a process, so the pool has a limit, and a borrower may have to wait.
 class BorrowedFibers {
  public:
   explicit BorrowedFibers(std::size_t count);

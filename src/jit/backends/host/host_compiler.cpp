@@ -16,9 +16,9 @@ class HostCompiler : public Compiler {
   HostCompiler() {
 #if XORLANE_HAS_ASAN
     flags_.insert(flags_.end(), {"-fsanitize=address,undefined", "-fno-sanitize-recover=all"});
+// Kernels need only libgcc and libm, and linking the other libraries takes time.
 #else
-    flags_.emplace_back(
-        "-nodefaultlibs");  // Kernels need only libgcc and libm, and linking the rest takes time.
+    flags_.emplace_back("-nodefaultlibs");
 #endif
     std::istringstream extra(environment("XORLANE_HOST_FLAGS").value_or(""));
     for (std::string flag; extra >> flag;) flags_.push_back(flag);
@@ -43,7 +43,8 @@ class HostCompiler : public Compiler {
     if (result.output.find("No space left on device") != std::string::npos)
       fail<UnavailableError>("the disk is full at {}; set TMPDIR to a folder with room",
                              folder.path().string());
-    // A program that ignores SIGCHLD never learns how the compiler ended.
+    // A program that ignores SIGCHLD never learns the compiler's exit status, so a missing binary counts as
+    // failure too.
     if (!result.succeeded || binary.empty()) throw CompileError(executable_, result.output, program.source);
     return binary;
   }

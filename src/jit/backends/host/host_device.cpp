@@ -8,7 +8,7 @@
 namespace xorlane {
 namespace {
 
-constexpr std::align_val_t kAlignment{256};  // As a GPU's allocations have.
+constexpr std::align_val_t kAlignment{256};  // A GPU's allocations have this alignment.
 
 SharedLibrary loadKernels(const std::string& binary) {
   const TemporaryFolder folder;

@@ -1,4 +1,4 @@
-// A stack that has been left ends in a frame of the registers that a call must preserve.
+// A suspended stack has the callee-saved registers and the resume address on its top.
 #include "jit/backends/host/stack_switch.h"
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// What needs an NVIDIA GPU: contexts, graphs, unloading and the exit.
+// Tests that need an NVIDIA GPU: CUDA contexts, graphs, unloading modules, and process exit.
 #include <thread>
 
 #include "jit/backends/cuda/cuda_api.h"
@@ -66,7 +66,7 @@ TEST_F(Cuda, AStreamBringsItsContextToAFreshThread) {
   Handle stream = nullptr;
   call("cuCtxCreate_v2", &own, 0U, 0);
   call("cuStreamCreate", &stream, 1U);
-  for (const int cols : {64, 1 << 22}) {  // The second borrows scratch.
+  for (const int cols : {64, 1 << 22}) {  // The longer rows need scratch memory.
     const Summed data(gpu, 2, cols);
     std::jthread([&] {
       reduce(gpu, Reduction::sum, data.input, data.sums, {.stream = stream});
@@ -141,8 +141,8 @@ TEST_F(Cuda, AGraphWithAColdCallOutlivesItsKernelsEviction) {
   Handle graph = nullptr;
   Handle executable = nullptr;
   call("cuStreamCreate", &stream, 1U);
-  call("cuStreamBeginCapture_v2", stream,
-       0);  // It compiles, unloads, loads and borrows in the strictest mode.
+  // The call compiles, unloads, loads and borrows scratch memory, all in the strictest capture mode.
+  call("cuStreamBeginCapture_v2", stream, 0);
   reduce(gpu, Reduction::sum, split.input, split.sums, {.stream = stream});
   call("cuStreamEndCapture", stream, &graph);
   for (const Reduction reduction : {Reduction::mean, Reduction::product, Reduction::max})
@@ -160,7 +160,8 @@ TEST_F(Cuda, KernelsThatAreStillQueuedSurviveEviction) {
   std::vector<Summed> small;
   for (int cols = 1; cols <= 4; ++cols) small.emplace_back(gpu, 5, cols);
   const Plan slow = planReduce(gpu, Reduction::sum, large.input, large.sums);
-  for (int round = 0; round < 2; ++round) {  // The second loads from disk, long before the queue drains.
+  // The second round loads from disk, long before the queue drains.
+  for (int round = 0; round < 2; ++round) {
     for (const Summed& data : small) data.sums.upload(std::array<float, 5>{}.data());
     for (int i = 0; i < 500; ++i) slow(large.input, large.sums);
     for (const Summed& data : small) reduce(gpu, Reduction::sum, data.input, data.sums);
@@ -188,7 +189,8 @@ void useStaticPlanAndExit() {
 }
 
 TEST_F(Cuda, AStaticPlanExitsCleanly) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");  // A new process, since the driver does not survive a fork.
+  // The child must be a new process, because the driver does not survive a fork.
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
   EXPECT_EXIT(useStaticPlanAndExit(), testing::ExitedWithCode(0), "");
 }
 

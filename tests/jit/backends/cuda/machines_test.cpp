@@ -1,4 +1,4 @@
-// Machines that are unlike the usual one, played by a stand-in for the driver. NVRTC is the real one.
+// Tests unusual machines, which a mock of the driver imitates. NVRTC is the real one.
 #include "jit/backends/cuda/mock_driver.h"
 #include "jit/runtime.h"
 #include "support/cache.h"
@@ -86,7 +86,7 @@ TEST_F(Machines, RecordedWorkIsReplayedAndLeavesNoHandle) {
 }
 
 TEST_F(Machines, AGpuWithNoMemoryPoolsStillLendsScratch) {
-  const Child child([&] {  // A process asks about pools once.
+  const Child child([&] {  // A process asks about pools only once, so this needs a child.
     gpu.hasPools = false;
     const Context context = open();
     const DeviceBuffer x(context, DType::f32, {1 << 22});

@@ -16,7 +16,7 @@ namespace {
 
 using cuda_mock::state;
 
-/// A green context has its stream's handle, and the primary one this.
+/// The handle of the primary context. A green context has the handle of its stream.
 CUcontext primary() { return reinterpret_cast<CUcontext>(&state()); }
 thread_local CUcontext current = nullptr;
 thread_local CUcontext outer = nullptr;

@@ -1,5 +1,5 @@
-// Stands in for NVIDIA's driver, with its real declarations. It answers questions about one GPU, whose memory
-// is the host's, and runs nothing.
+// A mock of NVIDIA's driver, built on its real declarations. It answers queries about one GPU, whose memory
+// is the host's, and runs no kernels.
 #pragma once
 
 #include <map>
@@ -19,7 +19,7 @@ struct State {
   /// Streams, captures, graphs and their instances that have not been ended.
   int handles = 0;
   int replays = 0;
-  /// Of the last launch.
+  /// These describe the last launch.
   unsigned blocks = 0;
 };
 

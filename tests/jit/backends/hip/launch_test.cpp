@@ -1,4 +1,4 @@
-// The HIP back end against a stand-in runtime. HIPRTC's real code is loaded, and each launch runs the same
+// Tests the HIP back end against a mock runtime. HIPRTC's real code is loaded, and each launch runs the same
 // source on the host back end.
 #include <gtest/gtest.h>
 
@@ -24,7 +24,7 @@ class Hip : public testing::Test {
     return Context({.device = gpu, .maxKernels = 0, .vendor = Vendor::amd});
   }
 
-  /// Later launches are of `plan`'s kernels.
+  /// Makes the mock run `plan`'s kernels at later launches.
   void emulate(const Plan& plan) {
     state().run = [this, binary = makeHostCompiler()->compile({.source = plan.source()})](
                       const hip_mock::Launch& launch) {
@@ -38,7 +38,7 @@ class Hip : public testing::Test {
   }
 
   std::vector<hip_mock::Launch> launches;
-  int stream = 0;  // Only its address counts.
+  int stream = 0;  // Only the address matters, as a handle.
 };
 
 TEST_F(Hip, DescribesTheGpu) {
@@ -62,7 +62,8 @@ TEST_F(Hip, RunsOnItsOwnGpuAndTheCallersStream) {
   second.synchronize(&stream);
 
   EXPECT_EQ(download<float>(sums), Matrix::Constant(2, 1, 1 << 18));
-  ASSERT_EQ(launches.size(), 2);  // A split, whose scratch was borrowed and given back.
+  // The row was split, and its scratch memory was borrowed and given back.
+  ASSERT_EQ(launches.size(), 2);
   EXPECT_EQ(state().memory.size(), allocations);
   EXPECT_EQ(launches[0].gpu, 1);
   EXPECT_EQ(launches[1].stream, &stream);

@@ -13,7 +13,7 @@ struct ihipModuleSymbol_t {
   int gpu;
 };
 struct ihipModule_t {
-  const char* image;  // As ROCm 6.2, it keeps the caller's.
+  const char* image;  // Like ROCm 6.2, the mock keeps the caller's pointer.
   std::string copy;
   int gpu;
   std::list<ihipModuleSymbol_t> functions;
@@ -37,7 +37,7 @@ hipError_t answer(bool isValid = true) {
   ++state().calls;
   return isValid ? hipSuccess : hipErrorInvalidValue;
 }
-/// For what would spoil a capture.
+/// The result of a function that would invalidate a graph capture.
 hipError_t answerUnsafe(bool isValid = true) {
   return answer(isValid &&
                 (state().capturingStream == nullptr || captureMode == hipStreamCaptureModeRelaxed));

@@ -1,4 +1,5 @@
-// Stands in for the HIP runtime, with its real declarations: two gfx942 GPUs whose memory is the host's.
+// A mock of the HIP runtime, built on its real declarations. It has two gfx942 GPUs, whose memory is the
+// host's.
 #pragma once
 
 #include <functional>
