@@ -26,17 +26,19 @@ struct BlockSoftmaxOptions {
 
 struct BlockTopKOptions {
   bool largest = true;
-  /// False gives an order that is the same on every run, and is quicker.
+  /// Unsorted results are quicker, and their order is still the same on every run.
   bool sorted = true;
   /// Each key comes with a value of this type, which is given back in place of its column.
   std::optional<DType> valueType;
-  /// Ranks by these bits alone, of the unsigned number that orders as the key does. By default, by all.
+  /// Ranks the keys by only these bits of the unsigned number that sorts as the key does. By default, all
+  /// bits count.
   int beginBit = 0;
   std::optional<int> endBit;
 };
 
 struct ConvertOptions {
-  /// Goes through shared memory in this layout, from offsets to the tensor, and not by the cheapest way.
+  /// Forces the conversion through shared memory with this layout, which maps offsets to the tensor. By
+  /// default, the cheapest way is chosen.
   std::optional<LinearLayout> memory;
 };
 
@@ -44,19 +46,20 @@ namespace detail {
 struct HeaderFunction;
 }
 
-/// Each `add` makes a function of that name, and for all but the first three a type `<name>Scratch`. A layout
-/// maps "register", "lane" and "warp" onto "row" and "col", or onto "dim0" and "dim1". With one warp, each
-/// warp of a block may call the function by itself. Needs no GPU.
+/// Each `add...` generates a function called `name`. All but addPosition, addLoad and addStore also generate
+/// a type `<name>Scratch`. A layout maps "register", "lane" and "warp" onto "row" and "col", or onto "dim0"
+/// and "dim1". If the layout has one warp, each warp of a block may call the function by itself. Generating a
+/// header needs no GPU.
 class DeviceHeader {
  public:
   explicit DeviceHeader(Target target) : target_(std::move(target)) {}
 
-  /// Tells the row and column of a register.
+  /// The function returns the row and the column of a register.
   void addPosition(const std::string& name, const LinearLayout& layout);
   void addLoad(const std::string& name, const LinearLayout& layout, DType dtype);
   void addStore(const std::string& name, const LinearLayout& layout, DType dtype);
 
-  /// These four work along each row. Integers of up to 32 bits accumulate in 32.
+  /// Reductions, softmax and top-k work along each row. Integers of up to 32 bits accumulate in 32 bits.
   void addReduce(const std::string& name, const LinearLayout& layout, DType dtype, Reduction reduction,
                  const BlockReduceOptions& options = {});
   void addReduce(const std::string& name, const LinearLayout& layout, DType dtype,
@@ -67,11 +70,12 @@ class DeviceHeader {
   void addTopK(const std::string& name, const LinearLayout& layout, DType dtype, int mostK,
                const BlockTopKOptions& options = {});
 
-  /// The layouts may have any out dims, as long as they are the same.
+  /// The two layouts may have any output dims, as long as both have the same ones.
   void addConvert(const std::string& name, const LinearLayout& from, const LinearLayout& to, DType dtype,
                   const ConvertOptions& options = {});
 
-  /// Self-contained, for nvcc, NVRTC, HIPRTC and the host back end.
+  /// The header's text, which includes no other file and compiles under nvcc, NVRTC, HIPRTC and the host back
+  /// end.
   std::string source() const;
 
  private:

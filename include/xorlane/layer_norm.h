@@ -7,7 +7,8 @@ namespace xorlane {
 
 struct LayerNormOptions {
   int axis = -1;
-  /// Each of any float type: a vector along `axis`, or a tensor that broadcasts to the input.
+  /// The weights and the bias may each have any float type. Each is a vector along `axis`, or a tensor that
+  /// broadcasts to the input.
   std::optional<ConstTensorView> weights;
   std::optional<ConstTensorView> bias;
   double epsilon = 1e-5;
@@ -24,9 +25,10 @@ Plan planLayerNorm(const Context& context, const ConstTensorView& input, const T
                    const LayerNormOptions& options = {});
 
 struct LayerNormGradients {
-  /// It may be the input, or the result's gradient.
+  /// The input's gradient, which may overwrite the input or the result's gradient.
   TensorView input;
-  /// Vectors along the axis. The rows are summed in a fixed order, through scratch memory.
+  /// The gradients of the weights and the bias, as vectors along the axis. The rows are summed in a fixed
+  /// order, through scratch memory.
   std::optional<TensorView> weights;
   std::optional<TensorView> bias;
 };

@@ -14,9 +14,10 @@ struct TokenLogprobsOptions {
   std::optional<ConstTensorView> scales;
   /// Unless it is 0, a logit x counts as softcap * tanh(x / softcap).
   double softcap = 0;
-  /// i32 or i64, one a row: the positions from there on are masked.
+  /// One i32 or i64 for each row. The positions from that length on are masked.
   std::optional<ConstTensorView> lengths;
-  /// Also gives the bits that `logSoftmax`, `topK` and `crossEntropy` do with this option.
+  /// Makes a row's bits independent of the other rows. A log-probability then also has the same bits as in
+  /// `logSoftmax`, `topK` and `crossEntropy` with this option.
   bool batchInvariant = false;
   Schedule schedule;
   Stream stream = nullptr;
@@ -24,16 +25,17 @@ struct TokenLogprobsOptions {
 };
 
 struct TokenLogprobs {
-  /// In the shape of the tokens.
+  /// One value for each token.
   TensorView logprobs;
-  /// One a row.
+  /// These two have one value for each row.
   std::optional<TensorView> logSumExp;
   std::optional<TensorView> entropy;
-  /// i32 or i64, in the shape of the tokens: how many logits are at least the token's.
+  /// One i32 or i64 for each token: the number of logits that are at least the token's logit.
   std::optional<TensorView> ranks;
 };
 
-/// `tokens` are i32 or i64: one a row, or any number along the axis. The logits are read once.
+/// `tokens` are i32 or i64. Each row has one token, or any number of them along the axis. The logits are read
+/// once.
 void tokenLogprobs(const Context& context, const ConstTensorView& logits, const ConstTensorView& tokens,
                    const TokenLogprobs& results, const TokenLogprobsOptions& options = {});
 /// `Plan::run` takes `input`, `tokens`, `output` for the logprobs, and the other tensors by their fields'
@@ -41,14 +43,15 @@ void tokenLogprobs(const Context& context, const ConstTensorView& logits, const 
 Plan planTokenLogprobs(const Context& context, const ConstTensorView& logits, const ConstTensorView& tokens,
                        const TokenLogprobs& results, const TokenLogprobsOptions& options = {});
 
-/// Each has one value a row, and counts as 0 if it is left out.
+/// The gradients of the forward pass's results. Each has one value for each row, and counts as 0 if it is
+/// left out.
 struct TokenLogprobsGradients {
   std::optional<ConstTensorView> logprobs;
   std::optional<ConstTensorView> logSumExp;
   std::optional<ConstTensorView> entropy;
 };
 
-/// Writes the gradient of the logits, which `output` may be, for one token a row.
+/// Writes the gradient of the logits, for one token in each row. `output` may be the logits themselves.
 void tokenLogprobsBackward(const Context& context, const ConstTensorView& logits,
                            const ConstTensorView& tokens, const TokenLogprobsGradients& gradients,
                            const TensorView& output, const TokenLogprobsOptions& options = {});
@@ -63,15 +66,15 @@ struct CrossEntropyOptions {
   std::int64_t ignoreIndex = -100;
   /// The share of the target that is spread over all classes, from 0 to 1.
   double labelSmoothing = 0;
-  /// Times the square of the logsumexp, it is added to the loss.
+  /// The loss gains zLoss * logsumexp^2.
   double zLoss = 0;
   /// Unless it is 0, a logit x counts as softcap * tanh(x / softcap).
   double softcap = 0;
-  /// One for each class.
+  /// One weight for each class.
   std::optional<ConstTensorView> weights;
-  /// i32 or i64, one a row: it has only that many classes.
+  /// One i32 or i64 for each row: the number of classes that the row has.
   std::optional<ConstTensorView> lengths;
-  /// Multiply the gradient, but not the loss: a number, and a further factor for each row.
+  /// `scale`, and a further factor for each row in `scales`, multiply the gradient but not the loss.
   double scale = 1;
   std::optional<ConstTensorView> scales;
   bool batchInvariant = false;
@@ -80,10 +83,10 @@ struct CrossEntropyOptions {
   Scratch scratch;
 };
 
-/// `targets` are i32 or i64. They and `losses` have one value a row.
+/// `targets` (i32 or i64) and `losses` have one value for each row.
 void crossEntropy(const Context& context, const ConstTensorView& logits, const ConstTensorView& targets,
                   const TensorView& losses, const CrossEntropyOptions& options = {});
-/// Also writes the gradient of each row's loss, which may take the place of the logits.
+/// Also writes the gradient of each row's loss. `gradient` may be the logits themselves.
 void crossEntropyGrad(const Context& context, const ConstTensorView& logits, const ConstTensorView& targets,
                       const TensorView& losses, const TensorView& gradient,
                       const CrossEntropyOptions& options = {});

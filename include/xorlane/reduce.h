@@ -11,15 +11,15 @@ struct ReduceOptions {
   std::optional<Axes> axes = Axes{-1};
   /// The variance divides by the count minus this.
   double correction = 0;
-  /// A row's bits depend neither on the number of rows nor on its place or alignment.
+  /// Makes a row's bits independent of the number of rows, and of the row's position and alignment.
   bool batchInvariant = false;
   Schedule schedule;
   Stream stream = nullptr;
   Scratch scratch;
 };
 
-/// It takes `input` and `output`. The same texts give the same Operation, so a warm call finds its kernel at
-/// once.
+/// The Operation of a custom reduction, whose operands are `input` and `output`. Equal expressions give the
+/// same Operation, so a repeated call finds its kernel at once.
 Operation operationOf(const CustomReduction& reduction);
 
 void reduce(const Context& context, Reduction reduction, const ConstTensorView& input,

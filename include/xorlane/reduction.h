@@ -8,7 +8,7 @@
 namespace xorlane {
 
 enum class Reduction : std::uint8_t {
-  sum,  ///< As for the next two, integers accumulate in 64 bits and wrap.
+  sum,  ///< For sum, product and sumOfSquares, integers accumulate in 64 bits and wrap.
   product,
   sumOfSquares,
   mean,
@@ -23,14 +23,15 @@ enum class Reduction : std::uint8_t {
 /// A reduction of your own, as C++ expressions. They may call exp, fabs, fma, fmax, fmin, log, log1p, pow,
 /// sqrt and tanh on every back end. A mistake in one throws CompileError, whose message names the field.
 struct CustomReduction {
-  /// The type of `x`, `a` and `b`, and of each expression: 32 or 64 bits.
+  /// The type of `x`, `a`, `b` and each expression. It has 32 or 64 bits.
   DType accumulator = DType::f32;
-  /// Of an element `x` and its index `i`.
+  /// Transforms an element `x`, whose index is `i`.
   std::string map = "x";
-  /// Of `a` and `b`. Associative and commutative, since the layout decides the order.
+  /// Combines two partial results `a` and `b`. It must be associative and commutative, since the layout
+  /// decides the order.
   std::string combine;
   std::string identity;
-  /// Of the total `a` and the number of elements `n`.
+  /// Gives the result from the total `a` and the number of elements `n`.
   std::string finish = "a";
 };
 

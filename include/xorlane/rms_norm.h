@@ -7,14 +7,15 @@ namespace xorlane {
 
 struct RmsNormOptions {
   int axis = -1;
-  /// Of any float type: a vector along `axis`, or a tensor that broadcasts to the input.
+  /// The weights may have any float type. They are a vector along `axis`, or a tensor that broadcasts to the
+  /// input.
   std::optional<ConstTensorView> weights;
   double epsilon = 1e-6;
   bool batchInvariant = false;
   Schedule schedule;
   Stream stream = nullptr;
   Scratch scratch;
-  /// Added to each weight, in f32. Gemma's is 1.
+  /// This is added to each weight, in f32. Gemma uses 1.
   double weightOffset = 0;
 };
 
@@ -24,8 +25,8 @@ void rmsNorm(const Context& context, const ConstTensorView& input, const TensorV
 Plan planRmsNorm(const Context& context, const ConstTensorView& input, const TensorView& output,
                  const RmsNormOptions& options = {});
 
-/// Writes input + residual to `total`, and the norm of that rounded sum to `output`. Each may be either
-/// input.
+/// Writes input + residual to `total`, and the norm of that rounded sum to `output`. Each output may
+/// overwrite either input.
 void addRmsNorm(const Context& context, const ConstTensorView& input, const ConstTensorView& residual,
                 const TensorView& output, const TensorView& total, const RmsNormOptions& options = {});
 /// `Plan::run` takes `input`, `residual`, `output`, `total` and any `weights`.
@@ -33,11 +34,13 @@ Plan planAddRmsNorm(const Context& context, const ConstTensorView& input, const 
                     const TensorView& output, const TensorView& total, const RmsNormOptions& options = {});
 
 struct RmsNormGradients {
-  /// It may be the input, or the result's gradient.
+  /// The input's gradient, which may overwrite the input or the result's gradient.
   TensorView input;
-  /// A vector along the axis. The rows are summed in a fixed order, through scratch memory.
+  /// The weights' gradient, as a vector along the axis. The rows are summed in a fixed order, through scratch
+  /// memory.
   std::optional<TensorView> weights;
-  /// Read, and added to that of the input: after `addRmsNorm`, the gradient of the total.
+  /// For the backward pass of `addRmsNorm`: the gradient of `total`, which is read and added to the input's
+  /// gradient.
   std::optional<ConstTensorView> total;
 };
 

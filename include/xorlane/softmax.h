@@ -11,17 +11,18 @@ struct SoftmaxOptions {
   int axis = -1;
   /// Multiplies the logits: 1 / temperature. Positive and finite.
   double scale = 1;
-  /// A further factor for each row. One that is not positive makes its row NaN.
+  /// A further factor for each row. A factor that is not positive makes its row NaN.
   std::optional<ConstTensorView> scales;
-  /// Broadcast to the input. A float mask is added after scaling; a boolean one keeps the logits where it is
-  /// true.
+  /// The mask is broadcast to the input. A float mask is added after scaling. A boolean mask keeps the logits
+  /// where it is true.
   std::optional<ConstTensorView> mask;
-  /// i32 or i64, one a row: the positions from there on are masked.
+  /// One i32 or i64 for each row. The positions from that length on are masked.
   std::optional<ConstTensorView> lengths;
-  /// The dim before `axis` counts queries, and each sees the keys up to its own. The last query sees all.
+  /// The dim before `axis` counts queries, and each query sees the keys up to its own position. The last
+  /// query sees all keys.
   bool causal = false;
   MaskedRows maskedRows = MaskedRows::nan;
-  /// A row's bits depend neither on the number of rows nor on its place or alignment.
+  /// Makes a row's bits independent of the number of rows, and of the row's position and alignment.
   bool batchInvariant = false;
   Schedule schedule;
   Stream stream = nullptr;
@@ -49,14 +50,15 @@ struct SoftmaxBackwardOptions {
   int axis = -1;
   /// Whether the forward pass was `logSoftmax`.
   bool log = false;
-  /// As in the forward pass.
+  /// The forward pass's scale and scales.
   double scale = 1;
   std::optional<ConstTensorView> scales;
   bool batchInvariant = false;
   Schedule schedule;
   Stream stream = nullptr;
   Scratch scratch;
-  /// As in the forward pass. What they mask gets a gradient of 0, and its own gradient is ignored.
+  /// The forward pass's masks. A masked position gets a gradient of 0, and the incoming gradient there is
+  /// ignored.
   std::optional<ConstTensorView> mask;
   std::optional<ConstTensorView> lengths;
   bool causal = false;

@@ -7,8 +7,8 @@ namespace xorlane {
 
 struct WeightedSumOptions {
   int axis = -2;
-  /// i32 or i64, [tokens, k]. The input is then [entries, width], and these name each token's entries. One
-  /// that is out of range, such as -1, is skipped.
+  /// An i32 or i64 tensor of [tokens, k] that names each token's entries. The input is then [entries, width].
+  /// An index that is out of range, such as -1, is skipped.
   std::optional<ConstTensorView> index;
   bool batchInvariant = false;
   Schedule schedule;

@@ -1,5 +1,5 @@
-// Each source file of this folder is a family of operations: their specs, and their typed functions. Their
-// bodies are in the .cuh file of the same name.
+// Each .cpp file in this folder is a family of operations, with their specs and their typed C++ functions.
+// Their bodies are in the .cuh file of the same name.
 #pragma once
 
 #include <limits>
@@ -10,14 +10,14 @@
 namespace xorlane {
 
 namespace families {
-// The build lists the files, and each defines the function of its own name. What that returns is never
-// destroyed, since calls may come while the process exits.
+// The build lists the files, and each file defines the function that has its name. The vector that the
+// function returns is never destroyed, since calls may come while the process exits.
 #define XORLANE_FAMILY(name) const std::vector<Operation>& name();
 #include "families.inc"
 #undef XORLANE_FAMILY
 }  // namespace families
 
-/// Gives `spec` the bodies of a family.
+/// Makes an Operation of `spec`, with the embedded file `fileName` as its code.
 inline Operation withBodies(std::string_view fileName, OperationSpec spec) {
   spec.code = printDeviceHeaders({std::string(fileName)});
   spec.fileName = fileName;
@@ -38,12 +38,12 @@ inline OperandSpec scalesOperand() {
 inline OperandSpec weightsOperand() {
   return {.name = "weights", .per = Per::column, .optional = true, .fallback = 1};
 }
-/// One that a call may leave out.
+/// An output that a call may leave out.
 inline OperandSpec optionalOutput(std::string name, Per per, Types types = Types::floats) {
   return {.name = std::move(name), .per = per, .types = types, .written = true, .optional = true};
 }
 
-/// What all the typed functions' options have.
+/// Takes the fields that every typed function's options have.
 template <class Options>
 CallOptions callOptionsOf(const Options& options) {
   if constexpr (requires { options.axes; }) {
@@ -53,7 +53,8 @@ CallOptions callOptionsOf(const Options& options) {
   }
 }
 
-/// An operation's arguments are written once, for either of these to take.
+/// Each family lists an operation's arguments once, in a function that takes `runOn(context)` to launch it,
+/// or `planOn(context)` to make a Plan.
 inline auto runOn(const Context& context) {
   return [&](const Operation& operation, Arguments arguments, const CallOptions& options) {
     operation(context, arguments, options);

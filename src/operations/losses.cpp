@@ -7,9 +7,11 @@ namespace {
 
 enum Loss : std::uint8_t { kTokenLogprobs, kTokenLogprobsBackward, kCrossEntropy };
 
+/// Up to this softcap, 16-bit logits may use `roughTanh`. The constant `hasSoftcap` is 1 up to it, and 2
+/// above it.
 constexpr double kMostUsualSoftcap = 64;
 
-/// Adds what all three take.
+/// Adds the operands and numbers that all three operations take.
 Operation asLoss(OperationSpec spec, Range ofScale) {
   spec.operands.insert(spec.operands.end(), {weightsOperand(), lengthsOperand(), scalesOperand()});
   spec.numbers.insert(
@@ -24,8 +26,8 @@ OperandSpec gradientByRow(std::string name) {
   return {.name = std::move(name), .per = Per::row, .optional = true};
 }
 
-/// The last three outputs let the shards of a vocabulary be put together. `totals` are sums of the logits
-/// less their maximum, times their `weights`.
+/// The last three outputs let a caller combine the shards of a vocabulary. `totals` is each row's sum of
+/// weight * (logit - maximum).
 OperationSpec tokenLogprobsSpec() {
   return {.name = "tokenLogprobs",
           .operands = {{.name = "input"},

@@ -2,10 +2,11 @@
 
 #include "scaling.cuh"
 
-/// Under a softcap a logit is kept as tanh(x / softcap), and the cap joins its scale. It also multiplies the
-/// rough tanh's error, which a usual cap leaves far below the rounding of 16 bits.
+/// Under a softcap, a logit is kept as tanh(x / softcap), and the softcap becomes part of its scale. The
+/// softcap also multiplies the error of `roughTanh`, but for a usual softcap that error stays far below the
+/// rounding of 16-bit logits.
 template <class Row, class X>
-XL_FN auto squashed(const Row& row, const X& x) {
+XL_FN auto softcapped(const Row& row, const X& x) {
   if constexpr (!Row::hasSoftcap) {
     return x;
   } else if constexpr (Row::hasSoftcap == 1 && kHalf<typename decltype(row.input)::Element>) {
@@ -18,18 +19,19 @@ template <class Row>
 XL_FN typename Row::Real capOf(const Row& row) {
   return Row::hasSoftcap ? row.softcap : 1;
 }
-/// For a body that uses them twice.
+/// The logits, for a body that uses them twice. Softcapped logits are kept in registers, so that each tanh is
+/// computed once.
 template <class Row>
 XL_FN auto heldLogits(const Row& row) {
   if constexpr (Row::hasSoftcap && decltype(row.output)::kGiven) {
-    return keep(squashed(row, row.input));
+    return keep(softcapped(row, row.input));
   } else {
-    return squashed(row, row.input);
+    return softcapped(row, row.input);
   }
 }
-/// The gradient of the input, from that of the capped logits.
+/// Applies the softcap's derivative, 1 - tanh^2, to the gradient of the capped logits.
 template <class Row, class Logits, class X>
-XL_FN auto throughCap(const Logits& logits, const X& gradient) {
+XL_FN auto throughSoftcap(const Logits& logits, const X& gradient) {
   if constexpr (Row::hasSoftcap != 0) {
     return gradient * map([](auto t) { return saturate(xl::fma(-t, t, decltype(t){1})); }, logits);
   } else {
@@ -37,7 +39,8 @@ XL_FN auto throughCap(const Logits& logits, const X& gradient) {
   }
 }
 
-/// Returns a function that replaces what lies past a row's length. A skipped row is not read at all.
+/// Returns a function `hide(x, hidden)`, which replaces x by `hidden` past the row's length. A skipped row is
+/// not read at all.
 template <class Row, class Skipped = bool>
 XL_FN auto hiderOf(const Row& row, const Skipped& isSkipped = false) {
   const auto visible = row.readUpTo(where(isSkipped, 0, row.lengths));
@@ -52,7 +55,7 @@ template <class Row>
 XL_FN void tokenLogprobs(Row& row) {
   const auto hide = hiderOf(row);
   const auto scale = scaleOf(row, row.scale * capOf(row));
-  const auto logits = squashed(row, row.input);
+  const auto logits = softcapped(row, row.input);
   const auto isToken = row.tokens >= 0 && row.tokens < row.cols;
   const auto picked = where(row.tokens < row.lengths, pick(row.input, row.tokens), -kInfinity);
   constexpr Logs kLogs = decltype(row.entropy)::kGiven ? kWithEntropy : kWithLogs;
@@ -61,7 +64,7 @@ XL_FN void tokenLogprobs(Row& row) {
       onlyIf<decltype(row.ranks)::kGiven>(ranksOf(hide(row.input, kNan), where(isToken, picked, kNan))),
       onlyIf<decltype(row.totals)::kGiven>(shortfallsOf(hide(logits, -kInfinity), hide(row.weights, 0))));
 
-  const auto logs = limited(row, sums.logProbabilityOf(squashed(row, picked)), scale);
+  const auto logs = limited(row, sums.logProbabilityOf(softcapped(row, picked)), scale);
   row.output = where(isToken, where(row.tokens < row.lengths, logs, -kInfinity), kNan);
   row.logSumExp = limited(row, sums.logSumExp(), scale);
   if constexpr (kLogs == kWithEntropy) row.entropy = sums.entropy();
@@ -80,10 +83,10 @@ XL_FN void tokenLogprobsBackward(Row& row) {
   const auto [picked, exponentiated] =
       together(atOf(row.input, token), exponentialsOf<kHasEntropy ? kWithEntropy : kWithLogs>(scaled(
                                            hide(logits, -kInfinity), scaleOf(row, row.scale * capOf(row)))));
-  const auto& sums = exponentiated;  // In C++17 a lambda cannot capture a binding.
+  const auto& sums = exponentiated;  // In C++17 a lambda cannot capture a structured binding.
 
-  // A row that is empty, or whose results all have a gradient of 0, gets zeros. Its probabilities may be NaN,
-  // so each of its factors is set to 0.
+  // A row that is empty, or whose results all have a gradient of 0, gets zeros. Such a row's probabilities
+  // may be NaN, so each factor that multiplies them is set to 0.
   const auto ofLogprob = where(token >= 0, row.gradient, 0);
   const auto isOff = sums.isEmpty() || (ofLogprob == 0 && row.logSumExpGradient == 0 &&
                                         row.entropyGradient == 0 && row.totalGradient == 0);
@@ -92,25 +95,26 @@ XL_FN void tokenLogprobsBackward(Row& row) {
   const auto pull = row.logSumExpGradient * scale - ofToken;
   const auto gradientOf = [&](const auto& logit, const auto& direct) {
     if constexpr (kHasEntropy) {
-      const auto surprise = fmax(sums.logProbabilityOf(logit) + sums.entropy(), -4096);  // 0 may meet it.
+      // The limit keeps a probability of 0 from multiplying -inf.
+      const auto surprise = fmax(sums.logProbabilityOf(logit) + sums.entropy(), -4096);
       const auto own = fma(surprise, -row.entropyGradient * scale, pull);
-      return throughCap<Row>(logit, fma(sums.probabilityOf(logit, where(isOff, 0, 1)), own, direct));
+      return throughSoftcap<Row>(logit, fma(sums.probabilityOf(logit, where(isOff, 0, 1)), own, direct));
     } else {
-      return throughCap<Row>(logit, sums.probabilityOf(logit, pull) + direct);
+      return throughSoftcap<Row>(logit, sums.probabilityOf(logit, pull) + direct);
     }
   };
   const auto ofTotal = row.totalGradient * scale;
   row.output = replacedAt(hide(gradientOf(logits, row.weights * ofTotal), 0), token,
-                          gradientOf(squashed(row, picked), pick(row.weights, token) * ofTotal + ofToken));
+                          gradientOf(softcapped(row, picked), pick(row.weights, token) * ofTotal + ofToken));
 }
 
-/// An option that is off adds a plain 0, where a product could be NaN.
+/// An option that is off adds an exact 0. Multiplying its term by 0 could give NaN instead.
 template <bool kIsOn, class X>
 XL_FN auto termIf(const X& x) {
   return where(kIsOn, x, 0);
 }
 
-/// Writes the gradient too if the call has an `output` for it.
+/// Writes the losses, and also their gradient if the call has an `output`.
 template <class Row>
 XL_FN void crossEntropy(Row& row) {
   constexpr bool kSmooths = Row::hasSmoothing;
@@ -124,8 +128,9 @@ XL_FN void crossEntropy(Row& row) {
       together(atOf(row.input, target), exponentialsOf(scaled(visible, capOf(row))),
                onlyIf<kSmooths>(shortfallsOf(visible, hide(row.weights, 0))));
 
-  // The loss is -own log(p[target]) - even sum(weights log(p)) + zLoss logSumExp^2.
-  const auto targetLogit = squashed(row, picked);
+  // The loss is -own * log(p[target]) - even * sum(weights * log(p)) + zLoss * logSumExp^2. `own` is the
+  // target's weight after smoothing, and `even` is the share that smoothing gives to every class.
+  const auto targetLogit = softcapped(row, picked);
   const auto logProbability = sums.logProbabilityOf(targetLogit);
   const auto logSumExp = sums.logSumExp();
   const auto weight = pick(row.weights, target);
@@ -133,7 +138,8 @@ XL_FN void crossEntropy(Row& row) {
   const auto even = termIf<kSmooths>(row.labelSmoothing / length);
   auto loss = own * -logProbability;
   auto shared =
-      termIf<Row::hasZLoss>(2 * row.zLoss * logSumExp);  // What p counts by in the gradient, besides `own`.
+      // The gradient has the term p * (own + shared).
+      termIf<Row::hasZLoss>(2 * row.zLoss * logSumExp);
   if constexpr (kSmooths) {
     loss += even * (below.weights * sums.logSum() + below.sum * capOf(row));
     shared += even * below.weights;
@@ -141,7 +147,7 @@ XL_FN void crossEntropy(Row& row) {
   if constexpr (Row::hasZLoss) loss += row.zLoss * logSumExp * logSumExp;
   row.losses = where(isIgnored, 0, where(target >= 0, loss, kNan));
 
-  // Each factor is 0 in a row that does not count, which spares a choice for each element.
+  // In a row that does not count, each factor by row is 0, which saves a `where` for each element.
   const auto scale = where(target >= 0, row.scale * row.scales, kNan);
   const auto isOff = isIgnored || scale == 0;
   const auto pulled = sums.probabilityOf(logits, where(isOff, 0, (own + shared) * scale));
@@ -153,6 +159,6 @@ XL_FN void crossEntropy(Row& row) {
     }
   }();
   const auto ofTarget = (shared - (own + shared) * sums.complementOf(targetLogit) - even * weight) * scale;
-  row.output = replacedAt(hide(throughCap<Row>(logits, ofOthers), 0), target,
-                          throughCap<Row>(targetLogit, where(isOff, 0, ofTarget)));
+  row.output = replacedAt(hide(throughSoftcap<Row>(logits, ofOthers), 0), target,
+                          throughSoftcap<Row>(targetLogit, where(isOff, 0, ofTarget)));
 }

@@ -1,4 +1,4 @@
-// What the specs of the RMS norms share, as their bodies share statistics.cuh.
+// What the specs of the RMS norms share. Their bodies share statistics.cuh.
 #pragma once
 
 #include "operations/family.h"

@@ -8,7 +8,8 @@ enum Norm : std::uint8_t { kRmsNorm, kLayerNorm, kRmsNormBackward, kLayerNormBac
 
 NumberSpec layerEpsilon() { return {"epsilon", LayerNormOptions().epsilon, Range::notNegative}; }
 
-/// PyTorch keeps `means` and `factors` between its passes, and gives the backward one no epsilon.
+/// PyTorch saves `means` and `factors` (the reciprocal standard deviations) from the forward pass, and gives
+/// the backward pass no epsilon. So the backward passes can take the factors as an input.
 OperandSpec savedFactors() { return {.name = "factors", .per = Per::row, .optional = true}; }
 
 OperationSpec rmsNormSpec() {

@@ -1,4 +1,4 @@
-// Normalisation by a row's own statistics, and its gradients.
+// RMS norm and layer norm, and their gradients.
 
 #include "statistics.cuh"
 
@@ -13,9 +13,10 @@ XL_FN void rmsNorm(Row& row) {
 template <class Row>
 XL_FN void layerNorm(Row& row) {
   const auto centre = mean(row.input);
-  const auto rough = row.input - centre;  // Off by the mean's rounding, which `rest` makes up.
+  // `rough` is off by the rounding of the mean. Its own mean, `rest`, corrects that.
+  const auto rough = row.input - centre;
   const auto [all, rest] =
-      together(squaresOf(rough, row.epsilon), meanOf(rough));  // This order spares registers.
+      together(squaresOf(rough, row.epsilon), meanOf(rough));  // This order takes fewer registers.
   const auto factor = varianceFactorOf(row, all, rest);
   row.output = fma((rough - rest) * factor, row.weights, row.bias);
   row.means = centre + rest;

@@ -1,11 +1,12 @@
-// RMS norm to floats of 8 bits.
+// RMS norm with an output of 8-bit floats, and a scale for each row or group.
 
 #include "statistics.cuh"
 
 template <class Row>
 constexpr f32 kGreatest = decltype(Row::output)::Element::kGreatest;
 
-/// The scale that takes a magnitude to the greatest value of the output's type. Its reciprocal is finite.
+/// The scale that maps the magnitude `greatest` to the greatest value of the output's type. It is at least
+/// 2^-126, so that its reciprocal is finite.
 template <class Row, class Magnitude>
 XL_FN auto scaleFor(const Magnitude& greatest) {
   return map(
@@ -17,7 +18,8 @@ XL_FN auto scaleFor(const Magnitude& greatest) {
       quickQuotient(greatest, +kGreatest<Row>));
 }
 
-/// A row of zeros stays so with no epsilon, since its NaN would spread through a matrix product.
+/// The norm's factor. A row of zeros stays zero even with an epsilon of 0, because a NaN would spread through
+/// the next matrix product.
 template <class Row, class Squares>
 XL_FN auto factorOf(const Row& row, const Squares& all) {
   const auto factor = rmsFactorOf(row, all);
@@ -38,7 +40,7 @@ XL_FN void rmsNormFp8(Row& row) {
   };
   if constexpr (kIsScaleGiven) {
     const auto scale = cast<f32>(where(Row::hasScale != 0, row.scale, 1) * row.givenScales);
-    const auto limit = abs(scale) * +kGreatest<Row>;  // The quotient must stay finite.
+    const auto limit = abs(scale) * +kGreatest<Row>;  // quickQuotient needs a finite quotient.
     storeWith(scale, clamp(weighted * factor, -limit, limit));
   } else {
     storeWith(scaleFor<Row>(max(greatest, 0) * factor), weighted * factor);

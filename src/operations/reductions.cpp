@@ -8,7 +8,7 @@
 namespace xorlane {
 namespace {
 
-/// Beyond this many, the custom reductions that were seen are forgotten. Their kernels stay in the cache.
+/// Beyond this many custom reductions, the table of known ones is cleared. Their kernels stay in the cache.
 constexpr std::size_t kMostCustomReductions = 1024;
 
 OperationSpec reductionSpec(const std::string& name, Types input, Types output, int stateSize) {
@@ -52,7 +52,8 @@ Operation operationOf(const CustomReduction& reduction) {
 
   OperationSpec spec =
       reductionSpec("customReduction", Types::any, Types::any, sizeOf(reduction.accumulator) > 4 ? 2 : 1);
-  // The expressions get the compiler's own maths functions, which the row language's would hide.
+  // The reducer is printed outside the namespace xl::row, so that the expressions get the compiler's own
+  // maths functions and not the row language's.
   spec.code = "}\nnamespace xl {\n" + printCustomReducer(reduction) +
               "}\nnamespace xl::row::body {\n"
               "template <class Row>\n"
@@ -64,7 +65,7 @@ Operation operationOf(const CustomReduction& reduction) {
   return known.operations.emplace(texts, Operation(std::move(spec))).first->second;
 }
 
-/// In the order of Reduction.
+/// The operations are in the order of the enum Reduction.
 const std::vector<Operation>& families::reductions() {
   static const auto& operations =
       *new std::vector{builtIn("sum", Types::any, Types::sameKind, 1),

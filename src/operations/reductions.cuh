@@ -1,4 +1,4 @@
-// The operations that give one value a row, each of which is one verb.
+// The reductions. Each body is one verb, and writes one value for each row.
 
 template <class Row>
 XL_FN void sumRows(Row& row) {

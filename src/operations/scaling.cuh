@@ -1,6 +1,7 @@
 // The factor on a row's logits, for the bodies that take a scale or a temperature.
 
-/// `all` is the one for every row.
+/// The factor of each row: `all`, which applies to every row, times the row's own scale or over its
+/// temperature.
 template <class Row>
 XL_FN auto scaleOf(const Row& row, typename Row::Real all) {
   if constexpr (decltype(row.scales)::kGiven) {
@@ -11,7 +12,8 @@ XL_FN auto scaleOf(const Row& row, typename Row::Real all) {
   }
 }
 
-/// A log-probability or a logsumexp under that factor, which in an array may stand for a temperature of 0.
+/// Corrects a log-probability or a logsumexp for a temperature of 0 in `row.scales`. That temperature is
+/// computed as a huge finite scale, so a result that grows with the scale must be made infinite.
 template <class Row, class Log, class Scale>
 XL_FN auto limited(const Row& row, const Log& log, const Scale& scale) {
   if constexpr (decltype(row.scales)::kGiven) {

@@ -9,7 +9,7 @@ namespace {
 
 constexpr double kNoLimit = std::numeric_limits<double>::infinity();
 
-/// Adds the scales and the masks, which a backward pass takes as its forward pass does.
+/// Adds the scales and the masks, which the forward and backward passes both take.
 Operation withOptions(OperationSpec spec) {
   spec.operands.insert(spec.operands.end(),
                        {scalesOperand(),

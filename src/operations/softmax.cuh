@@ -2,9 +2,10 @@
 
 #include "scaling.cuh"
 
-/// The maximum is subtracted before a scale above 1 applies, so that no logit overflows. An additive mask,
-/// which counts after the scale, is first divided by it. At a temperature of 0 that would leave nothing of
-/// any finite mask, so there the values that programs use in place of -inf, from -1e4 down, keep their size.
+/// The masked and scaled logits. `exponentials` subtracts the maximum before it applies a scale above 1, so
+/// that no logit overflows. An additive mask counts after the scale, so it is divided by that scale first. At
+/// a temperature of 0, the division would erase any finite mask. There, mask values of -8192 or less, which
+/// programs use in place of -inf (such as -1e4), are not divided.
 template <class Row, class Hide>
 XL_FN auto logitsOf(const Row& row, Hide hide) {
   using Mask = decltype(row.mask);
@@ -27,7 +28,8 @@ XL_FN auto logitsOf(const Row& row, Hide hide) {
   }
 }
 
-/// Returns a function that replaces what lies past a row's length or its causal edge.
+/// Returns a function `hide(x, hidden)`, which replaces x by `hidden` past the row's length or its causal
+/// edge.
 template <class Row>
 XL_FN auto hiderOf(const Row& row) {
   if constexpr (decltype(row.lengths)::kGiven || decltype(row.causal)::kGiven) {
@@ -73,7 +75,7 @@ XL_FN auto keptBy(const Mask& mask) {
   }
 }
 
-/// As `hiderOf`, for what the mask takes out too.
+/// Like `hiderOf`, but the function also replaces the elements that the mask removes.
 template <class Row>
 XL_FN auto maskerOf(const Row& row) {
   const auto hide = hiderOf(row);
@@ -85,7 +87,7 @@ XL_FN auto maskerOf(const Row& row) {
   }
 }
 
-/// The input is the forward pass's result, and the output the gradient of its logits.
+/// `input` is the forward pass's result, and `output` is the gradient of the logits.
 template <class Row>
 XL_FN void softmaxBackward(Row& row) {
   const auto mask = maskerOf(row);

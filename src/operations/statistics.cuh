@@ -1,4 +1,5 @@
-// What the norms' bodies share. Squares are summed in a unit in which none overflows.
+// What the norms' bodies share. `all` is the result of the verb `squares`, which scales the elements by
+// `all.unit` so that their squares do not overflow.
 
 template <class Row>
 XL_FN auto weightsOf(const Row& row) {
@@ -9,7 +10,8 @@ XL_FN auto weightsOf(const Row& row) {
   }
 }
 
-/// The input, plus any residual. Their sum is rounded, so that a norm of the stored one gives the same.
+/// The input plus any residual. The sum is rounded to the stored type, so that the result equals the norm of
+/// the stored `total`.
 template <class Row>
 XL_FN auto totalOf(const Row& row) {
   if constexpr (decltype(row.residual)::kGiven) {
@@ -20,12 +22,13 @@ XL_FN auto totalOf(const Row& row) {
   }
 }
 
+/// 1 / sqrt(mean(x^2) + epsilon).
 template <class Row, class Squares>
 XL_FN auto rmsFactorOf(const Row& row, const Squares& all) {
   return quickRsqrt(all.sum / row.cols + row.epsilon * all.unit * all.unit) * all.unit;
 }
 
-/// Likewise about their mean, `rest`.
+/// 1 / sqrt(variance(x) + epsilon), where `rest` is the mean of x.
 template <class Row, class Squares, class Mean>
 XL_FN auto varianceFactorOf(const Row& row, const Squares& all, const Mean& rest) {
   const auto variance = max(all.sum / row.cols - (rest * all.unit) * (rest * all.unit), 0);

@@ -1,4 +1,5 @@
-// A DeviceHeader's conversions: the algebra's plan, as Maps for convert.cuh.
+// `DeviceHeader::addConvert`. The layout algebra plans the conversion, and this file prints the plan as Maps
+// for device/block/convert.cuh.
 #include "codegen/header/function.h"
 #include "layout/algebra/span.h"
 #include "layout/analysis/distributed.h"
@@ -12,11 +13,11 @@ void useShuffles(HeaderFunction& function, const Shuffles& shuffles) {
   const int roundBits = receive.getInDimSizeLog2("round");
   const int laneBits = receive.getInDimSizeLog2("lane");
 
-  // A shuffle names its sender by the xor with the receiver's own lane.
+  // The device code names a shuffle's sender by its xor with the receiver's lane.
   Vectors partners = toVectors(receive.sublayout(receive.getInDimNames(), {"lane"}).flatBases());
   for (int i = 0; i < laneBits; ++i) partners[roundBits + i] ^= bit(i);
 
-  // A register wants the round that fills its slot, which the thread shifts.
+  // Each register takes the round that fills its slot. That slot also depends on the thread.
   const LinearLayout roundOfSlot = receive.sublayout({"round"}, {"slot"}).invert();
   const LinearLayout slots =
       shuffles.gather.concatIns(receive.sublayout({"lane", "warp", "block"}, {"slot"}));
@@ -29,7 +30,8 @@ void useShuffles(HeaderFunction& function, const Shuffles& shuffles) {
   function.body = fmt::format("xl::convertByShuffles<{}>(from, to)", function.specName());
 }
 
-/// The writer's Order goes from its vectors to the caller's registers, and the reader's the other way.
+/// Adds the struct Write or Read. The writer's Order maps its vectors to the caller's registers, and the
+/// reader's Order is the inverse.
 void addSide(SpecPrinter& spec, Direction direction, const LinearLayout& offsets, int elementBits,
              int mostElements) {
   const std::string name = direction == Direction::write ? "Write" : "Read";

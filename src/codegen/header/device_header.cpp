@@ -40,7 +40,7 @@ std::string HeaderFunction::array(DType type, std::string_view parameter, const 
   const std::uint64_t registers = layout.getInDimSize("register");
   if (!isHalf(type)) return fmt::format("{} (&{})[{}]", elementType(type, use), parameter, registers);
   prologue += fmt::format("  auto& {0} = {0}Given.values();\n", parameter);
-  return fmt::format("xl::Halves<{}, {}>&& {}Given", elementType(type, use), registers, parameter);
+  return fmt::format("xl::HalfArray<{}, {}>&& {}Given", elementType(type, use), registers, parameter);
 }
 
 std::string HeaderFunction::pointer(DType type, std::string_view parameter, Use use) {

@@ -1,4 +1,4 @@
-// One function of a DeviceHeader, as the text that it is put together from.
+// One function of a DeviceHeader, as the pieces of text that it is assembled from.
 #pragma once
 
 #include "codegen/print/print.h"
@@ -13,29 +13,30 @@ enum class Use : std::uint8_t { read, written };
 struct detail::HeaderFunction {
   HeaderFunction(std::string functionName, std::string_view deviceHeader);
 
-  /// The namespace of what was derived for it, and its Spec there.
+  /// The namespace that holds the function's Spec and other generated declarations.
   std::string scope() const { return "xl::" + name + "_spec"; }
   std::string specName() const { return scope() + "::Spec"; }
 
-  /// Each declares a parameter. Those of 16-bit floats also take the vendors' types.
+  /// These two return the declaration of a parameter. A parameter of 16-bit floats also accepts the vendors'
+  /// types.
   std::string array(DType type, std::string_view parameter, const LinearLayout& layout, Use use);
   static std::string pointer(DType type, std::string_view parameter, Use use);
-  /// Exports the layout's counts. The host back end then checks the block against them.
+  /// Declares the layout's kThreads and kRegisters, and adds the host back end's check of the block's size.
   void runsOn(const LinearLayout& layout, bool exchangesInBlock);
 
   std::string name;
-  std::vector<std::string> needs;  ///< The device headers that do its work.
+  std::vector<std::string> needs;  ///< The device headers that the function needs.
   std::string comment;
   SpecPrinter spec;
   std::string afterSpec;
-  std::string scratch;            ///< The type, if it takes one.
-  std::int64_t scratchBytes = 0;  ///< Those that grow with its arguments.
+  std::string scratch;            ///< The type of the scratch parameter, if there is one.
+  std::int64_t scratchBytes = 0;  ///< A lower bound on the scratch's size, to check against the Target.
   std::string signature;
-  std::string prologue;  ///< Whole lines, before the body.
+  std::string prologue;  ///< Whole lines that come before the body.
   std::string body;
 };
 
-/// "xl::f32"
+/// The type's name in device code, such as "xl::f32".
 std::string deviceType(DType type);
 
 /// Gives `layout` the dims of a tile, and checks that it fits in a block of `target`.

@@ -1,4 +1,4 @@
-// The functions of a DeviceHeader that work on one layout.
+// The functions of a DeviceHeader that work on one layout, which are all but `addConvert`.
 #include "codegen/header/function.h"
 #include "codegen/schedule/select/selection_sizes.h"
 #include "layout/algebra/dims.h"
@@ -12,7 +12,8 @@ namespace {
 /// Beyond this k, one row's winners are sorted by bins and not by counting.
 constexpr int kLongList = 64;
 
-/// An encoding's last dim is the column, and the one before it the row.
+/// Names the layout's output dims "row" and "col". An encoding's last dim is the column, and the dim before
+/// it is the row.
 LinearLayout withRowAndCol(LinearLayout layout, const std::string& function) {
   if (layout.outs().size() > 2)
     fail("{}: a tile has one or two dims, not {}", function, describe(layout.outs()));
@@ -45,7 +46,7 @@ struct OnTile : HeaderFunction {
   std::string registers(DType type, std::string_view parameter, Use use) {
     return array(type, parameter, layout, use);
   }
-  /// For a function of whole rows.
+  /// Adds the checks of the block's size and of `cols`, for a function that works along whole rows.
   void checkLaunch() {
     runsOn(layout, tile.warpSteps > 0);
     prologue += fmt::format("  xl::requireCols(cols, {});\n", tile.cols());
@@ -64,7 +65,7 @@ OnTile accessOf(const std::string& name, const LinearLayout& layout, DType dtype
   return function;
 }
 
-/// `worker` is the device class that does the work.
+/// Sets up a function that runs a verb. `worker` is its class in device/block/block_rows.cuh.
 void useRowLanguage(OnTile& function, std::string_view what, DType dtype, bool needsFloats,
                     const std::string& worker) {
   if (!isFloat(dtype) && needsFloats)
@@ -79,15 +80,15 @@ void useRowLanguage(OnTile& function, std::string_view what, DType dtype, bool n
   function.checkLaunch();
 }
 
-/// A reducer of `x` and `col`, and the value that is wanted of its result `r`.
+/// One Reduction as C++ text: a reducer of `x` and `col`, and the value to take from its result `r`.
 struct Verb {
   std::string_view name;
   std::string_view reducer;
-  int stateSize = 1;  ///< In numbers.
+  int stateSize = 1;  ///< The numbers in the reducer's State.
   bool needsFloats = false;
   std::string_view value = "r";
 };
-/// In the order of Reduction.
+/// The entries are in the order of the enum Reduction.
 constexpr std::array<Verb, 10> kVerbs{{{"sum", "row::sumOf(x)"},
                                        {"product", "row::productOf(x)"},
                                        {"sumOfSquares", "row::dotOf(x, x)"},

@@ -1,11 +1,11 @@
-// A CustomReduction as a reducer of the row language.
+// Prints a CustomReduction as a reducer of the row language.
 #include "codegen/print/print.h"
 #include "layout/fail.h"
 
 namespace xorlane {
 namespace {
 
-// Compilers spend more than linear time on either.
+// A compiler's time grows faster than linearly with both the length and the nesting of an expression.
 constexpr std::size_t kMostExpressionBytes = 64 << 10;
 constexpr int kMostNesting = 256;
 
@@ -29,14 +29,15 @@ std::string printCustomReducer(const CustomReduction& reduction) {
   if (sizeOf(reduction.accumulator) < 4)
     fail("customReduction: the accumulator must have 32 or 64 bits, and {} has not",
          nameOf(reduction.accumulator));
-  // Each expression has lines of its own, under its field's name, so that a compiler's message points into
-  // it.
+  // Each expression is printed on lines of its own, with its field's name as the file name, so that a
+  // compiler's message points into the expression.
   const auto asState = [](std::string_view field, const std::string& expression) {
     checkExpression(field, expression);
     return fmt::format("State(\n{})", asFile(field, expression));
   };
   const std::string mapped = asState("map", reduction.map);
-  const bool hasLambda = reduction.map.find('{') != std::string::npos;  // Which `decltype` may not.
+  // C++17 allows no lambda in `decltype`.
+  const bool hasLambda = reduction.map.find('{') != std::string::npos;
   return fmt::format(R"(struct Custom {{
   using State = {state};
   XL_FN static State identity() {{ return {identity}; }}

@@ -28,7 +28,7 @@ void paste(std::string_view name, std::set<std::string_view>& pasted, std::strin
 
 const std::map<std::string_view, std::string_view>& deviceFiles() {
   static const auto& files = *new std::map<std::string_view, std::string_view>{
-  // Calls may come during exit.
+  // The map is never destroyed, because calls may come while the process exits.
 #include "device_headers.inc"
   };
   return files;

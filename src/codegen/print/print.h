@@ -1,4 +1,6 @@
-// Derived data as C++ text. Nothing here is an algorithm: the device headers execute what is printed.
+// Prints a Design as C++ constants and types. No algorithm is printed: the algorithms are templates in
+// src/codegen/device, which take the printed structs as parameters. device/tile/contracts.cuh lists the
+// members of those structs.
 #pragma once
 
 #include <fmt/format.h>
@@ -12,7 +14,7 @@
 
 namespace xorlane {
 
-/// A struct of constants and types that parameterises the device templates.
+/// Builds the text of a struct of constants and types.
 class SpecPrinter {
  public:
   void member(const std::string& declaration) { members_ += declaration + ";\n"; }
@@ -27,9 +29,10 @@ class SpecPrinter {
     members_ += fmt::format("XL_FN static {} {{ return {}; }}\n", signature, result);
   }
   void nested(std::string_view name, const SpecPrinter& inner) { members_ += inner.asStruct(name); }
-  /// The tile's sizes and linear maps, or else `Absent`.
+  /// Adds a Tile struct with the tile's sizes and index functions, or `Absent` if there is no tile.
   void tile(std::string_view name, const std::optional<Tile>& tile);
-  /// A Map of registers.cuh: the layout's first in dim counts registers, and the others threads.
+  /// Adds a Map (device/tile/registers.cuh). The layout's first input dim counts registers, and the others
+  /// count threads.
   void map(std::string_view name, const LinearLayout& layout);
 
   std::string asStruct(std::string_view name) const;
@@ -39,33 +42,35 @@ class SpecPrinter {
   std::string members_;
 };
 
-/// What a Window needs of any operation's Spec.
+/// The members that every operation's Spec has, which say how a TileView covers a row.
 SpecPrinter printCover(const Problem& problem, const Design& design);
-/// An operand's type and addresses, for a struct within that Spec.
+/// One operand's Tensor struct, which goes inside the Spec.
 SpecPrinter printTensor(const Problem& problem, const Design& design, int operand);
-/// For kernels of an operation's own: each operand as such a struct under its `asTypeName`, or as `Absent`.
+/// For top-k and the sampler: adds each operand's Tensor, or `Absent`, under the name that `asTypeName` gives
+/// it.
 void printOwnOperands(SpecPrinter& spec, const Problem& problem, const Design& design);
 std::string asTypeName(std::string name);
-/// The member of the launch's words that has one of the spec's numbers.
+/// The member of the kernel's parameter that holds the spec's number `index`.
 std::string printNumber(const Definition& definition, int index);
 /// A struct `Custom`, whose `of(x, col)` is a reducer. Throws if the accumulator is too narrow or an
 /// expression is missing.
 std::string printCustomReducer(const CustomReduction& reduction);
 
-/// The files of device code that the build has embedded, by their names alone.
+/// The device headers that the build has embedded, by file name without the folder.
 const std::map<std::string_view, std::string_view>& deviceFiles();
-/// Such files, with those that they include pasted in, once each. Each has an include guard.
+/// The text of those headers, with each header that they include pasted in once, inside an include guard.
 std::string printDeviceHeaders(const std::vector<std::string>& names);
-/// The schedule in words.
+/// The text of `Plan::explain()`.
 std::string explain(const Problem& problem, const Design& design);
 
-/// Whatever the lines hold, it stays a comment.
+/// Makes a comment of any text, whatever characters it holds.
 std::string asComment(const std::string& lines);
-/// Compilers' messages then give that name, and count lines from the text's first.
+/// Puts a #line before `text`, so that a compiler's messages give `fileName` and count from the text's first
+/// line.
 std::string asFile(std::string_view fileName, std::string_view text);
 void requireFileName(std::string_view name, std::string_view who);
 void requireIdentifier(const std::string& name, std::string_view who);
-/// For a name that gets a prefix, and so may be a keyword.
+/// Like `requireIdentifier`, but allows a keyword, for a name that will get a prefix.
 void requireIdentifierPart(const std::string& name, std::string_view who);
 
 }  // namespace xorlane

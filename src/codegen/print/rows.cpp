@@ -1,4 +1,5 @@
-// The Spec, the Row and the kernels of an operation that is a body in the row language.
+// Prints an operation whose body is in the row language: its Spec, the Row that the body receives, and the
+// entry points of its kernels.
 #include <fmt/ranges.h>
 
 #include <cmath>
@@ -6,6 +7,7 @@
 #include "codegen/launch_words.h"
 #include "codegen/print/print.h"
 #include "codegen/program.h"
+#include "codegen/schedule/rows/design_rows.h"
 
 namespace xorlane {
 namespace {
@@ -20,22 +22,23 @@ std::string printList(const Problem& problem, OperandSet operands) {
   return fmt::format("row::List<{}>", fmt::join(names, ", "));
 }
 
-std::string printSpec(const Problem& problem, const Design& design, const Stages& stages) {
+std::string printSpec(const Problem& problem, const Design& design, const RowDesign& rowDesign) {
   const Definition& definition = *problem.definition;
   SpecPrinter spec = printCover(problem, design);
-  spec.tile("GroupTile", stages.groups);
-  if (stages.finish) spec.tile("FinishTile", stages.finish);
-  spec.constant("bool", "kHasFinish", stages.finish.has_value());
+  spec.tile("GroupTile", rowDesign.groups);
+  if (rowDesign.finish) spec.tile("FinishTile", rowDesign.finish);
+  spec.constant("bool", "kHasFinish", rowDesign.finish.has_value());
   spec.constant("int", "kParts", design.parts());
   spec.constant("int", "kStages", definition.spec.stages);
-  spec.constant("int", "kStateBytes", stages.stateBytes);
-  spec.constant("int", "kExchangeBytes", stages.exchangeBytes);
-  spec.constant("int", "kGroupsSharedAt", stages.groupsSharedAt);
-  if (stages.columns) {
-    spec.tile("ColumnTile", stages.columns);
-    spec.constant("int", "kPersistentTiles", stages.persistentTiles);
+  spec.constant("int", "kStateBytes", rowDesign.stateBytes);
+  spec.constant("int", "kExchangeBytes", rowDesign.exchangeBytes);
+  spec.constant("int", "kGroupsSharedAt", rowDesign.groupsSharedAt);
+  if (rowDesign.columns) {
+    spec.tile("ColumnTile", rowDesign.columns);
+    spec.constant("int", "kPersistentTiles", rowDesign.persistentTiles);
     spec.constant("i64", "kScratchPerRow", design.scratch.perRow);
-    spec.constant("i64", "kPartialsPerRow", stages.partialCols * std::popcount(problem.outputs(Per::column)));
+    spec.constant("i64", "kPartialsPerRow",
+                  rowDesign.partialCols * std::popcount(problem.outputs(Per::column)));
   }
   spec.constant("int", "kPlaces", problem.k);
   spec.constant("int", "kRanked", problem.rankedPlaces());
@@ -53,8 +56,9 @@ std::string printSpec(const Problem& problem, const Design& design, const Stages
                       std::min(rowsAtStride(problem, design.access, operand, 1), widest));
     }
     if ((problem.outputs(Per::column) & only(operand)) != 0)
-      tensor.constant("i64", "kPartialsAt", std::exchange(partialsAt, partialsAt + stages.partialCols));
-    if ((stages.staged & only(operand)) != 0) tensor.constant("int", "kStagedAt", stages.stagedAt[operand]);
+      tensor.constant("i64", "kPartialsAt", std::exchange(partialsAt, partialsAt + rowDesign.partialCols));
+    if ((rowDesign.staged & only(operand)) != 0)
+      tensor.constant("int", "kStagedAt", rowDesign.stagedAt[operand]);
     spec.nested(tensorName(problem, operand), tensor);
   }
   spec.alias("Lead", tensorName(problem, kLead));
@@ -65,17 +69,17 @@ std::string printSpec(const Problem& problem, const Design& design, const Stages
                   fmt::format("words(a).integers[{}]", LaunchWords::kEntries));
   }
   spec.constant("u32", "kMayBeOverwritten", overwritten);
-  spec.constant("u32", "kStaged", stages.staged);
-  spec.alias("StagedInputs", printList(problem, stages.staged));
+  spec.constant("u32", "kStaged", rowDesign.staged);
+  spec.alias("StagedInputs", printList(problem, rowDesign.staged));
   spec.alias("ColumnOutputs", printList(problem, problem.outputs(Per::column)));
   spec.constant("u32", "kOutputs", problem.given & definition.written);
-  spec.constant("u32", "kLoadedFirst", stages.loadedFirst);
+  spec.constant("u32", "kLoadedFirst", rowDesign.loadedFirst);
   spec.constant("bool", "kMayLimitReads", problem.hasPositions() && design.access.along == Along::cols);
   spec.constant("bool", "kRevisits", problem.revisits());
   return spec.text();
 }
 
-/// The type of a missing input, and its value.
+/// The type and the value that stand for an optional input which the call lacks.
 std::pair<std::string_view, std::string> printFallback(const Problem& problem, const OperandSpec& operand) {
   const bool followsLead =
       operand.types == Types::same || operand.types == Types::sameKind || operand.types == Types::any;
@@ -95,7 +99,8 @@ std::pair<std::string_view, std::string> printFallback(const Problem& problem, c
   return {"Spec::Real", fmt::format("Spec::Real({}{})", std::signbit(value) ? "-" : "", magnitude)};
 }
 
-/// Types are qualified, since the members' names are the user's and could hide them.
+/// Declares an operand as a member of the Row. The types are fully qualified, because the user names the
+/// members, and a member could hide a type.
 std::string printOperand(const Problem& problem, int index) {
   const OperandSpec& operand = problem.definition->operand(index);
   const auto declare = [&](std::string_view kind, std::string_view of, const std::string& value = "") {
@@ -137,13 +142,13 @@ std::string printRow(const Problem& problem) {
 
 KernelSet generateRows(const Problem& problem, const Target& target, const Schedule& schedule) {
   const OperationSpec& spec = problem.definition->spec;
-  const auto& [design, stages] = designRows(problem, target, schedule);
+  const auto& [design, rowDesign] = designRows(problem, target, schedule);
   KernelSet kernelSet{
       .design = design,
       .headers = {"language.cuh"},
       .bodies = fmt::format("namespace xl::row::body {{\n{}{}}}  // namespace xl::row::body\n\n",
                             asFile(spec.fileName, spec.code), asFile("generated", "")),
-      .declarations = printSpec(problem, design, stages) + printRow(problem) + '\n'};
+      .declarations = printSpec(problem, design, rowDesign) + printRow(problem) + '\n'};
 
   const auto run = [&](std::string_view phase, std::string_view under = "Spec",
                        std::string_view tilesPerRow = "Spec::kSlices") {
@@ -157,17 +162,17 @@ KernelSet generateRows(const Problem& problem, const Target& target, const Sched
     return kernel;
   };
   if (design.parts() > 1 && spec.stages > 0) addSweep("_slices", "slices").stages = spec.stages;
-  if (stages.finish) {
+  if (rowDesign.finish) {
     const bool isLast = !problem.storesElements();
-    kernelSet.add(isLast ? "" : "_totals", *stages.finish, 1, run("finish", "row::Finishing<Spec>", "1"));
+    kernelSet.add(isLast ? "" : "_totals", *rowDesign.finish, 1, run("finish", "row::FinishSpec<Spec>", "1"));
     if (!isLast) addSweep("", "whole");
-  } else if (stages.columns) {
+  } else if (rowDesign.columns) {
     kernelSet
         .add("", design.tile, design.slices,
              fmt::format("row::runPersistent<Spec, Row, row::body::{}>(arguments)", spec.function))
-        .persistentTiles = stages.persistentTiles;
+        .persistentTiles = rowDesign.persistentTiles;
     kernelSet
-        .add("_columns", *stages.columns, std::popcount(problem.outputs(Per::column)),
+        .add("_columns", *rowDesign.columns, std::popcount(problem.outputs(Per::column)),
              "row::finishColumns<Spec>(arguments, Spec::ColumnOutputs{})")
         .isOverColumns = true;
   } else {

@@ -1,4 +1,4 @@
-// Where a caller's text meets generated source.
+// Checks and quotes a caller's text before it goes into generated source.
 #include <algorithm>
 
 #include "codegen/print/print.h"
@@ -33,7 +33,8 @@ std::string asComment(const std::string& lines) {
 }
 
 std::string asFile(std::string_view fileName, std::string_view text) {
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";  // Compilers take one only at a file's start.
+  // A compiler accepts a byte order mark only at the start of a file.
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   return fmt::format("#line 1 \"{}\"\n{}\n\n", fileName, text);
 }

@@ -7,7 +7,7 @@
 namespace xorlane {
 namespace {
 
-/// Below this many vectors, a row's fringe would cost more than its vectors save.
+/// In a row of fewer vectors than this, the edge elements would cost more than the wide accesses save.
 constexpr int kFewestVectorsToPeel = 4;
 constexpr int kMostShortCols = 16;
 
@@ -17,8 +17,8 @@ int dividingVector(const Problem& problem, int widest) {
   return static_cast<int>(multiples & -multiples);
 }
 
-/// The widest access, up to `limit`, that is contiguous and aligned in every row. Behind a peeled head the
-/// input is aligned, so a tensor is as well aligned as its distance from the input.
+/// The widest access, up to `limit` elements, that is contiguous and aligned in every row. After a peeled
+/// head the lead operand is aligned, so another operand's alignment is that of its distance from the lead.
 int alignedWidth(const Problem& problem, int operand, Along along, bool peeled, int limit) {
   const Axis& inner = (along == Along::rows ? problem.rows : problem.cols).back();
   if (inner.strides[operand] != 1 || (problem.per(Per::group) & only(operand)) != 0) return 1;
@@ -31,7 +31,7 @@ int alignedWidth(const Problem& problem, int operand, Along along, bool peeled, 
       if (&axis != &inner) multiples |= axis.strides[operand] - (peeled ? axis.strides[kLead] : 0);
     }
   }
-  // Only the columns' last vector may be incomplete: it goes to the fringe.
+  // Only the last vector along the columns may be incomplete, since its elements become edge elements.
   if (along == Along::rows || problem.cols.size() > 1) multiples |= inner.extent;
   return static_cast<int>(multiples & -multiples);
 }
@@ -66,7 +66,7 @@ int usefulVector(const Problem& problem, Along along) {
   const std::int64_t cols = problem.colCount();
   const int dividing = dividingVector(problem, widest);
   const bool isLong = cols >= std::int64_t{kFewestVectorsToPeel} * widest;
-  // The layout fixes the order of a sum, so an invariant one may not depend on where the row lies.
+  // The layout fixes the order of a sum, so a batch-invariant layout must not depend on the row's address.
   if (problem.batchInvariant || problem.groupSize() > 0) return dividing;
   if (isLong && canPeel(problem)) return widest;
   return alignedWidth(problem, kLead, along, false, isLong ? widest : dividing);
@@ -79,7 +79,7 @@ Access deriveAccess(const Problem& problem, const Tile& tile) {
   access.vector =
       alongRows && access.endsAtLength ? 1 : tile.vectorWidth(access.along, widestVector(problem, kLead));
   if (!alongRows) {
-    // A tail would lie apart from the rest of its group.
+    // Groups allow no tail, because the tail's threads would not be those that hold the rest of its group.
     if (problem.groupSize() > 0)
       access.vector = problem.isAnyLength ? 1 : dividingVector(problem, access.vector);
     access.peelsHead =
@@ -100,7 +100,7 @@ Access deriveAccess(const Problem& problem, const Tile& tile) {
 }
 
 int rowsAtStride(const Problem& problem, const Access& access, int operand, int stride) {
-  // Only a vector that the input takes whole is sure to lie within one dim.
+  // A vector's rows are sure to lie within one dim only if the lead operand is loaded in whole vectors.
   const bool isWhole =
       access.along == Along::rows && access.widths[kLead] == access.vector && access.folds == 1;
   return isWhole && problem.rows.back().strides[operand] == stride ? access.vector : 1;

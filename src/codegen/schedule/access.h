@@ -1,4 +1,8 @@
-// How wide each tensor's loads and stores can be, given the layout's vectors and the tensor's alignment.
+// Decides how wide each operand's loads and stores can be, given the layout's vectors and the operand's
+// alignment.
+//
+// A row that is not aligned keeps its wide accesses. For example, a row of 21 f32 that starts 4 bytes past a
+// 16-byte boundary has a head of 3 single elements, 4 aligned vectors, and a tail of 2.
 #pragma once
 
 #include "codegen/problem.h"
@@ -7,17 +11,19 @@
 namespace xorlane {
 
 struct Access {
+  /// Whether a vector's elements are neighbouring columns, or belong to neighbouring rows.
   Along along = Along::cols;
   /// The elements in one of the layout's vectors.
   int vector = 1;
-  /// Rows start anywhere, so each one's vectors begin at the input's first aligned element.
+  /// Rows may start unaligned, so each row's vectors begin at the lead operand's first aligned element.
   bool peelsHead = false;
   /// Rows are read only up to their entry in `lengths`.
   bool endsAtLength = false;
-  /// Down a narrow or odd inner dim, the columns that count as one of the tile's: see folding.h.
+  /// The number of subrows of each row, or 1 if rows are not folded. See folding.h.
   int folds = 1;
-  /// The most elements of a tile's row that are in no whole vector.
+  /// The most edge elements that a row has, which are those in no whole vector.
   int edgeCols = 0;
+  /// The elements that one load or store of each operand moves.
   ByOperand<int> widths{};
 
   /// The most elements of a row that are in whole vectors.
@@ -33,13 +39,13 @@ inline int widestVector(const Problem& problem, int operand) {
 bool canPeel(const Problem& problem);
 /// Whether a row is so short that one thread reduces it, in an order that no stride changes.
 bool isShortReduction(const Problem& problem);
-/// The direction in which the input's elements are nearest to each other.
+/// The direction in which the lead operand's elements are nearest to each other in memory.
 Along contiguousDim(const Problem& problem);
-/// The vector that a schedule should give its layout.
+/// The vector width, in elements, that a schedule should give its layout.
 int usefulVector(const Problem& problem, Along along);
 
 Access deriveAccess(const Problem& problem, const Tile& tile);
-/// How many of a vector's rows lie `stride` apart in a tensor: all, or else 1.
+/// The vector width if a vector's rows lie `stride` apart in that operand, and otherwise 1.
 int rowsAtStride(const Problem& problem, const Access& access, int operand, int stride);
 /// The first tensor of `problem` that is not aligned as `access` needs, if any.
 std::optional<int> findMisaligned(const Problem& problem, const Access& access);

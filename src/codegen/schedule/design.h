@@ -1,5 +1,6 @@
-// A Schedule with every choice made, and what follows from it. All heuristics are behind the last three
-// functions, which are pure.
+// A Design is a Schedule with every choice made, and the sizes that follow from those choices. Each family
+// has a pure function that makes one from a Problem and a Target: `designRows`, `designTopK` and
+// `designSampling`. All of the heuristics are behind those three.
 #pragma once
 
 #include "codegen/schedule/access.h"
@@ -10,13 +11,14 @@
 namespace xorlane {
 
 inline constexpr int kRegistersPerMultiprocessor = 1 << 16;
-/// What a block of a cluster has besides its dynamic shared memory.
+/// The static shared memory that each block of a cluster takes for its mbarriers.
 inline constexpr int kMbarrierBytes = 32;
 
-/// The scratch memory of a launch: what each row's slices leave, and then the partial sums of columns.
+/// The scratch memory of a launch. Each row's slices leave `perRow` bytes. Any partial sums of columns
+/// follow.
 struct ScratchNeed {
   std::int64_t perRow = 0;
-  std::int64_t partialRows = 0;  ///< The most that there are.
+  std::int64_t partialRows = 0;  ///< The most partial sums that a column has.
   std::int64_t perPartialRow = 0;
 
   std::int64_t bytes(std::int64_t rows) const {
@@ -29,19 +31,22 @@ struct Design {
   Strategy strategy = Strategy::automatic;
   Tile tile;
   Access access;
-  int busyRows = 0;  ///< Of a tile, if it leaves some of its rows idle.
+  int busyRows = 0;  ///< The rows of the tile that are used, or 0 if all are.
   int repeats = 1;
   std::int64_t passes = 1;
   int slices = 1;
-  bool interleaves = false;  ///< The slices take a row's passes in turn, and so share any run of winners.
+  bool interleaves = false;  ///< The slices take a row's passes in turn, which spreads a run of winners.
   int registers = 0;
-  bool releasesEarly = false;  ///< Under dependent launch: it leaves the GPU nearly free for the next kernel.
+  /// Under dependent launch, the kernel lets the next one start early, since it leaves the GPU nearly free.
+  bool releasesEarly = false;
   int sharedBytes = 0;
   ScratchNeed scratch;
-  int entryBytes = 0;  ///< For top-k, as is all that follows.
+
+  // Only top-k uses the remaining fields.
+  int entryBytes = 0;
   int colShift = 0;
   std::optional<SelectionDesign> selection;
-  std::optional<Tile> expertGroups;  ///< Each of its rows is a group.
+  std::optional<Tile> expertGroups;  ///< Each row of this tile is one group of experts.
   std::optional<NetworkDesign> network;
   std::optional<BitonicDesign> bitonic;
   std::optional<GridDesign> grid;
@@ -51,7 +56,7 @@ struct Design {
   int blockBytes() const { return sharedBytes + mbarrierBytes(); }
   int mbarrierBytes() const { return tile.blocks() > 1 ? kMbarrierBytes : 0; }
   std::int64_t sliceCols() const { return passes * repeats * tile.cols(); }
-  /// Of a row, each of which leaves a state in scratch memory if there are several.
+  /// The parts of a row. If there are several, each leaves a state in scratch memory.
   int parts() const { return slices * access.folds; }
   int chunk() const {
     if (network) return network->chunk;
@@ -59,27 +64,6 @@ struct Design {
   }
 };
 
-/// What the row language's engine needs besides.
-struct Stages {
-  int stateBytes = 0;
-  int exchangeBytes = 0;  ///< Of each of the buffers in shared memory that stages take in turn.
-  /// The inputs that are loaded with the first verb. The others wait until they are used.
-  OperandSet loadedFirst = 0;
-  std::optional<Tile> finish;  ///< For the kernel that totals a split row's states, if there is one.
-
-  std::optional<Tile> groups;
-  int groupsSharedAt = 0;
-
-  std::optional<Tile> columns;  ///< For the kernel that adds up the columns' partial sums.
-  int persistentTiles = 0;
-  std::int64_t partialCols = 0;
-  /// The inputs that reach a band through shared memory, and where each lies there.
-  OperandSet staged = 0;
-  ByOperand<int> stagedAt{};
-  bool isSmall = false;  ///< All of the call's blocks run at once, so its time is that of one.
-};
-
-std::pair<Design, Stages> designRows(const Problem& problem, const Target& target, const Schedule& schedule);
 Design designTopK(const Problem& problem, const Target& target, const Schedule& schedule);
 
 }  // namespace xorlane

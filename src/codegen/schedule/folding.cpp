@@ -8,9 +8,9 @@ namespace xorlane {
 namespace {
 
 constexpr std::int64_t kLineBytes = kLanesPerLine * kVectorBytes;
-/// A strand's state should be a small part of its traffic.
+/// A subrow must be long enough that its state is a small part of its memory traffic.
 constexpr int kShortestSubrow = 256;
-/// The device counts a slab's strands in 32 bits.
+/// The device counts the subrows of one slab (one index of the outer dims) in 32 bits.
 constexpr std::int64_t kMostInner = 1 << 22;
 
 bool isDense(const Problem& problem, int operand) {
@@ -36,7 +36,8 @@ bool canFold(const Problem& problem) {
 int foldsOf(const Problem& problem) {
   if (!canFold(problem)) return 1;
   const std::int64_t innerBytes = problem.rows.back().extent * sizeOf(problem.type(kLead));
-  // Lanes that go on down the columns keep a narrow power of two flat as it is.
+  // An inner dim that divides a cache line is already read contiguously, because the next lanes take the next
+  // columns. One of whole cache lines needs no folding either.
   if (kLineBytes % innerBytes == 0 || innerBytes % kLineBytes == 0) return 1;
   const auto toFill = [&](std::int64_t bytes) { return bytes / std::gcd(bytes, innerBytes); };
   const std::int64_t wanted = std::max(toFill(kLineBytes), ceilPow2(ceilDiv(8 * kLineBytes, innerBytes)));

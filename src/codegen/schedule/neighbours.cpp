@@ -12,7 +12,7 @@ LinearLayout doubled(const LinearLayout& layout, DimName in, DimName out) {
   return layout * identity1D(2, in, out);
 }
 
-/// Without the last bit of `in` that lies along `out`. The bits above it move down.
+/// Removes the last bit of `in` that lies along `out`, and moves the higher bits of `out` down.
 std::optional<LinearLayout> halved(const LinearLayout& layout, DimName in, DimName out) {
   for (int position = layout.getInDimSizeLog2(in) - 1; position >= 0; --position) {
     const std::uint64_t step = layout.getBasis(in, position, out);
@@ -27,7 +27,7 @@ std::optional<LinearLayout> halved(const LinearLayout& layout, DimName in, DimNa
   return std::nullopt;
 }
 
-/// Each has one bit more or less, or gives one bit another job.
+/// The layouts that have one bit more or fewer than `layout`, or that give one bit to another dim.
 std::vector<LinearLayout> layoutsNear(const LinearLayout& layout) {
   std::vector<LinearLayout> near{doubled(layout, "warp", "col"), doubled(layout, "block", "col"),
                                  doubled(layout, "warp", "row"), doubled(layout, "register", "row")};
@@ -51,7 +51,8 @@ std::vector<Schedule> schedulesNear(const Schedule& from, const LinearLayout& la
   vary(&Schedule::repeats, {(from.repeats + 1) / 2, from.repeats * 2});
   vary(&Schedule::slices, {1, (from.slices + 1) / 2, from.slices * 2});
   vary(&Schedule::chunk, {from.chunk / 2, from.chunk * 2});
-  // Top-k's sorts would spill too much with fewer: see kSortingBytes.
+  // Only row operations and the network try so few registers, because top-k's other sorts would spill too
+  // much.
   if (from.strategy == Strategy::automatic || from.strategy == Strategy::network)
     vary(&Schedule::registers, {32, 64});
   vary(&Schedule::registers, {128, 255});
@@ -59,7 +60,7 @@ std::vector<Schedule> schedulesNear(const Schedule& from, const LinearLayout& la
     Schedule moved = from;
     moved.layout = other;
     moved.registers = 0;
-    // A pass then covers as much of the row as before.
+    // Adjust the repeats, so that a pass covers as much of the row as before.
     moved.repeats =
         static_cast<int>(ceilDiv(from.repeats * static_cast<std::int64_t>(layout.getOutDimSize("col")),
                                  static_cast<std::int64_t>(other.getOutDimSize("col"))));

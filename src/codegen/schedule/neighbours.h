@@ -1,4 +1,5 @@
-// The schedules that are one step from a given one, for the tuner to climb along.
+// The schedules that differ from a given one by a single change. The tuner climbs from neighbour to
+// neighbour.
 #pragma once
 
 #include <vector>
@@ -7,8 +8,8 @@
 
 namespace xorlane {
 
-/// The distinct kernels for `problem` whose schedules are one step from `from`'s, or are the usual ones for
-/// other row counts or strategies.
+/// The distinct kernels for `problem` whose schedules are one change away from that of `from`, or are the
+/// default schedules for other row counts or strategies.
 std::vector<Program> neighboursOf(const Program& from, const Problem& problem, const Target& target);
 
 }  // namespace xorlane

@@ -8,7 +8,8 @@ namespace xorlane {
 namespace {
 
 constexpr int kMaxSlots = 512;  // Twice the registers that a thread can have.
-/// A schedule that may not know the row count assumes rows enough to fill the GPU.
+/// A batch-invariant schedule must not depend on the row count, so it assumes a tensor of this many elements,
+/// which fills the GPU.
 constexpr std::int64_t kInvariantElements = 1 << 24;
 
 }  // namespace
@@ -24,7 +25,8 @@ LinearLayout withWarps(const LinearLayout& layout, int blocks, const Target& tar
 LinearLayout layoutOf(const TileShape& shape, const Target& target) {
   const auto threads = [](int count, DimName dim) { return identity1D(count, "thread", dim); };
   const int rowThreads = shape.threads / shape.threadsPerRow;
-  // After the lanes that lie side by side come those along columns, so that shuffles do all that they can.
+  // The lowest lanes take rows that are adjacent in memory. The next ones take columns, so that as many steps
+  // of a reduction as possible are shuffles.
   const int firstRowThreads =
       shape.along == Along::rows
           ? std::min(rowThreads, std::max(shape.rowLanes, target.warpSize / shape.threadsPerRow))

@@ -5,16 +5,16 @@
 
 namespace xorlane {
 
-inline constexpr int kBlockThreads = 256;  ///< Unless there is a reason for more or fewer.
+inline constexpr int kBlockThreads = 256;  ///< The usual size of a block.
 inline constexpr int kMaxThreads = 1024;
-/// Bounds the length of a serial sum, and so its rounding error.
+/// The limit on a thread's passes bounds the length of its serial sum, and so the rounding error.
 inline constexpr int kMostPasses = 64;
 inline constexpr int kSectorBytes = 32;
 /// The lanes whose 16-byte vectors fill a 128-byte line.
 inline constexpr int kLanesPerLine = 8;
 
-/// In a block of 1024 a thread has 128 registers on AMD's GPUs, too few for what their compiler makes of
-/// ours.
+/// On AMD's GPUs a thread in a block of 1024 has 128 registers, which is too few for the code that their
+/// compiler makes of these kernels.
 inline int mostUsefulThreads(const Target& target) {
   return target.vendor == Vendor::amd ? kMaxThreads / 2 : kMaxThreads;
 }
@@ -24,42 +24,44 @@ struct TileShape {
   Along along = Along::cols;
   int vector = 1;
   int threads = 0;        ///< In a block.
-  int threadsPerRow = 0;  ///< The threads of a block that share a row.
+  int threadsPerRow = 0;  ///< The threads of one block that share a row.
   int blocks = 1;
-  int rowLanes = kLanesPerLine;  ///< Along rows: the lowest lanes, which lie side by side in memory.
-  int rowSlots = 1;              ///< Rows for each thread, besides those in a vector.
+  /// If `along` is rows: how many of the lowest lanes take adjacent rows.
+  int rowLanes = kLanesPerLine;
+  int rowSlots = 1;  ///< The rows of each thread, not counting those within a vector.
 };
 LinearLayout layoutOf(const TileShape& shape, const Target& target);
-/// A block, with a row for each `size` consecutive threads.
+/// The tile of a block in which each `size` consecutive threads share a row.
 Tile teamsOf(int threads, int size, const Target& target);
 inline Tile teamOf(int threads, const Target& target) { return teamsOf(threads, threads, target); }
 /// Cuts the in dim "thread", which follows "register", into lanes and warps.
 LinearLayout withWarps(const LinearLayout& layout, int blocks, const Target& target);
 
-/// The largest cluster to choose. One of 16 needs that many multiprocessors in one group, which a GPU with
-/// few may lack.
+/// The largest cluster to choose. A cluster of 16 needs 16 multiprocessors in one GPC, which a small GPU may
+/// lack.
 inline int mostUsefulCluster(const Target& target) {
   return target.multiprocessors >= 112 ? target.maxCluster : std::min(target.maxCluster, 8);
 }
 
 inline constexpr std::int64_t kMostTuningRows = 1 << 20;
-/// The row count that a schedule is tuned for. It moves in powers of two, so that few counts need a new
-/// kernel.
+/// The row count that a schedule is chosen for. It is rounded up to a power of two, so that few counts need a
+/// new kernel.
 std::int64_t tuningRows(const Problem& problem);
-/// The columns of a group that a tile must hold, or 0.
+/// The columns in a group, all of which one tile must hold. It is 0 if the operation has no groups.
 int groupColsOf(const Problem& problem);
 /// `n` rounded up to a power of two, within bounds that are powers of two.
 int pow2Between(std::int64_t n, std::int64_t low, std::int64_t high);
 
-/// Whether, down an outer axis, a tile's stretch of one column starts or ends within a sector.
+/// Whether an outer axis is reduced over an inner dim that is not a whole number of 32-byte sectors. A tile's
+/// part of one column then starts or ends within a sector.
 bool splitsSectors(const Problem& problem);
 
 void requireNoStrategy(const Schedule& schedule);
 /// Starts a Design from the caller's layout, or else from `fallback`, and checks it against the target.
 Design startDesign(const Problem& problem, const Target& target, const Schedule& schedule,
                    const LinearLayout& fallback);
-/// Sets the repeats, passes and slices that cover a row, as the caller's schedule says, or else with
-/// `mostSlots` elements a thread and about `slices` slices.
+/// Sets the repeats, passes and slices that cover a row. Where the caller's schedule leaves them open, a
+/// thread holds up to `mostSlots` elements and the row has about `slices` slices.
 void coverRow(Design& design, const Problem& problem, const Schedule& schedule, int mostSlots,
               std::int64_t slices);
 

@@ -1,11 +1,11 @@
-// What the author of an operation, or its caller, is told.
+// The errors that the author of an operation, or its caller, gets for each kind of mistake.
 #include "support/throws.h"
 #include "xorlane/xorlane.h"
 
 namespace xorlane::test {
 namespace {
 
-/// The statement is on line 3.
+/// A spec whose body has `statement` on line 3.
 OperationSpec specWith(const std::string& statement = "row.y = row.x;") {
   return {.name = "mine",
           .operands = {{.name = "x"},

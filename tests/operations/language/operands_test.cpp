@@ -1,4 +1,4 @@
-// What follows from a spec alone: fallbacks, Plans, warm-ups and the cache's key.
+// Tests what follows from a spec alone: fallbacks, Plans, warm-ups and the cache's key.
 #include "support/devices.h"
 #include "support/draw.h"
 #include "support/throws.h"

@@ -1,4 +1,4 @@
-// The language's arithmetic, and that what runs on the host also compiles for GPUs.
+// Tests the row language's arithmetic on the host, and that the same bodies compile for GPUs.
 #include <gmock/gmock.h>
 
 #include <cmath>

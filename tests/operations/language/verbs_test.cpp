@@ -1,4 +1,4 @@
-// Each verb of the row language, under random layouts and each way to cover a row, against f64.
+// Compares each verb of the row language with f64, under random layouts and each way to cover a row.
 #include "support/devices.h"
 #include "support/draw.h"
 #include "support/few_cases.h"
@@ -32,7 +32,7 @@ Rows16 drawFor(const Context& device, Cover cover) {
   return {device, schedule, rows, 1, cover == Cover::anyLength ? 3 * pass : std::max(pass - 7, 1)};
 }
 
-/// What an f32 output must hold. Without a tolerance, exactly.
+/// The values that an f32 output must hold. With no tolerance, they must match exactly.
 struct Wanted {
   std::string name;
   Matrix values;
@@ -62,7 +62,7 @@ void expectOutputs(const Operation& operation, const Rows16& draw, std::vector<A
   }
 }
 
-/// The first operand is `x`. `byRow` names further outputs.
+/// Adds to `spec` a first operand `x`, an output by row for each name in `byRow`, and the body.
 Operation define(OperationSpec spec, const std::vector<std::string>& byRow, const std::string& body) {
   spec.operands.insert(spec.operands.begin(), {.name = "x"});
   for (const std::string& name : byRow)

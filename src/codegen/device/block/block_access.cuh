@@ -1,4 +1,6 @@
-// Loads and stores of a tile, for a caller's kernel.
+// The loads and stores that `DeviceHeader::addLoad` and `addStore` generate. `Spec` has the Tile of the
+// caller's layout, the Element type, the vector width kVector, and the Maps between the caller's registers
+// and the Tile's slots (header/tiles.cpp).
 #pragma once
 
 #include "../tile/registers.cuh"
@@ -10,7 +12,7 @@ class BlockAccess {
   using Tile = typename Spec::Tile;
   using T = typename Spec::Element;
   using Held = Slots<Spec, T>;
-  using Run = Packet<T, Spec::kVector>;
+  using Vec = Packet<T, Spec::kVector>;
 
  public:
   template <int kRegisters>
@@ -20,9 +22,9 @@ class BlockAccess {
     forEachAccess(
         tile, rowStride, rows, cols,
         [&](int first, i64 offset) {
-          const Run run = *reinterpret_cast<const Run*>(tile + offset);
+          const Vec vec = *reinterpret_cast<const Vec*>(tile + offset);
           XL_UNROLL
-          for (int i = 0; i < Spec::kVector; ++i) held.values[first + i] = run.words[i];
+          for (int i = 0; i < Spec::kVector; ++i) held.values[first + i] = vec.words[i];
         },
         [&](int slot, i64 offset, bool inside) {
           held.values[slot] = fill;
@@ -38,10 +40,10 @@ class BlockAccess {
     forEachAccess(
         tile, rowStride, rows, cols,
         [&](int first, i64 offset) {
-          Run run;
+          Vec vec;
           XL_UNROLL
-          for (int i = 0; i < Spec::kVector; ++i) run.words[i] = held.values[first + i];
-          *reinterpret_cast<Run*>(tile + offset) = run;
+          for (int i = 0; i < Spec::kVector; ++i) vec.words[i] = held.values[first + i];
+          *reinterpret_cast<Vec*>(tile + offset) = vec;
         },
         [&](int slot, i64 offset, bool inside) {
           if (inside) tile[offset] = held.values[slot];
@@ -49,7 +51,8 @@ class BlockAccess {
   }
 
  private:
-  /// A whole, aligned tile moves in vectors, and any other one element at a time.
+  /// Calls `vector` for each of the thread's vectors if the tile is whole and aligned, and otherwise calls
+  /// `single` for each of its elements.
   template <class Vector, class Single>
   XL_FN static void forEachAccess(const T* tile, i64 rowStride, int rows, int cols, Vector vector,
                                   Single single) {
@@ -58,7 +61,7 @@ class BlockAccess {
       return Tile::row(thread, slot) * rowStride + Tile::col(thread, slot);
     };
     const u64 starts = bitCast<u64>(tile) | (Tile::kRows > 1 ? rowStride * sizeof(T) : 0);
-    if (rows >= Tile::kRows && cols >= Tile::kCols && starts % sizeof(Run) == 0) {
+    if (rows >= Tile::kRows && cols >= Tile::kCols && starts % sizeof(Vec) == 0) {
       XL_UNROLL
       for (int slot = 0; slot < Held::kCount; slot += Spec::kVector) vector(slot, offsetOf(slot));
     } else {

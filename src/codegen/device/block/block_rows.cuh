@@ -1,4 +1,5 @@
-// Runs the row language's verbs on a tile that a caller's kernel already holds.
+// The reductions and the softmax of a DeviceHeader. They run the row language's reducers on a tile that the
+// caller's kernel already holds in registers. `useRowLanguage` in header/tiles.cpp prints their Spec.
 #pragma once
 
 #include "../row/exponentials.cuh"
@@ -10,9 +11,9 @@
 
 namespace xl::row {
 
-/// As much of an Engine as one verb needs.
+/// A small replacement for the Engine, with only what one verb needs when the tile is in registers.
 template <class Spec>
-struct HeldTile {
+struct BlockEngine {
   using Tile = typename Spec::Tile;
   using Element = typename Spec::Element;
   using Held = Slots<Spec, Element>;
@@ -22,11 +23,11 @@ struct HeldTile {
   static constexpr int kRowSlots = Tile::kRowSlots, kSlots = Tile::kColSlots;
   static constexpr bool kHasRoomToKeep = sizeof(Element) == sizeof(Real) || kRowSlots * kSlots <= 40;
 
-  struct Elements : Source<HeldTile> {
+  struct Elements : Source<BlockEngine> {
     using Value = Wide<Element>;
     XL_FN Value operator()(int r, int s) const { return widen(this->engine().held(r, s)); }
   };
-  struct Columns : Source<HeldTile> {
+  struct Columns : Source<BlockEngine> {
     using Value = int;
     XL_FN int operator()(int r, int s) const { return col(r, s); }
   };
@@ -41,12 +42,12 @@ struct HeldTile {
   XL_FN bool holds(int r, int s) const { return validCols >= Tile::kCols || col(r, s) < validCols; }
   XL_FN static bool isLive(int /*r*/) { return true; }
 
-  /// Without `kEverywhere`, only the first thread of each row gets its result.
+  /// Runs one stage. Unless `kEverywhere` is set, only the first thread of each row gets the result.
   template <bool kEverywhere, class Reducer, class Scratch>
-  XL_FN static auto reduce(const Reducer& reducer, Scratch& room) {
+  XL_FN static auto reduce(const Reducer& reducer, Scratch& storage) {
     using State = typename Reducer::State;
     static_assert(sizeof(ReduceScratch<Tile, State>) <= sizeof(Scratch));
-    auto& scratch = reinterpret_cast<ReduceScratch<Tile, State>&>(room);
+    auto& scratch = reinterpret_cast<ReduceScratch<Tile, State>&>(storage);
     State states[kRowSlots];
     XL_UNROLL
     for (int r = 0; r < kRowSlots; ++r) states[r] = reducer.partial(r);
@@ -56,20 +57,22 @@ struct HeldTile {
   }
 };
 
-/// `Verb::of(x, col)` is a reducer, and `Verb::valueOf` picks a value for each row from its result.
+/// `Verb::of(x, col)` gives a reducer, and `Verb::valueOf(result)` picks a value by row from that reducer's
+/// result.
 template <class Spec, class Verb>
 class BlockReduce {
-  using Engine = HeldTile<Spec>;
+  using Engine = BlockEngine<Spec>;
   using Tile = typename Spec::Tile;
   using Elements = typename Engine::Elements;
   using Columns = typename Engine::Columns;
 
  public:
-  /// By its size alone: nvcc does not let a device function's deduced type be named outside device code.
-  struct Room {
+  /// StateStorage for one State. It is declared by size, because nvcc does not let code outside a device
+  /// function name a type that such a function deduces.
+  struct StateStorage {
     u32 words[Spec::kStateWords];
   };
-  using Scratch = ReduceScratch<Tile, Room>;
+  using Scratch = ReduceScratch<Tile, StateStorage>;
 
   /// Returns whether this thread is the first of its rows.
   template <bool kEverywhere, class Result, int kRegisters>
@@ -88,7 +91,7 @@ class BlockReduce {
 
 template <class Spec, Logs kLog, bool kZeroesMaskedRows>
 class BlockSoftmax {
-  using Engine = HeldTile<Spec>;
+  using Engine = BlockEngine<Spec>;
   using Real = typename Spec::Real;
 
  public:

@@ -1,4 +1,5 @@
-// From one layout to another, by the Maps that the algebra derived. A renaming is `pick` alone.
+// Converts a tile from one layout to another, with the Maps (tile/registers.cuh) that header/convert.cpp
+// derives and prints in `Spec`. A conversion that only renames registers needs nothing from here but `pick`.
 #pragma once
 
 #include "../tile/all_reduce.cuh"
@@ -7,8 +8,8 @@
 
 namespace xl {
 
-/// In each round every lane offers one register and takes another lane's offer. Narrow elements share a
-/// shuffle.
+/// In each round, every lane offers one register and takes the offer of another lane. `Spec::kPacked` rounds
+/// of narrow elements share one shuffle.
 template <class Spec, class T, int kFrom, int kTo>
 XL_FN void convertByShuffles(const T (&from)[kFrom], T (&to)[kTo]) {
   T rounds[Spec::kRounds];
@@ -25,7 +26,9 @@ XL_FN void convertByShuffles(const T (&from)[kFrom], T (&to)[kTo]) {
   pick<typename Spec::Take>(rounds, to);
 }
 
-/// A Side has its registers in the order of its vectors, which `Order` and `Offset` say.
+/// Writes the tile to swizzled shared memory and reads it back. `Write` and `Read` describe the two sides. On
+/// each, the Map `Order` relates the caller's registers to the order of the side's vectors, and the Map
+/// `Offset` gives each element's offset in shared memory.
 template <class Spec>
 struct ConvertByMemory {
   using T = typename Spec::Element;

@@ -1,9 +1,10 @@
-// How a caller's arguments reach a device function.
+// The parameter types of a DeviceHeader's functions, which let a caller pass the vendors' 16-bit floats, and
+// the checks of a call.
 #pragma once
 
 #include "../platform/numbers.cuh"
 
-// The vendors' 16-bit floats, whether or not the caller includes their headers.
+// The vendors' 16-bit floats are declared here, because the caller may not include their headers.
 struct __half;
 struct __nv_bfloat16;
 struct __hip_bfloat16;
@@ -11,7 +12,7 @@ struct hip_bfloat16;
 
 namespace xl {
 
-/// Whether a `Given` has the bits of a `T`, and is no more const.
+/// Whether a `Given` may be passed as a `T`: it has the same bits, and passing it drops no const.
 template <class Given, class T>
 constexpr bool kPassesFor = kSame<Given, T> || (kSame<T, f16> && kSame<Given, __half>) ||
                             (kSame<T, bf16> && (kSame<Given, __nv_bfloat16> || kSame<Given, __hip_bfloat16> ||
@@ -28,20 +29,20 @@ struct Unqualified {
 template <class T>
 struct Unqualified<const T> : Unqualified<T> {};
 
-/// A thread's array of 16-bit floats. It is copied in, and back unless `T` is const, since one type may not
-/// be read as another. The compiler drops the copies.
+/// A parameter for a thread's array of 16-bit floats. C++ does not allow reading one type as another, so the
+/// array is copied in, and copied back unless `T` is const. The compiler removes the copies.
 template <class T, int kCount>
-class Halves {
+class HalfArray {
   using Element = typename Unqualified<T>::Type;
 
  public:
   template <class Given, class = typename If<kPassesFor<Given, T>, Unqualified<int>, int>::Type>
-  XL_FN Halves(Given (&given)[kCount]) : given_(const_cast<typename Unqualified<Given>::Type*>(given)) {
+  XL_FN HalfArray(Given (&given)[kCount]) : given_(const_cast<typename Unqualified<Given>::Type*>(given)) {
     XL_UNROLL
     for (int i = 0; i < kCount; ++i) values_[i] = bitCast<Element>(given[i]);
   }
-  Halves(const Halves&) = delete;
-  XL_FN ~Halves() {
+  HalfArray(const HalfArray&) = delete;
+  XL_FN ~HalfArray() {
     if constexpr (kSame<T, Element>) {
       XL_UNROLL
       for (int i = 0; i < kCount; ++i)
@@ -68,7 +69,8 @@ class HalfPointer {
   T* address_;
 };
 
-/// Only the host back end checks these. Larger blocks are fine unless warps exchange.
+/// Only the host back end makes these two checks. A block may be larger than the layout, unless its warps
+/// exchange data.
 XL_FN void requireThreads(int threads, bool isExact) {
   expect(threadsInBlock() >= threads && (!isExact || threadsInBlock() == threads),
          "a call of a device function in a block that has not the threads of its layout");

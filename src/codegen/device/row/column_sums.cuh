@@ -1,6 +1,11 @@
-// Sums across rows. Each of `kPersistentTiles` tiles takes every `kPersistentTiles`-th group of rows in turn,
-// and so leaves a partial sum for each row of the tile. A last kernel adds those in an order that only its
-// layout decides.
+// Sums across rows (`sumOverRows`), such as the gradient of a norm's weights. They use no atomics, so each
+// run gives the same bits.
+//
+// The grid has `kPersistentTiles` tiles, each of which takes every `kPersistentTiles`-th row tile in turn and
+// keeps one running sum for each of its elements. It then writes these partial sums to scratch memory, and a
+// last kernel adds them in an order that only its layout decides. For example, with 2 persistent tiles of 1
+// row, tile 0 adds up rows 0, 2, 4... and tile 1 rows 1, 3, 5..., and the last kernel adds 2 partial sums for
+// each column.
 #pragma once
 
 #include "../tile/all_reduce.cuh"
@@ -8,7 +13,8 @@
 
 namespace xl::row {
 
-/// An output's partial sums, as a tensor in scratch memory. They follow the states of the rows' slices.
+/// The partial sums of one output, as a Tensor (tile/contracts.cuh) in scratch memory. They lie after the
+/// states of split rows.
 template <class Spec, class Tensor>
 struct Partials {
   using Element = typename Spec::Real;
@@ -28,21 +34,22 @@ struct Partials {
   XL_FN static i64 colOffset(const Arguments& /*arguments*/, i64 col) { return col; }
 };
 
-/// A thread's share of the partial sums. It stays in registers if the row does.
+/// A thread's share of one output's partial sums. The sums stay in registers if the row is held. For a
+/// streamed row, each pass adds to them in scratch memory.
 template <class Spec, class Tensor>
 class PartialSum {
   using Real = typename Spec::Real;
-  using Place = TileView<Spec>;
+  using View = TileView<Spec>;
   using Stored = Fragment<Spec, Partials<Spec, Tensor>>;
 
  public:
   template <class X>
-  XL_FN void add(const Place& view, const X& x) {
+  XL_FN void add(const View& view, const X& x) {
     if constexpr (Spec::kPasses == 1) {
       XL_UNROLL
-      for (int i = 0; i < Place::kRowSlots * Place::kSlots; ++i) {
-        const int r = i / Place::kSlots;
-        if (view.hasRow(r)) sums_[r][i % Place::kSlots] += static_cast<Real>(x(r, i % Place::kSlots));
+      for (int i = 0; i < View::kRowSlots * View::kSlots; ++i) {
+        const int r = i / View::kSlots;
+        if (view.hasRow(r)) sums_[r][i % View::kSlots] += static_cast<Real>(x(r, i % View::kSlots));
       }
     } else {
       Stored before;
@@ -52,26 +59,27 @@ class PartialSum {
     }
   }
 
-  /// Given the Window on the band's first group.
-  XL_FN void finish(const Place& view) const {
+  /// Stores the sums that were kept in registers. `view` is on the persistent tile's first rows.
+  XL_FN void finish(const View& view) const {
     if constexpr (Spec::kPasses == 1) Stored::store(view, [&](int r, int s) { return sums_[r][s]; });
   }
 
  private:
-  Real sums_[Place::kRowSlots][Place::kSlots] = {};
+  Real sums_[View::kRowSlots][View::kSlots] = {};
 };
 
-/// Under `ColumnTile`, a row is one of the output's columns, and its elements are that column's partial sums.
+/// Adds up the partial sums of `ColumnTile::kRows` columns of one output. In `ColumnTile`, a row stands for
+/// one of the output's columns, and the row's elements are that column's partial sums.
 template <class Spec, class Tensor>
-XL_FN void addPartials(const Arguments& arguments, i64 group) {
+XL_FN void addPartials(const Arguments& arguments, i64 rowTile) {
   using Tile = typename Spec::ColumnTile;
   using Real = typename Spec::Real;
   using Parts = Partials<Spec, Tensor>;
-  const i64 col = group * Tile::kRows + Tile::row(threadInBlock(), 0);
+  const i64 col = rowTile * Tile::kRows + Tile::row(threadInBlock(), 0);
   const bool exists = col < Spec::cols(arguments);
   const i64 parts = exists ? lesser(arguments.rows, i64{Parts::kRows}) : 0;
   Real sum[1] = {};
-  if (arguments.rows > 0) {  // Or else there is no scratch to point into.
+  if (arguments.rows > 0) {  // With no rows, there is no scratch memory to point into.
     XL_UNROLL_BY(16)
     for (int first = 0; first < Parts::kRows; first += Tile::kThreadsPerRow) {
       const i64 part = first + Tile::indexInRow(threadInBlock());

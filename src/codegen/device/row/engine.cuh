@@ -1,13 +1,25 @@
-// Runs a body's verbs and stores under a schedule, of which the body knows nothing.
+// The Engine runs a body's verbs and stores under a schedule, so that the body need not know the schedule.
 //
-// A row of one pass is loaded once. A longer one is streamed for each stage, each time from the end at which
-// the last sweep stopped, whose pass is still in registers and whose neighbours are still in the cache. A row
-// that is split takes a launch for each stage: that runs the body again, finds the states of earlier stages
-// in scratch memory, and does nothing after its own. Where a tile has many rows, a kernel in between totals
-// their slices' states, which would rival its own share of the elements.
+// Each thread runs the whole body. When the body calls a verb, the Engine sweeps the row: it loads each pass,
+// and asks the verb's reducer (reducers.cuh) for the state of the thread's own elements. The row's threads
+// then combine their states, so that all of them have the result. How often a row is read depends on its
+// length:
 //
-// The engine's own members are known at each point of a straight-line body, so the compiler folds them away.
-// In a loop that it keeps, they are ordinary variables.
+//   Held      The row fits in one pass. Each input is loaded once, and stays in registers.
+//   Streamed  The row takes several passes, and each stage or store reads it again. A sweep starts at the
+//             end where the last one stopped, since that pass is still in registers and its neighbours are
+//             still in the cache. With 3 passes, a softmax visits 0, 1, 2 for its sum and 2, 1, 0 to store.
+//   Split     Several blocks each take a slice of the row, and each stage is a launch. That launch runs the
+//             body from the start, finds the states of earlier stages in scratch memory, sweeps for its own
+//             stage, and skips the later ones. A last launch makes the stores. Where a tile has many rows, a
+//             kernel in between totals the slices' states, since each block would otherwise read about as
+//             many bytes of states as of elements.
+//
+// The Engine's counters and masks are constants at each point of a straight-line body, so the compiler folds
+// them away. In a loop that the compiler does not unroll, they are ordinary variables.
+//
+// `Spec` has the members that tile/contracts.cuh lists. `printSpec` in print/rows.cpp adds those that only
+// the Engine needs, mostly from the RowDesign of schedule/rows/design_rows.h, which explains them.
 #pragma once
 
 #include "../tile/all_reduce.cuh"
@@ -25,7 +37,7 @@ XL_MISTAKE(the_body_calls_readUpTo_after_its_first_verb_or_twice)
 template <class... Tensors>
 struct List {};
 
-/// One `Part` for each tensor of a list.
+/// A struct with one base `Part<Spec, Tensor>` for each Tensor of a List.
 template <template <class, class> class Part, class Spec, class Tensors>
 struct ForEach;
 template <template <class, class> class Part, class Spec, class... Tensors>
@@ -37,20 +49,20 @@ using Fragments = ForEach<Fragment, Spec, typename Spec::Inputs>;
 template <class Spec>
 using PartialSums = ForEach<PartialSum, Spec, typename Spec::ColumnOutputs>;
 
-/// What a kernel does with the body.
+/// The part of the body's work that a kernel does.
 enum class Phase : u8 {
-  whole,   ///< All of it, but for the sweeps of a split row's stages.
-  slices,  ///< One of those sweeps.
-  finish,  ///< As `whole`, for a split row's outputs by row and its total: it loads no element.
+  whole,   ///< Runs everything, except that a split row's states come from scratch memory.
+  slices,  ///< Sweeps one slice of a split row for one stage, and stores the state in scratch memory.
+  finish,  ///< Totals a split row's states, and writes its outputs by row. It loads no element.
 };
 
 template <class Spec, Phase kPhase>
 class Engine {
-  using Place = TileView<Spec>;
+  using View = TileView<Spec>;
   using Inputs = typename Spec::Inputs;
   static constexpr bool kIsSplit = Spec::kParts > 1;
   static constexpr bool kWritesRows = kPhase == (Spec::kHasFinish ? Phase::finish : Phase::whole);
-  static constexpr bool kHasPadding = !Place::kIsFull || Place::kEdgeSlots > 0;
+  static constexpr bool kHasPadding = !View::kIsFull || View::kEdgeSlots > 0;
 
  public:
   using Real = typename Spec::Real;
@@ -58,21 +70,23 @@ class Engine {
   using Integer = u64;
   using Tile = typename Spec::Tile;
   using GroupTile = typename Spec::GroupTile;
-  static constexpr int kRowSlots = Place::kRowSlots, kSlots = Place::kSlots, kPlaces = Spec::kPlaces,
+  static constexpr int kRowSlots = View::kRowSlots, kSlots = View::kSlots, kPlaces = Spec::kPlaces,
                        kRanked = Spec::kRanked;
   static constexpr u32 kMayBeOverwritten = Spec::kMayBeOverwritten;
   static constexpr bool kHasGroupTile = kPresent<GroupTile>;
   static constexpr bool kHoldsRow = kPhase == Phase::whole && Spec::kPasses == 1;
-  /// Whether a verb may keep a Real for each slot, in place of the element that it came from.
+  /// Whether a verb may keep a Real in registers for each slot, in place of the element that it came from.
   static constexpr bool kHasRoomToKeep =
       kHoldsRow && !kIsSplit &&
       (sizeof(typename Spec::Lead::Element) == sizeof(Real) || kRowSlots * kSlots <= 40);
-  /// Unless `readUpTo` may yet spare some loads, or any vector may need the first verb's padding.
+  /// The inputs that are loaded before the body starts. There are none if `readUpTo` may still spare some
+  /// loads, or in an any-length kernel, where any vector may need the padding that the first verb asks for.
   static constexpr u32 kLoadedAtOnce =
       kHoldsRow && !Spec::kMayLimitReads && !Spec::kAnyLength ? Spec::kLoadedFirst : 0;
 
-  /// The arrays are apart from the engine, so that its members fold before their loops are unrolled.
-  XL_FN Engine(Place& view, Fragments<Spec>& fragments, PerRow<Engine, Col>& limit, PartialSums<Spec>* sums)
+  /// The arrays live outside the Engine, so that the compiler can fold its members before it unrolls the
+  /// loops over those arrays.
+  XL_FN Engine(View& view, Fragments<Spec>& fragments, PerRow<Engine, Col>& limit, PartialSums<Spec>* sums)
       : view_(view), fragments_(fragments), limit_(limit), sums_(sums) {
     if constexpr (kLoadedAtOnce != 0) load<kLoadedAtOnce>(Inputs{});
   }
@@ -84,23 +98,26 @@ class Engine {
   XL_FN bool holds(int r, int s) const { return view_.holds(r, s); }
   XL_FN Col col(int r, int s) const { return view_.col(r, s); }
   XL_FN Col distance(int r, int s) const { return view_.distance(r, s); }
-  /// Whether the row's results so far are true ones.
+  /// Whether the results that the body has got for this row are real. In a split row's sweep, the stages
+  /// after the kernel's own give only identities.
   XL_FN bool isLive(int r) const { return hasRow(r) && (kPhase != Phase::slices || stages_ <= ownStage()); }
   template <class Tensor>
   XL_FN const Fragment<Spec, Tensor>& held() const {
     return fragments_;
   }
 
-  /// One element, straight from memory.
+  /// Reads one element straight from memory.
   template <class Tensor>
   XL_FN auto fetch(int r, i64 col) const {
     static_assert(!Tensor::kIsGathered, "a gathered operand can only be swept");
     return widen(hasRow(r) ? *addressOf<Tensor>(arguments(), row(r), col) : typename Tensor::Element{});
   }
-  /// True for one of a row's threads and its copies, in one pass of a sweep.
+  /// Whether this is the row's first thread (or a copy of it) in the row's first pass. That happens once in a
+  /// sweep.
   XL_FN bool startsRow() const { return Tile::indexInRow(view_.thread) == 0 && view_.origin == 0; }
 
-  /// Changes the padding in place, since a padded copy would double the registers.
+  /// Returns an input's registers, with `kPadding` in the slots beyond the row. The padding is changed in
+  /// place, because a padded copy would double the registers.
   template <class Tensor, Padding kPadding>
   XL_FN const Fragment<Spec, Tensor>& padded() {
     if constexpr (kHasPadding) {
@@ -120,6 +137,8 @@ class Engine {
     return fragments_;
   }
 
+  /// Makes the compiler forget the f32 values that it has widened from packed 16-bit inputs, if a thread
+  /// holds too many elements to keep both forms in registers.
   XL_FN void repackIfLong() {
     if constexpr (kHoldsRow && kRowSlots * kSlots > 72) repack(Inputs{}, notANumber<f32>());
   }
@@ -130,7 +149,8 @@ class Engine {
     isLimited_ = true;
   }
 
-  /// Calls `visit()` with each pass loaded.
+  /// Loads each pass of the inputs that `work` reads, and calls `visit()` for it. `work` is a reducer, a
+  /// value or some stores.
   template <class Work, class Visit>
   XL_FN void sweep(const Work& work, Visit visit) {
     static_assert((Work::kReads & kByPlace) == 0,
@@ -157,6 +177,7 @@ class Engine {
     }
   }
 
+  /// Runs one stage, and returns the reducer's result.
   template <class Reducer>
   XL_FN auto reduce(const Reducer& reducer) {
     using State = typename Reducer::State;
@@ -183,6 +204,8 @@ class Engine {
     if constexpr (GroupTile::kWarpSteps > 0) syncBlock();
   }
 
+  /// Sweeps the row to write the outputs in the mask `kWrites`, which may overwrite the inputs in
+  /// `kOverwrites`.
   template <u32 kWrites, u32 kOverwrites, class Work, class Visit>
   XL_FN void store(const Work& work, Visit visit) {
     if constexpr (kPhase == Phase::whole && kWrites != 0) sweep(work, [&] { visit(work); });
@@ -280,14 +303,15 @@ class Engine {
     if constexpr (kIsSplit && (kPhase != Phase::slices || Spec::kStages > 1)) {
       if (!sweeps) gatherSlices(states, combine);
     }
-    // With two buffers in turn, each exchange's barrier also ends the reads of the one before it.
+    // Stages use two buffers in turn. The barrier of one exchange therefore also ends all reads of the buffer
+    // that the next exchange will write.
     exchange<Tile>(states, stages_ % 2 * Spec::kExchangeBytes, combine);
 
     if constexpr (kPhase == Phase::slices) {
       XL_UNROLL
       for (int r = 0; r < kRowSlots; ++r) {
         if (sweeps && view_.leads(r))
-          sliceStates<State>(row(r))[view_.slice * Place::kFolds + view_.fold(r)] = states[r];
+          sliceStates<State>(row(r))[view_.slice * View::kFolds + view_.fold(r)] = states[r];
       }
     } else if constexpr (kPhase == Phase::finish && Spec::kRevisits) {
       XL_UNROLL
@@ -295,20 +319,23 @@ class Engine {
         if (view_.leads(r)) totalOf<State>(row(r)) = states[r];
       }
     } else if constexpr (!kIsSplit && Spec::kRevisits) {
-      f32 after = 0;  // The state's last word, which is usually the last to be known.
+      // The repacking must come after the exchange, so it is made to depend on the state's last word, which
+      // is usually the last to be known.
+      f32 after = 0;
       constexpr int kBytes = lesser(sizeof(State), sizeof(after));
       XL_COPY(&after, reinterpret_cast<const u8*>(&states[0]) + sizeof(State) - kBytes, kBytes);
       repack(Inputs{}, after);
     }
   }
 
+  /// The states that a row's slices leave for the current stage. Scratch memory is [row][stage][part].
   template <class State>
   XL_FN State* sliceStates(i64 ofRow) const {
     u8* ofStage = static_cast<u8*>(arguments().scratch) +
                   (ofRow * Spec::kStages + stages_) * Spec::kParts * Spec::kStateBytes;
     return reinterpret_cast<State*>(ofStage);
   }
-  /// The totals come after all of those, and each stage's lie side by side.
+  /// A row's total for the current stage. The totals follow all the slices' states, as [stage][row].
   template <class State>
   XL_FN State& totalOf(i64 ofRow) const {
     const i64 rows = arguments().rows;
@@ -317,7 +344,7 @@ class Engine {
     return reinterpret_cast<State*>(ofStage)[ofRow];
   }
 
-  /// The loads of a split row's stores overlap those of its states.
+  /// Starts the loads that a split row's stores will need, so that they overlap the loads of its states.
   XL_FN void loadAhead() {
     view_.moveTo(isAtEnd_ ? Spec::kPasses - 1 : 0);
     load<Spec::kLoadedFirst & ~kLoadedAtOnce>(Inputs{});
@@ -330,7 +357,7 @@ class Engine {
     for (int r = 0; r < kRowSlots; ++r) states[r] = totalOf<State>(lesser(row(r), arguments().rows - 1));
   }
 
-  /// A row's threads share out its slices' states, which hold the identity when they are called.
+  /// The row's threads each combine some of its slices' states. `states` must hold the identity on entry.
   template <class State, class Combine>
   XL_FN void gatherSlices(State (&states)[kRowSlots], Combine combine) {
     if constexpr (kPhase == Phase::whole) loadAhead();
@@ -341,13 +368,15 @@ class Engine {
       XL_UNROLL_BY(8)
       for (int first = 0; first < Spec::kParts; first += Tile::kThreadsPerRow) {
         const int slice = first + Tile::indexInRow(view_.thread);
-        // A choice between two references would be one between addresses, which puts `identity` on the stack.
+        // Both sides are copied, because a choice between two references would be a choice between addresses,
+        // which puts `identity` on the stack.
         states[r] = combine(r, states[r], slice < Spec::kParts ? State(slices[slice]) : State(identity));
       }
     }
   }
 
-  /// Comes well before a cluster's exchange, so that no block then waits for another to get there.
+  /// Prepares a cluster exchange. This is called well before the exchange, so that no block has to wait there
+  /// for another block to be ready.
   template <class Over>
   XL_FN void join() {
     if constexpr (Over::kBlockSteps > 0) {
@@ -365,14 +394,16 @@ class Engine {
     if constexpr (Over::kBlockSteps > 0) hasJoined_ = false;
   }
 
-  Place& view_;
+  View& view_;
   Fragments<Spec>& fragments_;
   PerRow<Engine, Col>& limit_;
   PartialSums<Spec>* sums_;
-  int stages_ = 0;  // Those that are done.
+  int stages_ = 0;  // The number of stages that are done.
   u32 loaded_ = kPhase == Phase::whole ? Spec::kStaged : 0;
   u32 written_ = 0, overwritten_ = 0;
-  u32 low_ = 0, high_ = 0;  // The operands whose padding is not zeros.
+  // Masks of the inputs that are padded with their lowest and their highest value. The others are padded with
+  // zeros.
+  u32 low_ = 0, high_ = 0;
   bool isAtEnd_ = kIsSplit && kPhase == Phase::whole;
   bool isLimited_ = false, hasSwept_ = false, hasJoined_ = false;
 };

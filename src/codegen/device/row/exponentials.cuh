@@ -1,4 +1,10 @@
-// A row's maximum, its sum of exponentials and any means under its softmax, all in one stage.
+// The verb `exponentials`, which finds a row's maximum, its sum of exponentials and any means under its
+// softmax in one stage.
+//
+// This is the online softmax. Each thread sums exp(x - m) over its own elements, where m is its own maximum.
+// To combine two threads, the sum with the lower maximum is rescaled: (max 3, sum 1.5) and (max 1, sum 2)
+// give (max 3, sum 1.5 + 2 exp(-2)). tile/exp_sum.cuh has that arithmetic. It computes each term as the
+// square of a "root", exp((x - m) / 2), so that the fast exponential's flushing of subnormals loses nothing.
 #pragma once
 
 #include "../tile/exp_sum.cuh"
@@ -8,9 +14,10 @@ namespace xl::row {
 
 XL_MISTAKE(the_body_asks_for_a_mean_that_exponentials_was_not_given)
 
-/// Logits times a positive factor. The verb subtracts their maximum first, so that they cannot overflow.
+/// Logits times a positive factor. `exponentials` subtracts the maximum before it applies the factor, so that
+/// the product cannot overflow.
 template <class X, class Scale>
-struct Scaled : Bundle<X, Scale> {
+struct Scaled : Composite<X, Scale> {
   static_assert(!Scale::kByElement, "scaled takes one factor for each row");
   using Value = If<kSame<typename X::Value, f64>, f64, typename X::Engine::Real>;
   using Logits = X;
@@ -32,11 +39,12 @@ XL_FN auto asScaled(const Scaled<X, Scale>& x) {
   return x;
 }
 
-/// Whether the body takes a logarithm of the sum, which then needs care when it is barely above 1, and
-/// whether it takes the entropy too.
+/// What the body needs besides probabilities. A logarithm of the sum costs extra care, because the sum may be
+/// barely above 1. The entropy costs one more weighted sum.
 enum Logs : u8 { kNoLogs, kWithLogs, kWithEntropy };
 
-/// There is a weighted sum for each mean. The entropy takes a last one, of the logs of the roots.
+/// The reducer's state. It has a weighted sum for each mean, and for the entropy a last one, of the logs of
+/// the roots.
 template <class Real, int kMeans>
 struct WeightedSums {
   ExpSum<Real> sum;
@@ -47,7 +55,7 @@ struct WeightedSums<Real, 0> {
   ExpSum<Real> sum;
 };
 
-/// The roots of a thread's terms, relative to its own maximum.
+/// The roots of a thread's terms, relative to the thread's own maximum. They are stored only if `kKept`.
 template <class Engine, class Real, bool kKept>
 struct Roots {
   Real ownMax[Engine::kRowSlots];
@@ -65,11 +73,13 @@ struct KeptProbabilities : Source<Engine> {
   XL_FN Real operator()(int r, int s) const { return roots.values[r][s] * factor(r) * roots.values[r][s]; }
 };
 
+/// The verb's result. docs/row-language.md describes its members.
 template <Logs kLogs, class X, int kMeans>
 struct Exponentials {
   using Engine = typename X::Engine;
   using Real = typename X::Value;
-  /// Keeping each root spares computing it again, at the price of a whole register for it.
+  /// Keeping the roots saves computing them again for the probabilities, but takes a register for each
+  /// element.
   static constexpr bool kKeepsRoots = kLogs == kNoLogs && Engine::kHasRoomToKeep;
   X x;
   PerRow<Engine, WeightedSums<Real, kMeans + (kLogs == kWithEntropy)>> sums;
@@ -89,12 +99,13 @@ struct Exponentials {
     static_assert(kLogs != kNoLogs, "exponentials<kNoLogs> gives no logarithm");
     return perRow<Engine>([&](int r) { return sums(r).sum.logSumExp(x.decay(r).scale); });
   }
-  /// The log of the sum once the maximum is taken out. The difference of two rows' does not cancel.
+  /// The logsumexp less the maximum. Subtracting two of these does not cancel as subtracting two logsumexps
+  /// would.
   XL_FN auto logSum() const {
     static_assert(kLogs != kNoLogs, "exponentials<kNoLogs> gives no logarithm");
     return perRow<Engine>([&](int r) { return xl::log1p(sums(r).sum.rest); });
   }
-  /// It is measured from the maximum, so nothing cancels.
+  /// The logits are measured from their maximum, so nothing cancels.
   XL_FN auto entropy() const {
     static_assert(kLogs == kWithEntropy, "only exponentials<kWithEntropy> gives the entropy");
     return perRow<Engine>([&](int r) {
@@ -102,7 +113,7 @@ struct Exponentials {
       return xl::log1p(rest) - sums(r).weighted[kMeans] / ((1 + rest) * Decay<Real>::kHalfLog2OfE);
     });
   }
-  /// Of the value that was given in that place after the logits.
+  /// The mean, under the softmax, of value number `which` among those that were given after the logits.
   XL_FN auto mean(int which = 0) const {
     static_assert(kMeans > 0, "for a mean, give exponentials a value after the logits");
     the_body_asks_for_a_mean_that_exponentials_was_not_given(which < 0 || which >= kMeans);
@@ -119,8 +130,8 @@ struct Exponentials {
       return normalized<false>(x.logits());
     }
   }
-  /// Of any logit up to the maximum, before its scale. A factor by row costs nothing more, and one of 0 gives
-  /// 0 whatever its row holds.
+  /// `factor` times the probability of any unscaled logit up to the maximum. The factor is by row and costs
+  /// nothing for each element. A factor of 0 gives 0, even in a row that holds NaN.
   template <class Logit, class Factor>
   XL_FN auto probabilityOf(const Logit& logits, const Factor& factor) const {
     const auto weigh = [](Real logit, const Normalizer<Real, false>& by) {
@@ -133,7 +144,7 @@ struct Exponentials {
                                                 own == 0 ? 0 : own * sums(r).sum.share()};
                }));
   }
-  /// 1 less the probability of a logit by row. It does not cancel.
+  /// 1 - p for a logit by row, without cancellation when p is near 1.
   template <class Logit>
   XL_FN auto complementOf(const Logit& logit) const {
     return perRow<Engine>([&](int r) {
@@ -143,7 +154,7 @@ struct Exponentials {
     });
   }
   XL_FN auto logProbabilities() const { return logProbabilityOf(x.logits()); }
-  /// Of any logit, before its scale: the same bits as the row's own would get.
+  /// The log-probability of any unscaled logit, with the same bits that an equal element of the row gets.
   template <class Logit>
   XL_FN auto logProbabilityOf(const Logit& logit) const {
     static_assert(kLogs != kNoLogs, "exponentials<kNoLogs> gives no logarithm");
@@ -159,9 +170,9 @@ struct Exponentials {
 };
 
 template <Logs kLogs, class Order, class X, class... Y>
-struct Exponentiating;
+struct ExponentialsReducer;
 template <Logs kLogs, int... kMean, class X, class... Y>
-struct Exponentiating<kLogs, Indices<kMean...>, X, Y...> : Reducer<X, Y...> {
+struct ExponentialsReducer<kLogs, Indices<kMean...>, X, Y...> : Reducer<X, Y...> {
   using Engine = typename X::Engine;
   using Real = typename X::Value;
   using Result = Exponentials<kLogs, X, sizeof...(Y)>;
@@ -175,7 +186,7 @@ struct Exponentiating<kLogs, Indices<kMean...>, X, Y...> : Reducer<X, Y...> {
 
   XL_FN State combine(int r, const State& a, const State& b) const {
     Decay<Real> decay = this->operand().decay(0);
-    // An exchange may know r only at run time, and registers have no index.
+    // An exchange may know r only at run time, and registers cannot be indexed, so this selects the scale.
     if constexpr (Engine::kRowSlots > 1) {
       XL_UNROLL
       for (int other = 1; other < Engine::kRowSlots; ++other)
@@ -223,12 +234,13 @@ struct Exponentiating<kLogs, Indices<kMean...>, X, Y...> : Reducer<X, Y...> {
   }
 
  private:
-  /// Below this bound any root is 0, and its product with the log must be so too.
+  /// The log of a root, limited to -2048. Any lower root is 0, and 0 times -inf would be NaN.
   XL_FN static Real finiteLog(Decay<Real> decay, Real distance) {
     return xl::fmax(decay.logOfRoot(distance), Real{-2048});
   }
 
-  /// Never 0, so that an infinite value stays so however unlikely it is.
+  /// The square of the root, plus the smallest subnormal. The weight is never 0, so an infinite value gives
+  /// an infinite mean and not NaN, however unlikely it is.
   XL_FN static Real weightOf(Real root) {
     return xl::fma(root, root, bitCast<Real>(Unsigned<sizeof(Real)>{1}));
   }
@@ -240,10 +252,10 @@ struct Exponentiating<kLogs, Indices<kMean...>, X, Y...> : Reducer<X, Y...> {
   }
 };
 
-/// Also takes the mean of each `y` under the softmax of `x`, to which a logit of -inf adds nothing.
+/// Each `y` is a value whose mean under the softmax of `x` is wanted. A logit of -inf adds nothing to a mean.
 template <Logs kLogs = kWithLogs, class X, class... Y>
 XL_FN auto exponentialsOf(const X& x, const Y&... y) {
-  return Exponentiating<kLogs, IndicesFor<Y...>, decltype(asScaled(x)), Lifted<Y>...>{
+  return ExponentialsReducer<kLogs, IndicesFor<Y...>, decltype(asScaled(x)), Lifted<Y>...>{
       {{{asScaled(x)}, {y}...}}, {}};
 }
 template <Logs kLogs = kWithLogs, class X, class... Y>

@@ -1,13 +1,22 @@
-// The verbs that fold a row's elements with one function.
+// The verbs that combine a row's elements with one function: sum, mean, product, count, max, min, fold and
+// dot. All but `dot` are the reducer `Fold` with a Rule.
 #pragma once
 
 #include "reducers.cuh"
 
 namespace xl::row {
 
-/// A Rule has a State, `identity()`, `combine(a, b)`, and `finish(state, count)`.
-struct PlainRule {
-  static constexpr bool kIgnoresZeros = false, kIsMax = false, kIsUsers = false;
+/// The base of every Rule, with the defaults of its flags. A Rule has:
+///
+///   State                  The type of a partial result. Each element is cast to it.
+///   identity()             The State of no elements.
+///   combine(a, b)          The State of two parts together.
+///   finish(state, count)   The result, from the State of all `count` elements.
+///   kIgnoresZeros          Whether zeros change nothing, so that an input's padding needs no mask.
+///   kIsMax                 Whether the Rule is `max`, which has a quicker way over packed 16-bit pairs.
+///   kIsUserDefined         Whether the functions are a user's, which must see only real rows.
+struct RuleBase {
+  static constexpr bool kIgnoresZeros = false, kIsMax = false, kIsUserDefined = false;
 };
 
 template <class X, class Rule>
@@ -27,7 +36,7 @@ struct Fold : Reducer<X> {
       return partial<Engine::kSlots>(r, 0);
     }
   }
-  /// Of `kCount` slots from `first` on.
+  /// The State of `kCount` slots from `first` on.
   template <int kCount>
   XL_FN State partial(int r, int first) const {
     if constexpr (Rule::kIgnoresZeros && kIsLoaded<X>) padWithZeros(this->operand());
@@ -37,17 +46,18 @@ struct Fold : Reducer<X> {
       if constexpr (Rule::kIgnoresZeros && kIsLoaded<X>) {
         terms[i] = static_cast<State>(this->operand()(r, first + i));
       } else {
-        terms[i] = Rule::kIsUsers && !this->engine().hasRow(r) ? identity()
-                                                               : this->element(r, first + i, identity());
+        terms[i] = Rule::kIsUserDefined && !this->engine().hasRow(r)
+                       ? identity()
+                       : this->element(r, first + i, identity());
       }
     }
     return foldPairwise<kCount>(terms, [&](const State& a, const State& b) { return rule.combine(a, b); });
   }
 
-  /// A user's function sees no state that is not a real row's.
+  /// A user's `finish` is called only with the state of a real row.
   XL_FN auto finish(int r, const State& state, typename Engine::Col count) const {
     using Result = decltype(rule.finish(state, count));
-    return Rule::kIsUsers && !this->engine().isLive(r) ? Result{} : rule.finish(state, count);
+    return Rule::kIsUserDefined && !this->engine().isLive(r) ? Result{} : rule.finish(state, count);
   }
   template <class StateOf>
   XL_FN auto result(StateOf stateOf) const {
@@ -55,9 +65,9 @@ struct Fold : Reducer<X> {
   }
 };
 
-/// Integers wrap, in the engine's width.
+/// Integers are added as the Engine's unsigned Integer type, so they wrap.
 template <class Engine, class T>
-struct Adding : PlainRule {
+struct SumRule : RuleBase {
   using State = If<kFloat<T>, T, typename Engine::Integer>;
   using Result = If<kFloat<T> || !kSigned<decltype(+T{})>, State, If<sizeof(State) == 8, i64, i32>>;
   static constexpr bool kIgnoresZeros = true;
@@ -67,23 +77,23 @@ struct Adding : PlainRule {
 };
 
 template <class Engine, class T>
-struct Averaging : Adding<Engine, T> {
+struct MeanRule : SumRule<Engine, T> {
   using Real = If<kFloat<T>, T, typename Engine::Real>;
-  XL_FN static Real finish(typename Averaging::State sum, typename Engine::Col count) {
-    return static_cast<Real>(Adding<Engine, T>::finish(sum, count)) / static_cast<Real>(count);
+  XL_FN static Real finish(typename MeanRule::State sum, typename Engine::Col count) {
+    return static_cast<Real>(SumRule<Engine, T>::finish(sum, count)) / static_cast<Real>(count);
   }
 };
 
 template <class Engine, class T>
-struct Multiplying : Adding<Engine, T> {
-  using State = typename Multiplying::Adding::State;
+struct ProductRule : SumRule<Engine, T> {
+  using State = typename ProductRule::SumRule::State;
   static constexpr bool kIgnoresZeros = false;
   XL_FN static State identity() { return 1; }
   XL_FN static State combine(State a, State b) { return a * b; }
 };
 
 template <class Engine, class T>
-struct Counting : PlainRule {
+struct CountRule : RuleBase {
   static_assert(kSame<T, bool>, "count takes a condition, such as x > 0");
   using State = typename Engine::Col;
   XL_FN static State identity() { return 0; }
@@ -91,9 +101,9 @@ struct Counting : PlainRule {
   XL_FN static State finish(State count, i64 /*count*/) { return count; }
 };
 
-/// Over no element, it is the limit of `Bound`.
+/// The maximum or the minimum. Over no elements, it gives the lowest or the highest value of `Bound`.
 template <class T, bool kMax, class Bound>
-struct Extreme : PlainRule {
+struct ExtremeRule : RuleBase {
   using State = decltype(+T{});
   static constexpr bool kIsMax = kMax;
   XL_FN static State identity() { return widen(kMax ? lowest<Bound>() : highest<Bound>()); }
@@ -104,7 +114,8 @@ struct Extreme : PlainRule {
     return padded<State, Bound, kMax>(x);
   }
 };
-/// An operand's own type, which may be narrower than its values'.
+/// The type whose limits a maximum or a minimum starts from. For an input, this is its type in memory, which
+/// may be narrower than the type that it is computed in.
 template <class X, bool = kIsLoaded<X>>
 struct RangeOf {
   using Type = decltype(+typename X::Value{});
@@ -114,12 +125,12 @@ struct RangeOf<X, true> {
   using Type = typename X::Element;
 };
 template <class X, bool kMax>
-using ExtremeOf = Extreme<typename X::Value, kMax, typename RangeOf<X>::Type>;
+using ExtremeOf = ExtremeRule<typename X::Value, kMax, typename RangeOf<X>::Type>;
 
 template <class T, class Combine, class Finish>
-struct UsersRule : PlainRule {
+struct UserRule : RuleBase {
   using State = T;
-  static constexpr bool kIsUsers = true;
+  static constexpr bool kIsUserDefined = true;
   T neutral;
   Combine combine;
   Finish finish;
@@ -136,20 +147,20 @@ struct UsersRule : PlainRule {
   XL_FN auto name(const A& x) {               \
     return together(name##Of(x));             \
   }
-XL_FOLD(sum, Adding<typename X::Engine, typename X::Value>)
-XL_FOLD(mean, Averaging<typename X::Engine, typename X::Value>)
-XL_FOLD(product, Multiplying<typename X::Engine, typename X::Value>)
-XL_FOLD(count, Counting<typename X::Engine, typename X::Value>)
+XL_FOLD(sum, SumRule<typename X::Engine, typename X::Value>)
+XL_FOLD(mean, MeanRule<typename X::Engine, typename X::Value>)
+XL_FOLD(product, ProductRule<typename X::Engine, typename X::Value>)
+XL_FOLD(count, CountRule<typename X::Engine, typename X::Value>)
 XL_FOLD(max, ExtremeOf<X, true>)
 XL_FOLD(min, ExtremeOf<X, false>)
 
-/// `combine(a, b)` is associative and commutative, since the layout decides the order. The elements may be
-/// structs, which `map` makes. The state has the type that `combine` returns. The result is `finish(state,
-/// count)`.
+/// A fold with the user's functions. `combine(a, b)` must be associative and commutative, since the layout
+/// decides the order, and its result type is the state's type. The elements may be structs that `map` makes.
+/// The result is `finish(state, count)`.
 template <class X, class Identity, class Combine, class Finish>
 XL_FN auto foldOf(const X& x, const Identity& identity, Combine combine, Finish finish) {
-  using T = decltype(combine(some<typename X::Value>(), some<typename X::Value>()));
-  return Fold<X, UsersRule<T, Combine, Finish>>{{{{x}}}, {{}, static_cast<T>(identity), combine, finish}};
+  using T = decltype(combine(declared<typename X::Value>(), declared<typename X::Value>()));
+  return Fold<X, UserRule<T, Combine, Finish>>{{{{x}}}, {{}, static_cast<T>(identity), combine, finish}};
 }
 template <class X, class Identity, class Combine>
 XL_FN auto foldOf(const X& x, const Identity& identity, Combine combine) {
@@ -160,11 +171,11 @@ XL_FN auto fold(const Arguments&... arguments) {
   return together(foldOf(arguments...));
 }
 
-/// The sum of products, each fused with its addition.
+/// The reducer of `dot`. Each product of floats is fused with its addition.
 template <class X, class Y>
 struct Dot : Reducer<X, Y> {
   using Engine = typename X::Engine;
-  using Rule = Adding<Engine, decltype(typename X::Value{} * typename Y::Value{})>;
+  using Rule = SumRule<Engine, decltype(typename X::Value{} * typename Y::Value{})>;
   using State = typename Rule::State;
 
   XL_FN static State identity() { return 0; }

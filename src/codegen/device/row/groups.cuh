@@ -1,26 +1,30 @@
-// Folds within groups of columns. The schedule gives a tile whole groups, and `GroupTile` is the same layout
-// with each group as a row, so a group's threads combine as a row's do.
+// `inGroups`, which folds each group of neighbouring columns, as block-wise quantisation needs.
+//
+// The schedule gives each tile whole groups. `GroupTile` is the tile's own layout with each group seen as a
+// row, so a group's threads combine their states just as a row's threads do. For example, a tile of 1 x 512
+// with groups of 128 has a GroupTile of 4 x 128.
 #pragma once
 
 #include "folds.cuh"
 
 namespace xl::row {
 
-/// Gives each element its group's result. That is no stage: it is found again with each pass that is loaded.
+/// A value that gives each element the result of its group. It is not a stage: the groups are folded again
+/// for each pass that is loaded.
 template <class Folding>
-struct InGroups : Bundle<Folding> {
+struct InGroups : Composite<Folding> {
   using Engine = typename Folding::Engine;
   using Col = typename Engine::Col;
   using Tile = typename Engine::Tile;
   using Groups = typename Engine::GroupTile;
   using State = typename Folding::State;
-  using Value = decltype(some<Folding>().finish(0, some<State>(), 0));
+  using Value = decltype(declared<Folding>().finish(0, declared<State>(), 0));
   static constexpr int kRepeats = Engine::kSlots / Tile::kColSlots;
-  /// A row that stays in registers has its groups folded once, however often they are used.
+  /// The groups of a held row are folded once, in the constructor, however often they are used.
   static constexpr bool kHasGroups = !Engine::kHoldsRow;
   mutable Value results[kRepeats][Groups::kRowSlots];
 
-  XL_FN explicit InGroups(const Folding& folding) : Bundle<Folding>{{folding}} {
+  XL_FN explicit InGroups(const Folding& folding) : Composite<Folding>{{folding}} {
     if constexpr (!kHasGroups) this->engine().sweep(folding, [&] { foldGroups(); });
   }
 

@@ -1,5 +1,5 @@
-// Integer arithmetic that has one defined result for all operands, on every back end. C++ leaves an overflow
-// or a long shift undefined, and makes -1 a large number when it meets an unsigned one.
+// Integer arithmetic that has one defined result for all operands, on every back end. C++ leaves a signed
+// overflow and a long shift undefined, and turns -1 into a large number when it meets an unsigned operand.
 #pragma once
 
 #include "../platform/numbers.cuh"
@@ -18,12 +18,13 @@ using Signed = If<sizeof(T) <= 4, i32, If<sizeof(T) == 8, i64, i128>>;
 template <class T, class... Operands>
 constexpr bool kLosesSign = !kMayBeNegative<T> && (kMayBeNegative<decltype(+Operands{})> || ...);
 
-/// `T`, or a wider type that holds all the operands: i64 for a u32 and an i32, and i128 for a u64 and an i32.
+/// `T`, or a wider type if `T` would lose an operand's sign: i64 for a u32 and an i32, and i128 for a u64 and
+/// an i32.
 template <class T, class... Operands>
 using Holding = If<kLosesSign<T, Operands...>, If<sizeof(T) == 4, i64, i128>, T>;
 
-/// A T from the bits of an unsigned result. An i128 stands for "an i64 or a u64", so one that is neither
-/// keeps its low 64 bits.
+/// Converts the bits of an unsigned result back to T. An i128 stands for "an i64 or a u64", so a result that
+/// fits neither keeps only its low 64 bits.
 template <class T, class Bits>
 XL_FN T wrapped(Bits bits) {
   if constexpr (sizeof(T) == 16) {
@@ -54,7 +55,7 @@ XL_FN T absolute(T x) {
   }
 }
 
-/// An integer over 0 gives 0, because slots outside the tensor hold zeros.
+/// An integer divided by 0 gives 0 and must not trap, because the slots outside the tensor hold zeros.
 template <class T>
 XL_FN T quotientOf(T x, T y) {
   if constexpr (kFloat<T>) {
@@ -90,7 +91,7 @@ XL_FN T shiftedRight(T x, Count count) {
                                                  : T{0};
 }
 
-/// As `narrow`, but an integer saturates too: 300 gives an i8 of 127, and -1 a u8 of 0.
+/// Converts like `narrow`, but also saturates integers: 300 gives an i8 of 127, and -1 gives a u8 of 0.
 template <class T, class From>
 XL_FN T converted(From x) {
   if constexpr (kInteger<T> && kInteger<From> && !kSame<T, bool> && !kSame<T, From>) {

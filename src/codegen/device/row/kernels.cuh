@@ -1,4 +1,5 @@
-// The kernels that run a body.
+// The functions that a row kernel's entry points call. Each builds an Engine (engine.cuh) and a Row, and runs
+// the body on them. `generateRows` in print/rows.cpp decides which of them an operation needs.
 #pragma once
 
 #include "column_sums.cuh"
@@ -11,7 +12,8 @@ namespace xl::row {
 template <class Engine, template <class> class Row>
 using Body = void (*)(Row<Engine>&);
 
-/// `fragments` has those inputs that were staged.
+/// Runs the body on one row tile. `fragments` already holds any inputs that were staged through shared
+/// memory.
 template <class Spec, Phase kPhase, template <class> class Row, Body<Engine<Spec, kPhase>, Row> kBody>
 XL_FN void runOn(TileView<Spec>& view, Fragments<Spec>& fragments, PartialSums<Spec>* sums) {
   PerRow<Engine<Spec, kPhase>, typename Spec::Col> limit;
@@ -27,16 +29,17 @@ XL_FN void runBody(TileView<Spec> view) {
   runOn<Spec, kPhase, Row, kBody>(view, fragments, nullptr);
 }
 
-/// For a kernel that has started early. What it asks of the cache, no one can tell from not asking.
+/// Prefetches the inputs under dependent launch. This is safe before the previous kernel ends, because a
+/// prefetch changes no result.
 template <class Spec, class... Tensors>
 XL_FN void prefetchInputs(const Arguments& arguments, List<Tensors...> /*inputs*/) {
   const TileView<Spec> view(arguments);
   (Fragment<Spec, Tensors>::prefetch(view), ...);
 }
 
-/// For `Phase::finish`: a tile of its own, whose columns are slices.
+/// The Spec of a `Phase::finish` kernel. That kernel has a tile of its own, whose columns are a row's slices.
 template <class Spec>
-struct Finishing : Spec {
+struct FinishSpec : Spec {
   using Tile = typename Spec::FinishTile;
   using Inputs = List<>;
   static constexpr int kBusyRows = 0, kFolds = 1;
@@ -49,29 +52,30 @@ XL_FN void storePartialSums(const PartialSums<Spec>& sums, const TileView<Spec>&
   (static_cast<const PartialSum<Spec, Tensors>&>(sums).finish(first), ...);
 }
 
-/// A band's next rows, on their way through shared memory. Its sums leave room for few blocks, which would
-/// otherwise leave memory idle while they compute.
+/// Copies a persistent tile's next rows to shared memory while it works on the current ones. The column sums
+/// take so many registers that few blocks fit on a multiprocessor, and memory would otherwise be idle while
+/// those blocks compute.
 template <class Spec, class Tensors = typename Spec::StagedInputs>
 struct Staging;
 template <class Spec, class... Tensors>
 struct Staging<Spec, List<Tensors...>> {
   template <class Tensor>
-  XL_FN static auto& roomOf() {
+  XL_FN static auto& bufferOf() {
     using Staged = typename Fragment<Spec, Tensor>::Staged;
     static_assert(Tensor::kStagedAt + sizeof(Staged) <= Spec::kSharedBytes);
     return *reinterpret_cast<Staged*>(static_cast<u8*>(sharedMemory()) + Tensor::kStagedAt);
   }
   XL_FN static void start(const TileView<Spec>& view) {
-    if (view.firstRow < view.arguments.rows) (Fragment<Spec, Tensors>::stage(view, roomOf<Tensors>()), ...);
+    if (view.firstRow < view.arguments.rows) (Fragment<Spec, Tensors>::stage(view, bufferOf<Tensors>()), ...);
   }
   XL_FN static void take([[maybe_unused]] const TileView<Spec>& view,
                          [[maybe_unused]] Fragments<Spec>& fragments) {
     awaitCopies();
-    (static_cast<Fragment<Spec, Tensors>&>(fragments).loadStaged(view, roomOf<Tensors>()), ...);
+    (static_cast<Fragment<Spec, Tensors>&>(fragments).loadStaged(view, bufferOf<Tensors>()), ...);
   }
 };
 
-/// For a body with outputs by column: see column_sums.cuh.
+/// Runs a body that has outputs by column, on one row tile after another. See column_sums.cuh.
 template <class Spec, template <class> class Row, Body<Engine<Spec, Phase::whole>, Row> kBody>
 XL_FN void runPersistent(const Arguments& arguments) {
   PartialSums<Spec> sums;
@@ -89,12 +93,12 @@ XL_FN void runPersistent(const Arguments& arguments) {
   storePartialSums(sums, TileView<Spec>(arguments), typename Spec::ColumnOutputs{});
 }
 
-/// Consecutive blocks take an output each.
+/// The last kernel of a sum across rows. Consecutive blocks take the outputs in turn.
 template <class Spec, class... Tensors>
 XL_FN void finishColumns(const Arguments& arguments, List<Tensors...> /*outputs*/) {
-  const i64 group = arguments.firstRowTile + blockInGrid() / sizeof...(Tensors);
+  const i64 rowTile = arguments.firstRowTile + blockInGrid() / sizeof...(Tensors);
   u32 output = 0;
-  ((blockInGrid() % sizeof...(Tensors) == output++ ? addPartials<Spec, Tensors>(arguments, group) : void()),
+  ((blockInGrid() % sizeof...(Tensors) == output++ ? addPartials<Spec, Tensors>(arguments, rowTile) : void()),
    ...);
 }
 

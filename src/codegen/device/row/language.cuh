@@ -1,4 +1,5 @@
-// All that a body can use. docs/row-language.md is its manual.
+// Everything that a body can use. docs/row-language.md is the manual. To read the implementation, start with
+// values.cuh, then reducers.cuh, and then engine.cuh.
 #pragma once
 
 #include "exponentials.cuh"

@@ -1,16 +1,18 @@
-// `map`, of which all arithmetic on values is made. For values by element it builds a lazy expression.
+// `map`, from which all arithmetic on values is made. It computes numbers and values by row at once, and
+// builds a lazy expression (an expression template) for values by element.
 //
-// A shallow expression is a tree of Mapped. A deep one, such as `((a * x + b) * x + c) * x ...`, must not be:
-// NVRTC takes a nested struct apart each time that a function returns it, which takes cubic time in its
-// depth, and it refuses a depth of 200. So a deep expression is a Chain: a first value, and a flat list of
-// Links, each of which applies one function to the value so far.
+// A shallow expression is a tree of Mapped: `row.x * 2 + 1` is Mapped<add, Mapped<multiply, x, 2>, 1>. A deep
+// one, such as `((a * x + b) * x + c) * x ...`, cannot be a tree. NVRTC takes a nested struct apart each time
+// that a function returns it, which takes cubic time in the depth, and it refuses a depth of 200. So a deep
+// expression is a Chain: a first value and a flat list of Links, each of which applies one function to the
+// previous Link's result. The Chain keeps the operands of all its Links in one array of bytes.
 #pragma once
 
 #include "values.cuh"
 
 namespace xl::row {
 
-/// Explains two mistakes with a value by element.
+/// Members that give a clear message when a body assigns to a value by element, or branches on one.
 #define XL_LAZY                                                                                            \
   template <class X>                                                                                       \
   XL_FN void operator=(const X& /*x*/) const {                                                             \
@@ -24,8 +26,8 @@ namespace xl::row {
 template <class Function, class Order, class... Parts>
 struct Mapped;
 template <class Function, int... kIndex, class... Parts>
-struct Mapped<Function, Indices<kIndex...>, Parts...> : Bundle<Parts...> {
-  using Value = decltype(some<Function>()(some<typename Parts::Value>()...));
+struct Mapped<Function, Indices<kIndex...>, Parts...> : Composite<Parts...> {
+  using Value = decltype(declared<Function>()(declared<typename Parts::Value>()...));
   static constexpr int kSteps = (1 + ... + Parts::kSteps);
   Function function;
 
@@ -33,23 +35,25 @@ struct Mapped<Function, Indices<kIndex...>, Parts...> : Bundle<Parts...> {
   XL_LAZY
 };
 
-/// Among a Link's operands, the value so far.
-struct Hole {
+/// Marks the operand of a Link that is the previous Link's result.
+struct Previous {
   static constexpr int kSteps = 0;
   template <class Deep>
-  XL_FN Hole(const Deep& /*deep*/) {}
+  XL_FN Previous(const Deep& /*deep*/) {}
 };
 
-/// Whether a Link must store it. An operand such as `row.x` is only the engine's address, and each Chain
-/// starts with that.
+/// Whether a Chain must store a T in its bytes. An input such as `row.x` holds only the Engine's address,
+/// with which every Chain's bytes start, so it is read from offset 0.
 template <class T, class = void>
 constexpr bool kTakesRoom = !__is_empty(T);
 template <class T>
-constexpr bool kTakesRoom<T, decltype(static_cast<void>(some<T>().runner))> = sizeof(T) > sizeof(void*);
+constexpr bool kTakesRoom<T, decltype(static_cast<void>(declared<T>().enginePointer))> = sizeof(T) >
+                                                                                         sizeof(void*);
 
-/// Where item `which` of these starts, if they follow `used` bytes. Past the last one, it is where they end.
+/// The offset of item `which` among the Ts, if they are stored after `used` bytes. An item that takes no room
+/// has the offset 0. If `which` is past the last item, the result is the offset at which the items end.
 template <class... T>
-XL_FN constexpr int placeOf(int which, int used) {
+XL_FN constexpr int itemOffset(int which, int used) {
   static_assert(((alignof(T) <= 16) && ...));
   constexpr int kSizes[] = {(kTakesRoom<T> ? int{sizeof(T)} : 0)...}, kAlignments[] = {int{alignof(T)}...};
   for (int i = 0; i < int{sizeof...(T)}; ++i) {
@@ -68,31 +72,31 @@ XL_FN void put(u8* bytes, const T& item) {
   if constexpr (kAt > 0) XL_COPY(bytes + kAt, &item, sizeof(T));
 }
 
-/// The value so far, and how many of the Chain's bytes have gone into it.
+/// The state of a Chain's evaluation: the result so far, from the first `kUsed` of the Chain's bytes.
 template <class T, int kUsed>
-struct Carried {
+struct ChainCursor {
   T value;
   const u8* bytes;
   int r, s;
 };
 template <class Operand, int kAt, class T>
 XL_FN auto operandOf(T soFar, const u8* bytes, int r, int s) {
-  if constexpr (kSame<Operand, Hole>) {
+  if constexpr (kSame<Operand, Previous>) {
     return soFar;
   } else {
     return stored<Operand, kAt>(bytes)(r, s);
   }
 }
 
-/// Its type does not say where it lies, so that Links which do the same have one name, and a Chain's stays
-/// short.
+/// One step of a Chain. The type does not include the Link's offset, so that Links which do the same thing
+/// share one type, and the Chain's mangled name stays short.
 template <class Function, class Order, class... Operands>
 struct Link;
 template <class Function, int... kIndex, class... Operands>
 struct Link<Function, Indices<kIndex...>, Operands...> {
   static constexpr int kCount = sizeof...(Operands), kSteps = (1 + ... + Operands::kSteps);
   template <int kWhich, int kUsed>
-  static constexpr int kAt = placeOf<Operands..., Function>(kWhich, kUsed);
+  static constexpr int kAt = itemOffset<Operands..., Function>(kWhich, kUsed);
 
   template <int kUsed, class... A>
   XL_FN static void write(u8* bytes, const Function& function, const A&... a) {
@@ -100,20 +104,21 @@ struct Link<Function, Indices<kIndex...>, Operands...> {
     put<kAt<kCount, kUsed>>(bytes, function);
   }
   template <class T, int kUsed>
-  XL_FN friend auto operator->*(Carried<T, kUsed> from, Link /*link*/) {
+  XL_FN friend auto operator->*(ChainCursor<T, kUsed> from, Link /*link*/) {
     auto next = stored<Function, kAt<kCount, kUsed>>(from.bytes)(
         operandOf<Operands, kAt<kIndex, kUsed>>(from.value, from.bytes, from.r, from.s)...);
-    return Carried<decltype(next), kAt<kCount + 1, kUsed>>{next, from.bytes, from.r, from.s};
+    return ChainCursor<decltype(next), kAt<kCount + 1, kUsed>>{next, from.bytes, from.r, from.s};
   }
 };
 
 template <class Deep, class = void>
 struct Extension;
 
-/// Its bytes hold the engine's address, the first value, and what each Link needs, so one memcpy copies them.
-template <class Runner, class T, u32 kOperands, int kBytes, class First, class... Links>
+/// The bytes hold the Engine's address, the first value, and each Link's operands and function, so one memcpy
+/// copies the whole expression.
+template <class EngineType, class T, u32 kOperands, int kBytes, class First, class... Links>
 struct Chain {
-  using Engine = Runner;
+  using Engine = EngineType;
   using Value = T;
   static constexpr bool kByElement = true, kHasGroups = false;
   static constexpr u32 kReads = kOperands;
@@ -125,34 +130,37 @@ struct Chain {
     Extension<Deep>::copy(bytes, deep);
     Last::template write<Extension<Deep>::kUsed>(bytes, rest...);
   }
-  /// With the default one, a function would return a Chain byte by byte, and not in the caller's memory.
+  /// With the default copy constructor, a function would return a Chain byte by byte, instead of building it
+  /// in the caller's memory.
   XL_FN Chain(const Chain& other) { XL_COPY(bytes, other.bytes, kBytes); }
 
   XL_FN Engine& engine() const { return *stored<Engine*, 0>(bytes); }
   XL_FN void prepare() const {}
   XL_FN T operator()(int r, int s) const {
-    const auto first = stored<First, placeOf<First>(0, sizeof(Engine*))>(bytes)(r, s);
-    return (Carried<typename First::Value, placeOf<First>(1, sizeof(Engine*))>{first, bytes, r, s}
+    const auto first = stored<First, itemOffset<First>(0, sizeof(Engine*))>(bytes)(r, s);
+    return (ChainCursor<typename First::Value, itemOffset<First>(1, sizeof(Engine*))>{first, bytes, r, s}
                 ->*...->*Links{})
         .value;
   }
   XL_LAZY
 };
 
-/// How a value is extended by a Link. One that is no Chain becomes the first value of one.
+/// Says how to append a Link to the expression `Deep`. An expression that is not a Chain becomes the first
+/// value of a new Chain.
 template <class Deep, class>
 struct Extension {
-  static constexpr int kUsed = placeOf<Deep>(1, sizeof(void*));
+  static constexpr int kUsed = itemOffset<Deep>(1, sizeof(void*));
   template <class T, u32 kReads, int kBytes, class Last>
   using With = Chain<typename Deep::Engine, T, kReads, kBytes, Deep, Last>;
 
   XL_FN static void copy(u8* bytes, const Deep& deep) {
     const auto* engine = &deep.engine();
     XL_COPY(bytes, &engine, sizeof(engine));
-    put<placeOf<Deep>(0, sizeof(engine))>(bytes, deep);
+    put<itemOffset<Deep>(0, sizeof(engine))>(bytes, deep);
   }
 };
-/// A Chain grows to 200 Links, since Clang folds no more than 256, and then starts another.
+/// A Chain grows to 200 Links, because Clang limits a fold expression to 256 terms. It then becomes the first
+/// value of a new Chain.
 template <class Engine, class Old, u32 kOld, int kOldBytes, class First, class... Links>
 struct Extension<Chain<Engine, Old, kOld, kOldBytes, First, Links...>,
                  If<(sizeof...(Links) < 200), void, int>> {
@@ -166,7 +174,7 @@ struct Extension<Chain<Engine, Old, kOld, kOldBytes, First, Links...>,
   }
 };
 
-/// Only for `decltype`.
+/// This is declared only for use in `decltype`.
 template <class Deep>
 XL_FN Extension<Deep> extensionOf(const Deep& deep);
 
@@ -206,8 +214,8 @@ template <class Function, int... kIndex, class... A>
 XL_FN auto chained(Function function, Indices<kIndex...> /*order*/, const A&... a) {
   constexpr int kDeep = deepest<A...>();
   using Before = decltype(extensionOf(partAt<kDeep>(a...)));
-  using T = decltype(function(some<typename Lifted<A>::Value>()...));
-  using Last = Link<Function, Indices<kIndex...>, If<kIndex == kDeep, Hole, Lifted<A>>...>;
+  using T = decltype(function(declared<typename Lifted<A>::Value>()...));
+  using Last = Link<Function, Indices<kIndex...>, If<kIndex == kDeep, Previous, Lifted<A>>...>;
   constexpr int kBytes = Last::template kAt<sizeof...(A) + 1, Before::kUsed>;
   using Result = typename Before::template With<T, (Lifted<A>::kReads | ...), kBytes, Last>;
   return Result(Last{}, partAt<kDeep>(a...), function, a...);
@@ -234,11 +242,11 @@ struct TooManySteps : Source<Engine> {
   XL_FN T operator()(int /*r*/, int /*s*/) const { return {}; }
 };
 
-/// Applies a function of plain numbers to values. It may also be given those of slots that lie outside the
-/// tensor, whose results are dropped.
+/// Applies a function of plain numbers to values. The function may also be called for slots that lie outside
+/// the tensor, and those results are dropped.
 template <class Function, class... A>
 XL_FN auto map(Function function, const A&... a) {
-  using T = decltype(function(some<typename Lifted<A>::Value>()...));
+  using T = decltype(function(declared<typename Lifted<A>::Value>()...));
   static_assert(
       !kIsValue<T>,
       "map's function works on plain numbers; pass it a value as an argument, and not as a capture");

@@ -1,10 +1,13 @@
-// Arithmetic on the row language's values.
+// Operators and maths functions on the row language's values. Each picks the types of its operands, and
+// passes a function of plain numbers to `map`.
 #pragma once
 
 #include "map.cuh"
 
 namespace xl::row {
 
+/// The types in which operands of the types `A` are computed. `kHasValue` says whether any of them is a value
+/// by row or by element.
 template <bool kHasValue, class... A>
 struct Promotion;
 /// A literal such as 0.5 does not make an expression f64. Integers follow C++.
@@ -13,38 +16,39 @@ struct Promotion<true, A...> {
   static constexpr bool kHasF64 = ((kIsValue<A> && kSame<typename Lifted<A>::Value, f64>) || ...);
   using Float = If<kHasF64, f64, typename FirstEngine<Lifted<A>...>::Type::Real>;
   using Common = If<(kFloat<typename Lifted<A>::Value> || ...), Float,
-                    decltype((some<typename Lifted<A>::Value>() + ... + 0))>;
+                    decltype((declared<typename Lifted<A>::Value>() + ... + 0))>;
   using Operand = Common;
 };
-/// Plain numbers follow C++ too, whose own operators they keep. Each compiler's overloads of the functions
-/// differ, so these are ours.
+/// Plain numbers follow C++, and keep its own operators: there is no `Operand` here, which removes ours from
+/// overload resolution. They do use our maths functions, because each compiler has different overloads.
 template <class... A>
 struct Promotion<false, A...> {
-  using Common = decltype((some<A>() + ... + 0));
+  using Common = decltype((declared<A>() + ... + 0));
   using Float = If<kFloat<Common>, Common, f64>;
 };
-/// The types in which values meet.
+/// The common type of some operands, their float type, and their type for an operator.
 template <class... A>
 using Common = typename Promotion<(kIsValue<A> || ...), A...>::Common;
 template <class... A>
 using Float = typename Promotion<(kIsValue<A> || ...), A...>::Float;
 template <class... A>
 using Operand = typename If<(kIsValue<A> || ...), Promotion<true, A...>, Indices<>>::Operand;
-/// A type in which they all keep their values. It is wider than `Common` where signed meets unsigned.
+/// A type that holds every operand's value exactly. It is wider than `Common` where signed meets unsigned.
 template <class T, class... A>
 using ExactIn = Holding<T, typename Lifted<A>::Value...>;
 template <class... A>
 using Exact = ExactIn<Common<A...>, A...>;
 template <class... A>
 using ExactOperand = ExactIn<Operand<A...>, A...>;
-/// `T`, but signed if one of these may be negative.
+/// `T`, or its signed form if one of the operands `A` may be negative.
 template <class T, class... A>
 using KeepingSign = If<kLosesSign<T, typename Lifted<A>::Value...>, Signed<T>, T>;
 template <class A, class B>
 using Shifted = KeepingSign<Operand<A, B>, A>;
 
-/// Each function's lambda is made in `steps`, where its type depends only on the types of plain numbers. Made
-/// beside `map`, its name would hold the whole expression so far, which is slow to compile.
+/// Each function's lambda is made in the namespace `steps`, where its type depends only on the types of plain
+/// numbers. A lambda made beside the call of `map` would have the whole expression so far in its mangled
+/// name, which is slow to compile.
 template <class... T>
 struct Types {};
 
@@ -59,8 +63,8 @@ struct Types {};
   XL_FN auto name(const A& a) {             \
     return map(steps::name(Types<T>{}), a); \
   }
-/// `result` sees x as a T and y as a U, and may use a type R. The last arguments give those three, from A, B
-/// and Own.
+/// Defines a function of two operands. The expression `result` sees x as a T and y as a U, and may use a
+/// third type R. The last three arguments give T, U and R in terms of A, B and Own.
 #define XL_LIFT_WITH(name, Type, result, ...)                       \
   namespace steps {                                                 \
   template <class T, class U, class R>                              \
@@ -78,7 +82,8 @@ struct Types {};
 #define XL_LIFT_TEST(op) XL_LIFT_2(operator op, ExactOperand, x op y)
 #define XL_LIFT_SHIFT(op, function) \
   XL_LIFT_WITH(operator op, Shifted, function(x, y), Own, typename Lifted<B>::Value, Own)
-/// Computes in a type that holds both operands, and returns the type that comes last.
+/// Defines a function that computes in a type which holds both operands, and returns the type in the last
+/// argument.
 #define XL_LIFT_EXACTLY(name, Type, function, ...)                                                 \
   XL_LIFT_WITH(name, Type, static_cast<R>(function(x, y)), ExactIn<Own, A, B>, ExactIn<Own, A, B>, \
                __VA_ARGS__)
@@ -118,7 +123,8 @@ template <class T, class From> XL_FN auto cast() { return [](From x) { return wi
 }  // namespace steps
 // clang-format on
 
-/// Rounded once. Nothing else is ever fused, so that a body gives the same bits in each of its kernels.
+/// a * b + c, rounded once. No other arithmetic is ever fused, so that a body gives the same bits in each of
+/// its kernels.
 template <class A, class B, class C, class T = Float<A, B, C>>
 XL_FN auto fma(const A& a, const B& b, const C& c) {
   return map(steps::fma<T>(), a, b, c);
@@ -146,7 +152,8 @@ XL_FN auto where(const Condition& condition, const A& a, const B& b) {
   }
 }
 
-/// A narrower float is rounded to, and then held as an f32. An integer type saturates.
+/// For a float narrower than f32, the value is rounded to that type and then held as an f32. For an integer
+/// type, the value saturates.
 template <class T, class A>
 XL_FN auto cast(const A& a) {
   return map(steps::cast<T, typename Lifted<A>::Value>(), a);

@@ -1,4 +1,5 @@
-// The members of a body's Row: its operands, and the stores into them.
+// The members of a body's Row: its inputs, its outputs, and the stores to those outputs. `printOperand` in
+// print/rows.cpp picks one of these types for each operand of the spec.
 #pragma once
 
 #include "../tile/tile_view.cuh"
@@ -6,8 +7,8 @@
 
 namespace xl::row {
 
-/// Floats are computed in one type, narrow integers as C++ promotes them, and a boolean's byte is true or
-/// false.
+/// The type in which a body sees an input: Real for any float, i32 for a narrower integer, and bool for a
+/// boolean's byte.
 template <class Engine, class Tensor>
 using ValueOf = If<
     kFloat<typename Tensor::Element>, typename Engine::Real,
@@ -24,7 +25,7 @@ XL_FN auto forStoring(T value) {
   }
 }
 
-/// An operand by element, column or group.
+/// An input by element, by column or by group.
 template <class Engine, class Tensor>
 struct Input : Source<Engine, 1u << Tensor::kIndex> {
   using Element = typename Tensor::Element;
@@ -57,7 +58,8 @@ struct RowInput : PerRow<Engine, ValueOf<Engine, Tensor>> {
   }
 };
 
-/// The column at which each row meets the diagonal. The operand has strides, but no memory.
+/// The column at which each row meets the causal diagonal. This operand has strides but no memory, so a row's
+/// offset is its query's index.
 template <class Engine, class Tensor>
 struct Diagonal : PerRow<Engine, i64> {
   static constexpr bool kGiven = true;
@@ -69,7 +71,8 @@ struct Diagonal : PerRow<Engine, i64> {
   }
 };
 
-/// These two stand for inputs that the call does not have, with the spec's fallback as their value.
+/// NoInput and NoRowInput stand for an optional input that the call lacks. Their value is the spec's
+/// fallback.
 template <class Engine, class T>
 struct NoInput : Source<Engine> {
   using Value = T;
@@ -95,9 +98,10 @@ struct Column : Source<Engine, kByColumn> {
   XL_FN Value operator()(int r, int s) const { return this->engine().col(r, s); }
 };
 
-/// Compares a slot's constant distance with one register, where `col < limit` would take one for each.
+/// The value of `col < limit`. It compares each slot's constant distance from the thread's first column with
+/// one register, whereas computing each column would take a register for each slot.
 template <class Engine>
-struct Before : Source<Engine, kByColumn> {
+struct BeforeLimit : Source<Engine, kByColumn> {
   using Value = bool;
   PerRow<Engine, typename Engine::Col> limit;
   XL_FN bool operator()(int r, int s) const {
@@ -105,7 +109,7 @@ struct Before : Source<Engine, kByColumn> {
   }
 };
 
-/// What every Row has besides its operands.
+/// The members that every Row has besides its operands, numbers and constants.
 template <class Engine>
 struct Basics {
   using Real = typename Engine::Real;
@@ -113,9 +117,10 @@ struct Basics {
   Column<Engine> col{engine_};
   typename Engine::Col cols = engine_->cols();
 
-  /// Returns whether each column is before `limit`. Inputs need not be read from there on, and hold anything.
+  /// Returns whether each column is before `limit`. Inputs may go unread from `limit` on, so their values
+  /// there are unspecified.
   template <class Limit>
-  XL_FN Before<Engine> readUpTo(const Limit& limit) const {
+  XL_FN BeforeLimit<Engine> readUpTo(const Limit& limit) const {
     static_assert(!Lifted<Limit>::kByElement, "readUpTo takes one limit for each row");
     const auto clamped = perRow<Engine>([&](int r) {
       return static_cast<typename Engine::Col>(
@@ -126,9 +131,9 @@ struct Basics {
   }
 };
 
-/// A value on its way to an output.
+/// An output together with the value to store in it.
 template <class Output, class X>
-struct Into : Bundle<Output, X> {
+struct Into : Composite<Output, X> {
   static constexpr u32 kWrites = Output::kWrites, kOverwrites = Output::kOverwrites;
   XL_FN void write() const { itemOf<0>(*this).write(itemOf<1>(*this)); }
 };
@@ -142,28 +147,30 @@ XL_FN auto into(const Output& output, const X& x) {
 }
 
 template <int... kIndex, class... Stores>
-XL_FN void storeAll(const BundleOf<Indices<kIndex...>, Stores...>& all) {
+XL_FN void storeAll(const CompositeOf<Indices<kIndex...>, Stores...>& all) {
   all.engine().template store<(Stores::kWrites | ...), (Stores::kOverwrites | ...)>(
       all, [](const auto& stores) { (itemOf<kIndex>(stores).write(), ...); });
 }
-/// Makes several stores in one sweep over the row, each of whose passes is read before it is written.
+/// Makes several stores in one sweep. Each pass is read before any of it is written, so the outputs may be in
+/// place of the inputs.
 template <class... Stores>
 XL_FN void store(const Stores&... stores) {
-  storeAll(Bundle<Stores...>{{stores}...});
+  storeAll(Composite<Stores...>{{stores}...});
 }
 
 template <class X>
-struct OverRows : Bundle<X> {
+struct OverRows : Composite<X> {
   using Value = typename X::Value;
 };
-/// For an output by column. The order of the sum is the same on every run.
+/// Marks a value to be summed across rows into an output by column. The order of the sum is the same on every
+/// run.
 template <class X>
 XL_FN auto sumOverRows(const X& x) {
   return OverRows<Lifted<X>>{{{x}}};
 }
 
 template <class X, class Index, class Other>
-struct Replaced : Bundle<X, Index, Other> {
+struct Replaced : Composite<X, Index, Other> {
   static_assert(!Index::kByElement && !Other::kByElement,
                 "replacedAt takes one index and one value for each row");
   using Value = typename X::Value;
@@ -173,27 +180,27 @@ struct Replaced : Bundle<X, Index, Other> {
     return isOwn ? static_cast<Value>(itemOf<2>(*this)(r)) : itemOf<0>(*this)(r, s);
   }
 };
-/// As `where(row.col == index, other, x)`. Stored as it is, it costs one more store and no choice for each
-/// element.
+/// Gives `where(row.col == index, other, x)`. If the result goes straight to an output, all of x is stored
+/// and one element is then overwritten, which saves a comparison for each element.
 template <class X, class Index, class Other>
 XL_FN auto replacedAt(const X& x, const Index& index, const Other& other) {
   return Replaced<X, Lifted<Index>, Lifted<Other>>{{{x}, {index}, {other}}};
 }
 
 template <class Engine, class Tensor>
-struct Written : Source<Engine> {
+struct OutputBase : Source<Engine> {
   using Element = typename Tensor::Element;
-  /// For `wrap`. A boolean's Element is a byte.
+  /// The type that a body should `wrap` to. It differs from Element for a boolean, whose Element is a byte.
   using Stored = If<Tensor::kIsBoolean, bool, Element>;
-  XL_FN explicit Written(Engine* engine) : Source<Engine>(engine) {}
+  XL_FN explicit OutputBase(Engine* engine) : Source<Engine>(engine) {}
   static constexpr bool kGiven = true;
   static constexpr u32 kWrites = 1u << Tensor::kIndex, kOverwrites = Tensor::kOverwrites;
 };
 
 /// An output by element or group.
 template <class Engine, class Tensor>
-struct Output : Written<Engine, Tensor> {
-  using Written<Engine, Tensor>::Written;
+struct Output : OutputBase<Engine, Tensor> {
+  using OutputBase<Engine, Tensor>::OutputBase;
 
   template <class X>
   XL_FN void operator=(const X& x) const {
@@ -216,8 +223,8 @@ struct Output : Written<Engine, Tensor> {
 };
 
 template <class Engine, class Tensor>
-struct RowOutput : Written<Engine, Tensor> {
-  using Written<Engine, Tensor>::Written;
+struct RowOutput : OutputBase<Engine, Tensor> {
+  using OutputBase<Engine, Tensor>::OutputBase;
 
   template <class X>
   XL_FN void operator=(const X& x) const {
@@ -228,8 +235,8 @@ struct RowOutput : Written<Engine, Tensor> {
 };
 
 template <class Engine, class Tensor>
-struct ColumnOutput : Written<Engine, Tensor> {
-  using Written<Engine, Tensor>::Written;
+struct ColumnOutput : OutputBase<Engine, Tensor> {
+  using OutputBase<Engine, Tensor>::OutputBase;
 
   template <class X>
   XL_FN void operator=(const X& x) const {
@@ -245,7 +252,7 @@ struct ColumnOutput : Written<Engine, Tensor> {
   }
 };
 
-/// An output that the call does not have. What it is given is not evaluated.
+/// An optional output that the call lacks. A value that is stored to it is not evaluated.
 template <class Engine>
 struct NoOutput : Source<Engine> {
   XL_FN explicit NoOutput(Engine* engine) : Source<Engine>(engine) {}

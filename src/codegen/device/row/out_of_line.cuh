@@ -1,5 +1,5 @@
-// Functions that are compiled once and called. All else is inlined, and copied for each of a thread's slots,
-// which for a long function takes a long time.
+// Functions that are compiled once and called. All other code is inlined and copied for each of a thread's
+// slots, which makes a long function slow to compile.
 #pragma once
 
 #include "maths.cuh"
@@ -10,13 +10,13 @@ template <class Function, class... A>
 XL_OUT_OF_LINE auto callOutOfLine(Function function, A... a) {
   return function(a...);
 }
-/// For `map`: the same function of plain numbers, as a call.
+/// Wraps a function of plain numbers for `map`, so that it is called and not inlined.
 template <class Function>
 XL_FN auto outOfLine(Function function) {
   return [function](auto... a) { return callOutOfLine(function, a...); };
 }
 
-/// The maths, for a function that uses very many of them.
+/// Out-of-line forms of the maths functions, for a function that uses very many of them.
 namespace called {
 #define XL_CALLED(name)              \
   template <class... A>              \

@@ -1,5 +1,6 @@
-// Values by place: a few for each row, such as the tokens whose logits are wanted. One is as lazy as a value
-// by element, and its slot is the place. A row's threads share out the places when they store it.
+// Values by place, of which each row has a few, such as the tokens whose logits are wanted. A value by place
+// is lazy like a value by element, but `s` in `value(r, s)` is the place and not a slot. When one is stored,
+// the row's threads share out the places. The verb `ranks` is here too.
 #pragma once
 
 #include "operands.cuh"
@@ -18,8 +19,8 @@ struct PlaceInput : Source<Engine, kByPlace> {
 };
 
 template <class Engine, class Tensor>
-struct PlaceOutput : Written<Engine, Tensor> {
-  using Written<Engine, Tensor>::Written;
+struct PlaceOutput : OutputBase<Engine, Tensor> {
+  using OutputBase<Engine, Tensor>::OutputBase;
 
   template <class X>
   XL_FN void operator=(const X& x) const {
@@ -30,7 +31,7 @@ struct PlaceOutput : Written<Engine, Tensor> {
 };
 
 template <class X, class Index>
-struct Picked : Bundle<Source<typename X::Engine>, Index> {
+struct Picked : Composite<Source<typename X::Engine>, Index> {
   using Value = typename X::Value;
 
   XL_FN Value operator()(int r, int s) const {
@@ -40,7 +41,8 @@ struct Picked : Bundle<Source<typename X::Engine>, Index> {
   }
 };
 
-/// An input's element at each index, or 0 outside the row. It is read from memory, and so is no stage.
+/// An input's element at each index, or 0 for an index outside the row. The element is read from memory, so
+/// this is not a stage.
 template <class X, class Index>
 XL_FN auto pick(const X& x, const Index& index) {
   using Engine = typename X::Engine;
@@ -60,8 +62,8 @@ XL_FN auto pick(const X& x, const Index& index) {
 }
 
 template <class Engine, class T>
-struct ForPlaces {
-  /// Few places stay in registers, which have no index. More would take too long to compile.
+struct PlaceArray {
+  /// Up to 32 places are unrolled, so that they stay in registers. More would take too long to compile.
   static constexpr bool kAreFew = Engine::kRanked <= 32;
   T values[greater(Engine::kRanked, 1)];
 
@@ -86,7 +88,7 @@ struct ForPlaces {
 template <class Engine>
 struct Ranks : Source<Engine, kByPlace> {
   using Value = typename Engine::Col;
-  PerRow<Engine, ForPlaces<Engine, Value>> counts;
+  PerRow<Engine, PlaceArray<Engine, Value>> counts;
 
   XL_FN Value operator()(int r, int place) const {
     static_assert(Engine::kRanked == Engine::kPlaces, "ranks go to an output of integers");
@@ -95,10 +97,10 @@ struct Ranks : Source<Engine, kByPlace> {
 };
 
 template <class X>
-struct Ranking : Reducer<X> {
+struct RanksReducer : Reducer<X> {
   using Engine = typename X::Engine;
-  using State = ForPlaces<Engine, typename Engine::Col>;
-  using Bounds = ForPlaces<Engine, typename X::Value>;
+  using State = PlaceArray<Engine, typename Engine::Col>;
+  using Bounds = PlaceArray<Engine, typename X::Value>;
   PerRow<Engine, Bounds> bounds;
 
   XL_FN static State identity() { return {}; }
@@ -123,15 +125,15 @@ struct Ranking : Reducer<X> {
   }
 };
 
-/// For each place, how many elements are at least its bound.
+/// For each place, counts the elements that are at least that place's bound.
 template <class X, class Bound>
 XL_FN auto ranksOf(const X& x, const Bound& bound) {
   static_assert(Bound::kReads == kByPlace, "ranks takes a bound for each place");
-  return Ranking<X>{{{{x}}}, perRow<typename X::Engine>([&](int r) {
-                      typename Ranking<X>::Bounds bounds{};
-                      bounds.forEach([&](int place) { bounds.values[place] = bound(r, place); });
-                      return bounds;
-                    })};
+  return RanksReducer<X>{{{{x}}}, perRow<typename X::Engine>([&](int r) {
+                           typename RanksReducer<X>::Bounds bounds{};
+                           bounds.forEach([&](int place) { bounds.values[place] = bound(r, place); });
+                           return bounds;
+                         })};
 }
 template <class X, class Bound>
 XL_FN auto ranks(const X& x, const Bound& bound) {

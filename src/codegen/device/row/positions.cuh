@@ -1,12 +1,12 @@
-// The verbs that go between an element and its column.
+// The verbs that find an element's column (argmax and argmin), or a column's element (at).
 #pragma once
 
 #include "folds.cuh"
 
 namespace xl::row {
 
-/// The column of the first NaN, or else of the first extreme. A slot beyond the row can only tie, and never
-/// with a lower column than the true answer, which is then 0.
+/// Finds the column of the first NaN, or else of the first extreme. A slot beyond the row holds the identity,
+/// so it can tie only when every element equals the identity, and column 0 then wins the tie.
 template <class X, bool kMax>
 struct ArgExtreme : Fold<X, ExtremeOf<X, kMax>> {
   using Engine = typename X::Engine;
@@ -63,8 +63,9 @@ constexpr bool kIsFetched = false;
 template <class X>
 constexpr bool kIsFetched<X, true> = !X::Loaded::kIsGathered;
 
-/// As a reduction, an element is read before any store in place can overtake it. All threads but one have no
-/// bit set, so its own bits arrive. An input's is fetched, which spares comparing each column.
+/// Finds the element at an index. One thread has the element's bits and all others have 0, so an OR combines
+/// them. Because this is a stage, the element is read before any in-place store can overwrite it. An input's
+/// element is fetched from memory, which saves comparing each column with the index.
 template <class X, class Index>
 struct At : Reducer<X, Index> {
   using Engine = typename X::Engine;
@@ -111,7 +112,7 @@ template <class X>
 XL_FN auto argminOf(const X& x) {
   return ArgExtreme<X, false>{{{{{x}}}, {}}};
 }
-/// 0 for an index outside the row.
+/// The result is 0 for an index outside the row.
 template <class X, class Index>
 XL_FN auto atOf(const X& x, const Index& index) {
   return At<X, Lifted<Index>>{{{{x}, {index}}}};

@@ -1,4 +1,5 @@
-// Functions with no branch and one special instruction, for bodies that arithmetic would otherwise bound.
+// Maths functions with no branch and one special-function instruction, for bodies that would otherwise be
+// bound by arithmetic.
 #pragma once
 
 #include "../tile/exp_sum.cuh"
@@ -17,8 +18,8 @@ XL_FN auto quickExp(const X& x) {
       x);
 }
 
-/// x P(x^2) / Q(x^2), fitted for the least relative error up to 9, where it reaches 1. With its roundings,
-/// that error is 4e-7.
+/// tanh(x) as x P(x^2) / Q(x^2), fitted for the least relative error up to x = 9, where tanh rounds to 1.
+/// With rounding, the relative error is 4e-7.
 XL_FN f32 tanhByRatio(f32 given) {
   const f32 x = limitSize(given, 9.0F);
   const auto series = [square = x * x](f32 a, f32 b, f32 c, f32 d) {
@@ -34,7 +35,7 @@ XL_FN auto quickTanh(const A& a) {
   return map([](T x) { return tanhByRatio(x); }, a);
 }
 
-/// tanh(x * factor) in a third of the instructions. Its error of 3e-7 is absolute.
+/// tanh(x * factor) in a third of quickTanh's instructions. Its error of 3e-7 is absolute, not relative.
 template <class A, class T = Float<A>>
 XL_FN auto roughTanh(const A& a, decltype(T{}) factor) {
   constexpr T kTwiceLog2OfE = 4 * Decay<T>::kHalfLog2OfE;
@@ -43,7 +44,7 @@ XL_FN auto roughTanh(const A& a, decltype(T{}) factor) {
              a);
 }
 
-/// By a step of Newton's, to about an ulp.
+/// 1 / sqrt(x) to about an ulp, by one Newton step.
 template <class A, class T = Float<A>>
 XL_FN auto quickRsqrt(const A& a) {
   return map(
@@ -55,8 +56,8 @@ XL_FN auto quickRsqrt(const A& a) {
       a);
 }
 
-/// a / b, for a finite quotient and a normal b. The remainder corrects a product, so a quotient that the type
-/// can hold is exact.
+/// a / b, for a finite quotient and a normal b. The product with the reciprocal is corrected by its
+/// remainder, so a quotient that the type can hold comes out exact.
 template <class A, class B, class T = Float<A, B>>
 XL_FN auto quickQuotient(const A& a, const B& b) {
   return map(

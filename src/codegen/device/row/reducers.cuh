@@ -1,27 +1,27 @@
-// What all verbs share. Each is a reducer, which `together` hands to the engine:
-//
-//   State, identity(), combine(r, a, b)   the reduction, which must commute exactly
-//   partial(r)                            the State of a thread's slots in the pass that is loaded
-//   result(stateOf)                       what the body gets, given `stateOf(r)`
+// What all verbs share. A verb `name(x)` makes a reducer with `nameOf(x)`, and `together` hands that reducer
+// to the Engine. docs/adding-a-verb.md has the protocol that a reducer follows (State, identity, partial,
+// combine and result), and a complete example.
 #pragma once
 
 #include "map.cuh"
 
 namespace xl::row {
 
+/// The base of a reducer. `X` is the value by element that it reduces, and `Others` are any further operands.
 template <class X, class... Others>
-struct Reducer : Bundle<X, Others...> {
+struct Reducer : Composite<X, Others...> {
   static_assert(X::kByElement, "a verb takes a value by element, and this one is the same all along its row");
 
   XL_FN const X& operand() const { return Item<0, X>::item; }
-  /// Its element in a slot, or `outside` if the slot is beyond the row.
+  /// The operand's element in a slot, or `outside` if the slot is beyond the row.
   template <class T>
   XL_FN T element(int r, int s, T outside) const {
     return this->engine().holds(r, s) ? static_cast<T>(operand()(r, s)) : outside;
   }
 };
 
-/// Whether a value is an operand just as it was loaded: perhaps in packed pairs, and padded beyond the row.
+/// Whether a value is an input just as it was loaded. Such a value may lie in packed 16-bit pairs, and its
+/// slots beyond the row can be padded.
 template <class X, class = void>
 constexpr bool kIsLoaded = false;
 template <class X>
@@ -30,7 +30,8 @@ constexpr bool kIsLoaded<X, decltype(static_cast<void>(sizeof(typename X::Loaded
 template <class X>
 constexpr bool kIsPaddedInPlace = kIsLoaded<X> && kFloat<typename X::Value>;
 
-/// A thread's slots of one row, as T's, with an end of the range of `Bound` in those beyond the row.
+/// Shows a value's slots as Ts. The slots beyond the row get the lowest value of `Bound` if `kLow`, and
+/// otherwise the highest.
 template <class X, class T, class Bound, bool kLow>
 struct Padded {
   const X& x;
@@ -43,7 +44,8 @@ struct Padded {
     return maxOfSlots<X::Engine::kSlots>([&](int s) { return (*this)(r, s); });
   }
 };
-/// An operand is padded a vector at a time.
+/// Returns `x` with that padding. An input of floats is padded in its registers, a vector at a time, so its
+/// slots need no test.
 template <class T, class Bound, bool kLow, class X>
 XL_FN decltype(auto) padded(const X& x) {
   if constexpr (kIsPaddedInPlace<X>) {
@@ -52,7 +54,7 @@ XL_FN decltype(auto) padded(const X& x) {
     return Padded<X, T, Bound, kLow>{x};
   }
 }
-/// After this, a sum of an operand needs no mask.
+/// Pads an input with zeros, after which a sum over its slots needs no mask.
 template <class X>
 XL_FN void padWithZeros(const X& x) {
   x.engine().template padded<typename X::Loaded, Padding::zeros>();
@@ -65,7 +67,8 @@ struct Kept : Source<typename X::Engine, X::kReads> {
 
   XL_FN Value operator()(int r, int s) const { return values[r][s]; }
 };
-/// In a row that stays in registers, evaluates a costly value once, and takes a register for each element.
+/// If the row is held, evaluates a costly value once and keeps it, which takes a register for each element.
+/// Otherwise it returns the value unchanged.
 template <class X>
 XL_FN auto keep(const X& x) {
   using Engine = typename X::Engine;
@@ -82,28 +85,29 @@ XL_FN auto keep(const X& x) {
   }
 }
 
-/// For structured bindings.
+/// The results of `together`, as plain members so that a structured binding can name them.
 template <class... Results>
-struct Several {
+struct ResultTuple {
   static_assert(sizeof...(Results) <= 6, "together takes up to six reducers; put more in a togetherOf(...)");
 };
 // clang-format off
-template <class A, class B> struct Several<A, B> { A a; B b; };
-template <class A, class B, class C> struct Several<A, B, C> { A a; B b; C c; };
-template <class A, class B, class C, class D> struct Several<A, B, C, D> { A a; B b; C c; D d; };
-template <class A, class B, class C, class D, class E> struct Several<A, B, C, D, E> { A a; B b; C c; D d; E e; };
+template <class A, class B> struct ResultTuple<A, B> { A a; B b; };
+template <class A, class B, class C> struct ResultTuple<A, B, C> { A a; B b; C c; };
+template <class A, class B, class C, class D> struct ResultTuple<A, B, C, D> { A a; B b; C c; D d; };
+template <class A, class B, class C, class D, class E> struct ResultTuple<A, B, C, D, E> { A a; B b; C c; D d; E e; };
 template <class A, class B, class C, class D, class E, class F>
-struct Several<A, B, C, D, E, F> { A a; B b; C c; D d; E e; F f; };
+struct ResultTuple<A, B, C, D, E, F> { A a; B b; C c; D d; E e; F f; };
 // clang-format on
 
-/// The operands whose slots a reducer evaluates.
+/// The inputs whose slots a reducer evaluates, and so widens from 16 bits to f32.
 template <class Work>
 constexpr u32 kWidens = Work::kReads;
 
+/// Several reducers as one, whose State holds all of theirs.
 template <class Order, class... Reducers>
-struct Joint;
+struct JointReducer;
 template <int... kIndex, class... Reducers>
-struct Joint<Indices<kIndex...>, Reducers...> : Bundle<Reducers...> {
+struct JointReducer<Indices<kIndex...>, Reducers...> : Composite<Reducers...> {
   struct State : Item<kIndex, typename Reducers::State>... {};
   static constexpr u32 kPadsLow = (kPaddedLow<Reducers> | ...);
 
@@ -114,12 +118,12 @@ struct Joint<Indices<kIndex...>, Reducers...> : Bundle<Reducers...> {
   }
   template <class StateOf>
   XL_FN auto result(StateOf stateOf) const {
-    return Several<decltype(resultOf<kIndex>(stateOf))...>{resultOf<kIndex>(stateOf)...};
+    return ResultTuple<decltype(resultOf<kIndex>(stateOf))...>{resultOf<kIndex>(stateOf)...};
   }
 
  private:
-  /// In a long row, the elements that one reducer has widened would take too many registers to serve the
-  /// next.
+  /// In a long row, keeping the elements that one reducer has widened for the next reducer would take too
+  /// many registers, so the inputs are repacked in between.
   template <int kWhich>
   XL_FN auto partialOf(int r) const {
     constexpr u32 kWidened = ((kIndex < kWhich ? kWidens<Reducers> : 0) | ...);
@@ -134,7 +138,7 @@ struct Joint<Indices<kIndex...>, Reducers...> : Bundle<Reducers...> {
   }
 };
 
-struct Skipped : Leaf<void, false> {
+struct SkippedReducer : Leaf<void, false> {
   using State = Nothing;
   XL_FN static State identity() { return {}; }
   XL_FN static State partial(int /*r*/) { return {}; }
@@ -144,23 +148,24 @@ struct Skipped : Leaf<void, false> {
     return 0;
   }
 };
-/// For `together`, after its first: a reducer that costs nothing and gives 0 unless `kIsWanted`.
+/// Gives `reducer` if `kIsWanted`, and otherwise a reducer that costs nothing and whose result is 0. It
+/// cannot be the first argument of `together`.
 template <bool kIsWanted, class Wanted>
 XL_FN auto onlyIf(const Wanted& reducer) {
   if constexpr (kIsWanted) {
     return reducer;
   } else {
-    return Skipped{};
+    return SkippedReducer{};
   }
 }
 
-/// Several reducers as one.
+/// Combines several reducers into one, without running it.
 template <class... Reducers>
 XL_FN auto togetherOf(const Reducers&... reducers) {
-  return Joint<IndicesFor<Reducers...>, Reducers...>{{{reducers}...}};
+  return JointReducer<IndicesFor<Reducers...>, Reducers...>{{{reducers}...}};
 }
 
-/// One stage: a sweep over the row and one exchange between its threads, for all the reducers.
+/// Runs the reducers as one stage, with one sweep over the row and one exchange between its threads.
 template <class First, class... Others>
 XL_FN auto together(const First& first, const Others&... others) {
   static_assert(!kIsValue<First> && (!kIsValue<Others> && ...),

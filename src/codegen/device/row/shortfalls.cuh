@@ -1,5 +1,8 @@
-// A weighted sum of each element's distance below its row's maximum. A plain sum of large elements would
-// cancel.
+// The verb `shortfalls`, which gives the sum of weight * (max - x) over a row, as label smoothing needs.
+// Computing that from a plain sum of the elements would cancel when they are large.
+//
+// Each thread measures from its own maximum. When two threads combine, the sum with the lower maximum grows
+// by the difference of the maxima times its total weight.
 #pragma once
 
 #include "reducers.cuh"
@@ -12,7 +15,7 @@ struct Shortfalls {
 };
 
 template <class X, class Weight>
-struct FallingShort : Reducer<X, Weight> {
+struct ShortfallsReducer : Reducer<X, Weight> {
   using Engine = typename X::Engine;
   using Real = typename X::Value;
   static_assert(kFloat<Real>, "shortfalls takes floats");
@@ -56,7 +59,7 @@ struct FallingShort : Reducer<X, Weight> {
 /// An element whose weight is 0 adds nothing, even if it is -inf.
 template <class X, class Weight>
 XL_FN auto shortfallsOf(const X& x, const Weight& weight) {
-  return FallingShort<X, Lifted<Weight>>{{{{x}, {weight}}}};
+  return ShortfallsReducer<X, Lifted<Weight>>{{{{x}, {weight}}}};
 }
 template <class X, class Weight>
 XL_FN auto shortfalls(const X& x, const Weight& weight) {

@@ -1,11 +1,15 @@
-// A row's sum of squares, in a unit in which it neither overflows nor vanishes.
+// The verb `squares`, which gives a row's sum of squares without overflow or underflow.
+//
+// Each thread first sums plain squares. If that sum is too large or too small, which is rare, the thread sums
+// again with its elements multiplied by a power of two, called the unit. For example, f32 elements near 2^70
+// would overflow, so they get the unit 2^-86, and their squares are then near 2^-32.
 #pragma once
 
 #include "folds.cuh"
 
 namespace xl::row {
 
-/// The sum of (x * unit)^2. The unit is a power of two, and 1 in all but extreme rows.
+/// The verb's result: the sum of (x * unit)^2, and the unit. The unit is 1 in all but extreme rows.
 template <class Engine, class Real>
 struct Squares {
   PerRow<Engine, Real> sum, unit;
@@ -16,25 +20,26 @@ struct SumInUnits {
   static constexpr bool kIsF64 = sizeof(Real) == 8;
   static constexpr Real kLeast = kIsF64 ? Real(0x1p-600) : Real(0x1p-70),
                         kMost = kIsF64 ? 1 / kLeast : Real(0x1p90);
-  /// From one unit to the next. It takes what is beyond those limits well within them.
+  /// The ratio between one unit and the next. It brings a sum that is beyond kLeast or kMost well within
+  /// them.
   static constexpr Real kStep = kIsF64 ? kLeast : Real(0x1p-86);
   Real sum;
   int steps;  ///< The unit is kStep to this power: -1, 0 or 1.
 
-  /// Those that suit a sum whose unit was 1.
-  XL_FN static int stepsFor(Real plain, Real floor) {
-    return !(plain <= kMost) ? 1 : plain + floor >= kLeast ? 0 : -1;
+  /// The `steps` that suit a row, given its plain sum of squares.
+  XL_FN static int stepsFor(Real plain, Real epsilon) {
+    return !(plain <= kMost) ? 1 : plain + epsilon >= kLeast ? 0 : -1;
   }
   XL_FN Real unit() const { return steps == 0 ? 1 : steps > 0 ? +kStep : 1 / kStep; }
 };
 
-/// Such a sum on its way between threads.
+/// The reducer's state: a sum with its unit, in a form that threads can add.
 template <class Real>
 struct WideSum {
   SumInUnits<Real> part;
 
   XL_FN static WideSum of(SumInUnits<Real> part) { return {part}; }
-  XL_FN SumInUnits<Real> inUnits(Real /*floor*/) const { return part; }
+  XL_FN SumInUnits<Real> inUnits(Real /*epsilon*/) const { return part; }
   XL_FN WideSum operator+(const WideSum& other) const {
     const int steps = greater(part.steps, other.part.steps);
     const auto converted = [&](const SumInUnits<Real>& own) {
@@ -44,8 +49,8 @@ struct WideSum {
     return {{converted(part) + converted(other.part), steps}};
   }
 };
-/// An f64 has the range for all units, and adds in one instruction. In words, it needs no padding beside
-/// others.
+/// For f32, the state is an f64, which has the range for all units and adds in one instruction. It is stored
+/// as two words, so that it needs no alignment padding beside other states.
 template <>
 struct WideSum<f32> {
   u32 words[2];
@@ -54,9 +59,9 @@ struct WideSum<f32> {
     if (part.steps == 0) return bitCast<WideSum>(f64{part.sum});
     return bitCast<WideSum>(part.sum * (part.steps > 0 ? 1 / kSquaredStep : +kSquaredStep));
   }
-  XL_FN SumInUnits<f32> inUnits(f32 floor) const {
+  XL_FN SumInUnits<f32> inUnits(f32 epsilon) const {
     const auto plain = static_cast<f32>(bitCast<f64>(*this));
-    const int steps = SumInUnits<f32>::stepsFor(plain, floor);
+    const int steps = SumInUnits<f32>::stepsFor(plain, epsilon);
     if (steps == 0) return {plain, 0};
     return {static_cast<f32>(bitCast<f64>(*this) * (steps > 0 ? +kSquaredStep : 1 / kSquaredStep)), steps};
   }
@@ -68,19 +73,19 @@ struct WideSum<f32> {
   static constexpr f64 kSquaredStep = f64{SumInUnits<f32>::kStep} * SumInUnits<f32>::kStep;
 };
 
-template <class X, class Floor>
-struct Squaring : Reducer<X, Floor> {
+template <class X, class Epsilon>
+struct SquaresReducer : Reducer<X, Epsilon> {
   using Engine = typename X::Engine;
   using Real = typename X::Value;
   using State = WideSum<Real>;
-  static_assert(kFloat<Real> && !Floor::kByElement, "squares takes floats, and one floor for each row");
+  static_assert(kFloat<Real> && !Epsilon::kByElement, "squares takes floats, and one epsilon for each row");
 
   XL_FN static State identity() { return State::of({0, -1}); }
   XL_FN static State combine(int /*r*/, const State& a, const State& b) { return a + b; }
 
   XL_FN State partial(int r) const {
     const Real plain = dotOf(this->operand(), this->operand()).partial(r);
-    SumInUnits<Real> part{0, SumInUnits<Real>::stepsFor(plain, floorOf(r))};
+    SumInUnits<Real> part{0, SumInUnits<Real>::stepsFor(plain, epsilonOf(r))};
     if (part.steps == 0) return State::of({plain, 0});
     XL_UNROLL
     for (int s = 0; s < Engine::kSlots; ++s) {
@@ -92,23 +97,24 @@ struct Squaring : Reducer<X, Floor> {
 
   template <class StateOf>
   XL_FN Squares<Engine, Real> result(StateOf stateOf) const {
-    const auto all = perRow<Engine>([&](int r) { return stateOf(r).inUnits(floorOf(r)); });
+    const auto all = perRow<Engine>([&](int r) { return stateOf(r).inUnits(epsilonOf(r)); });
     return {perRow<Engine>([&](int r) { return all(r).sum; }),
             perRow<Engine>([&](int r) { return all(r).unit(); })};
   }
 
  private:
-  XL_FN Real floorOf(int r) const { return static_cast<Real>(itemOf<1>(*this)(r)); }
+  XL_FN Real epsilonOf(int r) const { return static_cast<Real>(itemOf<1>(*this)(r)); }
 };
 
-/// `floor` is what the body will add to their mean, and so says how small a square still counts.
-template <class X, class Floor = int>
-XL_FN auto squaresOf(const X& x, const Floor& floor = 0) {
-  return Squaring<X, Lifted<Floor>>{{{{x}, {floor}}}};
+/// `epsilon` is what the body will add to the mean of the squares. Squares that are negligible beside it may
+/// underflow.
+template <class X, class Epsilon = int>
+XL_FN auto squaresOf(const X& x, const Epsilon& epsilon = 0) {
+  return SquaresReducer<X, Lifted<Epsilon>>{{{{x}, {epsilon}}}};
 }
-template <class X, class Floor = int>
-XL_FN auto squares(const X& x, const Floor& floor = 0) {
-  return together(squaresOf(x, floor));
+template <class X, class Epsilon = int>
+XL_FN auto squares(const X& x, const Epsilon& epsilon = 0) {
+  return together(squaresOf(x, epsilon));
 }
 
 }  // namespace xl::row

@@ -1,13 +1,15 @@
-// The values of the row language. A value is a plain number, a PerRow, or an expression with a value for each
-// element. Only the last is lazy: a verb or a store evaluates it, for each slot of each pass.
+// The values of the row language. A value is a plain number (Scalar), a value by row (PerRow), or a value by
+// element. A value by element is a lazy expression, which a verb or a store evaluates for each slot of each
+// pass. `value(r, s)` gives the number in row slot r and slot s (see tile/contracts.cuh).
 //
-// Every value has these, as do the reducers and stores that are made of values:
+// Every value has the members below, and so do the reducers and stores that are made of values:
 //
-//   Engine, engine()   what runs the body; only a value by element knows the instance
-//   kByElement         whether it differs along the row
-//   kReads             a bit for each operand that must be loaded before it is evaluated
-//   kSteps             how many functions `map` applies to evaluate it, counting each use of a part again
-//   kHasGroups         whether `prepare()` must also be called, once for each pass
+//   Value              The type of its numbers. Reducers and stores have none.
+//   Engine, engine()   The Engine that runs the body. Only a value by element knows the instance.
+//   kByElement         Whether the value differs along the row.
+//   kReads             A bit for each operand that must be loaded before the value is evaluated.
+//   kSteps             How many functions `map` applies to evaluate it, counting a part again at each use.
+//   kHasGroups         Whether `prepare()` must also be called, once for each pass.
 #pragma once
 
 #include "integers.cuh"
@@ -22,15 +24,17 @@ constexpr bool kIsValue = false;
 template <class A>
 constexpr bool kIsValue<A, decltype(static_cast<void>(sizeof(typename A::Value) + A::kByElement))> = true;
 
-/// Bits of `kReads` besides the operands', which keep a value by place apart from one by element.
+/// Two bits of `kReads` that belong to no operand. They mark a value by place and a value that uses
+/// `row.col`, so that mixing values by place and by element can be refused.
 [[maybe_unused]] constexpr u32 kByPlace = 1u << 31, kByColumn = 1u << 30;
 
 /// What an operand holds in the slots beyond its row.
 enum class Padding : u8 { zeros, lowest, highest };
 
-template <class Runner, bool kVaries, u32 kOperands = 0>
+/// The base of a value that is not made of other values.
+template <class EngineType, bool kVaries, u32 kOperands = 0>
 struct Leaf {
-  using Engine = Runner;
+  using Engine = EngineType;
   static constexpr bool kByElement = kVaries, kHasGroups = false;
   static constexpr u32 kReads = kOperands;
   static constexpr int kSteps = 0;
@@ -42,12 +46,14 @@ constexpr bool kIsPart = false;
 template <class A>
 constexpr bool kIsPart<A, decltype(static_cast<void>(A::kByElement))> = true;
 
-/// The operands that a reducer would pad with their lowest value, which their loads then do for nothing.
+/// The inputs that a reducer will pad with their lowest value. The Engine fills those slots as it loads,
+/// which costs nothing.
 template <class Work, class = void>
 constexpr u32 kPaddedLow = 0;
 template <class Work>
 constexpr u32 kPaddedLow<Work, decltype(static_cast<void>(Work::kPadsLow))> = Work::kPadsLow;
 
+/// A plain number as a value.
 template <class T>
 struct Scalar : Leaf<void, false> {
   static_assert(
@@ -62,11 +68,12 @@ struct Scalar : Leaf<void, false> {
 template <class A>
 using Lifted = If<kIsValue<A>, A, Scalar<A>>;
 
-/// A value for each of the rows that a thread has a part of.
+/// A value by row. A thread holds one T for each of its row slots.
 template <class Engine, class T>
 struct PerRow : Leaf<Engine, false> {
   using Value = T;
-  If<kSame<T, bool>, int, T> values[Engine::kRowSlots];  // HIP returns a struct of one bool through memory.
+  // A bool is held as an int, because HIP returns a struct of one bool through memory.
+  If<kSame<T, bool>, int, T> values[Engine::kRowSlots];
 
   XL_FN T operator()(int r, int /*s*/ = 0) const { return values[r]; }
   XL_FN explicit operator bool() const {
@@ -78,7 +85,7 @@ struct PerRow : Leaf<Engine, false> {
 template <class Engine, class ValueOf>
 XL_FN auto perRow(ValueOf valueOf) {
   using Result = PerRow<Engine, decltype(valueOf(0))>;
-  if constexpr (Engine::kRowSlots == 1) {  // A loop is slow to compile, even one of a single turn.
+  if constexpr (Engine::kRowSlots == 1) {  // A loop is slow to compile, even if it has one iteration.
     return Result{{}, {valueOf(0)}};
   } else {
     Result result;
@@ -88,17 +95,17 @@ XL_FN auto perRow(ValueOf valueOf) {
   }
 }
 
-/// The start of an expression by element.
+/// The base of the leaves of an expression by element. A Source knows the Engine.
 template <class Engine, u32 kOperands = 0>
 struct Source : Leaf<Engine, true, kOperands> {
-  /// Nothing changes it, but it must be `mutable`. NVRTC searches the type of each `const` variable for a
-  /// mutable member, and visits a base once for each class that derives from it. A search that finds none
-  /// takes several times as long with each level of an expression: minutes for a polynomial of degree 10.
-  /// This ends it at the first operand.
-  mutable Engine* runner;
+  /// The pointer never changes, but it must be `mutable`. NVRTC searches the type of each `const` variable
+  /// for a mutable member, and visits a base once for each class that derives from it. A search that finds
+  /// none takes several times as long with each level of an expression, which is minutes for a polynomial of
+  /// degree 10. With `mutable`, the search ends at the first operand.
+  mutable Engine* enginePointer;
 
-  XL_FN Source(Engine* engine) : runner(engine) {}
-  XL_FN Engine& engine() const { return *runner; }
+  XL_FN Source(Engine* engine) : enginePointer(engine) {}
+  XL_FN Engine& engine() const { return *enginePointer; }
 };
 
 template <int... kIndex>
@@ -113,7 +120,7 @@ struct CountTo<0, kIndex...> {
 template <class... T>
 using IndicesFor = typename CountTo<sizeof...(T)>::Type;
 
-/// A base for each member of a tuple.
+/// A tuple derives from one Item for each of its members.
 template <int kIndex, class T>
 struct Item {
   T item;
@@ -123,7 +130,7 @@ XL_FN const T& itemOf(const Item<kIndex, T>& tuple) {
   return tuple.item;
 }
 
-/// As a member of a tuple, it takes no room.
+/// A member of this type takes no room in a tuple.
 struct Nothing {};
 template <int kIndex>
 struct Item<kIndex, Nothing> {
@@ -145,7 +152,7 @@ struct FirstEngine<Part, Others...> {
       If<kSame<typename Part::Engine, void>, typename FirstEngine<Others...>::Type, typename Part::Engine>;
 };
 
-/// The index of the smallest part by element, which is the shortest way to the engine.
+/// The index of the smallest part by element, through which the Engine is reached in the fewest calls.
 template <class... Parts>
 XL_FN constexpr int nearestToEngine() {
   constexpr u64 kSizes[] = {(Parts::kByElement ? sizeof(Parts) : ~u64{0})...};
@@ -155,9 +162,9 @@ XL_FN constexpr int nearestToEngine() {
 }
 
 template <class Order, class... Parts>
-struct BundleOf;
+struct CompositeOf;
 template <int... kIndex, class... Parts>
-struct BundleOf<Indices<kIndex...>, Parts...> : Item<kIndex, Parts>... {
+struct CompositeOf<Indices<kIndex...>, Parts...> : Item<kIndex, Parts>... {
   using Engine = typename FirstEngine<Parts...>::Type;
   static constexpr bool kByElement = (Parts::kByElement || ...), kHasGroups = (Parts::kHasGroups || ...);
   static constexpr u32 kReads = (Parts::kReads | ...);
@@ -168,13 +175,13 @@ struct BundleOf<Indices<kIndex...>, Parts...> : Item<kIndex, Parts>... {
     if constexpr (kHasGroups) (Item<kIndex, Parts>::item.prepare(), ...);
   }
 };
-/// Several parts as one, which needs whatever any of them does. It and what derives from it are aggregates,
-/// since each function that a kernel calls adds to its compile time.
+/// A tuple of values, which reads whatever any of them reads. A Composite and the types that derive from it
+/// are aggregates, because each constructor that a kernel calls adds to its compile time.
 template <class... Parts>
-using Bundle = BundleOf<IndicesFor<Parts...>, Parts...>;
+using Composite = CompositeOf<IndicesFor<Parts...>, Parts...>;
 
-/// Only for `decltype`.
+/// Like `std::declval`, this is declared only for use in `decltype`.
 template <class T>
-XL_FN T some();
+XL_FN T declared();
 
 }  // namespace xl::row

@@ -1,34 +1,40 @@
-// Chooses the layout of a body in the row language. docs/performance.md has the measurements behind the
-// rules.
+// Chooses the layout for a body in the row language. The rules in this folder are functions of the Problem
+// and the Target, and rest on measurements on an H100.
 #pragma once
 
 #include "codegen/schedule/tiling.h"
 
 namespace xorlane {
 
-/// Vectors that a thread loads before it uses any: enough in flight to keep memory busy.
+/// The vectors that a thread loads before it uses any. Four 16-byte loads in flight for each of 1024 threads
+/// on a multiprocessor saturate memory.
 inline constexpr int kUsualVectors = 4;
-/// What a thread can hold with several blocks on each multiprocessor, so that one's loads overlap another's
-/// stores.
+/// The most vectors that a thread can hold while several blocks fit on each multiprocessor. A kernel that
+/// holds its rows needs several, so that one block's loads overlap another's stores.
 inline constexpr int kMostVectors = 16;
 
-/// The size of a stage's state.
+/// The bytes that the Engine reserves for the state of one stage.
 int stateBytes(const Problem& problem);
 /// The bytes that a thread holds for each of its elements.
 int heldBytes(const Problem& problem);
-/// Whether a thread needs few registers besides those that hold the first operand: no other is loaded, no
-/// column is compared with a row's own, and there is one small state.
+/// Whether a thread needs few registers besides those that hold the lead operand: it loads no other operand
+/// by element or column, compares no column with a row's length or target, and has one small state.
 bool isLean(const Problem& problem);
-/// Whether each thread has much to do for a row besides its elements, and so had better take many of those.
+/// Whether each thread has much work for each row (a large state to combine, or groups), so that it should
+/// take many elements to spread that cost.
 bool isCostly(const Problem& problem);
 
-struct Choice {
+/// A tile's shape, the most elements that a thread should hold in a pass, and the slices of a row.
+struct LayoutChoice {
   TileShape shape;
   int slots;
   std::int64_t slices = 1;
 };
-Choice chooseRows(const Problem& problem, const Target& target, int mostRowLanes, bool isDependent);
-/// For rows down an outer axis that meet in scratch memory anyway.
-Choice chooseSplitDown(const Problem& problem, const Target& target, int mostRowLanes);
+/// `mostRowLanes` limits the lanes that take adjacent rows. `isDependent` says that the kernel uses dependent
+/// launch, which hides the time that a launch takes.
+LayoutChoice chooseRows(const Problem& problem, const Target& target, int mostRowLanes, bool isDependent);
+/// The choice for rows down an outer axis whose states go through scratch memory anyway, as those of subrows
+/// do.
+LayoutChoice chooseOuterAxisSplit(const Problem& problem, const Target& target, int mostRowLanes);
 
 }  // namespace xorlane

@@ -1,4 +1,7 @@
-// Plans a body's kernels round the layout that was chosen: registers, shared memory and scratch.
+// Completes the design of a body's kernels once the layout is chosen: registers, shared memory and scratch
+// memory.
+#include "codegen/schedule/rows/design_rows.h"
+
 #include <algorithm>
 
 #include "codegen/schedule/folding.h"
@@ -9,14 +12,15 @@ namespace xorlane {
 namespace {
 
 constexpr int kMostRegisters = 255;
-/// What a band takes for addresses, a row's values and the terms in hand.
+/// The registers that a thread of a persistent tile needs for addresses, values by row and temporaries.
 constexpr int kWorkingRegisters = 64;
 
-/// What a multiprocessor's bands should have on its way.
+/// The bytes that the persistent tiles on one multiprocessor need in flight to keep memory busy.
 constexpr int kPersistentBytes = 32 << 10;
 
-/// The number of bands follows from these. Each has a fixed share of the rows, so with more loads in flight
-/// than memory can serve, the slowest multiprocessor holds up the rest.
+/// The register limit of a persistent tile, from which the number of tiles follows. Each tile has a fixed
+/// share of the rows, so if more loads are in flight than memory can serve, the slowest multiprocessor holds
+/// up the rest.
 int persistentRegisters(const Problem& problem, const Design& design) {
   const int slots = design.repeats * design.tile.colSlots() * design.tile.rowSlots();
   const int packing = design.access.widths[kLead] * sizeOf(problem.type(kLead)) < 4 ? 2 : 1;
@@ -30,13 +34,14 @@ int persistentRegisters(const Problem& problem, const Design& design) {
   return std::min(perBlock / static_cast<int>(std::max<std::int64_t>(blocks, 1)), kMostRegisters);
 }
 
-/// Left alone, the compiler spends on a long row the registers that would let one more block in.
+/// Returns 0 for no limit. Without a limit, the compiler spends so many registers on a long row that one
+/// block fewer fits on a multiprocessor.
 int registerLimit(const Problem& problem, const Design& design) {
   if (problem.outputs(Per::column) != 0) return persistentRegisters(problem, design);
   if (design.access.along == Along::rows) {
     const int words = design.repeats * design.tile.colSlots() *
                       std::max(design.tile.rowSlots() * heldBytes(problem) / 4, 1);
-    // Left alone, it would widen all of a pass at once.
+    // Without a limit, the compiler would widen all the elements of a pass at once.
     if (design.passes > 1 && stateBytes(problem) == kVectorBytes && problem.tiled() == only(kLead))
       return 128;
     return isLean(problem) && design.passes == 1 && design.parts() == 1 && words > 16 && words <= 40 ? 64 : 0;
@@ -49,8 +54,9 @@ int registerLimit(const Problem& problem, const Design& design) {
   return !applies ? 0 : held <= 40 ? 64 : 80;
 }
 
-/// A short row's inputs by column come with it, so that no store waits for them. Once a row has a barrier,
-/// their registers are better spent on another block, if there is one.
+/// Inputs by column, such as weights, are loaded together with a short row, so that no store waits for them.
+/// That saves 1 to 2% where one warp holds the row. Where a block holds it, their registers cost 5% in
+/// occupancy, unless the call is too small to have a second block for each multiprocessor.
 OperandSet loadedFirst(const Problem& problem, const Design& design, bool isSmall) {
   const bool isShort =
       design.tile.warpSteps == 0 && design.access.edgeCols == 0 &&
@@ -59,8 +65,9 @@ OperandSet loadedFirst(const Problem& problem, const Design& design, bool isSmal
   return problem.inputs(Per::element) | (isShort || isSmall ? problem.inputs(Per::column) : 0);
 }
 
-/// A tile that ends within a narrow inner dim shares each of its sectors with another block, whose turn may
-/// come too late for the cache. So it takes a whole number of that dim.
+/// The rows that a tile uses, or 0 for all. A tile that ends within a narrow inner dim shares each of its
+/// sectors with another block, which may write its part after the cache has evicted the sector. A tile that
+/// takes a whole number of inner dims is up to 1.5 times as fast.
 int busyRowsOf(const Problem& problem, const Design& design) {
   const std::int64_t inner = problem.rows.back().extent;
   const int rows = design.tile.rows();
@@ -70,34 +77,38 @@ int busyRowsOf(const Problem& problem, const Design& design) {
   return applies ? static_cast<int>(rows / inner * inner) : 0;
 }
 
-void planExchanges(const Problem& problem, const Target& target, Design& design, Stages& stages) {
+void planExchanges(const Problem& problem, const Target& target, Design& design, RowDesign& rowDesign) {
   const int count = problem.definition->spec.stages;
-  stages.stateBytes = stateBytes(problem);
-  stages.exchangeBytes = reduceScratchBytes(design.tile, stages.stateBytes);
+  rowDesign.stateBytes = stateBytes(problem);
+  rowDesign.exchangeBytes = reduceScratchBytes(design.tile, rowDesign.stateBytes);
   if (design.parts() > 1) {
     const bool totals = design.access.along == Along::rows && count == 1 &&
                         problem.outputs(Per::column) == 0 && problem.groupSize() == 0;
     design.scratch.perRow =
-        std::int64_t{count} * (design.parts() + (problem.revisits() ? 1 : 0)) * stages.stateBytes;
+        std::int64_t{count} * (design.parts() + (problem.revisits() ? 1 : 0)) * rowDesign.stateBytes;
     if (!problem.storesElements() || totals) {
       const int threadsPerRow = pow2Between(design.parts() / 2, 1, kMaxThreads);
       const int threads = std::max(threadsPerRow, kBlockThreads / 2);
-      const Tile& finish = stages.finish.emplace(
+      const Tile& finish = rowDesign.finish.emplace(
           problem.sharesOrder() ? design.tile.layout
                                 : layoutOf({.threads = threads, .threadsPerRow = threadsPerRow}, target),
           target.warpSize);
-      stages.exchangeBytes = std::max(stages.exchangeBytes, reduceScratchBytes(finish, stages.stateBytes));
+      rowDesign.exchangeBytes =
+          std::max(rowDesign.exchangeBytes, reduceScratchBytes(finish, rowDesign.stateBytes));
     }
   }
-  design.sharedBytes = stages.groupsSharedAt = std::min(count, 2) * stages.exchangeBytes;
+  design.sharedBytes = rowDesign.groupsSharedAt = std::min(count, 2) * rowDesign.exchangeBytes;
   if (problem.groupSize() > 0) {
     const Tile& groups =
-        stages.groups.emplace(splitIntoChunks(design.tile, groupColsOf(problem)), target.warpSize);
-    design.sharedBytes += reduceScratchBytes(groups, stages.stateBytes);
+        rowDesign.groups.emplace(splitIntoChunks(design.tile, groupColsOf(problem)), target.warpSize);
+    design.sharedBytes += reduceScratchBytes(groups, rowDesign.stateBytes);
   }
 }
 
-void planStaging(const Problem& problem, const Target& target, int resident, Design& design, Stages& stages) {
+/// Chooses the inputs that a persistent tile copies ahead to shared memory. `resident` is the number of
+/// blocks on each multiprocessor.
+void planStaging(const Problem& problem, const Target& target, int resident, Design& design,
+                 RowDesign& rowDesign) {
   const Tile& tile = design.tile;
   const std::int64_t slots =
       std::int64_t{design.repeats} * tile.colSlots() * tile.rowSlots() * tile.threads();
@@ -105,35 +116,37 @@ void planStaging(const Problem& problem, const Target& target, int resident, Des
        Members(design.passes == 1 && design.slices == 1 ? problem.inputs(Per::element) : 0)) {
     const int size = sizeOf(problem.type(operand));
     const std::int64_t end = design.sharedBytes + slots * size;
-    if (resident == 1 && stages.staged != 0 && end >= 2 * kPersistentBytes) break;
+    if (resident == 1 && rowDesign.staged != 0 && end >= 2 * kPersistentBytes) break;
     if (design.access.widths[operand] * size < 4 ||
         (end + design.mbarrierBytes()) * resident > target.sharedBytes)
       continue;
-    stages.staged |= only(operand);
-    stages.stagedAt[operand] = std::exchange(design.sharedBytes, static_cast<int>(end));
+    rowDesign.staged |= only(operand);
+    rowDesign.stagedAt[operand] = std::exchange(design.sharedBytes, static_cast<int>(end));
   }
 }
 
-/// As many bands as run at once, since each leaves partial sums to be written and read again.
-void planColumnSums(const Problem& problem, const Target& target, Design& design, Stages& stages) {
+/// There are only as many persistent tiles as can run at once, since each leaves partial sums that must be
+/// written and read again.
+void planColumnSums(const Problem& problem, const Target& target, Design& design, RowDesign& rowDesign) {
   const Tile& tile = design.tile;
   const int resident = std::max(kRegistersPerMultiprocessor / design.registers / tile.threads(), 1);
   const std::int64_t persistentTiles =
       std::clamp<std::int64_t>(target.multiprocessors * resident / tile.blocks() / design.slices, 1,
                                ceilDiv(tuningRows(problem), tile.rows()));
-  // Rows that are a vector's length apart have equal heads, so a thread keeps its columns.
+  // Rows whose indices differ by a multiple of the vector width have heads of the same length. If a tile
+  // advances by such a multiple, each thread keeps the same columns.
   const int period = design.access.peelsHead ? std::max(design.access.vector / tile.rows(), 1) : 1;
-  stages.persistentTiles = static_cast<int>(std::max<std::int64_t>(persistentTiles / period, 1) * period);
-  planStaging(problem, target, resident, design, stages);
+  rowDesign.persistentTiles = static_cast<int>(std::max<std::int64_t>(persistentTiles / period, 1) * period);
+  planStaging(problem, target, resident, design, rowDesign);
   const int real = sizeOf(problem.realType());
-  stages.partialCols = roundUp(problem.colCount(), kVectorBytes / real);
-  design.scratch.partialRows = std::int64_t{stages.persistentTiles} * tile.rows();
-  design.scratch.perPartialRow = std::popcount(problem.outputs(Per::column)) * stages.partialCols * real;
+  rowDesign.partialCols = roundUp(problem.colCount(), kVectorBytes / real);
+  design.scratch.partialRows = std::int64_t{rowDesign.persistentTiles} * tile.rows();
+  design.scratch.perPartialRow = std::popcount(problem.outputs(Per::column)) * rowDesign.partialCols * real;
 
   const int threads = 2 * kBlockThreads;
   const int lanes = pow2Between(problem.colCount() / target.multiprocessors, 1, kLanesPerLine);
   const int threadsPerRow = pow2Between(design.scratch.partialRows / kUsualVectors, 1, threads / lanes);
-  const Tile& columns = stages.columns.emplace(
+  const Tile& columns = rowDesign.columns.emplace(
       layoutOf({.along = Along::rows, .threads = threads, .threadsPerRow = threadsPerRow, .rowLanes = lanes},
                target),
       target.warpSize);
@@ -141,14 +154,15 @@ void planColumnSums(const Problem& problem, const Target& target, Design& design
 }
 
 Design coverWith(const Problem& problem, const Target& target, const Schedule& schedule,
-                 const Choice& choice) {
+                 const LayoutChoice& choice) {
   Design design = startDesign(problem, target, schedule, layoutOf(choice.shape, target));
   coverRow(design, problem, schedule, choice.slots, schedule.layout ? 1 : choice.slices);
   return design;
 }
 
-/// Strands cost a launch, and a body that stores a second read. So they are for rows that `unfolded` splits
-/// or reads twice as well, or that fill the largest cluster with accesses that split sectors.
+/// Folding adds a kernel launch, and makes an operation that writes elements read its input twice. So rows
+/// are folded only if the `unfolded` design would also split them or read them twice, or would fill the
+/// largest cluster with accesses that split sectors.
 bool shouldFold(const Problem& problem, const Target& target, const Schedule& schedule,
                 const Design& unfolded) {
   const int folds = foldsOf(problem);
@@ -160,20 +174,20 @@ bool shouldFold(const Problem& problem, const Target& target, const Schedule& sc
   return unfolded.slices > 1 || (problem.revisits() && (unfolded.passes > 1 || isStrained));
 }
 
-/// A caller's slices count the strands.
+/// The `slices` of a caller's schedule include the subrows.
 Design coverFolded(const Problem& problem, const Target& target, Schedule schedule, int mostRowLanes) {
   const int folds = foldsOf(problem);
   const Problem subrows = folded(problem, folds);
   schedule.slices /= folds;
-  Design design = coverWith(subrows, target, schedule, chooseSplitDown(subrows, target, mostRowLanes));
+  Design design = coverWith(subrows, target, schedule, chooseOuterAxisSplit(subrows, target, mostRowLanes));
   design.access.folds = folds;
   design.access.edgeCols = problem.colCount() % folds == 0 ? 0 : static_cast<int>(problem.rows.size());
   return design;
 }
 
-std::pair<Design, Stages> designWith(const Problem& problem, const Target& target, const Schedule& schedule,
-                                     int mostRowLanes) {
-  const Choice choice = chooseRows(problem, target, mostRowLanes, schedule.dependentLaunch);
+std::pair<Design, RowDesign> designWith(const Problem& problem, const Target& target,
+                                        const Schedule& schedule, int mostRowLanes) {
+  const LayoutChoice choice = chooseRows(problem, target, mostRowLanes, schedule.dependentLaunch);
   Design design = coverWith(problem, target, schedule, choice);
   const bool folds = shouldFold(problem, target, schedule, design);
   if (folds) design = coverFolded(problem, target, schedule, mostRowLanes);
@@ -186,19 +200,24 @@ std::pair<Design, Stages> designWith(const Problem& problem, const Target& targe
   const std::int64_t blocks =
       ceilDiv(tuningRows(problem), design.busyRows > 0 ? design.busyRows : design.tile.rows()) *
       design.tile.blocks();
+  // All of a small call's blocks run at once, so the call takes as long as one block.
   const bool isSmall = blocks <= target.multiprocessors && design.passes == 1;
+  // A kernel that lets the next one start early leaves it only the multiprocessors that happen to be free,
+  // which can cost the next kernel 28%. Starting one of a call's own kernels early gains nothing.
   design.releasesEarly = isSmall && design.parts() == 1 && problem.outputs(Per::column) == 0;
-  Stages stages{.loadedFirst = loadedFirst(problem, design, isSmall), .isSmall = isSmall};
-  planExchanges(problem, target, design, stages);
-  if (problem.outputs(Per::column) != 0) planColumnSums(problem, target, design, stages);
-  return {std::move(design), std::move(stages)};
+  RowDesign rowDesign{.loadedFirst = loadedFirst(problem, design, isSmall)};
+  planExchanges(problem, target, design, rowDesign);
+  if (problem.outputs(Per::column) != 0) planColumnSums(problem, target, design, rowDesign);
+  return {std::move(design), std::move(rowDesign)};
 }
 
 }  // namespace
 
-std::pair<Design, Stages> designRows(const Problem& problem, const Target& target, const Schedule& schedule) {
+std::pair<Design, RowDesign> designRows(const Problem& problem, const Target& target,
+                                        const Schedule& schedule) {
   requireNoStrategy(schedule);
-  // Each of a tile's rows has its states in shared memory, so large ones get a tile of fewer rows.
+  // Each of a tile's rows has its states in shared memory, so a body with large states gets a tile of fewer
+  // rows.
   for (int rowLanes = target.warpSize;; rowLanes /= 2) {
     auto designed = designWith(problem, target, schedule, rowLanes);
     if (designed.first.blockBytes() <= target.sharedBytes || schedule.layout || rowLanes == 1)

@@ -13,7 +13,8 @@ constexpr int kBusyThreads = 1024;
 
 }  // namespace
 
-/// A number has 64 bits if floats do or if the body may sum integers. Sizes keep any state aligned.
+/// Each number of a state has 64 bits if Real is f64, or if the body may sum integers. The size is rounded up
+/// so that any state is aligned.
 int stateBytes(const Problem& problem) {
   int number = sizeOf(problem.realType());
   for (const int operand : Members(problem.tiled() & ~problem.definition->written)) {
@@ -44,9 +45,10 @@ bool isCostly(const Problem& problem) {
   return problem.definition->spec.stages == 1 && (stateBytes(problem) > 8 || problem.groupSize() > 0);
 }
 
-Demands demandsOf(const Problem& problem, int mostVector) {
+BodyTraits traitsOf(const Problem& problem, int mostVector) {
   const int vector = std::min(usefulVector(problem, contiguousDim(problem)), mostVector);
-  if (problem.sharesOrder()) {  // As for a softmax of Reals.
+  // Operations that share an order all get the layout of a softmax of Reals.
+  if (problem.sharesOrder()) {
     const int real = sizeOf(problem.realType());
     return {std::min(vector, kVectorBytes / real), real, real, true, false, true, false, false};
   }
@@ -54,36 +56,37 @@ Demands demandsOf(const Problem& problem, int mostVector) {
           .leadBytes = sizeOf(problem.type(kLead)),
           .heldBytes = heldBytes(problem),
           .revisits = problem.revisits(),
-          .hasStages = problem.definition->spec.stages > 1,
+          .hasSeveralStages = problem.definition->spec.stages > 1,
           .isLean = isLean(problem),
           .isCostly = isCostly(problem),
           .sumsRows = problem.outputs(Per::column) != 0};
 }
 
-RowChooser::RowChooser(const Problem& problem, const Target& target, const Demands& demands)
+RowChooser::RowChooser(const Problem& problem, const Target& target, const BodyTraits& traits)
     : problem_(problem),
       target_(target),
-      demands_(demands),
+      traits_(traits),
       along_(contiguousDim(problem)),
-      vector_(demands.vector),
+      vector_(traits.vector),
       vectorsInRow_(std::max<std::int64_t>(problem.colCount() / (along_ == Along::rows ? 1 : vector_), 1)),
       rowVectors_(ceilDiv(tuningRows(problem), along_ == Along::rows ? vector_ : 1)),
       busyThreads_(std::int64_t{target.multiprocessors} * kBusyThreads),
-      vectorsOfShortRows_(fitting(kUsualVectors)) {}
+      mostVectorsOfShortRows_(vectorsFitting(kUsualVectors)) {}
 
-int RowChooser::fitting(int vectors) const {
-  const int registerBytes = std::max(vector_ * demands_.heldBytes, 4);
+int RowChooser::vectorsFitting(int vectors) const {
+  const int registerBytes = std::max(vector_ * traits_.heldBytes, 4);
   return std::max(vectors * kVectorBytes / registerBytes, 1);
 }
 
 std::int64_t RowChooser::threadsPerRowFor(int vectors) const {
+  // Half of the busy threads can already draw nearly all the bandwidth.
   const std::int64_t filling = floorPow2(busyThreads_ / 2 / rowVectors_);
   return std::min(ceilPow2(vectorsInRow_),
                   std::max({ceilPow2(ceilDiv(vectorsInRow_, vectors)), leastThreadsPerRow_, filling}));
 }
 
 std::int64_t RowChooser::threadsPerRowUpTo(int most, int usualVectors) const {
-  const std::int64_t usual = threadsPerRowFor(fitting(usualVectors));
+  const std::int64_t usual = threadsPerRowFor(vectorsFitting(usualVectors));
   const int inBlock = kBlockThreads / rowThreads_;
   return usual <= inBlock ? usual : std::max<std::int64_t>(threadsPerRowFor(most), inBlock);
 }
@@ -97,12 +100,12 @@ TileShape RowChooser::shapeFor(std::int64_t threadsPerRow, int threads, int bloc
       .along = along_, .vector = vector_, .threads = threads, .blocks = blocks, .rowLanes = rowThreads_};
   shape.threadsPerRow =
       static_cast<int>(std::min<std::int64_t>(threadsPerRow / blocks, threads / rowThreads_));
-  if (demands_.sumsRows) return shape;  // Bands take rows in turn.
+  if (traits_.sumsRows) return shape;  // A persistent tile takes its rows in turn.
   const bool hasEdges = along_ == Along::cols && problem_.colCount() % vector_ != 0;
   const std::int64_t own = ceilDiv(vectorsInRow_, shape.threadsPerRow) + (hasEdges ? 1 : 0);
-  const std::int64_t spare =
-      std::min(vectorsOfShortRows_ / own, rowVectors_ * shape.threadsPerRow / busyThreads_);
-  shape.rowSlots = static_cast<int>(floorPow2(std::min<std::int64_t>(spare, kUsualVectors)));
+  const std::int64_t rowsThatFit =
+      std::min(mostVectorsOfShortRows_ / own, rowVectors_ * shape.threadsPerRow / busyThreads_);
+  shape.rowSlots = static_cast<int>(floorPow2(std::min<std::int64_t>(rowsThatFit, kUsualVectors)));
   return shape;
 }
 
@@ -111,12 +114,12 @@ TileShape RowChooser::inCluster(std::int64_t threadsPerRow) const {
   return shapeFor(threadsPerRow, kBlockThreads, blocksFor(filling, kBlockThreads));
 }
 
-Choice RowChooser::inOneThread() const {
+LayoutChoice RowChooser::inOneThread() const {
   const TileShape shape = shapeFor(1, kBlockThreads / 2, 1);
   return {shape, static_cast<int>(vectorsInRow_ * vector_ * shape.rowSlots)};
 }
 
-bool RowChooser::suitsMap(const TileShape& shape, int vectors) const {
+bool RowChooser::suitsRevisits(const TileShape& shape, int vectors) const {
   const std::int64_t passes = passesOf(shape, vectors);
   return passes == 1 || (passes <= kFewPasses && threadsOf(shape) >= busyThreads_ / 2);
 }

@@ -1,5 +1,5 @@
-// What the choices of a body's layout share, along the last axis (choose_rows.cpp) and down an outer one
-// (choose_columns.cpp).
+// What the two choosers of a body's layout share. choose_rows.cpp chooses for the last axis, and
+// choose_columns.cpp for an outer axis.
 #pragma once
 
 #include "codegen/schedule/rows/choose_rows.h"
@@ -9,42 +9,44 @@ namespace xorlane {
 /// This many passes take less time than a second kernel's launch.
 inline constexpr int kFewPasses = 4;
 
-/// All that the choice of a layout knows of an operation.
-struct Demands {
+/// All that the choosers know about an operation. choose_rows.h defines heldBytes, isLean and isCostly.
+struct BodyTraits {
   int vector;
   int leadBytes;
   int heldBytes;
   bool revisits;
-  bool hasStages;  ///< Several.
+  bool hasSeveralStages;  ///< Whether the body has more than one stage.
   bool isLean;
   bool isCostly;
   bool sumsRows;
 };
-/// With vectors of up to `mostVector` elements.
-Demands demandsOf(const Problem& problem, int mostVector);
+/// `mostVector` limits the elements in a vector.
+BodyTraits traitsOf(const Problem& problem, int mostVector);
 
-/// What their rules are written in.
+/// The base of both choosers, with the quantities in which their rules are written.
 class RowChooser {
  public:
-  RowChooser(const Problem& problem, const Target& target, const Demands& demands);
+  RowChooser(const Problem& problem, const Target& target, const BodyTraits& traits);
 
  protected:
-  /// How many of the tile's vectors take the registers of `vectors` 16-byte ones.
-  int fitting(int vectors) const;
-  /// The threads that share a row if each takes up to `vectors`. They are more if the rows leave the GPU
-  /// idle.
+  /// How many of this tile's vectors fit in the registers that `vectors` vectors of 16 bytes would take.
+  int vectorsFitting(int vectors) const;
+  /// The threads that share a row if each takes up to `vectors` vectors. There are more if the rows are too
+  /// few to fill the GPU.
   std::int64_t threadsPerRowFor(int vectors) const;
-  /// As that, with the usual vectors up to one block, and then up to `most`.
+  /// The threads that share a row. Each takes `usualVectors` while the row fits in one block, and up to
+  /// `most` for a longer row.
   std::int64_t threadsPerRowUpTo(int most, int usualVectors = kUsualVectors) const;
-  /// The blocks of a cluster that give a row `ranks` threads.
+  /// The blocks that a cluster needs to give a row `threadsPerRow` threads.
   int blocksFor(std::int64_t threadsPerRow, int threads) const;
   TileShape shapeFor(std::int64_t threadsPerRow, int threads, int blocks) const;
-  /// For a reduction of rows too few to fill the GPU with a block each.
+  /// The shape for a reduction whose rows are too few to fill the GPU with one block each. The clusters fill
+  /// only part of the GPU, because clusters are placed sooner when they leave room.
   TileShape inCluster(std::int64_t threadsPerRow) const;
-  /// With all of its loads in flight, and no exchange.
-  Choice inOneThread() const;
-  /// Whether the tile holds a row, or else reads it again while the cache has it.
-  bool suitsMap(const TileShape& shape, int vectors) const;
+  /// Gives each row to one thread, which has all its loads in flight and needs no exchange.
+  LayoutChoice inOneThread() const;
+  /// Whether the tile holds a row, or at least reads it again while it is still in the cache.
+  bool suitsRevisits(const TileShape& shape, int vectors) const;
 
   std::int64_t passesOf(const TileShape& shape, int vectors) const {
     return ceilDiv(vectorsInRow_, std::int64_t{shape.threadsPerRow} * shape.blocks * vectors);
@@ -55,19 +57,22 @@ class RowChooser {
 
   const Problem& problem_;
   const Target& target_;
-  const Demands demands_;
+  const BodyTraits traits_;
   const Along along_;
   const int vector_;
-  const std::int64_t vectorsInRow_;  ///< Along rows a vector spans rows, and there is one for each column.
+  const std::int64_t vectorsInRow_;  ///< Down an outer axis, a row has one vector for each column.
+  /// The number of rows, where all the rows of one vector count as one.
   const std::int64_t rowVectors_;
+  /// The threads that keep the whole GPU's memory busy.
   const std::int64_t busyThreads_;
 
-  // Each kind of axis sets these.
-  int rowThreads_ = 1;                   ///< The threads of a block that lie side by side along rows.
-  std::int64_t leastThreadsPerRow_ = 1;  ///< For the sake of a row's accesses or its groups.
-  int vectorsOfShortRows_;               ///< Such rows come several to a thread, up to this.
+  // Each chooser's constructor sets the members below.
+  int rowThreads_ = 1;  ///< The threads of a block that take adjacent rows.
+  /// The fewest threads that coalescing, or a row's groups, need.
+  std::int64_t leastThreadsPerRow_ = 1;
+  int mostVectorsOfShortRows_;  ///< A thread takes several short rows, up to this many vectors in all.
 };
 
-Choice chooseColumns(const Problem& problem, const Target& target, int mostRowLanes);
+LayoutChoice chooseOuterAxis(const Problem& problem, const Target& target, int mostRowLanes);
 
 }  // namespace xorlane

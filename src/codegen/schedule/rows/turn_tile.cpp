@@ -8,14 +8,16 @@
 namespace xorlane {
 namespace {
 
-/// They fill a sector with 16-bit elements. With more, each would combine more of its row's parts alone.
+/// Sixteen lanes fill a sector with 16-bit elements. With more lanes on rows, each lane would have to combine
+/// more of its row's parts alone.
 constexpr int kRowLanes = 16;
-/// Half of what a thread has in a block of twice the usual threads.
+/// Half of the registers that a thread has in a block of 512 threads.
 constexpr int kMostHeldInLargeBlock = 64;
 
-/// Whether nothing but a thread's columns and its rank decides the bits. A body's arithmetic may also depend
-/// on whether it has room to keep values, which several rows of bytes can deny it.
-bool orderFollowsFromRanks(const Problem& problem, const Design& design) {
+/// Whether the result's bits depend only on each thread's columns and its `indexInRow`. A body's arithmetic
+/// may also depend on whether it has room to keep values, and a thread that holds several rows of 8-bit
+/// elements may lack that room.
+bool orderFollowsFromThreads(const Problem& problem, const Design& design) {
   return problem.groupSize() == 0 && problem.outputs(Per::column) == 0 &&
          (design.tile.rowSlots() == 1 || sizeOf(problem.type(kLead)) > 1);
 }
@@ -25,11 +27,11 @@ bool orderFollowsFromRanks(const Problem& problem, const Design& design) {
 std::optional<Tile> turnTile(const Problem& problem, const Target& target, const Design& design,
                              int mostRowLanes) {
   const std::int64_t rowStride = std::abs(problem.rows.back().strides[kLead]);
-  if (design.access.along == Along::rows || rowStride == 0 || !orderFollowsFromRanks(problem, design))
+  if (design.access.along == Along::rows || rowStride == 0 || !orderFollowsFromThreads(problem, design))
     return std::nullopt;
 
   const Tile& tile = design.tile;
-  // Elements that load singly are not packed.
+  // Elements that are loaded singly are not packed, so each takes a register.
   const int registers = std::max(std::popcount(problem.inputs(Per::element)), heldBytes(problem) / 4);
   const int held = design.repeats * tile.colSlots() * registers;
   const int mostThreads = held <= kMostHeldInLargeBlock ? 2 * kBlockThreads : kBlockThreads;

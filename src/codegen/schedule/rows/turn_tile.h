@@ -1,13 +1,15 @@
-// Batch invariance down an outer axis. The order of a row's sum is that of a row along the last axis, but
-// neighbouring lanes take neighbouring rows.
+// Batch invariance down an outer axis. A row must be summed in the same order as it would be along the last
+// axis, but for coalescing, neighbouring lanes must take neighbouring rows. So the tile is turned: its lowest
+// lanes go to the rows.
 #pragma once
 
 #include "codegen/schedule/design.h"
 
 namespace xorlane {
 
-/// A tile that gives each thread the columns that `design` does, and combines the threads in the same
-/// tree. None if the rows are not the nearer in memory, or if their lanes do not fit.
+/// A tile that gives each thread the same columns as `design` does, and combines the threads in the same
+/// tree. There is none if adjacent rows are not nearer in memory than adjacent columns, or if the lanes do
+/// not fit.
 std::optional<Tile> turnTile(const Problem& problem, const Target& target, const Design& design,
                              int mostRowLanes);
 

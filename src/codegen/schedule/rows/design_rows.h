@@ -1,0 +1,31 @@
+// Designs the kernels of an operation whose body is in the row language.
+#pragma once
+
+#include "codegen/schedule/design.h"
+
+namespace xorlane {
+
+/// What the Engine (device/row/engine.cuh) needs besides the Design.
+struct RowDesign {
+  int stateBytes = 0;     ///< The room for the state of one stage.
+  int exchangeBytes = 0;  ///< The size of each of the shared buffers that stages use in turn.
+  /// The inputs that are loaded with the first verb. The others are loaded when they are first used.
+  OperandSet loadedFirst = 0;
+  std::optional<Tile> finish;  ///< The tile of the kernel that totals a split row's states, if there is one.
+
+  std::optional<Tile> groups;  ///< The Design's tile, with each group of columns as a row.
+  int groupsSharedAt = 0;      ///< The offset in shared memory of the groups' exchange buffer.
+
+  // The remaining fields are for sums across rows (device/row/column_sums.cuh).
+  std::optional<Tile> columns;  ///< The tile of the kernel that adds up each column's partial sums.
+  int persistentTiles = 0;
+  std::int64_t partialCols = 0;  ///< The row's length, rounded up to whole vectors of partial sums.
+  /// The inputs that a persistent tile copies ahead to shared memory, and their offsets there.
+  OperandSet staged = 0;
+  ByOperand<int> stagedAt{};
+};
+
+std::pair<Design, RowDesign> designRows(const Problem& problem, const Target& target,
+                                        const Schedule& schedule);
+
+}  // namespace xorlane
