@@ -1,8 +1,10 @@
 // The exceptions that xorlane throws. The class gives the kind of problem, and the message names the cause.
 #pragma once
 
+#include <algorithm>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <utility>
 
 namespace xorlane {
@@ -40,7 +42,7 @@ class FrozenError : public Error {
 class CompileError : public Error {
  public:
   CompileError(const std::string& compiler, std::string log, std::string source)
-      : Error(compiler + " could not compile the kernel:\n" + log),
+      : Error(compiler + " could not compile the kernel:\n" + withShortLines(log)),
         log_(std::move(log)),
         source_(std::move(source)) {}
 
@@ -48,6 +50,23 @@ class CompileError : public Error {
   const std::string& source() const { return source_; }
 
  private:
+  /// A trace of template instantiations can spell out a type in a megabyte, which would bury the cause. So
+  /// the message keeps only the two ends of a long line. `log()` has all of it.
+  static std::string withShortLines(std::string_view log) {
+    constexpr std::size_t kEnd = 400;
+    std::string shortened;
+    while (!log.empty()) {
+      const std::string_view line = log.substr(0, std::min(log.find('\n'), log.size() - 1) + 1);
+      log.remove_prefix(line.size());
+      if (line.size() <= 3 * kEnd) {
+        shortened += line;
+      } else {
+        shortened.append(line.substr(0, kEnd)).append(" ... ").append(line.substr(line.size() - kEnd));
+      }
+    }
+    return shortened;
+  }
+
   std::string log_;
   std::string source_;
 };

@@ -5,7 +5,6 @@
 
 #include "jit/system.h"
 #include "support/devices.h"
-#include "support/throws.h"
 
 namespace xorlane::test {
 namespace {
@@ -117,15 +116,21 @@ TEST(Values, ThatDoubleWithEachRoundAreRefusedWithTheWayOut) {
   const Operation hash =
       operationOf(repeated("(@ ^ @ >> 16) * 0x45d9f3bu", 20) + "row.y = y20 + sum(y19 & 1);");
   const TensorView rows = Rows{DType::u32, 64, 4}.view();
-  EXPECT_FAILS_WITH(CompileError, hash.plan(Context::host(), {{"x", rows}, {"y", rows}}), "in one map()");
+  const auto expectRefused = [&](const Context& context) {
+    const auto plan = [&] { return hash.plan(context, {{"x", rows}, {"y", rows}}); };
+    EXPECT_THAT(plan, testing::ThrowsMessage<CompileError>(testing::ResultOf(
+                          [](const std::string& message) {
+                            return message.find("in one map()") < 1000 && message.size() < 20000;
+                          },
+                          true)));
+  };
+  expectRefused(Context::host());
   for (const char* target : {"sm_90", "gfx942"}) {
-    const auto compiler = openCompilerOrSkip(target);
-    if (!compiler) continue;
-    EXPECT_FAILS_WITH(CompileError, hash.plan(*compiler, {{"x", rows}, {"y", rows}}), "in one map()");
+    if (const auto compiler = openCompilerOrSkip(target)) expectRefused(*compiler);
   }
 }
 
-TEST(Values, ThatDoubleWithEachRoundRunUpToTheLimitAndBeyondItInAMap) {
+TEST(Values, ThatDoubleWithEachRoundMayGoOnInAMap) {
   constexpr const char* kInOneMap = R"(
     const auto hashed = map([](u32 h) {
       for (int round = 9; round < 20; ++round) h = (h ^ h >> 16) * 0x45d9f3bu;

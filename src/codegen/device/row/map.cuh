@@ -223,9 +223,9 @@ XL_FN auto chained(Function function, Indices<kIndex...> /*order*/, const A&... 
 
 /// The most steps of one expression. An expression holds a copy of each part for each use, so a value that is
 /// used twice in every round doubles it with every round. NVRTC takes 9 s for a hash of 7 rounds (509 steps),
-/// and almost three times as long for each further round. The host runs 9 rounds (2045 steps) at once, but 10
-/// overflow a thread's stack.
-constexpr int kMostSteps = XL_ON_GPU ? 1000 : 3000;
+/// and the host's compiler 11 s for 11 rounds (8189 steps). Each further round takes about three times as
+/// long.
+constexpr int kMostSteps = XL_ON_GPU ? 1000 : 10000;
 
 /// Takes the place of an expression with too many steps, and of every expression that uses one. The compiler
 /// goes on after an error, and this keeps the rest of the body small.
@@ -233,7 +233,7 @@ template <class Engine, class T>
 struct TooManySteps : Source<Engine> {
   static_assert(
       kNever<T>,
-      "this value by element has too many steps (the most is 1000 for a GPU, and 3000 for the host), "
+      "this value by element has too many steps (the most is 1000 for a GPU, and 10000 for the host), "
       "because each use of a value repeats all of its steps; write the steps in one map() of plain "
       "numbers, where a value is a local variable");
   using Value = T;
