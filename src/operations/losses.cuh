@@ -137,9 +137,8 @@ XL_FN void crossEntropy(Row& row) {
   const auto own = (1 - row.labelSmoothing) * weight;
   const auto even = termIf<kSmooths>(row.labelSmoothing / length);
   auto loss = own * -logProbability;
-  auto shared =
-      // The gradient has the term p * (own + shared).
-      termIf<Row::hasZLoss>(2 * row.zLoss * logSumExp);
+  // The gradient has the term p * (own + shared).
+  auto shared = termIf<Row::hasZLoss>(2 * row.zLoss * logSumExp);
   if constexpr (kSmooths) {
     loss += even * (below.weights * sums.logSum() + below.sum * capOf(row));
     shared += even * below.weights;
