@@ -45,7 +45,8 @@ std::string printCustomReducer(const CustomReduction& reduction) {
   XL_FN static State map(X x, i64 i) {{ return {map}; }}
   XL_FN static State combine(State a, State b) {{ return {combine}; }}
   XL_FN static State finish(State a, i64 n) {{ return {finish}; }}
-  // `map` sees an element in a type that holds it, unless it then would not compile, as `x & 1` of a float.
+  // `map` gets each element in a type that holds both it and a State. If `map` would not compile with that
+  // type, as `x & 1` would not with a float, it gets a State.
   template <class X>
   XL_FN static auto seenAs(X x, i64 i, int) -> decltype(static_cast<void>({probe}), X());
   template <class X>
