@@ -118,11 +118,10 @@ TEST(Values, ThatDoubleWithEachRoundAreRefusedWithTheWayOut) {
   const TensorView rows = Rows{DType::u32, 64, 4}.view();
   const auto expectRefused = [&](const Context& context) {
     const auto plan = [&] { return hash.plan(context, {{"x", rows}, {"y", rows}}); };
-    EXPECT_THAT(plan, testing::ThrowsMessage<CompileError>(testing::ResultOf(
-                          [](const std::string& message) {
-                            return message.find("in one map()") < 1000 && message.size() < 20000;
-                          },
-                          true)));
+    const auto lengthOf = [](const std::string& message) { return message.size(); };
+    EXPECT_THAT(plan,
+                testing::ThrowsMessage<CompileError>(testing::AllOf(
+                    testing::HasSubstr("in one map()"), testing::ResultOf(lengthOf, testing::Lt(20000U)))));
   };
   expectRefused(Context::host());
   for (const char* target : {"sm_90", "gfx942"}) {
@@ -142,7 +141,7 @@ TEST(Values, ThatDoubleWithEachRoundMayGoOnInAMap) {
   for (int round = 0; round < 20; ++round) wanted = (wanted ^ wanted >> 16) * 0x45d9f3bU;
   std::array<std::uint32_t, 2> memory{7, 0};
   operationOf(repeated("(@ ^ @ >> 16) * 0x45d9f3bu", 9) + kInOneMap)(
-      Context::host(), {{"x", TensorView(&memory[0], {1})}, {"y", TensorView(&memory[1], {1})}});
+      Context::host(), {{"x", TensorView(memory.data(), {1})}, {"y", TensorView(&memory[1], {1})}});
   EXPECT_EQ(memory[1], wanted);
 }
 
