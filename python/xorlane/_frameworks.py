@@ -9,6 +9,7 @@ from typing import Any
 from . import _core
 from ._contexts import context_for
 from ._core import ArgumentError, UnavailableError, View
+from ._integrations import dispatch_to
 from ._types import SHORT_TYPE_NAMES, TYPE_NAMES, DType, Placeholder, code_of, name_of, size_of
 
 SEEDS = 2**63 - 1
@@ -36,13 +37,15 @@ class Framework:
     flags: tuple[tuple[dict[str, Any], str, object], ...] = ()
     # Whether gradients are being recorded. None if the framework has no dispatch to hand a call to.
     is_recording: Callable[[], bool] | None = None
+    # The name in _integrations.py of the dispatcher that takes the calls which the framework must see.
+    integration = ""
 
     def intercepts(self, array_type: type) -> bool:
         return False
 
     def dispatch(self, function: Any, arguments: Sequence[Any], options: Mapping[str, Any]) -> Any:
         """Takes a call that it intercepts or traces."""
-        return function.dispatch(arguments, options)
+        return dispatch_to(self.integration, function, arguments, options)
 
     def type_names(self) -> tuple[str, ...]:
         return TYPE_NAMES
@@ -178,6 +181,7 @@ class PyTorch(Framework):
     """Its public functions for a stream and for an empty tensor would each take as long as a launch."""
 
     is_foreign = False
+    integration = "torch"
 
     def __init__(self, torch: Any) -> None:
         if tuple(map(int, torch.__version__.split(".")[:2])) < (2, 4):
@@ -264,6 +268,7 @@ class Jax(Framework):
 
     goes_through_xla = contextvars.ContextVar("goes_through_xla", default=False)
     probes = (goes_through_xla.get,)
+    integration = "jax"
 
     def __init__(self, jax: Any) -> None:
         self._jax = jax
@@ -280,11 +285,6 @@ class Jax(Framework):
 
     def objection_to_writing(self, x: Any) -> str | None:
         return "JAX's arrays are immutable; leave `out` out, and use the result"
-
-    def dispatch(self, function: Any, arguments: Sequence[Any], options: Mapping[str, Any]) -> Any:
-        from .jax._dispatch import dispatch
-
-        return dispatch(function, function.bind(arguments, options))
 
 
 class Placeholders(Framework):

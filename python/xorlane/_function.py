@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NoReturn, TypeVar
 from . import _core
 from ._arguments import Parameter, describe
 from ._core import ArgumentError, Role
+from ._integrations import dispatch_to
 from ._options import Alias
 from ._types import A
 from ._variants import Variant, arguments_for, variant_of
@@ -129,12 +130,6 @@ class Function:
         advice = "; write one with its decorator `backward`" if self.is_users and self.lead == 0 else ""
         return f"{self.name} has no gradient for `{name}`{advice}"
 
-    def dispatch(self, arguments: Sequence[Any], options: Mapping[str, Any]) -> Any:
-        """Calls the PyTorch op."""
-        from .torch._dispatch import dispatch
-
-        return dispatch(self, self.bind(arguments, options))
-
     def _keywords(self) -> str:
         return ", ".join([parameter.name for parameter in self.parameters if parameter.is_keyword])
 
@@ -145,7 +140,7 @@ class Function:
         def call(*arguments: Any, **options: Any) -> Any:
             # PyTorch's compiler reads this code in place of running it, and cannot read the native call.
             if "torch.compiler" in modules and modules["torch.compiler"].is_dynamo_compiling():
-                return self.dispatch(arguments, options)
+                return dispatch_to("torch", self, arguments, options)
             return native(arguments, options)
 
         # It also counts its recompiles by the code object, so each function has its own.
@@ -193,7 +188,7 @@ def operation(body: F) -> F:
         [Parameter.of(parameter) for parameter in own + shared],
         aliases,
         body,
-        # These three names are those of the ops with fewer options, in torch/__init__.py.
+        # Exported PyTorch programs call these three ops by names that end in `_ex`.
         op_name=f"{name}_ex" if name in ("softmax", "softmax_backward", "topk") else name,
         result_type=result_type,
         result_count=len(result_type._fields) if result_type else 1,

@@ -1,9 +1,14 @@
 """The module as a Python object: names, help, flags and what watches its calls."""
 
+import ast
 import doctest
+import graphlib
+import importlib.metadata
+import importlib.util
 import inspect
 import pickle
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -59,3 +64,29 @@ def test_record_plans_nests():
         xorlane.softmax(x)
     assert plans == inner
     assert len(plans) == 1
+
+
+def test_no_module_imports_itself_by_any_path():
+    """Imports inside functions count too. So the core imports neither `torch/` nor `jax/`, which import it."""
+    root = Path(xorlane.__file__).parent
+    files = {
+        ".".join(file.relative_to(root.parent).with_suffix("").parts).removesuffix(".__init__"): file
+        for file in root.rglob("*.py")
+    }
+
+    def imports(file):
+        package = ".".join(file.parent.relative_to(root.parent).parts)
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.Import):
+                yield from (each.name for each in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+                for name in (f"{base}.{each.name}" for each in node.names):
+                    yield name if name in files or name == "xorlane._core" else base
+
+    graph = {name: set(imports(file)) & set(files) for name, file in files.items()}
+    assert {"xorlane", "xorlane._function"} <= graph["xorlane.jax"]
+    graphlib.TopologicalSorter(graph).prepare()  # This raises a CycleError that lists the modules.
+    outer = ("xorlane.torch", "xorlane.jax", "xorlane.distributed")
+    core = [name for name in graph if not name.startswith(outer)]
+    assert not [(name, each) for name in core for each in graph[name] if each.startswith(outer)]

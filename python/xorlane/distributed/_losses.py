@@ -21,28 +21,29 @@ from ..torch._call import check_devices, records
 from ._exchange import Group, checked_dim, checked_widths, gather, logs_of_shares
 from ._summary import shard_summary
 from ._unused_rows import probed, with_probe
+from ._whole_call import WholeCall
 
 
 class _Shard:
-    """Its logits have the axis last, and all else has their rank."""
+    """This rank's part of a checked call. Every tensor has the rank of the logits, and the axis last."""
 
     def __init__(
-        self, logits: Tensor, axis: int, group: Group, widths: Sequence[int] | None, lengths: Tensor | None
+        self,
+        public: Any,
+        logits: Tensor,
+        axis: int,
+        group: Group,
+        widths: Sequence[int] | None,
+        **arguments: Any,
     ) -> None:
+        check_devices(public.__name__, logits, **arguments)
         self.dim, self.group, self.rank = checked_dim(axis, logits, group), group, dist.get_rank(group)
         widths = checked_widths(widths, logits, self.dim, group)
         self.logits = logits.movedim(self.dim, -1)
         self.first, self.width, self.cols = sum(widths[: self.rank]), widths[self.rank], sum(widths)
-        self.lengths = None if lengths is None else self.aligned(lengths)
+        self.call = WholeCall(public, logits, self.dim, self.cols, **arguments)
+        self.lengths = self.call.with_axis_last("lengths")
         self.own_lengths = None if self.lengths is None else self.lengths - self.first
-
-    def aligned(self, x: Tensor) -> Tensor:
-        return x.movedim(self.dim, -1) if x.ndim == self.logits.ndim else x.unsqueeze(-1)
-
-    def tokens(self, name: str, x: Tensor) -> Tensor:
-        if x.dtype not in (torch.int32, torch.int64):
-            raise ArgumentError(f"`{name}` has type {x.dtype}, but must have int32 or int64")
-        return self.aligned(x)
 
     def holds(self, tokens: Tensor) -> Tensor:
         return (tokens >= self.first) & (tokens < self.first + self.width)
@@ -57,7 +58,7 @@ class _Shard:
         return dict(zip(given, stacked, strict=True)), probe
 
 
-class _Whole:
+class _WholeRow:
     """The shards' summaries, put together."""
 
     def __init__(
@@ -154,14 +155,17 @@ def token_logprobs(
     more. Otherwise a first one finds the widths, and waits for the GPU.
     """
     _refuse_gradients(temperature=temperature)
-    check_devices("token_logprobs", logits, tokens=tokens, lengths=lengths)
-    shard = _Shard(logits, axis, group, widths, lengths)
-    places = shard.tokens("tokens", tokens)
-    temperature = shard.aligned(temperature) if isinstance(temperature, Tensor) else temperature
-    whole = _Whole(shard, places, None, entropy, False, {}, temperature=temperature, softcap=softcap)
+    if isinstance(temperature, Tensor) and temperature.ndim == 0 and temperature.is_cpu:
+        temperature = temperature.to(logits.device)
+    options = {"temperature": temperature, "softcap": softcap, "entropy": entropy, "rank": rank}
+    shard = _Shard(
+        xorlane.token_logprobs, logits, axis, group, widths, tokens=tokens, lengths=lengths, **options
+    )
+    places, temperature = shard.call.with_axis_last("tokens"), shard.call.with_axis_last("temperature")
+    whole = _WholeRow(shard, places, None, entropy, False, {}, temperature=temperature, softcap=softcap)
 
     def like_tokens(x: Tensor) -> Tensor:
-        return x.movedim(-1, shard.dim) if tokens.ndim == logits.ndim else x.squeeze(-1)
+        return x.movedim(-1, shard.dim).reshape(shard.call.results.logprobs.shape)
 
     return TokenLogprobs(
         like_tokens(probed(whole.logprobs, whole.probe).where(whole.is_token, math.nan)),
@@ -174,20 +178,17 @@ def token_logprobs(
 def _weights_of(shard: _Shard, weight: Tensor | None, targets: Tensor) -> dict[str, Tensor]:
     """This shard's part of each target's weight, and of the sum of each row's weights."""
     ends = (
-        targets.new_full((1,), shard.width)
+        targets.new_full([1] * targets.ndim, shard.width)
         if shard.own_lengths is None
         else shard.own_lengths.clamp(0, shard.width)
     )
     if weight is None:
         return {"weight": shard.holds(targets), "all_weights": ends}
-    if weight.shape != (shard.width,):
-        raise ArgumentError(
-            f"`weight` has shape {list(weight.shape)}, but must have this shard's {shard.width}"
-        )
     padded = torch.nn.functional.pad(weight.double(), (1, 0))
+    own = (targets - shard.first + 1).where(shard.holds(targets), 0)
     return {
-        "weight": padded[(targets - shard.first + 1).where(shard.holds(targets), 0)],
-        "all_weights": padded.cumsum(0)[ends],
+        "weight": padded.take_along_dim(own.long(), -1),
+        "all_weights": padded.cumsum(-1).take_along_dim(ends.long(), -1),
     }
 
 
@@ -211,20 +212,22 @@ def cross_entropy(
     GPU.
     """
     _refuse_gradients(weight=weight)
-    check_devices("cross_entropy", logits, targets=targets, weight=weight, lengths=lengths)
-    if not (0 <= label_smoothing <= 1 and 0 <= z_loss < math.inf):
-        raise ArgumentError(
-            f"`label_smoothing` must be from 0 to 1, and `z_loss` not negative; "
-            f"not {label_smoothing} and {z_loss}"
-        )
-    shard = _Shard(logits, axis, group, widths, lengths)
-    targets = shard.tokens("targets", targets)
+    arrays = {"targets": targets, "weight": weight, "lengths": lengths}
+    options = {
+        "ignore_index": ignore_index,
+        "label_smoothing": label_smoothing,
+        "z_loss": z_loss,
+        "softcap": softcap,
+    }
+    shard = _Shard(xorlane.cross_entropy, logits, axis, group, widths, **arrays, **options)
+    targets, weight = shard.call.with_axis_last("targets"), shard.call.with_axis_last("weight")
+    weight = None if weight is None else weight.expand(*weight.shape[:-1], shard.width)
     is_ignored = targets == ignore_index
     length = (
         torch.full_like(targets, shard.cols) if shard.lengths is None else shard.lengths.clamp(0, shard.cols)
     )
     weights = _weights_of(shard, weight, targets)
-    whole = _Whole(shard, targets, weight, False, label_smoothing > 0, weights, softcap=softcap)
+    whole = _WholeRow(shard, targets, weight, False, label_smoothing > 0, weights, softcap=softcap)
 
     losses = -(1 - label_smoothing) * whole.logprobs * whole.parts["weight"].sum(0)
     if label_smoothing:

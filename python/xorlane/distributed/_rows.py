@@ -10,6 +10,7 @@ from .. import _softmax, _topk
 from .._core import ArgumentError
 from .._types import TYPE_NAMES, DType, code_of, is_float
 from ._exchange import Group, checked_dim, checked_widths, gather, logs_of_shares
+from ._whole_call import WholeCall
 
 
 def _checked_dim(axis: int, x: torch.Tensor, group: Group) -> int:
@@ -84,8 +85,7 @@ def topk(
     """
     dim, rank = _checked_dim(axis, x, group), dist.get_rank(group)
     widths = checked_widths(widths, x, dim, group)
-    if not 0 <= k <= sum(widths):
-        raise ArgumentError(f"k is {k}, but must be from 0 to the {sum(widths)} elements of a whole row")
+    WholeCall(_topk.topk, x, dim, sum(widths), k=k, largest=largest)
 
     def candidates(own: torch.Tensor) -> torch.Tensor:
         """A narrow shard is padded for the exchange alone."""

@@ -1,6 +1,5 @@
 """Gives a launch its derivatives: from a backward kernel where there is one, and else from its formula."""
 
-import functools
 import inspect
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
@@ -9,11 +8,12 @@ import jax
 import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 
-from .._core import ArgumentError, Per
+from .._core import ArgumentError
 from ..row._backward import gradients_by
 from ._backward_kernels import KERNELS
 from ._call import Arrays, Call, Results, aligned
-from ._formulas import FORMULAS
+from ._formulas import CLEARS_UNUSED_ROWS, FORMULAS
+from ._unused_rows import UnusedRows
 
 
 def _is_real(x: Any) -> bool:
@@ -63,11 +63,9 @@ class _Derivatives:
         return {self._name(slot): given.get(slot, value) for slot, value in enumerate(call.values)}
 
     def _apply(
-        self, rule: Callable[..., Any], arrays: Arrays, results: Results, *grads: Any, **more: Any
+        self, rule: Callable[..., Any], known: dict[str, Any], results: Results, *grads: Any, **more: Any
     ) -> Any:
-        known = (
-            self._known(arrays) | more | {"axes": tuple(self.call.axes), "results": self._aligned(results)}
-        )
+        known = known | more | {"axes": tuple(self.call.axes), "results": self._aligned(results)}
         own = inspect.signature(rule).parameters.values()
         if all(each.kind is not each.VAR_KEYWORD for each in own):
             known = {each.name: known[each.name] for each in own if each.kind is each.KEYWORD_ONLY}
@@ -79,10 +77,24 @@ class _Derivatives:
         if self.function not in FORMULAS:
             traced = (slot for slot, x in arrays.items() if isinstance(x, jax.core.Tracer) and _is_real(x))
             raise ArgumentError(self.function.lack_of_gradient(self._name(next(traced, self.function.lead))))
-        found = self._apply(FORMULAS[self.function], arrays, results)
+        known, unused = self._known(arrays), None
+        if self.function in CLEARS_UNUSED_ROWS:
+            unused = UnusedRows(arrays[self.function.lead], self.call.axes)
+            for name in (self._name(slot) for slot, x in arrays.items() if _is_real(x)):
+                known[name] = unused.watch_input(known[name])
+        found = self._apply(FORMULAS[self.function], known, results)
         found = found if isinstance(found, tuple) else (found,)
+
+        def like_result(i: int, aligned_result: Any) -> Any:
+            x = found[i].reshape(aligned_result.shape)
+            return (
+                (x if unused is None else unused.watch_result(x))
+                .reshape(results[i].shape)
+                .astype(results[i].dtype)
+            )
+
         return tuple(
-            found[i].reshape(x.shape).astype(x.dtype) if _is_real(x) else x for i, x in enumerate(results)
+            like_result(i, x) if _is_real(x) else results[i] for i, x in enumerate(self._aligned(results))
         )
 
     def by_formula(self, slots: Collection[int], arrays: Arrays, results: Results, grads: Results) -> Arrays:
@@ -96,7 +108,9 @@ class _Derivatives:
     def by_kernel(self, slots: Sequence[int], arrays: Arrays, results: Results, grads: Results) -> Arrays:
         names = [self._name(slot) for slot in slots]
         if self.function.backward is None:
-            found = self._apply(KERNELS[self.function], arrays, results, *self._aligned(grads), wanted=names)
+            found = self._apply(
+                KERNELS[self.function], self._known(arrays), results, *self._aligned(grads), wanted=names
+            )
         else:
             gradients, needs = gradients_by(self.function.backward, self.call, slots, aligned)
             known = self._known(arrays)
@@ -116,20 +130,8 @@ class _Derivatives:
             slot: fitted(found[name], slot) for slot, name in zip(slots, names, strict=True) if name in found
         }
         if rest := [slot for slot in slots if slot not in own]:
-            own |= self.by_formula(rest, self._without_unused_rows(arrays, grads), results, grads)
+            own |= self.by_formula(rest, arrays, results, grads)
         return own
-
-    def _without_unused_rows(self, arrays: Arrays, grads: Results) -> Arrays:
-        """Clears each row of a loss whose results all have a gradient of 0, since 0 times NaN is NaN."""
-        if any(result and result[0].per is Per.element for result in self.call.variant.results):
-            return arrays
-        flags = [
-            (grad != 0).any(self.call.axes, keepdims=True)
-            for grad in self._aligned(grads)
-            if grad is not None
-        ]
-        is_used, lead = functools.reduce(jnp.logical_or, flags), self.function.lead
-        return arrays | {lead: jnp.where(is_used, arrays[lead], 0)}
 
 
 def differentiable(call: Call) -> Callable[[Arrays], Results]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._core import ArgumentError, Role
 from .._function import Function
+from .._integrations import register_dispatcher
 from .._observing import observer
 from .._variants import ARRAY_ROLES
 from ._call import Arrays, Call
@@ -94,3 +95,6 @@ def dispatch(function: Function, values: Sequence[Any]) -> Any:
     if function.result_type is None:
         return results[0]
     return tuple(results) if function.result_type is tuple else function.result_type(*results)
+
+
+register_dispatcher("jax", dispatch)

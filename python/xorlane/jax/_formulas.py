@@ -31,6 +31,21 @@ def registry(rules: dict[Function, Callable[..., Any]]) -> Callable[[Any], Calla
 
 FORMULAS: dict[Function, Callable[..., Any]] = {}
 formula = registry(FORMULAS)
+# These functions give a gradient of zeros to a row whose results all have a gradient of 0, even if the row
+# holds NaN, as they do in PyTorch. The other reductions need no help for that.
+CLEARS_UNUSED_ROWS = {
+    function_of(each)
+    for each in (
+        xorlane.cross_entropy,
+        xorlane.token_logprobs,
+        xorlane.topk_logprobs,
+        xorlane.route_experts,
+        xorlane.logsumexp,
+        xorlane.prod,
+        xorlane.sum_of_squares,
+        xorlane.var,
+    )
+}
 
 
 def _wide(x: Any) -> Any:
@@ -83,14 +98,21 @@ class _Logits:
 
 # Softmax and the reductions
 
+
+def _extreme(extreme: Callable[..., Any], *, x: Any, axes: Axes) -> Any:
+    """The elements that tie for the maximum or the minimum share its gradient, and so do a row's NaNs."""
+    ties = (x == extreme(jax.lax.stop_gradient(x), axes, keepdims=True)) | jnp.isnan(x)
+    return jnp.where(ties, _wide(x), 0).sum(axes) / ties.sum(axes)
+
+
 formula(xorlane.softmax)(lambda *, x, axes, **options: _Logits(x, axes, options).p)
 formula(xorlane.log_softmax)(lambda *, x, axes, **options: _Logits(x, axes, options).logs)
 formula(xorlane.logsumexp)(lambda *, x, axes: _Logits(x, axes, {}).log_total)
 formula(xorlane.sum)(lambda *, x, axes: _wide(x).sum(axes))
 formula(xorlane.mean)(lambda *, x, axes: _wide(x).mean(axes))
 formula(xorlane.prod)(lambda *, x, axes: _wide(x).prod(axes))
-formula(xorlane.max)(lambda *, x, axes: x.max(axes))
-formula(xorlane.min)(lambda *, x, axes: x.min(axes))
+formula(xorlane.max)(partial(_extreme, jnp.max))
+formula(xorlane.min)(partial(_extreme, jnp.min))
 formula(xorlane.sum_of_squares)(lambda *, x, axes: (_wide(x) ** 2).sum(axes))
 formula(xorlane.var)(lambda *, x, axes, correction: jnp.var(_wide(x), axes, correction=correction))
 

@@ -14,12 +14,12 @@ import xorlane
 
 from .._core import ArgumentError
 from .._results import TopK
+from . import _ops  # noqa: F401
 from ._call import check_devices
 from ._functional import cross_entropy, layer_norm, rms_norm
 from ._install import Installation, install
 from ._linear_loss import linear_cross_entropy
 from ._modules import LayerNorm, RMSNorm
-from ._ops import library
 
 if "torch.distributed.tensor" in sys.modules:
     from . import _sharding  # noqa: F401
@@ -101,31 +101,3 @@ def topk(
     if _MISREADS_RETURN_TYPES and torch.compiler.is_dynamo_compiling():
         return TopK(values, indices)
     return torch.return_types.topk((values, indices))
-
-
-def _softmax_op(x: Tensor, dim: int, log: bool, dtype: torch.dtype) -> Tensor:
-    op = torch.ops.xorlane.log_softmax if log else torch.ops.xorlane.softmax_ex
-    return op(x, dim, dtype=dtype).contiguous()
-
-
-def _softmax_backward_op(y: Tensor, grad: Tensor, dim: int, log: bool, dtype: torch.dtype) -> Tensor:
-    op = torch.ops.xorlane.log_softmax_backward if log else torch.ops.xorlane.softmax_backward_ex
-    return op(y, grad, dim, dtype=dtype).contiguous()
-
-
-def _topk_op(x: Tensor, k: int, dim: int, largest: bool) -> Any:
-    return torch.ops.xorlane.topk_ex(x, k, dim, largest=largest)
-
-
-# Three ops with few options. Those with all of them end in `_ex`.
-for _schema, _kernel in (
-    ("softmax(Tensor x, SymInt dim, bool log, ScalarType dtype) -> Tensor", _softmax_op),
-    (
-        "softmax_backward(Tensor y, Tensor grad, SymInt dim, bool log, ScalarType dtype) -> Tensor",
-        _softmax_backward_op,
-    ),
-    ("topk(Tensor x, SymInt k, SymInt dim, bool largest) -> (Tensor, Tensor)", _topk_op),
-):
-    library.impl(
-        library.define(_schema, tags=[torch.Tag.pt2_compliant_tag]), _kernel, "CompositeImplicitAutograd"
-    )

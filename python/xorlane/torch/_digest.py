@@ -1,13 +1,17 @@
-"""Tells torch.compile's caches when a user's operation has been edited.
+"""Keeps torch.compile's caches from serving a graph that was traced from older code.
 
 Those caches know an op only by its name and its arguments. A cached graph always runs today's kernels, but it
-has built in the type and kind of each result, and which gradients are None. So under torch.compile a user's
-op takes one more argument, a digest of those facts. The name cannot carry them: they depend on the call's
-types and options, and an exported program must find its op whatever the backward function is.
+has built in the gradient formulas, the type and kind of each result, and which gradients are None. So under
+torch.compile every op takes one more argument, a digest, which the op itself ignores. The digest covers
+xorlane's version and Python source, and for a user's operation also the results of its forward and backward
+functions. The op's name cannot carry the digest, because an exported program must still find its op after an
+upgrade or an edit.
 """
 
+import functools
 import hashlib
 from collections.abc import Sequence
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,7 +19,7 @@ import torch
 from torch import Tensor
 
 from .._arguments import Parameter
-from .._core import ArgumentError, Role
+from .._core import ArgumentError, Role, __version__
 from .._function import Function
 from .._variants import OPERAND_ROLES
 from ._call import Call
@@ -39,12 +43,25 @@ def _results(call: Call) -> list[Any]:
     ]
 
 
+@functools.cache
+def _hash_of_package() -> str:
+    digest = hashlib.sha256(__version__.encode())
+    for file in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(file.read_bytes())
+    return digest.hexdigest()[:16]
+
+
 @torch.compiler.assume_constant_result
-def _digest(op_name: str, backward_name: str | None, constants: tuple[Any, ...]) -> str:
+def _built_in_digest() -> str:
+    return _hash_of_package()
+
+
+@torch.compiler.assume_constant_result
+def _users_digest(op_name: str, backward_name: str | None, constants: tuple[Any, ...]) -> str:
     function = Function._all[op_name]
     values = [SimpleNamespace(shape=(), dtype=x[0]) if isinstance(x, tuple) else x for x in constants]
     wanted = sum(1 << slot for slot, x in enumerate(constants) if isinstance(x, tuple) and x[1])
-    facts: list[Any] = [backward_name]
+    facts: list[Any] = [_hash_of_package(), backward_name]
     try:
         facts.append(results := _results(Call(function, values)))
         if function.backward is not None and wanted:
@@ -59,8 +76,10 @@ def _digest(op_name: str, backward_name: str | None, constants: tuple[Any, ...])
 
 def digest_of(function: Function, by_slot: Sequence[Sequence[Any]]) -> str:
     """`by_slot` has the op's arguments for each of the function's parameters."""
+    if not function.is_users:
+        return _built_in_digest()
     constants = [_constant(each, by_slot[slot]) for slot, each in enumerate(function.parameters)]
     # Reading this name also makes the compiler trace again if the backward function is replaced.
     backward_name = None if function.backward is None else function.backward.op_name
-    digest: str = _digest(function.op_name, backward_name, tuple(constants))
+    digest: str = _users_digest(function.op_name, backward_name, tuple(constants))
     return digest

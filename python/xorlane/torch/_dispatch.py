@@ -10,6 +10,7 @@ from torch import Tensor
 from .._core import ArgumentError, Role
 from .._frameworks import SEEDS
 from .._function import Function
+from .._integrations import register_dispatcher
 from .._schedule import Schedule
 from .._types import name_of
 from . import _ops  # noqa: F401
@@ -110,7 +111,7 @@ def dispatch(function: Function, values: list[Any]) -> Any:
         [] if slot == out_slot else _arguments(function, slot, x, lead) for slot, x in enumerate(values)
     ]
     arguments = [each for own in by_slot for each in own]
-    if function.is_users and torch.compiler.is_dynamo_compiling():
+    if torch.compiler.is_dynamo_compiling():
         arguments.append(digest_of(function, by_slot))
     if out is not None:
         if len(outs) != function.result_count:
@@ -145,3 +146,6 @@ def _packed(function: Function, parts: list[Any]) -> Any:
         for x, may_lack in zip(parts, function.may_lack, strict=True)
     ]
     return function.result_type(*given)
+
+
+register_dispatcher("torch", dispatch)

@@ -2,7 +2,7 @@
 
 They are the same, but for these. One that takes a number or an array is two, the second named `..._number`. A
 Schedule is its text. `out` is left out, and the op `..._out` takes its tensors first. A result that is None
-becomes an empty tensor of booleans, since DTensor takes no optional ones. A user's op ends in `_digest`,
+becomes an empty tensor of booleans, since DTensor takes no optional ones. Every op ends in `_digest`,
 which _digest.py explains.
 """
 
@@ -56,8 +56,7 @@ class Schema:
             if parameter.role is not Role.out:
                 self.places[slot] = len(declared)
                 declared += _declare(slot, parameter)
-        if function.is_users:
-            declared.append(("str _digest", "none"))
+        declared.append(("str _digest", "none"))
         self._defaults = [[-1] if text.startswith("int[") else default for text, default in declared]
 
         # Only the last arguments can have defaults.

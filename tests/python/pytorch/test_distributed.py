@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from functools import partial
 from unittest import mock
 
@@ -76,6 +77,44 @@ def check_unused_rows(rank, widths, device):
         sharded.cross_entropy(own, targets.to("meta"))
 
 
+def check_shape_rules(rank, ranks, device):
+    """Each call gives what the unsharded function does: the same results and gradient, or the same error."""
+    random = torch.Generator().manual_seed(2)
+    refused = 0
+    for name, shape, axis, shapes in [
+        *(("cross_entropy", (2, 2, 2), -1, {"targets": each}) for each in [(2,), (2, 1), ()]),
+        *(("token_logprobs", (2, 2, 2), -1, {"tokens": each}) for each in [(2,), (2, 1)]),
+        ("cross_entropy", (2, 2, 4), -1, {"targets": (2, 2), "lengths": (2,)}),
+        ("token_logprobs", (2, 2, 4), -1, {"tokens": (2, 2), "temperature": (2,)}),
+        ("cross_entropy", (3, 4), -1, {"targets": (3, 2)}),
+        ("cross_entropy", (3, 4), -1, {"targets": (3,), "weight": (2, 4)}),
+        ("cross_entropy", (2, 3, 4), -1, {"targets": (3,), "lengths": (3,), "weight": (2, 1, 4)}),
+        ("token_logprobs", (2, 3, 4), -1, {"tokens": (3,), "lengths": (3,), "temperature": (3,)}),
+        ("token_logprobs", (2, 4, 3), 1, {"tokens": (1, 2, 3), "temperature": (2, 1)}),
+    ]:
+        x = torch.randn(shape, generator=random, dtype=torch.float64).to(device)
+        arrays = {key: torch.randint(2, each, generator=random).to(device) for key, each in shapes.items()}
+        for key, least in (("lengths", 3), ("temperature", 0.5), ("weight", 0.5)):
+            arrays |= {key: arrays[key] + least} if key in arrays else {}
+        own_arrays = {
+            key: y.tensor_split(ranks, -1)[rank] if key == "weight" else y for key, y in arrays.items()
+        }
+        whole, own = x.clone().requires_grad_(), x.tensor_split(ranks, axis)[rank].clone().requires_grad_()
+        options = {"axis": axis} | ({"label_smoothing": 0.1} if "weight" in arrays else {})
+        try:
+            want = as_tuple(getattr(xorlane, name)(whole, **arrays, **options))
+        except xorlane.ArgumentError as error:
+            refused += 1
+            with pytest.raises(xorlane.ArgumentError, match=re.escape(str(error))):
+                getattr(sharded, name)(own, **own_arrays, **options)
+            continue
+        got = as_tuple(getattr(sharded, name)(own, **own_arrays, **options))
+        torch.testing.assert_close(got, want)
+        (got[0].sum() + want[0].sum()).backward()
+        torch.testing.assert_close(own.grad, whole.grad.tensor_split(ranks, axis)[rank])
+    assert refused == 6
+
+
 def check(rank, splits, backend, store):
     os.environ["GLOO_SOCKET_IFNAME"] = os.environ["NCCL_SOCKET_IFNAME"] = "lo"
     device = torch.device("cuda", rank) if backend == "nccl" else torch.device("cpu")
@@ -100,10 +139,11 @@ def check(rank, splits, backend, store):
             torch.testing.assert_close(
                 got, xorlane.topk(x, k, axis, largest=largest), rtol=0, atol=0, equal_nan=True
             )
-        with pytest.raises(xorlane.ArgumentError, match="61 elements of a whole row"):
+        with pytest.raises(xorlane.ArgumentError, match="a row has only 61 elements"):
             sharded.topk(own, 62, axis)
         check_losses(rank, widths, device)
     check_unused_rows(rank, widths, device)
+    check_shape_rules(rank, len(widths), device)
     if len(widths) == 3:
         own = torch.tensor([[20.0], [0.0], [-math.inf]][rank])
         assert sharded.log_softmax(own).item() == pytest.approx(

@@ -10,6 +10,7 @@ import xorlane as xl
 import xorlane.torch
 from calls import assert_same, needs_pytorch
 from cases import scaled_loss, summaries
+from xorlane.torch import _digest
 
 TRAINING = """
 import sys, torch, xorlane
@@ -40,6 +41,21 @@ def test_an_edited_backward_function_under_a_warm_cache(tmp_path):
         return subprocess.check_output([sys.executable, "-c", TRAINING, version], env=environment, text=True)
 
     assert [run(each).split() for each in ("first", "edited")] == [["None", "1"], ["10.0", "1"]]
+
+
+def test_an_upgrade_changes_the_graph_that_the_caches_are_keyed_by(monkeypatch):
+    def graph():
+        codes = []
+        torch.compiler.reset()
+        torch.compile(
+            xl.softmax, fullgraph=True, backend=lambda traced, _: codes.append(traced.code) or traced
+        )(torch.ones(3, 7))
+        return codes
+
+    assert (before := graph()) == graph()
+    monkeypatch.setattr(_digest, "__version__", "99.0.0")
+    monkeypatch.setattr(_digest, "_hash_of_package", _digest._hash_of_package.__wrapped__)
+    assert graph() != before
 
 
 def test_a_backward_function_that_is_replaced_after_a_compile(noise):
@@ -76,3 +92,6 @@ def test_the_calls_in_stored_programs_still_run():
     want = scaled_loss(x, weight, target)
     assert_same(torch.ops.xorlane.scaled_loss_088f4687(x, weight, None, target, None), want)
     assert_same(torch.ops.xorlane.summaries_231466b3(x), summaries(x))
+    assert_same(torch.ops.xorlane.softmax_ex(x), xl.softmax(x))
+    assert_same(torch.ops.xorlane.softmax_backward_ex(x, x), xl.softmax_backward(x, x))
+    assert_same(torch.ops.xorlane.topk_ex(x, 2), tuple(xl.topk(x, 2)))

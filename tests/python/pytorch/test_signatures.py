@@ -1,4 +1,4 @@
-"""The functions of xorlane.torch, and the ops with few options."""
+"""The functions of xorlane.torch, which have PyTorch's signatures."""
 
 import subprocess
 import sys
@@ -8,14 +8,6 @@ import pytest
 import torch
 import xorlane
 import xorlane.torch as ours
-
-
-def test_opcheck(noise):
-    x = noise(7, 3).t().requires_grad_()
-    torch.library.opcheck(torch.ops.xorlane.softmax, (x, -1, False, x.dtype))
-    torch.library.opcheck(torch.ops.xorlane.softmax, (x.half().detach().requires_grad_(), 0, True, x.dtype))
-    torch.library.opcheck(torch.ops.xorlane.softmax_backward, (x.detach(), noise(3, 7), 1, True, x.dtype))
-    torch.library.opcheck(torch.ops.xorlane.topk, (x, 2, -1, True))
 
 
 @pytest.mark.parametrize("dim", [0, -1])

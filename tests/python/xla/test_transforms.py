@@ -121,13 +121,42 @@ def test_a_function_with_no_gradient_says_so_unless_it_gives_only_integers(noise
     assert jax.grad(lambda x: x[0, xorlane.argmax(x)[0]])(x).sum() == 1
 
 
-@pytest.mark.parametrize("name", ["token_logprobs", "token_logprobs, of several", "cross_entropy"])
-def test_a_loss_gives_zeros_for_an_unused_row_whatever_it_holds(noise, name):
+BY_ROW = (
+    "token_logprobs",
+    "cross_entropy",
+    "topk_logprobs",
+    "route_experts",
+    "logsumexp",
+    "prod",
+    "sum_of_squares",
+    "var",
+    "max",
+    "min",
+)
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name.split(",")[0] in BY_ROW])
+def test_a_row_whose_results_are_unused_gets_zeros_whatever_it_holds(noise, name):
     x, *others = arrays_of(CASES[name], noise)
     reals = [i for i, each in enumerate([x, *others]) if each.dtype == "float64"]
-    gradients = jax.grad(lambda *arrays: as_tuple(CASES[name](*arrays))[0][0].sum(), reals)
-    for got, want in zip(gradients(x.at[1].set(np.nan), *others), gradients(x, *others), strict=True):
-        np.testing.assert_array_equal(got, want)
+
+    def first_row(*arrays):
+        result = as_tuple(CASES[name](*arrays))[0]
+        return result.ravel()[0] * (result.size > 1)  # A reduction of all axes has no other row, so use none.
+
+    gradients = jax.jit(jax.grad(first_row, reals))
+    for special in (np.nan, np.inf):
+        for got, want in zip(gradients(x.at[:, 1].set(special), *others), gradients(x, *others), strict=True):
+            np.testing.assert_array_equal(got, want)
+
+
+def test_clearing_unused_rows_keeps_forward_mode_and_a_used_rows_nan(noise):
+    x = noise(2, 5)
+    for transform in (jax.jacfwd, jax.jacrev, lambda f: jax.jacrev(jax.jacfwd(f)), jax.hessian):
+        got, want = (jax.jit(transform(f))(x) for f in (xorlane.logsumexp, lambda x: jax.nn.logsumexp(x, -1)))
+        np.testing.assert_allclose(got, want, rtol=1e-10)
+    jacobian = jax.jit(jax.jacrev(xorlane.logsumexp))(x.at[1].set(np.nan))
+    assert not jacobian[0, 1].any() and jnp.isnan(jacobian[1, 1]).all()
 
 
 def test_an_unused_norm_leaves_the_gradient_of_its_sum(noise):
