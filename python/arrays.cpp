@@ -10,7 +10,7 @@
 
 namespace xorlane::python {
 
-/// DLPack's table of C functions, major version 1. It describes an array with no Python object in between.
+/// DLPack's table of C functions, major version 1. `describe` reads an array without making a Python object.
 struct DlpackExchange {
   std::uint32_t major;
   std::uint32_t minor;
@@ -57,13 +57,13 @@ nb::tuple tupleOf(const Dims& dims) {
   return tuple;
 }
 
-/// Through `__dlpack__`.
+/// Reads an array through its `__dlpack__` method.
 Array importArray(nb::handle x, const nb::tuple& dtypes) {
   nb::ndarray<> writable;
   const bool isWritable = nb::try_cast(x, writable, false);
   nb::ndarray<nb::ro> array(writable);
   if (!isWritable && !nb::try_cast(x, array, false)) {
-    x.attr("__dlpack__")();  // Raises the cause, which the cast has swallowed.
+    x.attr("__dlpack__")();  // This raises the error that the cast swallowed.
     fail("the {} gives no DLPack tensor", nb::inst_name(x).c_str());
   }
   const DType type = dtypeOf(array.dtype(), x);
@@ -90,7 +90,7 @@ std::optional<std::uint64_t> flagsOf(nb::handle capsule) {
   return static_cast<const Versioned*>(PyCapsule_GetPointer(capsule.ptr(), kName))->flags;
 }
 
-/// An array of no framework, which any can take through DLPack.
+/// Allocates an array that belongs to no framework. Any framework can take it through DLPack.
 nb::ndarray<nb::array_api> emptyArray(std::optional<int> gpu, const std::vector<std::size_t>& shape,
                                       int code) {
   const Context& context = contextFor(gpu.value_or(kCpu));
@@ -106,7 +106,7 @@ nb::ndarray<nb::array_api> emptyArray(std::optional<int> gpu, const std::vector<
 }  // namespace
 
 Framework* Framework::of(nb::handle value) {
-  // Never destroyed, since Python has ended by then. The GIL guards it.
+  // The map is never destroyed, because Python has ended before static destructors run. The GIL guards it.
   static auto& known = *new std::map<PyObject*, Framework>;
   const nb::handle type = value.type();
   if (const auto found = known.find(type.ptr()); found != known.end()) return &found->second;
@@ -138,8 +138,8 @@ Framework::Framework(nb::handle type, nb::object framework)
 
 bool Framework::isWatching() const {
   const auto isRaised = [](const auto& flag) {
-    const auto& [variables, name, calm] = flag;
-    return PyDict_GetItem(variables.ptr(), name.ptr()) != calm.ptr();
+    const auto& [variables, name, idleValue] = flag;
+    return PyDict_GetItem(variables.ptr(), name.ptr()) != idleValue.ptr();
   };
   return std::ranges::any_of(flags_, isRaised) || std::ranges::any_of(probes_, [](const nb::object& probe) {
            return PyObject_IsTrue(probe().ptr()) != 0;
@@ -159,7 +159,8 @@ Array Framework::read(nb::handle x) const {
   nb::dlpack::dltensor tensor;
   if (exchange_->describe(x.ptr(), &tensor) != 0) throw nb::python_error();
   const DType type = dtypeOf(tensor.dtype, x);
-  // A view of freed memory has only its offset as its address. Asking takes time, so a GPU's high ones pass.
+  // The address of a view of freed memory is only its offset, which is small. The check takes time, so we
+  // skip it for a GPU address of 2^40 or more.
   if (tensor.device.device_type == nb::device::cpu::value ||
       std::bit_cast<std::uintptr_t>(tensor.data) >> 40 == 0)
     checkMemory_(x);
@@ -168,12 +169,12 @@ Array Framework::read(nb::handle x) const {
           gpuOf(tensor.device.device_type, tensor.device.device_id, x), dtypes_[static_cast<int>(type)]};
 }
 
-nb::object Framework::allocate(int gpu, const Dims& shape, nb::handle dtype, Extents& last) {
+nb::object Framework::allocate(int gpu, const Dims& shape, nb::handle dtype, CachedShape& last) {
   const std::size_t place = gpu + 1;
   if (place >= allocators_.size()) allocators_.resize(place + 1);
   if (!allocators_[place]) {
     nb::object allocator =
-        self.attr("allocator")(placeOf(gpu));  // Another thread may resize the list meanwhile.
+        self.attr("allocator")(ordinalOrNone(gpu));  // Another thread may resize the list meanwhile.
     allocators_[place] = std::move(allocator);
   }
   if (!last.shape || last.dims != shape)
@@ -202,7 +203,7 @@ void bindArrays(nb::module_& module) {
       .def_prop_ro("strides", [](const Array& array) { return tupleOf(array.view.strides()); })
       .def_ro("dtype", &Array::dtype)
       .def_ro("is_rocm", &Array::isRocm)
-      .def_prop_ro("gpu", [](const Array& array) { return placeOf(array.gpu); });
+      .def_prop_ro("gpu", [](const Array& array) { return ordinalOrNone(array.gpu); });
   module.def("dlpack_flags", flagsOf);
   module.def("empty_array", emptyArray, "gpu"_a.none(), "shape"_a, "code"_a);
 }

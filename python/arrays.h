@@ -1,4 +1,4 @@
-// Python's arrays as TensorViews. xorlane/_frameworks.py says what differs between their frameworks.
+// Reads Python's arrays as TensorViews. xorlane/_frameworks.py has the adapter for each framework.
 #pragma once
 
 #include <nanobind/stl/tuple.h>
@@ -11,16 +11,16 @@ namespace xorlane::python {
 struct Array {
   TensorView view;
   int gpu;
-  /// As its framework names it.
+  /// The element type, as the framework's own object.
   nb::object dtype;
   bool isWritable = true;
-  /// What keeps the memory alive, where the Python array alone does not.
+  /// Keeps the memory alive where the Python array alone does not.
   nb::object owner;
-  bool isRocm = false;  ///< Known only of those that came through `__dlpack__`.
+  bool isRocm = false;  ///< Set only for an array that came through `__dlpack__`.
 };
 
-/// A shape and its packed strides as tuples, kept from one allocation for the next.
-struct Extents {
+/// A shape and its packed strides as Python tuples, which the next allocation of that shape reuses.
+struct CachedShape {
   Dims dims;
   nb::object shape;
   nb::object strides;
@@ -28,29 +28,29 @@ struct Extents {
 
 struct DlpackExchange;
 
-/// A Python Framework, for one type of array, with its attributes looked up once.
+/// The Python Framework of one array type, with its attributes looked up once.
 class Framework {
  public:
-  /// Null if `value` is no array.
+  /// Returns null if `value` is not an array.
   static Framework* of(nb::handle value);
 
   /// Whether a tracer or a transform must see each call that this thread makes now.
   bool isWatching() const;
-  /// Whether a call on `x` must go through the framework's own dispatch: for its gradient, say.
+  /// Whether a call on `x` must go through the framework's dispatcher, for example to record a gradient.
   bool dispatches(nb::handle x) const;
   bool hasDispatch() const { return !isRecording_.is_none(); }
 
   Array read(nb::handle x) const;
-  /// Packed.
-  nb::object allocate(int gpu, const Dims& shape, nb::handle dtype, Extents& last);
+  /// Allocates a packed array.
+  nb::object allocate(int gpu, const Dims& shape, nb::handle dtype, CachedShape& last);
   Stream stream(int gpu) const;
 
   nb::object self;
   nb::object markWritten;
-  /// Its type for scratch memory.
+  /// The framework's uint8, which is the type of scratch memory.
   nb::object byte;
   bool hasMemory;
-  /// Whether its streams are unknown, so that a call must be done when it returns.
+  /// Whether the framework's streams are unknown, so that a call must finish its work before it returns.
   bool isForeign;
 
  private:
@@ -66,7 +66,7 @@ class Framework {
   std::vector<nb::object> probes_;
   std::vector<std::tuple<nb::dict, nb::str, nb::object>> flags_;
   std::vector<nb::object> dtypes_;
-  /// The CPU's, and then each GPU's.
+  /// The allocator for the CPU, and then one for each GPU.
   std::vector<nb::object> allocators_;
 };
 

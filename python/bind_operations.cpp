@@ -1,4 +1,4 @@
-// Operations, their specs, and the calls that have been bound to them.
+// Binds Operations, their specs, Variants and BoundCalls.
 #include "bound_call.h"
 #include "codegen/definition.h"
 #include "exit_gate.h"

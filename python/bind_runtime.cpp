@@ -20,7 +20,8 @@ void planEach(const nb::list& calls, const Context& context) {
   for (const nb::handle call : calls) nb::cast<const BoundCall&>(call).plan(context);
 }
 
-/// A frozen Context may have been given only the calls' own kernels, so it is asked for no others.
+/// Plans each call, and the sampler's kernel for the other kind of seed. We skip that second kernel on a
+/// frozen Context, which may have been given only the calls' own kernels.
 void planForServing(const nb::list& calls, const Context& context) {
   planEach(calls, context);
   if (runtimeOf(context).cache().isFrozen()) return;
@@ -45,7 +46,7 @@ void bindRuntime(nb::module_& module) {
   module.def("forget_contexts", forgetContexts);
   module.def("is_host_bundle",
              [](const std::filesystem::path& file) { return Bundle::read(file).origin().isHost; });
-  nb::class_<Tuning>(module, "Tuning", "How the tuning of one call stands. Times are in microseconds.")
+  nb::class_<Tuning>(module, "Tuning", "The progress of tuning one call. Times are in microseconds.")
       .def_ro("call", &Tuning::call)
       .def_ro("calls", &Tuning::calls)
       .def_ro("problem", &Tuning::problem)
@@ -127,7 +128,7 @@ void bindRuntime(nb::module_& module) {
 
   nb::class_<Plan>(module, "Plan", "A compiled operation.")
       .def("explain", &Plan::explain, "The schedule, the layout and what was derived from it.")
-      .def("schedule", &Plan::schedule, "That schedule. Passed in again, it gives the same kernel.")
+      .def("schedule", &Plan::schedule, "The Plan's schedule. Passing it to a call gives the same kernel.")
       .def("source", &Plan::source, "The kernel's source.");
 }
 

@@ -1,4 +1,5 @@
-// The handler through which XLA runs every operation. Its one attribute is a StoredCall.
+// The handler through which XLA runs every operation. The custom call's one attribute is a StoredCall as
+// JSON.
 #include <map>
 #include <mutex>
 
@@ -41,12 +42,12 @@ std::vector<TensorView> tensorsOf(const xla::CallFrame& frame) {
   return tensors;
 }
 
-/// Returns null, or an error of XLA's.
+/// Returns null on success, or else an XLA error object.
 template <Platform kPlatform>
 void* handle(const xla::CallFrame* frame) noexcept {
   if (const auto* asked = static_cast<xla::MetadataExtension*>(frame->extension);
       asked != nullptr && asked->type == xla::kMetadataExtension) {
-    // Some releases take only their own version, and those of the first do not tell it.
+    // Some releases of XLA accept only their own version, and those with version 0.1 do not report it.
     const int minor = frame->api != nullptr ? frame->api->version.minor : 1;
     asked->metadata->version = {{}, 0, std::min(minor, xla::kNewestMinorVersion)};
     // XLA may capture the call in a CUDA graph. StoredCall::run says why that is safe.
@@ -67,8 +68,8 @@ void* handle(const xla::CallFrame* frame) noexcept {
         ->run(contextWithoutGil(gpu.answer, kPlatform == Platform::rocm), tensorsOf(*frame), stream.answer);
     return nullptr;
   } catch (const std::exception& error) {
-    const bool isCallers = dynamic_cast<const ArgumentError*>(&error) != nullptr;
-    xla::NewError made{{}, error.what(), isCallers ? xla::kInvalidArgument : xla::kInternalError};
+    const bool isBadArgument = dynamic_cast<const ArgumentError*>(&error) != nullptr;
+    xla::NewError made{{}, error.what(), isBadArgument ? xla::kInvalidArgument : xla::kInternalError};
     return api.createError(&made);
   }
 }

@@ -14,7 +14,7 @@
 
 namespace nanobind::detail {
 
-/// A dim's name is a `str`.
+/// Converts between a DimName and a Python `str`.
 template <>
 struct type_caster<xorlane::DimName> {
   NB_TYPE_CASTER(xorlane::DimName, const_name("str"))

@@ -16,12 +16,12 @@ void BoundCall::choose(nb::object variant) {
 }
 
 template <class Work>
-auto BoundCall::perform(Work work) const {
+auto BoundCall::withoutGil(Work work) const {
   const auto reworded = [&](const Error& error) {
     return nb::cast<std::string>(variant_->reword(error.what()));
   };
   try {
-    const nb::gil_scoped_release meanwhile;
+    const nb::gil_scoped_release gil;
     return work();
   } catch (const ArgumentError& error) {
     throw ArgumentError(reworded(error));
@@ -31,14 +31,14 @@ auto BoundCall::perform(Work work) const {
 }
 
 void BoundCall::check() const {
-  perform([&] {
+  withoutGil([&] {
     Call call(variant_->operation.definition(), options);
     checkedProblem(call, call.take(arguments), options.schedule);
   });
 }
 
 Plan BoundCall::plan(const Context& context) const {
-  return perform([&] { return variant_->operation.plan(context, arguments, planningOptions()); });
+  return withoutGil([&] { return variant_->operation.plan(context, arguments, planningOptions()); });
 }
 
 void BoundCall::planForOtherSeed(const Context& context) const {
@@ -53,11 +53,11 @@ void BoundCall::planForOtherSeed(const Context& context) const {
     others.push_back(isNumber ? Argument("seedByRow", drawn) : isDrawn ? Argument("seed", 0) : given);
     differs |= isNumber || isDrawn;
   }
-  if (differs) perform([&] { variant_->operation.plan(context, others, planningOptions()); });
+  if (differs) withoutGil([&] { variant_->operation.plan(context, others, planningOptions()); });
 }
 
 std::int64_t BoundCall::scratchBytes(const Context& context) const {
-  return perform([&]() -> std::int64_t {
+  return withoutGil([&]() -> std::int64_t {
     Call call(variant_->operation.definition(), options);
     const Problem problem = checkedProblem(call, call.take(arguments), options.schedule);
     if (problem.isEmpty()) return 0;
@@ -76,13 +76,13 @@ void BoundCall::run(const Context& context, Framework& framework, int gpu, const
   // The framework's allocator is quicker than the driver's, and knows about graph capture.
   nb::object scratch;
   const auto allocate = [&](std::size_t bytes) {
-    const nb::gil_scoped_acquire meanwhile;
-    Extents extents;
+    const nb::gil_scoped_acquire gil;
+    CachedShape extents;
     scratch = framework.allocate(gpu, {static_cast<std::int64_t>(bytes)}, framework.byte, extents);
     return Scratch(static_cast<std::byte*>(Framework::of(scratch)->read(scratch).view.data()), bytes);
   };
   options.allocateScratch = std::ref(allocate);
-  perform([&] {
+  withoutGil([&] {
     if (plan == nullptr) {
       variant_->operation(context, arguments, options);
     } else {

@@ -7,20 +7,20 @@
 
 namespace xorlane::python {
 
-/// What a function's options and its arrays' types decide: see xorlane/_variants.py.
+/// What a function launches for one choice of compiled-in options and array types. See xorlane/_variants.py.
 struct Variant {
-  /// An operand or a number of the spec, which takes the argument in `slot`.
+  /// An operand or a number of the spec, which takes the function's parameter number `slot`.
   struct Input {
     std::string name;
     int slot;
     bool isReciprocal;
-    bool isWhole;  ///< A number that the body takes as an integer, though it is launched as a float.
-    bool isExact;  ///< One that is launched as an integer.
+    bool isWhole;  ///< The body takes this number as an integer, though it is launched as a float.
+    bool isExact;  ///< This number is launched as an integer.
   };
   struct Result {
     int operand;  ///< -1 for a result that is None.
     nb::object dtype;
-    mutable Extents last;
+    mutable CachedShape last;
   };
 
   Operation operation;
@@ -30,29 +30,30 @@ struct Variant {
   int groupSize;
   bool keepsDims;
   bool batchInvariant;
-  /// Puts Python's names in a message, in place of the spec's.
+  /// Replaces the spec's names in an error message with the Python function's.
   nb::object reword;
-  /// Of an input by place and of the index that gathers, or -1. Each has a say in the results' shapes.
+  /// The slots of the input by place (such as `tokens`) and of the gather index, or -1. These two inputs help
+  /// to decide the results' shapes.
   int placesSlot = -1;
   int gatherSlot = -1;
 };
 
-/// A call whose arguments have been read. It points into itself, so it stays where it is.
+/// A call whose arguments have been read. It holds pointers into itself, so it cannot be moved.
 class BoundCall {
-  /// Room for a usual call's lists, which the heap would take a tenth of its time to find.
-  std::array<std::byte, 8192> room_;
-  std::pmr::monotonic_buffer_resource arena_{room_.data(), room_.size()};
+  /// Storage for a typical call's lists. Heap allocations would take a tenth of the call's time.
+  std::array<std::byte, 8192> storage_;
+  std::pmr::monotonic_buffer_resource arena_{storage_.data(), storage_.size()};
 
  public:
-  /// No more than `arrays` may be added.
+  /// `hold` may be called at most `arrays` times.
   explicit BoundCall(std::size_t arrays);
 
-  /// The result stays where it is.
+  /// Keeps an array for the duration of the call. The returned reference stays valid.
   const Array& hold(Array&& array) { return arrays_.emplace_back(std::move(array)); }
   void choose(nb::object variant);
   const Variant& variant() const { return *variant_; }
 
-  /// Throws what any Context would for these types and shapes.
+  /// Checks the types and shapes, and throws the error that any Context would.
   void check() const;
   Plan plan(const Context& context) const;
   /// The sampler has one kernel for a seed that is a number, and another for the array that `seed=None`
@@ -60,18 +61,18 @@ class BoundCall {
   void planForOtherSeed(const Context& context) const;
   /// The scratch memory that the call's own kernel would need on `context`. Compiles nothing.
   std::int64_t scratchBytes(const Context& context) const;
-  /// With `plan`, if there is one. Waits for the work if `isForeign`.
+  /// Launches the call, with `plan` if that is not null. Waits for the GPU if `isForeign`.
   void run(const Context& context, Framework& framework, int gpu, const Plan* plan, bool isForeign);
 
   std::pmr::vector<Argument> arguments{&arena_};
   CallOptions options;
 
  private:
-  /// `options`, less the stream and the scratch memory of a run.
+  /// Returns `options` without the stream and the scratch memory of a run.
   CallOptions planningOptions() const { return {options.axes, options.batchInvariant, options.schedule}; }
-  /// Without the GIL, and with errors in Python's words.
+  /// Runs `work` without the GIL, and puts the Python function's names in its errors.
   template <class Work>
-  auto perform(Work work) const;
+  auto withoutGil(Work work) const;
 
   std::pmr::vector<Array> arrays_{&arena_};
   nb::object variantObject_;

@@ -1,4 +1,4 @@
-// The package's Contexts, which xorlane/_contexts.py opens and keeps for good.
+// Finds the package's Contexts, which xorlane/_contexts.py opens and never closes.
 #pragma once
 
 #include "bindings.h"
@@ -6,16 +6,16 @@
 
 namespace xorlane::python {
 
-/// As an array's `gpu`.
+/// The `gpu` of an array that is on the CPU.
 inline constexpr int kCpu = -1;
 
-/// The ordinal, or None for the CPU.
-nb::object placeOf(int gpu);
+/// Returns the GPU's ordinal as a Python int, or None for the CPU.
+nb::object ordinalOrNone(int gpu);
 
 const Context& contextFor(int gpu);
-/// The same, for a thread that does not hold the GIL. It takes that only the first time.
+/// As `contextFor`, for a thread that does not hold the GIL. Only the first call for a device takes the GIL.
 const Context& contextWithoutGil(int gpu, bool isAmd);
-/// After the package has replaced one.
+/// Clears the cached pointers, after the package has replaced a Context.
 void forgetContexts();
 
 }  // namespace xorlane::python

@@ -12,13 +12,13 @@ namespace {
 int openCalls = 0;
 thread_local int ownCalls = 0;
 bool hasExitBegun = false;
-std::optional<pthread_t> closer;
+std::optional<pthread_t> exitingThread;
 
 void closeGate(void* /*unused*/) noexcept {
-  if (!hasExitBegun) return;  // The handlers were only cleared.
-  closer = pthread_self();
+  if (!hasExitBegun) return;  // The atexit handlers were cleared, and Python is not exiting.
+  exitingThread = pthread_self();
   while (openCalls > ownCalls) {
-    const nb::gil_scoped_release meanwhile;
+    const nb::gil_scoped_release gil;
     usleep(1000);
   }
 }
@@ -26,7 +26,7 @@ void closeGate(void* /*unused*/) noexcept {
 }  // namespace
 
 ExitGate::ExitGate() {
-  if (closer && ownCalls == 0 && pthread_equal(*closer, pthread_self()) == 0) {
+  if (exitingThread && ownCalls == 0 && pthread_equal(*exitingThread, pthread_self()) == 0) {
     PyEval_SaveThread();
     while (true) pause();
   }
@@ -40,8 +40,9 @@ ExitGate::~ExitGate() {
 }
 
 void ExitGate::install() {
-  // Python drops a handler's arguments after the last handler has run, and those may still wait for threads.
-  const nb::capsule onRelease(&closer, closeGate);
+  // The gate must close after the last atexit handler, because handlers may still wait for other threads.
+  // Python releases a handler's arguments at that point, so this capsule's destructor closes the gate.
+  const nb::capsule onRelease(&exitingThread, closeGate);
   nb::module_::import_("atexit").attr("register")(
       nb::cpp_function([](nb::handle /*unused*/) { hasExitBegun = true; }), onRelease);
   pthread_atfork(nullptr, nullptr, [] { openCalls = ownCalls; });

@@ -2,11 +2,12 @@
 
 namespace xorlane::python {
 
-/// Keeps Python from ending while another thread is in a call. An ending Python stops such a thread by
-/// unwinding it, which C++ does not survive, and destroys the compilers under it. Made with the GIL held.
+/// Keeps Python from exiting while another thread is in one of our calls. An exiting Python would stop that
+/// thread by unwinding it, which C++ does not survive, and would destroy the compilers that it is using.
+/// Construct and destroy an ExitGate with the GIL held.
 class ExitGate {
  public:
-  /// Never returns in any other thread once Python has begun to end.
+  /// Once Python has begun to exit, this blocks for ever in every thread but the exiting one.
   ExitGate();
   ExitGate(const ExitGate&) = delete;
   ExitGate& operator=(const ExitGate&) = delete;

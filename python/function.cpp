@@ -35,7 +35,7 @@ bool Function::bind(const nb::tuple& arguments, const nb::dict& options, std::si
     if (slot == nullptr || std::exchange(values[PyLong_AsLong(slot)], value)) return false;
   }
   for (std::size_t slot = 0; slot < parameters.size(); ++slot) {
-    if (!values[slot]) values[slot] = parameters[slot].fallback;
+    if (!values[slot]) values[slot] = parameters[slot].defaultValue;
     if (!values[slot]) return false;
   }
   return true;

@@ -1,4 +1,5 @@
-// xorlane/_function.py describes each function, and words the errors of its arguments.
+// The native half of a public function. xorlane/_function.py describes each function, and writes the error
+// messages for its arguments. A parameter's "slot" is its index among the function's parameters.
 #pragma once
 
 #include <map>
@@ -7,21 +8,22 @@
 
 namespace xorlane::python {
 
-/// What a parameter is to a call. One that is `fixed` only chooses the Variant.
+/// How a call treats a parameter. A `fixed` parameter is compiled in, and so only chooses the Variant.
 enum class Role : std::uint8_t { array, number, arrayOrNumber, fixed, axis, axes, k, out, schedule };
 
 struct Parameter {
   nb::str name;
   Role role;
-  /// Null if a call must give it.
-  nb::object fallback;
+  /// Null if the parameter is required.
+  nb::object defaultValue;
 };
 
 inline constexpr std::size_t kMostParameters = 64;
 template <class T>
 using BySlot = std::array<T, kMostParameters>;
 
-/// Finds a Variant by the identities of what it depends on, which spares hashing their values.
+/// Caches Variants by the addresses of the Python objects that they depend on, which is faster than hashing
+/// those objects.
 class VariantMemo {
  public:
   using Key = InlineVector<PyObject*, kMostParameters + kMaxOperands + 1>;
@@ -42,7 +44,7 @@ class VariantMemo {
   static constexpr std::size_t kMostEntries = 256;
   struct Entry {
     nb::object variant;
-    std::vector<nb::object> kept;  ///< So that no other object comes to have the same address.
+    std::vector<nb::object> kept;  ///< Keeps the key's objects alive, so that their addresses are not reused.
   };
   static std::string_view bytesOf(const Key& key) {
     return {reinterpret_cast<const char*>(key.data()), key.size() * sizeof(PyObject*)};
@@ -55,17 +57,17 @@ class VariantMemo {
 struct Function {
   explicit Function(nb::handle python);
 
-  /// Whether the arguments fit the signature.
+  /// Fills `values` with one argument for each slot. Returns false if the arguments do not fit the signature.
   bool bind(const nb::tuple& arguments, const nb::dict& options, std::size_t mostPositional,
             BySlot<nb::handle>& values) const;
-  /// A direct call comes from the framework's dispatch, so it is not handed back to that, and it may give
-  /// every argument by position.
+  /// A direct call comes from inside a framework's dispatcher, so it is never handed back to the framework.
+  /// It may give every argument by position.
   nb::object call(const nb::tuple& arguments, const nb::dict& options, bool isDirect) const;
 
-  nb::handle self;  ///< It owns this.
+  nb::handle self;  ///< The Python Function, which owns this object.
   std::string name;
   std::vector<Parameter> parameters;
-  /// Each keyword's slot, under its other names too.
+  /// The slot of each keyword, and of each alias such as `dim`.
   nb::dict slots;
   std::size_t positional;
   int lead;

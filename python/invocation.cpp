@@ -1,4 +1,8 @@
-// The one way from a Python call to its launch.
+// The path of every Python call to its launch.
+//
+// An Invocation binds the arguments to the function's parameters, and hands the call to PyTorch or JAX if a
+// tracer or autograd must see it. Otherwise it reads the arrays, looks up the Variant by their types and the
+// compiled-in options, allocates the results, and launches the Operation.
 #include <fmt/ranges.h>
 
 #include <limits>
@@ -13,9 +17,9 @@
 namespace xorlane::python {
 namespace {
 
-std::string describePlace(int gpu) { return gpu == kCpu ? "the CPU" : fmt::format("GPU {}", gpu); }
+std::string describeDevice(int gpu) { return gpu == kCpu ? "the CPU" : fmt::format("GPU {}", gpu); }
 
-/// Whether a packed array has its dims in the same order in memory.
+/// Whether the view's dims lie in memory in the same order as a packed array's.
 bool isInOrder(const TensorView& view) {
   std::int64_t last = std::numeric_limits<std::int64_t>::max();
   for (int dim = 0; dim < view.rank(); ++dim) {
@@ -25,7 +29,7 @@ bool isInOrder(const TensorView& view) {
   return true;
 }
 
-/// Thrown where the framework must dispatch the call.
+/// Thrown when an array cannot be read, so that the framework must dispatch the call.
 struct Dispatched {
   const Framework* framework;
 };
@@ -39,7 +43,7 @@ class Invocation {
     return function_.bind(arguments, options, isDirect_ ? slots() : function_.positional, values_);
   }
 
-  /// The framework that must see the call, if one must.
+  /// Returns the framework that must see the call, or null if we can launch it ourselves.
   const Framework* dispatcher() const {
     if (isDirect_) return nullptr;
     const Framework* asked = nullptr;
@@ -116,15 +120,15 @@ class Invocation {
     } catch (const nb::python_error& error) {
       if (error.matches(PyExc_ValueError))
         fail("{}: `{}`: {}", function_.name, nameOf(slot), nb::str(error.value()).c_str());
-      if (!isDirect_ && framework.hasDispatch()) throw Dispatched{&framework};  // A meta tensor, say.
+      if (!isDirect_ && framework.hasDispatch()) throw Dispatched{&framework};  // For example, a meta tensor.
       throw;
     }
   }
 
-  const Array* beside(std::size_t slot, const Array* array) const {
+  const Array* checkDevice(std::size_t slot, const Array* array) const {
     if (array->gpu != lead_->gpu) {
       fail("{}: `{}` is on {}, but the input is on {}", function_.name, nameOf(slot),
-           describePlace(array->gpu), describePlace(lead_->gpu));
+           describeDevice(array->gpu), describeDevice(lead_->gpu));
     }
     return array;
   }
@@ -135,7 +139,7 @@ class Invocation {
     return integer;
   }
 
-  /// Of an integer that is signed or not.
+  /// Returns the 64 bits of an integer argument, which may be signed or unsigned.
   std::uint64_t bitsOf(std::size_t slot) const {
     if (numbers_[slot] < 0) return integerOf(slot, values_[slot]);
     const nb::object integer = nb::steal(PyNumber_Index(values_[slot].ptr()));
@@ -152,15 +156,15 @@ class Invocation {
 
   /// Returns what the Variant depends on: an array's type, `int` or `float` for a number, or None.
   nb::handle takeOperand(std::size_t slot) {
-    const auto& [name, role, fallback] = function_.parameters[slot];
+    const auto& [name, role, defaultValue] = function_.parameters[slot];
     const nb::handle value = values_[slot];
     arrays_[slot] = std::cmp_equal(slot, function_.lead) ? lead_ : nullptr;
     if (arrays_[slot] != nullptr) return lead_->dtype;
-    if (value.is_none() && value.is(fallback)) return value;
+    if (value.is_none() && value.is(defaultValue)) return value;
     if (const Framework* own = role == Role::number || isPlain(value) ? nullptr : Framework::of(value)) {
       const Array& array = read(slot, value, *own);
       const bool isScalar = array.view.rank() == 0 && array.gpu == kCpu && lead_->gpu != kCpu;
-      if (role == Role::array || !isScalar) return (arrays_[slot] = beside(slot, &array))->dtype;
+      if (role == Role::array || !isScalar) return (arrays_[slot] = checkDevice(slot, &array))->dtype;
     }
     if (role == Role::array) refuse(slot);
     numbers_[slot] = PyFloat_AsDouble(value.ptr());
@@ -186,7 +190,7 @@ class Invocation {
     }
   }
 
-  /// Each array's type goes in the key, or None.
+  /// Reads `out`, and adds each array's type to the key, or None for a result that we allocate.
   void takeOut(std::size_t slot) {
     const nb::handle value = values_[slot];
     const bool isSingle = function_.resultType.is_none();
@@ -200,7 +204,7 @@ class Invocation {
         if (own == nullptr) refuse(slot);
         if (own->isForeign) refuseIfImmutable(out);
         hasRealOut_ |= own->hasMemory;
-        outs_[i] = beside(slot, &read(slot, out, *own));
+        outs_[i] = checkDevice(slot, &read(slot, out, *own));
         if (!outs_[i]->isWritable) fail("{}: `out` is read-only", function_.name);
         results_[i] = std::move(out);
       }
@@ -259,7 +263,7 @@ class Invocation {
     }
   }
 
-  /// Before arrays of that size are asked for.
+  /// Checks k before we allocate results of that size.
   void checkK(std::int64_t k, Word reduced) const {
     const TensorView& lead = lead_->view;
     if (lead.rank() == 0 && k != 1) fail("{}: k is {}, but must be 1 for a 0-d array", function_.name, k);
@@ -332,10 +336,10 @@ class Invocation {
     execute(contextFor(lead_->gpu));
   }
 
-  /// Notes the call for a warm-up. A call on real arrays also runs, because the caller's program goes on with
-  /// its results.
+  /// Records the call for a warm-up. A call on real arrays also runs, because the caller's program goes on to
+  /// use its results.
   void rehearse(nb::handle rehearsal) {
-    const auto note = [&] { rehearsal.attr("note")(placeOf(lead_->gpu), nb::find(call_)); };
+    const auto note = [&] { rehearsal.attr("note")(ordinalOrNone(lead_->gpu), nb::find(call_)); };
     if (hasPlaceholder_ && hasRealOut_) {
       fail(
           "{}: a call with a Placeholder does not run, so `out` would stay unwritten; make that a "
@@ -345,7 +349,7 @@ class Invocation {
     const bool isUnread = !isDirect_ && !hasRealOut_ && nb::getattr(rehearsal, "unread").is(function_.self);
     if (!hasPlaceholder_ && !isUnread) {
       try {
-        execute(nb::cast<const Context&>(rehearsal.attr("context_for")(placeOf(lead_->gpu))));
+        execute(nb::cast<const Context&>(rehearsal.attr("context_for")(ordinalOrNone(lead_->gpu))));
       } catch (const FrozenError&) {
         note();  // `install` hands such a call to PyTorch, and the warm-up must still report it.
         throw;
@@ -355,7 +359,7 @@ class Invocation {
   }
 
   void execute(const Context& context) {
-    std::optional<Plan> plan;  // One for any length also compiles for the shorter ones.
+    std::optional<Plan> plan;  // Planning an any-length kernel also compiles the kernels for shorter rows.
     const nb::object plans = observer_.is_none() ? nb::none() : nb::getattr(observer_, "plans");
     if (!plans.is_none() || call_.options.schedule.fit == Fit::anyLength) plan = call_.plan(context);
     if (!plans.is_none()) plans.attr("append")(*plan);
@@ -381,7 +385,7 @@ class Invocation {
     const nb::object all = nb::steal(PyTuple_New(static_cast<Py_ssize_t>(function_.results)));
     for (std::size_t i = 0; i < function_.results; ++i)
       PyTuple_SetItem(all.ptr(), static_cast<Py_ssize_t>(i), results_[i].release().ptr());
-    // A named tuple's own constructor is Python code.
+    // We call tuple.__new__, because a named tuple's own constructor is slow Python code.
     static const nb::handle makeTuple = nb::getattr(all.type(), "__new__").release();
     return makeTuple(function_.resultType, all);
   }
@@ -409,12 +413,13 @@ class Invocation {
 
 nb::object Function::call(const nb::tuple& arguments, const nb::dict& options, bool isDirect) const {
   const ExitGate gate;
-  // A rehearsal keeps the call, so one that is observed is a Python object.
+  // A rehearsal keeps the call after we return, so an observed call is a Python object.
   const nb::object observer = currentObserver();
   BoundCall unobserved(mostArrays);
   const nb::object observed = observer.is_none() ? nb::object() : nb::type<BoundCall>()(mostArrays);
   Invocation invocation(*this, isDirect, observed ? nb::cast<BoundCall&>(observed) : unobserved, observer);
-  if (!invocation.bind(arguments, options)) return self.attr("bind")(arguments, options);  // It raises.
+  // This raises the TypeError.
+  if (!invocation.bind(arguments, options)) return self.attr("bind")(arguments, options);
   const Framework* dispatcher = invocation.dispatcher();
   try {
     if (dispatcher == nullptr) return invocation.run();

@@ -1,4 +1,4 @@
-// A Schedule is a dataclass in Python, so that tracers can read one and make one.
+// Converts Schedules. In Python a Schedule is a dataclass, so that torch.compile can read and make one.
 #pragma once
 
 #include "bindings.h"
@@ -35,7 +35,8 @@ struct type_caster<xorlane::Schedule> {
 
  private:
   static handle type() {
-    static handle known;  // The GIL guards it. An initialiser's own lock could deadlock with that.
+    // The GIL guards `known`. A static initialiser's own lock could deadlock with the GIL.
+    static handle known;
     if (!known) known = xorlane::python::fromPackage("_schedule", "Schedule").release();
     return known;
   }

@@ -32,7 +32,7 @@ struct Metadata {
   std::uint32_t traits;
 };
 
-/// A call that has this only asks which version the handler speaks.
+/// A call with this extension only asks for the handler's version and traits.
 struct MetadataExtension {
   std::size_t size;
   int type;
@@ -83,7 +83,7 @@ struct Attributes : Sized<Attributes> {
   std::int64_t count;
   int* kinds;
   Text** names;
-  Text** values;  ///< Ours are all strings.
+  Text** values;  ///< All of our attributes are strings.
 };
 
 struct CallFrame : Sized<CallFrame> {
@@ -95,7 +95,7 @@ struct CallFrame : Sized<CallFrame> {
   Attributes attributes;
 };
 
-/// XLA's code for each DType, in its order.
+/// XLA's code for each DType, in the order of that enum.
 inline constexpr std::array<int, 16> kTypeCodes{11, 10, 16, 12, 2, 3, 4, 5, 6, 7, 8, 9, 1, 20, 19, 25};
 
 }  // namespace xorlane::xla

@@ -25,21 +25,24 @@ _WANTED = {
 
 
 def flag(name: str, value: object) -> bool:
-    """Takes NumPy's booleans, 0 and 1 too, but not a None or a "False" that would pass for its opposite."""
+    """Accepts a bool, NumPy's booleans, 0 or 1. None and "False" are refused, as they would be misread."""
     if getattr(value, "ndim", 0) or value not in (False, True):
         raise ArgumentError(f"`{name}` must be True or False, not {value!r}")
     return bool(value)
 
 
 def dim_of(axis: int, rank: int) -> int:
-    """`axis` counted from the front. A scalar counts as a vector of one element."""
+    """Returns `axis` counted from the front. A scalar counts as a vector of one element."""
     if not -max(rank, 1) <= axis < max(rank, 1):
         raise ArgumentError(f"axis {axis} is out of range for a tensor of {rank} dims")
     return axis % max(rank, 1)
 
 
 def ascii_name(name: str, place: int) -> str:
-    """An identifier in any language. `place` keeps names apart that lose a letter."""
+    """Returns an ASCII identifier that is valid in C++ and in an op's schema.
+
+    A name that had to change gets `place` as a suffix, so that two such names cannot collide.
+    """
     plain = "_".join(re.findall("[A-Za-z0-9]+", name)).lstrip("0123456789_")[:64]
     return plain if plain == name != "self" else f"{plain or 'v'}_{place}_"
 
@@ -56,12 +59,13 @@ class Parameter:
     role: Role
     default: Any = inspect.Parameter.empty
     is_keyword: bool = True
-    # For a fixed one: bool, int, str, a tuple of choices, or None for an element type.
+    # For a compiled-in parameter (Role.fixed): bool, int, str, a tuple of choices, or None for an element
+    # type.
     kind: Any = None
 
     @staticmethod
     def of(given: inspect.Parameter) -> "Parameter":
-        """Its role follows from its name or its annotation."""
+        """Derives the parameter's role from its name or its annotation."""
         hint, kind = given.annotation, None
         parts = (*typing.get_args(hint), getattr(hint, "__bound__", hint))
         parts += typing.get_args(parts[-1])
@@ -85,7 +89,7 @@ class Parameter:
         return isinstance(self.default, type) and self.default is inspect.Parameter.empty
 
     def checked(self, value: Any) -> Any:
-        """The value of a fixed parameter that is no element type."""
+        """Checks and returns the value of a compiled-in parameter that is not an element type."""
         if value is None and self.default is None:
             return None
         if self.kind is bool:

@@ -1,4 +1,4 @@
-"""A call's arguments, and what the operation's spec says of their shapes, for a framework's transforms."""
+"""Describes a call by its shapes alone, for the frameworks' transforms, such as autograd and vmap."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
@@ -10,12 +10,13 @@ from ._function import Function
 from ._observing import Observer, Rehearsal, observing
 from ._variants import OPERAND_ROLES
 
-# Gives an array that rank, with its own dims at those places.
+# `align(x, dims, rank)` returns a view with `rank` dims, in which the dims of `x` lie at `dims`.
 Align = Callable[[Any, Sequence[int], int], Any]
 
 
 def checked_call(function: Function, values: Sequence[Any]) -> tuple[BoundCall, Any]:
-    """Makes all the checks of a call whose arrays are Placeholders. Returns the call and its results."""
+    """Runs every check of a call whose arrays are Placeholders. Returns the call and its Placeholder results.
+    """
     with observing(Observer(rehearsal := Rehearsal())):
         results = function.native.run(tuple(values), {})
     ((call,),) = rehearsal.calls.values()
@@ -24,7 +25,10 @@ def checked_call(function: Function, values: Sequence[Any]) -> tuple[BoundCall, 
 
 
 class Call:
-    """`values` has one for each parameter. Of an array, only `shape` and `dtype` are read."""
+    """Says how the dims of a call's arrays and results correspond to those of the lead, its first array.
+
+    `values` has one value for each parameter. Only the `shape` and `dtype` of an array are read.
+    """
 
     integers: ClassVar[tuple[type, ...]] = (int,)
 
@@ -51,13 +55,14 @@ class Call:
         self._places = by_place[0].shape if by_place else None
         axis = self["axis"]
         axes = range(self.rank) if axis is None else axis if isinstance(axis, Sequence) else [axis]
-        # A scalar's axis is no dim.
+        # A scalar has no dims, so its list of axes is empty.
         self.axes = sorted(dim_of(each, self.rank) for each in axes)[: self.rank]
         is_causal = "causal" in function.slots and not function.is_users and self["causal"]
         has_sequences = any(
             result and result[0].special is SpecialShape.sequence for result in self.variant.results
         )
-        # Whether a row's result depends on its place along the dim before the axis, and among all rows.
+        # `has_steps` says that a row's result depends on its index along the dim before the axis, as a causal
+        # mask's does. `looks_up` says that the call reads a page table or gathers entries by an index.
         self.has_steps = is_causal or has_sequences
         has_table = any(operand.special is SpecialShape.table for operand in self.variant.inputs.values())
         self.looks_up = has_table or self.variant.gather is not None
@@ -76,7 +81,7 @@ class Call:
         return not own or any(own.get(dim) != self.shape[dim] for dim in requests)
 
     def input_dims(self, slot: int) -> list[int]:
-        """The first array's dim along which each dim of this one lies, or -1 for none."""
+        """For each dim of the array in `slot`, the lead's dim that it lies along, or -1 for none."""
         operand, rank = self.variant.inputs[slot], len(self.values[slot].shape)
         if operand.special is SpecialShape.table:
             return [-1] * rank
@@ -92,12 +97,12 @@ class Call:
         return operand.lead_dims(self.rank if self.variant.keeps_dims else -1, self.rank, self.axes)
 
     def takes_batches(self) -> bool:
-        """Whether one launch can serve a batch of such calls, as one more dim of rows."""
+        """Whether one launch can serve a batch of such calls, with the batch as one more dim of rows."""
         sums_rows = any(result and result[0].per is Per.column for result in self.variant.results)
         has_no_rows = self.rank == 0 or (self.has_steps and self.axes == [0])
         return not (sums_rows or self.shares_seed or has_no_rows or self.looks_up)
 
     def batched_axis(self) -> int | list[int]:
-        """`axis`, once the batch is the first dim."""
+        """The value of `axis` after a batch dim is put in front."""
         axes = [axis + 1 for axis in self.axes]
         return axes if self.function.parameters[self.function.slots["axis"]].role is Role.axes else axes[0]

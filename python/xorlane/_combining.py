@@ -1,4 +1,4 @@
-"""Sums each token's experts."""
+"""The weighted sum that combines each token's experts."""
 
 from ._function import operation
 from ._options import Rounded

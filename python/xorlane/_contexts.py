@@ -1,4 +1,4 @@
-"""This process's Contexts, one for each place where arrays live."""
+"""The process's Contexts: one for each GPU, and one for each target that the host back end emulates."""
 
 import ctypes
 import functools
@@ -12,21 +12,27 @@ from ._core import Context, forget_contexts, is_host_bundle
 File = str | os.PathLike[str]
 
 _contexts: dict[int | str, Context] = {}
-# Calls that are under way may still use these.
+# Contexts that have been replaced. We keep them, because calls in progress may still use them.
 _replaced: list[Context] = []
 _frozen = False
 
 
 @functools.cache
 def _load_nvrtc_from_wheel() -> None:
-    """NVIDIA's wheels put it where the loader does not look. Once a release is loaded, its name finds it."""
+    """Loads NVRTC from NVIDIA's wheels, which install it where the dynamic loader does not look.
+
+    Once the library is loaded, the native code finds it by its name.
+    """
     for name in () if os.environ.get("XORLANE_NVRTC") else ("libnvrtc.so.13", "libnvrtc.so.12"):
         if library := next((path for at in sys.path for path in Path(at).glob(f"nvidia/*/lib/{name}")), None):
             ctypes.CDLL(str(library))
 
 
 def _is_framework_for_amd() -> bool | None:
-    """A machine may have both vendors' drivers, and then the framework says whose its ordinals are."""
+    """Whether the imported framework is built for AMD, or None if no framework says.
+
+    A machine may have both vendors' drivers, and then the framework decides which GPU an ordinal means.
+    """
     if (torch := sys.modules.get("torch")) and (torch.version.hip or torch.version.cuda):
         return bool(torch.version.hip)
     return bool(cupy.cuda.runtime.is_hip) if (cupy := sys.modules.get("cupy")) else None
@@ -67,19 +73,20 @@ def _replace(gpu: int | None, context: Context) -> None:
 
 
 def load_bundle(file: File, *, gpu: int = 0) -> None:
-    """From now on, calls on that `gpu` run the kernels that `warm_up` wrote to the file, and never compile.
+    """Makes calls on `gpu` run the kernels that `warm_up` wrote to the bundle `file`, and never compile.
 
-    No compiler is needed. A bundle of the host back end's serves the CPU instead. `freeze(False)` lets calls
-    compile what it lacks. It takes the place of an earlier bundle or tuning table.
+    No compiler is needed. A bundle that was made for the host back end serves the CPU instead.
+    `freeze(False)` lets calls compile the kernels that the bundle lacks. The bundle replaces an earlier
+    bundle or tuning table.
     """
     place = None if is_host_bundle(file) else gpu
     _replace(place, fresh_context(place, bundle=file))
 
 
 def load_tuning(file: File, *, gpu: int | None = 0) -> None:
-    """From now on, calls on that `gpu`, or on the CPU for None, take schedules from a table of `tune`'s.
+    """Makes calls on `gpu`, or on the CPU for None, take their schedules from a table that `tune` wrote.
 
-    It drops the kernels that are loaded there, so it goes before a warm-up.
+    This unloads the device's kernels, so call it before a warm-up.
     """
     context = fresh_context(gpu, tuning=file)
     context.freeze(_frozen)
@@ -95,13 +102,14 @@ def freeze(frozen: bool = True) -> None:
     global _frozen
     _frozen = flag("frozen", frozen)
     for key, context in list(_contexts.items()):
-        if isinstance(key, int) and not _frozen:  # One that has a bundle then opens its compiler.
+        # A Context with a bundle opens its compiler when it is unfrozen.
+        if isinstance(key, int) and not _frozen:
             _load_nvrtc_from_wheel()
         context.freeze(_frozen)
 
 
 def cache_stats() -> dict[str, int]:
-    """Where this process's kernels came from.
+    """Counts the kernels that this process compiled, found on disk and found in memory.
 
     >>> list(xorlane.cache_stats())
     ['compiles', 'disk_hits', 'memory_hits']

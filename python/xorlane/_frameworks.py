@@ -1,4 +1,4 @@
-"""What differs between the frameworks that arrays come from. None is imported unless the caller has."""
+"""Adapters for the frameworks that arrays come from. We never import a framework ourselves."""
 
 import contextvars
 import functools
@@ -19,23 +19,29 @@ _READ_ONLY, _IS_COPIED = 1, 2
 _ALIGNMENT = 16
 
 Dims = tuple[int, ...]
-# Takes a shape, its packed strides and a type.
+# An allocator takes a shape, its packed strides and an element type, and returns a new array.
 Allocator = Callable[[Dims, Dims, DType], Any]
 
 
 class Framework:
-    """Any that has DLPack. The native call reads these attributes once."""
+    """The adapter for any array that has DLPack, and the base class of the other adapters.
+
+    python/arrays.cpp reads these attributes once for each type of array.
+    """
 
     has_memory = True
-    # Its streams are unknown, so a call waits for the GPU, and its results are made by us and then adopted.
+    # A foreign framework's streams and allocator are unknown to us. So a call waits for the GPU, and we
+    # allocate its results and hand them over through `adopt`.
     is_foreign = True
-    # DLPack's table of C functions, which then stands in for `view`, and the types by their codes.
+    # DLPack's table of C functions, if the framework has one. The native call then uses the table in place of
+    # `view`, and finds the framework's element types in `dtypes` by their codes.
     exchange: object = None
     dtypes: tuple[DType, ...] = ()
-    # While nothing traces, each probe returns something false, and each flag, a variable, has this value.
+    # These detect a tracer or a transform. While there is none, each probe returns a false value, and each
+    # flag, a (namespace, variable, value), has that value.
     probes: tuple[Callable[[], object], ...] = ()
     flags: tuple[tuple[dict[str, Any], str, object], ...] = ()
-    # Whether gradients are being recorded. None if the framework has no dispatch to hand a call to.
+    # Returns whether autograd is recording. It is None for every framework but PyTorch.
     is_recording: Callable[[], bool] | None = None
     # The name in _integrations.py of the dispatcher that takes the calls which the framework must see.
     integration = ""
@@ -44,7 +50,7 @@ class Framework:
         return False
 
     def dispatch(self, function: Any, arguments: Sequence[Any], options: Mapping[str, Any]) -> Any:
-        """Takes a call that it intercepts or traces."""
+        """Hands the framework a call that it must see, such as one that it is tracing."""
         return dispatch_to(self.integration, function, arguments, options)
 
     def type_names(self) -> tuple[str, ...]:
@@ -52,7 +58,7 @@ class Framework:
 
     def view(self, x: Any) -> View:
         view = View.through_dlpack(x, self.type_names())
-        if view.gpu is not None:  # DLPack has made it ready for the default stream, which may not be ours.
+        if view.gpu is not None:  # DLPack made the array ready for the default stream, which may not be ours.
             context_for(view.gpu, view.is_rocm).synchronize()
         return view
 
@@ -60,7 +66,7 @@ class Framework:
         """Why a foreign array cannot be an `out`, if it cannot."""
         try:
             flags = _core.dlpack_flags(x.__dlpack__(max_version=(1, 0)))
-        except TypeError:  # It does not know that keyword.
+        except TypeError:  # The array's `__dlpack__` is too old to know `max_version`.
             flags = None
         kind = type(x).__name__
         if flags is not None:
@@ -87,7 +93,7 @@ class Framework:
         return lambda shape, strides, dtype: _core.empty_array(gpu, shape, code_of(dtype))
 
     def empty_like(self, x: Any, dtype: DType) -> Any:
-        """With its dims in the same order in memory, where the framework can."""
+        """Returns a new array whose dims have the same order in memory, where the framework allows it."""
         view = self.view(x)
         return self.allocator(view.gpu)(view.shape, (), dtype)
 
@@ -102,7 +108,7 @@ class Framework:
         pass
 
     def fresh_seed(self, beside: Any) -> Any:
-        """From the framework's generator, as an array of no dims on the same device."""
+        """Draws a seed from the framework's generator, as a 0-d array on the device of `beside`."""
         raise ArgumentError(
             f"there is no generator that goes with a {type(beside).__name__}, so give a `seed`"
         )
@@ -122,7 +128,8 @@ class NumPy(Framework):
         return self._view(x, x.ctypes.data, None, x.flags.writeable)
 
     def _view(self, x: Any, address: int, gpu: int | None, is_writable: bool) -> View:
-        """Not through DLPack, which NumPy has no bfloat16 for, and in which CuPy spoils negative strides."""
+        """Avoids DLPack, through which NumPy cannot export bfloat16 and CuPy exports wrong negative strides.
+        """
         strides = [stride // x.itemsize for stride in x.strides]
         return View(address, self._code_of(x.dtype), x.shape, strides, gpu, x.dtype, is_writable)
 
@@ -134,7 +141,7 @@ class NumPy(Framework):
         return code_of(dtype.name)
 
     def dtype(self, given: DType) -> DType:
-        if isinstance(given, str) and given not in ("i8", "u8"):  # In those two, NumPy counts bytes.
+        if isinstance(given, str) and given not in ("i8", "u8"):  # To NumPy, these two names mean 8 bytes.
             given = SHORT_TYPE_NAMES.get(given, given)
         try:
             dtype = self._module.dtype(given)
@@ -178,7 +185,9 @@ class CuPy(NumPy):
 
 
 class PyTorch(Framework):
-    """Its public functions for a stream and for an empty tensor would each take as long as a launch."""
+    """Uses private functions of PyTorch, because the public ones that return the stream and allocate a tensor
+    would each take as long as a launch.
+    """
 
     is_foreign = False
     integration = "torch"
@@ -200,7 +209,7 @@ class PyTorch(Framework):
             (vars(torch.utils._python_dispatch), "_is_in_torch_dispatch_mode", False),
             (vars(torch.autograd.forward_ad), "_current_level", -1),
         )
-        # A backward pass that saved the tensor then knows that it has changed.
+        # Raising an `out`'s version tells a backward pass that saved the tensor that it has changed.
         self.mark_written = torch.autograd.graph.increment_version  # type: ignore[method-assign]
         self.stream = getattr(torch._C, "_cuda_getCurrentRawStream", self.stream)  # type: ignore[method-assign]
 
@@ -280,7 +289,7 @@ class Jax(Framework):
         return super().dtype(given) if self._jax.config.jax_enable_x64 else _narrowed(given)
 
     def intercepts(self, array_type: type) -> bool:
-        """A key has no DLPack."""
+        """A tracer must go through XLA, and so must a PRNG key, which has no DLPack."""
         return issubclass(array_type, self._jax.core.Tracer) or not hasattr(array_type, "__dlpack__")
 
     def objection_to_writing(self, x: Any) -> str | None:
@@ -304,7 +313,9 @@ class Placeholders(Framework):
         return lambda shape, strides, dtype: Placeholder(shape, dtype, gpu)
 
     def empty_like(self, x: Placeholder, dtype: DType) -> Placeholder:
-        """Dense, with its dims ordered as those of `x`. As in PyTorch, a broadcast dim keeps its place."""
+        """Returns a dense Placeholder with the dim order of `x`. As in PyTorch, a broadcast dim keeps its
+        position.
+        """
         own = self.view(x).strides
         by_stride = iter(sorted((dim for dim in range(x.ndim) if own[dim]), key=lambda dim: -abs(own[dim])))
         order = [next(by_stride) if own[dim] else dim for dim in range(x.ndim)]
@@ -318,12 +329,12 @@ class Placeholders(Framework):
 
 
 def placeholder_for(new: View) -> Placeholder:
-    """Takes the place of a new array that nothing will write."""
+    """Returns a Placeholder for a result that no kernel will write."""
     return Placeholder(new.shape, new.dtype, new.gpu, new.strides)
 
 
 class NarrowPlaceholder(Placeholder):
-    """Its results have up to 32 bits, as JAX's arrays do unless that is told otherwise."""
+    """A Placeholder whose results have at most 32 bits, as JAX's arrays do without jax_enable_x64."""
 
 
 class NarrowPlaceholders(Placeholders):
@@ -332,24 +343,25 @@ class NarrowPlaceholders(Placeholders):
 
 
 @functools.cache
-def _made(kind: type[Framework], *module: Any) -> Framework:
+def _adapter(kind: type[Framework], *module: Any) -> Framework:
     return kind(*module)
 
 
 def framework_of(array_type: type) -> Framework | None:
-    """None if that is no type of array."""
+    """Returns the adapter for a type of array, or None if the type is not an array's."""
     for kind, name, base in (
         (NumPy, "numpy", "ndarray"),
         (PyTorch, "torch", "Tensor"),
         (CuPy, "cupy", "ndarray"),
     ):
         if issubclass(array_type, getattr(sys.modules.get(name), base, ())):
-            return _made(kind, sys.modules[name])
-    # Such as the proxies of torch.fx. The traced values of a row operation have it only to give advice.
+            return _adapter(kind, sys.modules[name])
+    # PyTorch also takes objects such as the proxies of torch.fx. A row operation's traced values have
+    # `__torch_function__` only to raise a helpful error.
     if hasattr(array_type, "__torch_function__") and not hasattr(array_type, "advice"):
-        return _made(PyTorch, sys.modules["torch"])
+        return _adapter(PyTorch, sys.modules["torch"])
     if issubclass(array_type, Placeholder):
-        return _made(NarrowPlaceholders if array_type is NarrowPlaceholder else Placeholders)
+        return _adapter(NarrowPlaceholders if array_type is NarrowPlaceholder else Placeholders)
     if (jax := sys.modules.get("jax")) and issubclass(array_type, (jax.Array, jax.core.Tracer)):
-        return _made(Jax, jax)
-    return _made(Framework) if hasattr(array_type, "__dlpack__") else None
+        return _adapter(Jax, jax)
+    return _adapter(Framework) if hasattr(array_type, "__dlpack__") else None

@@ -1,4 +1,5 @@
-"""Makes a public function of a signature and a body. Its native call and its PyTorch op follow from those."""
+"""Builds a public function from a signature and a body. The native call and the PyTorch op derive from both.
+"""
 
 import contextlib
 import functools
@@ -20,11 +21,15 @@ from ._variants import Variant, arguments_for, variant_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_MOST_VARIANTS = 1024  # For each function. Beyond that they are forgotten, and made again.
+_MOST_VARIANTS = 1024  # A function that has this many Variants forgets them all, and rebuilds them on demand.
 
 
 class Function:
-    """All that is known of a public function. python/function.cpp reads it once, and makes the calls."""
+    """Describes a public function. python/function.cpp reads the description once, and then makes the calls.
+
+    A parameter's *slot* is its index in `parameters`. `lead` is the slot of the first operand, whose shape
+    and framework the others follow. `is_users` marks a `row_operation`.
+    """
 
     _all: ClassVar[weakref.WeakValueDictionary[str, "Function"]] = weakref.WeakValueDictionary()
     _listeners: ClassVar[list[Callable[["Function"], None]]] = []
@@ -55,9 +60,10 @@ class Function:
         defaults = getattr(result_type, "_field_defaults", {})
         self.may_lack = [field in defaults for field in getattr(result_type, "_fields", range(result_count))]
         self.is_users = is_users
-        # For an operation of the user's: the function that gives its gradients.
+        # For a user's operation, the function that gives its gradients.
         self.backward: Function | None = None
-        # The plain functions that call this one and do not read its results' elements.
+        # The public wrappers of this function. None reads the results' elements, so a warm-up need not run a
+        # call that comes straight from one.
         self.publics: weakref.WeakSet[Callable[..., Any]] = weakref.WeakSet()
         self._variants: dict[tuple[Any, ...], Variant] = {}
         self._body = body
@@ -72,16 +78,18 @@ class Function:
 
     @classmethod
     def for_each(cls, listener: Callable[["Function"], None]) -> None:
-        """Those to come, too."""
+        """Calls `listener` for every Function that exists, and for each one that is made later."""
         cls._listeners.append(listener)
         for function in list(cls._all.values()):
             listener(function)
 
     def variant(self, *key: Any) -> Variant:
-        """`key` is the first array's Framework, and then the items that `arguments_for` takes."""
+        """Finds or builds a Variant. `key` is the lead's Framework, and then the items that `arguments_for`
+        takes.
+        """
         try:
             return self._variants[(key, *map(type, key))]
-        except (KeyError, TypeError):  # The second for an argument that has no hash, which is refused below.
+        except (KeyError, TypeError):  # An unhashable argument raises the TypeError, and is refused below.
             pass
         framework, *items = key
         try:
@@ -97,7 +105,7 @@ class Function:
         return variant
 
     def bind(self, arguments: Sequence[Any], options: Mapping[str, Any]) -> list[Any]:
-        """A value for each parameter."""
+        """Returns a value for each parameter, or raises the TypeError for a call that does not fit."""
         if len(arguments) > self.positional:
             names = ", ".join([parameter.name for parameter in self.parameters[: self.positional]])
             raise TypeError(f"{self.name} takes only {names} by position; {self._keywords()} are keywords")
@@ -134,16 +142,16 @@ class Function:
         return ", ".join([parameter.name for parameter in self.parameters if parameter.is_keyword])
 
     def publish(self, like: Callable[..., Any], signature: inspect.Signature, doc: str) -> Any:
-        """The plain function that users call."""
+        """Returns the plain Python function that users call."""
         native, modules = self.native.call, sys.modules
 
         def call(*arguments: Any, **options: Any) -> Any:
-            # PyTorch's compiler reads this code in place of running it, and cannot read the native call.
+            # torch.compile traces this code instead of running it, and cannot trace the native call.
             if "torch.compiler" in modules and modules["torch.compiler"].is_dynamo_compiling():
                 return dispatch_to("torch", self, arguments, options)
             return native(arguments, options)
 
-        # It also counts its recompiles by the code object, so each function has its own.
+        # torch.compile limits the recompiles of each code object, so each function gets its own.
         call.__code__ = call.__code__.replace(co_name=self.name)
         functools.update_wrapper(call, like)
         vars(call).update(__signature__=signature, _function=self)
@@ -158,7 +166,7 @@ def function_of(public: Any) -> Function:
 
 
 def expand(options: type) -> tuple[list[inspect.Parameter], dict[str, str], str]:
-    """The parameters of a TypedDict of _options.py, their aliases, and their part of a docstring."""
+    """Turns a TypedDict of _options.py into parameters, their aliases, and their part of a docstring."""
     parameters, aliases, lines = [], {}, []
     for name, hint in sorted(typing.get_type_hints(options, include_extras=True).items()):
         annotation, option = typing.get_args(hint)
@@ -176,7 +184,8 @@ def expand(options: type) -> tuple[list[inspect.Parameter], dict[str, str], str]
 
 
 def operation(body: F) -> F:
-    """For a built-in. Its last parameter is `**options`, and _variants.py says what its body does."""
+    """Makes a built-in function. The last parameter of `body` is `**options`; _variants.py describes a body.
+    """
     signature = inspect.signature(body)
     *own, rest = signature.parameters.values()
     shared, aliases, options_doc = expand(typing.get_args(rest.annotation)[0])

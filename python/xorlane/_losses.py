@@ -12,7 +12,9 @@ from ._variants import Result, dtype_of, launch, scaling
 
 
 def real_result(logits: Array) -> Result:
-    """In 16 bits a loss would be too coarse."""
+    """A result for each row or token. It is f32, or f64 for f64 logits, since 16 bits are too coarse for a
+    loss.
+    """
     dtype: DType = dtype_of(logits)
     return Result(dtype if name_of(dtype) == "float64" else "float32", None)
 
@@ -36,8 +38,9 @@ def token_logprobs(
 ) -> TokenLogprobs[A]:
     """The log-probabilities of `tokens` along `axis`, and each row's logsumexp, from one read.
 
-    There is one token a row, or any number along the axis. `entropy` also gives each row's, and `rank` how
-    many logits are at least each token's. Without them those results are None.
+    Each row has one token, or any number of them along the axis. With `entropy`, the call also gives each
+    row's entropy. With `rank`, it counts for each token the logits that are at least the token's own.
+    Otherwise those results are None.
 
     >>> xorlane.token_logprobs(np.float32([[5, -np.inf]]), np.int64([0]), rank=True)[::3]
     (array([0.], dtype=float32), array([1]))
@@ -65,9 +68,10 @@ def token_logprobs_backward(
     axis: int = -1,
     **options: Unpack[Differentiating],
 ) -> A:
-    """The gradient of `token_logprobs`'s logits along `axis`, for `tokens` that are one a row.
+    """The gradient of `token_logprobs`'s logits along `axis`, where `tokens` has one token for each row.
 
-    `grad_logprobs`, `grad_logsumexp` and `grad_entropy` are those of its results. `out` may be the logits.
+    `grad_logprobs`, `grad_logsumexp` and `grad_entropy` are the gradients of that function's results. `out`
+    may be the logits.
 
     >>> xorlane.token_logprobs_backward(np.float32([[0, 0]]), np.int64([1]), np.float32([1]))
     array([[-0.5,  0.5]], dtype=float32)
@@ -101,7 +105,9 @@ def _cross_entropy(logits: Array, targets: Array, options: Loss, **own: Any) -> 
 
 @operation
 def cross_entropy(logits: A, targets: Array, axis: int = -1, **options: Unpack[Loss]) -> A:
-    """Each row's loss along `axis`. One of the `targets` that is out of range, and not ignored, gives NaN.
+    """Each row's cross-entropy along `axis`, against its class in `targets`.
+
+    A target that is out of range, and is not `ignore_index`, gives NaN.
 
     >>> xorlane.cross_entropy(np.float32([[0, 0], [1, 2]]), np.int64([1, -100])).round(3)
     array([0.693, 0.   ], dtype=float32)
@@ -114,9 +120,10 @@ def cross_entropy(logits: A, targets: Array, axis: int = -1, **options: Unpack[L
 def cross_entropy_grad(
     logits: A, targets: Array, axis: int = -1, **options: Unpack[LossGradient]
 ) -> LossAndGradient[A]:
-    """Each row's loss along `axis` for its one of `targets`, and its gradient, from one read and one write.
+    """Each row's cross-entropy and the logits' gradient, from one read and one write.
 
-    A single array as `out` takes the gradient, and may be the logits.
+    `targets` has each row's class along `axis`. A single array as `out` takes the gradient, and may be the
+    logits.
 
     >>> xorlane.cross_entropy_grad(np.float32([[0, 0]]), np.int64([1]), scale=2).gradient
     array([[ 1., -1.]], dtype=float32)

@@ -32,10 +32,10 @@ def rms_norm(x: A, weight: Array | None = None, axis: int = -1, **options: Unpac
 def add_rms_norm(
     x: A, residual: Array, weight: Array | None = None, axis: int = -1, **options: Unpack[Rms]
 ) -> NormedAndTotal[A]:
-    """The RMS norm of x + `residual` along `axis`, times `weight`, and that total in the residual's type.
+    """Adds x and `residual`, and returns the total's RMS norm along `axis` times `weight`, and the total.
 
-    The total is rounded before it is normalised. `out` and `residual_out` take the two, and each may be
-    either input.
+    The total is rounded to the residual's type before it is normalised. `out` takes the norm and
+    `residual_out` takes the total. Each of them may be either input.
 
     >>> xorlane.add_rms_norm(np.float32([1, 0]), np.float32([1, -2]), eps=0)
     NormedAndTotal(normed=array([ 1., -1.], dtype=float32), total=array([ 2., -2.], dtype=float32))
@@ -57,11 +57,11 @@ def rms_norm_fp8(
     power_of_two: bool = False,
     **options: Unpack[Rms],
 ) -> QuantisedAndTotal[A]:
-    """The RMS norm along `axis`, times `weight`, as floats of 8 bits and the f32 scales that multiply them.
+    """The RMS norm along `axis`, times `weight`, as 8-bit floats and the f32 scales that multiply them.
 
-    There is a scale for each row, or for each `group` of columns. `power_of_two` rounds it up. Or it is
-    given: `scale` is a number, or an array with one for each row. `dtype` is float8_e4m3fn, float8_e5m2 or
-    float8_e4m3fnuz. With a `residual`, as in `add_rms_norm`, the total is a third result.
+    The call finds a scale for each row, or for each `group` of columns, and `power_of_two` rounds each scale
+    up. Or you give the `scale`, as a number or as an array with one for each row. `dtype` is float8_e4m3fn,
+    float8_e5m2 or float8_e4m3fnuz. With a `residual`, as in `add_rms_norm`, the total is a third result.
 
     >>> import ml_dtypes
     >>> values, scales = xorlane.rms_norm_fp8(np.float32([[2, -2]]), np.float32([896, 2]), eps=0)
@@ -118,10 +118,11 @@ def rms_norm_backward(
     dweight: bool = True,
     **options: Unpack[Rms],
 ) -> RmsNormGradients[A]:
-    """The gradients of `rms_norm`'s `x` and `weight` along `axis`, given its result's.
+    """The gradients of `rms_norm`'s `x` and `weight` along `axis`, given the gradient of its result.
 
-    The weight's is summed over the rows in a fixed order, or is None unless `dweight`. After `add_rms_norm`,
-    `x` is the total, and `grad_total` that result's gradient. `dx` may be written over any of these arrays.
+    The weight's gradient is summed over the rows in a fixed order. It is None if `dweight` is False. After
+    `add_rms_norm`, pass the total as `x` and its gradient as `grad_total`. `dx` may overwrite any of these
+    arrays.
 
     >>> xorlane.rms_norm_backward(np.float32([[1, 1]]), np.float32([[-1, 1]]), eps=0)
     RmsNormGradients(dx=array([[1., 1.]], dtype=float32), dweight=array([-1.,  1.], dtype=float32))
@@ -144,10 +145,10 @@ def layer_norm_backward(
     dbias: bool = True,
     **options: Unpack[Rounded],
 ) -> LayerNormGradients[A]:
-    """The gradients of `layer_norm`'s `x`, `weight` and bias along `axis`, given its result's and its `eps`.
+    """The gradients of `layer_norm`'s `x`, `weight` and bias along `axis`, given the gradient of its result.
 
-    The last two are summed over the rows in a fixed order, or are None unless `dweight` and `dbias`. `dx` may
-    be written over `x` or the gradient.
+    Pass the forward call's `eps`. The gradients of the weight and the bias are summed over the rows in a
+    fixed order, and are None if `dweight` or `dbias` is False. `dx` may overwrite `x` or the gradient.
 
     >>> xorlane.layer_norm_backward(np.float32([[1, 3]]), np.float32([[4, 6]]), eps=0)[1:]
     (array([-1.,  3.], dtype=float32), array([1., 3.], dtype=float32))

@@ -1,4 +1,4 @@
-"""Watches calls: to keep their Plans, or to compile or tune for them."""
+"""Watches calls, in order to collect their Plans, or to compile or tune their kernels."""
 
 import contextlib
 import contextvars
@@ -11,18 +11,19 @@ from dataclasses import dataclass, field
 from ._contexts import File, context_for, fresh_context, offline_context
 from ._core import ArgumentError, BoundCall, Context, Plan, Tuning
 
-# The calls for each GPU, or under None for the host.
+# The calls on each GPU, by its ordinal. The key None has the calls on the CPU.
 Calls = dict[int | None, list[BoundCall]]
 
 
 @dataclass
 class Rehearsal:
-    """Collects calls. python/invocation.cpp notes each one here, and also runs those on real arrays."""
+    """Collects calls. python/invocation.cpp records each call here, and also runs it if its arrays are real.
+    """
 
-    # Where a call on real arrays runs.
+    # Returns the Context on which a call with real arrays runs.
     context_for: Callable[[int | None], Context] = context_for
     calls: Calls = field(default_factory=dict)
-    # The Function whose results nobody can read, if there is one. Its call need not run.
+    # The Function whose results the caller cannot read, if there is one. A call of it need not run.
     unread: object = None
 
     def note(self, gpu: int | None, call: BoundCall) -> None:
@@ -55,7 +56,7 @@ def observing(seen: Observer) -> Iterator[None]:
 def record_plans() -> Iterator[list[Plan]]:
     """Collects the Plan of each call in the block, for its `explain()` and `source()`.
 
-    Round a `warm_up` it collects those of the rehearsed calls, so with a `target` it needs no GPU.
+    Around a `warm_up`, it collects the Plans of the warm-up's calls. With a `target`, that needs no GPU.
 
     >>> with xorlane.record_plans() as plans:
     ...     total = xorlane.sum(np.float32([1, 2]))
@@ -87,7 +88,8 @@ def _exposing_all_calls() -> Iterator[None]:
 
 
 def _function_behind(call: Callable[[], object]) -> object:
-    """The Function, if `call` is a `partial` of it with no code of the caller's in between."""
+    """Returns the Function if `call` is a `partial` of it, so that no code of the caller's sees the results.
+    """
     if type(call) is not functools.partial:
         return None
     function = getattr(call.func, "_function", None)
@@ -111,7 +113,10 @@ def rehearse(
 
 
 def _contexts_beside(target: str) -> Callable[[int | None], Context]:
-    """Where real arrays run in a warm-up for another GPU. The process's own Contexts may be frozen."""
+    """Gives the Contexts on which real arrays run during a warm-up for another GPU.
+
+    They are new Contexts, because the process's own may be frozen.
+    """
     return functools.cache(lambda gpu: Context.host(target) if gpu is None else fresh_context(gpu))
 
 
@@ -123,20 +128,22 @@ def warm_up(
     tuning: File | None = None,
     bundle: File | None = None,
 ) -> None:
-    """Compiles on all cores what `calls` need, and keeps it loaded.
+    """Compiles the kernels that `calls` need, on all cores, and keeps them loaded.
 
     A call on real arrays runs as it would anywhere else, and gives its true results. A call with a
-    Placeholder launches nothing, and returns Placeholders. A call with `Schedule(fit=Fit.any_length)` stands
-    for all lengths and row counts up to its own. With a `target`, fills the disk cache for that GPU, which
-    need not be here; `cache_stats` does not count those compiles. Its schedules may come from a `tuning`
-    table. The kernels also go to `bundle`, a file for `load_bundle`.
+    Placeholder launches nothing, and returns Placeholders. A call with `Schedule(fit=Fit.any_length)` covers
+    all lengths and row counts up to its own.
+
+    With a `target`, the warm-up fills the disk cache for that GPU, which this machine need not have;
+    `cache_stats` does not count those compiles. `multiprocessors` and a `tuning` table describe the target
+    further. With `bundle`, the kernels are also written to that file, for `load_bundle`.
 
     >>> xorlane.warm_up([lambda: xorlane.softmax(xorlane.Placeholder((8, 100), "f32"))])
     """
     if target is None and (multiprocessors is not None or tuning is not None):
         given = "tuning" if multiprocessors is None else "multiprocessors"
         raise ArgumentError(f"`{given}` describes a `target`, and none is given")
-    # Opened first, so that a mistake is found before any call has run.
+    # We open the target first, so that a mistake in it is found before any call has run.
     offline = None if target is None else offline_context(target, multiprocessors, tuning)
     noted = rehearse(calls, bundle is not None, context_for if target is None else _contexts_beside(target))
     if bundle is not None and not noted:
@@ -163,11 +170,12 @@ def _on_one_device(rehearsal: Calls, what: str) -> tuple[int | None, list[BoundC
 def tune(
     calls: Iterable[Callable[[], object]], table: File, *, progress: Callable[[Tuning], object] | None = None
 ) -> list[Tuning]:
-    """Times schedules for each of `calls` on its GPU, and keeps those that are faster in the file `table`.
+    """Times schedules for each of `calls` on its GPU, and writes those that beat the default to the file
+    `table`.
 
-    The calls are rehearsed as in `warm_up`, and timed on made-up data. `progress` is told of each candidate.
-    `load_tuning` and XORLANE_TUNING take the file.
+    The calls are collected as in `warm_up`, and timed on made-up data. `progress` is called for each
+    candidate. `load_tuning` and XORLANE_TUNING take the file.
     """
     gpu, planned = _on_one_device(rehearse(calls, needs_each=True), "a tuning table")
-    # Python code between candidates also lets Ctrl-C through.
+    # Running a Python callback between candidates also lets Ctrl-C interrupt the tuning.
     return context_for(gpu).tune(planned, table, progress or (lambda state: None))

@@ -1,4 +1,8 @@
-"""The options that several functions take, each with its default and its line of the docstring."""
+"""The options that several functions share, each with its default and its line of the docstring.
+
+A function takes one of these TypedDicts as `**options`, and `expand` in _function.py turns it into
+parameters.
+"""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypedDict
@@ -22,8 +26,8 @@ class Alias:
 
 class Common(TypedDict, total=False):
     dim: Annotated[Axes, Alias("axis")]
-    out: Annotated[Any, Option(None, "Takes the result: an array, or a tuple of them for several.")]
-    schedule: Annotated[Schedule | None, Option(None, "Overrides how the work is laid on the GPU.")]
+    out: Annotated[Any, Option(None, "An array for the result, or a tuple of arrays for several.")]
+    schedule: Annotated[Schedule | None, Option(None, "Overrides how the work is mapped onto the GPU.")]
 
 
 class Invariant(Common, total=False):
@@ -47,7 +51,7 @@ class Reducing(Rounded, total=False):
 
 
 class Ending(TypedDict, total=False):
-    lengths: Annotated[Array | None, Option(None, "One integer for each row, which ends there.")]
+    lengths: Annotated[Array | None, Option(None, "Each row's length, as an integer.")]
 
 
 class Tempered(TypedDict, total=False):
@@ -66,7 +70,7 @@ class Logits(Tempered, Ending, Rounded, total=False):
         bool,
         Option(
             False,
-            "The dim before `axis` counts queries. Each sees one key less than the next; the last, all.",
+            "The dim before `axis` has queries. The last sees all keys, and each earlier one a key less.",
         ),
     ]
 
@@ -80,7 +84,7 @@ class Indexing(TypedDict, total=False):
 
 
 class Selecting(Ending, Indexing, Common, total=False):
-    largest: Annotated[bool, Option(True, "False selects the least.")]
+    largest: Annotated[bool, Option(True, "False selects the smallest values.")]
     sorted: Annotated[bool, Option(True, "False allows any order that is the same on every run.")]
     payload: Annotated[
         Array | None,
@@ -132,8 +136,8 @@ class Differentiating(Tempered, Capped, Rounded, total=False):
 class Loss(Capped, Invariant, total=False):
     ignore_index: Annotated[int, Option(-100, "A row with this target is not read, and gives zeros.")]
     label_smoothing: Annotated[float, Option(0.0, "The share of the target that is spread over all classes.")]
-    z_loss: Annotated[float, Option(0.0, "Times the square of the logsumexp, it is added to the loss.")]
-    weight: Annotated[Array | None, Option(None, "One for each class.")]
+    z_loss: Annotated[float, Option(0.0, "Adds z_loss * logsumexp**2 to the loss.")]
+    weight: Annotated[Array | None, Option(None, "A weight for each class.")]
 
 
 class LossGradient(Loss, Rounded, total=False):
@@ -145,7 +149,7 @@ class Filtering(Ending, Common, total=False):
     top_k: Annotated[int | Array, Option(0, "Keeps the best k tokens. 0 or less is off.")]
     top_p: Annotated[float | Array, Option(1.0, "Keeps a token if the better ones have less than this mass.")]
     min_p: Annotated[
-        float | Array, Option(0.0, "Keeps a token that is this likely beside the best, or more.")
+        float | Array, Option(0.0, "Keeps tokens with at least min_p times the best one's probability.")
     ]
     joint: Annotated[
         bool, Option(False, "Measures top-p before min-p and top-k, and not on what they leave.")
@@ -157,8 +161,8 @@ class Filtering(Ending, Common, total=False):
         float | Array,
         Option(1.0, "Divides a counted or seen token's logit if that is positive, and else multiplies it."),
     ]
-    frequency_penalty: Annotated[float | Array, Option(0.0, "Comes off a token's logit for each count.")]
-    presence_penalty: Annotated[float | Array, Option(0.0, "Comes off a counted token's logit once.")]
+    frequency_penalty: Annotated[float | Array, Option(0.0, "Is subtracted from a token's logit for each count.")]
+    presence_penalty: Annotated[float | Array, Option(0.0, "Is subtracted once from a counted token's logit.")]
 
 
 class Weighing(Filtering, total=False):
@@ -170,8 +174,8 @@ class Drawing(Filtering, Indexing, total=False):
         int | Array | None,
         Option(
             None,
-            "With one for each row, a token depends on its own row alone. A single one gives each row its "
+            "With a seed for each row, a token depends only on its row. A single seed gives each row its "
             "own stream. None takes one from the framework's generator.",
         ),
     ]
-    position: Annotated[int | Array, Option(0, "Each has other random numbers: advance it with every token.")]
+    position: Annotated[int | Array, Option(0, "Selects the random numbers. Advance it with every token.")]

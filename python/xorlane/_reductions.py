@@ -1,4 +1,4 @@
-"""The operations that give one value a row. `axis` is one, several, or all for None."""
+"""The reductions, which give one value for each row. `axis` is one axis, several, or None for all."""
 
 from typing import Any
 
@@ -14,7 +14,10 @@ def _launch(name: str, x: Array, dtype: DType | None = None, **numbers: float) -
 
 
 def _total_type(x: Array) -> DType:
-    """As each framework's own sum: PyTorch's types have a prefix, and its totals are signed."""
+    """The type of a sum or a product, as in each framework's own: 64 bits for integers, and None for floats.
+
+    PyTorch's totals are always signed, and its types' names start with "torch.", so they get int64.
+    """
     if is_float(dtype := dtype_of(x)):
         return None
     return "uint64" if str(dtype).startswith("uint") else "int64"
@@ -131,10 +134,11 @@ def reduce(
     finish: str = "a",
     **options: Unpack[Reducing],
 ) -> A:
-    """A reduction of your own over `axis`, as C++ expressions computed in `dtype`, widened to 32 bits.
+    """A reduction of your own over `axis`, written as C++ expressions.
 
-    `map` is of an element `x` and its index `i`; `combine`, associative and commutative, of `a` and `b`, with
-    `identity` as its neutral value; `finish` of the total `a` and the count `n`. A mistake in one raises
+    `map` transforms an element `x` with the index `i`. `combine` joins `a` and `b`; it must be associative
+    and commutative, with `identity` as its neutral value. `finish` turns the total `a` and the count `n` into
+    the result. The expressions are computed in `dtype`, widened to at least 32 bits. A mistake in one raises
     CompileError.
 
     >>> xorlane.reduce(np.float32([[1, -7, 3]]), map="fabs(x)", combine="fmax(a, b)", identity="0")

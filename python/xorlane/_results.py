@@ -1,6 +1,7 @@
-"""Several results. Their types are in _results.pyi, since Python 3.10 has no generic NamedTuple.
+"""The named tuples that functions with several results return.
 
-One with a default is None unless the call asks for it.
+A field with a default is None unless the call asks for it. The types are in _results.pyi, because Python 3.10
+has no generic NamedTuple.
 """
 
 from collections import namedtuple

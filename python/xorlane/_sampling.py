@@ -78,11 +78,13 @@ def verify_drafts(
     draft_counts: Array | None = None,
     **options: Unpack[Drawing],
 ) -> Verdict[A]:
-    """Speculative decoding: each sequence's accepted drafts, one more token and -1s, and how many.
+    """Verifies the drafts of speculative decoding.
 
-    `logits` are B x (n + 1) x V, and `draft_tokens` B x n. `draft_probs`, B x n x V, is what the drafts were
-    drawn from; without it, each counts as certain. `draft_counts` is how many of its n each sequence has.
-    Settings are by sequence, and step j has the position plus j.
+    For each sequence, `tokens` has the accepted drafts, then one more token, then -1s, and `accepted` counts
+    the accepted drafts. `logits` is B x (n + 1) x V, and `draft_tokens` is B x n. `draft_probs`, B x n x V,
+    has the distributions that the drafts were drawn from; without it, each draft counts as certain.
+    `draft_counts` says how many of the n drafts each sequence has. Each setting is given for a sequence, and
+    step j uses the position plus j.
 
     >>> logits = np.float32([[[0, 9], [0, 9], [9, 0]]])
     >>> xorlane.verify_drafts(logits, np.int32([[1, 0]]), temperature=0)

@@ -1,4 +1,4 @@
-"""The Schedule, and its text, which is how it passes through a PyTorch op."""
+"""The Schedule, and the text form in which it passes through a PyTorch op."""
 
 import dataclasses
 import enum
@@ -20,12 +20,13 @@ _FIELDS: dict[str, tuple[Any, str]] = {
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Schedule:
-    """How a problem is laid on the GPU. What is left out is chosen for you.
+    """Says how a problem is mapped onto the GPU. xorlane chooses every field that you leave out.
 
-    `strategy` is top-k's. `layout` is one tile, from "register", "lane", "warp" and "block" (of a cluster)
-    onto "row" and "col". A thread loads `repeats` tiles at once. A row is cut into up to `slices` parts, the
-    folds that `explain()` shows included. `chunk` is for the threshold and the network. `registers` limits a
-    thread's. `fit` says which row lengths a kernel is made for. `dependent_launch` lets a kernel start while
+    `strategy` selects top-k's algorithm. `layout` describes one tile, as a map from "register", "lane",
+    "warp" and "block" (of a cluster) onto "row" and "col". A thread loads `repeats` tiles at once. A row is
+    cut into up to `slices` parts, including the folds that `explain()` shows. `chunk` is the number of
+    elements that top-k's threshold and network summarise by their maximum. `registers` limits a thread's
+    registers. `fit` says which row lengths a kernel is made for. `dependent_launch` lets a kernel start while
     the one before it ends.
     """
 
@@ -43,7 +44,7 @@ class Schedule:
         for name, (types, wanted) in _FIELDS.items():
             if not isinstance(getattr(self, name), types):
                 raise TypeError(f"Schedule: `{name}` must be {wanted}, not {getattr(self, name)!r}")
-        # Made here, since PyTorch's compiler can read a string from a Schedule, but not a layout.
+        # We make the text now, because torch.compile can read a string from a Schedule but not a layout.
         choices = [each.value if isinstance(each, enum.Enum) else each for each in (self.strategy, self.fit)]
         counts = [self.repeats, self.slices, self.chunk, self.registers, int(self.dependent_launch)]
         fields = [str(operator.index(n)) for n in choices + counts]

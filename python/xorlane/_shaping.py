@@ -1,4 +1,4 @@
-"""Decorators for public functions whose outputs or results are not just one tuple."""
+"""Decorators that change how a public function takes its `out` arrays or returns its results."""
 
 import functools
 import inspect
@@ -11,7 +11,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def outs_by_keyword(**places: int) -> Callable[[F], F]:
-    """Each keyword takes an array for the result in that place. `out` still takes a tuple for all."""
+    """Adds keywords that each take the array for one result, by its index. `out` still takes a whole tuple.
+    """
 
     def decorate(public: F) -> F:
         function = function_of(public)
@@ -41,7 +42,9 @@ def outs_by_keyword(**places: int) -> Callable[[F], F]:
 
 
 def without_a_last_none(shorter: Any) -> Callable[[F], F]:
-    """A last result that is None is left out, of `out` too. `shorter` is the type of the rest."""
+    """Drops the last result when it is None, and lets `out` omit it. `shorter` is the type of the other
+    results.
+    """
 
     def decorate(public: F) -> F:
         count = len(shorter._fields)

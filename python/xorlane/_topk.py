@@ -13,13 +13,14 @@ _INDICES = Result("int64", "index_dtype")
 
 
 def _scores(logits: Array) -> Result:
-    """Of a float type in any case, so that an error is about the logits."""
+    """The result is a float even if the logits are not, so that the error for such a call names the logits.
+    """
     return Result(dtype_of(logits) if is_float(dtype_of(logits)) else "float32")
 
 
 def _select(x: Array, options: Selecting, **own: Any) -> Any:
     payload = options["payload"]
-    # A payload of another type is then the one that the error names.
+    # The indices are int32 or int64 whatever the payload is, so that the error for a bad payload names it.
     is_narrow = payload is not None and name_of(dtype_of(payload)) == "int32"
     return launch(
         "topK",
@@ -47,7 +48,7 @@ def topk(x: A, k: int, axis: int = -1, **options: Unpack[Selecting]) -> TopK[A]:
 
 @operation
 def topk_indices(x: A, k: int, axis: int = -1, **options: Unpack[Windowing]) -> A:
-    """The indices of the best `k` along `axis`, as `topk` gives them, or their places in a paged cache.
+    """The indices of the best `k` along `axis`, as `topk` gives them, or their positions in a paged cache.
 
     >>> xorlane.topk_indices(np.float32([[1, 3, 2, 9]]), 4, lengths=np.int32([3]))
     array([[ 1,  2,  0, -1]])

@@ -1,4 +1,4 @@
-"""What the functions' signatures are written in, and the names of the element types."""
+"""The types that the functions' signatures use, and the names of the element types."""
 
 import re
 import typing
@@ -11,9 +11,10 @@ from ._core import ArgumentError
 if TYPE_CHECKING:
     from typing_extensions import Unpack as Unpack
 else:
-    Unpack = getattr(typing, "Unpack", list)  # Python 3.10 has none, and only its argument is read.
+    # Python 3.10 has no Unpack. We only read its argument, so any generic serves.
+    Unpack = getattr(typing, "Unpack", list)
 
-DType: TypeAlias = Any  # A framework's, or a name such as "bfloat16" or "bf16".
+DType: TypeAlias = Any  # A framework's type, or a name such as "bfloat16" or "bf16".
 Axes: TypeAlias = int | Sequence[int] | None
 
 # In the order of C++'s DType.
@@ -28,12 +29,12 @@ SHORT_TYPE_NAMES = {
     for name in TYPE_NAMES
     if name != "bool"
 }
-# Those that the command takes: the floats of 8 bits are only for results.
+# The types that the `xorlane` command takes. The 8-bit floats can only be results.
 INPUT_TYPE_NAMES = [name for name in SHORT_TYPE_NAMES if not name.startswith("f8")]
 
 
 def name_of(dtype: DType) -> str:
-    """Such as "float32", for any framework's type."""
+    """Returns the name of any framework's type, such as "float32"."""
     name = str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")  # NumPy's types are classes.
     return SHORT_TYPE_NAMES.get(name, name)
 
@@ -45,7 +46,7 @@ def code_of(dtype: DType) -> int:
 
 
 def size_of(dtype: DType) -> int:
-    """In bytes."""
+    """Returns the size of an element in bytes."""
     bits = re.search("[0-9]+", TYPE_NAMES[code_of(dtype)])
     return int(bits[0]) // 8 if bits else 1
 
@@ -60,12 +61,13 @@ class SupportsDLPack(Protocol):
 
 @dataclass(frozen=True)
 class Placeholder:
-    """Stands in a `warm_up` for an array, on a GPU or else the CPU.
+    """Describes an array for a `warm_up`, without its memory. `gpu` is an ordinal, or None for the CPU.
 
-    `dtype` is a framework's, or a name such as "bfloat16" or "bf16". Give PyTorch's for a sum or a product of
-    its unsigned integers, whose result it makes signed. `strides` count elements, as PyTorch's do, and are
-    those of a packed array by default. `offset` is the number of elements between an aligned address and the
-    first one. So for `x` of shape (8, 1000), `x[:, 1:]` has the strides (1000, 1) and the offset 1.
+    `dtype` is a framework's type, or a name such as "bfloat16" or "bf16". For a sum or a product of PyTorch's
+    unsigned integers, give PyTorch's type, because PyTorch makes that result signed. `strides` count
+    elements, as PyTorch's do, and are those of a packed array by default. `offset` is the number of elements
+    between an aligned address and the first element. So for `x` of shape (8, 1000), `x[:, 1:]` has the
+    strides (1000, 1) and the offset 1.
     """
 
     shape: Sequence[int]

@@ -1,7 +1,11 @@
-"""A function's body says which operation it launches, and which argument goes where.
+"""Runs a function's body, which says what operation to launch and which argument goes to which operand.
 
-It runs on stand-ins, once for each Variant: a choice of the fixed options, the arrays' types and what is left
-out. Shapes, addresses and numbers never reach it, so the native call can keep what it said.
+The body runs once for each Variant: a choice of the compiled-in options, the arrays' types, and the arguments
+that are left out. It gets a StandIn for each array or number, and never sees a shape, an address or a
+number's value. So the native call can cache what the body returned, and a warm call does not run it.
+
+For example, `rms_norm(x, w)` and `rms_norm(x[:2], w, eps=0.1)` share a Variant, and `rms_norm(x)` has
+another.
 """
 
 import functools
@@ -23,20 +27,21 @@ OPERAND_ROLES = (*ARRAY_ROLES, Role.number)
 @dataclass(frozen=True)
 class StandIn:
     slot: int
-    dtype: DType  # None for a number.
+    dtype: DType  # None if the argument is a number.
     is_reciprocal: bool = False
-    is_whole: bool = False  # A Python int, in the place of an array.
+    is_whole: bool = False  # Whether a Python int was given where an array may be.
 
 
 @dataclass(frozen=True)
 class Result:
-    """A new array of `dtype`, unless the call has `out` or the option of that name."""
+    """A result of the launch. Its type is `dtype`, unless the call gives `out` or the option named `option`.
+    """
 
     dtype: DType
     option: str | None = "dtype"
     keeps_dims: bool = False
     group_size: int = 0
-    is_wanted: bool = True  # Or else it is None.
+    is_wanted: bool = True  # A result that is not wanted is None.
     # The least and the greatest integer that the result may be, where that is known.
     bounds: tuple[int, int] | None = None
 
@@ -53,7 +58,9 @@ class _Launch:
 
 
 def launch(operation: str | Operation, /, **arguments: Any) -> Any:
-    """What a body returns. `arguments` have the spec's names: the first operand first, Results in order."""
+    """Makes what a body returns. `arguments` have the spec's names, with the lead first and the Results in
+    order.
+    """
     results = {name: value for name, value in arguments.items() if isinstance(value, Result)}
     return launch_with(
         _core.built_in(operation) if isinstance(operation, str) else operation,
@@ -66,7 +73,7 @@ def launch(operation: str | Operation, /, **arguments: Any) -> Any:
 def launch_with(
     operation: Operation, arguments: Mapping[str, Any], results: Sequence[str | None], group_size: int = 0
 ) -> Any:
-    """A result without a name is None."""
+    """As `launch`, but `results` names the results in order. A result whose name is None is not made."""
     return _Launch(operation, arguments, results, group_size)
 
 
@@ -75,7 +82,7 @@ def dtype_of(array: Any) -> DType:
 
 
 def scaling(scale: Any = None, temperature: Any = None) -> dict[str, Any]:
-    """The arguments of a spec for either."""
+    """Turns a scale or a temperature into the spec's arguments."""
     if scale is not None and temperature is not None:
         raise ArgumentError("give a scale or a temperature, not both")
     if (given := scale or temperature) is None:
@@ -94,11 +101,11 @@ def _reword(operation: str, function: str, names: Mapping[str, str], message: st
 
 @dataclass(frozen=True)
 class Variant:
-    inputs: Mapping[int, Operand]  # The arrays, by their slots.
+    inputs: Mapping[int, Operand]  # The operand of each array argument, by its slot.
     results: Sequence[tuple[Operand, DType] | None]
     keeps_dims: bool
     group_size: int
-    gather: int | None  # The slot of the index that names entries of the first array.
+    gather: int | None  # The slot of the index array that selects entries of the lead.
     native: _core.Variant
 
 
@@ -111,10 +118,11 @@ def _is_narrowed(dtype: DType, framework: Framework) -> bool:
 def arguments_for(
     parameters: Sequence[Parameter], items: Sequence[Any], results: int, framework: Framework
 ) -> dict[str, Any]:
-    """What a body gets.
+    """Returns the keyword arguments for a body.
 
-    `items` has each array's type, `int` or `float` for a number, None for either if it is left out, each
-    fixed option's value, and for `out` a type or None for each result. Other parameters have no item.
+    `items` has an entry for each array or number: the array's type, `int` or `float`, or None if the argument
+    is left out. It also has the value of each compiled-in option, and for `out` a type or None for each
+    result. Other parameters have no entry.
     """
     arguments: dict[str, Any] = {}
     rest = iter(items)
@@ -149,22 +157,23 @@ def _type_that_holds(bounds: tuple[int, int], dtype: DType, framework: Framework
     return "uint32" if needs_unsigned and _is_narrowed(dtype, framework) else dtype
 
 
-def variant_of(function: str, said: _Launch, arguments: Mapping[str, Any], framework: Framework) -> Variant:
-    operands = {operand.name: operand for operand in said.operation.operands}
-    given = {name: value for name, value in said.arguments.items() if isinstance(value, StandIn)}
-    constants = [(name, float(value)) for name, value in said.arguments.items() if isinstance(value, int)]
-    # The spec's names for what is left out or compiled in are the function's, in camel case.
+def variant_of(function: str, launched: _Launch, arguments: Mapping[str, Any], framework: Framework) -> Variant:
+    operands = {operand.name: operand for operand in launched.operation.operands}
+    given = {name: value for name, value in launched.arguments.items() if isinstance(value, StandIn)}
+    constants = [(name, float(value)) for name, value in launched.arguments.items() if isinstance(value, int)]
+    # Errors must use the function's names. For an argument that is left out or compiled in, the spec's name
+    # is the function's in camel case.
     names = {re.sub("_(.)", lambda match: match[1].upper(), name): name for name in arguments}
     names |= {name: list(arguments)[value.slot] for name, value in given.items()}
 
     dtypes: list[DType] = []
-    for name, out in zip(said.results, arguments["out"], strict=True):
+    for name, out in zip(launched.results, arguments["out"], strict=True):
         if name is None:
             if out is not None:
                 raise ArgumentError(f"`out[{len(dtypes)}]` must be None, as the call has no such result")
             dtypes.append(None)
             continue
-        result: Result = said.arguments[name]
+        result: Result = launched.arguments[name]
         asked = arguments.get(result.option or "")
         if out is not None and asked is not None and name_of(out) != name_of(asked):
             raise ArgumentError(f"`out` has type {out}, but `{result.option}` is {asked}")
@@ -174,22 +183,22 @@ def variant_of(function: str, said: _Launch, arguments: Mapping[str, Any], frame
         names[name] = result.option if out is None and result.option else "out"
     results = [
         None if name is None else (operands[name], framework.dtype(dtype))
-        for name, dtype in zip(said.results, dtypes, strict=True)
+        for name, dtype in zip(launched.results, dtypes, strict=True)
     ]
 
     keeps_dims = arguments.get("keepdims", False) or any(
-        said.arguments[name].keeps_dims for name in said.results if name
+        launched.arguments[name].keeps_dims for name in launched.results if name
     )
     native = _core.Variant(
-        said.operation,
+        launched.operation,
         [(name, value.slot, value.is_reciprocal, value.is_whole) for name, value in given.items()],
         constants,
         [("", "") if result is None else (result[0].name, result[1]) for result in results],
-        said.group_size,
+        launched.group_size,
         keeps_dims,
         arguments.get("batch_invariant", False),
-        functools.partial(_reword, said.operation.name, function, names),
+        functools.partial(_reword, launched.operation.name, function, names),
     )
     inputs = {value.slot: operands[name] for name, value in given.items() if value.dtype is not None}
-    gather = given[said.operation.gather].slot if said.operation.gather in given else None
-    return Variant(inputs, results, keeps_dims, said.group_size, gather, native)
+    gather = given[launched.operation.gather].slot if launched.operation.gather in given else None
+    return Variant(inputs, results, keeps_dims, launched.group_size, gather, native)

@@ -67,7 +67,7 @@ def test_record_plans_nests():
 
 
 def test_no_module_imports_itself_by_any_path():
-    """Imports inside functions count too. So the core imports neither `torch/` nor `jax/`, which import it."""
+    """The import graph has no cycle, and the core imports no framework's package, even inside a function."""
     root = Path(xorlane.__file__).parent
     files = {
         ".".join(file.relative_to(root.parent).with_suffix("").parts).removesuffix(".__init__"): file

@@ -1,7 +1,7 @@
-"""Operations on rows that are cut across the ranks of a torch.distributed group.
+"""Operations on rows that are sharded across the ranks of a torch.distributed group.
 
-Each rank passes its own shard of `axis`, in the order of the ranks. Shards may differ in width, and may be
-empty. Only `token_logprobs` and `cross_entropy` record a gradient.
+Each rank passes its own shard of `axis`, and the shards follow each other in the order of the ranks. Shards
+may differ in width, and may be empty. Only `token_logprobs` and `cross_entropy` record a gradient.
 """
 
 from ._exchange import Group as Group

@@ -1,4 +1,4 @@
-"""What the ranks tell each other."""
+"""The exchanges between ranks."""
 
 from collections.abc import Sequence
 from typing import TypeAlias
@@ -21,7 +21,7 @@ def checked_dim(axis: int, x: torch.Tensor, group: Group) -> int:
 
 
 def gather(x: torch.Tensor, group: Group) -> list[torch.Tensor]:
-    """Each rank's `x`. It travels as bytes, so that any back end takes any type."""
+    """Returns every rank's `x`. The tensors travel as bytes, so that every back end takes every type."""
     own = x.contiguous().view(-1).view(torch.uint8)
     parts = [torch.empty_like(own) for _ in range(dist.get_world_size(group))]
     if x.numel():
@@ -41,8 +41,10 @@ def checked_widths(widths: Sequence[int] | None, x: torch.Tensor, dim: int, grou
 
 
 def logs_of_shares(logs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """Given the logs of the ranks' sums along dim 0: the log of each one's share, and that of their total."""
-    # The greatest share's own 1 stays out of the sum, so that the others count however small they are.
+    """Takes the log of each rank's sum, along dim 0. Returns the log of each rank's share, and of the total.
+    """
+    # The greatest term, which is 1, stays out of the sum, so that log1p keeps the others however small they
+    # are.
     top, best = logs.max(0, keepdim=True)
     rest = (logs - top).exp().scatter(0, best, 0).sum(0).log1p()
     return logs - top - rest, top[0] + rest

@@ -1,8 +1,8 @@
 """Log-probabilities and cross-entropy over a sharded vocabulary.
 
-Each rank summarises its shard, the summaries go round once, and every rank puts them together alike. That is
-plain PyTorch on a few numbers a row, so autograd finds its way back to the rank's own summary, with no
-exchange.
+Each rank summarises its shard in a few numbers for each row, and one all-gather exchanges the summaries.
+Every rank then combines them with the same plain PyTorch ops. So autograd reaches the rank's own summary, and
+the backward pass needs no exchange.
 """
 
 import math
@@ -49,7 +49,10 @@ class _Shard:
         return (tokens >= self.first) & (tokens < self.first + self.width)
 
     def exchange(self, **parts: Tensor | None) -> tuple[dict[str, Tensor], Tensor | None]:
-        """Each with a first dim of ranks, and the probe of this rank's own, which keep their gradients."""
+        """Gathers each part from all ranks, along a new first dim. Only this rank's entries have gradients.
+
+        Also returns the probe that _unused_rows.py describes.
+        """
         given = {name: part for name, part in parts.items() if part is not None}
         own = torch.cat([part.expand(*self.logits.shape[:-1], -1) for part in given.values()], -1)
         each = gather(own.detach(), self.group)
@@ -59,7 +62,7 @@ class _Shard:
 
 
 class _WholeRow:
-    """The shards' summaries, put together."""
+    """Combines the shards' summaries into the whole row's log-probabilities and logsumexp."""
 
     def __init__(
         self,
@@ -97,7 +100,7 @@ class _WholeRow:
         maxima, temperature = parts["maximum"].detach(), options.get("temperature")
         peak, is_empty = maxima.amax(0), maxima == -math.inf
         gaps = maxima - peak
-        if temperature is not None:  # It may be 0.
+        if temperature is not None:  # A temperature of 0 must not turn a gap of 0 into NaN.
             gaps, peak = (x.where(x == 0, x / temperature) for x in (gaps, peak))
         self.shares, log_sum = logs_of_shares(gaps + parts["log_sum"].where(~is_empty, 0))
         self.logs_of_maxima = gaps - log_sum
@@ -112,8 +115,10 @@ class _WholeRow:
         return (shares.exp() * (own - shares)).where(counts, 0).sum(0)
 
 
-def _ranks(shard: _Shard, tokens: Tensor) -> Tensor:
-    """A token's logit must reach every rank before they can count."""
+def _token_ranks(shard: _Shard, tokens: Tensor) -> Tensor:
+    """Computes each token's rank. One exchange spreads the token's logit, and another sums the shards'
+    counts.
+    """
     logits, cols = shard.logits.detach(), torch.arange(shard.width, device=tokens.device)
     is_visible = True if shard.own_lengths is None else cols < shard.own_lengths
     tokens = tokens.expand(*logits.shape[:-1], -1)
@@ -149,10 +154,10 @@ def token_logprobs(
     entropy: bool = False,
     rank: bool = False,
 ) -> TokenLogprobs:  # type: ignore[type-arg]
-    """As `xorlane.token_logprobs` for the whole row, on every rank.
+    """Gives every rank what `xorlane.token_logprobs` gives for the whole row, under the same shape rules.
 
-    Tokens and lengths count in the whole row. Given each rank's width, it takes one exchange, and `rank` two
-    more. Otherwise a first one finds the widths, and waits for the GPU.
+    Tokens and lengths count in the whole row. With `widths`, each rank's width, the call takes one exchange,
+    and `rank` takes two more. Without `widths`, an earlier exchange finds them and waits for the GPU.
     """
     _refuse_gradients(temperature=temperature)
     if isinstance(temperature, Tensor) and temperature.ndim == 0 and temperature.is_cpu:
@@ -171,12 +176,12 @@ def token_logprobs(
         like_tokens(probed(whole.logprobs, whole.probe).where(whole.is_token, math.nan)),
         probed(whole.logsumexp, whole.probe).squeeze(-1),
         probed(whole.entropy(), whole.probe).squeeze(-1) if entropy else None,
-        like_tokens(_ranks(shard, places).where(whole.is_token, 0)) if rank else None,
+        like_tokens(_token_ranks(shard, places).where(whole.is_token, 0)) if rank else None,
     )
 
 
 def _weights_of(shard: _Shard, weight: Tensor | None, targets: Tensor) -> dict[str, Tensor]:
-    """This shard's part of each target's weight, and of the sum of each row's weights."""
+    """Returns this shard's part of each target's weight, and of the sum of each row's weights."""
     ends = (
         targets.new_full([1] * targets.ndim, shard.width)
         if shard.own_lengths is None
@@ -206,10 +211,10 @@ def cross_entropy(
     weight: Tensor | None = None,
     lengths: Tensor | None = None,
 ) -> Tensor:
-    """As `xorlane.cross_entropy` for the whole row, on every rank. `weight` is that of this shard's classes.
+    """Gives every rank what `xorlane.cross_entropy` gives for the whole row, under the same shape rules.
 
-    Given each rank's width, it takes one exchange. Otherwise a first one finds the widths, and waits for the
-    GPU.
+    `weight` has only this shard's classes. With `widths`, each rank's width, the call takes one exchange.
+    Without `widths`, an earlier exchange finds them and waits for the GPU.
     """
     _refuse_gradients(weight=weight)
     arrays = {"targets": targets, "weight": weight, "lengths": lengths}

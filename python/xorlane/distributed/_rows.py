@@ -1,4 +1,4 @@
-"""Softmax, logsumexp and top-k. Ranks exchange only two numbers a row, or k candidates."""
+"""Softmax, logsumexp and top-k. Ranks exchange only two numbers for each row, or k candidates."""
 
 import math
 from collections.abc import Sequence
@@ -40,7 +40,8 @@ def _totals(x: torch.Tensor, dim: int, group: Group) -> tuple[torch.Tensor, torc
     """Each row's logsumexp, and the log of this shard's share of its sum."""
     own = x.new_zeros((2, *x.shape[:dim], 1, *x.shape[dim + 1 :]), dtype=_real_type(x))
     own[0] = -math.inf
-    if x.shape[dim]:  # One read gives both: the maximum's log-probability is minus the log of the sum.
+    # One read gives the maximum and the sum, because the maximum's log-probability is -log(sum).
+    if x.shape[dim]:
         logprob, index, _ = _topk.topk_logprobs(x, 1, dim, dtype=own.dtype)
         own[0] = x.gather(dim, index)
         own[1] = -logprob.where(own[0].isfinite(), 0)
@@ -51,7 +52,10 @@ def _totals(x: torch.Tensor, dim: int, group: Group) -> tuple[torch.Tensor, torc
 
 
 def logsumexp(x: torch.Tensor, axis: int = -1, *, group: Group = None, dtype: DType = None) -> torch.Tensor:
-    """The whole row's, on every rank. For a loss, ask for a `dtype` of 32 bits: in bf16, 40.08 is 40."""
+    """Gives every rank the whole row's logsumexp.
+
+    For a loss, ask for a `dtype` of 32 bits, because bf16 rounds 40.08 to 40.
+    """
     dim = _checked_dim(axis, x, group)
     return _totals(x, dim, group)[0].squeeze(dim).to(_result_type(x, dtype))
 
@@ -88,7 +92,7 @@ def topk(
     WholeCall(_topk.topk, x, dim, sum(widths), k=k, largest=largest)
 
     def candidates(own: torch.Tensor) -> torch.Tensor:
-        """A narrow shard is padded for the exchange alone."""
+        """Gathers every rank's candidates. A shard narrower than k is padded for the exchange only."""
         padded = own.new_zeros((*own.shape[:dim], k, *own.shape[dim + 1 :]))
         padded.narrow(dim, 0, own.shape[dim]).copy_(own)
         parts = zip(gather(padded, group), widths, strict=True)

@@ -1,4 +1,4 @@
-"""All that the losses need of one shard, from one read, and its gradient, from one more."""
+"""Summarises a shard for the losses in one read, and finds its gradient in one more."""
 
 from typing import Any, NamedTuple
 
@@ -15,13 +15,13 @@ from ..torch._rules import rule
 
 
 class Summary(NamedTuple):
-    """Of the shard alone. `log_sum` is its logsumexp less its maximum, which counts as a constant."""
+    """Statistics of one shard. `log_sum` is its logsumexp minus its maximum, which counts as a constant."""
 
     logprobs: Any
     maximum: Any
     log_sum: Any
     entropy: Any = None
-    total: Any = None  # Of the logits less that maximum, times their weights.
+    total: Any = None  # The sum of weight * (logit - maximum).
 
 
 @operation

@@ -14,7 +14,7 @@ from ..torch._call import Call, aligned
 class WholeCall:
     """The call of the unsharded function `public` that a sharded call stands for.
 
-    `shard` is this rank's part of the first array, and has `cols` elements along `dim` in the whole row.
+    `shard` is this rank's part of the first array, whose whole rows have `cols` elements along `dim`.
     `arguments` has the other arguments by name. A `weight` is sharded too, and every other array is whole.
     Arrays are replaced by Placeholders, so the native checks run and no kernel does.
     """
@@ -42,7 +42,7 @@ class WholeCall:
         self._call = Call(function, values)
 
     def with_axis_last(self, name: str) -> Any:
-        """That argument with the rank of the first array, and the axis last. A number or None is unchanged."""
+        """Returns an argument with the lead's rank and the axis last. A number or None is unchanged."""
         if not isinstance(x := self._arguments[name], Tensor):
             return x
         dims = self._call.input_dims(self._call.function.slots[name])

@@ -1,6 +1,6 @@
-"""Each of xorlane's functions as a call of XLA's, which does not wait for the GPU. See docs/jax.md.
+"""xorlane's functions as XLA custom calls, which do not wait for the GPU. See docs/jax.md.
 
-Under `jit`, `vmap` and `grad`, the functions of `xorlane` itself are these too.
+Under `jit`, `vmap` and `grad`, the functions of `xorlane` itself become the same custom calls.
 """
 
 import functools
@@ -19,14 +19,14 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def through_xla(function: F) -> F:
-    """Makes a `row_operation` run as these functions do."""
+    """Wraps a `row_operation`, so that it runs as an XLA custom call outside a trace too."""
 
     own = function_of(function)
     lead = own.parameters[own.lead].name
 
     @functools.wraps(function)
     def call(*arguments: Any, **options: Any) -> Any:
-        # The first array makes the call JAX's, even if it is NumPy's.
+        # The first array decides the framework, so we make it a JAX array even if it is NumPy's.
         given = [jax.numpy.asarray(x) if slot == own.lead else x for slot, x in enumerate(arguments)]
         if lead in options:
             options[lead] = jax.numpy.asarray(options[lead])

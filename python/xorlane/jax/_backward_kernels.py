@@ -1,7 +1,8 @@
-"""The gradients that the library has kernels for.
+"""The gradients for which the library has backward kernels.
 
-A rule takes each result's gradient, or None for zeros, and by keyword what a formula may, and the names of
-the inputs whose gradients are `wanted`. It returns some by name, and the formula gives the rest.
+A rule takes each result's gradient, or None for zeros. By keyword it takes the same arguments as a formula
+(see _formulas.py), and `wanted`, the names of the inputs that need gradients. It returns a dict with the
+gradients that its kernel gives, and the formula supplies the rest.
 """
 
 from collections.abc import Callable, Mapping
@@ -52,7 +53,9 @@ def _of_cross_entropy(grad: Any, *, logits: Any, targets: Any, **known: Any) -> 
 
 
 def _is_summed(name: str, known: Known) -> bool:
-    """A kernel sums over all rows, which suits only what they all share."""
+    """Whether the kernel can give this weight's gradient. It sums over all rows, so all rows must share the
+    weight.
+    """
     if name not in known["wanted"] or not known["axes"]:
         return False
     return bool(known[name].size == known[name].shape[known["axis"]])
@@ -63,9 +66,7 @@ def _sums(known: Known, **sums: Any) -> Gradients:
 
 
 def _of_rms(grad: Any, of_total: Any, x: Any, known: Known) -> Gradients:
-    if (
-        grad is None
-    ):  # Only the sum counts, so an infinity in it must not reach the gradient through the norm.
+    if grad is None:  # Only the total is used, so an infinity must not reach the gradient through the norm.
         return {"x": of_total, "residual": of_total, "weight": 0.0}
     dx, dweight = xorlane.rms_norm_backward(
         grad,
@@ -85,7 +86,8 @@ kernel(xorlane.add_rms_norm)(
 
 @kernel(xorlane.layer_norm)
 def _of_layer_norm(grad: Any, *, x: Any, **known: Any) -> Gradients:
-    sums_bias = _is_summed("bias", known) and known["weight"] is not None  # The sums take the weight's type.
+    # The kernel's sums have the weight's type, so they need a weight.
+    sums_bias = _is_summed("bias", known) and known["weight"] is not None
     dx, dweight, dbias = xorlane.layer_norm_backward(
         grad, x, dweight=_is_summed("weight", known), dbias=sums_bias, **_options(known, "weight eps")
     )

@@ -1,4 +1,4 @@
-"""A call as JAX traces it: its shapes, its launch through XLA, and its batches."""
+"""A traced call: its results' shapes, its XLA custom call, and its batching rule."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,8 +17,8 @@ from .._types import Placeholder
 if jax.__version_info__ < (0, 8, 3):
     raise ImportError(f"xorlane.jax needs JAX 0.8.3 or later, and this is {jax.__version__}")
 
-Arrays = dict[int, Any]  # By their slots.
-Results = tuple[Any, ...]  # With None for each that the call does not have.
+Arrays = dict[int, Any]  # A call's arrays, by their slots.
+Results = tuple[Any, ...]  # A result that the call does not have is None.
 
 _TARGET = "xorlane"
 for _platform, _handler in _core.xla_handlers().items():
@@ -26,18 +26,20 @@ for _platform, _handler in _core.xla_handlers().items():
 
 
 def aligned(x: Any, dims: Sequence[int], rank: int) -> Any:
-    """Of `rank` dims, in which those of `x` are at `dims`."""
+    """Returns `x` with `rank` dims, of which its own lie at `dims`."""
     return jnp.expand_dims(x, [dim for dim in range(rank) if dim not in dims])
 
 
 def _own_gpu() -> int | None:
-    """The first that this process runs on, or None for the CPU."""
+    """Returns the ordinal of this process's first GPU, or None if JAX runs on the CPU."""
     device = jax.local_devices()[0]
     return int(device.local_hardware_id) if device.platform == "gpu" else None
 
 
 class Call(_call.Call):
-    """It keeps no array, since its methods may run under another trace than the one that made it."""
+    """Holds Placeholders and no arrays, because its methods may run under another trace than the one that
+    made it.
+    """
 
     def __init__(self, function: Function, values: Sequence[Any]) -> None:
         kind = Placeholder if jax.config.jax_enable_x64 else NarrowPlaceholder
@@ -66,7 +68,7 @@ class Call(_call.Call):
         return results
 
     def _launch_one(self, arrays: Arrays) -> Results:
-        # Made from the first array, so that in a `shard_map` they vary as it does.
+        # The shapes derive from the lead, so that in a `shard_map` the results vary over the same mesh axes.
         lead = arrays[self.function.lead]
         shapes = [jnp.zeros_like(lead, x.dtype, x.shape) for x in self.results if x is not None]
         if not any(x.size for x in shapes):  # Nothing would be launched, and XLA refuses an empty graph.
@@ -83,7 +85,8 @@ class Call(_call.Call):
     def _scratch_bytes(self) -> int:
         try:
             return self._bound.scratch_bytes(context_for(_own_gpu()))
-        except _core.Error:  # The program may be meant for another machine. There it finds its own memory.
+        # The program may be meant for another machine, where the handler allocates its own scratch memory.
+        except _core.Error:
             return 0
 
     def _launch_batch(self, size: int, are_batched: Sequence[dict[int, bool]], arrays: Arrays) -> Any:

@@ -1,4 +1,5 @@
-"""Gives a launch its derivatives: from a backward kernel where there is one, and else from its formula."""
+"""Gives a launch its derivatives, from a backward kernel where there is one, and otherwise from its formula.
+"""
 
 import inspect
 from collections.abc import Callable, Collection, Sequence
@@ -21,7 +22,10 @@ def _is_real(x: Any) -> bool:
 
 
 def _with_derivatives_of(formula: Callable[..., Any], launch: Callable[[Any], Any]) -> Any:
-    """`formula` takes the launch's one argument, and its results."""
+    """Returns a function with the values of `launch` and the derivatives of `formula`.
+
+    `launch` takes one argument, and `formula` takes that argument and the launch's results.
+    """
     launched: Any = jax.custom_jvp(launch)
 
     def derivative(primals: tuple[Any], tangents: tuple[Any]) -> tuple[Any, Any]:
@@ -41,7 +45,8 @@ def _with_derivatives_of(formula: Callable[..., Any], launch: Callable[[Any], An
 
 
 class _Derivatives:
-    """Formulas and kernels get what they name of the call, and each array with the first one's rank."""
+    """Calls a function's formula or kernel rule with the arguments that it names, all with the lead's rank.
+    """
 
     def __init__(self, call: Call) -> None:
         self.call = call
@@ -143,7 +148,7 @@ def differentiable(call: Call) -> Callable[[Arrays], Results]:
     def forward(given: Arrays) -> tuple[Results, Any]:
         arrays = {slot: x.value for slot, x in given.items()}
         results = launch(arrays)
-        # The keys of a dict are static.
+        # The slots are the keys of a dict, so that JAX keeps them static among the residuals.
         wanted = dict.fromkeys(slot for slot, x in given.items() if x.perturbed and _is_real(x.value))
         return results, (wanted, arrays, results)
 

@@ -1,4 +1,4 @@
-"""Sorts a call's arguments into arrays and what is static, and traces it once for each choice of those."""
+"""Splits a call's arguments into arrays and static values, and traces it once for each choice of those."""
 
 import functools
 import numbers
@@ -19,7 +19,10 @@ from ._differentiation import differentiable
 
 
 def _seed_of(given: Any) -> Any:
-    """One for each key, of 32 bits unless JAX has 64. Pairs of uint32 are keys too: `PRNGKey`'s."""
+    """Turns each PRNG key into an integer seed, of 32 bits unless jax_enable_x64 is on.
+
+    A pair of uint32 counts as a key too, since that is what `PRNGKey` returns.
+    """
     if given.dtype == "uint32" and given.shape[-1:] == (2,):
         given = jax.random.wrap_key_data(given)
     if not jax.dtypes.issubdtype(given.dtype, jax.dtypes.prng_key):
@@ -49,9 +52,10 @@ def _static(function: Function, slot: int, value: Any) -> Any:
 
 
 def _placed_alike(arrays: Arrays) -> Arrays:
-    """In a `shard_map`, all then vary alike, and JAX sums a shared one's gradient over the shards.
+    """Gives all arrays the same sharding.
 
-    Along a mesh's explicit axes they are gathered, as XLA does by itself along automatic ones.
+    In a `shard_map` they then vary over the same mesh axes, so JAX sums a shared array's gradient over the
+    shards. Along a mesh's explicit axes they are gathered, as XLA does by itself along automatic ones.
     """
     mesh = jax.sharding.get_abstract_mesh()
     if mesh.explicit_axes:
@@ -67,7 +71,7 @@ def _apply(function: Function, statics: tuple[tuple[type, Any], ...], arrays: Ar
     return differentiable(Call(function, values))(_placed_alike(arrays))
 
 
-_apply_once = jax.jit(_apply, static_argnums=(0, 1), inline=True)
+_apply_cached = jax.jit(_apply, static_argnums=(0, 1), inline=True)
 
 
 def dispatch(function: Function, values: Sequence[Any]) -> Any:
@@ -89,9 +93,10 @@ def dispatch(function: Function, values: Sequence[Any]) -> Any:
             function.refuse(slot, value)
         value = _static(function, slot, value)
         statics.append((type(value), value))  # 1, 1.0 and True are equal, but do not mean the same.
-    # A warm-up must see every call, and an argument with no hash gets its own error.
-    is_once = observer.get() is None and all(kind.__hash__ for kind, _ in statics)
-    results = (_apply_once if is_once else _apply)(function, tuple(statics), arrays)
+    # We skip jit's cache in a warm-up, which must see every call, and for an unhashable argument, which gets
+    # a clearer error that way.
+    is_cached = observer.get() is None and all(kind.__hash__ for kind, _ in statics)
+    results = (_apply_cached if is_cached else _apply)(function, tuple(statics), arrays)
     if function.result_type is None:
         return results[0]
     return tuple(results) if function.result_type is tuple else function.result_type(*results)

@@ -1,7 +1,8 @@
-"""Each differentiable function in JAX's own terms. Only their derivatives are used, and never their values.
+"""Each differentiable function, written in JAX's own ops. Only a formula's derivatives are used, never its
+value.
 
-A formula takes by keyword any of the function's parameters, the reduced `axes` and the launch's `results`.
-Every array has the first one's rank. It returns a value for each result of floats.
+A formula takes by keyword any of the function's parameters, the reduced `axes`, and the launch's `results`.
+Every array has the lead's rank. The formula returns a value for each result that has a float type.
 """
 
 from collections.abc import Callable
@@ -20,7 +21,7 @@ Axes = tuple[int, ...]
 
 
 def registry(rules: dict[Function, Callable[..., Any]]) -> Callable[[Any], Callable[[F], F]]:
-    """A decorator that files a rule under a public function."""
+    """Returns a decorator that stores a rule in `rules` under a public function."""
 
     def register(function: Any, rule: F) -> F:
         rules[function_of(function)] = rule
@@ -59,7 +60,9 @@ def _taken(x: Any, indices: Any, axis: int) -> Any:
 
 
 class _Logits:
-    """Rows after the options that any function has for them. What is masked has no gradient, and no NaN."""
+    """The softmax of rows after their lengths, cap, scale and masks. A masked logit has no gradient and no
+    NaN.
+    """
 
     def __init__(self, x: Any, axes: Axes, options: dict[str, Any]) -> None:
         def places(dim: int) -> Any:

@@ -65,7 +65,7 @@ class UnusedRows:
         self._probe = jnp.zeros_like(lead, "float32", rows)
 
     def watch_input(self, x: Any) -> Any:
-        """Gives each row its own copy of a shared input, so that we clear gradients before they are summed."""
+        """Broadcasts a shared input to every row, so that we clear its gradients before they are summed."""
         x = jnp.broadcast_to(x, jnp.broadcast_shapes(x.shape, self._probe.shape))
         x, self._probe = _identity.bind(x, self._probe, result_axes=None)
         return x

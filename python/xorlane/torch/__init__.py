@@ -1,6 +1,6 @@
-"""`install`, a loss that needs no whole logits, and functions and modules with PyTorch's own signatures.
+"""`install`, `linear_cross_entropy`, and functions and modules with PyTorch's own signatures.
 
-Importing this registers the ops `torch.ops.xorlane.*`.
+Importing this package registers the ops `torch.ops.xorlane.*`.
 """
 
 import sys
@@ -39,7 +39,7 @@ __all__ = [
 ]
 
 _HALVES = (torch.float16, torch.bfloat16)
-# An older torch.compile takes the tuple that makes a torch.return_types.topk for its first field.
+# Before 2.7, torch.compile mistakes the tuple that makes a torch.return_types.topk for its first field.
 _MISREADS_RETURN_TYPES = torch.__version__ < "2.7"
 
 
@@ -61,7 +61,7 @@ def _normalise(function: Any, x: Tensor, dim: int, dtype: torch.dtype | None, ou
     if dtype is None:
         if x.dtype in _HALVES and torch.is_autocast_enabled() and x.is_cuda:
             dtype = torch.float32
-    elif not (dtype == torch.float32 and x.dtype in _HALVES):  # The kernel widens by itself.
+    elif not (dtype == torch.float32 and x.dtype in _HALVES):  # The kernel itself widens 16-bit floats.
         x = x.to(dtype)
     result = function(x, dim, dtype=dtype).contiguous()
     return result if out is None else _into(function, out, result)

@@ -1,6 +1,7 @@
-"""The norms as ATen's kernels, which pass each row's statistics from the forward pass to the backward one.
+"""The norms with the signatures of ATen's kernels, which `install` replaces.
 
-Each returns None for a call that PyTorch should take or refuse.
+ATen passes each row's mean and factor, its reciprocal standard deviation, from the forward pass to the
+backward pass. A function here returns None for a call that PyTorch should run or refuse.
 """
 
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ from .._variants import Result, dtype_of, launch
 from ._functional import default_eps, ends_with
 
 
-class _Three(NamedTuple):
+class _NormResults(NamedTuple):
     first: Any
     second: Any
     third: Any = None
@@ -32,7 +33,7 @@ def _aten_norm(
     is_centred: bool = False,
     axis: int = -1,
     **options: Unpack[Common],
-) -> _Three:
+) -> _NormResults:
     real = real_result(x)
     own = {"bias": bias} if is_centred else {}
     results = {"output": Result(dtype_of(x)), "factors": real, "means": real.only_if(is_centred)}
@@ -52,7 +53,7 @@ def _aten_norm_backward(
     dbias: bool = False,
     axis: int = -1,
     **options: Unpack[Common],
-) -> _Three:
+) -> _NormResults:
     summed = Result(dtype_of(weight or x))
     return launch(
         "layerNormBackward" if is_centred else "rmsNormBackward",

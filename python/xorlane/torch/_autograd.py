@@ -1,4 +1,4 @@
-"""Records an op for autograd, by the rules that _rules.py collects or by the user's own backward function."""
+"""Registers an op with autograd, using the rules in _rules.py or the user's own backward function."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -38,7 +38,7 @@ def _rules(call: Call, slots: Sequence[int]) -> list[Rule]:
 
 
 class _Saved:
-    """What a call's rules need. Each tensor comes back with the first array's rank, so they all broadcast."""
+    """Saves what a call's rules need. Each tensor comes back with the lead's rank, so that all broadcast."""
 
     def __init__(self, call: Call, results: Sequence[Tensor]) -> None:
         inputs = call.variant.inputs
@@ -61,7 +61,7 @@ class _Saved:
                 "lead_dtype": call.lead.dtype,
                 "axes": call.axes,
                 "wanted": self.wanted,
-                "used": None,  # Only the backward pass knows.
+                "used": None,  # The backward pass fills this in.
             }
             fields = getattr(call.function.result_type, "_fields", ("result",))
             known |= dict(zip(fields, results, strict=True))
@@ -72,7 +72,7 @@ class _Saved:
         self.others = {name: value for name, value in needed.items() if not isinstance(value, Tensor)}
 
     def gradients(self, grads: Sequence[Tensor | None], tensors: Sequence[Tensor]) -> dict[int, Tensor]:
-        """By the slots of the inputs."""
+        """Returns the inputs' gradients, by their slots."""
         known = self.others | {
             name: aligned(x, dims, self.rank)
             for (name, dims), x in zip(self.tensor_dims.items(), tensors, strict=True)
@@ -102,7 +102,10 @@ class _Saved:
 def register(
     library: torch.library.Library, op: Any, function: Function, schema: Schema, kernel: Any
 ) -> None:
-    """torch.library.register_autograd would double a call's time, and would not work under torch.func."""
+    """Registers the op's autograd kernel.
+
+    torch.library.register_autograd would double a call's time, and would not work under torch.func.
+    """
 
     def below(keys: Any, arguments: Sequence[Any]) -> Any:
         keys = keys & torch._C._after_autograd_keyset
@@ -113,13 +116,14 @@ def register(
 
     def forward(ctx: Any, *given: Any) -> Any:
         *arguments, keys = given
-        # Autograd has turned both modes off, but the outer levels of torch.func need them.
+        # Autograd has turned off both reverse and forward mode here, but the outer levels of torch.func need
+        # them.
         with torch.enable_grad(), forward_ad._set_fwd_grad_enabled(True):
             results = below(keys, arguments)
         ctx.saved = _Saved(Call(function, schema.values(arguments)), as_tuple(results))
         ctx.save_for_backward(*ctx.saved.tensors)
-        del ctx.saved.tensors  # A result that held itself would never be freed.
-        ctx.set_materialize_grads(False)  # Its zeros would not be DTensors.
+        del ctx.saved.tensors  # A saved result would form a reference cycle with its own graph.
+        ctx.set_materialize_grads(False)  # Autograd's own zeros would not be DTensors.
         return results
 
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:

@@ -1,4 +1,4 @@
-"""vmap: the batch is one more dim of rows, so one launch serves it."""
+"""The ops' rules for vmap. Where it can, the batch becomes one more dim of rows, so one launch serves it."""
 
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
@@ -33,7 +33,7 @@ def _at_once(op: Any, call: Call, schema: Schema, size: int, arguments: list[Any
     arguments[schema.places[call.function.slots["axis"]]] = call.batched_axis()
 
     def unaligned(x: torch.Tensor, result: Any) -> torch.Tensor:
-        """A result by place lacks the axis if its input did."""
+        """A result by place, such as a token's log-probability, lacks the axis if the tokens lacked it."""
         is_short = result and result[0].per is Per.place and len(call.result_dims(result[0])) < call.rank
         return x.squeeze(call.axes[0] + 1) if is_short else x
 

@@ -1,4 +1,4 @@
-"""An op's arguments."""
+"""Describes and checks the arguments of a call of an op."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -23,7 +23,7 @@ class Call(_call.Call):
         super().__init__(function, values, _FRAMEWORK)
 
     def check(self) -> None:
-        """For vmap and DTensor, whose kernels see other shapes than the caller wrote."""
+        """Checks the shapes that the caller wrote. Under vmap and DTensor, the kernel sees other shapes."""
         values = list(self.values)
         for slot in self.variant.inputs:
             values[slot] = Placeholder(tuple(values[slot].shape), values[slot].dtype)
@@ -32,7 +32,7 @@ class Call(_call.Call):
             _call.checked_call(self.function, values)
 
     def empty_result(self, operand: Operand, dtype: torch.dtype) -> Tensor:
-        """As the native call makes it, but with sizes that may be symbols."""
+        """Allocates a result as the native call does, but with sizes that may be symbolic."""
         if operand.per is Per.element:
             return torch.empty_like(self.lead, dtype=dtype)
 
@@ -49,14 +49,17 @@ class Call(_call.Call):
 
 
 def check_devices(function: str, lead: Tensor, /, **others: Any) -> None:
-    """PyTorch gives a call with any meta tensor to the meta kernel, which writes no result."""
+    """Refuses a tensor on another device than `lead`.
+
+    PyTorch sends a call with any meta tensor to the meta kernel, which would leave the results unwritten.
+    """
     for name, x in others.items():
         if isinstance(x, Tensor) and x.device != lead.device:
             raise ArgumentError(f"{function}: `{name}` is on {x.device}, but the input is on {lead.device}")
 
 
 def aligned(x: Tensor, dims: Sequence[int], rank: int) -> Tensor:
-    """A view of `rank` dims, in which those of `x` are at `dims`."""
+    """Returns a view of `x` with `rank` dims, of which its own lie at `dims`."""
     for dim in range(rank):
         if dim not in dims:
             x = x.unsqueeze(dim)
@@ -68,7 +71,7 @@ def as_tuple(results: Any) -> tuple[Any, ...]:
 
 
 def records(values: Sequence[Any]) -> bool:
-    """Whether autograd would record a call on them."""
+    """Whether autograd would record a call on these values."""
     return torch.is_grad_enabled() and any([isinstance(x, Tensor) and x.requires_grad for x in values])
 
 

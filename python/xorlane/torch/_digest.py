@@ -26,7 +26,7 @@ from ._call import Call
 
 
 def _constant(parameter: Parameter, arguments: Sequence[Any]) -> Any:
-    """What a Variant depends on. A tensor becomes its type, and whether it needs a gradient."""
+    """Keeps only what a Variant depends on. A tensor becomes its type, and whether it needs a gradient."""
     for x in arguments:
         if isinstance(x, Tensor):
             return x.dtype, x.requires_grad
@@ -69,7 +69,8 @@ def _users_digest(op_name: str, backward_name: str | None, constants: tuple[Any,
             options = {each.name: x for each, x in zip(function.parameters, values, strict=True)}
             given = function.backward.bind(grads, options | {"dtype": None, "_wanted": wanted})
             facts.append(_results(Call(function.backward, given)))
-    except (ArgumentError, TypeError) as error:  # It is raised again if the compiler traces that pass.
+    # The user sees this error if the compiler goes on to trace the failing pass.
+    except (ArgumentError, TypeError) as error:
         facts.append(str(error))
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 

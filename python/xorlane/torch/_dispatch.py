@@ -1,4 +1,4 @@
-"""Calls a function's op. torch.compile traces this code, so it reads nothing native."""
+"""Calls a function's PyTorch op. torch.compile traces this code, so it must not read native objects."""
 
 from collections.abc import Sequence
 from numbers import Integral
@@ -53,7 +53,7 @@ def _integer(function: Function, slot: int, value: Any) -> Any:
 
 
 def _arguments(function: Function, slot: int, value: Any, lead: Any) -> list[Any]:
-    """The op's, for one parameter."""
+    """Converts the value of one parameter into the op's arguments for it."""
     parameter = function.parameters[slot]
     role = parameter.role
     if role is Role.array_or_number:
@@ -103,9 +103,8 @@ def dispatch(function: Function, values: list[Any]) -> Any:
     if type(lead).__name__ == "DTensor":
         from . import _sharding  # noqa: F401
 
-    if (
-        function.seed >= 0 and values[function.seed] is None
-    ):  # Drawn outside, so that the op is a pure function.
+    # We draw the seed outside the op, so that the op is a pure function.
+    if function.seed >= 0 and values[function.seed] is None:
         values[function.seed] = torch.randint(SEEDS, (), device=lead.device)
     by_slot = [
         [] if slot == out_slot else _arguments(function, slot, x, lead) for slot, x in enumerate(values)
@@ -140,7 +139,8 @@ def dispatch(function: Function, values: list[Any]) -> Any:
 def _packed(function: Function, parts: list[Any]) -> Any:
     if function.result_type is tuple or function.result_type is None:
         return tuple(parts)
-    # An op's way to say None. The proxies of torch.fx do not know their types.
+    # An op returns an empty boolean tensor for a result that is None. A torch.fx proxy has no type, so it
+    # stays.
     given = [
         None if may_lack and isinstance(x, Tensor) and x.dtype == torch.bool else x
         for x, may_lack in zip(parts, function.may_lack, strict=True)

@@ -28,7 +28,9 @@ def reduced(losses: Tensor, reduction: str, count: Tensor | int) -> Tensor:
 
 
 def count_of(targets: Tensor, ignore_index: int, weight: Tensor | None, dtype: torch.dtype) -> Tensor:
-    """What a mean divides by."""
+    """Returns what a mean divides by: the count of the targets that are not ignored, or the sum of their
+    weights.
+    """
     is_counted = targets != ignore_index
     if weight is None or not weight.numel():
         return is_counted.sum()
@@ -134,7 +136,7 @@ def rms_norm(
     weight_offset: float = 0.0,
 ) -> Tensor:
     """As `torch.nn.functional.rms_norm`. `weight_offset` is added to each weight."""
-    if eps is not None and eps < 0 and not weight_offset:  # Our kernels refuse it.
+    if eps is not None and eps < 0 and not weight_offset:  # Our kernels refuse a negative eps.
         check_devices("rms_norm", input, weight=weight)
         return torch.rms_norm(input, normalized_shape, weight, eps)
     return _normalised(
@@ -156,7 +158,7 @@ def layer_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """As `torch.nn.functional.layer_norm`."""
-    if eps < 0:  # Our kernels refuse it.
+    if eps < 0:  # Our kernels refuse a negative eps.
         check_devices("layer_norm", input, weight=weight, bias=bias)
         return torch.layer_norm(input, normalized_shape, weight, bias, eps)
     dtype = torch.float32 if input.is_cuda and _is_autocast(input) else None

@@ -14,7 +14,7 @@ from ._rules import Factor, by_factor, rule, scattered, times_factor, wide, zero
 
 
 def _sum(x: Tensor, axes: Sequence[int]) -> Tensor:
-    return x.sum(tuple(axes), keepdim=True) if axes else x  # To PyTorch, no axes are all.
+    return x.sum(tuple(axes), keepdim=True) if axes else x  # PyTorch would take no axes to mean all.
 
 
 def _count(shape: Sequence[Any], axes: Sequence[int]) -> Any:
@@ -26,7 +26,7 @@ def _count(shape: Sequence[Any], axes: Sequence[int]) -> Any:
 
 def _kept(y: Tensor, axis: int, mask: Tensor | None, lengths: Tensor | None, causal: bool) -> Tensor:
     def places(dim: int) -> Tensor:
-        """Counted from the end, from -1 down."""
+        """Returns the indices along `dim` counted from the end, so that the last is -1."""
         return torch.arange(-y.shape[dim], 0, device=y.device).view(-1, *[1] * (y.ndim - 1 - dim % y.ndim))
 
     kept = torch.ones_like(y, dtype=torch.bool)
@@ -49,7 +49,7 @@ def _of_logits(
     if not torch.is_grad_enabled():
         backward = xorlane.log_softmax_backward if log else xorlane.softmax_backward
         return backward(y, grad, axis, scale=scale, temperature=temperature, **options)
-    # This gradient will have one of its own, which PyTorch derives from the formula.
+    # Autograd is recording this gradient, so we use a formula that PyTorch can differentiate.
     kept = _kept(y, axis, options["mask"], options["lengths"], options["causal"])
     grad, p = wide(grad).where(kept, 0), (wide(y).exp() if log else wide(y)).where(kept, 0)
     if log:
@@ -106,14 +106,14 @@ def _of_var(grad: Tensor, *, x: Tensor, axes: list[int], correction: float) -> T
 
 @rule("x", xorlane.logsumexp)
 def _of_logsumexp(grad: Tensor, *, x: Tensor, axes: list[int]) -> Tensor:
-    """Not from the result, which in 16 bits is too coarse for that."""
+    """Uses a softmax of `x`, because exp(x - result) would be too coarse with a 16-bit result."""
     p = _along_one(partial(xorlane.softmax, masked_rows="zero"), x, axes)
     return zero_unused_rows(grad * p, grad)
 
 
 @rule("x", xorlane.prod)
 def _of_prod(grad: Tensor, *, x: Tensor, axes: list[int]) -> Tensor:
-    """With no division, so that it holds at 0."""
+    """Multiplies the products before and after each element. Dividing the result would fail at 0."""
 
     def before(row: Tensor, axis: int) -> Tensor:
         shifted = torch.cat([torch.ones_like(row.narrow(axis, 0, 1)), row], axis)
@@ -128,7 +128,7 @@ def _of_prod(grad: Tensor, *, x: Tensor, axes: list[int]) -> Tensor:
 
 
 def _along_one(function: Callable[[Tensor, int], Tensor], x: Tensor, axes: list[int]) -> Tensor:
-    """Applies a function of one axis to rows that span any number."""
+    """Applies a function of one axis to rows that span any number of axes."""
     if len(axes) == 1:
         return function(x, axes[0])
     last = list(range(x.ndim - len(axes), x.ndim))
@@ -139,7 +139,7 @@ def _along_one(function: Callable[[Tensor, int], Tensor], x: Tensor, axes: list[
 
 @rule("x", xorlane.max, xorlane.min)
 def _of_extreme(grad: Tensor, *, x: Tensor, result: Tensor, axes: list[int]) -> Tensor:
-    """Ties share it."""
+    """The elements that tie for the maximum or the minimum share its gradient equally."""
     ties = (x == result) | x.isnan()
     return (grad / _sum(ties, axes)).where(ties, 0)
 
@@ -201,7 +201,7 @@ def _of_routing(
     of_logs = weights * (grad - mean if renormalize else grad)
     if scoring != "softmax":
         x = wide(logits.gather(axis, indices.long()))
-        low = x.clamp(min=-40)  # The slope of the log is a half from there down.
+        low = x.clamp(min=-40)  # Below -40, the slope of log(sqrt(softplus(x))) is a half.
         softplus = torch.logaddexp(low, torch.zeros_like(low))
         of_logs = of_logs * ((-x).sigmoid() if scoring == "sigmoid" else low.sigmoid() / (2 * softplus))
     whole = scattered(of_logs, indices, logits.shape, axis)
@@ -212,7 +212,7 @@ def _of_routing(
 
 @rule("bias", xorlane.route_experts)
 def _of_routing_bias(grad: Tensor, _: Any) -> None:
-    """It only chooses."""
+    """The bias only chooses the experts, so it has no gradient."""
 
 
 # Combining
@@ -224,7 +224,7 @@ def _of_experts(grad: Tensor, *, weights: Tensor, index: Tensor | None, shape: t
         return (grad * weights).expand(shape)
     terms, index = torch.broadcast_tensors(wide(grad) * weights, index)
     is_entry = (index >= 0) & (index < shape[0])
-    whole = terms.new_zeros(shape[0] + 1, shape[1])  # What is skipped goes to a spare entry.
+    whole = terms.new_zeros(shape[0] + 1, shape[1])  # Skipped indices add to one extra entry.
     whole = whole.scatter_add(0, index.long().where(is_entry, shape[0]).flatten(0, -2), terms.flatten(0, -2))
     return whole[:-1].view(*[1] * (grad.ndim - 2), *shape)
 

@@ -1,4 +1,8 @@
-"""Puts xorlane in the place of PyTorch's own kernels."""
+"""Replaces ATen's kernels with xorlane's.
+
+The replacements sit in PyTorch's dispatcher. A function mode would slow every other op, and would miss other
+threads and C++ callers.
+"""
 
 import warnings
 from collections.abc import Callable
@@ -17,16 +21,16 @@ from . import _aten_norms, _functional
 from ._call import records
 
 # xorlane takes these types, but most of PyTorch's kernels refuse them.
-_THEIR_TYPES = frozenset((torch.bool, torch.uint16, torch.uint32, torch.uint64))
+_TYPES_LEFT_TO_PYTORCH = frozenset((torch.bool, torch.uint16, torch.uint32, torch.uint64))
 
 
 def _run(function: Any, *arguments: Any, **options: Any) -> Any:
-    """These calls have been through PyTorch's dispatcher already."""
+    """Runs a function natively, since the call has been through PyTorch's dispatcher already."""
     return function_of(function).native.run(arguments, options)
 
 
 def _widens(x: Tensor, narrow: torch.dtype, wide: torch.dtype) -> bool:
-    """The only change of type that PyTorch's softmax kernels make."""
+    """Whether this is f16 to f32 on a GPU, the only conversion that PyTorch's softmax kernels make."""
     return bool(x.is_cuda) and (narrow, wide) == (torch.float16, torch.float32)
 
 
@@ -48,7 +52,7 @@ def _topk(x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool =
 
 
 def _sort(x: Tensor, *, stable: bool | None, dim: int = -1, descending: bool = False) -> Any:
-    """PyTorch's results have the strides of a dense input."""
+    """PyTorch's results keep a dense input's strides, so we take only contiguous inputs."""
     return _run(xorlane.sort, x, dim, descending=descending) if x.is_contiguous() else None
 
 
@@ -63,7 +67,8 @@ def _argmax(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
 def _var(x: Tensor, dim: list[int] | None = None, *, correction: Any = None, keepdim: bool = False) -> Any:
     correction = 1 if correction is None else correction
     result = _run(xorlane.var, x, dim or None, correction=correction, keepdims=keepdim)
-    return result if x.numel() > correction * result.numel() else None  # Otherwise PyTorch warns.
+    # With too few elements, we let PyTorch run and give its warning.
+    return result if x.numel() > correction * result.numel() else None
 
 
 def _check_targets(x: Tensor, target: Tensor, ignore_index: int) -> None:
@@ -86,7 +91,9 @@ def _cross_entropy(
     ignore_index: int = -100,
     label_smoothing: float = 0.0,
 ) -> Any:
-    """PyTorch's is made of other ops, so this one stands above autograd, and leaves it all that traces."""
+    """PyTorch composes this loss from other ops, so ours runs above autograd. A traced call is left to
+    PyTorch.
+    """
     is_watched = torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active()
     is_plain = (
         type(x) in (Tensor, torch.nn.Parameter) and type(target) is Tensor and forward_ad._current_level < 0
@@ -104,7 +111,7 @@ def _cross_entropy(
     return loss
 
 
-# For each of ATen's ops. One that returns None leaves the call to PyTorch.
+# Our kernel for each of ATen's ops. A kernel that returns None leaves the call to PyTorch.
 _KERNELS: dict[str, Callable[..., Any]] = {
     "_softmax": lambda *given: _softmax(xorlane.softmax, *given),
     "_log_softmax": lambda *given: _softmax(xorlane.log_softmax, *given),
@@ -128,11 +135,11 @@ def _theirs(name: str, key: str) -> Callable[..., Any] | None:
     return None if is_lacking else torch.library.get_kernel(f"aten::{name}", key).call_boxed
 
 
-def _before(theirs: Callable[..., Any] | None, ours: Callable[..., Any]) -> Callable[..., Any]:
+def _with_fallback(theirs: Callable[..., Any] | None, ours: Callable[..., Any]) -> Callable[..., Any]:
     def kernel(keys: Any, *arguments: Any, **options: Any) -> Any:
         if theirs is None:
             return ours(*arguments, **options)
-        is_ours = arguments[0].numel() and arguments[0].dtype not in _THEIR_TYPES
+        is_ours = arguments[0].numel() and arguments[0].dtype not in _TYPES_LEFT_TO_PYTORCH
         try:
             result = ours(*arguments, **options) if is_ours else None
         except (ArgumentError, FrozenError, TypeError):
@@ -147,7 +154,7 @@ _installed: dict[str, tuple[torch.library.Library, set["Installation"]]] = {}
 
 
 class Installation:
-    """What `install` returns. Leaving it as a context manager uninstalls it."""
+    """The handle that `install` returns. As a context manager, it uninstalls on exit."""
 
     def __init__(self, key: str) -> None:
         self._key = key
@@ -157,7 +164,7 @@ class Installation:
                 warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
                 places = [(name, key) for name in _KERNELS] + [("cross_entropy_loss", f"Autograd{key}")]
                 for name, at, theirs in [(name, at, _theirs(name, at)) for name, at in places]:
-                    library.impl(name, _before(theirs, _KERNELS[name]), at, with_keyset=True)
+                    library.impl(name, _with_fallback(theirs, _KERNELS[name]), at, with_keyset=True)
             _installed[key] = library, set()
         _installed[key][1].add(self)
 
@@ -178,11 +185,11 @@ class Installation:
 
 
 def install(device_type: str = "cuda") -> Installation:
-    """Runs PyTorch's own functions on xorlane, in all threads.
+    """Makes PyTorch's own functions run on xorlane, in all threads.
 
-    They are softmax, log_softmax, topk, sort, argsort, logsumexp, argmax, var, cross_entropy, rms_norm and
-    layer_norm. What xorlane does not take goes on to PyTorch, as does a call that would compile while
-    frozen. With "cpu", CPU tensors run on the host back end, which is for testing.
+    The functions are softmax, log_softmax, topk, sort, argsort, logsumexp, argmax, var, cross_entropy,
+    rms_norm and layer_norm. PyTorch still runs a call that xorlane does not support, or that would compile
+    while xorlane is frozen. With "cpu", CPU tensors run on the host back end, which is for testing.
 
     >>> with xorlane.torch.install("cpu"), xorlane.record_plans() as plans:
     ...     torch.zeros(2).softmax(0), len(plans)

@@ -1,4 +1,6 @@
-"""A linear layer and its cross-entropy, a chunk of rows at a time."""
+"""A linear layer and its cross-entropy, computed a chunk of rows at a time so that the whole logits never
+exist.
+"""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -16,20 +18,21 @@ from .._core import ArgumentError
 from ._call import check_devices, records
 from ._functional import check_reduction, count_of, reduced
 
-# Each chunk reads and writes the weight's whole gradient. With fewer rows that would outlast its products.
+# Each chunk reads and writes the weight's whole gradient. With fewer rows, that traffic would take longer
+# than the chunk's matrix products.
 _CHUNK_ROWS = 2048
 _HAS_WIDE_PRODUCTS = hasattr(torch.ops.aten.addmm, "dtype_out")
 
 
 def _product(a: Tensor, b: Tensor) -> Tensor:
-    """That of two f16 matrices is in f32, since it may overflow f16 before its factor applies."""
+    """Returns a @ b. For f16 the product is in f32, since it may overflow f16 before it is scaled."""
     if a.dtype != torch.float16:
         return a @ b
     return torch.mm(a, b, torch.float32) if a.is_cuda and _HAS_WIDE_PRODUCTS else a.float() @ b.float()
 
 
 def _add_product(total: Tensor, a: Tensor, b: Tensor) -> None:
-    """In f32, so that many chunks lose no more than one."""
+    """Adds a @ b to `total` in f32, so that the rounding error does not grow with the number of chunks."""
     if a.dtype == total.dtype:
         total.addmm_(a, b)
     elif a.is_cuda and _HAS_WIDE_PRODUCTS:
@@ -45,7 +48,9 @@ def _refuse_second_gradient() -> None:
 
 @contextlib.contextmanager
 def _hidden_from_selective_checkpoints() -> Iterator[None]:
-    """Such a checkpoint would keep the logits of every chunk, and would then find them overwritten."""
+    """Hides our ops from a selective checkpoint, which would save every chunk's logits and then find them
+    overwritten.
+    """
     with contextlib.ExitStack() as stack:
         while type(_get_current_dispatch_mode()).__module__ == "torch.utils.checkpoint":
             stack.enter_context(_pop_mode_temporarily())
@@ -55,7 +60,7 @@ def _hidden_from_selective_checkpoints() -> Iterator[None]:
 @dataclass(frozen=True)
 class _Chunks:
     rows: int
-    dtype: torch.dtype  # Of the matrices that are multiplied, and so of the logits and their gradient.
+    dtype: torch.dtype  # The type of the products' operands, and so of the logits and their gradient.
     options: dict[str, Any]
 
     def cast(self, inputs: Sequence[Any]) -> list[Any]:
@@ -64,7 +69,7 @@ class _Chunks:
     def run(
         self, inputs: Sequence[Any], targets: Tensor, wanted: Sequence[bool], scales: Tensor | None = None
     ) -> tuple[Tensor, list[Any]]:
-        """Each row's loss, and the gradients of their sum, in which each row counts by its scale."""
+        """Returns each row's loss, and the `wanted` gradients of the losses' sum, weighted by `scales`."""
         hidden, weight, bias = inputs
         real = torch.promote_types(self.dtype, torch.float32)
         losses = hidden.new_empty(len(hidden), dtype=real)
@@ -89,18 +94,21 @@ class _Chunks:
                 xorlane.cross_entropy(logits, targets[rows], out=losses[rows], **self.options)
             if of_hidden is not None:
                 of_hidden[rows] = _product(logits, weight)
-            if of_weight is not None:  # NaN in a row that does not count must not reach it.
+            # NaN in an ignored row of `hidden` must not reach the weight's gradient.
+            if of_weight is not None:
                 _add_product(of_weight, logits.t(), hidden[rows].where(counts[rows], 0))
             if of_bias is not None:
                 of_bias += logits.sum(0, dtype=real)
-            del logits  # Or the next chunk's would be made beside it.
+            del logits  # Otherwise two chunks of logits would exist at once.
         return losses, [of_hidden, of_weight, of_bias]
 
     def factor_for_f16(self, losses: Tensor, scales: Tensor) -> Tensor:
-        """A power of two that brings the greatest value of the logits' gradient to 2^14 or a little less.
+        """Returns a power of two that scales the greatest element of the logits' gradient to 2^14 or a little
+        less.
 
-        A row's elements are at most its loss, since 1 - p <= -log(p), and at most the greatest class weight.
-        The z-loss z L^2 adds up to 2 z L, where z L^2 is at most the loss, and L is below 2^17.
+        The elements of a row's gradient are at most the row's loss, since 1 - p <= -log(p), and at most the
+        greatest class weight. The z-loss z L^2 adds up to 2 z L, where z L^2 is at most the loss, and L is
+        below 2^17.
         """
         sizes = losses.abs().nan_to_num().clamp(min=2**-80)
         if (weights := self.options["weight"]) is None:
@@ -114,17 +122,18 @@ class _Chunks:
 
 
 def _scaled(gradients: Sequence[Any], factor: Tensor, dtypes: Sequence[Any]) -> list[Any]:
-    """Each is rounded to its input's type only after the factor applies."""
+    """Multiplies each gradient by `factor`, and only then rounds it to its input's type."""
     return [
         None if x is None else torch.mul(x, factor.view(1), out=torch.empty_like(x, dtype=dtype))
         for x, dtype in zip(gradients, dtypes, strict=True)
     ]
 
 
-class _Total(torch.autograd.Function):
-    """The gradients of a sum are known but for a factor, so they come with the loss, from the same logits.
+class _GradientsInForward(torch.autograd.Function):
+    """Computes the gradients of a summed loss in the forward pass, from the same logits as the loss.
 
-    That does not suit f16: a probability of 1e-8 would round to 0 before a loss scale could lift it.
+    The backward pass only multiplies them by one factor. That does not suit f16, where a probability of 1e-8
+    would round to 0 before a loss scale could lift it.
     """
 
     @staticmethod
@@ -140,8 +149,8 @@ class _Total(torch.autograd.Function):
         return None, None, *_scaled(ctx.saved_tensors, grad, ctx.dtypes)
 
 
-class _Each(torch.autograd.Function):
-    """The backward pass makes the logits again, once it knows each row's factor."""
+class _GradientsInBackward(torch.autograd.Function):
+    """Computes the logits again in the backward pass, when each row's factor is known."""
 
     @staticmethod
     def forward(ctx: Any, chunks: _Chunks, targets: Tensor, *inputs: Any) -> Tensor:
@@ -183,11 +192,12 @@ def linear_cross_entropy(
     softcap: float = 0.0,
     chunk_rows: int | None = None,
 ) -> Tensor:
-    """The cross-entropy of `hidden @ weight.T + bias`, in f32. Only `chunk_rows` of its rows exist at once.
+    """The cross-entropy of the logits `hidden @ weight.T + bias`, in f32.
 
-    `hidden` is [..., width], `weight` [vocabulary, width] and `targets` [...]. `bias` and `class_weight` are
-    [vocabulary]. By default a chunk has up to 2048 rows, and at most a quarter of a batch of 512 or more. The
-    other options are `xorlane.cross_entropy`'s.
+    Only `chunk_rows` rows of the logits exist at once. By default a chunk has up to 2048 rows, and at most a
+    quarter of a batch of 512 or more. `hidden` is [..., width], `weight` is [vocabulary, width] and `targets`
+    is [...]. `bias` and `class_weight` are [vocabulary]. The other options are those of
+    `xorlane.cross_entropy`.
     """
     if weight.ndim != 2 or hidden.shape != (*targets.shape, weight.shape[1]):
         raise ArgumentError(
@@ -221,7 +231,7 @@ def linear_cross_entropy(
         raise ArgumentError(f"linear_cross_entropy: outside autocast, its floats need one type, not {types}")
     rows = chunk_rows or min(max(-(-targets.numel() // 512) * 128, 128), _CHUNK_ROWS)
     chunks = _Chunks(rows, dtype, options | {"weight": class_weight})
-    function = _Total if reduction != "none" and dtype != torch.float16 and records(inputs) else _Each
+    function = _GradientsInForward if reduction != "none" and dtype != torch.float16 and records(inputs) else _GradientsInBackward
     with torch.autocast(device, enabled=False), _hidden_from_selective_checkpoints():
         losses = function.apply(chunks, targets.reshape(-1), *inputs)
     if reduction == "none":

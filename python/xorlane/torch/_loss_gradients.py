@@ -11,13 +11,14 @@ from ._rules import Factor, by_factor, rule, scattered, times_factor, wide, zero
 
 
 class Logits:
-    """What the formulas need of a row: its capped logits, and their softmax."""
+    """Holds what the gradient formulas need of each row: its capped logits, and their softmax."""
 
     def __init__(
         self, logits: Tensor, axis: int, softcap: float, lengths: Tensor | None, temperature: Factor = None
     ) -> None:
         cols, self.axis, self.temperature = logits.shape[axis], axis, temperature
-        counted = logits.new_ones(cols, dtype=torch.int64).cumsum(0)  # Unlike arange, this suits a DTensor.
+        # Unlike arange, this works for a DTensor.
+        counted = logits.new_ones(cols, dtype=torch.int64).cumsum(0)
         self.col = (counted - 1).view(-1, *[1] * (logits.ndim - 1 - axis % logits.ndim))
         self.length = self.col.new_full((), cols) if lengths is None else lengths.clamp(0, cols)
         self.is_visible = self.col < self.length
@@ -35,7 +36,7 @@ class Logits:
     def gradient(
         self, tokens: Tensor, of_logprobs: Tensor, of_total: Tensor, of_entropy: Tensor | None
     ) -> Tensor:
-        """That of the capped and tempered logits, from those of `token_logprobs`'s results."""
+        """Returns the gradient of the logits after the cap and the temperature, from those of the results."""
         tokens = tokens.where(tokens < self.length, -1).expand_as(of_logprobs)
         of_logprobs = of_logprobs.to(self.p.dtype).where(tokens >= 0, 0)
         pull = of_total - self.sum(of_logprobs)
@@ -45,7 +46,7 @@ class Logits:
         return scattered(of_logprobs, tokens, self.p.shape, self.axis) + self.p * pull
 
     def gradient_of_logits(self, tokens: Tensor, *grads: Any) -> Tensor:
-        """As `gradient`, but through the temperature and the cap."""
+        """Returns the gradient of the input logits, before the cap and the temperature."""
         whole = times_factor(self.gradient(tokens, *grads), None, self.temperature) * self.slope
         return zero_unused_rows(whole, *grads, axis=self.axis)
 
@@ -74,7 +75,7 @@ def _of_their_temperature(
 
 
 def _shares(row: Logits, targets: Tensor, label_smoothing: float) -> Tensor:
-    """How much each class's log-probability counts in the loss, but for its weight."""
+    """Returns the coefficient of each class's log-probability in the loss, before the class's weight."""
     even = label_smoothing / row.length.to(row.p.dtype)
     return ((row.col == targets).to(row.p.dtype) * (1 - label_smoothing) + even).where(row.is_visible, 0)
 

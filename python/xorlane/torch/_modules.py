@@ -1,4 +1,4 @@
-"""PyTorch's own norms with another forward pass, so that they have its arguments and load its state."""
+"""Subclasses of PyTorch's norm modules, which take the same arguments and load the same state."""
 
 from typing import Any
 

@@ -12,9 +12,9 @@ from ._rules import rule, wide
 
 
 def _normed(is_centred: bool, x: Tensor, axis: int, eps: float) -> tuple[Tensor, Tensor]:
-    """And the factor."""
+    """Returns the normalised rows, and each row's factor, 1 / sqrt(mean(x**2) + eps)."""
     x = wide(x) - wide(x).mean(axis, keepdim=True) if is_centred else wide(x)
-    # A constant for each row, in units of which no square overflows or vanishes.
+    # We divide each row by a constant near its greatest magnitude, so that no square overflows or vanishes.
     unit = x.detach().abs().amax(axis, keepdim=True) if x.numel() else x.new_ones(())
     unit = (unit + eps**0.5).clamp(min=torch.finfo(x.dtype).tiny)
     factor = ((x / unit).square().mean(axis, keepdim=True) + eps / unit / unit).rsqrt() / unit
@@ -32,7 +32,7 @@ def _by_formula(
 
 
 def _takes_kernel(x: Tensor, axis: int, *summed: Tensor | None) -> bool:
-    """The kernel sums over all rows, which suits only what they all share."""
+    """Whether the backward kernel applies. It sums over all rows, so all rows must share each of `summed`."""
     others = [dim for dim in range(x.ndim) if dim != axis % x.ndim]
     are_shared = all([each is None or all([each.shape[dim] == 1 for dim in others]) for each in summed])
     return are_shared and x.ndim > 0 and not torch.is_grad_enabled()
@@ -76,7 +76,7 @@ def _of_rms_norm(grad: Tensor, *, x: Tensor, **saved: Any) -> tuple[Any, ...]:
 def _of_add_rms_norm(
     grad: Tensor, of_total: Tensor, *, total: Tensor, used: list[bool], **saved: Any
 ) -> tuple[Any, ...]:
-    if not used[0]:  # Only the sum counts, so an infinity in it must not reach the gradient through the norm.
+    if not used[0]:  # Only the total is used, so an infinity must not reach the gradient through the norm.
         return of_total, of_total, None if saved["weight"] is None else torch.zeros_like(saved["weight"])
     dx, dweight = _of_rms(grad, of_total, total, **saved)
     return dx, dx, dweight
@@ -96,7 +96,7 @@ def _of_layer_norm(
     dweight, dbias = "weight" in wanted, "bias" in wanted
     if not _takes_kernel(x, axis, weight if dweight else None, bias if dbias else None):
         return _by_formula(True, grad, x, weight, axis, options["eps"])
-    if weight is None and bias is not None and dbias:  # The sums take the weight's type.
+    if weight is None and bias is not None and dbias:  # The kernel's sums have the weight's type.
         weight = torch.ones_like(bias)
     return _along(
         axis, *xorlane.layer_norm_backward(grad, x, weight, axis, dweight=dweight, dbias=dbias, **options)

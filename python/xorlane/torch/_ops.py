@@ -1,4 +1,4 @@
-"""Makes two ops of each function, `torch.ops.xorlane.NAME` and `NAME_out`. Importing this registers them."""
+"""Registers two ops for each function when it is imported: `torch.ops.xorlane.NAME` and `NAME_out`."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -71,5 +71,5 @@ def _register(function: Function) -> None:
 
 
 Function.for_each(_register)
-for _type in _results.ALL:  # For torch.export.save.
+for _type in _results.ALL:  # torch.export.save must know the results' types.
     _pytree._register_namedtuple(_type, serialized_type_name=f"xorlane.{_type.__name__}")

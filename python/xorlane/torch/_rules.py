@@ -1,12 +1,13 @@
-"""How a built-in function's gradient is stated, and what the rules share.
+"""The registry of the built-in functions' gradient rules, and the helpers that the rules share.
 
-A rule takes the gradient of each result, and by keyword what it needs of the forward call, which alone is
-saved: any parameter, `result` or a field of the results, the first array's `shape` and `lead_dtype`, the
-reduced `axes`, the names of the inputs whose gradients are `wanted`, and whether each result is `used`. The
-gradient of a result that is not used is zeros. Every tensor has the first array's rank. What a rule returns
-is summed to its input's shape.
+A rule takes the gradient of each result by position. An unused result's gradient is zeros. By keyword, the
+rule names what it needs from the forward call, and only that is saved. It may name any parameter, `result` or
+a field of the results, the lead's `shape` and `lead_dtype`, the reduced `axes`, `wanted` (the names of the
+inputs that need gradients), and `used` (a flag for each result). Every tensor has the lead's rank. What a
+rule returns is summed to its input's shape.
 
-While gradients are being recorded, a rule is a formula, from which PyTorch derives the next one.
+While autograd is recording the backward pass, a rule must use differentiable ops and no backward kernel, so
+that PyTorch can derive the next order.
 """
 
 import functools
@@ -41,7 +42,9 @@ RULES: dict[Function, list[Rule]] = defaultdict(list)
 
 
 def rule(names: str, *functions: Any, also: Sequence[str] = (), **options: Any) -> Callable[[F], F]:
-    """For the inputs of those names, with spaces between. `also` names what the rule takes as `**options`."""
+    """Registers a rule for the inputs in `names`, separated by spaces. `also` lists what it takes as
+    `**options`.
+    """
 
     def register(gradient: F) -> F:
         own = inspect.signature(gradient).parameters.values()
@@ -77,13 +80,17 @@ def times_factor(x: Tensor, scale: Factor, temperature: Factor) -> Tensor:
 
 
 def by_factor(of_logits: Tensor, x: Tensor, temperature: Tensor | None) -> Tensor:
-    """The gradient of a scale or a temperature, from that of the scaled logits. One of -inf has none."""
+    """Returns the gradient of a scale or a temperature from that of the scaled logits. A logit of -inf adds
+    nothing.
+    """
     of_scale = wide(of_logits) * x.where(x.isfinite(), 0)
     return of_scale if temperature is None else -of_scale / wide(temperature) ** 2
 
 
 def scattered(grad: Tensor, indices: Tensor, shape: torch.Size, axis: int) -> Tensor:
-    """Padding, whose index is -1, has no gradient."""
+    """Scatters the gradients of selected elements into zeros of `shape`. Padding, whose index is -1, is
+    skipped.
+    """
     whole = grad.new_zeros(shape)
     return (
         whole.scatter_add(axis, indices.long().clamp(min=0), grad.where(indices >= 0, 0))

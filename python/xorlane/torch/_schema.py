@@ -1,9 +1,9 @@
-"""An op's arguments, from a function's parameters.
+"""Derives an op's schema from a function's parameters.
 
-They are the same, but for these. One that takes a number or an array is two, the second named `..._number`. A
-Schedule is its text. `out` is left out, and the op `..._out` takes its tensors first. A result that is None
-becomes an empty tensor of booleans, since DTensor takes no optional ones. Every op ends in `_digest`,
-which _digest.py explains.
+The op has the same arguments, with these exceptions. A parameter that takes a number or an array becomes two
+arguments, the second named `..._number`. A Schedule is passed as text. `out` is left out, and the op
+`..._out` takes those tensors first. A result that is None becomes an empty boolean tensor, since DTensor has
+no optional results. The last argument is `_digest`, which _digest.py explains.
 """
 
 import math
@@ -49,7 +49,7 @@ def _declare(slot: int, parameter: Parameter) -> Iterator[tuple[str, Any]]:
 class Schema:
     def __init__(self, function: Function) -> None:
         self._function = function
-        # Where each parameter's argument is.
+        # The index of each parameter's first argument in the op, by the parameter's slot.
         self.places: dict[int, int] = {}
         declared: list[tuple[str, Any]] = []
         for slot, parameter in enumerate(function.parameters):
@@ -76,11 +76,11 @@ class Schema:
         self._schedule = function.slots["schedule"]
 
     def filled(self, arguments: Sequence[Any]) -> list[Any]:
-        """PyTorch drops the last arguments where they equal their defaults."""
+        """Restores the trailing arguments that PyTorch drops when they equal their defaults."""
         return [*arguments, *self._defaults[len(arguments) :]]
 
     def values(self, arguments: Sequence[Any]) -> list[Any]:
-        """One for each of the function's parameters."""
+        """Converts the op's arguments into a value for each of the function's parameters."""
         arguments = [*arguments, *self._defaults[len(arguments) :], None]
         values = [arguments[place] for place in self._places]
         for slot in self._eithers:

@@ -1,6 +1,8 @@
-"""DTensors: each rank works on its own rows. Any other placement is first redistributed.
+"""The ops' rules for DTensors. Each rank works on its own rows, and any other placement is first
+redistributed.
 
-Importing this registers the rules. That waits until a DTensor is in use, since PyTorch's side takes seconds.
+Importing this module registers the rules. We import it only when DTensor is in use, because PyTorch's DTensor
+modules take seconds to import.
 """
 
 from types import SimpleNamespace
@@ -31,7 +33,9 @@ def _register(function: Function) -> None:
         call.check()
 
         def sharded(dim: int | None) -> tuple[list[Any], list[Any]]:
-            """With the first array's `dim` cut up, or none."""
+            """Returns the placements of the results and the inputs when the lead is sharded along `dim`, or
+            not at all.
+            """
 
             def of_input(slot: int) -> Any:
                 for own, along in enumerate(call.input_dims(slot)):
@@ -48,7 +52,7 @@ def _register(function: Function) -> None:
             results = [of_result(result[0]) if result else Replicate() for result in call.variant.results]
             return results, [inputs.get(place) for place in range(len(given))]
 
-        # A shard does not know its rows' places.
+        # A shard does not know its rows' global indices, which a shared seed or a page table needs.
         if call.shares_seed or (call.looks_up and call.variant.gather is None):
             return [sharded(None)]
         whole = call.axes + ([call.axes[0] - 1] if call.has_steps else [])

@@ -1,4 +1,4 @@
-"""The cases' arrays as tensors."""
+"""Helpers that make tensors for the cases in cases.py, and compare their results."""
 
 import pytest
 import torch

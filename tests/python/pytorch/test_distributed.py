@@ -1,4 +1,5 @@
-"""Real processes: three over gloo on loopback, and one for each GPU over NCCL."""
+"""Tests xorlane.distributed with real processes: three over gloo on loopback, and one for each GPU over NCCL.
+"""
 
 import math
 import os
@@ -14,7 +15,7 @@ from cases import as_tuple
 
 
 def rows():
-    """Plain, tied, masked but for one shard, all masked, huge, and with NaN or +inf."""
+    """Returns rows that are plain, tied, masked but for one shard, all masked, huge, and with NaN or +inf."""
     x = torch.randn((8, 61), generator=torch.Generator().manual_seed(0)) * 3
     x[1] = x[1].round()
     x[2, :-2] = x[3] = -math.inf
@@ -24,7 +25,7 @@ def rows():
 
 
 def check_losses(rank, widths, device):
-    """Values and gradients against those of the whole row, and how many exchanges they take."""
+    """Compares values and gradients with those of the whole row, and counts the exchanges."""
     random = torch.Generator().manual_seed(1)
     x = (torch.randn((6, 61), generator=random, dtype=torch.float64) * 3).to(device)
     x[2, :-2] = -math.inf

@@ -93,7 +93,7 @@ def test_installations_nest(noise):
 
 @pytest.mark.parametrize("name", ["softmax", "log_softmax", "topk", "logsumexp", "argmax", "var"])
 def test_pytorchs_own_samples(noise, name):
-    """Against float64 on PyTorch's kernels. The host back end compiles slowly, so it gets one type."""
+    """Compares with PyTorch's kernels in float64. The host back end compiles slowly, so it gets one type."""
     pytest.importorskip("expecttest")
     from torch.testing._internal.common_methods_invocations import op_db
 

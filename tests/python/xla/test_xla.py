@@ -92,7 +92,7 @@ def test_a_warm_up_sees_the_calls_of_a_trace():
     try:
         assert jax.jit(step)(x)[0, 0] == pytest.approx(22 / 23**2)
         with pytest.raises(jax.errors.JaxRuntimeError, match="frozen, and has no kernel for argmin"):
-            xj.argmin(x.astype("uint16")).block_until_ready()  # Which no other test leaves in the cache.
+            xj.argmin(x.astype("uint16")).block_until_ready()  # No other test caches this kernel.
     finally:
         xorlane.freeze(False)
 
