@@ -15,8 +15,7 @@ Align = Callable[[Any, Sequence[int], int], Any]
 
 
 def checked_call(function: Function, values: Sequence[Any]) -> tuple[BoundCall, Any]:
-    """Runs every check of a call whose arrays are Placeholders. Returns the call and its Placeholder results.
-    """
+    """Runs every check of a call on Placeholders. Returns the call and its Placeholder results."""
     with observing(Observer(rehearsal := Rehearsal())):
         results = function.native.run(tuple(values), {})
     ((call,),) = rehearsal.calls.values()

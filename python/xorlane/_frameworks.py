@@ -128,8 +128,7 @@ class NumPy(Framework):
         return self._view(x, x.ctypes.data, None, x.flags.writeable)
 
     def _view(self, x: Any, address: int, gpu: int | None, is_writable: bool) -> View:
-        """Avoids DLPack, through which NumPy cannot export bfloat16 and CuPy exports wrong negative strides.
-        """
+        """Avoids DLPack, where NumPy has no bfloat16 and CuPy gets negative strides wrong."""
         strides = [stride // x.itemsize for stride in x.strides]
         return View(address, self._code_of(x.dtype), x.shape, strides, gpu, x.dtype, is_writable)
 

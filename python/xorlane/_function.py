@@ -1,5 +1,4 @@
-"""Builds a public function from a signature and a body. The native call and the PyTorch op derive from both.
-"""
+"""Builds a public function, with its native call, from a signature and a body."""
 
 import contextlib
 import functools
@@ -184,8 +183,7 @@ def expand(options: type) -> tuple[list[inspect.Parameter], dict[str, str], str]
 
 
 def operation(body: F) -> F:
-    """Makes a built-in function. The last parameter of `body` is `**options`; _variants.py describes a body.
-    """
+    """Makes a built-in function of a body (see _variants.py) whose last parameter is `**options`."""
     signature = inspect.signature(body)
     *own, rest = signature.parameters.values()
     shared, aliases, options_doc = expand(typing.get_args(rest.annotation)[0])

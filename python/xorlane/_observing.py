@@ -17,8 +17,7 @@ Calls = dict[int | None, list[BoundCall]]
 
 @dataclass
 class Rehearsal:
-    """Collects calls. python/invocation.cpp records each call here, and also runs it if its arrays are real.
-    """
+    """Collects the calls that python/invocation.cpp records. A call on real arrays also runs."""
 
     # Returns the Context on which a call with real arrays runs.
     context_for: Callable[[int | None], Context] = context_for
@@ -88,8 +87,7 @@ def _exposing_all_calls() -> Iterator[None]:
 
 
 def _function_behind(call: Callable[[], object]) -> object:
-    """Returns the Function if `call` is a `partial` of it, so that no code of the caller's sees the results.
-    """
+    """Returns the Function if `call` is a `partial` of it, in which case nothing reads the results."""
     if type(call) is not functools.partial:
         return None
     function = getattr(call.func, "_function", None)

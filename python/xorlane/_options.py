@@ -161,8 +161,12 @@ class Filtering(Ending, Common, total=False):
         float | Array,
         Option(1.0, "Divides a counted or seen token's logit if that is positive, and else multiplies it."),
     ]
-    frequency_penalty: Annotated[float | Array, Option(0.0, "Is subtracted from a token's logit for each count.")]
-    presence_penalty: Annotated[float | Array, Option(0.0, "Is subtracted once from a counted token's logit.")]
+    frequency_penalty: Annotated[
+        float | Array, Option(0.0, "Is subtracted from a token's logit for each count.")
+    ]
+    presence_penalty: Annotated[
+        float | Array, Option(0.0, "Is subtracted once from a counted token's logit.")
+    ]
 
 
 class Weighing(Filtering, total=False):

@@ -11,8 +11,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def outs_by_keyword(**places: int) -> Callable[[F], F]:
-    """Adds keywords that each take the array for one result, by its index. `out` still takes a whole tuple.
-    """
+    """Adds keywords that each take the array for one result. `out` still takes a tuple for all."""
 
     def decorate(public: F) -> F:
         function = function_of(public)

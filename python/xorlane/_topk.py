@@ -13,8 +13,7 @@ _INDICES = Result("int64", "index_dtype")
 
 
 def _scores(logits: Array) -> Result:
-    """The result is a float even if the logits are not, so that the error for such a call names the logits.
-    """
+    """The result is a float even for integer logits, so that the error names the logits."""
     return Result(dtype_of(logits) if is_float(dtype_of(logits)) else "float32")
 
 

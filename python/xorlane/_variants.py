@@ -34,8 +34,7 @@ class StandIn:
 
 @dataclass(frozen=True)
 class Result:
-    """A result of the launch. Its type is `dtype`, unless the call gives `out` or the option named `option`.
-    """
+    """A result, whose type is `dtype` unless the call gives `out` or the option named `option`."""
 
     dtype: DType
     option: str | None = "dtype"
@@ -157,7 +156,9 @@ def _type_that_holds(bounds: tuple[int, int], dtype: DType, framework: Framework
     return "uint32" if needs_unsigned and _is_narrowed(dtype, framework) else dtype
 
 
-def variant_of(function: str, launched: _Launch, arguments: Mapping[str, Any], framework: Framework) -> Variant:
+def variant_of(
+    function: str, launched: _Launch, arguments: Mapping[str, Any], framework: Framework
+) -> Variant:
     operands = {operand.name: operand for operand in launched.operation.operands}
     given = {name: value for name, value in launched.arguments.items() if isinstance(value, StandIn)}
     constants = [(name, float(value)) for name, value in launched.arguments.items() if isinstance(value, int)]

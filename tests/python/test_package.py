@@ -3,7 +3,6 @@
 import ast
 import doctest
 import graphlib
-import importlib.metadata
 import importlib.util
 import inspect
 import pickle

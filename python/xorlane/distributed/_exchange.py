@@ -41,8 +41,7 @@ def checked_widths(widths: Sequence[int] | None, x: torch.Tensor, dim: int, grou
 
 
 def logs_of_shares(logs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """Takes the log of each rank's sum, along dim 0. Returns the log of each rank's share, and of the total.
-    """
+    """From the logs of the ranks' sums along dim 0, returns the logs of their shares and their total."""
     # The greatest term, which is 1, stays out of the sum, so that log1p keeps the others however small they
     # are.
     top, best = logs.max(0, keepdim=True)

@@ -1,5 +1,4 @@
-"""Gives a launch its derivatives, from a backward kernel where there is one, and otherwise from its formula.
-"""
+"""Gives a launch its derivatives, from a backward kernel if there is one, or else from a formula."""
 
 import inspect
 from collections.abc import Callable, Collection, Sequence
@@ -45,8 +44,7 @@ def _with_derivatives_of(formula: Callable[..., Any], launch: Callable[[Any], An
 
 
 class _Derivatives:
-    """Calls a function's formula or kernel rule with the arguments that it names, all with the lead's rank.
-    """
+    """Calls a formula or a kernel rule with the arguments that it names, all with the lead's rank."""
 
     def __init__(self, call: Call) -> None:
         self.call = call

@@ -231,7 +231,11 @@ def linear_cross_entropy(
         raise ArgumentError(f"linear_cross_entropy: outside autocast, its floats need one type, not {types}")
     rows = chunk_rows or min(max(-(-targets.numel() // 512) * 128, 128), _CHUNK_ROWS)
     chunks = _Chunks(rows, dtype, options | {"weight": class_weight})
-    function = _GradientsInForward if reduction != "none" and dtype != torch.float16 and records(inputs) else _GradientsInBackward
+    function = (
+        _GradientsInForward
+        if reduction != "none" and dtype != torch.float16 and records(inputs)
+        else _GradientsInBackward
+    )
     with torch.autocast(device, enabled=False), _hidden_from_selective_checkpoints():
         losses = function.apply(chunks, targets.reshape(-1), *inputs)
     if reduction == "none":

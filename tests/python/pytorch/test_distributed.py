@@ -1,5 +1,4 @@
-"""Tests xorlane.distributed with real processes: three over gloo on loopback, and one for each GPU over NCCL.
-"""
+"""Tests with real processes: three over gloo on loopback, and one for each GPU over NCCL."""
 
 import math
 import os
