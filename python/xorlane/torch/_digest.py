@@ -78,7 +78,7 @@ def _users_digest(op_name: str, backward_name: str | None, constants: tuple[Any,
 def digest_of(function: Function, by_slot: Sequence[Sequence[Any]]) -> str:
     """`by_slot` has the op's arguments for each of the function's parameters."""
     if not function.is_users:
-        return _built_in_digest()
+        return str(_built_in_digest())
     constants = [_constant(each, by_slot[slot]) for slot, each in enumerate(function.parameters)]
     # Reading this name also makes the compiler trace again if the backward function is replaced.
     backward_name = None if function.backward is None else function.backward.op_name
