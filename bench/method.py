@@ -1,84 +1,33 @@
-"""How a call is checked and timed.
-
-A CUDA graph holds one call on each of several input sets, which together exceed the L2 cache where
-32 sets can; the figure is the median replay over the number of calls. The floor is a plain kernel
-that moves the bytes the job must move, timed the same way. Every result is checked against float64
-before it is timed. A contender whose name ends in "_unsorted" may return its top-k in any order.
-"""
+"""How a call is timed on the GPU and on the host. docs/performance.md describes the method."""
 
 import math
 import statistics
 import time
-from collections.abc import Callable
-from dataclasses import replace
+import timeit
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeVar
 
-import cupy
 import torch
-from cases import DATA, DTYPES, Call, Case, Contender
-from peers import eager
-from xorlane._core import timing_source
+from torch import Tensor
 
-TOLERANCE = {torch.float32: 1e-4, torch.float16: 2e-3, torch.bfloat16: 1e-2}
-ROTATED_BYTES = 400 << 20
-# A call that takes longer is timed once.
-SLOW_MICROSECONDS = 20_000
+from . import nvcc
 
-Input = TypeVar("Input")
+FLOOR_SOURCE = Path(__file__).with_name("floor.cu").read_text()
 
-_MOVE = cupy.RawKernel(timing_source, "move")
-_MOVE_UNEVENLY = cupy.RawKernel(Path(__file__).with_name("move.cu").read_text(), "move")
+_ROTATED_BYTES = 400 << 20  # Eight times an H100's L2 cache.
+_SLOW_MICROSECONDS = 20_000  # A slower call is timed once, without a graph.
+_WARM_UP_REPLAYS = 3
+_HOST_CALLS = 200  # A longer batch would fill the driver's queue, and so time the GPU.
+_HOST_ROUNDS = 40
 
 
-def floor(case: Case) -> Call:
-    """Reads the input once, and writes as many bytes where the output is as large."""
-    write = "softmax" in case.op
-    count = max(case.input_bytes // 16, 1)
-
-    def call(x: torch.Tensor) -> torch.Tensor:
-        y = torch.empty_like(x) if write else x.new_empty(8)
-        arguments = (
-            cupy.uint64(x.data_ptr()),
-            cupy.uint64(y.data_ptr()),
-            cupy.int64(count),
-            cupy.int32(write),
-        )
-        with cupy.cuda.ExternalStream(torch.cuda.current_stream().cuda_stream):
-            _MOVE(((count + 1023) // 1024,), (256,), arguments)
-        return y
-
-    return call
+def input_sets(input_bytes: int) -> int:
+    """How many sets of inputs the calls take in turn, so that no call finds its input in the L2 cache."""
+    return min(32, max(4, math.ceil(_ROTATED_BYTES / input_bytes)))
 
 
-def is_right(case: Case, x: torch.Tensor, got: Any, any_order: bool) -> bool:
-    if case.op == "topk":
-        values, indices = got
-        indices = indices.long()
-        ordered = values.sort(case.axis, descending=True).values if any_order else values
-        distinct = indices.sort(case.axis).values.diff(dim=case.axis).ne(0).all()
-        return bool(
-            ordered.equal(torch.topk(x, case.k, case.axis).values)
-            and x.gather(case.axis, indices).equal(values)
-            and distinct
-        )
-    if case.op == "argmax":
-        return bool(
-            x.gather(case.axis, got.long().unsqueeze(case.axis)).equal(x.amax(case.axis, keepdim=True))
-        )
-    # Along the last axis, since PyTorch can take seconds down a tall one.
-    want = eager(replace(case, axis=-1))(x.movedim(case.axis, -1).double().contiguous())
-    want = want.movedim(-1, case.axis) if want.dim() == x.dim() else want
-    return bool((got.double() - want).norm() <= TOLERANCE[x.dtype] * want.norm())
-
-
-def settle() -> None:
-    """Times that are taken just after gigabytes of temporaries have been freed come out high."""
-    torch.cuda.empty_cache()
-    time.sleep(0.2)
-
-
-def _microseconds_of(work: Callable[[], object]) -> float:
+def _elapsed(work: Callable[[], object]) -> float:
     start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
     start.record()
     work()
@@ -87,65 +36,60 @@ def _microseconds_of(work: Callable[[], object]) -> float:
     return float(start.elapsed_time(end) * 1e3)
 
 
-def microseconds(call: Callable[[Input], object], inputs: list[Input], replays: int = 18) -> float:
-    call(inputs[0])
+def _make_room() -> None:
+    """Frees PyTorch's cached memory when there is much of it, since PyTorch cannot do so during a capture."""
+    if torch.cuda.memory_reserved() > torch.cuda.get_device_properties(0).total_memory / 3:
+        torch.cuda.empty_cache()
+        time.sleep(0.2)  # Kernels run slower just after gigabytes have been freed.
+
+
+def gpu_microseconds(call: Callable[..., object], inputs: Sequence[Sequence[Tensor]]) -> float:
+    """The time of one call: the median replay of a graph that has one call for each set of inputs."""
+    _make_room()
+    call(*inputs[0])
     torch.cuda.synchronize()
-    if (once := _microseconds_of(lambda: call(inputs[0]))) > SLOW_MICROSECONDS:
+    if (once := _elapsed(partial(call, *inputs[0]))) > _SLOW_MICROSECONDS:
         return once
+    for tensors in inputs[1:]:  # Whatever a peer keeps for each input must be made outside the graph.
+        call(*tensors)
+    torch.cuda.synchronize()
+
+    # `torch.cuda.graph` would free the cached memory each time, and every timing would need the pause above.
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        outputs = [call(x) for x in inputs]  # Held, so that each call writes its own memory.
+    with torch.cuda.stream(torch.cuda.Stream()):
+        graph.capture_begin()
+        try:
+            outputs = [call(*tensors) for tensors in inputs]  # Kept, so that each call writes its own memory.
+        finally:
+            graph.capture_end()
     samples = []
-    for _ in range(replays):
+    for _ in range(_WARM_UP_REPLAYS + (15 if once < 1000 else 3)):
         graph.replay()  # Keeps the GPU busy while the timed replay is enqueued.
-        samples.append(_microseconds_of(graph.replay) / len(outputs))
-    return float(statistics.median(samples[3:]))
+        samples.append(_elapsed(graph.replay) / len(outputs))
+    return float(statistics.median(samples[_WARM_UP_REPLAYS:]))
 
 
-def moving_floor(read_bytes: int, written_bytes: int, sets: int) -> float:
-    """The time of a plain kernel that reads and writes so many bytes."""
+@cache
+def floor_microseconds(read_bytes: int, written_bytes: int) -> float:
+    """The memory floor: the time of a kernel that only reads and writes so many bytes."""
     reads, writes = math.ceil(read_bytes / 16), math.ceil(written_bytes / 16)
-    blocks = math.ceil(reads / 1024)
-    writes_in_block = 8 * math.ceil(writes / blocks / 8)  # Whole cache lines.
+    launch = nvcc.launcher(FLOOR_SOURCE, "launchFloor")
 
-    def call(source: torch.Tensor) -> torch.Tensor:
+    def call(source: Tensor) -> Tensor:
         target = source.new_empty(4 * writes)
-        addresses = (cupy.uint64(source.data_ptr()), cupy.uint64(target.data_ptr()))
-        counts = (cupy.int64(reads), cupy.int64(writes), cupy.int32(writes_in_block))
-        with cupy.cuda.ExternalStream(torch.cuda.current_stream().cuda_stream):
-            _MOVE_UNEVENLY((blocks,), (256,), addresses + counts)
+        launch(source, target, reads, writes)
         return target
 
-    return microseconds(call, [torch.randn(4 * reads, device="cuda") for _ in range(sets)])
+    inputs = [[torch.randn(4 * reads, device="cuda")] for _ in range(input_sets(read_bytes))]
+    return gpu_microseconds(call, inputs)
 
 
-def make_inputs(case: Case, data: str = "normal") -> list[torch.Tensor]:
-    sets = min(32, max(4, math.ceil(ROTATED_BYTES / case.input_bytes)))
-    noise = (torch.randn(case.shape, device="cuda") for _ in range(sets))
-    return [DATA[data](x, case.axis).to(DTYPES[case.dtype]) for x in noise]
+def host_microseconds(calls: Sequence[Callable[[], object]]) -> list[float]:
+    """The host's median time for each call. The calls take turns, so that a drift affects them alike."""
 
+    def batch(call: Callable[[], object]) -> float:
+        torch.cuda.synchronize()
+        return timeit.timeit(call, number=_HOST_CALLS) / _HOST_CALLS * 1e6
 
-def measure(case: Case, data: str, contenders: dict[str, Contender], replays: int = 18) -> dict[str, float]:
-    inputs = make_inputs(case, data)
-    times = {"floor": microseconds(floor(case), inputs, replays)}
-    for name, factory in contenders.items():
-        try:
-            call = factory(case)
-            if call is None:
-                continue
-            if is_right(case, inputs[0], call(inputs[0]), name.endswith("_unsorted")):
-                times[name] = microseconds(call, inputs, replays)
-            else:
-                print(f"  WRONG RESULT: {name} on {case.name}")
-        except Exception as error:  # One contender's failure must not cost the whole run.
-            print(f"  FAILED: {name} on {case.name}: {str(error)[:200]}")
-    return times
-
-
-def verdict(goal: float, times: dict[str, float]) -> str:
-    if "xorlane" not in times:
-        return ""
-    ratio = times["xorlane"] / times["floor"]
-    text = f" | {ratio:.2f}x floor, goal {goal}: {'met' if round(ratio, 2) <= goal else 'SHORT'}"
-    peers = [each for name, each in times.items() if name not in ("floor", "xorlane")]
-    return text + (f", {min(peers) / times['xorlane']:.2f}x the best peer's speed" if peers else "")
+    rounds = [[batch(call) for call in calls] for _ in range(_HOST_ROUNDS)]
+    return [statistics.median(each) for each in zip(*rounds, strict=True)]

@@ -70,7 +70,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--steps", type=int, default=32)
-    parser.add_argument("--save-logits", metavar="FILE", help="for bench/sampler.py")
+    parser.add_argument("--save-logits", metavar="FILE", help="for a benchmark case with data=FILE")
     options = parser.parse_args()
 
     device = "cuda" if torch.cuda.is_available() else "cpu"

@@ -39,8 +39,6 @@ void runAKernel(const Context& context) {
 }  // namespace
 
 void bindTools(nb::module_& module) {
-  module.attr("timing_source") =
-      TimingHarness::kMemoryFloorSource;  // The benchmark measures the memory floor with the same kernel.
   module.def("time_call", timeCall);
   module.def("built_in_specs", [] {
     std::vector<std::string> specs;

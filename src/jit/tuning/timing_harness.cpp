@@ -38,9 +38,7 @@ std::string syntheticData(const RecordedCall& recorded, int operand, std::int64_
   return randomElements(type, count, operand, 0, static_cast<double>(end));
 }
 
-}  // namespace
-
-const char* const TimingHarness::kMemoryFloorSource = R"(
+constexpr const char* kMemoryFloorSource = R"(
 struct alignas(16) Line { unsigned words[4]; };
 extern "C" __global__ void move(const Line* from, Line* to, long long count, int writes) {
   Line held[4] = {};
@@ -53,6 +51,8 @@ extern "C" __global__ void move(const Line* from, Line* to, long long count, int
   }
   if (!writes && seen == 0x9e3779b9u) to[0] = held[0];  // Keeps the loads alive.
 })";
+
+}  // namespace
 
 TimingHarness::TimingHarness(Context context, const RecordedCall& recorded)
     : context_(std::move(context)), device_(runtimeOf(context_).device()), recorded_(recorded) {

@@ -22,7 +22,6 @@ class TimingHarness {
   /// The memory floor: the time of a kernel that only reads the lead, and copies it if the call has an output
   /// of that size.
   double memoryFloorMicroseconds() const;
-  static const char* const kMemoryFloorSource;
 
  private:
   /// The memory of one operand, including the gaps between its elements.

@@ -41,9 +41,9 @@ bool usesStack(const std::string& binary, Vendor vendor) {
   return false;
 }
 
-/// From a line of bench/cases.csv.
+/// Reads a line of a file in bench/cases, such as "topk,f32,32x1000,k=8 axis=1,its use".
 Problem problemOfCase(std::string line) {
-  std::array<std::string, 5> fields;
+  std::array<std::string, 4> fields;
   std::istringstream columns(std::move(line));
   for (std::string& field : fields) std::getline(columns, field, ',');
   const std::map<std::string, std::string> renamed{
@@ -53,10 +53,14 @@ Problem problemOfCase(std::string line) {
   Dims shape;
   std::istringstream extents(fields[2]);
   for (std::string extent; std::getline(extents, extent, 'x');) shape.push_back(std::stoll(extent));
-  const int axis = std::stoi(fields[3]);
+  const auto option = [&](const std::string& prefix, int otherwise) {
+    const std::size_t at = fields[3].find(prefix);
+    return at == std::string::npos ? otherwise : std::stoi(fields[3].substr(at + prefix.size()));
+  };
+  const int axis = option("axis=", static_cast<int>(shape.size()) - 1);
 
   const TensorView input(nullptr, type, shape);
-  if (!fields[0].ends_with("softmax")) shape[axis] = name == "topK" ? std::stoi(fields[4]) : 1;
+  if (!fields[0].ends_with("softmax")) shape[axis] = option("k=", 1);
   const TensorView output(nullptr, name == "argmax" ? DType::i64 : type, shape);
   if (name != "topK") return problemOf(name, {{"input", input}, {"output", output}}, axis);
   return problemOf(
@@ -91,17 +95,19 @@ TEST_P(CompilesWithoutSpills, TheBenchmarksCases) {
       GetParam() == "gfx942") {  // A spill does show in each format.
     const LinearLayout crowded =
         identity1D(target.warpSize, "lane", "col") * identity1D(1024 / target.warpSize, "warp", "col");
-    ASSERT_TRUE(spills(problemOfCase("softmax,f32,1x163840,1,"), {.layout = crowded, .repeats = 160}));
+    ASSERT_TRUE(spills(problemOfCase("softmax,f32,1x163840,,"), {.layout = crowded, .repeats = 160}));
   }
 
-  std::ifstream cases(XORLANE_TEST_DATA "/../../bench/cases.csv");
-  std::string line;
-  ASSERT_TRUE(std::getline(cases, line));
   int count = 0;
-  while (std::getline(cases, line)) {
-    if (!takesAll && !isTight(line)) continue;
-    EXPECT_FALSE(spills(problemOfCase(line), {})) << line;
-    ++count;
+  for (const std::string family : {"softmax", "reductions", "topk"}) {
+    std::ifstream cases(XORLANE_TEST_DATA "/../../bench/cases/" + family + ".csv");
+    std::string line;
+    ASSERT_TRUE(std::getline(cases, line)) << family;
+    while (std::getline(cases, line)) {
+      if (!takesAll && !isTight(line)) continue;
+      EXPECT_FALSE(spills(problemOfCase(line), {})) << line;
+      ++count;
+    }
   }
   EXPECT_GE(count, 5);
 }

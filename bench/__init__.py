@@ -1,0 +1,12 @@
+"""xorlane's benchmark. Run `python -m bench --help` in the repository's root.
+
+| To add      | Edit                                                                                  |
+|-------------|---------------------------------------------------------------------------------------|
+| a case      | a file in cases/                                                                      |
+| a function  | a module in jobs/: its inputs, xorlane's call, the PyTorch formula and the check      |
+| a peer      | a module in contenders/                                                               |
+| a suite     | suites/__init__.py; for a new family of kernels, a file in cases/ and case.FAMILIES   |
+| a table     | report/tables.py                                                                      |
+
+case.py, results.py, random_cases.py and report/ need only the standard library.
+"""

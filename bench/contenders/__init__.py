@@ -1,0 +1,19 @@
+"""The libraries that are timed. Every peer but PyTorch takes part only where its package is installed."""
+
+from .contender import Contender
+from .cub import CubTopK
+from .flashinfer import FlashInferSampler, FlashInferTopK
+from .liger import Liger
+from .pytorch import Eager, TorchCompile
+from .triton import TritonSoftmax
+
+# Liger is last because it overwrites its inputs.
+PEERS: list[Contender] = [
+    Eager(),
+    TorchCompile(),
+    TritonSoftmax(),
+    CubTopK(),
+    FlashInferTopK(),
+    FlashInferSampler(),
+    Liger(),
+]

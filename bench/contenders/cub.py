@@ -1,0 +1,43 @@
+"""CUB's top-k, from the headers of the cuda-cccl package, compiled by nvcc for each case."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from .. import nvcc
+from ..case import Case
+from ..jobs.job import Run
+from .contender import UnsortedTopK
+
+_KEYS = {"f32": "float", "f16": "__half", "bf16": "__nv_bfloat16"}
+_LONGEST_BATCHED_ROW = 1 << 21
+
+
+class CubTopK(UnsortedTopK):
+    name = "CUB"
+    package = "cuda-cccl"
+
+    def takes(self, case: Case) -> bool:
+        return super().takes(case) and (case.shape[0] == 1 or case.shape[1] <= _LONGEST_BATCHED_ROW)
+
+    def cuda_source(self, case: Case) -> str:
+        rows, cols = case.shape
+        macros = {"KEY": _KEYS[case.dtype], "ROWS": rows, "COLS": cols, "K": case.options["k"]}
+        macros["IS_BATCHED"] = int(cols <= _LONGEST_BATCHED_ROW)
+        definitions = "".join(f"#define CASE_{name} {value}\n" for name, value in macros.items())
+        return definitions + Path(__file__).with_name("cub_top_k.cu").read_text()
+
+    def call(self, case: Case) -> Run:
+        launch = nvcc.launcher(self.cuda_source(case), "topK")
+        size = torch.zeros(1, dtype=torch.int64)
+        launch(0, size, 0, 0, 0)  # With null pointers, CUB only says how much scratch memory it needs.
+        scratch_bytes = max(int(size), 1)
+
+        def run(x: Tensor) -> tuple[Tensor, Tensor]:
+            values = x.new_empty((len(x), case.options["k"]))
+            indices = torch.empty_like(values, dtype=torch.int32)
+            launch(x.new_empty(scratch_bytes, dtype=torch.uint8), size, x, values, indices)
+            return values, indices
+
+        return run

@@ -1,0 +1,1 @@
+"""Generates the docs' tables and chart from recorded results."""
