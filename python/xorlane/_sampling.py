@@ -38,7 +38,8 @@ def sample(logits: A, axis: int = -1, **options: Unpack[Drawing]) -> A:
     """Draws a token from each row of logits along `axis`.
 
     Each setting is a number, or an array with one for each row. They apply in this order: `allowed`, the
-    penalties, `temperature`, `min_p`, `top_k` and `top_p`. A row with no usable token gives token 0.
+    penalties, `temperature`, `min_p`, `top_k` and `top_p`. A row that cannot be drawn from, such as one with
+    a NaN, gives the first token that its masks permit.
 
     >>> xorlane.sample(np.log(np.float32([[0.1, 0.6, 0.3]])), top_p=0.5, seed=7)
     array([1])
