@@ -46,9 +46,9 @@ Problem stridedFallbackFor(const Problem& representative, std::int64_t bound);
 bool isStridedFallback(const Problem& representative);
 /// Whether the operation has kernels that take their k at launch. Only top-k does.
 bool supportsAnyK(const Problem& problem);
-/// The representative of a kernel that takes any k up to `maxK`, a power of two. Its bound is raised to at
-/// least `maxK`.
-Problem withAnyK(Problem representative, std::int64_t maxK);
+/// The representative of a kernel that takes any k up to `most`, a power of two. Its bound is raised to at
+/// least `most`.
+Problem withAnyK(Problem representative, std::int64_t most);
 /// The fallbacks that a warm-up compiles, so that a frozen Context can serve any slice of `problem`'s
 /// tensors, and a smaller k.
 std::vector<Problem> fallbacksFor(const Problem& problem);

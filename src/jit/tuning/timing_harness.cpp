@@ -92,12 +92,12 @@ void TimingHarness::reserveScratch(const Executable& kernel) {
   if (!scratch_ || scratch_->size() < needed) scratch_.emplace(context_, DType::u8, Dims{needed});
 }
 
-void TimingHarness::run(const Executable& kernel, int index, Stream stream) const {
+void TimingHarness::run(const Executable& kernel, int copy, Stream stream) const {
   std::vector<ConstTensorView> views;
   views.reserve(memory_.size());
   Tensors tensors;
   for (const auto& [operand, view, firstAt, bytes, copies] : memory_)
-    tensors.add(operand, views.emplace_back(copies[index].as<char>() + firstAt, view.dtype(), view.shape(),
+    tensors.add(operand, views.emplace_back(copies[copy].as<char>() + firstAt, view.dtype(), view.shape(),
                                             view.strides()));
   launch(device_, kernel, recorded_.call, tensors, recorded_.problem, recorded_.problem.rowCount(), stream,
          scratch_ ? Scratch(scratch_->as<std::byte>(), scratch_->bytes()) : Scratch());
