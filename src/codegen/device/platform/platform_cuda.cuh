@@ -287,7 +287,8 @@ XL_FN u32 roundPair(bf16 /*type*/, f32 low, f32 high) {
 #endif
 }
 
-#if __CUDA_ARCH__ >= 890
+// CUDA 12.0 has these instructions only from sm_90 on, so there sm_89 rounds in software, as in float8.cuh.
+#if __CUDA_ARCH__ >= (__CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ == 0 ? 900 : 890)
 XL_FN u32 roundPair(f8e4m3fn /*type*/, f32 low, f32 high) {
   u16 pair;
   asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
