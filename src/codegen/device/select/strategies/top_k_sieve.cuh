@@ -1,14 +1,15 @@
 // The sieve strategy in one kernel, for a k whose candidates fit in shared memory. top_k_sieve_buckets.cuh
 // has the form for longer lists.
 //
-// 1. Samples of the row give a bound that is very likely a little below the k-th Entry.
+// 1. Samples of the row give a bound that is very likely a little below the k-th Entry. A row that fits the
+//    list gets a bound that every Entry reaches.
 // 2. One read of the row lists every Entry that reaches the bound (sieve.cuh).
 // 3. A team sorts the list and writes the best k. For unsorted results it may instead select the best k and
 //    write them in order of column.
 //
 // For example, take a row of 10,000, k = 1000, and 500 samples. The k-th Entry is expected at rank 50 among
-// the samples, give or take 7. With a margin of 3.75 deviations the bound is the 78th sample, so about 1560
-// Entries are listed.
+// the samples, give or take 7. With a margin of 3.75 deviations, rounded up as in `safeRank`, the bound is
+// the 78th best sample, so about 1560 Entries are listed.
 //
 // The result is exact whatever the samples are. The list has the row's best n Entries for some n, and the
 // kernel counts n. If n is less than k, or more than the list holds, the team discards the list and runs

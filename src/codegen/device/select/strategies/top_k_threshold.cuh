@@ -1,9 +1,10 @@
 // The threshold strategy: top-k for a k that is a small part of a long row.
 //
-// 1. The row's body is cut into chunks of neighbouring elements. One read keeps only each chunk's maximum.
+// 1. The row's body, which is its whole aligned vectors (tile_view.cuh), is cut into chunks of neighbouring
+//    elements. One read keeps only each chunk's maximum.
 // 2. Radix selection (select.cuh) lists the best k chunks, or a few more, and gives a bound that they reach.
-// 3. Those chunks are read again, with the edge elements. The elements that reach the bound become
-//    candidates.
+// 3. Those chunks are read again, with the few edge elements before and after the body. The elements that
+//    reach the bound become candidates.
 // 4. The candidates are sorted, and the best k are written.
 //
 // For example, take k = 2 and the row [3 1 4 1 | 5 9 2 8 | 5 3 7 0 | 6 2 0 6] in chunks of 4. The maxima are

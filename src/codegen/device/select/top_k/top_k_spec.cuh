@@ -2,7 +2,7 @@
 //
 // select/             Selection and sorting of Entries, which know nothing of top-k's Spec. The sampler and
 //                     the device functions use them too.
-// select/top_k/       The building blocks that need the Spec: loading, scoring, sampling and writing.
+// select/top_k/       The building blocks that need the Spec: loading, scoring, taking samples and writing.
 // select/strategies/  The kernels. Each file opens with its algorithm and why it is exact.
 //
 // Terms
