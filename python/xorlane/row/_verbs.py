@@ -75,6 +75,7 @@ def _verb(
     x: Number,
     *others: Number,
     state: int = 1,
+    has_column: bool = False,
     kind: Kind | None = None,
     more: str = "",
     **details: Any,
@@ -87,7 +88,7 @@ def _verb(
         "extent": Extent.row,
         "verb": name,
         "state": state * width,
-        "alignment": builtins.max(width, 2 if name in ("argmax", "argmin") else 1),  # A column may be an i64.
+        "alignment": builtins.max(width, 2 if has_column else 1),  # A column in the state may be an i64.
         "scalar": None,
         "bounds": _bounds_of(name, parts[0].bounds) if kind is Kind.integer else None,
         "stands_for_elements": False,
@@ -157,13 +158,13 @@ def min(x: Number, /) -> Value:
 @takes_no_axis
 def argmax(x: Number, /) -> Value:
     """The column of each row's first NaN, or else of its first maximum."""
-    return _verb("argmax", x, state=4, kind=Kind.integer)
+    return _verb("argmax", x, state=4, has_column=True, kind=Kind.integer)
 
 
 @takes_no_axis
 def argmin(x: Number, /) -> Value:
     """The column of each row's first NaN, or else of its first minimum."""
-    return _verb("argmin", x, state=4, kind=Kind.integer)
+    return _verb("argmin", x, state=4, has_column=True, kind=Kind.integer)
 
 
 @takes_no_axis

@@ -199,4 +199,8 @@ def install(device_type: str = "cuda") -> Installation:
         raise ArgumentError(f'install: `device_type` is "cuda" or "cpu", not {device_type!r}')
     if not hasattr(torch.library, "get_kernel"):
         raise UnavailableError(f"install needs PyTorch 2.9 or later, and this is {torch.__version__}")
+    if device_type == "cuda" and not torch.backends.cuda.is_built():
+        raise UnavailableError(
+            f'install: PyTorch {torch.__version__} was built for the CPU only. To test there, use install("cpu")'
+        )
     return Installation(device_type.upper())

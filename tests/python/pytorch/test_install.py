@@ -80,6 +80,12 @@ def test_what_we_do_not_take_goes_on_to_pytorch(noise):
             xl.freeze(False)
 
 
+def test_a_pytorch_without_cuda_is_named(monkeypatch):
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: False)
+    with pytest.raises(xl.UnavailableError, match="built for the CPU only"):
+        xl.torch.install()
+
+
 def test_installations_nest(noise):
     x = noise(4, 9)
     outer = xl.torch.install(x.device.type)
