@@ -201,6 +201,6 @@ def install(device_type: str = "cuda") -> Installation:
         raise UnavailableError(f"install needs PyTorch 2.9 or later, and this is {torch.__version__}")
     if device_type == "cuda" and not torch.backends.cuda.is_built():
         raise UnavailableError(
-            f'install: PyTorch {torch.__version__} was built for the CPU only. To test there, use install("cpu")'
+            f'install: PyTorch {torch.__version__} was built for the CPU only; try install("cpu")'
         )
     return Installation(device_type.upper())
