@@ -8,5 +8,6 @@
 | a suite     | suites/__init__.py; for a new family of kernels, a file in cases/ and case.FAMILIES   |
 | a table     | report/tables.py                                                                      |
 
-case.py, results.py, random_cases.py and report/ need only the standard library.
+survey/ times random calls of every function, which draws.py draws for it and for the differential test.
+case.py, results.py and report/ need only the standard library.
 """

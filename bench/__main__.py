@@ -3,10 +3,10 @@
 import argparse
 import re
 import sys
+import time
 from pathlib import Path
 
 from .case import read_cases
-from .random_cases import draw_cases
 from .report.docs import write_docs
 from .results import RECORDED, Result, comparable, is_slower, merged, read_results, write_results
 
@@ -17,19 +17,32 @@ def _parser() -> argparse.ArgumentParser:
         "command",
         nargs="?",
         default="run",
-        choices=("run", "compare", "record", "docs"),
+        choices=("run", "compare", "record", "docs", "survey"),
         help="`run` (the default) times the suites on a GPU, writes --csv and compares it with "
         "bench/recorded.csv. `compare` only compares. `record` merges --csv into the recorded file and "
-        "updates the docs. `docs` only updates the docs",
+        "updates the docs. `docs` only updates the docs. `survey` times random calls of every function",
     )
     add = parser.add_argument
-    add("--csv", type=Path, default=Path("build-bench/results.csv"), help="default: %(default)s")
-    add("--only", default="", metavar="REGEX", help="run what matches in `suite: case`, such as '^sampler'")
+    add("--csv", type=Path, help="default: build-bench/results.csv, or build-bench/survey.csv for a survey")
+    add(
+        "--only",
+        default="",
+        metavar="REGEX",
+        help="run what matches in `suite: case`, such as '^sampler', or in a survey's call",
+    )
     add("--skip", action="append", default=[], metavar="PEER", help="leave a peer out, such as torch.compile")
     add("--cases", type=Path, metavar="CSV", help="run these cases instead; bench/cases has examples")
-    add("--random", type=int, default=0, metavar="COUNT", help="run this many random shapes instead")
-    add("--seed", type=int, default=1, help="for --random")
     add("--build", type=Path, default=Path("build"), help="a CMake build with -DXORLANE_BENCHMARKS=ON")
+    add = parser.add_argument_group("survey").add_argument
+    add("--seed", type=int, default=1, help="default: %(default)s")
+    add("--count", type=int, default=400, help="the number of calls to draw; default: %(default)s")
+    add("--index", type=int, nargs="+", help="time only these calls of the seed, and explain their kernels")
+    add("--bytes", type=float, nargs=2, default=(), metavar=("LEAST", "MOST"), help="default: 100e3 500e6")
+    add(
+        "--candidates", type=int, default=0, metavar="COUNT", help="time this many calls' other schedules too"
+    )
+    add("--seconds", type=float, default=3600, help="stop after this long; default: %(default)s")
+    add("--worst", type=int, default=30, metavar="COUNT", help="the calls to print; default: %(default)s")
     return parser
 
 
@@ -37,16 +50,43 @@ def _run(arguments: argparse.Namespace) -> None:
     # These modules need PyTorch, which the other commands do without.
     from . import runner, suites
 
-    cases = read_cases(arguments.cases) if arguments.cases else []
-    cases += draw_cases(arguments.random, arguments.seed)
-    if arguments.cases or arguments.random:
-        benchmarks = suites.custom_benchmarks(cases, arguments.skip)
+    if arguments.cases:
+        benchmarks = suites.custom_benchmarks(read_cases(arguments.cases), arguments.skip)
     else:
         benchmarks = suites.all_benchmarks(arguments.skip, arguments.build)
     chosen = [each for each in benchmarks if re.search(arguments.only, f"{each.suite}: {each.name}")]
     if not chosen:
         raise ValueError("no case was selected")
     runner.run(chosen, arguments.csv)
+
+
+def _survey(arguments: argparse.Namespace) -> int:
+    # These modules need xorlane, which the other commands do without.
+    import xorlane
+
+    from .processes import WorkerError
+    from .survey.calls import Population
+    from .survey.report import report
+    from .survey.run import survey
+
+    population, start = Population(arguments.seed, *arguments.bytes), time.monotonic()
+    indices = arguments.index or range(arguments.count)
+    if arguments.only:
+        indices = [index for index in indices if re.search(arguments.only, str(population.call(index)))]
+    if not indices:
+        raise ValueError("no call was selected")
+    limits = {"with_candidates": arguments.candidates, "seconds": arguments.seconds}
+    try:
+        rows = survey(population, indices, arguments.csv, explains=bool(arguments.index), **limits)
+    except (xorlane.UnavailableError, WorkerError) as error:
+        raise ValueError(f"a survey needs an NVIDIA GPU, PyTorch and nvcc: {error}") from None
+    print(report(rows, arguments.worst))
+    print(
+        f"Wrote {len(rows)} of {len(indices)} calls to {arguments.csv} in {time.monotonic() - start:.0f} s."
+    )
+    print(f"To time a call again: python -m bench survey --seed {arguments.seed} --index INDEX", end="")
+    print(" --bytes {:g} {:g}".format(*arguments.bytes) if arguments.bytes else "")
+    return 1 if any(row.error for row in rows) else 0
 
 
 def compare(recorded: list[Result], new: list[Result]) -> int:
@@ -67,7 +107,11 @@ def compare(recorded: list[Result], new: list[Result]) -> int:
 def main() -> int:
     parser = _parser()
     arguments = parser.parse_args()
+    is_survey = arguments.command == "survey"
+    arguments.csv = arguments.csv or Path("build-bench", "survey.csv" if is_survey else "results.csv")
     try:
+        if is_survey:
+            return _survey(arguments)
         if arguments.command == "run":
             _run(arguments)
         if arguments.command in ("run", "compare"):

@@ -7,16 +7,20 @@ import timeit
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from . import nvcc
 
+Inputs = Sequence[Sequence[Any]]  # The arguments of several calls.
+
 FLOOR_SOURCE = Path(__file__).with_name("floor.cu").read_text()
 
 _ROTATED_BYTES = 400 << 20  # Eight times an H100's L2 cache.
 _SLOW_MICROSECONDS = 20_000  # A slower call is timed once, without a graph.
+_QUICKLY_SLOW_MICROSECONDS = 3000  # The same for the QuickTimer.
 _WARM_UP_REPLAYS = 3
 _HOST_CALLS = 200  # A longer batch would fill the driver's queue, and so time the GPU.
 _HOST_ROUNDS = 40
@@ -43,7 +47,30 @@ def _make_room() -> None:
         time.sleep(0.2)  # Kernels run slower just after gigabytes have been freed.
 
 
-def gpu_microseconds(call: Callable[..., object], inputs: Sequence[Sequence[Tensor]]) -> float:
+def _captured(
+    call: Callable[..., object], inputs: Inputs, stream: torch.cuda.Stream, pool: object = None
+) -> tuple[torch.cuda.CUDAGraph, list[object]]:
+    """A graph with one call for each set of inputs. Outputs are kept, so that calls do not share them."""
+    # `torch.cuda.graph` would free the cached memory each time, and every timing would need the pause above.
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.stream(stream):
+        graph.capture_begin(pool=pool)
+        try:
+            outputs = [call(*tensors) for tensors in inputs]
+        finally:
+            graph.capture_end()
+    return graph, outputs
+
+
+def _median_replay(graph: torch.cuda.CUDAGraph, warm_ups: int, count: int) -> float:
+    samples = []
+    for _ in range(warm_ups + count):
+        graph.replay()  # Keeps the GPU busy while the timed replay is enqueued.
+        samples.append(_elapsed(graph.replay))
+    return float(statistics.median(samples[warm_ups:]))
+
+
+def gpu_microseconds(call: Callable[..., object], inputs: Inputs) -> float:
     """The time of one call: the median replay of a graph that has one call for each set of inputs."""
     _make_room()
     call(*inputs[0])
@@ -54,23 +81,40 @@ def gpu_microseconds(call: Callable[..., object], inputs: Sequence[Sequence[Tens
         call(*tensors)
     torch.cuda.synchronize()
 
-    # `torch.cuda.graph` would free the cached memory each time, and every timing would need the pause above.
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.stream(torch.cuda.Stream()):
-        graph.capture_begin()
-        try:
-            outputs = [call(*tensors) for tensors in inputs]  # Kept, so that each call writes its own memory.
-        finally:
-            graph.capture_end()
-    samples = []
-    for _ in range(_WARM_UP_REPLAYS + (15 if once < 1000 else 3)):
-        graph.replay()  # Keeps the GPU busy while the timed replay is enqueued.
-        samples.append(_elapsed(graph.replay) / len(outputs))
-    return float(statistics.median(samples[_WARM_UP_REPLAYS:]))
+    graph, outputs = _captured(call, inputs, torch.cuda.Stream())
+    return _median_replay(graph, _WARM_UP_REPLAYS, 15 if once < 1000 else 3) / len(outputs)
+
+
+class QuickTimer:
+    """Times a call as `gpu_microseconds` does, but with fewer replays, and in memory that it has reserved.
+
+    All its graphs share one pool of memory. The call must not keep anything for each input.
+    """
+
+    def __init__(self) -> None:
+        def reserve(size: int) -> None:
+            torch.empty(size, dtype=torch.uint8, device="cuda")[:1].zero_()  # PyTorch keeps the memory.
+
+        free = torch.cuda.mem_get_info()[0]
+        reserve(free // 3)
+        self._stream = torch.cuda.Stream()
+        self._pool_owner, _ = _captured(reserve, [[free // 6]], self._stream)
+
+    def __call__(self, call: Callable[..., object], inputs: Inputs) -> float:
+        call(*inputs[0])  # Also keeps the GPU busy while the next call is enqueued.
+        if (once := _elapsed(partial(call, *inputs[-1]))) > _QUICKLY_SLOW_MICROSECONDS:
+            return min(once, _elapsed(partial(call, *inputs[0]))) if once < _SLOW_MICROSECONDS else once
+        graph, outputs = _captured(call, inputs, self._stream, self._pool_owner.pool())
+        first = _median_replay(graph, 0, 1)
+        return (first if first > _QUICKLY_SLOW_MICROSECONDS else _median_replay(graph, 1, 5)) / len(outputs)
 
 
 @cache
-def floor_microseconds(read_bytes: int, written_bytes: int) -> float:
+def floor_microseconds(
+    read_bytes: int,
+    written_bytes: int,
+    timer: Callable[[Callable[..., object], Inputs], float] = gpu_microseconds,
+) -> float:
     """The memory floor: the time of a kernel that only reads and writes so many bytes."""
     reads, writes = math.ceil(read_bytes / 16), math.ceil(written_bytes / 16)
     launch = nvcc.launcher(FLOOR_SOURCE, "launchFloor")
@@ -81,7 +125,7 @@ def floor_microseconds(read_bytes: int, written_bytes: int) -> float:
         return target
 
     inputs = [[torch.randn(4 * reads, device="cuda")] for _ in range(input_sets(read_bytes))]
-    return gpu_microseconds(call, inputs)
+    return timer(call, inputs)
 
 
 def host_microseconds(calls: Sequence[Callable[[], object]]) -> list[float]:

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 import torch
@@ -35,6 +36,7 @@ def build(source: str) -> Path:
     return library
 
 
+@cache
 def launcher(source: str, name: str) -> Callable[..., None]:
     """Wraps an `extern "C"` function that takes pointers, `long long`s and lastly a stream.
 

@@ -13,7 +13,8 @@ OURS_ANY_LENGTH = "xorlane, any length"
 OURS_INVARIANT = "xorlane, batch invariant"
 FLOOR = "memory floor"
 PYTORCH = "PyTorch"
-CUSTOM_SUITE = "custom"  # Cases from --cases or --random.
+CUSTOM_SUITE = "custom"  # Cases from --cases.
+WRONG = "wrong result"
 
 # A GPU time is slower only if it grew by both of these margins.
 GPU_NOISE = 0.03
@@ -46,6 +47,10 @@ class Result:
     @property
     def is_peer(self) -> bool:
         return not self.is_ours and self.contender != FLOOR
+
+
+def describe(error: Exception) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
 
 
 _FLAGS = ("dependent_launch", "another_run")

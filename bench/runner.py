@@ -13,8 +13,8 @@ import xorlane
 
 from . import nvcc
 from .processes import Worker, process_pool
-from .results import Result, write_results
-from .suites.benchmark import Benchmark, describe
+from .results import Result, describe, write_results
+from .suites.benchmark import Benchmark
 
 # Each compiling process holds a CUDA context and one case's tensors, so the GPU's memory limits their number.
 _GPU_BYTES_PER_PROCESS = 4 << 30
@@ -58,14 +58,14 @@ def run(benchmarks: list[Benchmark], csv: Path) -> None:
     print(f"Compiled in {time.monotonic() - start:.0f} s. Times are in microseconds.", flush=True)
 
     results: list[Result] = []
-    with contextlib.closing(Worker()) as worker:
+    with contextlib.closing(Worker("torch", "torch._dynamo")) as worker:
         for benchmark in benchmarks:
             try:
                 new = benchmark.run(worker)
             except Exception as error:
                 new = [Result(benchmark.suite, benchmark.name, "every contender", error=describe(error))]
             if any(result.error for result in new):
-                worker.restart_if_broken()
+                worker.close()  # A CUDA fault would fail every later case in the same process.
             _print(new)
             results += [replace(result, gpu=gpu) for result in new]
             write_results(csv, results)  # After each case, so that an interrupted run keeps its results.

@@ -2,27 +2,48 @@
 #include <nanobind/stl/filesystem.h>
 
 #include "bound_call.h"
+#include "codegen/schedule/neighbours.h"
 #include "jit/backends/backend.h"
 #include "jit/cache/disk_cache.h"
 #include "jit/json/text.h"
+#include "jit/tuning/table.h"
 #include "jit/tuning/timing_harness.h"
+#include "schedule_caster.h"
 #include "xorlane/device_buffer.h"
 #include "xorlane/reduce.h"
 
 namespace xorlane::python {
 namespace {
 
+RecordedCall record(const Context& context, const BoundCall& call) {
+  const std::shared_ptr<Rehearsal> rehearsal = rehearse(context, [&](const Context& on) { call.plan(on); });
+  if (rehearsal->calls.empty()) throw ArgumentError("there is nothing to time: the result is empty");
+  return std::move(rehearsal->calls.front());
+}
+
+/// Compiles the one kernel that the call runs. A warm-up also compiles those that similar calls would need.
+SharedExecutable kernelFor(const Context& context, const RecordedCall& recorded) {
+  Runtime& runtime = runtimeOf(context);
+  return runtime.prepare(recorded.problem, recorded.schedule, runtime.clusterLimit(nullptr));
+}
+
+/// The schedules that the tuner would first compare with the call's own.
+std::vector<Schedule> candidatesFor(const Context& context, const BoundCall& call) {
+  const RecordedCall recorded = record(context, call);
+  std::vector<Schedule> schedules;
+  if (!whyNotTunable(recorded.problem, recorded.schedule).empty()) return schedules;
+  for (const Program& each :
+       neighboursOf(kernelFor(context, recorded)->program, recorded.problem, context.target()))
+    schedules.push_back(each.schedule);
+  return schedules;
+}
+
 /// Returns the call's time and the memory floor, which is the time of a kernel that only moves the same
 /// bytes.
 std::pair<double, double> timeCall(const Context& context, const BoundCall& call) {
-  const std::shared_ptr<Rehearsal> rehearsal = rehearse(context, [&](const Context& on) { call.plan(on); });
-  if (rehearsal->calls.empty()) throw ArgumentError("there is nothing to time: the result is empty");
-  const RecordedCall& recorded = rehearsal->calls.front();
-  Runtime& runtime = runtimeOf(context);
+  const RecordedCall recorded = record(context, call);
   TimingHarness bench(context, recorded);
-  return {bench.microsecondsOf(
-              *runtime.prepare(recorded.problem, recorded.schedule, runtime.clusterLimit(nullptr))),
-          bench.memoryFloorMicroseconds()};
+  return {bench.microsecondsOf(*kernelFor(context, recorded)), bench.memoryFloorMicroseconds()};
 }
 
 void runAKernel(const Context& context) {
@@ -40,6 +61,18 @@ void runAKernel(const Context& context) {
 
 void bindTools(nb::module_& module) {
   module.def("time_call", timeCall);
+  module.def("compile_call", [](const Context& context, const BoundCall& call) {
+    return kernelFor(context, record(context, call))->program.explanation;
+  });
+  module.def("candidates_for", candidatesFor);
+  // With these two, a process compiles for a GPU that another process has opened.
+  module.def("target_as_json", [](const Context& context) {
+    Target target = context.target();
+    target.maxCluster = runtimeOf(context).clusterLimit(nullptr);
+    return targetAsJson(target);
+  });
+  module.def("offline_context_for",
+             [](std::string_view json) { return Context::offline(targetFromJson(json)); });
   module.def("built_in_specs", [] {
     std::vector<std::string> specs;
     for (const Operation& operation : builtInOperations())

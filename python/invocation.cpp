@@ -361,7 +361,10 @@ class Invocation {
   void execute(const Context& context) {
     std::optional<Plan> plan;  // Planning an any-length kernel also compiles the kernels for shorter rows.
     const nb::object plans = observer_.is_none() ? nb::none() : nb::getattr(observer_, "plans");
-    if (!plans.is_none() || call_.options.schedule.fit == Fit::anyLength) plan = call_.plan(context);
+    const bool coversShorterRows =
+        call_.options.schedule.fit == Fit::anyLength &&
+        (observer_.is_none() || nb::cast<bool>(observer_.attr("covers_shorter_rows")));
+    if (!plans.is_none() || coversShorterRows) plan = call_.plan(context);
     if (!plans.is_none()) plans.attr("append")(*plan);
     call_.run(context, *framework_, lead_->gpu, plan ? &*plan : nullptr, isForeign_);
     for (std::size_t i = 0; i < function_.results; ++i) {

@@ -6,12 +6,6 @@ from collections.abc import Callable
 from ..processes import Worker
 from ..results import Result
 
-WRONG = "wrong result"
-
-
-def describe(error: Exception) -> str:
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
-
 
 class Benchmark(ABC):
     """The runner's unit of work. Instances are pickled, since they are measured in another process."""

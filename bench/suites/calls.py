@@ -13,8 +13,8 @@ from ..contenders.ours import VERSION
 from ..jobs.job import as_list
 from ..method import host_microseconds
 from ..processes import Worker
-from ..results import OURS, PYTORCH, Result
-from .benchmark import WRONG, Benchmark, describe
+from ..results import OURS, PYTORCH, WRONG, Result, describe
+from .benchmark import Benchmark
 
 Call = Callable[[], Any]
 

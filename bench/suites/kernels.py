@@ -14,8 +14,8 @@ from ..jobs import JOBS
 from ..jobs.job import as_list
 from ..method import FLOOR_SOURCE, floor_microseconds, gpu_microseconds, input_sets
 from ..processes import Worker
-from ..results import FLOOR, Result
-from .benchmark import WRONG, Benchmark, describe
+from ..results import FLOOR, WRONG, Result, describe
+from .benchmark import Benchmark
 
 
 def _bytes_of(tensors: list[Tensor]) -> int:

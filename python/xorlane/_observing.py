@@ -36,6 +36,8 @@ class Rehearsal:
 class Observer:
     rehearsal: Rehearsal | None = None
     plans: list[Plan] | None = None
+    # Whether a call with `Fit.any_length` also compiles the kernels for shorter rows. A benchmark needs none.
+    covers_shorter_rows: bool = True
 
 
 observer: contextvars.ContextVar[Observer | None] = contextvars.ContextVar("observer", default=None)

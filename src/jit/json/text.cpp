@@ -23,4 +23,8 @@ std::string signatureAsJson(const Definition& definition) {
 
 Schedule scheduleFromJson(std::string_view text) { return json::read<Schedule>(text, "the schedule"); }
 
+std::string targetAsJson(const Target& target) { return json::print(json::valueOf(target)); }
+
+Target targetFromJson(std::string_view text) { return json::read<Target>(text, "the target"); }
+
 }  // namespace xorlane

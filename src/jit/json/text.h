@@ -6,6 +6,7 @@
 
 #include "codegen/definition.h"
 #include "xorlane/schedule.h"
+#include "xorlane/target.h"
 
 namespace xorlane {
 
@@ -14,5 +15,7 @@ OperationSpec specFromJson(std::string_view text);
 /// as its `per`, because a caller needs it to lay out the tensor.
 std::string signatureAsJson(const Definition& definition);
 Schedule scheduleFromJson(std::string_view text);
+std::string targetAsJson(const Target& target);
+Target targetFromJson(std::string_view text);
 
 }  // namespace xorlane

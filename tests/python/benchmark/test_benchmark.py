@@ -6,7 +6,6 @@ import pytest
 
 from bench.__main__ import compare
 from bench.case import FAMILIES, Case, cases_of, read_cases
-from bench.random_cases import draw_cases
 from bench.report.docs import generated_files
 from bench.report.record import Comparison, Record
 from bench.results import RECORDED, Result, merged, read_results, write_results
@@ -109,11 +108,3 @@ def test_a_users_cases(tmp_path):
     file.write_text("op,shape\n")
     with pytest.raises(ValueError, match="needs the columns"):
         read_cases(file)
-
-
-def test_random_cases_follow_their_seed():
-    cases = draw_cases(200, seed=1)
-    assert cases == draw_cases(200, seed=1) != draw_cases(200, seed=2)
-    for case in cases:
-        assert Case.parse(case.name) == case
-        assert case.options.get("k", 1) <= case.shape[case.axis]

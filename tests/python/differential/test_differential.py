@@ -12,11 +12,12 @@ import pytest
 import references
 import training_references
 import xorlane
-from draws import FLOATS, Draw
+from draws import FLOATS, HostileDraw
 from xorlane._core import Per
 from xorlane._observing import rehearse
 
-FUNCTIONS = {name: each for name in xorlane.__all__ if hasattr(each := getattr(xorlane, name), "_function")}
+from bench.draws import FUNCTIONS
+
 REFERENCES = references.REFERENCES | training_references.REFERENCES
 FLOATS8 = [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2, ml_dtypes.float8_e4m3fnuz]
 FIRST = int(os.environ.get("XORLANE_TEST_SEED", 0))
@@ -140,7 +141,7 @@ def test_against_float64(on, name):
     public = FUNCTIONS[name]
     for seed in SEEDS:
         most = 1 << (22 if on.is_gpu else 14)
-        draw = Draw(public._function, 3 * seed + on.warp // 32, most, may_flip=not on.is_gpu)
+        draw = HostileDraw(public._function, 3 * seed + on.warp // 32, most, may_flip=not on.is_gpu)
         if draw.is_refused:
             continue
         try:
