@@ -112,21 +112,27 @@ XL_FN void storeToPeer(const u32* w, void* shared, int block, int barrier) {
                  : "memory");
   }
 }
+/// One lane arrives for its warp, but all the lanes wait, and they leave the loop by a vote. If one lane
+/// waited alone, ptxas could not prove that the warp is converged afterwards. It would then compile the rest
+/// of the kernel twice, and move work across `endOverlap`, which makes a long row spill.
 XL_FN void awaitPeers(int barrier, u32 bytes) {
   __syncwarp();
   asm volatile(R"({
-    .reg .pred p; .reg .b32 sum; .reg .b64 phase;
+    .reg .pred p; .reg .b32 sum, low, high; .reg .b64 phase;
     redux.sync.add.u32 sum, %1, -1;
-    setp.ne.u32 p, %2, 0;
-    @p bra done;
-    mbarrier.arrive.expect_tx.shared.b64 phase, [%0], sum;
+    setp.eq.u32 p, %2, 0;
+    mov.b64 phase, 0;
+    @p mbarrier.arrive.expect_tx.shared.b64 phase, [%0], sum;
+    mov.b64 {low, high}, phase;
+    shfl.sync.idx.b32 low, low, 0, 31, -1;
+    shfl.sync.idx.b32 high, high, 0, 31, -1;
+    mov.b64 phase, {low, high};
     again: mbarrier.try_wait.acquire.cluster.shared.b64 p, [%0], phase;
-    @!p bra again;
-    done: })"
+    vote.sync.all.pred p, p, -1;
+    @!p bra.uni again; })"
                :
                : "r"(mbarrier(barrier)), "r"(bytes), "r"(threadIdx.x % 32)
                : "memory");
-  __syncwarp();
 }
 #endif
 
