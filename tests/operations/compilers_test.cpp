@@ -204,6 +204,7 @@ TEST_P(Compiles, LossesNormsAndCombining) {
   const TensorView vector(nullptr, DType::bf16, {1024});
   const TensorView weights = Rows{DType::f32, 8}.view();
   expectKernel(PLANNER(planLayerNormBackward(on, x, x, {x, vector, vector})));
+  expectKernel(PLANNER(planRmsNorm(on, {nullptr, DType::bf16, x.shape(), {1025, 1}}, x)), "unaligned");
   expectKernel(PLANNER(planRmsNormFp8(on, x, Rows{DType::f8e4m3fn, 1024}.view(), weights, {.group = 128})));
   expectKernel(PLANNER(planWeightedSum(on, x, weights, x, {.index = Rows{DType::i32, 8}.view()})),
                "along rows");

@@ -42,8 +42,10 @@ std::string explain(const Problem& problem, const Design& design) {
            (access.folds > 1 ? fmt::format(", folds {}", access.folds) : ""));
 
   std::vector<std::string> widths;
-  for (const int operand : Members(problem.tiled()))
-    widths.push_back(fmt::format("{} {}", problem.definition->operand(operand).name, access.widths[operand]));
+  for (const int operand : Members(problem.tiled())) {
+    widths.push_back(fmt::format("{} {}{}", problem.definition->operand(operand).name, access.joined[operand],
+                                 access.joined[operand] > access.widths[operand] ? " unaligned" : ""));
+  }
   line("vectors", fmt::format("along {}: {}{}", access.along == Along::rows ? "rows" : "columns",
                               fmt::join(widths, ", "),
                               access.edgeCols > 0

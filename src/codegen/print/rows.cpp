@@ -62,6 +62,7 @@ std::string printSpec(const Problem& problem, const Design& design, const RowDes
     spec.nested(tensorName(problem, operand), tensor);
   }
   spec.alias("Lead", tensorName(problem, kLead));
+  if (design.access.peelsHead) spec.alias("Anchor", tensorName(problem, design.access.anchor));
   spec.alias("Inputs", printList(problem, problem.tiled() & ~definition.written));
   if (problem.gathers()) {
     spec.alias("Gather", tensorName(problem, definition.gather));

@@ -78,8 +78,9 @@ SpecPrinter printTensor(const Problem& problem, const Design& design, int operan
   const std::string col = isByGroup ? "i64(u64(col) / kGroup)" : "col";
   SpecPrinter tensor;
   tensor.alias("Element", nameOf(problem.type(operand)));
-  tensor.member(fmt::format("static constexpr int kIndex = {}, kAccess = {}, kGroup = {}", operand,
-                            design.access.widths[operand], isByGroup ? problem.groupSize() : 1));
+  tensor.member(fmt::format("static constexpr int kIndex = {}, kAccess = {}, kJoined = {}, kGroup = {}",
+                            operand, design.access.widths[operand], design.access.joined[operand],
+                            isByGroup ? problem.groupSize() : 1));
   tensor.member(fmt::format("static constexpr bool kIsBoolean = {}, kSameInRows = {}",
                             problem.type(operand) == DType::boolean, isSameInRows(problem, design, operand)));
   tensor.constant("bool", "kIsGathered", operand == kLead && problem.gathers());
@@ -122,6 +123,7 @@ void printOwnOperands(SpecPrinter& spec, const Problem& problem, const Design& d
                          : spec.alias(name, "Absent");
   }
   spec.alias("Lead", asTypeName(problem.definition->operand(kLead).name));
+  if (design.access.peelsHead) spec.alias("Anchor", "Lead");
 }
 
 std::string printNumber(const Definition& definition, int index) {

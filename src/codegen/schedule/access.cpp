@@ -17,18 +17,29 @@ int dividingVector(const Problem& problem, int widest) {
   return static_cast<int>(multiples & -multiples);
 }
 
-/// The widest access, up to `limit` elements, that is contiguous and aligned in every row. After a peeled
-/// head the lead operand is aligned, so another operand's alignment is that of its distance from the lead.
-int alignedWidth(const Problem& problem, int operand, Along along, bool peeled, int limit) {
-  const Axis& inner = (along == Along::rows ? problem.rows : problem.cols).back();
-  if (inner.strides[operand] != 1 || (problem.per(Per::group) & only(operand)) != 0) return 1;
+const Axis& innerAxis(const Problem& problem, Along along) {
+  return (along == Along::rows ? problem.rows : problem.cols).back();
+}
+
+/// The widest vector, up to `limit` elements, whose elements are neighbours in the operand's memory.
+int contiguousWidth(const Problem& problem, int operand, Along along, int limit) {
+  if (innerAxis(problem, along).strides[operand] != 1 || (problem.per(Per::group) & only(operand)) != 0)
+    return 1;
   if (along == Along::cols && operand == kLead && problem.gathers()) return 1;
+  return std::min(limit, widestVector(problem, operand));
+}
+
+/// The widest access, up to `limit` elements, that is contiguous and aligned in every row. If heads are
+/// peeled so that the operand `peeled` is aligned, another's alignment is that of its distance from that one.
+int alignedWidth(const Problem& problem, int operand, Along along, std::optional<int> peeled, int limit) {
   if (!peeled && problem.hasStarts()) return 1;
-  std::int64_t multiples = std::min(limit, widestVector(problem, operand));
-  multiples |= problem.misalignments[operand] - (peeled ? problem.misalignments[kLead] : 0);
+  const Axis& inner = innerAxis(problem, along);
+  std::int64_t multiples = contiguousWidth(problem, operand, along, limit);
+  if (peeled) multiples |= widestVector(problem, *peeled);
+  multiples |= problem.misalignments[operand] - (peeled ? problem.misalignments[*peeled] : 0);
   for (const AxisList* axes : {&problem.rows, &problem.cols}) {
     for (const Axis& axis : *axes) {
-      if (&axis != &inner) multiples |= axis.strides[operand] - (peeled ? axis.strides[kLead] : 0);
+      if (&axis != &inner) multiples |= axis.strides[operand] - (peeled ? axis.strides[*peeled] : 0);
     }
   }
   // Only the last vector along the columns may be incomplete, since its elements become edge elements.
@@ -36,11 +47,46 @@ int alignedWidth(const Problem& problem, int operand, Along along, bool peeled, 
   return static_cast<int>(multiples & -multiples);
 }
 
+bool isAligned(const Problem& problem, int operand, std::optional<int> peeled, int vector) {
+  return alignedWidth(problem, operand, Along::cols, peeled, vector) ==
+         contiguousWidth(problem, operand, Along::cols, vector);
+}
+
+/// Narrow stores each write part of a sector to the L2 cache, whereas the L1 cache serves narrow loads. So an
+/// output keeps its vectors, at the expense of the inputs.
+int anchorFor(const Problem& problem, int vector) {
+  const int preferred = preferredAnchor(problem);
+  return isAligned(problem, preferred, kLead, vector) ? kLead : preferred;
+}
+
+int alignedWidth(const Problem& problem, int operand, const Access& access, int limit) {
+  return alignedWidth(problem, operand, access.along,
+                      access.peelsHead ? std::optional(access.anchor) : std::nullopt, limit);
+}
+
+/// Elements that would each take part of a register are joined into whole vectors. Wider accesses already
+/// fill their registers, so joining them would only add instructions.
+int joinedWidth(const Problem& problem, int operand, const Access& access) {
+  const int width = access.widths[operand];
+  const bool joins = access.along == Along::cols && problem.cols.size() == 1 &&
+                     (problem.tiled() & ~problem.definition->written & only(operand)) != 0 &&
+                     width * sizeOf(problem.type(operand)) < 4;
+  return joins ? contiguousWidth(problem, operand, access.along, access.vector) : width;
+}
+
 }  // namespace
 
 bool canPeel(const Problem& problem) {
   return !problem.batchInvariant && !problem.pinsColumns() && problem.cols.size() == 1 &&
          problem.cols[0].strides[kLead] == 1;
+}
+
+int preferredAnchor(const Problem& problem) {
+  if (!canPeel(problem) || problem.definition->kernels) return kLead;
+  for (const int operand : Members(problem.outputs(Per::element))) {
+    if (problem.cols[0].strides[operand] == 1) return operand;
+  }
+  return kLead;
 }
 
 bool isShortReduction(const Problem& problem) {
@@ -62,14 +108,14 @@ Along contiguousDim(const Problem& problem) {
 int usefulVector(const Problem& problem, Along along) {
   const int widest = widestVector(problem, kLead);
   if (along == Along::rows)
-    return problem.endsAtLength() ? 1 : alignedWidth(problem, kLead, along, false, widest);
+    return problem.endsAtLength() ? 1 : alignedWidth(problem, kLead, along, std::nullopt, widest);
   const std::int64_t cols = problem.colCount();
   const int dividing = dividingVector(problem, widest);
   const bool isLong = cols >= std::int64_t{kFewestVectorsToPeel} * widest;
   // The layout fixes the order of a sum, so a batch-invariant layout must not depend on the row's address.
   if (problem.batchInvariant || problem.groupSize() > 0) return dividing;
   if (isLong && canPeel(problem)) return widest;
-  return alignedWidth(problem, kLead, along, false, isLong ? widest : dividing);
+  return alignedWidth(problem, anchorFor(problem, widest), along, std::nullopt, isLong ? widest : dividing);
 }
 
 Access deriveAccess(const Problem& problem, const Tile& tile) {
@@ -82,8 +128,8 @@ Access deriveAccess(const Problem& problem, const Tile& tile) {
     // Groups allow no tail, because the tail's threads would not be those that hold the rest of its group.
     if (problem.groupSize() > 0)
       access.vector = problem.isAnyLength ? 1 : dividingVector(problem, access.vector);
-    access.peelsHead =
-        canPeel(problem) && alignedWidth(problem, kLead, access.along, false, access.vector) < access.vector;
+    access.anchor = anchorFor(problem, access.vector);
+    access.peelsHead = canPeel(problem) && !isAligned(problem, access.anchor, std::nullopt, access.vector);
     const int longestEdge = access.vector - 1;
     const int tail = access.peelsHead || access.endsAtLength || problem.isAnyLength
                          ? longestEdge
@@ -92,9 +138,8 @@ Access deriveAccess(const Problem& problem, const Tile& tile) {
   }
   for (const int operand : Members(problem.given)) {
     access.widths[operand] =
-        (problem.tiled() & only(operand)) != 0
-            ? alignedWidth(problem, operand, access.along, access.peelsHead, access.vector)
-            : 1;
+        (problem.tiled() & only(operand)) != 0 ? alignedWidth(problem, operand, access, access.vector) : 1;
+    access.joined[operand] = joinedWidth(problem, operand, access);
   }
   return access;
 }
@@ -110,8 +155,7 @@ std::optional<int> findMisaligned(const Problem& problem, const Access& access) 
   if (access.folds > 1) return foldsOf(problem) == access.folds ? std::nullopt : std::optional(kLead);
   for (const int operand : Members(problem.given)) {
     const int width = access.widths[operand];
-    if (width > 1 && alignedWidth(problem, operand, access.along, access.peelsHead, width) < width)
-      return operand;
+    if (width > 1 && alignedWidth(problem, operand, access, width) < width) return operand;
   }
   return std::nullopt;
 }

@@ -29,18 +29,24 @@ std::int64_t representativeRowCount(std::int64_t count) {
   return most / 2;
 }
 
-/// For tensors that are contiguous along the row. A row's start depends on the length, so the lead is taken
-/// to be misaligned by 1 element. Once the kernel has peeled off the lead's edge elements, another tensor
-/// keeps its vectors only if it has the lead's row strides and misalignment. Other tensors get a misalignment
-/// of 2, which tells the schedule that they are out of step with the lead.
+/// Whether `operand` is aligned wherever `anchor` is, at any length of the rows.
+bool isInStep(const Problem& problem, int operand, int anchor) {
+  const auto stepsAlike = [&](const Axis& axis) { return axis.strides[operand] == axis.strides[anchor]; };
+  const int width =
+      std::min({widestVector(problem, operand), widestVector(problem, anchor), widestVector(problem, kLead)});
+  return (problem.tiled() & only(operand)) != 0 && std::ranges::all_of(problem.rows, stepsAlike) &&
+         (problem.misalignments[operand] - problem.misalignments[anchor]) % width == 0;
+}
+
+/// For tensors that are contiguous along the row. A row's start depends on the length, so the anchor
+/// (access.h) is taken to be misaligned by 1 element, and so are the tensors that are in step with it. Other
+/// tensors get a misalignment of 2, which tells the schedule that they stay unaligned after a peeled head.
 void generaliseAlongCols(Problem& representative, const Problem& problem, std::int64_t rowCount) {
+  const int preferred = preferredAnchor(representative);
+  const int anchor = isInStep(problem, preferred, kLead) ? kLead : preferred;
   for (const int operand : Members(problem.given)) {
-    const auto inStep = [&](const Axis& axis) { return axis.strides[operand] == axis.strides[kLead]; };
-    const int width = std::min(widestVector(problem, operand), widestVector(problem, kLead));
-    const bool isAligned = (problem.tiled() & only(operand)) != 0 &&
-                           std::ranges::all_of(problem.rows, inStep) &&
-                           (problem.misalignments[operand] - problem.misalignments[kLead]) % width == 0;
-    representative.misalignments[operand] = isAligned || !canPeel(representative) ? 1 : 2;
+    representative.misalignments[operand] =
+        isInStep(problem, operand, anchor) || !canPeel(representative) ? 1 : 2;
     for (Axis& axis : representative.rows) axis.strides[operand] = kFarStride;
   }
   for (Axis& axis : representative.rows) axis.extent = 1;
@@ -136,8 +142,9 @@ std::vector<Problem> representativesUpTo(const Problem& problem) {
 Problem misalignedFallbackFor(const Problem& representative) {
   Problem misaligned = representative;
   if (contiguousDim(representative) == Along::rows) return misaligned;
-  for (const int operand : Members(representative.given & ~only(kLead)))
-    misaligned.misalignments[operand] = canPeel(representative) ? 2 : 1;
+  for (const int operand : Members(representative.given))
+    misaligned.misalignments[operand] =
+        operand == preferredAnchor(representative) || !canPeel(representative) ? 1 : 2;
   misaligned.rows[0].extent = kFallbackRows;
   return misaligned;
 }

@@ -20,7 +20,7 @@ struct Partials {
   using Element = typename Spec::Real;
   static constexpr int kAccess =
       Spec::kPeelsHead ? 1 : lesser<int>(TileView<Spec>::kVector, 16 / sizeof(Element));
-  static constexpr int kGroup = 1, kRowsAlike = 1;
+  static constexpr int kJoined = kAccess, kGroup = 1, kRowsAlike = 1;
   static constexpr bool kSameInRows = false, kIsGathered = false;
   static constexpr i64 kRows = i64{Spec::kPersistentTiles} * Spec::Tile::kRows;
 

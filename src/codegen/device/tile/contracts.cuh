@@ -42,6 +42,8 @@
 //   colOffset(a, col)      The distance to a column within its row. `addressOf` adds up all three.
 //   kAccess                The elements that one load or store moves. The tensor's strides and alignment may
 //                          make it less than Spec::kVector.
+//   kJoined                The elements that a Fragment holds as one vector. It is kAccess, or more for a
+//                          contiguous input that is loaded in pieces (unaligned.cuh).
 //   kGroup                 The neighbouring columns that share one element: 1, but for an operand by groups.
 //   kSameInRows            Whether all of a thread's row slots have the same elements, as a norm's weights
 //                          do, so that the thread loads them once.
@@ -57,6 +59,7 @@
 //
 //   Tile                   The layout with which the kernel reads its rows.
 //   Lead                   The Tensor of the first operand.
+//   Anchor                 Only with kPeelsHead: the Tensor whose address decides a row's head.
 //   Real, Col              The type of arithmetic (f32 or f64), and of a column's index (i32 or i64).
 //   cols(a)                The length of a row. It is the constant kCols unless kAnyLength is set, in which
 //                          case the length comes with the launch and kCols is its upper bound.
@@ -88,7 +91,7 @@ namespace xl {
 /// Stands for an operand that the call does not have, or a Tile that the kernel does not need.
 struct Absent {
   using Element = u8;
-  static constexpr int kAccess = 1, kGroup = 1, kRowsAlike = 1;
+  static constexpr int kAccess = 1, kJoined = 1, kGroup = 1, kRowsAlike = 1;
   static constexpr bool kSameInRows = false, kIsGathered = false;
 };
 template <class Tensor>

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "tile_view.cuh"
-#include "vector.cuh"
+#include "unaligned.cuh"
 
 namespace xl {
 
@@ -16,17 +16,18 @@ template <class Spec, class Tensor>
 class Fragment {
   using Element = typename Tensor::Element;
   using View = TileView<Spec>;
-  using Body = Vector<Element, Tensor::kAccess>;
+  static constexpr int kWidth = Tensor::kJoined;
+  using Body = Vector<Element, kWidth>;
   using Single = Vector<Element, 1>;
   /// In a tensor by groups, the slots of a vector that share one element.
   static constexpr int kSpread = lesser(Tensor::kGroup, View::kVector);
   /// The row slots that one access covers. kColStep is the same for slots.
   static constexpr int kRowStep = Tensor::kSameInRows ? View::kRowSlots
-                                  : Spec::kAlongRows  ? greater(Tensor::kAccess, Tensor::kRowsAlike)
+                                  : Spec::kAlongRows  ? greater(kWidth, Tensor::kRowsAlike)
                                                       : 1;
   static constexpr int kEdgeRowStep = Spec::kAlongRows ? 1 : kRowStep;
-  static constexpr int kColStep = Spec::kAlongRows ? 1 : Tensor::kAccess * kSpread;
-  static constexpr bool kHasPairs = kHalf<Element> && Tensor::kAccess > 1;
+  static constexpr int kColStep = Spec::kAlongRows ? 1 : kWidth * kSpread;
+  static constexpr bool kHasPairs = kHalf<Element> && kWidth > 1;
   static constexpr int kBodyAccesses = View::kBodySlots / kColStep;
   /// Conditions test this first, so that the compiler's front end drops the code for edge elements. That
   /// compiles sooner than inlining the code and removing it later.
@@ -41,7 +42,7 @@ class Fragment {
       forEachAccess(view, [&](int r, int s, bool inside, const Element* address) {
         const bool reads = inside && (Tensor::kSameInRows || wanted(r, s));
         if (kIsAllBody || s < View::kBodySlots) {
-          body_[r / kRowStep][s / kColStep] = Body::template load<Spec::kReuse>(reads, address, fill);
+          body_[r / kRowStep][s / kColStep] = loadVector(view, r, reads, address, fill);
         } else {
           edges_[r / kEdgeRowStep][s - View::kBodySlots] = Single::load(reads, address, fill);
         }
@@ -120,12 +121,12 @@ class Fragment {
   XL_FN Element element(int r, int s) const {
     if (!kIsAllBody && s >= View::kBodySlots)
       return edges_[r / kEdgeRowStep][s - View::kBodySlots].element(0);
-    return body_[r / kRowStep][s / kColStep].element((Spec::kAlongRows ? r : s) % Tensor::kAccess);
+    return body_[r / kRowStep][s / kColStep].element((Spec::kAlongRows ? r : s) % kWidth);
   }
   XL_FN Wide<Element> operator()(int r, int s) const { return widen(element(r, s)); }
   /// The 32-bit word that holds a slot of the body, for a tensor of 16-bit floats.
   XL_FN u32 pair(int r, int s) const {
-    return body_[r / kRowStep][s / kColStep].packet.words[(Spec::kAlongRows ? r : s) % Tensor::kAccess / 2];
+    return body_[r / kRowStep][s / kColStep].packet.words[(Spec::kAlongRows ? r : s) % kWidth / 2];
   }
 
   /// Sets the slots outside the rows to a new `fill`. This costs one select for each vector, and not for each
@@ -177,6 +178,17 @@ class Fragment {
   }
 
  private:
+  template <class Fill>
+  XL_FN static Body loadVector(const View& view, int r, bool reads, const Element* address, Fill fill) {
+    if constexpr (kWidth == Tensor::kAccess) {
+      return Body::template load<Spec::kReuse>(reads, address, fill);
+    } else {
+      // All of a row's vectors are misaligned alike, so they share the arithmetic on `head`.
+      const u32 head = headOf<kWidth>(addressOf<Tensor>(view.arguments, view.row(r), view.head[r]));
+      return loadUnaligned<kWidth, Tensor::kAccess>(reads, address, head, fill);
+    }
+  }
+
   /// Calls `access(r, s, inside, address)` for the first slot of each vector, and for each edge element.
   template <class Access>
   XL_FN static void forEachAccess(const View& view, Access access) {

@@ -9,6 +9,9 @@
 // head has 3 elements, its body 996, and its tail 1. A tile of 128 columns with 4 repeats covers 512 columns
 // in a pass, so the body takes 2 passes, and the last 28 columns of the second lie outside the row.
 //
+// Where the operands are misaligned with each other, the body is aligned in the Spec's Anchor. That is an
+// output, because an unaligned load (unaligned.cuh) costs far less than narrow stores do.
+//
 // If rows are folded (subrow.cuh), the tile's rows are subrows, each with at most one element of the head and
 // one of the tail.
 #pragma once
@@ -17,6 +20,12 @@
 #include "subrow.cuh"
 
 namespace xl {
+
+/// The number of elements from `address` to the first one that is aligned to `kSize` elements.
+template <int kSize, class T>
+XL_FN u32 headOf(const T* address) {
+  return -static_cast<u32>(bitCast<u64>(address) / sizeof(T)) % kSize;
+}
 
 /// Where the caller says that a row's window starts, which may be outside the row.
 template <class Spec>
@@ -90,9 +99,8 @@ struct TileView {
       head[r] = 0;
       if constexpr (kFolds > 1) head[r] = subrow(r).head();
       if constexpr (Spec::kPeelsHead) {
-        const auto* start = addressOf<typename Spec::Lead>(arguments, row(r));
-        head[r] = static_cast<int>(
-            lesser<Col>(-static_cast<u32>(bitCast<u64>(start) / sizeof(*start)) % kVector, length[r]));
+        const auto* start = addressOf<typename Spec::Anchor>(arguments, row(r));
+        head[r] = static_cast<int>(lesser<Col>(headOf<kVector>(start), length[r]));
       }
     }
   }

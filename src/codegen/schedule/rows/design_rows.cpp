@@ -23,7 +23,7 @@ constexpr int kPersistentBytes = 32 << 10;
 /// up the rest.
 int persistentRegisters(const Problem& problem, const Design& design) {
   const int slots = design.repeats * design.tile.colSlots() * design.tile.rowSlots();
-  const int packing = design.access.widths[kLead] * sizeOf(problem.type(kLead)) < 4 ? 2 : 1;
+  const int packing = design.access.joined[kLead] * sizeOf(problem.type(kLead)) < 4 ? 2 : 1;
   const int needed =
       slots * (heldBytes(problem) + problem.bytesOf(problem.inputs(Per::column))) * packing / 4 +
       kWorkingRegisters;
