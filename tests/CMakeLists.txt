@@ -7,7 +7,7 @@ add_compile_options(-O0)  # The tests take longer to optimise than to run.
 
 add_library(test_support OBJECT support/layouts.cpp support/main.cpp)
 target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(test_support PUBLIC xorlane::layout Eigen3::Eigen fmt::fmt-header-only GTest::gmock rapidcheck)
+target_link_libraries(test_support PUBLIC xorlane::layout Eigen3::Eigen fmt::fmt GTest::gmock rapidcheck)
 target_compile_definitions(test_support PUBLIC XORLANE_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 
 # There are few programs, since a unity build reads the frameworks' headers once for each.
