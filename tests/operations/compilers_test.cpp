@@ -1,12 +1,14 @@
 // The real compilers take the same text. They need no GPU, and nothing here runs what they make.
 //
 // Every kernel is generated for every target, which checks its schedule. Compiling takes far longer, so each
-// kernel goes through each compiler once, and that compiler's targets take the kernels in turn.
+// kernel goes through each compiler once, and that compiler's targets take the kernels in turn. In a
+// sampled run all the targets take turns, so each kernel goes through one of the compilers.
 #include <gmock/gmock.h>
 
 #include <numeric>
 
 #include "support/devices.h"
+#include "support/sample.h"
 #include "support/throws.h"
 
 namespace xorlane::test {
@@ -84,6 +86,8 @@ class Compiles : public testing::TestWithParam<std::string> {
   /// NVRTC 12 is one more compiler, and takes every kernel both with clusters and without.
   bool takesNextKernel() {
     const std::size_t turn = kernels_++;
+    const std::vector<std::string> all = allCompiledTargets();
+    if (sampleStep() > 1) return all[turn % all.size()] == GetParam();
     return ((GetParam() == "sm_80" || GetParam() == "sm_90") &&
             context().compiler().starts_with("NVRTC release 12")) ||
            std::ranges::any_of(targetsByCompiler(), [&](const std::vector<std::string>& targets) {

@@ -1,5 +1,6 @@
 import collections
 import os
+import zlib
 
 import pytest
 from backends import Gpu, Host
@@ -35,32 +36,36 @@ def gpu():
     return Gpu(torch)
 
 
-def pytest_addoption(parser):
-    parser.addoption(
-        "--amd-every",
-        type=int,
-        default=1,
-        metavar="N",
-        help="emulate gfx942 for only every N-th case of each test; sm_90 still gets them all",
-    )
-
-
-def runs_on(item, device):
+def device_of(item):
+    """Where the test runs its kernels, or None if no fixture or parameter says so."""
     parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
-    return any(isinstance(p, str) and p == device for p in parameters)
+    names = {*item.fixturenames, *(p for p in parameters if isinstance(p, str))}
+    return next((device for device in ("gpu", "gfx942", "sm_90", "cpu") if device in names), None)
+
+
+def sample(cases, device, step):
+    """One of every `step` cases of a test. Tests start at different cases, and gfx942 starts one after sm_90.
+
+    The pick shifts from one run of `step` cases to the next, or it could fall on the same dtype each time.
+    """
+    first = (zlib.crc32(cases[0].originalname.encode()) + (device == "gfx942")) % len(cases)
+    return [case for i, case in enumerate(cases[first:] + cases[:first]) if (i + i // step) % step == 0]
 
 
 def pytest_collection_modifyitems(config, items):
-    """Marks what needs a GPU, so that `-m gpu` selects it, and applies --amd-every."""
-    amd_cases = collections.Counter()
-    kept, left_out = [], []
+    """Marks what needs a GPU, so that `-m gpu` selects it, and applies XORLANE_TEST_EVERY."""
+    cases_of = collections.defaultdict(list)
     for item in items:
-        if "gpu" in item.fixturenames or runs_on(item, "gpu"):
+        device = device_of(item)
+        is_whole = item.get_closest_marker("never_sampled") or item.path.name == "test_differential.py"
+        if device == "gpu":
             item.add_marker("gpu")
-        is_kept = True
-        if "on" in item.fixturenames and runs_on(item, "gfx942"):
-            is_kept = amd_cases[item.function] % config.getoption("amd_every") == 0
-            amd_cases[item.function] += 1
-        (kept if is_kept else left_out).append(item)
-    items[:] = kept
-    config.hook.pytest_deselected(items=left_out)
+        elif {"on", "once", "noise"} & set(item.fixturenames) and (device == "gfx942" or not is_whole):
+            cases_of[item.function, device].append(item)
+
+    step = int(os.environ.get("XORLANE_TEST_EVERY", 1))
+    left_out = set()
+    for (_, device), cases in cases_of.items():
+        left_out |= set(cases) - set(sample(cases, device, step))
+    config.hook.pytest_deselected(items=[item for item in items if item in left_out])
+    items[:] = [item for item in items if item not in left_out]

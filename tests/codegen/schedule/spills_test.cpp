@@ -8,6 +8,7 @@
 #include "jit/backends/backend.h"
 #include "support/devices.h"
 #include "support/problems.h"
+#include "support/sample.h"
 
 namespace xorlane::test {
 namespace {
@@ -69,7 +70,8 @@ Problem problemOfCase(std::string line) {
 }
 
 /// The cases that come nearest to spilling: rows that fill a thread's registers, under each limit of
-/// registers, and a split row. sm_90 and gfx942 take every case, and the others take only these.
+/// registers, and a split row. sm_90 and gfx942 take every case, and the others take only these. A sampled
+/// run keeps all of these for sm_90 and gfx942.
 bool isTight(std::string_view line) {
   return std::ranges::any_of(
       std::array{"softmax,bf16,4096x32768,", "log_softmax,bf16,1024x151936,", "logsumexp,bf16,1024x128256,",
@@ -105,8 +107,9 @@ TEST_P(CompilesWithoutSpills, TheBenchmarksCases) {
     ASSERT_TRUE(std::getline(cases, line)) << family;
     while (std::getline(cases, line)) {
       if (!takesAll && !isTight(line)) continue;
+      const bool isTaken = isSampled(count++) || (takesAll && isTight(line));
+      if (!isTaken) continue;
       EXPECT_FALSE(spills(problemOfCase(line), {})) << line;
-      ++count;
     }
   }
   EXPECT_GE(count, 5);

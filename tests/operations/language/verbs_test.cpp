@@ -2,6 +2,7 @@
 #include "support/devices.h"
 #include "support/draw.h"
 #include "support/few_cases.h"
+#include "support/sample.h"
 
 namespace xorlane::test {
 namespace {
@@ -77,6 +78,7 @@ class Verbs : public OnDevice {
   void underEachCover(Check check) const {
     for (const Cover cover : kCovers) {
       if (cover == Cover::cluster && device().target().maxCluster == 1) continue;
+      if (!isSampled(static_cast<std::size_t>(cover))) continue;
       SCOPED_TRACE(static_cast<int>(cover));
       checkFewCases([&] { check(drawFor(device(), cover)); }, (fewCases() + 7) / 8, static_cast<int>(cover));
     }

@@ -9,6 +9,7 @@ from calls import tensors_of, with_gradients
 from cases import CASES, as_tuple
 
 
+@pytest.mark.never_sampled
 @pytest.mark.parametrize("name", CASES)
 def test_every_function(noise, name):
     case = CASES[name]

@@ -31,6 +31,7 @@ def test_each_function_has_a_case():
     assert set(xorlane.jax.__all__) - {"through_xla"} <= {case.function.__name__ for case in CASES.values()}
 
 
+@pytest.mark.never_sampled
 @pytest.mark.parametrize("name", CASES)
 def test_jit_gives_what_numpy_arrays_get(noise, name):
     case = CASES[name]
