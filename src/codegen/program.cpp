@@ -57,6 +57,7 @@ void KernelSet::append(const KernelSet& next, std::string_view scope) {
     item.spec = fmt::format("{}::Spec", scope);
     entries.push_back(std::move(item));
   }
+  appendedDesigns.push_back(next.design);
   design.scratch.perRow = std::max(design.scratch.perRow, next.design.scratch.perRow);
   std::ranges::transform(design.access.widths, next.design.access.widths, design.access.widths.begin(),
                          std::ranges::max);
@@ -96,6 +97,8 @@ Program generate(const Problem& problem, const Target& target, const Schedule& s
     program.kernels.push_back(kernel);
   }
   program.source += "}  // namespace xl\n";
+  program.designs = std::move(kernelSet.appendedDesigns);
+  program.designs.push_back(design);
   return program;
 }
 

@@ -38,6 +38,9 @@ struct Program {
   Access access;
   LaunchWords words;
   Schedule schedule;  ///< The schedule, with every choice filled in.
+  /// What the kernels were printed from. There are two if top-k selects first and a body then scores the
+  /// winners.
+  std::vector<Design> designs;
   std::int64_t passes = 1;
   DType real = DType::f32;   ///< The type in which the kernels take numbers.
   bool isAnyLength = false;  ///< The kernels take extents and strides at launch.
@@ -74,6 +77,7 @@ struct KernelSet {
   /// The Spec, and the other declarations in namespace xl that the calls use.
   std::string declarations;
   std::vector<Item> entries;
+  std::vector<Design> appendedDesigns;
 };
 
 KernelSet generateRows(const Problem& problem, const Target& target, const Schedule& schedule);
@@ -83,5 +87,9 @@ KernelSet generateSampling(const Problem& problem, const Target& target, const S
 /// Designs and prints the kernels of a call. The same arguments always give the same text, which the caches
 /// rely on.
 Program generate(const Problem& problem, const Target& target, const Schedule& schedule);
+
+/// Returns the Program's explanation, with a line for the estimated time of `problem`. That line is no part
+/// of the Program, which other row counts and other GPUs share.
+std::string explainWithEstimate(const Program& program, const Problem& problem, const Target& target);
 
 }  // namespace xorlane

@@ -67,7 +67,9 @@ std::shared_ptr<Rehearsal> rehearse(const Context& context,
 }
 
 void Context::warmUp(const std::function<void(const Context&)>& calls) const {
-  runtime_->prepareAll(rehearse(*this, calls)->requests, Runtime::Keep::always);
+  const std::shared_ptr<Rehearsal> rehearsal = rehearse(*this, calls);
+  runtime_->prepareAll(rehearsal->requests, Runtime::Keep::always);
+  if (!runtime_->hasDevice()) runtime_->compileForOtherMachines(rehearsal->requests);
 }
 
 void Context::writeBundle(const std::filesystem::path& file,
@@ -89,7 +91,8 @@ std::vector<KernelText> Context::preview(const Target& target,
       rehearse(Context(std::make_shared<Runtime>(target, nullptr, nullptr, ContextOptions{})), calls);
   std::vector<KernelText> kernels;
   for (const KernelRequest& request : rehearsal->requests)
-    kernels.push_back({request.program.explanation, request.program.source});
+    kernels.push_back(
+        {explainWithEstimate(request.program, *request.problem, target), request.program.source});
   return kernels;
 }
 

@@ -1,10 +1,12 @@
 #include "jit/runtime.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "codegen/schedule/any_length.h"
 #include "jit/system.h"
+#include "layout/analysis/machines.h"
 #include "layout/fail.h"
 
 namespace xorlane {
@@ -71,6 +73,14 @@ Runtime::Runtime(const Target& target, std::unique_ptr<Device> device, OpenCompi
       (target_.warpSize != 32 && target_.warpSize != 64)) {
     fail("a Target needs warps of 32 or 64, and multiprocessors, sharedBytes and maxCluster of 1 or more");
   }
+  const Machine& machine = target_.machine;
+  for (const double number :
+       {machine.gigabytesPerSecond, machine.gigahertz, 1.0 * machine.instructionsPerCycle,
+        1.0 * machine.threads, machine.launchMicroseconds, machine.memoryMicroseconds,
+        machine.barrierCycles}) {
+    if (!std::isfinite(number) || number <= 0)
+      fail("a Machine's numbers must be positive, but one is {}", number);
+  }
 }
 
 const Device& Runtime::device() const {
@@ -86,22 +96,25 @@ KernelRequest Runtime::generateRequest(const Problem& problem, const Schedule& s
   request.key.assign(problem, schedule, clusterLimit);
   Target target = target_;
   target.maxCluster = clusterLimit;
+  request.program = generateFor(target, problem, schedule);
+  return request;
+}
+
+Program Runtime::generateFor(const Target& target, const Problem& problem, const Schedule& schedule) const {
   if (const Schedule* found = tuned_.find(problem, schedule)) {
     try {
       Schedule tuned = *found;
       tuned.dependentLaunch = schedule.dependentLaunch;
-      request.program = generate(problem, target, tuned);
-      std::string& explanation = request.program.explanation;
-      explanation.insert(explanation.find('\n') + 1, "schedule   from the tuning table\n");
-      return request;
+      Program program = generate(problem, target, tuned);
+      program.explanation.insert(program.explanation.find('\n') + 1, "schedule   from the tuning table\n");
+      return program;
     } catch (const ArgumentError& error) {  // For example, its clusters do not fit a green context.
       cache_.log(fmt::format("{}: the tuned schedule is not used: {}", problem.describe(), error.what()));
     }
   } else {
     for (const std::string& message : tuned_.mistypedFor(problem, schedule)) warn_(message);
   }
-  request.program = generate(problem, target, schedule);
-  return request;
+  return generate(problem, target, schedule);
 }
 
 SharedExecutable Runtime::prepare(const Problem& problem, const Schedule& schedule, int clusterLimit) {
@@ -204,6 +217,17 @@ std::vector<SharedExecutable> Runtime::prepareAll(std::span<const KernelRequest>
     }
   });
   return executables;
+}
+
+void Runtime::compileForOtherMachines(std::span<const KernelRequest> requests) {
+  for (Target other = target_; const Machine& machine : machinesOf(target_.name)) {
+    if (machine == target_.machine) continue;
+    other.machine = machine;
+    inParallel(requests.size(), [&](std::size_t i) {
+      Program program = generateFor(other, *requests[i].problem, requests[i].record.schedule);
+      if (program.source != requests[i].program.source) cache_.get(std::move(program));
+    });
+  }
 }
 
 SharedExecutable Runtime::find(const ProblemKey& key) {

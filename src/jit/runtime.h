@@ -80,6 +80,9 @@ class detail::Runtime {
   enum class Keep : std::uint8_t { whileUsed, always };
   /// Compiles the requests on all cores. If any fail, it finishes the others and then throws the first error.
   std::vector<SharedExecutable> prepareAll(std::span<const KernelRequest> requests, Keep keep);
+  /// A cache folder that was filled for "sm_90" must serve an H200 as well as an H100, although the cost
+  /// model may choose other designs for it. This compiles those designs too.
+  void compileForOtherMachines(std::span<const KernelRequest> requests);
 
  private:
   struct CachedKernel {
@@ -93,8 +96,9 @@ class detail::Runtime {
     std::atomic<std::uint64_t> lastUse = 0;
   };
 
+  Program generateFor(const Target& target, const Problem& problem, const Schedule& schedule) const;
   SharedExecutable find(const ProblemKey& key);
-  SharedExecutable load(const KernelRequest& generateRequest, Keep keep = Keep::whileUsed);
+  SharedExecutable load(const KernelRequest& request, Keep keep = Keep::whileUsed);
   SharedExecutable loadOrAdapt(const Problem& problem, const Schedule& schedule, int clusterLimit,
                                const ProblemKey& exact);
   /// For a frozen Context: the best kernel that can serve the call, in memory, in the bundle or on disk. Null

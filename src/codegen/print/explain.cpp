@@ -2,6 +2,7 @@
 #include <fmt/ranges.h>
 
 #include "codegen/print/print.h"
+#include "codegen/program.h"
 
 namespace xorlane {
 
@@ -62,6 +63,16 @@ std::string explain(const Problem& problem, const Design& design) {
                      design.scratch.partialRows * design.scratch.perPartialRow));
   }
   return text + "layout" + tile.layout.toString() + "\n";
+}
+
+std::string explainWithEstimate(const Program& program, const Problem& problem, const Target& target) {
+  const std::int64_t rows = std::max<std::int64_t>(problem.rowCount(), 1);
+  double microseconds = 0;
+  for (const Design& design : program.designs) microseconds += design.estimate(problem, target, design, rows);
+  std::string text = program.explanation;
+  return text.insert(text.rfind("\nlayout") + 1,
+                     fmt::format("estimate   {:.1f} us for {} row{} on the {}\n", microseconds, rows,
+                                 rows == 1 ? "" : "s", target.machine.name));
 }
 
 }  // namespace xorlane

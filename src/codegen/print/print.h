@@ -60,7 +60,7 @@ std::string printCustomReducer(const CustomReduction& reduction);
 const std::map<std::string_view, std::string_view>& deviceFiles();
 /// The text of those headers, with each header that they include pasted in once, inside an include guard.
 std::string printDeviceHeaders(const std::vector<std::string>& names);
-/// The text of `Plan::explain()`.
+/// The text of `Plan::explain()`, but for the estimate.
 std::string explain(const Problem& problem, const Design& design);
 
 /// Makes a comment of any text, whatever characters it holds.

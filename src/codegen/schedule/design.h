@@ -41,6 +41,9 @@ struct Design {
   bool releasesEarly = false;
   int sharedBytes = 0;
   ScratchNeed scratch;
+  /// The family's estimate of these kernels' time on `rows` rows, in microseconds. See cost_model.h.
+  double (*estimate)(const Problem& problem, const Target& target, const Design& design,
+                     std::int64_t rows) = nullptr;
 
   // Only top-k uses the remaining fields.
   int entryBytes = 0;

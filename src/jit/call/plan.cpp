@@ -177,7 +177,11 @@ std::size_t Plan::scratchBytes(const ConstTensorView& input) const {
 const std::string& Plan::explain() const {
   static const std::string kNothing = "nothing to launch: the result is empty\n";
   const Program* program = state_->program();
-  return program != nullptr ? program->explanation : kNothing;
+  if (program == nullptr) return kNothing;
+  std::call_once(state_->explained, [&] {
+    state_->explanation = explainWithEstimate(*program, state_->problem, state_->context.target());
+  });
+  return state_->explanation;
 }
 
 Schedule Plan::schedule() const {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <mutex>
+
 #include "jit/call/tensor_signature.h"
 #include "jit/runtime.h"
 
@@ -32,6 +34,9 @@ struct Plan::State {
   std::vector<SharedExecutable> executables;
   /// The fast check of a call's tensors. It is unset if there is nothing to launch, or if the call gathers.
   std::optional<TensorSignature> signature;
+  /// `Plan::explain` makes this text at its first call.
+  mutable std::once_flag explained;
+  mutable std::string explanation;
 
  private:
   /// The slow path, for tensors that the signature does not recognise.

@@ -31,6 +31,8 @@ XORLANE_JSON_FIELDS(ConstantSpec, name, fallback, least, most)
 XORLANE_JSON_FIELDS(OperationSpec, name, operands, numbers, constants, code, function, fileName, stages,
                     stateSize, groupSize, ignoresColumnOrder, isExact, sharesOrder, gather, keepsIf)
 XORLANE_JSON_FIELDS(Schedule, strategy, layout, repeats, slices, chunk, registers, fit, dependentLaunch)
-XORLANE_JSON_FIELDS(Target, name, vendor, warpSize, multiprocessors, sharedBytes, maxCluster)
+XORLANE_JSON_FIELDS(Machine, name, gigabytesPerSecond, gigahertz, instructionsPerCycle, threads,
+                    launchMicroseconds, memoryMicroseconds, barrierCycles)
+XORLANE_JSON_FIELDS(Target, name, vendor, warpSize, multiprocessors, sharedBytes, maxCluster, machine)
 
 }  // namespace xorlane

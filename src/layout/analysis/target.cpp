@@ -5,6 +5,7 @@
 #include <array>
 #include <vector>
 
+#include "layout/analysis/machines.h"
 #include "layout/fail.h"
 
 namespace xorlane {
@@ -54,7 +55,8 @@ Target Target::parse(std::string_view name) {
               .warpSize = known.warpSize,
               .multiprocessors = known.multiprocessors,
               .sharedBytes = known.sharedKiB << 10,
-              .maxCluster = known.maxCluster};
+              .maxCluster = known.maxCluster,
+              .machine = machinesOf(name).front()};
     }
     names.push_back(known.name);
   }

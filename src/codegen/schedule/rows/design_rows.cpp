@@ -208,6 +208,7 @@ std::pair<Design, RowDesign> designWith(const Problem& problem, const Target& ta
   RowDesign rowDesign{.loadedFirst = loadedFirst(problem, design, isSmall)};
   planExchanges(problem, target, design, rowDesign);
   if (problem.outputs(Per::column) != 0) planColumnSums(problem, target, design, rowDesign);
+  design.estimate = estimateRows;
   return {std::move(design), std::move(rowDesign)};
 }
 

@@ -27,5 +27,7 @@ struct RowDesign {
 
 std::pair<Design, RowDesign> designRows(const Problem& problem, const Target& target,
                                         const Schedule& schedule);
+/// Estimates the time of a Design's kernels on `rows` rows, in microseconds.
+double estimateRows(const Problem& problem, const Target& target, const Design& design, std::int64_t rows);
 
 }  // namespace xorlane

@@ -57,6 +57,7 @@ class SamplingDesigner {
     design.sharedBytes = static_cast<int>((design.slices > 1 ? 0 : summaryBytes) + listedBytes) + kListBytes +
                          reduceScratchBytes(sampler.block, 24) + reduceScratchBytes(design.tile, 24);
     design.registers = schedule_.registers > 0 ? schedule_.registers : kRegisters;
+    design.estimate = estimateSampling;
     return {std::move(design), std::move(sampler)};
   }
 

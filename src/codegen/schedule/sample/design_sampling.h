@@ -25,5 +25,8 @@ struct SamplerDesign {
 
 std::pair<Design, SamplerDesign> designSampling(const Problem& problem, const Target& target,
                                                 const Schedule& schedule);
+/// Estimates the time of a Design's kernels on `rows` rows, in microseconds.
+double estimateSampling(const Problem& problem, const Target& target, const Design& design,
+                        std::int64_t rows);
 
 }  // namespace xorlane

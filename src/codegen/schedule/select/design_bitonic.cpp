@@ -86,7 +86,8 @@ LinearLayout sortersFor(const Problem& problem, const Target& target, int entryB
   // rows to fill the GPU.
   const std::int64_t filling = floorPow2(std::int64_t{target.multiprocessors} * 512 / tuningRows(problem));
   const int threadsPerRow = pow2Between(
-      std::max(cols * entryBytes / kSortedBytes, std::min(filling, cols / 2)), 1, target.warpSize);
+      std::max({cols * entryBytes / kSortedBytes, cols / kUsualBitonicSlots, std::min(filling, cols / 2)}), 1,
+      target.warpSize);
   for (int vector = along == Along::cols ? pow2Between(cols / threadsPerRow, 1, usefulVector(problem, along))
                                          : 1;
        ; vector /= 2) {

@@ -52,22 +52,6 @@ std::int64_t scratchBytesOf(const GridDesign& grid, const Design& design) {
 
 }  // namespace
 
-bool gridBeatsRadix(const Problem& problem, const Target& target) {
-  const std::int64_t places = maxPlacesPerBlockOf(problem, target);
-  if (problem.k <= places) return false;
-  // The times are nanoseconds on an H100. The radix strategy's were measured, and the grid's are estimated
-  // from its bytes and launches.
-  const auto rows = static_cast<double>(tuningRows(problem));
-  const auto cols = static_cast<double>(problem.colCount());
-  const bool sorts = sortsResults(problem);
-  const double blocks = rows * static_cast<double>(sorts ? ceilDiv(problem.k, places) : 1);
-  const double radix = std::ceil(blocks / target.multiprocessors) * cols * (sorts ? 1 : 0.5);
-  const double selecting = selectsFirst(problem) ? cols * 0.003 + static_cast<double>(problem.k) * 0.016 : 0;
-  const std::int64_t listed = sorts ? sortLengthOf(problem) : 0;
-  const double sorting = static_cast<double>(listed) * (0.012 + 0.006 * ceilLog2(ceilDiv(listed, places)));
-  return 2 * (30000 + rows * (selecting + sorting) * 132 / target.multiprocessors) < radix;
-}
-
 Design designGrid(const Problem& problem, const Target& target, const Schedule& schedule) {
   const std::int64_t cols = problem.colCount();
   if (cols >> 32 != 0) fail("the grid strategy takes rows of under 2^32 elements");

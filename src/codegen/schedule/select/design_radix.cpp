@@ -45,13 +45,6 @@ class RadixDesigner : public TopKDesigner {
     return design;
   }
 
-  /// On an H100, a held row with a k of a quarter of its length takes 0.4 to 0.7 times the sieve's time. But
-  /// a block of 1024 threads would have its multiprocessor to itself, and would leave memory idle while it
-  /// selects.
-  bool holdsWell() const {
-    return (cols_ <= heldSlots() * 2 * kBlockThreads || holdingBlocks() > 1) && held();
-  }
-
  private:
   /// Each round across a cluster is slow, so a cluster holds a row only if the GPU would otherwise be nearly
   /// idle.
@@ -105,10 +98,6 @@ class RadixDesigner : public TopKDesigner {
 
 Design designRadix(const Problem& problem, const Target& target, const Schedule& schedule) {
   return RadixDesigner(problem, target, schedule).design();
-}
-
-bool radixHoldsRow(const Problem& problem, const Target& target) {
-  return RadixDesigner(problem, target, {}).holdsWell();
 }
 
 }  // namespace xorlane

@@ -42,21 +42,16 @@ class SieveDesigner : public TopKDesigner {
  public:
   using TopKDesigner::TopKDesigner;
 
-  Design design() const {
+  std::vector<Design> designs() const {
     if (cols_ >> 31 != 0) fail("the sieve strategy takes rows of under 2^31 elements");
-    if (std::optional<Design> whole = inOneKernel()) return *whole;
-    if (!hasBuckets(sampleForBuckets()))
+    std::vector<Design> found;
+    if (std::optional<Design> whole = inOneKernel()) found.push_back(std::move(*whole));
+    const bool isSettled = !found.empty() && (schedule_.slices == 1 || schedule_.layout);
+    if (!isSettled && hasBuckets(sampleForBuckets())) found.push_back(inBuckets());
+    if (found.empty())
       fail("{} results a row are too many for the sieve strategy here; the grid strategy takes any number",
            problem_.k);
-    return inBuckets();
-  }
-
-  /// Besides fitting, the samples must take only a small part of the time.
-  bool suits() const {
-    if (cols_ >> 31 != 0) return false;
-    const SamplingModel model = sampleForBuckets();
-    return inOneKernel() ||
-           (hasBuckets(model) && samplesOf(model) / samplingBlocks(model) <= 16 * kSamplesInBlock);
+    return found;
   }
 
  private:
@@ -126,8 +121,7 @@ class SieveDesigner : public TopKDesigner {
     return pow2Between(floorPow2(std::min(spread, cols_ / 8192)), 1, mostUsefulCluster(target_));
   }
 
-  /// Returns the Design for one kernel, unless a block cannot sort the list, or a few blocks would read for
-  /// long while the rest of the GPU idles.
+  /// Returns the Design for one kernel, unless a block cannot sort the list.
   std::optional<Design> inOneKernel() const {
     // The excess over k in the list falls with the square root of the number of samples, and balancing those
     // two costs gives the first term. The second term puts a few tens of samples above the bound, which keeps
@@ -138,11 +132,7 @@ class SieveDesigner : public TopKDesigner {
     const int blocks = clusterSize();
     const std::int64_t toSpare = std::max<std::int64_t>(floorPow2(rows_ / 2 / target_.multiprocessors), 4);
     const int most = pow2Between(neighbouringRows(), 1, toSpare);
-    const bool leavesGpuIdle =
-        ceilDiv(rows_, most) * blocks * 3 / 2 < target_.multiprocessors && cols_ * most / blocks > 1 << 16;
-    const bool wastesSectors = 4 * most <= neighbouringRows() && cols_ >= kLongCols;
-    if (schedule_.slices > 1 || (schedule_.slices == 0 && (leavesGpuIdle || wastesSectors)) ||
-        threadsToSort(model.most + 4, entryBytes_) > mostUsefulThreads(target_))
+    if (schedule_.slices > 1 || threadsToSort(model.most + 4, entryBytes_) > mostUsefulThreads(target_))
       return std::nullopt;
     for (int rows = most; rows >= std::min(most, 4); rows /= 2) {
       Design design = inOneKernel(model, rows, blocks);
@@ -308,12 +298,8 @@ class SieveDesigner : public TopKDesigner {
 
 }  // namespace
 
-bool suitsSieve(const Problem& problem, const Target& target) {
-  return SieveDesigner(problem, target, {}).suits();
-}
-
-Design designSieve(const Problem& problem, const Target& target, const Schedule& schedule) {
-  return SieveDesigner(problem, target, schedule).design();
+std::vector<Design> designSieve(const Problem& problem, const Target& target, const Schedule& schedule) {
+  return SieveDesigner(problem, target, schedule).designs();
 }
 
 }  // namespace xorlane

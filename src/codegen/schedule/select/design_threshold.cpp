@@ -34,11 +34,21 @@ class ThresholdDesigner : public TopKDesigner {
  public:
   using TopKDesigner::TopKDesigner;
 
-  Design design() const {
+  /// Along the last axis, a row may go to one block or cluster, or be split over many blocks.
+  std::vector<Design> designs() const {
     if (k_ > maxPlacesPerBlock())
       fail("k is {}, but the threshold strategy takes at most {} here", k_, maxPlacesPerBlock());
+    if (streamsDownColumns()) return {design(streamingDown())};
+    const std::optional<Streaming> whole = schedule_.slices <= 1 ? wholeRow() : std::nullopt;
+    const Streaming split = splitRow();
+    if (!whole) return {design(split)};
+    if (schedule_.slices == 1 || schedule_.layout || split.slices == 1) return {design(*whole)};
+    return {design(*whole), design(split)};
+  }
+
+ private:
+  Design design(Streaming stream) const {
     const bool isDown = streamsDownColumns();
-    Streaming stream = isDown ? chooseStreamingDown() : chooseStreaming();
     int& chunk = stream.chunk;
     if (schedule_.chunk != 0) chunk = schedule_.chunk;
     if (!std::has_single_bit(static_cast<unsigned>(chunk)))
@@ -84,11 +94,19 @@ class ThresholdDesigner : public TopKDesigner {
     return design;
   }
 
- private:
   /// A chunk's maximum is reduced by shuffles, so a chunk is at most what one warp holds in a pass.
   int longestChunk() const { return target_.warpSize * vector_ * kStreamVectors; }
 
-  Streaming chooseStreaming() const {
+  double colsPerWinner() const { return static_cast<double>(cols_) / static_cast<double>(k_); }
+
+  /// The first selection ranks cols / chunk maxima, and the second ranks k * chunk elements. A maximum costs
+  /// about as much as a vector of elements, so they balance at a chunk on the order of sqrt(cols / k).
+  std::int64_t balancedChunk() const {
+    return std::llround(std::sqrt(colsPerWinner()) * 0.175 * std::max(vector_, 4));
+  }
+
+  /// Gives a row to one block or cluster, unless its maxima do not fit in shared memory.
+  std::optional<Streaming> wholeRow() const {
     const std::int64_t vectors = ceilDiv(cols_, vector_);
     const std::int64_t processors = target_.multiprocessors;
     Streaming streaming;
@@ -112,29 +130,25 @@ class ThresholdDesigner : public TopKDesigner {
                             ? 2 * kStreamVectors
                             : kStreamVectors;
 
-    // The first selection ranks cols / chunk maxima, and the second ranks k * chunk elements. A maximum costs
-    // about as much as a vector of elements, so they balance at a chunk on the order of sqrt(cols / k).
-    const double perWinner = static_cast<double>(cols_) / static_cast<double>(k_);
-    const std::int64_t balanced = std::llround(std::sqrt(perWinner) * 0.175 * std::max(vector_, 4));
     // The maxima must fit in shared memory, but a row needs several times k chunks. With fewer than 3 k, the
     // best k chunks would bound the elements too loosely for the candidates to fit.
     const std::int64_t room = target_.sharedBytes / 2 / keyBytes_;
     const std::int64_t wanted =
         std::max<std::int64_t>(6 * k_, (rows_ * 4 <= processors ? 2 : 1) * kMaximaBytes / keyBytes_);
     const std::int64_t fitting = ceilDiv(cols_, std::min(wanted, room));
-    streaming.chunk = pow2Between(std::max(balanced, fitting), 1, longestChunk());
+    streaming.chunk = pow2Between(std::max(balancedChunk(), fitting), 1, longestChunk());
+    const bool fits = fitting <= longestChunk() && (fitting <= balancedChunk() || 6 * k_ <= room);
+    return fits ? std::optional(streaming) : std::nullopt;
+  }
 
-    const bool leavesGpuIdle = rows_ * streaming.blocks * 2 < processors && inBlock > kLongStream;
-    const bool fits = fitting <= longestChunk() && (fitting <= balanced || 6 * k_ <= room);
-    if (schedule_.slices <= 1 && fits && !leavesGpuIdle) return streaming;
-
-    // Split the row. Slices, chunks and elements are then three levels of selection, each about as wide as
-    // the one above.
+  /// Slices, chunks and elements are three levels of selection, each about as wide as the one above.
+  Streaming splitRow() const {
     const std::int64_t passCols = std::int64_t{kBlockThreads} * vector_ * kStreamVectors;
     const std::int64_t sliceCols =
-        std::max(passCols, ceilPow2(std::llround(std::cbrt(perWinner * perWinner))));
+        std::max(passCols, ceilPow2(std::llround(std::cbrt(colsPerWinner() * colsPerWinner()))));
     const std::int64_t slices = ceilDiv(cols_, sliceCols);
-    const std::int64_t chunk = slices > 2 * mostChunks() ? std::llround(std::sqrt(sliceCols)) : balanced;
+    const std::int64_t chunk =
+        slices > 2 * mostChunks() ? std::llround(std::sqrt(sliceCols)) : balancedChunk();
     return {.threads = kBlockThreads,
             .vectors = kStreamVectors,
             .chunk = pow2Between(chunk, 1, longestChunk()),
@@ -166,7 +180,7 @@ class ThresholdDesigner : public TopKDesigner {
                      1, target_);
   }
 
-  Streaming chooseStreamingDown() const {
+  Streaming streamingDown() const {
     return {.chunk = pow2Between(balancedDown(), 2, kRunDownColumns * target_.warpSize / rowLanes()),
             .slices = ceilDiv(16 * std::int64_t{target_.multiprocessors}, ceilDiv(rows_, rowLanes()))};
   }
@@ -208,8 +222,8 @@ class ThresholdDesigner : public TopKDesigner {
 
 }  // namespace
 
-Design designThreshold(const Problem& problem, const Target& target, const Schedule& schedule) {
-  return ThresholdDesigner(problem, target, schedule).design();
+std::vector<Design> designThreshold(const Problem& problem, const Target& target, const Schedule& schedule) {
+  return ThresholdDesigner(problem, target, schedule).designs();
 }
 
 }  // namespace xorlane

@@ -45,21 +45,20 @@ class TopKDesigner {
   const int vector_;
 };
 
+// Each function throws an ArgumentError with the reason if its strategy cannot take the call. Two strategies
+// have more than one form, and return each form that can.
 Design designNetwork(const Problem& problem, const Target& target, const Schedule& schedule);
-Design designThreshold(const Problem& problem, const Target& target, const Schedule& schedule);
+std::vector<Design> designThreshold(const Problem& problem, const Target& target, const Schedule& schedule);
 Design designRadix(const Problem& problem, const Target& target, const Schedule& schedule);
-/// Returns whether the radix strategy would read the row once, into registers, and do well at it.
-bool radixHoldsRow(const Problem& problem, const Target& target);
 Design designBitonic(const Problem& problem, const Target& target, const Schedule& schedule);
-Design designSieve(const Problem& problem, const Target& target, const Schedule& schedule);
-/// Returns whether k and the rows are within what the sieve strategy does well.
-bool suitsSieve(const Problem& problem, const Target& target);
 Design designGrid(const Problem& problem, const Target& target, const Schedule& schedule);
+std::vector<Design> designSieve(const Problem& problem, const Target& target, const Schedule& schedule);
+
+/// Estimates the time of a Design's kernels on `rows` rows, in microseconds.
+double estimateTopK(const Problem& problem, const Target& target, const Design& design, std::int64_t rows);
+
 /// Returns whether k is too large for one block, so that the sieve or the grid should select although neither
 /// sums a row's exponentials.
 bool outgrowsBlock(const Problem& problem, const Target& target);
-/// Returns whether the grid strategy is estimated to be twice as quick as the radix strategy, whose blocks
-/// each read the whole row.
-bool gridBeatsRadix(const Problem& problem, const Target& target);
 
 }  // namespace xorlane

@@ -14,6 +14,8 @@ namespace xorlane {
 
 /// The largest k of the network strategy, in which each thread keeps k Entries in registers.
 inline constexpr int kMaxNetworkK = 32;
+/// With more Entries than this in each thread, a bitonic network takes seconds to compile.
+inline constexpr int kUsualBitonicSlots = 32;
 
 /// The lists and histograms with which a team selects and sorts in shared memory. The threshold, radix, sieve
 /// and grid strategies have one.

@@ -4,6 +4,7 @@
 
 #include "jit/backends/cuda/cuda_api.h"
 #include "jit/backends/gpu_device.h"
+#include "layout/analysis/machines.h"
 #include "layout/bits.h"
 
 namespace xorlane::gpu::cuda {
@@ -31,6 +32,7 @@ class CudaDevice : public GpuDevice {
     target_ = {.name = fmt::format("sm_{}{}", major, attribute(kComputeCapabilityMinor)),
                .multiprocessors = attribute(kMultiprocessorCount),
                .sharedBytes = attribute(kMaxSharedMemoryPerBlockOptIn)};
+    target_.machine = machineOf(target_.name, GpuDevice::name());
     if (attribute(kClusterLaunch) == 0) return;
     target_.maxCluster = major == 9 || major == 10 ? 2 * kPortableCluster : kPortableCluster;
     try {

@@ -1,5 +1,6 @@
 #include "jit/backends/gpu_device.h"
 #include "jit/backends/hip/hip_api.h"
+#include "layout/analysis/machines.h"
 
 namespace xorlane::gpu::hip {
 namespace {
@@ -24,6 +25,7 @@ class HipDevice : public GpuDevice {
                .warpSize = attribute(kWarpSize),
                .multiprocessors = attribute(kMultiprocessorCount),
                .sharedBytes = attribute(kMaxSharedMemoryPerBlock)};
+    target_.machine = machineOf(target_.name, GpuDevice::name());
   }
 
  protected:

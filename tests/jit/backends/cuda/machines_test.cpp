@@ -50,6 +50,34 @@ TEST_F(Machines, APrebuiltCacheHitsOnAGpuWithFewMultiprocessors) {
   EXPECT_EQ(context.cacheStats().diskHits, 1);
 }
 
+TEST_F(Machines, AnH200HasItsOwnRecordAndFindsWhatWasPrebuiltForItsArchitecture) {
+  gpu.name = "NVIDIA H200";
+  const Context h200 = open();
+  const Target h100 = Target::parse("sm_90");
+  ASSERT_EQ(h200.target().machine.name, "H200");
+
+  // Look for a call whose design depends on the record.
+  TopKRows rows{.dtype = DType::f32, .cols = 1 << 17, .k = 1, .rows = 32};
+  const auto calls = [&](const Context& context) { planTopK(context, rows); };
+  while (Context::preview(h100, calls)[0].source == Context::preview(h200.target(), calls)[0].source) {
+    rows.k += rows.k / 16 + 1;
+    ASSERT_LT(rows.k, rows.cols);
+  }
+  Context::offline(h100, {.cacheDir = folder()}).warmUp(calls);
+  h200.freeze();
+  EXPECT_THAT(planTopK(h200, rows).explain(), testing::HasSubstr("on the H200"));
+}
+
+TEST_F(Machines, ABundleKeepsTheRecordThatItsKernelsWereDesignedFor) {
+  Target slow = Target::parse("sm_90");
+  slow.machine.gigabytesPerSecond = 1.0 / 3;
+  Context::offline(slow).writeBundle(root() / "bundle",
+                                     [](const Context& on) { planSoftmax(on, {.cols = 8}); });
+  EXPECT_EQ(Context({.vendor = Vendor::nvidia, .bundle = root() / "bundle"}).target().machine, slow.machine);
+  slow.machine.gigahertz = 0;
+  EXPECT_REFUSED(Context::offline(slow), "must be positive");
+}
+
 TEST_F(Machines, ABundleRunsWithTheDriverAlone) {
   const std::filesystem::path file = root() / "bundle";
   const auto plan = [](const Context& context) { return planSoftmax(context, {.cols = 32000, .rows = 1}); };

@@ -3,6 +3,7 @@
 #include <cuda.h>
 
 #include <cstdint>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <utility>
@@ -52,7 +53,10 @@ CUresult cuInit(unsigned) { return CUDA_SUCCESS; }
 CUresult cuGetErrorString(CUresult, const char** text) { return answer(text, "refused"); }
 CUresult cuDriverGetVersion(int* version) { return answer(version, state().driverVersion); }
 CUresult cuDeviceGetCount(int* count) { return answer(count, 1); }
-CUresult cuDeviceGetName(char* name, int, CUdevice) { return answer(name, '\0'); }
+CUresult cuDeviceGetName(char* name, int size, CUdevice) {
+  std::snprintf(name, size, "%s", state().name);
+  return CUDA_SUCCESS;
+}
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
   std::map<CUdevice_attribute, int> values{
       {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, state().multiprocessors},

@@ -8,6 +8,7 @@ namespace cuda_mock {
 
 struct State {
   int driverVersion = 13000;
+  const char* name = "NVIDIA H100 80GB HBM3";
   int architecture = 90;
   int multiprocessors = 132;
   bool hasPools = true;
