@@ -166,7 +166,7 @@ const Definition& scoring() {
 /// Generates top-k's kernels, followed by a scoring kernel where the selection cannot compute the
 /// log-probabilities itself. That second read is needed in two cases. Under `batchInvariant`, the results
 /// must have the bits of `logSoftmax` and hence its order of summation, which no selection kernel has. And
-/// the grid and sieve strategies only select.
+/// a k that is too large for one block is left to the grid or the sieve, which only select.
 KernelSet generateSelection(const Problem& problem, const Target& target, const Schedule& schedule) {
   Problem scored = problem;
   scored.definition = &scoring();
@@ -181,8 +181,9 @@ KernelSet generateSelection(const Problem& problem, const Target& target, const 
   selecting.constants[kScores] = static_cast<int>(Scores::raw);
   selecting.constants[kSorted] = 1;
   selecting.given &= only(kInput) | only(kIndices) | only(kLengths);
-  const bool onlySelects = schedule.strategy >= Strategy::grid ||
-                           (schedule.strategy == Strategy::automatic && outgrowsBlock(selecting, target));
+  const bool onlySelects =
+      schedule.strategy >= Strategy::grid ||
+      (schedule.strategy == Strategy::automatic && problem.k > maxPlacesPerBlockOf(selecting, target));
   if (!problem.batchInvariant && (!onlySelects || problem.isAnyK))
     return generateTopK(problem, target, schedule);
   KernelSet kernelSet = generateTopK(selecting, target, schedule);

@@ -1,5 +1,6 @@
 """The cost model's estimates, against the recorded times and against each other. Nothing is compiled."""
 
+import itertools
 import math
 import re
 from random import Random
@@ -59,3 +60,11 @@ def test_the_estimate_is_for_the_calls_own_rows_and_leaves_the_source_alone():
     assert "for 20000 rows on the H100" in fewer[0]
     assert "for 30000 rows on the H100" in more[0]
     assert fewer[1] == more[1]
+
+
+@pytest.mark.parametrize("cols", [0, 1, 2, 33, 2**20 + 1, 2**31, 2**32 - 2])
+def test_every_strategy_copes_with_rows_of_extreme_lengths(cols):
+    """All strategies are asked for candidates, so none may crash on a call that it would never win."""
+    for k, shape in itertools.product([1, 33, 5000, 2**29], [(1, cols), (3, cols, 5)]):
+        lengths = xorlane.Placeholder((1,) * len(shape[:1] + shape[2:]), "i32")
+        assert estimate(xorlane.topk, "bf16", shape, k=k, axis=1, lengths=lengths) > 0

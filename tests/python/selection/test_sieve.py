@@ -93,7 +93,7 @@ def test_a_sort_keeps_the_registers_that_it_needs(once):
 
 
 def test_log_probabilities_of_a_large_k_are_computed_after_selecting(once):
-    x = noise((2, 20000))
+    x = noise((2, 40000))
     logprobs, indices, _ = once(xorlane.topk_logprobs, x, 5000)
     np.testing.assert_array_equal(indices, ranking(x)[:, :5000])
     assert_log_close(logprobs, np.take_along_axis(log_softmax(x), indices, 1))

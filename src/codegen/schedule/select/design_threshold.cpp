@@ -146,7 +146,7 @@ class ThresholdDesigner : public TopKDesigner {
     const std::int64_t passCols = std::int64_t{kBlockThreads} * vector_ * kStreamVectors;
     const std::int64_t sliceCols =
         std::max(passCols, ceilPow2(std::llround(std::cbrt(colsPerWinner() * colsPerWinner()))));
-    const std::int64_t slices = ceilDiv(cols_, sliceCols);
+    const std::int64_t slices = std::max<std::int64_t>(ceilDiv(cols_, sliceCols), 1);
     const std::int64_t chunk =
         slices > 2 * mostChunks() ? std::llround(std::sqrt(sliceCols)) : balancedChunk();
     return {.threads = kBlockThreads,

@@ -53,9 +53,12 @@ std::vector<Strategy> strategiesFor(const Problem& problem, const Target& target
         problem.k <= kMaxNetworkK && (groupsOf(problem) == 1 || problem.colCount() <= kMostGroupedExperts);
     return {fits ? network : radix};
   }
-  // A layout, repeats or a chunk in a Schedule with no strategy are meant for one of the first three.
-  if (schedule.layout || schedule.repeats != 0 || schedule.chunk != 0) return {network, threshold, radix};
-  std::vector strategies{network, threshold, radix};
+  std::vector<Strategy> strategies;
+  // The network gives a row to one block, so it would take minutes over a row that the others refuse.
+  if (problem.k <= kMaxNetworkK && problem.colCount() >> 32 == 0) strategies.push_back(network);
+  strategies.insert(strategies.end(), {threshold, radix});
+  // A layout, repeats or a chunk in a Schedule with no strategy are meant for one of those three.
+  if (schedule.layout || schedule.repeats != 0 || schedule.chunk != 0) return strategies;
   if (problem.colCount() <= std::int64_t{kUsualBitonicSlots} * target.warpSize) strategies.push_back(bitonic);
   strategies.push_back(sieve);
   if (problem.k > maxPlacesPerBlockOf(problem, target) || schedule.slices > 1) strategies.push_back(grid);
@@ -71,11 +74,6 @@ int leastRegistersOf(const Design& design) {
 }
 
 }  // namespace
-
-bool outgrowsBlock(const Problem& problem, const Target& target) {
-  return problem.k > maxPlacesPerBlockOf(problem, target) &&
-         designTopK(problem, target, {}).strategy >= Strategy::grid;
-}
 
 Design designTopK(const Problem& problem, const Target& target, const Schedule& schedule) {
   std::vector<Design> candidates;

@@ -57,8 +57,4 @@ std::vector<Design> designSieve(const Problem& problem, const Target& target, co
 /// Estimates the time of a Design's kernels on `rows` rows, in microseconds.
 double estimateTopK(const Problem& problem, const Target& target, const Design& design, std::int64_t rows);
 
-/// Returns whether k is too large for one block, so that the sieve or the grid should select although neither
-/// sums a row's exponentials.
-bool outgrowsBlock(const Problem& problem, const Target& target);
-
 }  // namespace xorlane
