@@ -125,8 +125,9 @@ TEST_P(EachGenerationCompiles, ItsOwnIntrinsics) {
   const auto rows = [](DType type, int cols = 4096) { return Rows{type, cols}.view(); };
   for (const DType type : {DType::f16, DType::bf16})  // Packed maxima and roundings.
     EXPECT_THAT(planSoftmax(context(), {.dtype = type, .cols = 512}).explain(), HasSubstr("input 8"));
-  EXPECT_THAT(planTopK(context(), {DType::bf16, 4096, 1024}).explain(),
-              HasSubstr("sieve"));  // Packed comparisons.
+  EXPECT_THAT(
+      planTopK(context(), {DType::bf16, 4096, 1024}, {.schedule = {.strategy = Strategy::sieve}}).explain(),
+      HasSubstr("sieve"));  // Packed comparisons.
   for (const DType type : {DType::f8e4m3fn, DType::f8e5m2})
     planRmsNormFp8(context(), rows(DType::f32, 64), rows(type, 64), {nullptr, DType::f32, {4096}});
   const TensorView x = rows(DType::f32, 512);
@@ -267,11 +268,13 @@ TEST_P(Compiles, TopK) {
   expectKernel(
       PLANNER(planTopK(on, {.dtype = DType::f16, .cols = 1 << 26, .k = 1024, .rows = 1}, {.largest = false})),
       "threshold.*slices [0-9]{3}");
-  expectKernel(PLANNER(planTopK(on, {DType::i32, 8191, 40})), "threshold.*slices 1");
-  expectKernel(PLANNER(planTopK(on, {DType::i64, 300, 200})), "radix");
-  expectKernel(PLANNER(planTopK(on, {DType::u8, 20000, 10000})), "sieve");
-  expectKernel(PLANNER(planTopK(on, {DType::f32, 256, 64})), "bitonic");
-  expectKernel(PLANNER(planTopK(on, {.cols = 1 << 16, .k = 12000, .rows = 8})), "sieve.*buckets");
+  const auto by = [](Strategy strategy) { return TopKOptions{.schedule = {.strategy = strategy}}; };
+  expectKernel(PLANNER(planTopK(on, {DType::i32, 8191, 40}, by(Strategy::threshold))), "threshold.*slices 1");
+  expectKernel(PLANNER(planTopK(on, {DType::i64, 300, 200}, by(Strategy::radix))), "radix");
+  expectKernel(PLANNER(planTopK(on, {DType::u8, 20000, 10000}, by(Strategy::sieve))), "sieve");
+  expectKernel(PLANNER(planTopK(on, {DType::f32, 256, 64}, by(Strategy::bitonic))), "bitonic");
+  expectKernel(PLANNER(planTopK(on, {.cols = 1 << 16, .k = 12000, .rows = 8}, by(Strategy::sieve))),
+               "sieve.*buckets");
   expectKernel(PLANNER(planTopK(on, {.cols = 1 << 24, .k = 1 << 22, .rows = 1})), "grid");
   expectKernel(PLANNER(planTopK(on, {DType::f32, 8, 5},
                                 {.schedule = {.strategy = Strategy::threshold, .fit = Fit::anyLength}})),
