@@ -45,9 +45,9 @@ template <class Row, class Skipped = bool>
 XL_FN auto hiderOf(const Row& row, const Skipped& isSkipped = false) {
   const auto visible = row.readUpTo(where(isSkipped, 0, row.lengths));
   if constexpr (decltype(row.lengths)::kGiven) {
-    return [=](const auto& x, f32 hidden) { return where(visible, x, hidden); };
+    return [=](const auto& x, auto hidden) { return where(visible, x, hidden); };
   } else {
-    return [](const auto& x, f32 /*hidden*/) { return x; };
+    return [](const auto& x, auto /*hidden*/) { return x; };
   }
 }
 
@@ -60,7 +60,7 @@ XL_FN void tokenLogprobs(Row& row) {
   const auto picked = where(row.tokens < row.lengths, pick(row.input, row.tokens), -kInfinity);
   constexpr Logs kLogs = decltype(row.entropy)::kGiven ? kWithEntropy : kWithLogs;
   const auto [sums, ranks, below] = together(
-      exponentialsOf<kLogs>(scaled(hide(logits, -kInfinity), scale)),
+      exponentialsOf<kLogs>(scaled(hide(logits, MinusInfinity{}), scale)),
       onlyIf<decltype(row.ranks)::kGiven>(ranksOf(hide(row.input, kNan), where(isToken, picked, kNan))),
       onlyIf<decltype(row.totals)::kGiven>(shortfallsOf(hide(logits, -kInfinity), hide(row.weights, 0))));
 
@@ -80,9 +80,9 @@ XL_FN void tokenLogprobsBackward(Row& row) {
   const auto hide = hiderOf(row);
   const auto token = where(row.tokens < min(row.lengths, row.cols), row.tokens, -1);
   const auto logits = heldLogits(row);
-  const auto [picked, exponentiated] =
-      together(atOf(row.input, token), exponentialsOf<kHasEntropy ? kWithEntropy : kWithLogs>(scaled(
-                                           hide(logits, -kInfinity), scaleOf(row, row.scale * capOf(row)))));
+  const auto [picked, exponentiated] = together(
+      atOf(row.input, token), exponentialsOf<kHasEntropy ? kWithEntropy : kWithLogs>(scaled(
+                                  hide(logits, MinusInfinity{}), scaleOf(row, row.scale * capOf(row)))));
   const auto& sums = exponentiated;  // In C++17 a lambda cannot capture a structured binding.
 
   // A row that is empty, or whose results all have a gradient of 0, gets zeros. Such a row's probabilities
@@ -123,10 +123,9 @@ XL_FN void crossEntropy(Row& row) {
   const auto target = where(isIgnored || row.targets >= length, -1, row.targets);
   const auto hide = hiderOf(row, isIgnored);
   const auto logits = heldLogits(row);
-  const auto visible = hide(logits, -kInfinity);
   const auto [picked, sums, below] =
-      together(atOf(row.input, target), exponentialsOf(scaled(visible, capOf(row))),
-               onlyIf<kSmooths>(shortfallsOf(visible, hide(row.weights, 0))));
+      together(atOf(row.input, target), exponentialsOf(scaled(hide(logits, MinusInfinity{}), capOf(row))),
+               onlyIf<kSmooths>(shortfallsOf(hide(logits, -kInfinity), hide(row.weights, 0))));
 
   // The loss is -own * log(p[target]) - even * sum(weights * log(p)) + zLoss * logSumExp^2. `own` is the
   // target's weight after smoothing, and `even` is the share that smoothing gives to every class.

@@ -11,7 +11,7 @@ XL_FN auto logitsOf(const Row& row, Hide hide) {
   using Mask = decltype(row.mask);
   const auto scale = scaleOf(row, row.scale);
   if constexpr (!Mask::kGiven) {
-    return scaled(hide(row.input, -kInfinity), scale);
+    return scaled(hide(row.input, MinusInfinity{}), scale);
   } else if constexpr (kSame<typename Mask::Value, bool>) {
     return scaled(hide(where(row.mask, row.input, -kInfinity), -kInfinity), scale);
   } else {
@@ -34,9 +34,9 @@ template <class Row>
 XL_FN auto hiderOf(const Row& row) {
   if constexpr (decltype(row.lengths)::kGiven || decltype(row.causal)::kGiven) {
     const auto visible = row.readUpTo(min(row.lengths, min(row.causal, row.cols) + 1));
-    return [=](const auto& x, f32 hidden) { return where(visible, x, hidden); };
+    return [=](const auto& x, auto hidden) { return where(visible, x, hidden); };
   } else {
-    return [](const auto& x, f32 /*hidden*/) { return x; };
+    return [](const auto& x, auto /*hidden*/) { return x; };
   }
 }
 

@@ -171,6 +171,16 @@ def test_causal_is_aligned_at_the_bottom_right(on, queries, keys):
     assert_close(on(xorlane.softmax, np.where(seen, x, np.float32(NAN)), causal=True), want)
 
 
+@pytest.mark.parametrize("cols", [48, 45])
+def test_a_length_may_end_anywhere_in_a_packed_vector(on, cols):
+    lengths = np.arange(cols + 1)
+    inside = np.arange(cols) < lengths[:, None]
+    x = np.where(inside, noise((cols + 1, cols)), NAN).astype(BF16)
+    want = np.where(inside, support.softmax(np.where(inside, x.astype(np.float64), -INF)), 0)
+    one_thread_a_row = xorlane.Schedule(layout=support.row_layout(on, vector=8, lanes=1))
+    assert_close(on(xorlane.softmax, x, lengths=lengths, schedule=one_thread_a_row), want)
+
+
 def test_lengths_are_clamped_on_every_rung(once):
     lengths = np.array([-1, 0, 1, 515, 1031, 2**40])
     inside = np.arange(1031) < lengths[:, None]

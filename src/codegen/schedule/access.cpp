@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "codegen/schedule/folding.h"
+#include "codegen/schedule/tiling.h"
 
 namespace xorlane {
 namespace {
@@ -99,7 +100,12 @@ Along contiguousDim(const Problem& problem) {
   const Axis& row = problem.rows.back();
   const Axis& col = problem.cols.back();
   const std::int64_t rowStride = std::abs(row.strides[kLead]);
-  const bool rowsAreNearer = col.extent == 1 || (rowStride != 0 && rowStride < std::abs(col.strides[kLead]));
+  // With several axes, a row lies in runs of `col.extent` elements. Lanes along the row would fetch a sector
+  // for each run, whereas lanes on adjacent rows fetch a run once for each of its elements.
+  const bool hasShortRuns = problem.cols.size() > 1 && rowStride == col.extent && col.extent < kSectorBytes &&
+                            col.extent * col.extent * sizeOf(problem.type(kLead)) <= kSectorBytes;
+  const bool rowsAreNearer =
+      col.extent == 1 || hasShortRuns || (rowStride != 0 && rowStride < std::abs(col.strides[kLead]));
   return row.extent > 1 && rowsAreNearer && (!problem.batchInvariant || isShortReduction(problem))
              ? Along::rows
              : Along::cols;

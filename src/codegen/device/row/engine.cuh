@@ -137,6 +137,20 @@ class Engine {
     return fragments_;
   }
 
+  /// Whether `paddedFromLimit` suits an input. It has a cost for each row, which a short row does not repay.
+  /// An input that all rows share has no registers for each row.
+  template <class Tensor>
+  static constexpr bool kPadsFromLimit = Spec::kMayLimitReads && kSlots >= 32 && !Tensor::kSameInRows;
+  /// Like `padded` with the lowest value, which the slots from the limit of `readUpTo` on get too.
+  template <class Tensor>
+  XL_FN const Fragment<Spec, Tensor>& paddedFromLimit() {
+    static_cast<Fragment<Spec, Tensor>&>(fragments_)
+        .padFrom(view_, limit_, lowest<typename Tensor::Element>());
+    low_ |= 1u << Tensor::kIndex;
+    high_ &= ~(1u << Tensor::kIndex);
+    return fragments_;
+  }
+
   /// Makes the compiler forget the f32 values that it has widened from packed 16-bit inputs, if a thread
   /// holds too many elements to keep both forms in registers.
   XL_FN void repackIfLong() {
@@ -167,6 +181,8 @@ class Engine {
       XL_NO_UNROLL
       for (int i = 0; i < Spec::kPasses; ++i) {
         view_.moveTo(isAtEnd_ ? Spec::kPasses - 1 - i : i);
+        // An any-length kernel has passes for its longest row, and a shorter one leaves some of them empty.
+        if (Spec::kAnyLength && !Spec::kRevisits && !isAtEnd_ && i > 0 && view_.origin >= cols()) break;
         if (i > 0) loaded_ = 0;
         load<Work::kReads, kPaddedLow<Work>>(Inputs{});
         if constexpr (Work::kHasGroups) work.prepare();

@@ -54,6 +54,38 @@ XL_FN decltype(auto) padded(const X& x) {
     return Padded<X, T, Bound, kLow>{x};
   }
 }
+
+/// An input up to the limit of `readUpTo`, and -inf from there on. `padded` sets those slots in the input's
+/// own registers. With a `where`, a thread would hold a second copy of each element, as f32.
+template <class Visible, class X>
+struct UpToLimit : Composite<Visible, X> {
+  using Value = typename X::Value;
+
+  XL_FN Value operator()(int r, int s) const {
+    return itemOf<0>(*this)(r, s) ? itemOf<1>(*this)(r, s) : lowest<Value>();
+  }
+};
+template <class T, class Bound, bool kLow, class Visible, class X>
+XL_FN decltype(auto) padded(const UpToLimit<Visible, X>& x) {
+  static_assert(kLow, "the slots past the limit count as -inf");
+  return x.engine().template paddedFromLimit<typename X::Loaded>();
+}
+
+/// Stands for -inf in `where(visible, x, MinusInfinity{})`, where `visible` is the result of `readUpTo`.
+struct MinusInfinity {};
+template <class Visible, class X>
+XL_FN auto where(const Visible& visible, const X& x, MinusInfinity /*hidden*/) {
+  if constexpr (kIsPaddedInPlace<X>) {
+    if constexpr (X::Engine::template kPadsFromLimit<typename X::Loaded>) {
+      return UpToLimit<Visible, X>{{{visible}, {x}}};
+    } else {
+      return where(visible, x, lowest<f32>());
+    }
+  } else {
+    return where(visible, x, lowest<f32>());
+  }
+}
+
 /// Pads an input with zeros, after which a sum over its slots needs no mask.
 template <class X>
 XL_FN void padWithZeros(const X& x) {

@@ -148,6 +148,22 @@ class Fragment {
     }
   }
 
+  /// Like `pad`, for the slots from the column `limit(r)` on too. Vectors must lie along the row.
+  template <class Limit>
+  XL_FN void padFrom(const View& view, const Limit& limit, Element fill) {
+    XL_UNROLL
+    for (int r = 0; r < View::kRowSlots; ++r) {
+      const auto keepUpToLimit = [&](auto& vector, int s, typename View::Col width) {
+        const auto left = view.holds(r, s) ? limit(r) - view.col(r, 0) - view.distance(r, s) : 0;
+        if (left < width) vector.keepFirst(static_cast<int>(greater<typename View::Col>(left, 0)), fill);
+      };
+      XL_UNROLL
+      for (int i = 0; i < kBodyAccesses; ++i) keepUpToLimit(body_[r][i], i * kColStep, kColStep);
+      XL_UNROLL
+      for (int i = 0; i < View::kEdgeSlots; ++i) keepUpToLimit(edges_[r][i], View::kBodySlots + i, 1);
+    }
+  }
+
   /// The greatest of `kCount` slots from `first` on, or NaN if one is NaN. Words of two 16-bit floats are
   /// compared without being widened.
   template <int kCount = View::kSlots>

@@ -69,6 +69,20 @@ struct Vector {
   }
   XL_FN Wide<T> operator[](int i) const { return widen(element(i)); }
 
+  /// Keeps the first `count` elements, and sets the others to `fill`. `count` may be any number.
+  XL_FN void keepFirst(int count, T fill) {
+    const Vector filled = filledWith(fill);
+    XL_UNROLL
+    for (int i = 0; i < kWords; ++i) {
+      Word kept = count > i * kSize / kWords ? ~Word{0} : 0;
+      if constexpr (kPerWord > 1) {
+        const int bits = lesser(greater(count - i * kPerWord, 0), kPerWord) * 8 * static_cast<int>(sizeof(T));
+        kept = static_cast<Word>((u64{1} << bits) - 1);
+      }
+      packet.words[i] = static_cast<Word>((packet.words[i] & kept) | (filled.packet.words[i] & ~kept));
+    }
+  }
+
   /// Makes the compiler drop the widened elements and keep only the packed words. Widening them again costs
   /// less than the registers that they would take. `after` is as for `makeOpaque`.
   XL_FN void repack(f32 after) {

@@ -35,7 +35,7 @@ class OuterAxisChooser : public RowChooser {
   OuterAxisChooser(const Problem& problem, const Target& target, int mostRowLanes)
       : RowChooser(problem, target, traitsOf(problem, mostRowsInThread(problem))),
         mostRowLanes_(mostRowLanes) {
-    rowThreads_ = adjacentRowThreads();
+    rowThreads_ = std::min(adjacentRowThreads(), mostAdjacentIfSmall());
     leastThreadsPerRow_ = std::max<std::int64_t>(lanesToStore(), groupColsOf(problem) / kUsualVectors);
   }
 
@@ -86,6 +86,14 @@ class OuterAxisChooser : public RowChooser {
     const std::int64_t most = floorPow2(traits_.revisits ? std::min(wide, held / vectorsInRow_) : wide / 4);
     return pow2Between(innerVectors_, 1,
                        std::min<std::int64_t>(std::max<std::int64_t>(usual, most), kBlockThreads / 2));
+  }
+
+  /// A call whose loads are all in flight at once is bound by latency, and gains nothing from a wide tile. It
+  /// gets many tiles as narrow as a sector, so that one block holds a row and needs no cluster.
+  int mostAdjacentIfSmall() const {
+    if (rowVectors_ * vectorsInRow_ > busyThreads_ * kUsualVectors) return kBlockThreads;
+    const std::int64_t inBlock = floorPow2(kBlockThreads * kUsualVectors / vectorsInRow_);
+    return static_cast<int>(std::max<std::int64_t>(inBlock, kSectorBytes / vectorBytes()));
   }
 
   /// The fewest threads for a row whose inner dim is smaller than a sector. A thread that stored such a row

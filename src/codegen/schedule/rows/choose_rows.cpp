@@ -14,6 +14,8 @@ constexpr int kPersistentVectors = 36;
 /// Under dependent launch, a cluster takes longer to load a row of this many vectors than a second kernel
 /// takes to start.
 constexpr int kLongVectors = 1 << 14;
+/// A cluster takes longer to move this many bytes of one row than the whole GPU takes with a second kernel.
+constexpr int kLongBytes = 2 << 20;
 constexpr int kMostSlices = 1 << 14;
 
 class LastAxisChooser : public RowChooser {
@@ -98,8 +100,11 @@ class LastAxisChooser : public RowChooser {
         threadsOf(shape) * 8 <= busyThreads_)
       return split(kBlockThreads / 2, kBlockThreads / 2,
                    2 * static_cast<int>(std::min<std::int64_t>(rowVectors_, 2)), 1);
-    return suitsRevisits(shape, most) ? LayoutChoice{shape, most * vector_}
-                                      : split(threadsPerRow, kBlockThreads);
+    const bool idlesGpu = !traits_.hasSeveralStages && threadsOf(shape) * 4 <= busyThreads_ &&
+                          problem_.colCount() * problem_.bytesOf(problem_.tiled()) > kLongBytes &&
+                          !problem_.batchInvariant;
+    return suitsRevisits(shape, most) && !idlesGpu ? LayoutChoice{shape, most * vector_}
+                                                   : split(threadsPerRow, kBlockThreads);
   }
 
   /// A persistent tile loads its next rows ahead of time, so it needs no other blocks on its multiprocessor.
@@ -108,9 +113,12 @@ class LastAxisChooser : public RowChooser {
   LayoutChoice forPersistentTiles() const {
     const int most = vectorsFitting(kPersistentVectors);
     const int usual = std::min(most, isNarrow() ? kMostVectors : kUsualVectors + 1);
-    const std::int64_t threadsPerRow =
-        std::max(std::min<std::int64_t>(threadsPerRowFor(usual), kBlockThreads),
-                 ceilPow2(ceilDiv(vectorsInRow_, most)));
+    // If there are fewer rows than multiprocessors, a cluster shares each row that is long enough to repay
+    // it.
+    const std::int64_t spare = vectorsInRow_ / 2 > kBlockThreads ? target_.multiprocessors / rowVectors_ : 1;
+    const std::int64_t blocks = std::min<std::int64_t>(floorPow2(spare), mostUsefulCluster(target_));
+    const std::int64_t threadsPerRow = std::max(std::min(threadsPerRowFor(usual), kBlockThreads * blocks),
+                                                ceilPow2(ceilDiv(vectorsInRow_, most)));
     const int threads =
         threadsPerRow > target_.warpSize ? pow2Between(threadsPerRow, 1, kBlockThreads) : kBlockThreads;
     const TileShape shape = shapeFor(threadsPerRow, threads, blocksFor(threadsPerRow, threads));

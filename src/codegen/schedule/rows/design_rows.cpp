@@ -130,9 +130,11 @@ void planStaging(const Problem& problem, const Target& target, int resident, Des
 void planColumnSums(const Problem& problem, const Target& target, Design& design, RowDesign& rowDesign) {
   const Tile& tile = design.tile;
   const int resident = std::max(kRegistersPerMultiprocessor / design.registers / tile.threads(), 1);
-  const std::int64_t persistentTiles =
-      std::clamp<std::int64_t>(target.multiprocessors * resident / tile.blocks() / design.slices, 1,
-                               ceilDiv(tuningRows(problem), tile.rows()));
+  // A cluster lies within one GPC, which has an even number of multiprocessors but not always a multiple
+  // of 4. A tile that did not fit would start only after the others had ended, which doubles the time.
+  const int usable = tile.blocks() > 2 ? target.multiprocessors * 7 / 8 : target.multiprocessors;
+  const std::int64_t persistentTiles = std::clamp<std::int64_t>(
+      usable * resident / tile.blocks() / design.slices, 1, ceilDiv(tuningRows(problem), tile.rows()));
   // Rows whose indices differ by a multiple of the vector width have heads of the same length. If a tile
   // advances by such a multiple, each thread keeps the same columns.
   const int period = design.access.peelsHead ? std::max(design.access.vector / tile.rows(), 1) : 1;

@@ -11,6 +11,16 @@ constexpr int kMostRanked = 256;
 /// With this many threads on each multiprocessor, more would not move bytes faster.
 constexpr int kBusyThreads = 1024;
 
+/// The elements of the widest output that fit in one store. If a thread's vector took two stores, each of a
+/// warp's stores would write only half of every sector.
+int mostStoredVector(const Problem& problem) {
+  int most = kVectorBytes;
+  if (problem.batchInvariant) return most;  // The order of a sum must not depend on the result's type.
+  for (const int operand : Members(problem.outputs(Per::element)))
+    most = std::min(most, kVectorBytes / sizeOf(problem.type(operand)));
+  return most;
+}
+
 }  // namespace
 
 /// Each number of a state has 64 bits if Real is f64, or if the body may sum integers. The size is rounded up
@@ -52,7 +62,7 @@ BodyTraits traitsOf(const Problem& problem, int mostVector) {
     const int real = sizeOf(problem.realType());
     return {std::min(vector, kVectorBytes / real), real, real, true, false, true, false, false};
   }
-  return {.vector = vector,
+  return {.vector = std::min(vector, mostStoredVector(problem)),
           .leadBytes = sizeOf(problem.type(kLead)),
           .heldBytes = heldBytes(problem),
           .revisits = problem.revisits(),
@@ -80,7 +90,14 @@ int RowChooser::vectorsFitting(int vectors) const {
 
 std::int64_t RowChooser::threadsPerRowFor(int vectors) const {
   // Half of the busy threads can already draw nearly all the bandwidth.
-  const std::int64_t filling = floorPow2(busyThreads_ / 2 / rowVectors_);
+  std::int64_t filling = floorPow2(busyThreads_ / 2 / rowVectors_);
+  // Down an outer axis, a cluster exchanges a state for each of the tile's rows. A thread makes a few more
+  // loads instead, if two blocks then suffice or if those rows are many.
+  if (along_ == Along::rows) {
+    const std::int64_t inBlock = kBlockThreads / rowThreads_;
+    const std::int64_t fewer = std::max(inBlock, ceilPow2(ceilDiv(vectorsInRow_, 2 * kUsualVectors)));
+    if (fewer <= 2 * inBlock || rowThreads_ * vector_ > kLanesPerLine) filling = std::min(filling, fewer);
+  }
   return std::min(ceilPow2(vectorsInRow_),
                   std::max({ceilPow2(ceilDiv(vectorsInRow_, vectors)), leastThreadsPerRow_, filling}));
 }
