@@ -14,7 +14,7 @@ enum class Strategy : std::uint8_t {
   threshold,  ///< For long rows: finds each chunk's maximum, and reads the best chunks again.
   radix,      ///< Radix selection over the whole row: any k.
   bitonic,    ///< A sorting network over a warp's lanes: any k of a short row.
-  grid,       ///< Selection and merge sort by the whole GPU, through scratch memory: the largest k.
+  grid,       ///< Selection and radix sort by the whole GPU, through scratch memory: the largest k.
   sieve,      ///< For a large k or an outer axis: keeps what reaches a bound that samples give.
 };
 

@@ -27,9 +27,10 @@ std::string explain(const Problem& problem, const Design& design) {
          fmt::format("{}{}, {}-bit entries", kStrategies.at(static_cast<std::size_t>(design.strategy)), chunk,
                      8 * design.entryBytes));
   }
-  if (design.grid)
-    line("kernels",
-         fmt::format("up to {} rounds of selection, {} merges", design.grid->rounds, design.grid->merges));
+  if (const std::optional<GridDesign>& grid = design.grid) {
+    line("kernels", fmt::format("up to {} rounds of selection, and {} passes of radix sort", grid->rounds,
+                                grid->sort ? grid->sort->digits : 0));
+  }
   if (const std::optional<SieveDesign>& sieve = design.sieve) {
     const std::string samples =
         sieve->sampleSets > 0 ? fmt::format("{} sets of {}", sieve->sampleSets, sieve->samplesPerSet) : "no";

@@ -61,18 +61,36 @@ void printBitonic(SpecPrinter& spec, const BitonicDesign& bitonic) {
   spec.map("WriterAddresses", bitonic.writerAddresses);
 }
 
+void printGridSort(SpecPrinter& spec, const GridSortDesign& sort) {
+  spec.constant("int", "kDigits", sort.digits);
+  spec.constant("bool", "kFilters", sort.filters);
+  spec.constant("bool", "kStartsListed", sort.startsListed);
+  spec.constant("bool", "kEndsListed", sort.endsListed);
+  spec.constant("int", "kLists", sort.lists);
+  spec.constant("i64", "kListCapacity", sort.listCapacity);
+  spec.constant("int", "kItems", sort.items);
+  spec.constant("u32", "kSortTiles", sort.sortTiles);
+  spec.constant("u32", "kCountBlocks", sort.countBlocks);
+  spec.tile("TransposeTile", sort.transposeTile);
+  spec.constant("u32", "kTransposeBlocks", sort.transposeBlocks);
+  spec.constant("int", "kCountSharedBytes", sort.countSharedBytes);
+  spec.constant("int", "kPassSharedBytes", sort.passSharedBytes);
+}
+
 void printGrid(SpecPrinter& spec, const GridDesign& grid, const Design& design) {
+  spec.tile("TeamTile", grid.teamTile);
   spec.constant("int", "kRounds", grid.rounds);
   spec.constant("int", "kSearchBinBits", grid.searchBinBits);
   spec.constant("int", "kBracketSamples", grid.bracketSamples);
   spec.constant("int", "kDeviations", GridDesign::kDeviations);
   spec.constant("int", "kSegmentCapacity", grid.segmentCapacity);
-  spec.constant("bool", "kSorts", grid.sorts);
-  spec.constant("i64", "kSortLength", grid.sortLength);
-  spec.constant("int", "kMerges", grid.merges);
+  spec.constant("bool", "kKeepsWinners", grid.keepsWinners);
+  spec.constant("u32", "kStaged", grid.staged);
+  spec.constant("int", "kEmitSharedBytes", grid.emitSharedBytes);
   spec.constant("int", "kSearchSharedBytes", grid.searchSharedBytes);
-  spec.constant("int", "kMergeSharedBytes", grid.mergeSharedBytes);
   spec.constant("i64", "kScratchBytes", design.scratch.perRow);
+  spec.constant("bool", "kSorts", grid.sort.has_value());
+  if (grid.sort) printGridSort(spec, *grid.sort);
 }
 
 void printSieve(SpecPrinter& spec, const SieveDesign& sieve, const Design& design) {
@@ -126,26 +144,38 @@ std::string printSpec(const Problem& problem, const Design& design) {
   return spec.text();
 }
 
-void addGridKernels(KernelSet& kernelSet, const GridDesign& grid, const SelectionDesign& selection) {
+void addGridKernels(KernelSet& kernelSet, const GridDesign& grid) {
   const Design& design = kernelSet.design;
   const auto add = [&](const char* suffix, std::int64_t blocks, int sharedBytes, int stages,
                        const char* call) {
-    Kernel& kernel = kernelSet.add(suffix, selection.teamTile, blocks, call);
+    Kernel& kernel = kernelSet.add(suffix, grid.teamTile, blocks, call);
     kernel.sharedBytes = sharedBytes;
     kernel.stages = stages;
   };
-  kernelSet.headers = {grid.sorts ? "top_k_grid_sort.cuh" : "top_k_grid_select.cuh"};
   if (grid.rounds > 0) {
+    kernelSet.headers.emplace_back("top_k_grid_select.cuh");
     add("_bracket", 1, grid.searchSharedBytes, 1, "GridSelection<Spec>(arguments, 1).bracket()");
     add("_narrow", design.slices, grid.searchSharedBytes, grid.rounds + 1,
         "GridSelection<Spec>(arguments, Spec::kSlices).narrowDown()");
-    add("_emit", design.slices, grid.searchSharedBytes, 1,
-        "GridSelection<Spec>(arguments, Spec::kSlices).emit()");
+    if (!grid.sort || !grid.sort->filters) {
+      add("_emit", design.slices, grid.emitSharedBytes, 1,
+          "GridSelection<Spec>(arguments, Spec::kSlices).emit()");
+    }
   }
-  const std::int64_t runs = ceilDiv(grid.sortLength, selection.placesPerBlock);
-  if (grid.sorts) add("_runs", runs, design.sharedBytes, 1, "GridSort<Spec>(arguments).sortRuns()");
-  if (grid.merges > 0)
-    add("_merge", runs, grid.mergeSharedBytes, grid.merges, "GridSort<Spec>(arguments).merge()");
+  if (!grid.sort) return;
+  const GridSortDesign& sort = *grid.sort;
+  const auto addTranspose = [&](bool isWanted, const char* suffix, const char* call) {
+    if (isWanted && sort.transposeTile)
+      kernelSet.add(suffix, *sort.transposeTile, sort.transposeBlocks, call).sharedBytes = 0;
+  };
+  kernelSet.headers.emplace_back("top_k_grid_sort.cuh");
+  if (grid.rounds == 0) add("_clear", 1, 0, 1, "GridSort<Spec>(arguments, 1).clear()");
+  addTranspose(sort.startsListed && grid.rounds == 0, "_list", "GridSort<Spec>::listInput(arguments)");
+  add("_count", sort.countBlocks, sort.countSharedBytes, 1,
+      "GridSort<Spec>(arguments, Spec::kCountBlocks).count()");
+  add("_pass", sort.sortTiles, sort.passSharedBytes, sort.digits,
+      "GridSort<Spec>(arguments, Spec::kSortTiles).pass()");
+  addTranspose(sort.endsListed, "_write", "GridSort<Spec>::writeList(arguments)");
 }
 
 void addSieveKernels(KernelSet& kernelSet, const SieveDesign& sieve, const SelectionDesign& selection) {
@@ -175,13 +205,13 @@ KernelSet generateTopK(const Problem& problem, const Target& target, const Sched
   if (design.bitonic) {
     kernelSet.headers = {"top_k_bitonic.cuh"};
     kernelSet.add("", design.tile, 1, "BitonicTopK<Spec>(arguments).run()");
+  } else if (design.grid) {
+    addGridKernels(kernelSet, *design.grid);
   } else if (!design.selection) {
     kernelSet.headers = {"top_k_network.cuh"};
     kernelSet.add("", design.tile, 1, "NetworkTopK<Spec>(arguments).run()");
   } else if (design.sieve) {
     addSieveKernels(kernelSet, *design.sieve, *design.selection);
-  } else if (design.grid) {
-    addGridKernels(kernelSet, *design.grid, *design.selection);
   } else if (design.selection->ownBinBits > 0) {
     kernelSet.headers = {"top_k_radix_held.cuh"};
     kernelSet.add("", design.tile, 1, "HeldTopK<Spec>(arguments).run()");

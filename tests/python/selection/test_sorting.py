@@ -10,7 +10,7 @@ from xorlane import Schedule, Strategy
 
 
 def in_small_blocks(on, slices=3):
-    """A grid schedule whose sorted runs have 256 or 512 places, so that short rows exercise every kernel."""
+    """A grid schedule whose blocks are one warp, so that short rows take several tiles and slices."""
     return Schedule(strategy=Strategy.grid, layout=row_layout(on), slices=slices)
 
 
@@ -77,20 +77,56 @@ def test_the_grid_pads_short_rows(once, k):
     check_lengths(once, lengths, 5003, k, schedule=in_small_blocks(once))
 
 
-@pytest.mark.parametrize("sign", [1, -1])
-def test_a_sample_that_misleads_costs_no_winner(once, sign):
-    """The sampled elements are made the greatest, or the least, of the row."""
-    cols, count = 1 << 15, 512
+@pytest.mark.parametrize(("k", "is_sorted"), [(500, True), (9000, True), (9000, False)])
+def test_a_sample_that_misleads_costs_no_winner(once, k, is_sorted):
+    """The sampled elements are made the greatest of one row, and the least of another."""
+    cols, count = 1 << 15, 256
     i = np.arange(count)
-    x = noise(cols)
-    x[i * 64 + (i * 0x9E3779B9 % 2**32 * 64 >> 32)] += 100 * sign
-    check(once, x, 1000, schedule=in_small_blocks(once))
+    x = noise((3, cols), np.float16)
+    x[:, i * 128 + (i * 0x9E3779B9 % 2**32 * 128 >> 32)] += np.float16([[100], [-100], [0]])
+    indices = once(xorlane.topk_indices, x, k, sorted=is_sorted, schedule=in_small_blocks(once))
+    order = (lambda columns: columns) if is_sorted else np.sort
+    np.testing.assert_array_equal(order(indices), order(ranking(x)[:, :k]))
 
 
-def test_a_long_sort_takes_buckets(once):
-    x = noise(150001, BF16)
+def test_each_row_skips_its_own_digits(once):
+    """Rows take from no pass to eight, so the first and last passes fall on any digit and any list."""
+    bits = np.random.default_rng(0).integers(-(2**63), 2**63, 700)
+    masks = [0, 0xFF, 0xFF00, 0xFF00FF0000, 0xFFFFFF, -(2**63), -(2**56), -256, -1]
+    x = np.stack([*(bits & mask for mask in masks), bits >> 50, bits >> 63, np.arange(700) // 699 << 32])
+    check(once, x, 700, largest=False, schedule=in_small_blocks(once))
+
+
+@pytest.mark.parametrize(("dtype", "k"), [(np.uint8, 600), (np.float32, 500)])
+def test_the_grid_down_an_outer_axis(on, dtype, k):
+    x = (noise((2, 600, 3)) * 9 + 128).astype(dtype)
+    check(on, x, k, axis=1, schedule=Schedule(strategy=Strategy.grid))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "axis"),
+    [
+        ("float32", (1, 9_000_001), 1),
+        ("int64", (70, 100_003), 1),
+        ("uint8", (3, 2_000_001), 1),
+        ("bfloat16", (300_001, 21), 0),
+    ],
+)
+def test_long_sorts_whose_blocks_run_at_once(gpu, dtype, shape, axis):
+    torch = gpu.torch
+    torch.manual_seed(0)
+    x = (torch.randn(shape, device="cuda") * 1e5).long().to(getattr(torch, dtype))
+    want = x.sort(dim=axis, descending=True, stable=True)
+    for k in (shape[axis], shape[axis] // 3, shape[axis] // 20):
+        values, indices = xorlane.topk(x, k, axis, schedule=Schedule(strategy=Strategy.grid))
+        assert values.equal(want.values.narrow(axis, 0, k)) and indices.equal(want.indices.narrow(axis, 0, k))
+
+
+@pytest.mark.parametrize(("dtype", "strategy"), [(np.float64, "sieve"), (BF16, "grid")])
+def test_a_long_sort_takes_buckets_unless_its_values_have_few_digits(once, dtype, strategy):
+    x = noise(60001, dtype)
     np.testing.assert_array_equal(once(xorlane.argsort, x), ranking(x, largest=False))
-    assert "sieve" in once.plan
+    assert strategy in once.plan
 
 
 @pytest.mark.parametrize(

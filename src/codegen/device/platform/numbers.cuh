@@ -161,6 +161,23 @@ XL_FN T narrow(From x) {
   }
 }
 
+template <class Lanes>
+XL_FN int countLanes(Lanes lanes) {
+  return countOnes(static_cast<u32>(lanes)) + countOnes(static_cast<u32>(u64{lanes} >> 32));
+}
+
+/// Returns those of the lanes `among` that have the same byte as this lane. The whole warp must call it.
+template <class Lanes>
+XL_FN Lanes lanesWithByte(Lanes among, u32 byte) {
+  XL_UNROLL
+  for (int bit = 0; bit < 8; ++bit) {
+    const bool isSet = (byte >> bit & 1) != 0;
+    const Lanes lanes = ballot<8 * sizeof(Lanes)>(isSet);
+    among &= isSet ? lanes : ~lanes;
+  }
+  return among;
+}
+
 template <class T>
 XL_FN int bitWidth(T x) {
   if constexpr (sizeof(T) == 16) {

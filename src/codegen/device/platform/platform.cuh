@@ -18,6 +18,7 @@
 //   shuffleWord(word, mask)      The word of the lane whose index is this lane's xor `mask`.
 //   maxOfWarp(x)                 The maximum over the warp. It exists only if kWarpMaxSteps is not -1, and
 //                                then does the work of that many shuffles.
+//   ballot<kLanes>(holds)        The set of the warp's `kLanes` lanes for which `holds` is true.
 //   syncWarp(), syncBlock()      Barriers, which also order accesses to memory.
 // Memory
 //   sharedMemory()               The block's dynamic shared memory, aligned to 16 bytes.
@@ -29,6 +30,9 @@
 //   prefetchIf(wanted, from)     Starts to bring an address into the L2 cache. It may do nothing.
 //   addTo(counter, n), addInGrid(counter, n)
 //                                Atomic additions in shared and in global memory. They return the old value.
+//   orInGrid(word, bits)         An atomic or in global memory.
+//   loadInGrid(word), storeInGrid(word, value)
+//                                Relaxed atomic accesses to global memory, which running blocks see.
 //   countIn(counters, i, unused) Adds 1 to counters[i] in shared memory. It may skip the index `unused`.
 //   Appender<T>                  Writes a thread's items one after another in shared memory.
 // Clusters and dependent launch, which only sm_90 and later, and the host back end, have
@@ -104,6 +108,10 @@ enum class Reuse : u8 { likely, never, nearby };
 
 /// The mbarriers that each block of a cluster has. See tile/cluster_exchange.cuh.
 [[maybe_unused]] constexpr int kMbarriers = 3;
+
+/// A bit for each lane of a warp.
+template <int kLanes>
+using LaneSet = Unsigned<kLanes / 8>;
 
 /// What one load or store moves.
 template <class Word, int kWords>

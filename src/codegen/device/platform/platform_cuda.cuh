@@ -33,10 +33,23 @@ XL_FN void* sharedMemory() {
 }
 
 XL_FN u32 shuffleWord(u32 word, int laneMask) { return __shfl_xor_sync(~0u, word, laneMask); }
+template <int kLanes>
+XL_FN u32 ballot(bool holds) {
+  return __ballot_sync(~0u, holds);
+}
 XL_FN void syncWarp() { __syncwarp(); }
 XL_FN void syncBlock() { __syncthreads(); }
 XL_FN u32 addTo(u32& counter, u32 amount) { return atomicAdd(&counter, amount); }
 XL_FN u32 addInGrid(u32& counter, u32 amount) { return atomicAdd(&counter, amount); }
+XL_FN void orInGrid(u32& word, u32 bits) { atomicOr(&word, bits); }
+XL_FN u32 loadInGrid(const u32& word) {
+  u32 value;
+  asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(&word) : "memory");
+  return value;
+}
+XL_FN void storeInGrid(u32& word, u32 value) {
+  asm volatile("st.relaxed.gpu.global.u32 [%0], %1;" : : "l"(&word), "r"(value) : "memory");
+}
 /// The unused counter is incremented too. Lanes with the same address cost as much as one, which is less than
 /// a branch costs.
 XL_FN void countIn(u32* counters, u32 index, u32 /*unused*/) { atomicAdd(counters + index, 1); }
@@ -394,6 +407,29 @@ XL_FN u32 otherOf(u32 a, u32 b, u32 one) {
       : "=r"(other)
       : "r"(a), "r"(b), "r"(one), "r"(gridDim.y), "r"(-gridDim.y));
   return other;
+}
+/// This takes a third of the instructions that the portable version compiles to. As in `otherOf`, a
+/// multiply-add inverts each ballot on an idle pipe. `match.any` would take a step for each distinct byte.
+XL_FN u32 lanesWithByte(u32 among, u32 byte) {
+  // Given the whole byte, ptxas moves its bits to all 7 predicates at once, and can then fail to allocate
+  // them.
+  u32 high;
+  asm("shr.u32 %0, %1, 4;" : "=r"(high) : "r"(byte));
+  u32 alike[8];
+  XL_UNROLL
+  for (int bit = 0; bit < 8; ++bit) {
+    asm volatile(R"({
+      .reg .pred p; .reg .b32 lanes;
+      setp.ne.u32 p, %1, 0;
+      vote.sync.ballot.b32 lanes, p, -1;
+      @!p mad.lo.u32 lanes, lanes, %2, %2;
+      mov.b32 %0, lanes; })"
+                 : "=r"(alike[bit])
+                 : "r"((bit < 4 ? byte : high) & 1U << bit % 4), "r"(-gridDim.y));
+    if (bit % 2 == 1)
+      asm("lop3.b32 %0, %0, %1, %2, 0x80;" : "+r"(among) : "r"(alike[bit - 1]), "r"(alike[bit]));
+  }
+  return among;
 }
 XL_FN int countOnes(u32 x) { return __popc(x); }
 XL_FN int leadingZeros(u64 x) { return __clzll(static_cast<i64>(x)); }

@@ -37,6 +37,10 @@ XL_FN u32 shuffleWord(u32 word, int laneMask) {
   const u32 lane = __builtin_amdgcn_mbcnt_hi(~0u, __builtin_amdgcn_mbcnt_lo(~0u, 0));
   return __builtin_amdgcn_ds_bpermute((lane ^ laneMask) * 4, word);
 }
+template <int kLanes>
+XL_FN LaneSet<kLanes> ballot(bool holds) {
+  return static_cast<LaneSet<kLanes>>(__builtin_amdgcn_ballot_w64(holds));
+}
 XL_FN void syncWarp() {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
   __builtin_amdgcn_wave_barrier();
@@ -52,6 +56,15 @@ XL_FN u32 addTo(u32& counter, u32 amount) {
 }
 XL_FN u32 addInGrid(u32& counter, u32 amount) {
   return __hip_atomic_fetch_add(&counter, amount, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+XL_FN void orInGrid(u32& word, u32 bits) {
+  __hip_atomic_fetch_or(&word, bits, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+XL_FN u32 loadInGrid(const u32& word) {
+  return __hip_atomic_load(&word, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+XL_FN void storeInGrid(u32& word, u32 value) {
+  __hip_atomic_store(&word, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
 }
 
 XL_FN void countIn(u32* counters, u32 index, u32 unused) {

@@ -50,9 +50,30 @@ XL_FN void* sharedMemory() { return xorlaneHooks.sharedMemory(); }
 
 XL_FN u32 shuffleWord(u32 word, int laneMask) { return xorlaneHooks.shuffleWord(word, laneMask); }
 XL_FN void syncWarp() { shuffleWord(0, 0); }
+/// Each lane sets its bit in a word of its warp. A lane may be one ballot ahead of another, so two words take
+/// turns. That needs one switch between fibers, where shuffles would need five.
+template <int kLanes>
+XL_FN LaneSet<kLanes> ballot(bool holds) {
+  using Lanes = LaneSet<kLanes>;
+  struct Votes {
+    Lanes words[2];
+    Lanes turns;
+  };
+  static thread_local Votes ofWarps[16][1024 / kLanes];  // A thread of the host runs one cluster at a time.
+  const int thread = threadInBlock();
+  Votes& votes = ofWarps[xorlaneHooks.blockInCluster()][thread / kLanes];
+  const Lanes own = Lanes{1} << thread % kLanes;
+  Lanes& word = votes.words[((votes.turns ^= own) & own) != 0];
+  word = holds ? word | own : word & ~own;
+  syncWarp();
+  return word;
+}
 XL_FN void syncBlock() { xorlaneHooks.syncBlock(); }
 XL_FN u32 addTo(u32& counter, u32 amount) { return (counter += amount) - amount; }
 XL_FN u32 addInGrid(u32& counter, u32 amount) { return addTo(counter, amount); }
+XL_FN void orInGrid(u32& word, u32 bits) { word |= bits; }
+XL_FN u32 loadInGrid(const u32& word) { return word; }
+XL_FN void storeInGrid(u32& word, u32 value) { word = value; }
 XL_FN void countIn(u32* counters, u32 index, u32 /*unused*/) { ++counters[index]; }
 constexpr int kWarpMaxSteps = -1;
 u32 maxOfWarp(u32 x);

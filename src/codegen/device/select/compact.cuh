@@ -7,6 +7,36 @@
 
 namespace xl {
 
+/// A bit for each of a thread's Entries that passes a test. With it, the test runs once and is then counted
+/// in one instruction.
+template <int kCount>
+class Marks {
+ public:
+  template <class Entry, class Test>
+  XL_FN Marks(const Entry (&entries)[kCount], Test test) {
+    XL_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      if (test(entries[i])) words_[i / 32] |= 1U << i % 32;
+    }
+  }
+
+  XL_FN bool has(int i) const { return (words_[i / 32] & 1U << i % 32) != 0; }
+  XL_FN u32 count() const {
+    u32 count = 0;
+    XL_UNROLL
+    for (const u32 word : words_) count += countOnes(word);
+    return count;
+  }
+  XL_FN void remove(const Marks& others) {
+    XL_UNROLL
+    for (int i = 0; i < kWords; ++i) words_[i] &= ~others.words_[i];
+  }
+
+ private:
+  static constexpr int kWords = (kCount + 31) / 32;
+  u32 words_[kWords] = {};
+};
+
 /// An instance lives in shared memory. `Block` is a Team (see team.cuh) of the whole block.
 template <class Block>
 class Compactor {
@@ -18,7 +48,7 @@ class Compactor {
     u32 count = 0;
     int turn = 0;
     source([&](const auto& entries) {
-      const Prefix<u32> prefix = scanBlock<Block>(countReaching(entries, bound), totals_[turn ^= 1]);
+      const Prefix<u32> prefix = scan(countReaching(entries, bound), turn);
       u32 place = count + prefix.earlier;
       count += prefix.total;
       XL_UNROLL
@@ -29,6 +59,9 @@ class Compactor {
     syncBlock();
     return count;
   }
+
+  /// Scans one number from each thread. Scans may follow each other with no barrier if they share a `turn`.
+  XL_FN Prefix<u32> scan(u32 own, int& turn) { return scanBlock<Block>(own, totals_[turn ^= 1]); }
 
   /// Adds up one number from each thread.
   XL_FN u32 sum(u32 own) {

@@ -20,6 +20,9 @@ constexpr double kToSelect = 14.7;
 constexpr double kToSort = 70;
 constexpr double kToOrderByColumn = 135;
 constexpr double kToScatter = 102;
+constexpr double kToCompact = 13;
+constexpr double kToCountDigit = 8;
+constexpr double kToOrderByDigit = 66;
 constexpr double kToWriteByte = 9.5;
 constexpr double kToCompareInNetwork = 5.6;
 /// Merging two threads' sorted lists costs this much of taking in as many unsorted Entries.
@@ -50,7 +53,8 @@ class TopKEstimator : public Estimator {
   double estimate() const {
     if (design_.network) return network(*design_.network);
     if (design_.bitonic) return bitonic(*design_.bitonic);
-    if (design_.grid) return grid(*design_.grid);
+    if (const std::optional<GridDesign>& grid = design_.grid)
+      return (grid->rounds > 0 ? gridSearch(*grid) : 0) + (grid->sort ? gridSort(*grid, *grid->sort) : 0);
     if (!design_.selection) return 0;
     const SelectionDesign& selection = *design_.selection;
     if (const std::optional<SieveDesign>& sieve = design_.sieve)
@@ -239,19 +243,67 @@ class TopKEstimator : public Estimator {
     return time(choose) + time(scatter) + time(sort) + time(write);
   }
 
-  double grid(const GridDesign& grid) const {
-    const double length = static_cast<double>(grid.sortLength);
-    KernelWork search = readAndWrite();
-    search.instructions +=
-        elements_ * kToSelect * entryWords_ + toWrite(1.0 * tile_.threads() * design_.slices);
-    search.barriers = kBarriersToSelect;
-    KernelWork pass = search;
-    pass.blocks = std::ceil(rows_ * length / 8 / tile_.threads());
-    pass.bytes = 2 * rows_ * length * design_.entryBytes;
-    pass.sectors = 0;
-    pass.instructions = toSortEvenly(12, 1);
-    pass.roundTrips = 2;
-    return (grid.rounds > 0 ? time(search) + 25 : 0) + (grid.sorts ? (1 + grid.merges) * time(pass) : 0);
+  /// Only half of the grid's instructions grow with the size of an Entry.
+  double gridWords() const { return (1 + entryWords_) / 2; }
+
+  double gridSearch(const GridDesign& grid) const {
+    const int threads = tile_.threads();
+    const double samples = rows_ * grid.bracketSamples;
+    const KernelWork bracket{.blocks = rows_,
+                             .threads = threads,
+                             .bytes = samples * kSectorBytes,
+                             .sectors = samples,
+                             .instructions = 2 * toSelect(grid.bracketSamples, threads),
+                             .roundTrips = 1 + kTripsPerSample * grid.bracketSamples / threads,
+                             .barriers = kBarriersToSelect};
+    KernelWork fill = read();
+    fill.instructions += elements_ * kToCompact * gridWords();
+
+    // Two more rounds usually read the segments, and the others return at once. A segment has room to spare.
+    const double inSegment =
+        grid.keepsWinners ? kListExcess * k_ / design_.slices : static_cast<double>(grid.segmentCapacity) / 2;
+    const KernelWork idle{.blocks = fill.blocks, .threads = threads};
+    KernelWork round = idle;
+    round.bytes = round.blocks * inSegment * design_.entryBytes;
+    round.instructions = toSelect(inSegment + (1 << grid.searchBinBits), threads);
+    round.roundTrips = 2 + inSegment / 4 / threads;
+    round.barriers = kBarriersToList;
+    const double search = time(bracket) + time(fill) + 2 * time(round) + (grid.rounds - 2) * time(idle);
+    if (grid.sort) return search + (grid.keepsWinners ? time(round) : 0);
+    KernelWork emit = grid.keepsWinners ? round : fill;
+    addResults(emit, 1);
+    return search + time(emit);
+  }
+
+  /// This assumes that every digit varies.
+  double gridSort(const GridDesign& grid, const GridSortDesign& sort) const {
+    const int threads = tile_.threads();
+    const double listed = grid.rounds > 0 ? std::min(k_, cols_) : cols_;
+    const double entryBytes = GridSortDesign::listedBytes(design_.entryBytes);
+    const auto sweepOver = [&](double length, double bytesEach, double instructionsEach) {
+      return KernelWork{.blocks = rows_ * std::ceil(length / sort.items / threads),
+                        .threads = threads,
+                        .sharedBytes = sort.passSharedBytes,
+                        .bytes = rows_ * length * bytesEach,
+                        .instructions = 2 * kFixedInstructions + sort.items * instructionsEach * gridWords(),
+                        .roundTrips = 3,
+                        .barriers = kBarriersToSort};
+    };
+    const double length = sort.filters ? cols_ : listed;
+    const double readBytes = sort.startsListed ? entryBytes : sizeOf(problem_.type(kLead));
+    KernelWork count = sweepOver(length, readBytes, 0);
+    count.instructions = sort.items * kToCountDigit * (sort.digits + 1);
+    count.roundTrips = 1;
+    double total = time({.threads = threads}) + time(count) +
+                   time(sweepOver(length, readBytes + resultBytes_ * listed / length, kToOrderByDigit)) +
+                   (sort.digits - 1) * time(sweepOver(listed, 2 * entryBytes, kToOrderByDigit));
+    if (sort.transposeTile) {
+      // Tiles share the sectors at their edges, and the results' are written in parts.
+      if (grid.rounds == 0 && sort.startsListed)
+        total += time(sweepOver(cols_, 2 * sizeOf(problem_.type(kLead)) + entryBytes, 0));
+      if (sort.endsListed) total += time(sweepOver(k_, entryBytes + 2 * resultBytes_, 0));
+    }
+    return total;
   }
 
   const double k_ = static_cast<double>(std::max<std::int64_t>(problem_.k, 1));

@@ -17,15 +17,15 @@ inline constexpr int kMaxNetworkK = 32;
 /// With more Entries than this in each thread, a bitonic network takes seconds to compile.
 inline constexpr int kUsualBitonicSlots = 32;
 
-/// The lists and histograms with which a team selects and sorts in shared memory. The threshold, radix, sieve
-/// and grid strategies have one.
+/// The lists and histograms with which a team selects and sorts in shared memory. The threshold, radix and
+/// sieve strategies have one.
 struct SelectionDesign {
   /// The threads of the selecting block, with one row for each team.
   Tile teamTile;
   /// Threshold strategy: the Design's tile, reshaped so that each chunk is a row.
   std::optional<Tile> chunkTile;
 
-  /// How many places of the result one block finds. In the grid strategy this is the length of a sorted run.
+  /// How many places of the result one block finds.
   int placesPerBlock = 0;
   /// Threshold strategy: the most chunks that are read a second time, which is a little over k.
   int maxListedChunks = 0;
@@ -76,11 +76,41 @@ struct BitonicDesign {
   LinearLayout writerAddresses;
 };
 
+/// The grid strategy's radix sort.
+struct GridSortDesign {
+  /// Returns the bytes that an Entry takes in the lists. See EntryArray in sort_scratch.cuh.
+  static int listedBytes(int entryBytes) { return entryBytes < 16 ? entryBytes : 12; }
+
+  /// The high bytes of an Entry that are sorted, each in one pass.
+  int digits = 0;
+  /// Whether the sort drops the input's Entries that are below the search's bound.
+  bool filters = false;
+  /// Whether the first pass reads a list instead of the input, and whether the last pass writes one.
+  bool startsListed = false;
+  bool endsListed = false;
+  /// The number of lists in a row's scratch memory, and the Entries that each holds.
+  int lists = 0;
+  std::int64_t listCapacity = 0;
+  /// The Entries that each thread holds of a tile, and the most tiles that a row has.
+  int items = 0;
+  std::int64_t sortTiles = 0;
+  /// The blocks that count the digits of one row.
+  std::int64_t countBlocks = 0;
+  /// Down an outer axis: the tile that moves Entries to and from the lists, and its blocks along a row.
+  std::optional<Tile> transposeTile;
+  std::int64_t transposeBlocks = 0;
+  /// The dynamic shared memory of the counting kernel and of a pass.
+  int countSharedBytes = 0;
+  int passSharedBytes = 0;
+};
+
 struct GridDesign {
   /// The bracket reaches this many standard deviations to each side of the k-th Entry's expected rank among
   /// the samples.
   static constexpr int kDeviations = 4;
 
+  /// The threads of a block, as one team.
+  Tile teamTile;
   /// The most histogram rounds that the search for the k-th Entry can need. With 0 there is no search, and
   /// the whole row is sorted.
   int rounds = 0;
@@ -88,17 +118,17 @@ struct GridDesign {
   int searchBinBits = 0;
   /// The number of samples from which the bracket is estimated.
   int bracketSamples = 0;
-  /// The Entries that each slice can keep in scratch memory. With 0, every round reads the input again.
+  /// The Entries that each slice can keep in scratch memory.
   std::int64_t segmentCapacity = 0;
-  /// Whether the results are sorted.
-  bool sorts = false;
-  /// The length of the list that is sorted: k after a search, and otherwise the whole row.
-  std::int64_t sortLength = 0;
-  /// The launches of the merge kernel, each of which doubles the length of the sorted runs.
-  int merges = 0;
-  /// The dynamic shared memory of the search's kernels, and of the merge kernel.
+  /// Whether the segments keep the Entries above the bracket too, so that the row is read only once.
+  bool keepsWinners = false;
+  /// The winners that a block gathers in shared memory before it writes them, if the segments lack them.
+  int staged = 1;
+  /// The dynamic shared memory of the search's kernels, and of the kernel that writes the winners.
   int searchSharedBytes = 0;
-  int mergeSharedBytes = 0;
+  int emitSharedBytes = 0;
+  /// This is absent if the results are not sorted.
+  std::optional<GridSortDesign> sort;
 };
 
 struct SieveDesign {

@@ -1,5 +1,5 @@
 // A block's list of candidates for a row's results, with what it needs to select, sort and write them. The
-// threshold and radix strategies and the grid strategy's sort share it.
+// threshold and radix strategies share it.
 #pragma once
 
 #include "../select.cuh"

@@ -43,7 +43,7 @@
 //   radix      SelectionDesign. For a held row, `kSorts` says whether the results are sorted.
 //   sieve      SelectionDesign and SieveDesign. With buckets, `kBucketBits` is the log2 of kBuckets, rounded
 //              up, and `kScratchBytes` is the scratch memory of a row.
-//   grid       SelectionDesign, GridDesign and `kScratchBytes`.
+//   grid       GridDesign and `kScratchBytes`. If `kSorts`, also GridSortDesign.
 #pragma once
 
 #include "../../platform/numbers.cuh"
