@@ -75,6 +75,17 @@ struct Staging<Spec, List<Tensors...>> {
   }
 };
 
+/// An input that is loaded in pieces cannot be staged, because a background copy must be aligned. Its next
+/// rows are brought into the L2 cache instead.
+template <class Spec, class... Tensors>
+XL_FN void prefetchUnaligned(const TileView<Spec>& view, List<Tensors...> /*inputs*/) {
+  if (Spec::kPasses > 1 || view.firstRow >= view.arguments.rows) return;
+  ((Tensors::kJoined > Tensors::kAccess && (Spec::kLoadedFirst >> Tensors::kIndex & 1) != 0
+        ? Fragment<Spec, Tensors>::prefetch(view)
+        : void()),
+   ...);
+}
+
 /// Runs a body that has outputs by column, on one row tile after another. See column_sums.cuh.
 template <class Spec, template <class> class Row, Body<Engine<Spec, Phase::whole>, Row> kBody>
 XL_FN void runPersistent(const Arguments& arguments) {
@@ -86,7 +97,9 @@ XL_FN void runPersistent(const Arguments& arguments) {
     if (view.firstRow >= arguments.rows) break;
     Fragments<Spec> fragments;
     Staging<Spec>::take(view, fragments);
-    Staging<Spec>::start(TileView<Spec>(arguments, Spec::kSlices, skipped + Spec::kPersistentTiles));
+    const TileView<Spec> next(arguments, Spec::kSlices, skipped + Spec::kPersistentTiles);
+    Staging<Spec>::start(next);
+    prefetchUnaligned(next, typename Spec::Inputs{});
     runOn<Spec, Phase::whole, Row, kBody>(view, fragments, &sums);
     if constexpr (Spec::Tile::kWarpSteps > 0) syncBlock();
   }
