@@ -35,7 +35,6 @@ void printSelection(SpecPrinter& spec, const SelectionDesign& selection) {
   spec.constant("int", "kMaxCandidates", selection.maxCandidates);
   spec.constant("int", "kSortSamples", selection.sortSamples);
   spec.constant("int", "kSharedMaxima", selection.sharedMaxima);
-  spec.constant("int", "kMaximaPerStore", selection.maximaPerStore);
   spec.constant("int", "kBinBits", selection.binBits);
 }
 
@@ -137,6 +136,7 @@ std::string printSpec(const Problem& problem, const Design& design) {
     spec.constant("int", "kOwnBinBits", design.selection->ownBinBits);
     spec.constant("bool", "kSorts", sortsResults(problem));
   }
+  if (design.strategy == Strategy::threshold) spec.constant("i64", "kScratchBytes", design.scratch.perRow);
   if (design.bitonic) printBitonic(spec, *design.bitonic);
   if (design.grid) printGrid(spec, *design.grid, design);
   if (design.sieve) printSieve(spec, *design.sieve, design);
@@ -221,7 +221,7 @@ KernelSet generateTopK(const Problem& problem, const Target& target, const Sched
     kernelSet.headers = {"top_k_radix.cuh"};
     kernelSet.add("", design.tile, blocks,
                   fmt::format("RadixTopK<Spec>(arguments, {}).{}()", blocks, sorts ? "sorted" : "unsorted"));
-  } else if (design.selection->sharedMaxima > 0) {
+  } else if (design.scratch.perRow == 0) {
     kernelSet.headers = {"top_k_threshold.cuh"};
     kernelSet.add("", design.tile, 1, "ThresholdTopK<Spec>(arguments, 1).run()");
   } else {

@@ -104,6 +104,23 @@ def test_a_threshold_streams_an_outer_axis_across_its_rows(on, dtype, k, copies)
     assert "along rows" in on.plan
 
 
+@pytest.mark.parametrize(("dtype", "copies", "vector"), [(BF16, 2, 4), (BF16, 8, 4), (np.float32, 7, 2)])
+def test_a_threshold_loads_vectors_of_rows_down_an_outer_axis(on, dtype, copies, vector):
+    x = np.tile(patterns(2500, dtype), (copies, 1)).T.copy()
+    check(on, x, 5, 0, largest=copies != 8, schedule=xorlane.Schedule(strategy=xorlane.Strategy.threshold))
+    assert f"along rows: input {vector}" in on.plan
+
+
+def test_each_row_of_a_vector_has_its_own_temperature_down_an_outer_axis(once):
+    x, temperature = noise((3001, 12)), np.linspace(0.5, 2, 12, dtype=np.float32)
+    logprobs, indices, _ = once(xorlane.topk_logprobs, x, 40, 0, temperature=temperature)
+    assert "threshold" in once.plan and "along rows: input 2" in once.plan
+    np.testing.assert_array_equal(indices.T, ranking(x.T)[:, :40])
+    assert_log_close(
+        logprobs, np.take_along_axis(support.log_softmax(x / temperature.astype(float), 0), indices, 0)
+    )
+
+
 def test_lengths_and_log_probabilities_down_an_outer_axis(once):
     x, lengths = noise((3001, 6)), np.array([3001, 1, 40, 700, 2999, 1025])
     logprobs, indices, _ = once(xorlane.topk_logprobs, x, 40, 0, lengths=lengths)

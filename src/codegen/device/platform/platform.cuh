@@ -10,8 +10,8 @@
 //                                a body. A GPU's compile fails if the condition folds to true. The engine
 //                                calls `bodyEnds()` at the end of a body, for that check.
 // Threads
-//   threadInBlock(), threadsInBlock(), blockInGrid()
-//                                threadIdx.x, blockDim.x and blockIdx.x. Blocks and grids have one dim.
+//   threadInBlock(), threadsInBlock(), blockInGrid(), blocksInGrid()
+//                                threadIdx.x, blockDim.x, blockIdx.x and gridDim.x. Each has one dim.
 //   kLeastLanes, kMostLanes      The warp sizes that this compile can run with.
 //   expect(holds, message)       An assertion that only the host back end checks.
 // Warps and blocks. All of the warp's lanes, or the block's threads, must make these calls.

@@ -27,6 +27,7 @@ XL_FN int threadInBlock() { return threadIdx.x; }
 XL_FN int threadsInBlock() { return blockDim.x; }
 XL_FN void expect(bool /*holds*/, const char* /*otherwise*/) {}
 XL_FN u32 blockInGrid() { return blockIdx.x; }
+XL_FN u32 blocksInGrid() { return gridDim.x; }
 XL_FN void* sharedMemory() {
   extern __shared__ __attribute__((aligned(16))) u8 bytes[];
   return bytes;

@@ -28,6 +28,7 @@ XL_FN int threadInBlock() { return __builtin_amdgcn_workitem_id_x(); }
 XL_FN int threadsInBlock() { return __builtin_amdgcn_workgroup_size_x(); }
 XL_FN void expect(bool /*holds*/, const char* /*otherwise*/) {}
 XL_FN u32 blockInGrid() { return __builtin_amdgcn_workgroup_id_x(); }
+XL_FN u32 blocksInGrid() { return __builtin_amdgcn_grid_size_x() / threadsInBlock(); }
 XL_FN void* sharedMemory() {
   extern __attribute__((shared, aligned(16))) u8 bytes[];
   return bytes;

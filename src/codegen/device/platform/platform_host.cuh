@@ -46,6 +46,7 @@ XL_FN void expect(bool holds, const char* otherwise) {
   if (!holds) xorlaneHooks.fault(otherwise);
 }
 XL_FN u32 blockInGrid() { return xorlaneHooks.blockInGrid(); }
+XL_FN u32 blocksInGrid() { return xorlaneHooks.blocksInGrid(); }
 XL_FN void* sharedMemory() { return xorlaneHooks.sharedMemory(); }
 
 XL_FN u32 shuffleWord(u32 word, int laneMask) { return xorlaneHooks.shuffleWord(word, laneMask); }

@@ -57,6 +57,12 @@ XL_FN typename Spec::Col lengthOf(const Arguments& arguments, i64 row) {
   }
 }
 
+/// A tile's position in a launch's grid.
+struct TilePosition {
+  i64 rowTile;
+  u32 slice;
+};
+
 /// A thread names its elements by row slot `r` and slot `s`. The slots below kBodySlots are the body's, for
 /// all the repeats of one pass, and the others hold edge elements.
 template <class Spec>
@@ -88,10 +94,19 @@ struct TileView {
   /// `tilesPerRow` consecutive tiles of the grid work on the same rows, each on one slice if the rows are
   /// split. A persistent tile, which takes several row tiles in turn, moves on by `skipped` row tiles.
   XL_FN explicit TileView(const Arguments& launch, u32 tilesPerRow = Spec::kSlices, i64 skipped = 0)
-      : arguments(launch) {
-    const u32 tile = blockInGrid() / Tile::kBlocks;
-    firstRow = (arguments.firstRowTile + skipped + tile / tilesPerRow) * kBusyRows;
-    slice = static_cast<int>(tile % tilesPerRow % Spec::kSlices);
+      : TileView(launch, TilePosition{skipped + tileInGrid() / tilesPerRow,
+                                      tileInGrid() % tilesPerRow % Spec::kSlices}) {}
+
+  /// The other order of the grid, in which consecutive tiles take the same slice of neighbouring rows. Down
+  /// an outer axis that is the order of memory, so two tiles that share a sector run at the same time.
+  XL_FN static TileView acrossRows(const Arguments& launch) {
+    const u32 rowTiles = blocksInGrid() / Tile::kBlocks / Spec::kSlices;
+    return TileView(launch, TilePosition{tileInGrid() % rowTiles, tileInGrid() / rowTiles});
+  }
+
+  XL_FN TileView(const Arguments& launch, TilePosition position) : arguments(launch) {
+    firstRow = (arguments.firstRowTile + position.rowTile) * kBusyRows;
+    slice = static_cast<int>(position.slice);
     moveTo(0);
     XL_UNROLL
     for (int r = 0; r < kRowSlots; ++r) {
@@ -162,6 +177,7 @@ struct TileView {
   XL_FN bool leads(int r) const { return owns() && Tile::indexInRow(thread) == 0 && hasRow(r); }
 
  private:
+  XL_FN static u32 tileInGrid() { return blockInGrid() / Tile::kBlocks; }
   XL_FN auto subrow(int r) const {
     return Subrow<Spec>(firstRow + rowInTile(r - r % Spec::kVector), r % Spec::kVector);
   }

@@ -10,8 +10,9 @@ namespace {
 
 /// The vectors that a thread loads before it uses any of them.
 constexpr int kStreamVectors = 4;
-/// The consecutive columns that a thread takes, down an outer axis.
+/// The consecutive columns that a thread takes down an outer axis, and the bytes that it loads from each.
 constexpr int kRunDownColumns = 32;
+constexpr int kBytesDownColumns = 8;
 /// The shared memory that the chunks' maxima should take at most, which leaves room for several blocks on a
 /// multiprocessor.
 constexpr int kMaximaBytes = 32 << 10;
@@ -58,11 +59,14 @@ class ThresholdDesigner : public TopKDesigner {
         startDesign(problem_, target_, schedule_,
                     isDown ? layoutDownColumns(chunk)
                            : chunkedLayout(std::min(chunk, longestChunk()), stream.threads, stream.blocks));
-    if (design.tile.rows() > 1 && (design.tile.rowSlots() > 1 || design.tile.blocks() > 1))
+    const int rowsInVector = design.access.along == Along::rows ? design.access.vector : 1;
+    if (design.tile.rows() > 1 && (design.tile.rowSlots() > rowsInVector || design.tile.blocks() > 1))
       fail(
           "the threshold strategy takes a layout of one row, or of one block in which each thread has one "
-          "row");
-    coverRow(design, problem_, schedule_, isDown ? kRunDownColumns : stream.vectors * std::max(vector_, 4),
+          "row or one vector of rows");
+    // Down an outer axis a pass's maxima go through shared memory, which bounds the pass if chunks are short.
+    const int slotsDown = std::min(kRunDownColumns * vectorDown(), 16 * chunk);
+    coverRow(design, problem_, schedule_, isDown ? slotsDown : stream.vectors * std::max(vector_, 4),
              schedule_.layout ? 1 : stream.slices);
     if (design.tile.blocks() > 1 && design.slices > 1)
       fail("the threshold strategy takes a cluster or slices, not both");
@@ -161,20 +165,29 @@ class ThresholdDesigner : public TopKDesigner {
   /// each element that is read again costs a sector.
   std::int64_t balancedDown() const {
     return ceilPow2(
-        std::llround(0.6 * std::sqrt(static_cast<double>(cols_) / static_cast<double>(mostChunks()))));
+        std::llround(0.4 * std::sqrt(static_cast<double>(cols_) / static_cast<double>(mostChunks()))));
   }
 
-  /// Returns how many of a warp's lanes take different rows. The other lanes take further columns, which
-  /// follows the memory order if the inner dim is narrow, and makes a chunk longer if it is wide.
+  /// Returns the rows in one of a thread's vectors. Each takes shared memory, so there are at most 4.
+  int vectorDown() const {
+    return std::min(usefulVector(problem_, Along::rows),
+                    kBytesDownColumns / std::max(sizeOf(problem_.type(kLead)), 2));
+  }
+  /// Returns how many of a warp's lanes take different rows. If the inner dim is narrow, the other lanes take
+  /// further columns.
   int rowLanes() const {
-    return pow2Between(problem_.rows.back().extent, 1,
-                       target_.warpSize / (balancedDown() > kRunDownColumns ? 2 : 1));
+    return pow2Between(problem_.rows.back().extent / vectorDown(), 1, target_.warpSize);
   }
 
+  /// A chunk spans first the lanes that fill the rest of a cache line, then registers, and only then more
+  /// lanes.
   LinearLayout layoutDownColumns(int chunk) const {
-    const int colLanes = std::min(target_.warpSize / rowLanes(), chunk);
-    const int run = colLanes == 1 ? kRunDownColumns : std::min(chunk / colLanes, kRunDownColumns);
-    return withWarps(identity1D(1, "register", "col") * identity1D(rowLanes(), "thread", "row") *
+    const int inLine =
+        kLanesPerLine * kVectorBytes / (rowLanes() * vectorDown() * sizeOf(problem_.type(kLead)));
+    const int colLanes =
+        std::min({std::max({inLine, chunk / kRunDownColumns, 1}), target_.warpSize / rowLanes(), chunk});
+    const int run = std::min(chunk / colLanes, kRunDownColumns);
+    return withWarps(identity1D(vectorDown(), "register", "row") * identity1D(rowLanes(), "thread", "row") *
                          identity1D(colLanes, "thread", "col") * identity1D(run, "register", "col") *
                          identity1D(kBlockThreads / rowLanes() / colLanes, "thread", "col"),
                      1, target_);
@@ -182,7 +195,8 @@ class ThresholdDesigner : public TopKDesigner {
 
   Streaming streamingDown() const {
     return {.chunk = pow2Between(balancedDown(), 2, kRunDownColumns * target_.warpSize / rowLanes()),
-            .slices = ceilDiv(16 * std::int64_t{target_.multiprocessors}, ceilDiv(rows_, rowLanes()))};
+            .slices = ceilDiv(16 * std::int64_t{target_.multiprocessors},
+                              ceilDiv(rows_, rowLanes() * vectorDown()))};
   }
 
   /// A chunk spans first the lanes that fill a cache line, then registers, and only then more lanes. The
@@ -199,22 +213,20 @@ class ThresholdDesigner : public TopKDesigner {
   /// Allowing a few more than k chunks lets the selection end in fewer rounds than an exact bound takes.
   int mostChunks() const { return static_cast<int>(k_ + k_ / 4 + 8); }
 
-  /// Finds room for the chunks' maxima: in scratch memory if they spill to a second kernel, and otherwise in
-  /// the shared memory that later holds the candidates.
+  /// Finds room for the chunks' maxima in the shared memory that later holds the candidates, and in scratch
+  /// memory if they spill to a second kernel.
   void addMaxima(Design& design, SelectionDesign& selection, Tile chunks, bool spills) const {
+    const Tile& tile = design.tile;
+    const std::int64_t inPass = std::int64_t{design.repeats} * tile.cols() / chunks.cols();
+    const std::int64_t inRow = design.slices * design.passes * inPass;
     selection.maxListedChunks = mostChunks();
-    const std::int64_t maxima = design.slices * design.sliceCols() / chunks.cols();
-    if (design.tile.rows() > 1) {
-      const int inRun = design.tile.vectorWidth(Along::cols, kRunDownColumns) / chunks.cols();
-      selection.maximaPerStore = std::clamp(inRun, 1, kVectorBytes / keyBytes_);
-    }
     selection.chunkTile = std::move(chunks);
     if (spills) {
-      design.scratch.perRow = roundUp(maxima * keyBytes_, kVectorBytes) +
-                              roundUp(std::int64_t{design.slices} * (sumBytes_ + keyBytes_), kVectorBytes);
-      return;
+      design.scratch.perRow = roundUp(inRow * keyBytes_, kSectorBytes) +
+                              roundUp(std::int64_t{design.slices} * (sumBytes_ + keyBytes_), kSectorBytes);
     }
-    const auto bytes = static_cast<int>(std::min<std::int64_t>(maxima * keyBytes_, 1 << 28));
+    const std::int64_t shared = tile.rows() > 1 ? tile.rows() * (inPass | 1) : spills ? 0 : inRow;
+    const auto bytes = static_cast<int>(std::min<std::int64_t>(shared * keyBytes_, 1 << 28));
     selection.sharedMaxima = bytes / keyBytes_;
     design.sharedBytes += std::max(bytes - selection.maxCandidates * design.entryBytes, 0);
   }

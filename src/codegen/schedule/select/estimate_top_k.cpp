@@ -103,6 +103,9 @@ class TopKEstimator : public Estimator {
                                                   (ceilLog2(problem_.k) + 0.5) * kToCompareInNetwork *
                                                   entryWords_;
     if (chunk > 1) work.sectors += rows_ * k_ * (isDown_ ? chunk : 1);
+    // Down an outer axis a block makes many passes with no barrier, so its warps fall out of step, and about
+    // half of one warp's wait is time in which memory serves the others.
+    if (isDown_) work.roundTrips = std::ceil(work.roundTrips / 2);
     work.roundTrips += reductions - 1;
     work.barriers = tile_.warpSteps;
     return time(work);
@@ -154,15 +157,21 @@ class TopKEstimator : public Estimator {
     KernelWork first = read();
     first.instructions += elements_ * (kToTakeMaximum + kToCloseChunk / chunk);
     double maxima = cols_ / chunk;
-    if (selection.sharedMaxima > 0) return time(withBestChunks(first, maxima, selection));
+    if (design_.scratch.perRow == 0) return time(withBestChunks(first, maxima, selection));
 
     first.bytes += rows_ * maxima * keyBytesOf(problem_);
     first.instructions += kFixedInstructions;
     first.barriers = 1;
     if (design_.slices > 2 * selection.maxListedChunks)  // Only the best slices' maxima are read.
       maxima = design_.slices + maxima / design_.slices * kListExcess * k_;
-    const KernelWork second{
+    KernelWork second{
         .blocks = rows_, .threads = selection.teamTile.threads(), .sharedBytes = design_.sharedBytes};
+    // The best chunks have left the cache by now, and memory delivers two sectors for each scattered one.
+    if (isDown_) {
+      second.bytes = rows_ * std::min(kListExcess * k_ * chunk * 2 * kSectorBytes *
+                                          sectorsEach(sizeOf(problem_.type(kLead)), 1),
+                                      cols_ * sizeOf(problem_.type(kLead)));
+    }
     return time(first) + time(withBestChunks(second, maxima, selection));
   }
 

@@ -33,11 +33,9 @@ struct SelectionDesign {
   int maxCandidates = 0;
   /// The samples that BinSorter takes when ties crowd its bins. With 0, lists are sorted by counting instead.
   int sortSamples = 0;
-  /// Threshold strategy: the number of chunk maxima in shared memory. With 0, the maxima go through scratch
-  /// memory to a second kernel.
+  /// Threshold strategy: the number of chunk maxima in shared memory. They are a whole row's, or one pass's
+  /// on their way to scratch memory if the tile has several rows.
   int sharedMaxima = 0;
-  /// Threshold strategy: how many neighbouring maxima a thread writes with one vector store.
-  int maximaPerStore = 1;
   /// A team's histogram has 2^binBits bins.
   int binBits = 0;
   /// Radix strategy: each lane scans 2^ownBinBits bins. This is nonzero only if registers hold the row.

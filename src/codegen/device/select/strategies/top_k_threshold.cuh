@@ -19,7 +19,7 @@
 //
 // `run` does all this in one kernel, with the maxima in shared memory. A split row takes two kernels,
 // `streamSlice` and `selectFromSlices`, with the maxima in scratch memory. So does an outer axis, where the
-// first kernel's tile has several rows so that its loads coalesce.
+// first kernel's tile has several rows so that its loads coalesce, and a vector holds one column of several.
 #pragma once
 
 #include "../top_k/candidate_list.cuh"
@@ -49,10 +49,14 @@ class ThresholdTopK {
   using Value = typename Ranking::Value;
   using Sum = typename Io::Sum;
   using View = TileView<Spec>;
+  static constexpr int kRowSlots = Tile::kRowSlots;
   static constexpr int kChunk = Chunks::kCols;
   static constexpr int kChunksInTile = Tile::kCols / kChunk;
   static constexpr int kOwnChunks = View::kBodySlots / Chunks::kColSlots;
-  static constexpr int kMaximaPerStore = Spec::kMaximaPerStore;
+  static constexpr int kChunksInPass = View::kPassCols / kChunk;
+  /// The distance between two rows' maxima in shared memory. It is odd, which spreads the rows over the
+  /// banks.
+  static constexpr int kPitch = kChunksInPass | 1;
   static constexpr int kChunksInSlice = View::kSliceCols / kChunk;
   /// The items that a thread loads at once in the second read. More would barely speed up the largest blocks,
   /// and would take long to compile.
@@ -65,9 +69,9 @@ class ThresholdTopK {
   };
   /// One row's scratch memory, which the first kernel leaves for the second.
   struct Scratch {
+    alignas(16) Key maxima[Spec::kSlices * kChunksInSlice];
     Sum sums[Io::kNeedsSum ? Spec::kSlices : 1];
     Key best[Spec::kSlices];
-    alignas(16) Key maxima[Spec::kSlices * kChunksInSlice];
   };
   struct Shared {
     List list;
@@ -77,12 +81,15 @@ class ThresholdTopK {
 
  public:
   XL_FN ThresholdTopK(const Arguments& arguments, u32 tilesPerRow)
-      : arguments_(arguments), view_(arguments, tilesPerRow) {}
+      : arguments_(arguments),
+        view_(ViewSpec::Tile::kRows > 1 ? TileView<ViewSpec>::acrossRows(arguments)
+                                        : TileView<ViewSpec>(arguments, tilesPerRow)) {}
 
   /// The single kernel, with a block or a cluster for each row. Every block reads, and the first one selects.
   XL_FN void run() {
     if constexpr (Tile::kBlocks > 1) joinCluster();
-    Summary summary[1] = {stream(shared_.list.maxima)};
+    Summary summary[1];
+    stream(summary, shared_.list.maxima);
     if constexpr (Io::kNeedsSum) {
       prepareAllReduce<Tile>();
       allReduce<Tile>(summary, shared_.tileParts, combiner());
@@ -97,17 +104,21 @@ class ThresholdTopK {
 
   /// The first of two kernels, with a block for each slice of a row tile.
   XL_FN void streamSlice() {
-    Summary summary[1] = {stream(scratch().maxima)};
-    allReduce<Tile>(summary, shared_.tileParts, combiner());
-    if (!view_.leads(0)) return;
-    scratch().best[view_.slice] = summary[0].best;
-    if (Io::kNeedsSum) scratch().sums[view_.slice] = summary[0].sum;
+    Summary summaries[kRowSlots];
+    stream(summaries, Tile::kRows > 1 ? shared_.list.maxima : scratchOf(row()).maxima);
+    allReduce<Tile>(summaries, shared_.tileParts, combiner());
+    XL_UNROLL
+    for (int r = 0; r < kRowSlots; ++r) {
+      if (!view_.leads(r)) continue;
+      scratchOf(row(r)).best[view_.slice] = summaries[r].best;
+      if (Io::kNeedsSum) scratchOf(row(r)).sums[view_.slice] = summaries[r].sum;
+    }
   }
 
   /// The second of two kernels, with a block for each row. If there are many more slices than k, the slices
   /// serve as a coarser level of chunks: only the chunk maxima of the best slices are read.
   XL_FN void selectFromSlices() {
-    const Scratch& saved = scratch();
+    const Scratch& saved = scratchOf(row());
     List& list = shared_.list;
     Summary summary[1] = {{Sum::none(), 0}};
     if constexpr (Io::kNeedsSum) {
@@ -132,13 +143,16 @@ class ThresholdTopK {
   }
 
  private:
-  XL_FN i64 row() const { return ViewSpec::Tile::kRows == 1 ? view_.firstRow : view_.row(0); }
+  XL_FN i64 row(int r = 0) const { return ViewSpec::Tile::kRows == 1 ? view_.firstRow : view_.row(r); }
   XL_FN int k() const { return Spec::k(arguments_); }
-  XL_FN Scratch& scratch() const { return static_cast<Scratch*>(arguments_.scratch)[row()]; }
-  XL_FN Decay<typename Spec::Real> decay() const { return {scaleOf<Spec>(arguments_, row())}; }
+  XL_FN Scratch& scratchOf(i64 ofRow) const {
+    return scratchAs<Scratch, Spec::kScratchBytes>(arguments_, ofRow);
+  }
+  XL_FN Decay<typename Spec::Real> decay(int r) const { return {scaleOf<Spec>(arguments_, row(r))}; }
   XL_FN auto combiner() const {
-    return [decay = decay()](int /*r*/, const Summary& a, const Summary& b) {
-      return Summary{Io::kNeedsSum ? Sum::combine(a.sum, b.sum, decay) : Sum{}, greater(a.best, b.best)};
+    return [this, ofFirst = decay(0)](int r, const Summary& a, const Summary& b) {
+      const Sum sum = Io::kNeedsSum ? Sum::combine(a.sum, b.sum, r == 0 ? ofFirst : decay(r)) : Sum{};
+      return Summary{sum, greater(a.best, b.best)};
     };
   }
 
@@ -149,14 +163,16 @@ class ThresholdTopK {
     return Ranking::entryOf(best, view_.head[0] + start + (kCols - 1));
   }
 
-  /// Reads this block's part of the row and stores each chunk's maximum. The blocks of a cluster store theirs
-  /// in the first block's shared memory.
-  XL_FN Summary stream(Key* maxima) {
+  /// Reads this block's part of each row, and stores each chunk's maximum in `maxima`. The
+  /// blocks of a cluster store theirs in the first block's shared memory. For a tile of several rows,
+  /// `maxima` holds only the current pass, which `flush` then copies out.
+  XL_FN void stream(Summary (&summaries)[kRowSlots], Key* maxima) {
     const auto combine = combiner();
-    const auto rowDecay = decay();
+    const auto ofFirst = decay(0);
     const auto better = [](Value a, Value b) { return Ranking::better(a, b); };
-    const bool writes = Chunks::indexInRow(view_.thread) == 0 && view_.owns() && view_.hasRow(0);
-    Summary summary{Sum::none(), 0};
+    const bool writes = Chunks::indexInRow(view_.thread) == 0 && view_.owns();
+    XL_UNROLL
+    for (Summary& summary : summaries) summary = {Sum::none(), 0};
     int pass = 0;
     XL_NO_UNROLL
     for (; pass < Spec::kPasses; ++pass) {
@@ -169,37 +185,54 @@ class ThresholdTopK {
       if constexpr (Tile::kBlocks > 1) {
         if (pass == 0) awaitCluster();
       }
-      Summary part{};
-      Key keys[kOwnChunks];
+      if (Tile::kRows > 1 && pass > 0) syncBlock();
       XL_UNROLL
-      for (int i = 0; i < kOwnChunks; ++i) {
-        const Value mine = Io::template bestOf<Chunks::kColSlots>(input, 0, i * Chunks::kColSlots);
-        keys[i] = Ranking::keyOf(reduceLanes<Chunks>(mine, better));
-        part.best = greater(part.best, keys[i]);
+      for (int r = 0; r < kRowSlots; ++r) {
+        Summary part{};
+        Key keys[kOwnChunks];
+        XL_UNROLL
+        for (int i = 0; i < kOwnChunks; ++i) {
+          const Value mine = Io::template bestOf<Chunks::kColSlots>(input, r, i * Chunks::kColSlots);
+          keys[i] = Ranking::keyOf(reduceLanes<Chunks>(mine, better));
+          part.best = greater(part.best, keys[i]);
+        }
+        if (writes)
+          put(keys, maxima + (Tile::kRows > 1 ? view_.rowInTile(r) * kPitch : view_.origin / kChunk));
+        if constexpr (Io::kNeedsSum) part.sum = Io::sumOf(input, r, r == 0 ? ofFirst : decay(r));
+        summaries[r] = combine(r, summaries[r], part);
       }
-      if (writes) put(keys, maxima + view_.origin / kChunk);
-      if constexpr (Io::kNeedsSum) part.sum = Io::sumOf(input, 0, rowDecay);
-      summary = combine(0, summary, part);
+      if constexpr (Tile::kRows > 1) flush(maxima);
     }
-    if constexpr (Tile::kBlocks > 1)
-      awaitPeers(1, view_.thread == 0 ? pass * sizeof(Key[View::kPassCols / kChunk]) : 0);
-    return summary;
+    if constexpr (Tile::kBlocks > 1) awaitPeers(1, view_.thread == 0 ? pass * sizeof(Key[kChunksInPass]) : 0);
   }
 
   /// Stores the maxima of this thread's chunks. `ofPass` points to the maxima of the current pass.
   XL_FN void put(const Key (&keys)[kOwnChunks], Key* ofPass) const {
     XL_UNROLL
-    for (int i = 0; i < kOwnChunks; i += kMaximaPerStore) {
+    for (int i = 0; i < kOwnChunks; ++i) {
       const int slot = i * Chunks::kColSlots;
       Key& to = ofPass[slot / Tile::kColSlots * kChunksInTile +
                        Chunks::row(view_.thread, slot % Tile::kColSlots) % kChunksInTile];
       if constexpr (Tile::kBlocks > 1) {
         sendToPeer(keys[i], to, 0, 1);
-      } else if constexpr (kMaximaPerStore > 1) {
-        Vector<Key, kMaximaPerStore>::of([&](int j) { return keys[i + j]; }).store(true, &to);
       } else {
         to = keys[i];
       }
+    }
+  }
+
+  /// Copies a pass's maxima from shared to scratch memory, with neighbouring threads on neighbouring chunks.
+  /// A warp loads many rows, so storing its own maxima would write a small part of many sectors.
+  XL_FN void flush(const Key* maxima) const {
+    static_assert(Tile::kRows * kPitch <= Spec::kSharedMaxima);
+    syncBlock();
+    XL_UNROLL_BY(4)
+    for (u32 i = threadInBlock(); i < Tile::kRows * kChunksInPass; i += Tile::kThreads) {
+      const u32 rowInTile = i / kChunksInPass;
+      const u32 chunk = i % kChunksInPass;
+      if (view_.firstRow + rowInTile < arguments_.rows)
+        scratchOf(view_.firstRow + rowInTile).maxima[view_.origin / kChunk + chunk] =
+            maxima[rowInTile * kPitch + chunk];
     }
   }
 
@@ -258,7 +291,7 @@ class ThresholdTopK {
   /// writes.
   XL_FN void finish(u32 chunks, Entry bound, const Sum& sum) const {
     List& list = shared_.list;
-    const auto body = itemsOf<kChunk, 1, lesser(Input::kAccess, kChunk)>(
+    const auto body = itemsOf<kChunk, 1, Spec::kAlongRows ? 1 : lesser(Input::kAccess, kChunk)>(
         list.spare, chunks,
         [&](Col start) { return addressOf<Input>(arguments_, row(), view_.head[0] + start); },
         [](Value value) { return Ranking::keyOf(value); });

@@ -39,7 +39,7 @@
 // them. The field `binBits` is printed as `kBinBits`, and `teamTile` as `TeamTile`.
 //   network    NetworkDesign, and `kRunBits`: the log2 of kK, rounded up.
 //   bitonic    BitonicDesign. Its steps are `exchange(i)` for each i below `kExchanges`.
-//   threshold  SelectionDesign.
+//   threshold  SelectionDesign, and `kScratchBytes`: the scratch memory of a row.
 //   radix      SelectionDesign. For a held row, `kSorts` says whether the results are sorted.
 //   sieve      SelectionDesign and SieveDesign. With buckets, `kBucketBits` is the log2 of kBuckets, rounded
 //              up, and `kScratchBytes` is the scratch memory of a row.
