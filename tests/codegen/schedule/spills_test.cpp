@@ -100,6 +100,16 @@ TEST_P(CompilesWithoutSpills, TheBenchmarksCases) {
     ASSERT_TRUE(spills(problemOfCase("softmax,f32,1x163840,,"), {.layout = crowded, .repeats = 160}));
   }
 
+  if (GetParam() ==
+      "sm_90") {  // This kernel spills if ptxas doubts that a warp leaves `awaitPeers` converged.
+    const TensorView logits(nullptr, DType::bf16, {4096, 128256});
+    EXPECT_FALSE(spills(problemOf("crossEntropy", {{"input", logits},
+                                                   {"output", logits},
+                                                   {"targets", TensorView(nullptr, DType::i64, {4096})},
+                                                   {"losses", TensorView(nullptr, DType::f32, {4096})}}),
+                        {}));
+  }
+
   int count = 0;
   for (const std::string family : {"softmax", "reductions", "topk"}) {
     std::ifstream cases(XORLANE_TEST_DATA "/../../bench/cases/" + family + ".csv");
