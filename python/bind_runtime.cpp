@@ -20,8 +20,9 @@ void planEach(const nb::list& calls, const Context& context) {
   for (const nb::handle call : calls) nb::cast<const BoundCall&>(call).plan(context);
 }
 
-/// Plans each call, and the sampler's kernel for the other kind of seed. We skip that second kernel on a
-/// frozen Context, which may have been given only the calls' own kernels.
+/// Plans each call, and the sampler's kernel for the other kind of seed, which is the same one unless it is
+/// an any-length kernel. We skip that second kernel on a frozen Context, which may have been given only the
+/// calls' own kernels.
 void planForServing(const nb::list& calls, const Context& context) {
   planEach(calls, context);
   if (runtimeOf(context).cache().isFrozen()) return;

@@ -79,6 +79,7 @@ Definition::Definition(OperationSpec given, std::optional<OwnKernels> own)
       operands.at(operandNamed(named)).lacksLastStep = true;
     lengths = operandNamed(kernels->lengths);
     starts = operandNamed(kernels->starts);
+    settings = operandNamed(kernels->settings);
     seeds = operandNamed(kernels->seeds);
     positions = operandNamed(kernels->positions);
   } else {

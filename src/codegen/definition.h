@@ -61,8 +61,9 @@ struct OwnKernels {
   std::string_view starts;
   /// The flag that asks for sorted results. Without it, the schedule decides the order of the places.
   std::string_view sorted;
-  /// Whether the kernels need each row's vectors to start at the same columns. See `Problem::pinsColumns`.
-  bool pinsColumns = false;
+  /// The first of the operands that give each request its own value of a number. There is one for each
+  /// number, in the same order.
+  std::string_view settings;
   /// The operands that hold each request's random seed, and its position in the random stream.
   std::string_view seeds;
   std::string_view positions;
@@ -116,6 +117,7 @@ struct Definition {
   int lengths = -1;
   int starts = -1;
   int gather = -1;
+  int settings = -1;
   int seeds = -1;
   int positions = -1;
   /// Pairs of a number that has a `flag`, and the constant that is its flag.

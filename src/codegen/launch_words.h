@@ -22,10 +22,11 @@ class LaunchWords {
       : operands(operandsOf(problem)),
         numbers(std::max(static_cast<int>(problem.definition->spec.numbers.size()), 1)),
         strided(problem.launchStrides()),
+        settings(problem.launchSettings()),
         table(problem.isAnyLength ? colStride(operands) : 1),
-        streams(table + (problem.with(SpecialShape::table) != 0 ? 4 : 0)),
-        strides(streams + (problem.has(problem.definition->seeds) ? 1 : 0)),
-        integers(strides + static_cast<int>(std::bit_width(strided))) {}
+        strides(firstStride(problem)),
+        streams(std::max(strides + static_cast<int>(std::bit_width(strided)), 1)),
+        integers(streams + (problem.definition->seeds >= 0 ? 1 : 0)) {}
 
   // Indices among the integers. Integer 0 has three uses, and no operation has two of them. Only an
   // any-length kernel has the integers from `kCols` on.
@@ -42,13 +43,24 @@ class LaunchWords {
   int operands = 0;
   int numbers = 0;
   OperandSet strided = 0;  ///< See `Problem::launchStrides`.
-  int table = 0;           ///< The index of a lookup table's two extents. Its two strides follow them.
-  int streams = 0;         ///< The index of the number of random streams for each seed.
-  int strides = 0;         ///< Operand i of `strided` has its outermost row stride at index `strides + i`.
+  /// See `Problem::launchSettings`. Each has a null address if the call lacks it, and otherwise has its
+  /// stride in place of its number.
+  OperandSet settings = 0;
+  int table = 0;    ///< The index of a lookup table's two extents. Its two strides follow them.
+  int strides = 0;  ///< Operand i of `strided` has its outermost row stride at index `strides + i`.
+  int streams = 0;  ///< The index of the number of random streams for each seed.
   /// The number of integers.
   int integers = 0;
 
  private:
+  /// `sample` has 232 bytes before its integers, and the H100 fetches the first 240 bytes of a parameter
+  /// together. The logits' stride therefore takes integer 0, so that the first loads wait for no second
+  /// fetch.
+  int firstStride(const Problem& problem) const {
+    if (problem.samples() && !problem.isAnyLength && problem.per(Per::diagonal) == 0) return 0;
+    return table + (problem.with(SpecialShape::table) != 0 ? 4 : 0);
+  }
+
   /// On the H100, a kernel whose parameters pass 128 bytes reads them late and may take a few more registers.
   /// Top-k and the sampler therefore have words for only their first 8 operands, unless the call has a later
   /// one.

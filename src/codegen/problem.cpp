@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <span>
 
 #include "layout/bits.h"
 
@@ -40,20 +41,39 @@ bool Problem::isEmpty() const {
 
 /// The row stride of `logits[:, -1]` changes with each prompt's length. Most such calls move to an any-length
 /// kernel. Calls that are batch invariant or pin their columns never do, and would compile once for each
-/// stride, so their stride comes with the launch when there are gaps between rows. The sampler is the slowest
-/// to compile, so one kernel serves its dense rows too.
+/// stride, so their stride comes with the launch when there are gaps between rows. The sampler never does
+/// either, and one of its kernels serves dense rows too.
 OperandSet Problem::launchStrides() const {
-  if (isAnyLength || !(batchInvariant || pinsColumns())) return 0;
+  if (isAnyLength || !(batchInvariant || pinsColumns() || samples())) return 0;
   OperandSet strided = 0;
-  for (const int operand : Members(given & ~with(SpecialShape::table))) {
+  for (const int operand : Members(given & ~with(SpecialShape::table) & ~launchSettings())) {
     const std::int64_t stride = std::abs(rows[0].strides[operand]);
     std::int64_t span = 1;
     for (const Axis& axis : std::span(rows).subspan(1))
       span += (axis.extent - 1) * std::abs(axis.strides[operand]);
     for (const Axis& axis : cols) span += (axis.extent - 1) * std::abs(axis.strides[operand]);
-    if (stride > (definition->kernels && pinsColumns() ? 1 : span)) strided |= only(operand);
+    if (stride > (samples() ? 1 : span)) strided |= only(operand);
   }
   return strided;
+}
+
+DType Problem::usualSettingType(int index) const {
+  if (definition->spec.numbers[index].range != Range::whole) return DType::f32;
+  const int operand = definition->settings + index;
+  return operand == definition->seeds || operand == definition->positions ? DType::i64 : DType::i32;
+}
+
+OperandSet Problem::launchSettings() const {
+  if (!samples() || isAnyLength) return 0;
+  OperandSet settings = 0;
+  for (int i = 0; i < std::ssize(definition->spec.numbers); ++i) {
+    const int operand = definition->settings + i;
+    const auto varies = [&](const Axis& axis) { return axis.strides[operand] != 0; };
+    if (!has(operand) ||
+        (type(operand) == usualSettingType(i) && std::ranges::none_of(std::span(rows).subspan(1), varies)))
+      settings |= only(operand);
+  }
+  return settings;
 }
 
 bool Problem::hasPositions() const {

@@ -107,12 +107,19 @@ struct Problem : ProblemTraits {
   /// misalignment. A sum over evenly spaced rows does not need this, because each persistent tile can take
   /// rows that have the same misalignment.
   bool pinsColumns() const {
-    return groupSize() > 0 || (outputs(Per::column) != 0 && rows.size() > 1) || gathers() ||
-           (definition->kernels && definition->kernels->pinsColumns);
+    return groupSize() > 0 || (outputs(Per::column) != 0 && rows.size() > 1) || gathers();
   }
+  /// Whether the operation is one of the sampler's. Their kernels are the slowest to compile, so each serves
+  /// as many calls as it can.
+  bool samples() const { return definition->settings >= 0; }
 
   /// The operands whose outermost row stride comes with each launch, and is not compiled in.
   OperandSet launchStrides() const;
+  /// The sampler's arrays of settings that the kernel takes or does without, as each launch says. These are
+  /// the ones that the call lacks, and those of the usual type that vary only along the outermost row axis.
+  OperandSet launchSettings() const;
+  /// The type that a kernel expects of the array for the spec's number `index`, if the call has none.
+  DType usualSettingType(int index) const;
   /// The sum of the operands' element sizes, in bytes.
   int bytesOf(OperandSet operands) const;
   std::int64_t rowCount() const;

@@ -19,11 +19,12 @@ constexpr std::size_t kMaxFallbacks = 1 << 16;
 
 /// Whether the call may move to an any-length kernel. It may not if the caller's schedule suits one length,
 /// or if it is batch invariant, since its bits must not depend on earlier calls. Nor may a call that pins its
-/// columns: its any-length kernel cannot peel off edge elements, and so has only narrow accesses.
+/// columns: its any-length kernel cannot peel off edge elements, and so has only narrow accesses. The
+/// sampler's exact kernels take any row stride already, and a vocabulary does not change.
 bool adapts(const Problem& problem, const Schedule& schedule) {
   return schedule.fit == Fit::adaptive && !problem.isAnyLength && !problem.batchInvariant &&
-         !problem.pinsColumns() && !schedule.layout && schedule.repeats == 0 && schedule.slices == 0 &&
-         schedule.chunk == 0 && supportsAnyLength(problem);
+         !problem.pinsColumns() && !problem.samples() && !schedule.layout && schedule.repeats == 0 &&
+         schedule.slices == 0 && schedule.chunk == 0 && supportsAnyLength(problem);
 }
 
 std::unique_ptr<const Bundle> bundleFor(const Target& target, const Device* device,

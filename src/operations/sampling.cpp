@@ -53,7 +53,7 @@ Operation samplingOperation(std::string name, bool draws, bool verifies, std::ve
   OwnKernels kernels{.generate = generateSampling,
                      .check = checkSampling,
                      .lengths = "lengths",
-                     .pinsColumns = true,
+                     .settings = "temperatureByRow",
                      .seeds = "seedByRow",
                      .positions = "positionByRow",
                      .specialShapes = {{"allowed", SpecialShape::bitmask}, {"seen", SpecialShape::bitmask}}};

@@ -109,6 +109,7 @@ def test_a_warm_up_of_the_sampler_covers_both_kinds_of_seed(rehearsed, served, t
     xl.warm_up([partial(xl.sample, LIKE_X, seed=rehearsed)], bundle=tmp_path / "kernels")
     xl.load_bundle(tmp_path / "kernels")
     assert xl.sample(X, seed=served, temperature=0).tolist() == [2, 0]
+    assert xl.sample(X, seed=served, top_k=np.int32([1, 1])).tolist() == [2, 0]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 // Prints the sampler's Spec and lists its kernels. device/sample/sampler.cuh says what the Spec's members
 // mean.
+#include <numeric>
+
 #include "codegen/launch_words.h"
 #include "codegen/print/print.h"
 #include "codegen/program.h"
@@ -10,22 +12,32 @@
 namespace xorlane {
 namespace {
 
-/// Prints a function for each setting. It loads the row's own value if the call has a tensor for that
-/// setting, and otherwise returns the call's number.
-void printSettings(SpecPrinter& spec, const Problem& problem) {
-  const std::vector<NumberSpec>& numbers = problem.definition->spec.numbers;
-  for (int i = 0; i < std::ssize(numbers); ++i) {
-    const std::string byRow = numbers[i].name + "ByRow";
-    const std::string_view type = numbers[i].range == Range::whole ? "i64" : "f32";
-    const std::string value = problem.has(byRow) ? fmt::format("*addressOf<{}>(a, row)", asTypeName(byRow))
-                                                 : "words(a)." + printNumber(*problem.definition, i);
-    spec.function(fmt::format("{} {}(const Arguments& a, i64 row)", type, numbers[i].name),
-                  fmt::format("{}({})", type, value));
+/// The expression for the spec's number `index`: the row's own value if the call has an array for that
+/// setting, and otherwise the call's number.
+std::string printSetting(const Problem& problem, int index) {
+  const int operand = problem.definition->settings + index;
+  if ((problem.launchSettings() & only(operand)) != 0) {
+    const std::int64_t rowsPerRequest =
+        std::accumulate(problem.rows.begin() + 1, problem.rows.end(), std::int64_t{1},
+                        [](std::int64_t count, const Axis& axis) { return count * axis.extent; });
+    return fmt::format(
+        "sampling::settingOf<{}>(words(a).operands[{}], words(a).numbers[{}], i64(u64(row) / {}))",
+        nameOf(problem.usualSettingType(index)), operand, index, rowsPerRequest);
   }
-  spec.function("u32 streamOf(const Arguments& a, u32 request)",
-                problem.has(problem.definition->seeds)
-                    ? fmt::format("request % u32(words(a).integers[{}])", LaunchWords(problem).streams)
-                    : "request");
+  if (!problem.has(operand)) return "words(a)." + printNumber(*problem.definition, index);
+  return fmt::format("*addressOf<{}>(a, row)", asTypeName(problem.definition->operand(operand).name));
+}
+
+void printSettings(SpecPrinter& spec, const Problem& problem) {
+  for (int i = 0; const NumberSpec& number : problem.definition->spec.numbers) {
+    const std::string_view type = number.range == Range::whole ? "i64" : "f32";
+    spec.function(fmt::format("{} {}(const Arguments& a, i64 row)", type, number.name),
+                  fmt::format("{}({})", type, printSetting(problem, i++)));
+  }
+  if (problem.definition->seeds >= 0) {
+    spec.function("u32 streams(const Arguments& a)",
+                  fmt::format("u32(words(a).integers[{}])", LaunchWords(problem).streams));
+  }
   spec.constant("bool", "kJoint", problem.constant("joint") != 0);
 }
 
@@ -43,6 +55,7 @@ KernelSet generateSampling(const Problem& problem, const Target& target, const S
   spec.tile("RereadTile", sampler.reread);
   spec.tile("CounterTile", sampler.counters);
   spec.constant("u32", "kSummaries", sampler.summaries);
+  spec.constant("u32", "kListed", sampler.listed);
   spec.constant("int", "kBinBits", sampler.binBits);
   printOwnOperands(spec, problem, design);
   printSettings(spec, problem);

@@ -119,8 +119,9 @@ std::string asTypeName(std::string name) {
 void printOwnOperands(SpecPrinter& spec, const Problem& problem, const Design& design) {
   for (int operand = 0; operand < problem.definition->operandCount(); ++operand) {
     const std::string name = asTypeName(problem.definition->operand(operand).name);
-    problem.has(operand) ? spec.nested(name, printTensor(problem, design, operand))
-                         : spec.alias(name, "Absent");
+    (problem.given & ~problem.launchSettings() & only(operand)) != 0
+        ? spec.nested(name, printTensor(problem, design, operand))
+        : spec.alias(name, "Absent");
   }
   spec.alias("Lead", asTypeName(problem.definition->operand(kLead).name));
   if (design.access.peelsHead) spec.alias("Anchor", "Lead");

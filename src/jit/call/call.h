@@ -62,7 +62,7 @@ Problem checkedProblem(const Call& call, const Tensors& tensors, const Schedule&
 /// `scratch` overlaps no tensor at all.
 void checkOverlaps(const Call& call, const Tensors& tensors, Scratch scratch);
 
-/// For a call with an array of seeds: request i draws from stream `i % streamsPerSeed` of its seed. See
+/// For a call that draws: request i draws from stream `i % streamsPerSeed` of its seed. See
 /// random_streams.cpp.
 std::uint32_t streamsPerSeed(const Call& call, const Tensors& tensors);
 

@@ -108,7 +108,9 @@ void launch(const Device& device, const Executable& executable, const Call& call
   if (executable.program.isAnyLength) writeGeometry(problem, integers);
   for (const int operand : Members(problem.with(SpecialShape::table)))
     writeTable(tensors[operand], integers.subspan(counts.table));
-  if (problem.has(call.definition->seeds)) integers[counts.streams] = streamsPerSeed(call, tensors);
+  for (const int operand : Members(counts.settings & problem.given))
+    numbers[operand - call.definition->settings] = problem.rows[0].strides[operand];
+  if (call.definition->seeds >= 0) integers[counts.streams] = streamsPerSeed(call, tensors);
   for (const int operand : Members(counts.strided))
     integers[counts.strides + operand] = problem.rows[0].strides[operand];
 

@@ -34,6 +34,7 @@ Word fullDims(const Call& call, const Tensors& tensors, int operand, Word reduce
 std::uint32_t streamsPerSeed(const Call& call, const Tensors& tensors) {
   constexpr std::uint32_t kOneForEachRequest = std::numeric_limits<std::uint32_t>::max();
   const Definition& definition = *call.definition;
+  if ((tensors.given() & only(definition.seeds)) == 0) return kOneForEachRequest;
   const ConstTensorView& lead = tensors[kLead];
   const Word reduced = reducedDims(call.name(), call.axes, lead.rank());
   const Word requests = lowMask(lead.rank()) & ~sharedDimsOf(definition.operand(definition.seeds), reduced);

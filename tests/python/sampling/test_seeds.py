@@ -99,6 +99,21 @@ def test_one_kernel_serves_the_last_logits_of_prompts_of_any_length(once, cols):
     assert len(sources) == 1
 
 
+def test_one_kernel_takes_each_setting_as_a_number_or_as_an_array(once):
+    logits = np.stack([row_of("peaked", 1000, seed) for seed in range(3)])
+    numbers = {"temperature": 1.5, "top_k": 30, "top_p": 0.9, "position": 2**40}
+    types = {"temperature": np.float32, "top_k": np.int32, "top_p": np.float32, "position": np.int64}
+    arrays = {name: np.full(6, number, types[name]) for name, number in numbers.items()}
+    strided = {name: x[::-2] for name, x in arrays.items()}
+    for x in arrays.values():
+        x[::2] = 0
+    with xorlane.record_plans() as plans:
+        want = once(xorlane.sample, logits, seed=5, **numbers)
+        np.testing.assert_array_equal(once(xorlane.sample, logits, seed=np.array(5), **strided), want)
+        assert once(xorlane.sample, logits[:1], seed=np.int64([5]), **numbers) == want[0]
+    assert len({plan.source() for plan in plans}) == 1
+
+
 def test_no_seed_takes_the_frameworks_generator():
     logits = np.zeros((4, 1000), np.float32)
     np.random.seed(0)

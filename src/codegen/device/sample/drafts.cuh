@@ -34,57 +34,86 @@ XL_FN i64 asRejection(u32 token) { return ~i64{token}; }
 
 /// Accepts `draft` with probability min(1, target / proposal). Otherwise it draws a token in proportion to
 /// the excess, max(target - proposal, 0). A negative `draft` means that the step has none.
+///
+/// Summing the excess takes a read of both rows, so a few rounds of rejection sampling come first: a token
+/// from the summaries is accepted with the probability excess / target. One of them usually succeeds if the
+/// two distributions differ much, and if they differ little, few drafts are rejected in the first place.
 template <class Spec>
-XL_FN i64 keepOrReplace(Sampler<Spec>& sampler, i64 draft, const RandomStream& random) {
+XL_FN i64 keepOrReplace(Sampler<Spec>& sampler, i64 draft, const RandomStream<Spec>& random) {
   using Proposal = typename Spec::DraftProbs;
   using Chunks = typename CandidateChunks<Spec>::Chunks;
   // The drafts may have been drawn with the same seed and position, so these rounds are ones that `sample`
   // never uses.
-  constexpr u32 kTestRound = 1U << 31, kDrawRound = kTestRound + 1;
+  constexpr u32 kTestRound = 1U << 31, kTries = 4;
 
   const Distribution target = sampler.distribution();
   if (target.isCertain) return tokenOf(target.cutoff);
   const RowSummary<Spec>& row = sampler.row;
   const Logits<Spec>& logits = row.logits;
+  bool hasProposal = draft >= 0;
   const auto proposed = [&](u32 token) {
+    const bool exists = hasProposal && token < logits.length;
     return static_cast<f32>(
-        loadVector<1>(token < logits.length, addressOf<Proposal>(logits.arguments, logits.row, token))[0]);
+        loadVector<1>(exists, addressOf<Proposal>(logits.arguments, logits.row, token))[0]);
   };
+  const auto leastOf = [&](u32 token) { return leastLogit(target.cutoff, token); };
+  const auto uniformOf = [](u64 bits) { return static_cast<f64>(bits >> 11) * 0x1p-53; };
   // The draft cannot have come from a proposal that gives it no probability, or more than 1 beyond rounding.
   // Such a proposal is ignored, and a draw from the target itself keeps the distribution right.
-  bool hasProposal = draft >= 0;
   if (const auto token = static_cast<u32>(draft); hasProposal && draft < logits.length) {
-    const f64 uniform = static_cast<f64>(random.bits(kTestRound).first >> 11) * 0x1p-53;
-    const f32 proposal = proposed(token);
+    const f32 proposal = proposed(token),
+              probability = sampler.probabilityOf(target, logits[token], leastOf(token));
     hasProposal = proposal > 0 && proposal <= 1 + 0x1p-7F;
-    if (hasProposal && uniform * proposal < sampler.probabilityOf(target, logits[token], token)) return token;
+    if (hasProposal && uniformOf(random.bits(kTestRound).first) * proposal < probability) return token;
   }
-
-  const RandomBits bits = random.bits(kDrawRound);
-  const u32 ofTarget = row.drawIn(row.chunkWeights().draw(bits.first), target.cutoff, bits.second);
-  if (!hasProposal) return asRejection(ofTarget);
-
-  const auto excessOf = [&](f32 logit, u32 token, f32 proposal) {
-    const f32 excess = sampler.probabilityOf(target, logit, token) - fmax(proposal, 0.0F);
-    return row.fixed(greater(excess, 0.0F));
+  const auto resultOf = [isRejection = !hasProposal](u32 token) {
+    return isRejection ? asRejection(token) : token;
   };
-  // From here on, each chunk's sum is the weight of its excess, on the row's scale and not the chunk's own.
-  sampler.candidates.rewriteSums(row, target.cutoff, [&](u32 chunk, const Values<Chunks>& values) {
-    ChunkFragment<Spec, Chunks, Proposal> proposals;
-    proposals.load(logits.arguments, logits.row, chunk, logits.length);
-    const auto add = [](u64 a, u64 b) { return a + b; };
-    const u64 own = foldSlots<Chunks::kColSlots>(
-        [&](int s) {
-          return excessOf(values.of[s], tokenAt<Chunks>(chunk, s), static_cast<f32>(proposals[s]));
-        },
-        add);
-    return static_cast<f32>(reduceLanes<Chunks>(own, add));
-  });
-  const auto excesses = row.chunksBy([&](u32 chunk) { return static_cast<u64>(row.summaries[chunk].sum); });
-  // A rejection can leave no excess only through rounding, or if the proposal sums to more than 1.
-  if (excesses.total() == 0) return ofTarget;
-  return row.drawBy(excesses.draw(bits.first), bits.second,
-                    [&](f32 logit, u32 token) { return excessOf(logit, token, proposed(token)); });
+  const auto excessOf = [&](f32 logit, f32 least, f32 proposal) {
+    return greater(sampler.probabilityOf(target, logit, least) - fmax(proposal, 0.0F), 0.0F);
+  };
+
+  // A top-k leaves no chunk weights to try, but it also leaves few chunks to read.
+  const Entry weighed = row.settings.minPCutoff(row.rowMax());
+  XL_NO_UNROLL
+  for (u32 round = row.settings.topK() > 0 ? kTries : 0;; ++round) {
+    const bool isTry = round < kTries;
+    if (!isTry) {
+      // From here on, each chunk's sum is the weight of its excess, on the row's scale and not the chunk's
+      // own.
+      sampler.candidates.template rewriteSums<Proposal>(
+          row, target.cutoff, [&](u32 chunk, Values<Chunks>& values) {
+            ChunkFragment<Spec, Chunks, Proposal> proposals;
+            proposals.load(logits, chunk, hasProposal ? logits.length : 0);
+            const f32 least = logits.dropLateTies(values, chunk, target.cutoff);
+            WeightSum sum(row.weights().unit);
+            XL_UNROLL
+            for (int s = 0; s < Chunks::kColSlots; ++s) {
+              sum.add(excessOf(values.of[s], least, static_cast<f32>(proposals.at(logits, s))));
+            }
+            return static_cast<f32>(reduceLanes<Chunks>(sum.total(), [](u64 a, u64 b) { return a + b; }));
+          });
+    }
+    const auto chunks = row.chunksBy([&](u32 chunk) {
+      return isTry ? row.chunkWeight(chunk) : static_cast<u64>(row.summaries[chunk].sum);
+    });
+    // A rejection can leave no excess only through rounding, or if the proposal sums to more than 1. The next
+    // round then draws from the target itself.
+    if (chunks.total() == 0) {
+      hasProposal = false;
+      continue;
+    }
+    const RandomBits bits = random.bits(kTestRound + 1 + 2 * round);
+    const u32 chunk = chunks.draw(bits.first);
+    const u32 token = row.drawBy(chunk, bits.second, [&](f32 logit, u32 each) {
+      return isTry ? row.weightInChunk(chunk, weighed, logit, each)
+                   : row.weights().ofRatio(excessOf(logit, leastOf(each), proposed(each)));
+    });
+    if (!isTry) return resultOf(token);
+    const f32 logit = logits[token], excess = excessOf(logit, leastOf(token), proposed(token));
+    const f64 uniform = uniformOf(random.bits(kTestRound + 2 + 2 * round).first);
+    if (uniform * sampler.probabilityOf(target, logit, leastOf(token)) < excess) return resultOf(token);
+  }
 }
 
 /// The first kernel. Without the draft's probabilities a step is a plain draw, which accepts the draft if it
@@ -94,7 +123,7 @@ XL_FN void verifyStep(const Arguments& arguments) {
   const i64 row = rowOfTile<Spec>(arguments);
   const Step<Spec> step(arguments, row);
   if (step.index > step.drafts) return;
-  const RandomStream random = randomStreamOf<Spec>(arguments, row, row / step.steps, step.index);
+  const RandomStream<Spec> random(arguments, row, row / step.steps, step.index);
   Sampler<Spec> sampler(arguments, row);
   i64 token;
   if constexpr (kPresent<typename Spec::DraftProbs>) {

@@ -54,19 +54,18 @@ XL_FN State reduceInLeaders(ReduceScratch<Leaders, State>& scratch, Value value,
   return foldSlots<1 << Leaders::kWarpSteps>([&](int warp) { return scratch.ofWarp(warp, 0); }, combine);
 }
 
-/// An item, and the interval that it covers when the weights are laid end to end. `start` is the weight of
-/// the earlier items, and `end` adds the item's own.
-struct CumulativeInterval {
+/// An item, and the weight of the items up to and including it.
+struct Reached {
   u32 item;
-  u64 start;
-  u64 end;
+  u64 total;
 };
 
 /// Lies in shared memory.
 template <class Leaders>
 struct CumulativeScratch {
   ReduceScratch<Leaders, u64> warpTotals;
-  CumulativeInterval found;
+  u32 found;
+  Reached reached;
 };
 
 /// Lays `weightOf(0)` to `weightOf(kCount - 1)` end to end, to find the item that covers a point. With
@@ -99,43 +98,38 @@ class Cumulative {
 
   XL_FN u64 total() const { return prefix_.total; }
 
-  /// `point` must be less than the total. The item that covers it never has a weight of 0.
-  XL_FN CumulativeInterval find(u64 point) const {
-    if (const u64 inOwn = point - prefix_.earlier; inOwn < own_) {
-      CumulativeInterval found{Own::first(), 0, own_};
-      const auto pass = [&](u64 sum) {
-        if (sum <= inOwn) found = {found.item + 1, sum, found.end};
-        if (sum > inOwn) found.end = lesser(found.end, sum);
-      };
-      if constexpr (Own::kIsUnrolled) {
-        XL_UNROLL
-        for (const u64 sum : runningSums_) pass(sum);
-      } else {
-        u64 sum = 0;
-        Own::forEach([&](u32 /*i*/, u32 item) { pass(sum += weightOf_(item)); });
-      }
-      scratch_.found = {found.item, prefix_.earlier + found.start, prefix_.earlier + found.end};
+  /// The item with which the running total reaches `limit`, which must be from 1 to the total. This is only
+  /// for a few hundred items, and only once for each object.
+  XL_FN Reached reach(u64 limit) const {
+    static_assert(Own::kIsUnrolled);
+    if (const u64 inOwn = limit - 1 - prefix_.earlier; inOwn < own_) {
+      Reached reached{Own::first(), own_};
+      XL_UNROLL
+      for (const u64 sum : runningSums_)
+        reached = sum > inOwn ? Reached{reached.item, lesser(reached.total, sum)}
+                              : Reached{reached.item + 1, reached.total};
+      scratch_.reached = {reached.item, prefix_.earlier + reached.total};
     }
     syncBlock();
-    const CumulativeInterval found = scratch_.found;
-    syncBlock();
-    return found;
+    return scratch_.reached;
   }
 
-  /// Like `find`, but returns only the item. It omits the last barrier, so no other search of this object may
-  /// follow.
-  XL_FN u32 itemAt(u64 point) const {
-    if constexpr (!Own::kIsUnrolled) return find(point).item;
-    if (const u64 inOwn = point - prefix_.earlier; inOwn < own_) {
-      scratch_.found.item = Own::first() + foldSlots<Own::kIsUnrolled ? Own::kItems : 1>(
-                                               [&](int i) { return u32{runningSums_[i] <= inOwn}; },
-                                               [](u32 a, u32 b) { return a + b; });
+  /// Draws an item with 64 uniform bits, from those that cover the points below `end`. That must not be 0,
+  /// and the item never has a weight of 0. No other draw from this object may follow.
+  XL_FN u32 draw(u64 bits, u64 end) const {
+    if (const u64 inOwn = uniformBelow(end, bits) - prefix_.earlier; inOwn < own_) {
+      u32 found = Own::first();
+      u64 sum = 0;
+      Own::forEach([&](u32 i, u32 item) {
+        sum = Own::kIsUnrolled ? runningSums_[Own::kIsUnrolled ? i : 0] : sum + weightOf_(item);
+        found += sum <= inOwn ? 1 : 0;
+      });
+      scratch_.found = found;
     }
     syncBlock();
-    return scratch_.found.item;
+    return scratch_.found;
   }
-
-  XL_FN u32 draw(u64 bits) const { return itemAt(uniformBelow(total(), bits)); }
+  XL_FN u32 draw(u64 bits) const { return draw(bits, total()); }
 
  private:
   CumulativeScratch<Leaders>& scratch_;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "chunk.cuh"
+#include "row_settings.cuh"
 
 namespace xl::sampling {
 
@@ -13,7 +14,7 @@ struct Values {
 };
 
 template <class Spec>
-class Logits {
+class Logits : public RowPlace<Spec> {
   using Input = typename Spec::Lead;
   using Counts = typename Spec::Counts;
   using Allowed = typename Spec::Allowed;
@@ -31,12 +32,12 @@ class Logits {
     u32 seen[Chunks::kColSlots / kVector];
   };
 
-  const Arguments& arguments;
-  const i64 row;
+  using RowPlace<Spec>::arguments;
+  using RowPlace<Spec>::row;
   const u32 length;
 
   XL_FN Logits(const Arguments& launch, i64 index)
-      : arguments(launch), row(index), length(lengthOf<Spec>(launch, index)) {}
+      : RowPlace<Spec>{launch, index}, length(lengthOf<Spec>(launch, index)) {}
 
   /// Loads and adjusts one token's logit.
   XL_FN f32 operator[](u32 token) const {
@@ -62,14 +63,20 @@ class Logits {
   template <class Chunks>
   XL_FN Loaded<Chunks> load(u32 chunk) const {
     Loaded<Chunks> loaded;
-    loaded.logits.load(arguments, row, chunk, length, lowest<typename Input::Element>());
-    loaded.counts.load(arguments, row, chunk, length);
+    loaded.logits.load(*this, chunk, length, lowest<typename Input::Element>());
+    loaded.counts.load(*this, chunk, length);
     XL_UNROLL
     for (int i = 0; i < Chunks::kColSlots / kVector; ++i) {
-      loaded.allowed[i] = bitsFrom<Allowed>(tokenAt<Chunks>(chunk, i * kVector));
-      loaded.seen[i] = bitsFrom<Seen>(tokenAt<Chunks>(chunk, i * kVector));
+      const u32 token = this->template tokenAt<Chunks>(chunk, i * kVector);
+      loaded.allowed[i] = bitsOfVector<Allowed, Chunks>(token);
+      loaded.seen[i] = bitsOfVector<Seen, Chunks>(token);
     }
     return loaded;
+  }
+
+  template <class Chunks>
+  XL_FN void prefetch(u32 chunk) const {
+    ChunkFragment<Spec, Chunks, Input>::prefetch(*this, chunk, length);
   }
 
   template <class Chunks>
@@ -77,11 +84,27 @@ class Logits {
     Values<Chunks> values;
     XL_UNROLL
     for (int s = 0; s < Chunks::kColSlots; ++s) {
-      values.of[s] = adjusted(
-          static_cast<f32>(loaded.logits[s]), kPresent<Counts> ? static_cast<f32>(loaded.counts[s]) : 0,
-          loaded.allowed[s / kVector] >> s % kVector, loaded.seen[s / kVector] >> s % kVector);
+      values.of[s] =
+          adjusted(static_cast<f32>(loaded.logits.at(*this, s)),
+                   kPresent<Counts> ? static_cast<f32>(loaded.counts.at(*this, s)) : 0,
+                   loaded.allowed[s / kVector] >> s % kVector, loaded.seen[s / kVector] >> s % kVector);
     }
     return values;
+  }
+
+  /// Returns the least logit with which the chunk's tokens pass `cutoff`. Logits equal to the cutoff's pass
+  /// in the chunks before its token, and fail in those after it. So only the chunk of that token needs to
+  /// compare token indices, and there this masks the ties that fail.
+  template <class Chunks>
+  XL_FN f32 dropLateTies(Values<Chunks>& values, u32 chunk, Entry cutoff) const {
+    if (chunk == tokenOf(cutoff) / Chunks::kCols) {
+      XL_UNROLL
+      for (int s = 0; s < Chunks::kColSlots; ++s) {
+        if (values.of[s] == logitOf(cutoff) && this->template tokenAt<Chunks>(chunk, s) > tokenOf(cutoff))
+          values.of[s] = lowest<f32>();
+      }
+    }
+    return leastLogit(cutoff, chunk * Chunks::kCols);
   }
 
  private:
@@ -93,6 +116,15 @@ class Logits {
     } else {
       return 0;
     }
+  }
+
+  /// The bits of a vector's tokens, from the first. In a row that is not aligned, they may go on into the
+  /// next word, or wrap round to the chunk's first word.
+  template <class Bitmask, class Chunks>
+  XL_FN u32 bitsOfVector(u32 token) const {
+    if (!Spec::kPeelsHead) return bitsFrom<Bitmask>(token);
+    const u32 word = token / 32 * 32, next = word - word % Chunks::kCols + (word + 32) % Chunks::kCols;
+    return static_cast<u32>((u64{bitsFrom<Bitmask>(next)} << 32 | bitsFrom<Bitmask>(word)) >> token % 32);
   }
 
   /// Applies the penalties and the mask, whose bits are bit 0 of `allowed` and `seen`. The explicit fma calls

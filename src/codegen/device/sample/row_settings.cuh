@@ -3,6 +3,7 @@
 
 #include "../select/order.cuh"
 #include "../tile/tile_view.cuh"
+#include "../tile/vector.cuh"
 #include "philox.cuh"
 
 namespace xl::sampling {
@@ -19,21 +20,27 @@ XL_FN f32 logitOf(Entry entry) { return Ranking::valueOf(entry); }
 /// The cutoff that only logits greater than `logit` pass.
 XL_FN Entry cutoffAbove(f32 logit) { return entryOf(logit, 0) + 1; }
 
-/// A cutoff unpacked, so that a token can be compared with it without building the token's Entry.
-struct Cutoff {
-  f32 logit;
-  u32 lastTie;  ///< The last token that passes with a logit equal to `logit`.
+/// The least logit with which `token` passes `cutoff`. Adding the token to the cutoff's inverted index
+/// carries into the logit just if the token comes later, and so loses a tie.
+XL_FN f32 leastLogit(Entry cutoff, u32 token) { return logitOf(cutoff + token); }
 
-  XL_FN Cutoff(f32 least, u32 token) : logit(least), lastTie(token) {}
-  XL_FN explicit Cutoff(Entry entry) : logit(logitOf(entry)), lastTie(tokenOf(entry)) {}
-  XL_FN bool keeps(f32 x, u32 token) const { return x > logit || (x == logit && token <= lastTie); }
-};
+/// A setting that the launch gives as a number or as an array, so that one kernel serves both. With an array,
+/// the number's word holds its stride (launch_words.h).
+template <class T, class Real>
+XL_FN T settingOf(const void* array, Number<Real> word, i64 request) {
+  const T number = kFloat<T>
+                       ? static_cast<T>(word.value)
+                       : static_cast<T>(lesser<i64>(greater<i64>(word.whole, lowest<T>()), highest<T>()));
+  const u64 address = bitCast<u64>(array) + request * static_cast<u64>(word.whole) * sizeof(T);
+  return Vector<T, 1>::load(array != nullptr, bitCast<const T*>(address), number)[0];
+}
 
-/// Keeps the settings as they were loaded, and derives the rest on demand. The kernel thus does not wait for
-/// these loads before it starts to load the logits.
+/// Keeps the settings as they were loaded, and derives the rest on demand, so that the kernel waits for these
+/// loads as late as it can.
 template <class Spec>
 class RowSettings {
  public:
+  RowSettings() = default;
   XL_FN RowSettings(const Arguments& arguments, i64 row, u32 length)
       : temperature_(Spec::temperature(arguments, row)),
         topK_(Spec::topK(arguments, row)),
@@ -89,22 +96,27 @@ class RowSettings {
   u32 length_;
 };
 
-/// A row's random numbers. Each round of drawing gets 128 new bits.
-struct RandomStream {
-  u64 seed;
-  u64 position;
-  u32 stream;
-
-  XL_FN RandomBits bits(u32 round) const { return philox(seed, position, u64{round} << 32 | stream); }
-};
-
 /// The random numbers of `row`, which belongs to the batch's `request`-th request. `ahead` is added to the
 /// position, for the steps of speculative decoding. Requests that share one seed get different streams.
 template <class Spec>
-XL_FN RandomStream randomStreamOf(const Arguments& arguments, i64 row, i64 request, u64 ahead = 0) {
-  return {static_cast<u64>(Spec::seed(arguments, row)),
-          static_cast<u64>(Spec::position(arguments, row)) + ahead,
-          Spec::streamOf(arguments, static_cast<u32>(request))};
-}
+class RandomStream {
+ public:
+  XL_FN RandomStream(const Arguments& arguments, i64 row, i64 request, u64 ahead = 0)
+      : arguments_(arguments), row_(row), request_(static_cast<u32>(request)), ahead_(ahead) {}
+
+  /// Each round of drawing gets 128 new bits. The seed is loaded only here, since usually just one thread
+  /// needs it, and the others should not wait for it.
+  XL_FN RandomBits bits(u32 round) const {
+    return philox(static_cast<u64>(Spec::seed(arguments_, row_)),
+                  static_cast<u64>(Spec::position(arguments_, row_)) + ahead_,
+                  u64{round} << 32 | request_ % Spec::streams(arguments_));
+  }
+
+ private:
+  const Arguments& arguments_;
+  i64 row_;
+  u32 request_;
+  u64 ahead_;
+};
 
 }  // namespace xl::sampling

@@ -8,7 +8,7 @@
 
 #include "leader_warps.cuh"
 #include "logits.cuh"
-#include "row_settings.cuh"
+#include "weights.cuh"
 
 namespace xl::sampling {
 
@@ -45,24 +45,27 @@ class RowSummary {
     CumulativeScratch<Leaders> cumulative;
     ReduceScratch<Leaders, f32> maxima;
     ReduceScratch<Leaders, WeightBounds> bounds;
+    ReduceScratch<Leaders, u32> firsts[2];
   };
 
   const Logits<Spec> logits;
-  const RowSettings<Spec> settings;
+  /// Valid after `loadSettings`.
+  RowSettings<Spec> settings;
   const u32 chunks = (logits.length + kChunk - 1) / kChunk;
   Shared& shared;
   ChunkSummary* const summaries;
 
   XL_FN RowSummary(const Arguments& arguments, i64 row, Shared& memory)
       : logits(arguments, row),
-        settings(arguments, row, logits.length),
         shared(memory),
         summaries(Spec::kSlices > 1 ? static_cast<ChunkSummary*>(arguments.scratch) + row * kSummaries
                                     : memory.summaries) {}
 
+  XL_FN void loadSettings() { settings = {logits.arguments, logits.row, logits.length}; }
+
   /// Reads one slice of the row and writes its chunks' summaries. `meanwhile()` runs while the first loads
-  /// are in flight, and returns how many of the row's blocks need the summaries. The sums are left at 0 if
-  /// the row is greedy, or if min-p or top-k will replace them before any use.
+  /// are in flight. It must load the settings, and return how many of the row's blocks need the summaries.
+  /// The sums are left at 0 if the row is greedy, or if min-p or top-k will replace them before any use.
   template <class Meanwhile>
   XL_FN void summarise(u32 slice, Meanwhile meanwhile) {
     constexpr u32 kPassChunks = Spec::kRepeats * Chunks::kRows;
@@ -77,16 +80,22 @@ class RowSummary {
       for (int i = 0; i < Spec::kRepeats; ++i) loaded[i] = logits.template load<Chunks>(chunkOf(first, i));
     };
     load(start);
+    endLoads();
     if constexpr (Tile::kBlocks > 1) joinCluster();
     const int readers = meanwhile();
     scale_ = settings.scale();
     if constexpr (Tile::kBlocks > 1) awaitCluster();
     XL_NO_UNROLL
-    for (u32 first = start;; load(first)) {
+    for (u32 first = start;;) {
       XL_UNROLL
       for (int i = 0; i < Spec::kRepeats; ++i) {
         if (i > 0 && !inAnyLane<Leaders>(chunkOf(first, i) < chunks)) break;
         const Values<Chunks> values = logits.valuesOf(loaded[i]);
+        // The next pass's chunk loads into the registers that have just become free.
+        if (Spec::kPasses > 1) {
+          const u32 next = chunkOf(first + kPassChunks, i);
+          loaded[i] = logits.template load<Chunks>(Spec::kSlices == 1 || next < end ? next : chunks);
+        }
         const f32 chunkMax =
             reduceLanes<Chunks>(foldPairwise<Chunks::kColSlots>(values.of, maxOperator()), maxOperator());
         const ChunkSummary summary{chunkMax, settings.needsUnfilteredSums()
@@ -132,20 +141,17 @@ class RowSummary {
   }
 
   XL_FN f32 rowMax() const { return rowMax_; }
+  XL_FN Weights weights() const { return {rowMax_, scale_, Weights::unitFor(logits.length)}; }
   XL_FN f32 maxOf(u32 chunk) const { return summaries[chunk].max; }
   /// Whether the chunk may have a token that passes the cutoff. The summary does not say where the maximum
   /// lies, so it counts as the chunk's first token, which wins the most ties.
-  XL_FN bool mayPass(u32 chunk, const Cutoff& cutoff) const {
-    return cutoff.keeps(maxOf(chunk), chunk * kChunk);
+  XL_FN bool mayPass(u32 chunk, Entry cutoff) const {
+    return maxOf(chunk) >= leastLogit(cutoff, chunk * kChunk);
   }
 
-  /// The probability of a token with logit `x`, divided by the best token's.
-  XL_FN f32 ratioOf(f32 x) const { return powerOf2((x - rowMax_) * scale_); }
-  XL_FN u64 weightOf(f32 x) const { return fixed(ratioOf(x)); }
-  /// The weight of the best token. It is 2^40, or less if the sum of a very long row could overflow 64 bits.
-  XL_FN f32 unit() const { return bitCast<f32>((127 + 63 - greater(bitWidth(logits.length), 23)) << 23); }
-  XL_FN u64 fixed(f32 ratio) const { return static_cast<u64>(ratio * unit()); }
-  XL_FN u64 chunkWeight(u32 chunk) const { return fixed(summaries[chunk].sum * ratioOf(maxOf(chunk))); }
+  XL_FN u64 chunkWeight(u32 chunk) const {
+    return weights().ofSum(summaries[chunk].sum * weights().ratioOf(maxOf(chunk)));
+  }
   /// How far a sum of chunks' weights may be from the sum of their tokens' own weights, through rounding.
   XL_FN u64 errorOf(u64 weight) const { return (weight >> 14) + logits.length; }
 
@@ -177,21 +183,23 @@ class RowSummary {
   /// Bounds the weight of the tokens that are better than this one. Those tokens include every chunk's
   /// maximum that is above `logit`, and they all lie in chunks whose maximum ranks no lower than the token.
   XL_FN WeightBounds weightAbove(f32 logit, u32 token) const {
-    const auto ofChunk = [&, cutoff = Cutoff(logit, token)](u32 chunk) {
-      const WeightBounds own{weightOf(maxOf(chunk)), chunkWeight(chunk)};
+    const auto ofChunk = [&, cutoff = entryOf(logit, token)](u32 chunk) {
+      const WeightBounds own{weights().ofLogit(maxOf(chunk)), chunkWeight(chunk)};
       return WeightBounds{maxOf(chunk) > logit ? own.least : 0, mayPass(chunk, cutoff) ? own.most : 0};
     };
     const WeightBounds sums = reduceInLeaders<kSummaries>(
         shared.bounds, ofChunk, WeightBounds{},
         [](WeightBounds a, WeightBounds b) { return WeightBounds{a.least + b.least, a.most + b.most}; });
-    return {sums.least, sums.most + errorOf(sums.most) - weightOf(logit)};
+    return {sums.least, sums.most + errorOf(sums.most) - weights().ofLogit(logit)};
   }
 
+  /// A token's weight on the scale of its chunk's maximum, or 0 if it fails `cutoff`.
+  XL_FN u64 weightInChunk(u32 chunk, Entry cutoff, f32 x, u32 token) const {
+    return x >= leastLogit(cutoff, token) ? weights().ofSum(powerOf2((x - maxOf(chunk)) * scale_)) : 0;
+  }
   /// Draws one of the chunk's tokens that pass `cutoff`, in proportion to its probability.
   XL_FN u32 drawIn(u32 chunk, Entry cutoff, u64 bits) const {
-    return drawBy(chunk, bits, [&, kept = Cutoff(cutoff), chunkMax = maxOf(chunk)](f32 x, u32 token) {
-      return kept.keeps(x, token) ? fixed(powerOf2((x - chunkMax) * scale_)) : 0;
-    });
+    return drawBy(chunk, bits, [&](f32 x, u32 token) { return weightInChunk(chunk, cutoff, x, token); });
   }
   /// Draws one of the chunk's tokens, in proportion to `weightOf(logit, token)`.
   template <class WeightOf>
@@ -205,18 +213,16 @@ class RowSummary {
   /// whenever one of its logits does.
   template <class Matches>
   XL_FN u32 firstToken(Matches matches) const {
-    const u32 chunk = chunksBy([&](u32 i) { return u64{matches(maxOf(i))}; }).itemAt(0);
-    return drawBy(chunk, 0, [&](f32 x, u32 /*token*/) { return u64{matches(x)}; });
+    const u32 start = kChunk * leastOf<kSummaries>(0, [&](u32 i) { return matches(maxOf(i)) ? i : ~0U; });
+    return leastOf<kChunk>(1, [&](u32 i) { return matches(logits[start + i]) ? start + i : ~0U; });
   }
 
   /// The first token that `allowed` permits, whatever its logit, or 0 if there is none.
   XL_FN u32 firstAllowed() const {
     if constexpr (!kPresent<typename Spec::Allowed>) return 0;
-    const u64 first = reduceInLeaders<Leaders::kThreads>(
-        shared.cumulative.warpTotals,
-        [&](u32 thread) { return u64{logits.firstAllowed(thread, Leaders::kThreads)}; }, ~u64{0},
-        [](u64 a, u64 b) { return lesser(a, b); });
-    return first < logits.length ? static_cast<u32>(first) : 0;
+    const u32 first = leastOf<Leaders::kThreads>(
+        0, [&](u32 thread) { return logits.firstAllowed(thread, Leaders::kThreads); });
+    return first < logits.length ? first : 0;
   }
 
   /// Calls `write(summary, block)` for each of the first `readers` blocks, since each has its own copy of the
@@ -232,6 +238,12 @@ class RowSummary {
 
  private:
   static constexpr bool kSendsToPeers = Tile::kBlocks > 1 && Spec::kSlices == 1;
+
+  template <u32 kCount, class Value>
+  XL_FN u32 leastOf(int scratch, Value value) const {
+    return reduceInLeaders<kCount>(shared.firsts[scratch], value, ~0U,
+                                   [](u32 a, u32 b) { return lesser(a, b); });
+  }
 
   XL_FN static auto maxOperator() {
     return [](f32 a, f32 b) { return maxOrNan(a, b); };

@@ -3,11 +3,15 @@
 // Three ideas carry it.
 // - A token's weight is its unnormalised probability as an integer: 2^40 * exp((logit - row's maximum) / T),
 //   for the temperature T. Integers add up to the same sum in any order, so no schedule changes a token.
-// - Tokens rank by logit, and the lower token wins a tie. Each filter keeps the best so many tokens, so it
-//   amounts to a cutoff: the last rank that it keeps (row_settings.cuh).
+// - Tokens rank by logit, and the lower token wins a tie. Each filter keeps all the tokens from the best one
+//   down to some last one, which is its cutoff (row_settings.cuh).
 // - The first read summarises each chunk of 128 consecutive tokens by its maximum and its total weight
 //   (row_summary.cuh). A chunk whose maximum fails the cutoff has no token that passes, so a later read
-//   visits only the other chunks, which are usually few (candidate_chunks.cuh).
+//   visits only the other chunks, which are usually few (candidate_chunks.cuh). The row's maximum is not
+//   known during the first read, so a chunk's total is summed as integers on the scale of 2^23 for its own
+//   maximum, kept as an f32, and rescaled when it is used. It is thus rounded, but in the same way under any
+//   schedule. A row that is greedy, or has min-p or top-k, has no use for those totals, and its first read
+//   skips them.
 //
 // Here is a row with chunks of 4 tokens, in which the best token weighs 16:
 //
@@ -24,8 +28,9 @@
 //
 // Top-k of 2. The best two maxima are 16 and 8, so the best two tokens lie in those two chunks. Their best
 // tokens are sorted into a list, here tokens 4 and 1, and top-p and the draw work on that list
-// (best_tokens.cuh). For a k above 256, a radix select finds the cutoff (weighted_select.cuh), and the rest
-// goes as for min-p.
+// (best_tokens.cuh). For a k above 256, a search finds the k-th token instead (cutoff_search.cuh). Top-p and
+// the draw are then two more searches, for the token at which the running weight reaches a limit or a random
+// point.
 //
 // Top-p of 0.55. A token is kept if the better tokens weigh less than the limit, 0.55 * 40 = 22. Finding
 // that cutoff would take several reads, so `draw` uses rejection sampling: it draws as if top-p were off,
@@ -34,27 +39,31 @@
 // - Token 5 is rejected: the maxima above it already weigh 16 + 8 = 24. The sampler draws again.
 // - Token 1 is undecided: the better tokens weigh from 16 to 12 + 24 - 8 = 28. So the cutoff rises to just
 //   above token 1, and the chunks that pass are read again. Their new totals add up to 16, and the token is
-//   accepted. Had it been rejected, the next draw would have been among those better tokens.
+//   accepted. Had it been rejected, the next draw would have been among those better tokens. The totals are
+//   rounded, so if they come very near the limit, the search decides.
 // Every draw is from a set that includes all the kept tokens, so an accepted token has exactly the filtered
 // distribution. `samplingProbs`, and `verifyDrafts` with the draft's probabilities, need the cutoff itself,
-// and get it from the radix select (`distribution`).
+// and get it from the search (`distribution`).
 //
-// A row goes to one block, or to a cluster whose blocks share the reads. A split row is summarised by a
-// kernel of its own, into scratch memory, and one block then does the rest. Chunks start at the row's first
-// token, and only a row's data and settings choose among the cases above. A token is therefore the same
-// under every schedule, and a change to any of these steps changes the tokens that a seed gives.
+// A row goes to one block if the batch has enough rows to fill the GPU, and otherwise to a cluster whose
+// blocks share the reads. A row is split if its summaries do not fit shared memory, or if a GPU with no
+// clusters has few rows: a kernel of its own then summarises it into scratch memory, and one block does the
+// rest. Chunks start at the row's first token, and only a row's data and settings choose among the cases
+// above. A token is therefore the same under every schedule, and a change to any of these steps changes the
+// tokens that a seed gives.
 //
 // Besides the members in tile/contracts.cuh, the sampler's Spec has these, from print/sampling.cpp:
 // - a Tensor for each operand of operations/sampling.cpp, such as Allowed, Counts and Tokens;
-// - a function for each setting, such as `topP(arguments, row)`, and `streamOf`, which numbers the random
-//   streams of rows that share a seed;
+// - a function for each setting, such as `topP(arguments, row)`, and `streams`, the number of random
+//   streams that the rows which share a seed take in turn;
 // - kJoint, which says that top-p is measured on the whole row, and not on what min-p and top-k leave;
-// - BlockTile, LeaderTile, ChunkTile, RereadTile, CounterTile, kSummaries and kBinBits, which `SamplerDesign`
+// - BlockTile, LeaderTile, ChunkTile, RereadTile, CounterTile, kSummaries, kListed and kBinBits, which
+// `SamplerDesign`
 //   describes (schedule/sample/design_sampling.h).
 #pragma once
 
 #include "best_tokens.cuh"
-#include "weighted_select.cuh"
+#include "cutoff_search.cuh"
 
 namespace xl::sampling {
 
@@ -64,7 +73,7 @@ struct Distribution {
   Entry cutoff;
   /// The best token's probability.
   f32 bestProbability;
-  /// Whether the token of `cutoff` has all the probability. The row's chunk weights are then not valid.
+  /// Whether the token of `cutoff` has all the probability.
   bool isCertain;
 };
 
@@ -77,14 +86,20 @@ class Sampler {
   /// further read of the row. After that every rejection raises the cutoff, so that a small top-p ends soon
   /// too.
   static constexpr u32 kPlainRedraws = 3;
+  /// The rounds whose random bits are made during the first read.
+  static constexpr u32 kEarlyRounds = 8;
 
   struct Shared {
     typename Row::Shared row;
     CandidateChunks<Spec> candidates;
-    RandomBits firstBits;
+    /// The random bits of the first rounds, and those with which a search draws.
+    RandomBits earlyBits[kEarlyRounds];
+    u64 searchBits;
+    /// A token that `propose` left undecided, or 0.
+    Entry undecided;
     union {
       BestTokens<Spec> best;
-      WeightedRadixSelect<Spec> radixSelect;
+      typename CutoffSearch<Spec>::Shared search;
     };
   };
   Shared& shared_ = sharedAs<Shared, Spec::kSharedBytes>();
@@ -97,103 +112,90 @@ class Sampler {
 
   /// Summarises the row for `distribution`, in all of its blocks.
   XL_FN void read() {
-    readFor([] { return Tile::kBlocks; });
+    readFor([&] {
+      row.loadSettings();
+      return Tile::kBlocks;
+    });
   }
   /// Summarises the row for `draw`, and returns whether this block takes part in the draw. A greedy row, an
   /// unfiltered row and a small top-k need only the cluster's first block: atomics on another block's shared
   /// memory are so slow that one block finds a small top-k sooner than its cluster.
-  XL_FN bool readToDraw(const RandomStream& random) {
+  XL_FN bool readToDraw(const RandomStream<Spec>& random) {
     return readFor([&] {
       // The last warp has the least to read, so it computes the first random numbers while the loads arrive.
-      if (threadInBlock() == Tile::kThreads - 1) shared_.firstBits = random.bits(0);
+      if (const u32 round = Tile::kThreads - 1 - threadInBlock(); round < kEarlyRounds) {
+        shared_.earlyBits[round] = random.bits(round);
+        if (round == 0) shared_.searchBits = shared_.earlyBits[0].first;
+      }
+      row.loadSettings();
       const RowSettings<Spec>& settings = row.settings;
       const bool isPlain = !settings.hasMinPOrTopK() && !settings.hasTopP();
-      const bool isSorted = settings.topK() > 0 && settings.topK() <= kMostSorted;
-      return settings.isGreedy() || isPlain || isSorted ? 1 : Tile::kBlocks;
+      return settings.isGreedy() || isPlain || hasSmallK() ? 1 : Tile::kBlocks;
     });
   }
   /// Whether the row has a distribution to draw from: its settings are valid, it has no NaN, and some logit
   /// is above -inf.
   XL_FN bool isUsable() const { return isUsable_; }
 
-  /// Draws a token. The loop is the rejection sampling for top-p that the head of this file describes. It
-  /// always ends, because each rise of the cutoff leaves fewer tokens, and the best token is always accepted.
-  XL_FN u32 draw(const RandomStream& random) {
+  XL_FN u32 draw(const RandomStream<Spec>& random) {
     if (isCertain()) return certainToken();
-    auto [cutoff, sorted, wholeWeight] = applyMinPAndTopK();
-    if (sorted > 0) {
-      const auto list = weighList(sorted);
-      const u64 weight = lastKept(list, sorted, wholeWeight).end;
-      return tokenOf(shared_.best.sorted[list.itemAt(uniformBelow(weight, shared_.firstBits.first))]);
+    const u64 wholeWeight = weighWholeRow();
+    Kept kept{row.settings.minPCutoff(row.rowMax()), 0};
+    if (const u32 sorted = sortSmallK(kept.cutoff); sorted > 0) {
+      const auto list = weighSorted(sorted);
+      const u64 weight = lastKept(list, sorted, wholeWeight).total;
+      return tokenOf(shared_.best.sorted[list.draw(shared_.searchBits, weight)]);
     }
-
-    u64 limit = 0;
-    u32 token = 0;
-    bool cutoffRose = row.settings.hasMinPOrTopK();
-    XL_NO_UNROLL
-    for (u32 round = 0;; ++round) {
-      if (cutoffRose) candidates.reweigh(row, cutoff);
-      const RandomBits bits = round == 0 ? shared_.firstBits : random.bits(round);
-      const auto chunkWeights = row.chunkWeights();
-      if (round == 0) limit = topPLimit(chunkWeights.total(), wholeWeight);
-      const u64 weight = chunkWeights.total();
-      const u32 chunk = weight > 0 ? chunkWeights.draw(bits.first) : 0;
-      // If the cutoff rose to just above the last round's token, `weight` is that of the better tokens.
-      if (round > 0 && cutoffRose && weighsLess(cutoff, weight, limit)) return token;
-
-      token = row.drawIn(chunk, cutoff, bits.second);
-      if (!row.settings.hasTopP()) return token;
-      const f32 logit = row.logits[token];
-      const WeightBounds better = row.weightAbove(logit, token);
-      if (better.most < limit) return token;
-      cutoffRose = better.least < limit || round >= kPlainRedraws;
-      if (cutoffRose) cutoff = entryOf(logit, token) + 1;
-    }
+    Proposal proposal{0, false};
+    if (row.settings.topK() == 0) proposal = propose(random, kept, wholeWeight);
+    if (proposal.isAccepted) return tokenOf(proposal.entry);
+    if (threadInBlock() == 0) shared_.undecided = proposal.entry;
+    return tokenOf(search<true>(kept, wholeWeight).cutoff);
   }
 
-  /// Finds the exact cutoff, which keeps just the tokens that `draw` can give. Unless the result is certain,
-  /// the row's chunk weights then count only those tokens.
+  /// Finds the exact cutoff, which keeps just the tokens that `draw` can give. Unless the row is certain or
+  /// has a top-k, its chunk weights then count the tokens that min-p keeps.
   XL_FN Distribution distribution() {
     if (isCertain()) return {entryOf(0, certainToken()), 1, true};
-    auto [cutoff, sorted, wholeWeight] = applyMinPAndTopK();
-    if (sorted > 0) cutoff = shared_.best.sorted[lastKept(weighList(sorted), sorted, wholeWeight).item];
-    // If top-p still has to be applied, the loop runs twice: once to find its limit, and once to weigh what
-    // it keeps.
-    bool isLast = sorted > 0 || !row.settings.hasTopP();
-    XL_NO_UNROLL
-    for (bool cutoffRose = row.settings.hasMinPOrTopK();; cutoffRose = isLast = true) {
-      if (cutoffRose) candidates.reweigh(row, cutoff);
-      const u64 weight = row.chunkWeights().total();
-      if (isLast) return {cutoff, row.unit() / static_cast<f32>(weight), false};
-      cutoff = shared_.radixSelect.findCutoff(row, candidates, cutoff, topPLimit(weight, wholeWeight),
-                                              [&](Entry entry) { return row.weightOf(logitOf(entry)); });
+    const u64 wholeWeight = weighWholeRow();
+    Kept kept{row.settings.minPCutoff(row.rowMax()), 0};
+    if (row.settings.topK() == 0) {
+      if (row.settings.hasMinPOrTopK()) candidates.reweigh(row, kept.cutoff);
+      kept.weight = row.chunkWeights().total();
     }
+    if (const u32 sorted = sortSmallK(kept.cutoff); sorted > 0) {
+      const Reached last = lastKept(weighSorted(sorted), sorted, wholeWeight);
+      kept = {shared_.best.sorted[last.item], last.total};
+    } else {
+      kept = search<false>(kept, wholeWeight);
+    }
+    return {kept.cutoff, row.weights().unit / static_cast<f32>(kept.weight), false};
   }
 
-  XL_FN f32 probabilityOf(const Distribution& distribution, f32 logit, u32 token) const {
-    if (distribution.isCertain) return token == tokenOf(distribution.cutoff) ? 1 : 0;
-    return Cutoff(distribution.cutoff).keeps(logit, token) ? row.ratioOf(logit) * distribution.bestProbability
-                                                           : 0;
+  /// A token's probability, in a distribution that is not certain. `least` is the token's `leastLogit`.
+  XL_FN f32 probabilityOf(const Distribution& distribution, f32 logit, f32 least) const {
+    const f32 probability = row.weights().ratioOf(logit) * distribution.bestProbability;
+    return logit >= least ? probability : 0;
   }
 
  private:
-  /// What min-p and top-k leave.
-  struct Filtered {
-    Entry cutoff;
-    /// The length of the sorted list, or 0 if there is none. With a list, `cutoff` is only a lower bound.
-    u32 sorted;
-    /// The weight of the unfiltered row, if top-p is measured on that.
-    u64 wholeWeight;
+  /// The token that the rejection sampling ends with. If it is not accepted, the summaries could not tell.
+  struct Proposal {
+    Entry entry;
+    bool isAccepted;
   };
 
-  /// Makes the first read, unless an earlier kernel did. `countReaders()` says how many of the row's blocks
-  /// need the summaries. Returns whether this block is one of them.
-  template <class CountReaders>
-  XL_FN bool readFor(CountReaders countReaders) {
+  XL_FN bool hasSmallK() const { return row.settings.topK() > 0 && row.settings.topK() <= kMostSorted; }
+
+  /// Makes the first read, unless an earlier kernel did. `prepare()` loads the settings, and says how many of
+  /// the row's blocks need the summaries. Returns whether this block is one of them.
+  template <class Prepare>
+  XL_FN bool readFor(Prepare prepare) {
     int readers = 0;
     const auto meanwhile = [&] {
+      readers = prepare();
       row.pad();
-      return readers = countReaders();
+      return readers;
     };
     if constexpr (Spec::kSlices == 1) {
       row.summarise(0, meanwhile);
@@ -216,40 +218,84 @@ class Sampler {
     return row.firstToken([&](f32 x) { return isUsable_ ? x == row.rowMax() : x != lowest<f32>(); });
   }
 
-  XL_FN Filtered applyMinPAndTopK() {
-    const u64 wholeWeight = Spec::kJoint && row.settings.hasTopP() ? row.chunkWeights().total() : 0;
-    Entry cutoff = row.settings.minPCutoff(row.rowMax());
-    const u32 k = row.settings.topK();
-    if (k == 0) return {cutoff, 0, wholeWeight};
-    cutoff = greater(cutoff, shared_.best.boundFromChunks(row));
-    if (k <= kMostSorted) return {cutoff, shared_.best.sort(row, candidates, cutoff), wholeWeight};
-    return {
-        shared_.radixSelect.findCutoff(row, candidates, cutoff, k, [](Entry /*entry*/) { return u64{1}; }), 0,
-        wholeWeight};
+  /// The weight of the unfiltered row, if top-p is measured on that.
+  XL_FN u64 weighWholeRow() const {
+    return Spec::kJoint && row.settings.hasTopP() ? row.chunkWeights().total() : 0;
   }
 
   XL_FN u64 topPLimit(u64 filteredWeight, u64 wholeWeight) const {
     return row.settings.topPLimit(Spec::kJoint ? wholeWeight : filteredWeight);
   }
 
-  XL_FN auto weighList(u32 sorted) const {
+  /// The length of the sorted list of a small top-k, or 0 if there is none.
+  XL_FN u32 sortSmallK(Entry cutoff) { return hasSmallK() ? shared_.best.sort(row, candidates, cutoff) : 0; }
+
+  XL_FN auto weighSorted(u32 sorted) const {
     return accumulate<kMostSorted>(row.shared.cumulative, [this, sorted](u32 place) {
-      return place < sorted ? row.weightOf(logitOf(shared_.best.sorted[place])) : 0;
+      return place < sorted ? row.weights().ofLogit(logitOf(shared_.best.sorted[place])) : 0;
     });
   }
 
-  /// The last place of the sorted list that top-p keeps. The interval's end is the weight of the kept tokens.
+  /// The last place of the sorted list that top-p keeps, and the weight of the kept tokens.
   template <class List>
-  XL_FN CumulativeInterval lastKept(const List& list, u32 sorted, u64 wholeWeight) const {
+  XL_FN Reached lastKept(const List& list, u32 sorted, u64 wholeWeight) const {
     const u64 limit = topPLimit(list.total(), wholeWeight);
-    return limit <= list.total() ? list.find(limit - 1) : CumulativeInterval{sorted - 1, 0, list.total()};
+    return limit <= list.total() ? list.reach(limit) : Reached{sorted - 1, list.total()};
   }
 
-  /// Whether the tokens that pass `cutoff` weigh less than `limit`. `weight` is their sum by the chunks'
-  /// summaries, which is rounded. Only if it is too near the limit are the tokens' own weights added up.
-  XL_FN bool weighsLess(Entry cutoff, u64 weight, u64 limit) const {
-    if (weight == 0 || weight + row.errorOf(weight) < limit) return true;
-    return weight < limit + row.errorOf(weight) && candidates.exactWeight(row, cutoff) < limit;
+  /// Draws from the tokens that pass min-p's cutoff, which `kept` has, and sets their weight. The loop is the
+  /// rejection sampling for top-p that the head of this file describes. It always ends, because each rise of
+  /// the cutoff leaves fewer tokens, and the best token is always accepted.
+  XL_FN Proposal propose(const RandomStream<Spec>& random, Kept& kept, u64 wholeWeight) {
+    Entry cutoff = kept.cutoff;
+    u64 limit = 0;
+    bool cutoffRose = row.settings.hasMinPOrTopK();
+    XL_NO_UNROLL
+    for (u32 round = 0;; ++round) {
+      if (cutoffRose) candidates.reweigh(row, cutoff);
+      const RandomBits bits = round < kEarlyRounds ? shared_.earlyBits[round] : random.bits(round);
+      const auto chunkWeights = row.chunkWeights();
+      const u64 weight = chunkWeights.total();
+      if (round == 0) limit = topPLimit(kept.weight = weight, wholeWeight);
+      // If the cutoff rose to just above the last round's token, `weight` is that of the better tokens. It is
+      // rounded, so it does not decide if it is too near the limit.
+      if (round > 0 && cutoffRose && (weight == 0 || weight < limit + row.errorOf(weight))) {
+        if (threadInBlock() == 0) shared_.searchBits = bits.first;
+        return {cutoff - 1, weight == 0 || weight + row.errorOf(weight) < limit};
+      }
+
+      const u32 token = row.drawIn(chunkWeights.draw(bits.first), cutoff, bits.second);
+      if (!row.settings.hasTopP()) return {entryOf(0, token), true};
+      const f32 logit = row.logits[token];
+      const WeightBounds better = row.weightAbove(logit, token);
+      if (better.most < limit) return {entryOf(logit, token), true};
+      cutoffRose = better.least < limit || round >= kPlainRedraws;
+      if (cutoffRose) cutoff = entryOf(logit, token) + 1;
+    }
+  }
+
+  /// Narrows `kept` by top-k and then by top-p. With `kDraws` it goes on to draw, and the result's cutoff is
+  /// the token that is drawn. The three searches share one loop, so that their code is compiled only once.
+  template <bool kDraws>
+  XL_FN Kept search(Kept kept, u64 wholeWeight) {
+    enum { kTopK, kTopP, kDraw };
+    const u32 k = row.settings.topK();
+    syncBlock();
+    CutoffSearch<Spec> cutoffs(row, candidates, shared_.search, !hasSmallK());
+    XL_NO_UNROLL
+    for (int step = k > 0 ? kTopK : kTopP; step <= (kDraws ? kDraw : kTopP); ++step) {
+      u64 limit = k;
+      if (step == kTopP) {
+        limit = topPLimit(kept.weight, wholeWeight);
+        // Without a top-k, the weight is a rounded one.
+        if (limit > kept.weight + (k > 0 ? 0 : row.errorOf(kept.weight))) continue;
+      } else if (kDraws && step == kDraw) {
+        if (shared_.undecided >= kept.cutoff) return {shared_.undecided, 0};
+        limit = uniformBelow(kept.weight, shared_.searchBits) + 1;
+      }
+      kept = cutoffs.find(kept, {limit, step != kTopK});
+    }
+    return kept;
   }
 
   bool isUsable_ = false;

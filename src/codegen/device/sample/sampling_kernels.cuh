@@ -14,8 +14,11 @@ XL_FN i64 rowOfTile(const Arguments& arguments, u32 tilesPerRow = 1) {
 /// kernel.
 template <class Spec>
 XL_FN void summariseSlice(const Arguments& arguments) {
-  Sampler<Spec>(arguments, rowOfTile<Spec>(arguments, Spec::kSlices))
-      .row.summarise(blockInGrid() % Spec::kSlices, [] { return 1; });
+  Sampler<Spec> sampler(arguments, rowOfTile<Spec>(arguments, Spec::kSlices));
+  sampler.row.summarise(blockInGrid() % Spec::kSlices, [&] {
+    sampler.row.loadSettings();
+    return 1;
+  });
 }
 
 /// Lets one thread write the row's element of an output, if the call has that output.
@@ -29,7 +32,7 @@ XL_FN void writeOnce(const Arguments& arguments, i64 row, Value value) {
 template <class Spec>
 XL_FN void sample(const Arguments& arguments) {
   const i64 row = rowOfTile<Spec>(arguments);
-  const RandomStream random = randomStreamOf<Spec>(arguments, row, row);
+  const RandomStream<Spec> random(arguments, row, row);
   Sampler<Spec> sampler(arguments, row);
   if (!sampler.readToDraw(random)) return;
   writeOnce<Spec, typename Spec::Valid>(arguments, row, sampler.isUsable());
@@ -47,14 +50,35 @@ XL_FN void samplingProbs(const Arguments& arguments) {
   const Distribution distribution = sampler.distribution();
   const RowSummary<Spec>& row = sampler.row;
   const u32 cols = Spec::cols(arguments);
+  const auto load = [&](u32 chunk) {
+    const bool matters =
+        !distribution.isCertain && chunk < row.chunks && row.mayPass(chunk, distribution.cutoff);
+    return row.logits.template load<Chunks>(matters ? chunk : row.chunks);
+  };
+  // A few chunks' loads are in flight at once.
+  constexpr int kAhead = lesser(Spec::kRepeats, 4);
+  typename Logits<Spec>::template Loaded<Chunks> loaded[kAhead];
   XL_NO_UNROLL
-  for (u32 chunk = chunkInTile<Chunks>(); chunk * Chunks::kCols < cols; chunk += Chunks::kRows) {
-    const bool matters = chunk < row.chunks && row.maxOf(chunk) >= logitOf(distribution.cutoff);
-    const auto values = row.logits.valuesOf(row.logits.template load<Chunks>(matters ? chunk : row.chunks));
-    ChunkFragment<Spec, Chunks, typename Spec::Probs>::store(arguments, index, chunk, cols, [&](int s) {
-      return sampler.probabilityOf(distribution, values.of[s], tokenAt<Chunks>(chunk, s));
-    });
+  for (u32 first = chunkInTile<Chunks>(); first * Chunks::kCols < cols; first += kAhead * Chunks::kRows) {
+    XL_UNROLL
+    for (int i = 0; i < kAhead; ++i) loaded[i] = load(first + i * Chunks::kRows);
+    XL_UNROLL
+    for (int i = 0; i < kAhead; ++i) {
+      const u32 chunk = first + i * Chunks::kRows;
+      Values<Chunks> values = row.logits.valuesOf(loaded[i]);
+      const f32 least = row.logits.dropLateTies(values, chunk, distribution.cutoff);
+      ChunkFragment<Spec, Chunks, typename Spec::Probs>::store(row.logits, chunk, cols, [&](int s) {
+        return sampler.probabilityOf(distribution, values.of[s], least);
+      });
+    }
   }
+  // A certain row has only zeros so far, since none of its chunks was loaded.
+  if (!distribution.isCertain) return;
+  keepStoresInOrder();
+  syncRow<typename Spec::Tile>();
+  if (threadInTile<Chunks>() == 0)
+    *addressOf<typename Spec::Probs>(arguments, index, tokenOf(distribution.cutoff)) =
+        narrow<typename Spec::Probs::Element>(1.0F);
 }
 
 }  // namespace xl::sampling

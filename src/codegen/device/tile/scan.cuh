@@ -27,20 +27,19 @@ XL_FN Prefix<T> scanLanes(T value) {
 }
 
 /// Scans a block, for a tile of one row. A barrier must come between two uses of the scratch.
-template <class Tile>
-XL_FN Prefix<u32> scanBlock(u32 value, ReduceScratch<Tile, u32>& scratch) {
-  const Prefix<u32> inWarp = scanLanes<Tile>(value);
+template <class Tile, class T>
+XL_FN Prefix<T> scanBlock(T value, ReduceScratch<Tile, T>& scratch) {
+  const Prefix<T> inWarp = scanLanes<Tile>(value);
   if constexpr (Tile::kWarpSteps == 0) return inWarp;
   scratch.post(0, inWarp.total);
   syncBlock();
   const int indexInRow = Tile::indexInRow(threadInBlock());
-  const Prefix<u32> ofWarps = combineParts<Tile, Tile::kWarpSteps>(
+  const Prefix<T> ofWarps = combineParts<Tile, Tile::kWarpSteps>(
       indexInRow,
       [&](int i) {
-        return Prefix<u32>{i < indexInRow >> Tile::kLaneSteps ? scratch.ofWarp(i, 0) : 0,
-                           scratch.ofWarp(i, 0)};
+        return Prefix<T>{i < indexInRow >> Tile::kLaneSteps ? scratch.ofWarp(i, 0) : 0, scratch.ofWarp(i, 0)};
       },
-      [](Prefix<u32> a, Prefix<u32> b) { return Prefix<u32>{a.earlier + b.earlier, a.total + b.total}; });
+      [](Prefix<T> a, Prefix<T> b) { return Prefix<T>{a.earlier + b.earlier, a.total + b.total}; });
   return {ofWarps.earlier + inWarp.earlier, ofWarps.total};
 }
 

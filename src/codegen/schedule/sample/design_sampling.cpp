@@ -12,12 +12,16 @@ namespace {
 /// The tokens of a chunk. Seeded tokens depend on this number, so no schedule may change it.
 constexpr int kSamplingChunk = 128;
 constexpr int kSummaryBytes = 8;
+constexpr int kSmallMemberBytes = 768;
+constexpr int kBestListBytes = 6 << 10;
 /// The most shared memory for a row's summaries, which leaves room for several blocks on a multiprocessor. A
 /// longer row is split, and its summaries go to scratch memory.
 constexpr int kMostSummaryBytes = 32 << 10;
-/// The shared memory for the lists of best_tokens.cuh or the bins of weighted_select.cuh, and for small
-/// members.
-constexpr int kListBytes = 10 << 10;
+/// The length of the list in token_list.cuh, for each of a block's threads. A block of 256 threads then holds
+/// the 3000 or so tokens that a top-k of 2000 lists, with room for a sample's error.
+constexpr int kListedPerThread = 24;
+/// The most tokens that token_list.cuh sorts. Its histogram needs a bin for each of them, and one more.
+constexpr int kMostSorted = 256;
 /// The length of the list in candidate_chunks.cuh.
 constexpr std::int64_t kMostListed = 2048;
 /// The tokens that a thread loads before it uses any of them.
@@ -29,7 +33,7 @@ constexpr int kResidentThreads = (1 << 16) / kRegisters;
 /// One leader warp for each of a multiprocessor's four schedulers. The work after the first read is a chain
 /// of about 1500 instructions, which more warps only slow (measured on an H100).
 constexpr int kLeaderThreads = 128;
-/// The lanes that count one token's place in the sort of best_tokens.cuh.
+/// The lanes that count one token's place in the sort of token_list.cuh.
 constexpr int kCountingLanes = 4;
 
 class SamplingDesigner {
@@ -51,11 +55,8 @@ class SamplingDesigner {
     SamplerDesign sampler = tilesFor(design);
     cover(design);
 
-    const std::int64_t summaryBytes = sampler.summaries * kSummaryBytes;
-    const std::int64_t listedBytes = std::min(chunks_, kMostListed) * (chunks_ >> 16 == 0 ? 2 : 4);
-    if (design.slices > 1) design.scratch.perRow = summaryBytes;
-    design.sharedBytes = static_cast<int>((design.slices > 1 ? 0 : summaryBytes) + listedBytes) + kListBytes +
-                         reduceScratchBytes(sampler.block, 24) + reduceScratchBytes(design.tile, 24);
+    if (design.slices > 1) design.scratch.perRow = sampler.summaries * kSummaryBytes;
+    shareOutMemory(design, sampler);
     design.registers = schedule_.registers > 0 ? schedule_.registers : kRegisters;
     design.estimate = estimateSampling;
     return {std::move(design), std::move(sampler)};
@@ -66,25 +67,42 @@ class SamplingDesigner {
   /// The penalties' `counts` are loaded with the logits and take more registers than those do.
   bool hasSpareRegisters() const { return !problem_.has("counts"); }
 
+  /// Each layout costs a server's warm-up a compile, so neighbouring batch sizes share one where they can. On
+  /// an H100 with a long vocabulary, up to 8 rows get clusters of 16, and 64 to 128 rows get clusters of 2.
   LinearLayout chooseLayout() const {
     const std::int64_t processors = target_.multiprocessors;
-    const int blocks =
-        fitsShared() && schedule_.slices <= 1 ? pow2Between(blocksPerRow_, 1, mostUsefulCluster(target_)) : 1;
-    // Where it is possible, blocks are small enough for all rows to be resident at once. A cluster's blocks
-    // are always small, since the GPU places a cluster sooner if its blocks leave room.
+    const bool takesTwo = rows_ <= processors && usefulThreads_ > kResidentThreads;
+    int blocks = fitsShared() && schedule_.slices <= 1
+                     ? pow2Between(std::max<std::int64_t>(blocksPerRow_, takesTwo ? 2 : 1), 1,
+                                   mostUsefulCluster(target_))
+                     : 1;
+    // Penalties nearly double the time of a compile, so their kernels do without one more size.
+    if (blocks == 8 && blocks < mostUsefulCluster(target_) &&
+        (problem_.has("counts") || problem_.has("seen")))
+      blocks = 4;
+    // Where it is possible, blocks are small enough for all rows to be resident at once, but a long row keeps
+    // enough threads for a long list. A cluster's blocks are always small, since the GPU places a cluster
+    // sooner if its blocks leave room.
     const std::int64_t most =
         blocks > 1 ? kBlockThreads
                    : floorPow2(std::max<std::int64_t>(kResidentThreads * processors / rows_, 1));
+    const int fewest = pow2Between(usefulThreads_ / 16, kLeaderThreads, kBlockThreads);
     const int threads =
         pow2Between(rows_ > 16 * processors ? usefulThreads_ / 4 : usefulThreads_, target_.warpSize,
-                    std::clamp<std::int64_t>(most, kLeaderThreads, kResidentThreads));
-    return layoutFor(usefulVector(problem_, Along::cols), 4, threads, blocks);
+                    std::clamp<std::int64_t>(most, fewest, kResidentThreads));
+    // A vector of probabilities that took two stores would write half a sector with each.
+    const int probs = problem_.definition->operandNamed("probs");
+    const int vector =
+        std::min(usefulVector(problem_, Along::cols), widestVector(problem_, probs < 0 ? kLead : probs));
+    return layoutFor(vector, 4, threads, blocks);
   }
 
   SamplerDesign tilesFor(const Design& design) const {
     const int threads = design.tile.threads();
     const int leaders = std::min(threads, kLeaderThreads);
-    const LinearLayout reread = layoutFor(design.access.vector, hasSpareRegisters() ? 8 : 4, threads, 1);
+    // With more than 16 tokens for each thread, the search for a cutoff spills.
+    const LinearLayout reread =
+        layoutFor(design.access.vector, 16 / std::max(design.access.vector, 4), threads, 1);
     return {.block = oneRowOver(threads),
             .leaders = oneRowOver(leaders),
             .chunks = chunksOf(design.tile),
@@ -93,7 +111,35 @@ class SamplingDesigner {
                              target_.warpSize),
             // An odd number of summaries for each thread avoids bank conflicts.
             .summaries = (ceilDiv(chunks_, leaders) | 1) * leaders,
-            .binBits = std::min(ceilLog2(threads) + 2, 10)};
+            .binBits = ceilLog2(std::max<std::int64_t>(
+                std::min<std::int64_t>(problem_.colCount(), kMostSorted) + 1, threads))};
+  }
+
+  /// Counts the block's shared memory, and gives the list of tokens what is left of it.
+  void shareOutMemory(Design& design, SamplerDesign& sampler) const {
+    const int threads = design.tile.threads();
+    const int bins = 1 << sampler.binBits;
+    const std::int64_t summaryBytes = design.slices > 1 ? 0 : sampler.summaries * kSummaryBytes;
+    const std::int64_t candidateBytes = std::min(chunks_, kMostListed) * (chunks_ >> 16 == 0 ? 2 : 4);
+    const int searchBytes = 16 * (bins + std::min(bins, kMostSorted)) +
+                            (design.tile.blocks() > 1 ? 8 * kMostSorted + 48 * design.tile.blocks() : 0);
+    const std::int64_t otherBytes = summaryBytes + candidateBytes + searchBytes +
+                                    reduceScratchBytes(sampler.block, 72) + kSmallMemberBytes;
+    // The resident blocks leave a quarter of the shared memory to the L1 cache, which holds the loads in
+    // flight.
+    const std::int64_t room =
+        target_.sharedBytes * 3 / 4 / std::max(kResidentThreads / threads, 1) - otherBytes;
+    // A sample fills the list with 8 tokens for each thread at a time, or with 2 if 8 would not fit.
+    const int step = otherBytes + 64 * std::int64_t{threads} + kMbarrierBytes <= target_.sharedBytes
+                         ? 8 * threads
+                         : std::max(2 * threads, kMostSorted);
+    const std::int64_t wanted =
+        std::min<std::int64_t>(kListedPerThread * threads, roundUp(problem_.colCount(), step));
+    sampler.listed = std::max<std::int64_t>(std::min(wanted, room / 8) / step, 1) * step;
+    // The lists and the bins of best_tokens.cuh take the same memory as the search.
+    const int bestBytes = kBestListBytes + 4 * std::min(4 * threads, 1024);
+    const std::int64_t listBytes = std::max<std::int64_t>(sampler.listed * 8, bestBytes - searchBytes);
+    design.sharedBytes = static_cast<int>(roundUp(otherBytes + listBytes, kVectorBytes));
   }
 
   /// Sets the repeats, passes and slices of the first read.

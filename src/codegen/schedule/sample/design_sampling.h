@@ -19,7 +19,9 @@ struct SamplerDesign {
   Tile counters;
   /// The number of chunks, padded so that every leader thread gets equally many summaries.
   std::int64_t summaries = 0;
-  /// The log2 of the number of bins in the histograms that select a small top-k.
+  /// The tokens that the list of token_list.cuh holds.
+  std::int64_t listed = 0;
+  /// The log2 of the number of bins in token_histogram.cuh.
   int binBits = 0;
 };
 
