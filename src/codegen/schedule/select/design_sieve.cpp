@@ -56,7 +56,7 @@ class SieveDesigner : public TopKDesigner {
 
  private:
   double cols() const { return static_cast<double>(std::max<std::int64_t>(cols_, 1)); }
-  static std::int64_t samplesOf(const SamplingModel& model) {
+  static std::int64_t samplesOf(const SieveSamples& model) {
     return std::int64_t{model.sampleSets} * model.samplesPerSet;
   }
   /// Returns the most Entries that a block sorts. The list takes at most a third of the shared memory.
@@ -128,7 +128,7 @@ class SieveDesigner : public TopKDesigner {
     // the list within three times k.
     const double samples =
         std::max(3.5 * std::cbrt(wanted_ * cols()), cols() * std::min(32 / wanted_, 1.0 / 6));
-    const SamplingModel model(problem_, samples, room(), margin());
+    const SieveSamples model(problem_, samples, room(), margin());
     const int blocks = clusterSize();
     const std::int64_t toSpare = std::max<std::int64_t>(floorPow2(rows_ / 2 / target_.multiprocessors), 4);
     const int most = pow2Between(neighbouringRows(), 1, toSpare);
@@ -156,7 +156,7 @@ class SieveDesigner : public TopKDesigner {
         target_.warpSize, mostUsefulThreads(target_));
   }
 
-  Design inOneKernel(const SamplingModel& model, int rows, int blocks) const {
+  Design inOneKernel(const SieveSamples& model, int rows, int blocks) const {
     SieveDesign sieve{.margin = margin(),
                       .sampleSets = model.most < cols_ ? model.sampleSets : 0,
                       .samplesPerSet = model.samplesPerSet};
@@ -189,7 +189,7 @@ class SieveDesigner : public TopKDesigner {
 
   /// One block must sort the samples that reach the bound. A k in the hundreds of thousands therefore gets
   /// fewer samples, and its buckets are less full to make up for that.
-  SamplingModel sampleForBuckets() const {
+  SieveSamples sampleForBuckets() const {
     const double samples =
         std::max(kSamplesInRoom * cols() / bucketRoom(), 1.5 * std::cbrt(wanted_ * (cols() - wanted_)));
     return {problem_, std::min(samples, std::max(0.4 * cols() / wanted_, 1.0) * bucketRoom()), bucketRoom(),
@@ -198,17 +198,17 @@ class SieveDesigner : public TopKDesigner {
 
   /// Returns how many samples apart the splitters are. A bucket between samples that are n ranks apart varies
   /// by sqrt(n) ranks, and this is the n at which n + 6 sqrt(n) ranks fill the bucket.
-  double ranksInBucket(const SamplingModel& model) const {
+  double ranksInBucket(const SieveSamples& model) const {
     return std::pow(std::sqrt(bucketRoom() / model.colsPerRank + 9) - 3, 2);
   }
-  int bucketsOf(const SamplingModel& model) const {
+  int bucketsOf(const SieveSamples& model) const {
     return model.most <= bucketRoom() ? 1 : static_cast<int>(std::ceil(model.rank / ranksInBucket(model)));
   }
-  bool hasBuckets(const SamplingModel& model) const {
+  bool hasBuckets(const SieveSamples& model) const {
     return ranksInBucket(model) >= kLeastRanksInBucket && bucketsOf(model) <= kMostBuckets;
   }
 
-  int samplingBlocks(const SamplingModel& model) const {
+  int samplingBlocks(const SieveSamples& model) const {
     const std::int64_t useful =
         std::min(target_.multiprocessors / 2 / rows_, samplesOf(model) / kSamplesInBlock);
     return pow2Between(floorPow2(useful), 1, std::min(target_.maxCluster, 8));
@@ -216,7 +216,7 @@ class SieveDesigner : public TopKDesigner {
 
   /// Designs the scatter kernel. Slices are short enough that their lists fit, and that there are enough
   /// blocks to fill the GPU.
-  Design startScatter(const SamplingModel& model, SieveDesign& sieve) const {
+  Design startScatter(const SieveSamples& model, SieveDesign& sieve) const {
     // A tile of only two or three rows would gain less from coalescing than its extra lists cost.
     const int rows = problem_.rows.back().extent < 4 ? 1 : neighbouringRows();
     const int likelyInList = std::max(1400 / rows, 160);
@@ -260,7 +260,7 @@ class SieveDesigner : public TopKDesigner {
   }
 
   Design inBuckets() const {
-    const SamplingModel model = sampleForBuckets();
+    const SieveSamples model = sampleForBuckets();
     SieveDesign sieve{.margin = kMarginForBuckets,
                       .sampleSets = model.sampleSets,
                       .samplesPerSet = model.samplesPerSet,

@@ -7,7 +7,7 @@
 
 namespace xorlane {
 
-SamplingModel::SamplingModel(const Problem& problem, double samples, int mostSets, double margin) {
+SieveSamples::SieveSamples(const Problem& problem, double samples, int mostSets, double margin) {
   const auto cols = static_cast<double>(std::max<std::int64_t>(problem.colCount(), 1));
   const double share = std::min(static_cast<double>(problem.k) / cols, 1.0);
   const auto withMargin = [&](double mean) { return mean + margin * (std::sqrt(mean * (1 - share)) + 0.5); };

@@ -8,9 +8,9 @@ namespace xorlane {
 /// The bound lies `margin` standard deviations below the k-th Entry's expected rank among the samples, and a
 /// list has room for as many deviations above its expected length. The device's `SampleSets::safeRank`
 /// computes the same rank.
-struct SamplingModel {
+struct SieveSamples {
   /// Takes about `samples` samples, in a number of sets that is a power of two.
-  SamplingModel(const Problem& problem, double samples, int mostSets, double margin);
+  SieveSamples(const Problem& problem, double samples, int mostSets, double margin);
 
   int sampleSets;
   int samplesPerSet;

@@ -31,7 +31,7 @@ constexpr u32 kFewBuckets = 8;
 template <class Spec>
 struct Buckets {
   using Entry = typename Spec::Entry;
-  /// The lower bound of each bucket. The last bucket also takes the few ties that ThresholdFilter passes
+  /// The lower bound of each bucket. The last bucket also takes the few ties that BoundFilter passes
   /// below its bound.
   Entry lowerBounds[Spec::kBuckets];
   /// How many Entries belong in each bucket, which may be more than it holds.

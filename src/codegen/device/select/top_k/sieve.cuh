@@ -4,8 +4,8 @@
 
 #include "../../tile/scan.cuh"
 #include "../team.cuh"
+#include "bound_filter.cuh"
 #include "samples.cuh"
-#include "threshold_filter.cuh"
 
 namespace xl {
 
@@ -111,7 +111,7 @@ class Sieve {
   using Entry = typename Spec::Entry;
   using Ranking = typename TopKIo<Spec>::Ranking;
   using View = TileView<Spec>;
-  static constexpr int kWords = ThresholdFilter<Spec>::kWords;
+  static constexpr int kWords = BoundFilter<Spec>::kWords;
 
  public:
   XL_FN Sieve(View& view, Entry bound) : view_(view), filter_(view, bound) {}
@@ -140,7 +140,7 @@ class Sieve {
     // is quicker than a loop over the slots that pass.
     XL_UNROLL
     for (int s = 0; s < View::kSlots; ++s) {
-      list.appendIf(passing[ThresholdFilter<Spec>::wordOf(s)] & ThresholdFilter<Spec>::bitOf(s),
+      list.appendIf(passing[BoundFilter<Spec>::wordOf(s)] & BoundFilter<Spec>::bitOf(s),
                     Ranking::rawEntryOf(input.element(0, s), first + static_cast<u32>(view_.distance(0, s))));
     }
   }
@@ -163,7 +163,7 @@ class Sieve {
   }
 
   View& view_;
-  const ThresholdFilter<Spec> filter_;
+  const BoundFilter<Spec> filter_;
 };
 
 }  // namespace xl

@@ -15,7 +15,7 @@ namespace xl {
 
 /// Each thread must have one row, and slots outside the row must hold the worst value.
 template <class Spec>
-class ThresholdFilter {
+class BoundFilter {
   using Entry = typename Spec::Entry;
   using Element = typename Spec::Input::Element;
   using Ranking = typename TopKIo<Spec>::Ranking;
@@ -34,7 +34,7 @@ class ThresholdFilter {
 
   /// A bound below every possible Entry is raised to the least possible one, so that it stands for a value.
   /// Ties stop passing at the end of the body, so that the padding beyond it never passes.
-  XL_FN ThresholdFilter(const View& view, Entry bound)
+  XL_FN BoundFilter(const View& view, Entry bound)
       : view_(view),
         bound_(greater(bound, Ranking::entryOf(Ranking::keyOf(widen(Ranking::worst())),
                                                greater<Col>(view.cols(), 1) - 1))),
