@@ -209,7 +209,8 @@ class TopKEstimator : public Estimator {
   }
 
   double sieveInBuckets(const SieveDesign& sieve, const SelectionDesign& selection) const {
-    const double listed = std::min(kListExcess * k_, cols_);
+    // A whole sort lists no excess, but loses as much to its uneven buckets.
+    const double listed = kListExcess * std::min(k_, cols_);
     const double listBytes = rows_ * listed * design_.entryBytes;
     const double samples = samplesOf(sieve);
     const Tile& sampler = sieve.samplerTile ? *sieve.samplerTile : tile_;
