@@ -111,10 +111,9 @@ TEST(Cumulative, TheLeastAndGreatestBitsDrawTheFirstAndLastItemThatHasWeight) {
     for (const u32 margin : {0, 1}) {
       xl::CumulativeScratch<Block> scratch;
       runBlock([&] {
-        const auto weights = xl::accumulate<151936>(
-            scratch, [&](u32 i) { return i < margin || i + margin >= count ? 0 : xl::u64{1} << 40; });
-        EXPECT_EQ(weights.find(xl::uniformBelow(weights.total(), 0)).item, margin);
-        EXPECT_EQ(weights.draw(~xl::u64{0}), count - 1 - margin);
+        const auto weightOf = [&](u32 i) { return i < margin || i + margin >= count ? 0 : xl::u64{1} << 40; };
+        EXPECT_EQ(xl::accumulate<151936>(scratch, weightOf).draw(0), margin);
+        EXPECT_EQ(xl::accumulate<151936>(scratch, weightOf).draw(~xl::u64{0}), count - 1 - margin);
       });
     }
   }
