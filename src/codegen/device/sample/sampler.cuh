@@ -58,8 +58,7 @@
 //   streams that the rows which share a seed take in turn;
 // - kJoint, which says that top-p is measured on the whole row, and not on what min-p and top-k leave;
 // - BlockTile, LeaderTile, ChunkTile, RereadTile, CounterTile, kSummaries, kListed and kBinBits, which
-// `SamplerDesign`
-//   describes (schedule/sample/design_sampling.h).
+//   `SamplerDesign` describes (schedule/sample/design_sampling.h).
 #pragma once
 
 #include "best_tokens.cuh"
