@@ -268,10 +268,10 @@ TEST_P(Compiles, TopK) {
   expectKernel(
       PLANNER(planTopK(on, {.dtype = DType::f16, .cols = 1 << 26, .k = 1024, .rows = 1}, {.largest = false})),
       "threshold.*slices [0-9]{3}");
-  expectKernel(
-      PLANNER(planTopK(on, {nullptr, DType::bf16, {200000, 300}}, TensorView(nullptr, DType::bf16, {8, 300}),
-                       {nullptr, DType::i32, {8, 300}}, {.axis = 0})),
-      "threshold.*along rows: input 4");
+  expectKernel(PLANNER(planTopK(on, {nullptr, DType::bf16, {200000, 300}},
+                                TensorView(nullptr, DType::bf16, {8, 300}), {nullptr, DType::i32, {8, 300}},
+                                {.axis = 0, .schedule = {.strategy = Strategy::threshold}})),
+               "threshold.*along rows: input 4");
   const auto by = [](Strategy strategy) { return TopKOptions{.schedule = {.strategy = strategy}}; };
   expectKernel(PLANNER(planTopK(on, {DType::i32, 8191, 40}, by(Strategy::threshold))), "threshold.*slices 1");
   expectKernel(PLANNER(planTopK(on, {DType::i64, 300, 200}, by(Strategy::radix))), "radix");

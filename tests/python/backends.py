@@ -1,5 +1,7 @@
 """Tests are written in NumPy. A back end runs an operation on their arrays, as strided and aligned."""
 
+import re
+
 import ml_dtypes
 import numpy as np
 import xorlane
@@ -19,7 +21,8 @@ class Host:
     def __call__(self, operation, *arguments, **options):
         with xorlane.record_plans() as plans:
             result = self.call(operation, arguments, options)
-        self.plan = plans[-1].explain()
+        # Without its estimate, the text is the same for all the calls that share a kernel.
+        self.plan = re.sub(r"(?m)^estimate .*\n", "", plans[-1].explain())
         return result
 
     def call(self, operation, arguments, options):

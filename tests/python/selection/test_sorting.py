@@ -40,7 +40,12 @@ def test_sorting_nothing(once, shape):
 )
 def test_short_rows(on, dtype, cols, k, strategy):
     x = patterns(cols, np.float32).astype(dtype) if dtype is not np.int64 else noise((3, cols)).astype(dtype)
-    check(on, Guarded(x, shift=1).array, k)
+    check(
+        on,
+        Guarded(x, shift=1).array,
+        k,
+        schedule=xorlane.Schedule(strategy=getattr(xorlane.Strategy, strategy)),
+    )
     assert strategy in on.plan
 
 
