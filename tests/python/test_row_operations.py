@@ -396,7 +396,6 @@ def repeated(step, times):
         (lambda x: None, "returns a value or a tuple"),
         (lambda x, axis: x, "has an option `axis`"),
         (lambda *xs: xs[0], "a name of its own"),
-        (repeated(lambda x: x + row.softmax(x), 12), "more than 400 terms"),
         (repeated(lambda x: x * x, 10_000), "the most is 10000"),
         (
             lambda x: sum(row.count(y > i) for y in [repeated(row.sin, 600)(x)] for i in range(90)),

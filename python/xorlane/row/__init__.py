@@ -3,9 +3,11 @@
 An operation becomes a kernel in these steps:
 
  1. _operation.py calls the user's function on traced Values (_values.py) in place of arrays.
- 2. Each operator, function (_maths.py) and verb (_verbs.py) adds a Node to a graph (_graph.py).
- 3. _print.py prints the graph as a C++ body in the row language.
- 4. _results.py makes an Operation of that body, which is compiled like any other.
+ 2. Each operator, function (_maths.py) and verb (_verbs.py) adds a Node to a graph (_graph.py). The table in
+    _opcodes has each Node's type rule, printing, cost and derivative.
+ 3. The passes of _simplify.py and _precision.py make the graph cheaper.
+ 4. _print.py prints the graph as a C++ body in the row language.
+ 5. _results.py makes an Operation of that body, which is compiled like any other.
 """
 
 from typing import TYPE_CHECKING, NoReturn

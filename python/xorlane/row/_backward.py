@@ -19,6 +19,7 @@ from .._types import name_of
 from .._variants import ARRAY_ROLES, Result, StandIn
 from . import _verbs
 from ._graph import Extent, Node, in_order
+from ._opcodes.verbs import COLS, for_each_element
 from ._results import launch_storing, results_of
 from ._signature import Input, trace, trial_trace
 from ._values import Value, real
@@ -44,7 +45,7 @@ _MASK_OF = {Per.element: "_by_element", Per.row: "_by_row", Per.column: "_by_col
 def _may_be_a_sum(gradient: Node) -> bool:
     """Whether this value could already be a sum over the row, and not one element's share."""
     return gradient.extent is not Extent.element and any(
-        node.verb or node is _verbs.cols.node for node in in_order([gradient])
+        node.is_stage or node is COLS for node in in_order([gradient])
     )
 
 
@@ -53,7 +54,7 @@ def _lost_its_elements(results: Sequence[Stored]) -> bool:
 
     The gradients that come from such a result are by row too, and need no sum.
     """
-    return any(each.per is Per.row and each.node.stands_for_elements for each in results)
+    return any(each.per is Per.row and each.node.type.stands_for_elements for each in results)
 
 
 def _computing_type(given: Mapping[str, Any]) -> str:
@@ -78,8 +79,8 @@ def _gradient(
         )
     per = next((per for per, mask in _MASK_OF.items() if given[mask] >> slot & 1), of.per)
     if per is Per.row and (of.per is not Per.row or gradient.node.extent is Extent.element):
-        gradient = _verbs.sum(_verbs.for_each_element(gradient))
-    elif per is Per.row and gradient.node.stands_for_elements and not _lost_its_elements(results):
+        gradient = _verbs.sum(Value(for_each_element(gradient.node)))
+    elif per is Per.row and gradient.node.type.stands_for_elements and not _lost_its_elements(results):
         raise ArgumentError(
             f"the gradient of `{name}` comes from a parameter by element that was given a number, so it "
             "could be the row's sum or each element's share. Pass an array, or annotate that parameter as "

@@ -74,9 +74,11 @@ U64 = Bounds.of_type("uint64")
 COLUMN = Bounds(0, 2**30)
 
 Ends = tuple[int, int]
+# Takes a step's text and its operands' bounds. Returns the C++ for the step, and the bounds of its result.
+IntegerRule = Callable[[str, Sequence[Bounds]], tuple[str, Bounds]]
 
 
-def _at_corners(function: Callable[..., int]) -> Callable[..., Ends]:
+def at_corners(function: Callable[..., int]) -> Callable[..., Ends]:
     """Makes the rule for the bounds of a function whose extremes lie at the ends of its operands' ranges."""
 
     def ends(*operands: Bounds) -> Ends:
@@ -86,14 +88,14 @@ def _at_corners(function: Callable[..., int]) -> Callable[..., Ends]:
     return ends
 
 
-def _of_bits(a: Bounds, b: Bounds) -> Ends:
+def of_bits(a: Bounds, b: Bounds) -> Ends:
     bits = max(max(x.high, ~x.low).bit_length() for x in (a, b))
     return 0 if min(a.low, b.low) >= 0 else -(2**bits), 2**bits - 1
 
 
-def _of_and(a: Bounds, b: Bounds) -> Ends:
+def of_and(a: Bounds, b: Bounds) -> Ends:
     masks = [x.high for x in (a, b) if x.low >= 0]
-    return (0, min(masks)) if masks else _of_bits(a, b)
+    return (0, min(masks)) if masks else of_bits(a, b)
 
 
 def _counts(count: Bounds) -> Bounds:
@@ -101,90 +103,77 @@ def _counts(count: Bounds) -> Bounds:
     return Bounds(0, 65) if count.low < 0 else Bounds(0, 65).clamp(count)
 
 
-def _of_left_shift(a: Bounds, count: Bounds) -> Ends:
-    low, high = _at_corners(operator.lshift)(a, _counts(count))
+def of_left_shift(a: Bounds, count: Bounds) -> Ends:
+    low, high = at_corners(operator.lshift)(a, _counts(count))
     return min(low, 0), max(high, 0)
 
 
-def _of_quotient(a: Bounds, b: Bounds) -> Ends:
+def of_right_shift(a: Bounds, count: Bounds) -> Ends:
+    return at_corners(operator.rshift)(a, _counts(count))
+
+
+def of_quotient(a: Bounds, b: Bounds) -> Ends:
     ends = [0, *((a.low, a.high) if b.high > 0 else ()), *((-a.low, -a.high) if b.low < 0 else ())]
     least = max(b.low, -b.high, 1)  # The divisor's least magnitude.
     return -(-min(ends) // least), max(ends) // least
 
 
-def _of_remainder(a: Bounds, b: Bounds) -> Ends:
+def of_remainder(a: Bounds, b: Bounds) -> Ends:
     most = max(b.high, -b.low, 1) - 1
     return max(min(a.low, 0), -most), min(max(a.high, 0), most)
-
-
-def _of_choice(test: Bounds, a: Bounds, b: Bounds) -> Ends:
-    chosen = b if test.high == 0 else a.join(b)
-    return chosen.low, chosen.high
-
-
-# The low bits of these results depend only on the operands' low bits, so they are computed unsigned.
-_MODULAR: dict[str, Callable[..., Ends]] = {
-    "{0} + {1}": _at_corners(operator.add),
-    "{0} - {1}": _at_corners(operator.sub),
-    "{0} * {1}": _at_corners(operator.mul),
-    "-{0}": _at_corners(operator.neg),
-    "{0} & {1}": _of_and,
-    "{0} | {1}": _of_bits,
-    "{0} ^ {1}": _of_bits,
-}
-# These steps are computed in a type that holds both the operands and the result. Each entry has the C++, the
-# number of leading operands that are converted to that type, and the rule for the result's bounds.
-_EXACT: dict[str, tuple[str, int, Callable[..., Ends]]] = {
-    "{0} / {1}": ("quotientOf({0}, {1})", 2, _of_quotient),
-    "{0} % {1}": ("remainderOf({0}, {1})", 2, _of_remainder),
-    "{0} << {1}": ("shiftedLeft({0}, {1})", 1, _of_left_shift),
-    "{0} >> {1}": ("shiftedRight({0}, {1})", 1, lambda a, n: _at_corners(operator.rshift)(a, _counts(n))),
-    "abs({0})": ("absolute({0})", 1, lambda a: (0, max(a.high, -a.low))),
-    "max({0}, {1})": ("greater({0}, {1})", 2, _at_corners(max)),
-    "min({0}, {1})": ("lesser({0}, {1})", 2, _at_corners(min)),
-    "clamp({0}, {1}, {2})": (
-        "lesser(greater({0}, {1}), {2})",
-        3,
-        _at_corners(lambda x, low, high: min(max(x, low), high)),
-    ),
-}
-# For these conditions, the bounds can prove that the result is false. That is enough to keep tight bounds for
-# `//` and `%` of values that are never negative.
-_MAY_HOLD: dict[str, Callable[[Bounds, Bounds], bool]] = {
-    "{0} < {1}": lambda a, b: a.low < 0 or b.high > 0,
-    "{0} != {1}": lambda a, b: a.join(b).low != 0 or a.join(b).high != 0,
-    "{0} && {1}": lambda a, b: a.high != 0 and b.high != 0,
-}
 
 
 def _converted(text: str, type: str, operands: int, count: int) -> str:
     return text.format(*(f"{type}({{{i}}})" if i < count else f"{{{i}}}" for i in range(operands)))
 
 
-def integer_step(text: str, operands: Sequence[Bounds]) -> tuple[str, Bounds]:
-    """The scalar C++ for a traced step of integers or conditions, and the bounds of its result."""
-    every, count = operands[0].join(*operands), len(operands)
+def _bounds(ends: Ends, operands: Sequence[Bounds]) -> Bounds:
+    return Bounds(*ends, any(each.is_unsigned for each in operands)).wrapped()
 
-    def bounds_by(rule: Callable[..., Ends]) -> Bounds:
-        return Bounds(*rule(*operands), every.is_unsigned).wrapped()
 
-    if text in _MODULAR:
-        result = bounds_by(_MODULAR[text])
+def modular(ends: Callable[..., Ends]) -> IntegerRule:
+    """For a step whose low bits depend only on its operands' low bits, which is computed unsigned."""
+
+    def rule(text: str, operands: Sequence[Bounds]) -> tuple[str, Bounds]:
+        result, count = _bounds(ends(*operands), operands), len(operands)
         if result.type == "i128":
             return f"wrapped<i128>({_converted(text, 'u128', count, count)})", result
         return f"{result.type}({_converted(text, 'u64', count, count)})", result
-    if text in _EXACT:
-        code, converted, rule = _EXACT[text]
-        result = bounds_by(rule)
-        return (
-            f"{result.type}({_converted(code, result.join(*operands[:converted]).type, count, converted)})",
-            result,
-        )
-    if text.startswith("where("):
-        result = bounds_by(_of_choice)
-        return f"({{0}} ? {result.type}({{1}}) : {result.type}({{2}}))", result
-    may_hold = text not in _MAY_HOLD or _MAY_HOLD[text](*operands)
-    are_conditions = all(0 <= each.low <= each.high <= 1 for each in operands) and (
-        "&&" in text or "||" in text
-    )
-    return text if are_conditions else _converted(text, every.type, count, count), Bounds(0, int(may_hold))
+
+    return rule
+
+
+def exact(code: str, converted: int, ends: Callable[..., Ends]) -> IntegerRule:
+    """For a step that is computed by `code`, in a type that holds its result and its first `converted`
+    operands.
+    """
+
+    def rule(_text: str, operands: Sequence[Bounds]) -> tuple[str, Bounds]:
+        result = _bounds(ends(*operands), operands)
+        type = result.join(*operands[:converted]).type
+        return f"{result.type}({_converted(code, type, len(operands), converted)})", result
+
+    return rule
+
+
+def choice(_text: str, operands: Sequence[Bounds]) -> tuple[str, Bounds]:
+    test, a, b = operands
+    chosen = b if test.high == 0 else a.join(b)
+    result = _bounds((chosen.low, chosen.high), operands)
+    return f"({{0}} ? {result.type}({{1}}) : {result.type}({{2}}))", result
+
+
+def comparison(may_hold: Callable[[Bounds, Bounds], bool] = lambda a, b: True) -> IntegerRule:
+    """`may_hold` is false if the bounds prove that the condition is. That is enough to keep tight bounds for
+    `//` and `%` of values that are never negative.
+    """
+
+    def rule(text: str, operands: Sequence[Bounds]) -> tuple[str, Bounds]:
+        a, b = operands
+        return _converted(text, a.join(b).type, 2, 2), Bounds(0, int(may_hold(a, b)))
+
+    return rule
+
+
+def conjunction(text: str, operands: Sequence[Bounds]) -> tuple[str, Bounds]:
+    return text, Bounds(0, int(all(each.high != 0 for each in operands)))

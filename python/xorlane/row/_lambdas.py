@@ -1,26 +1,24 @@
 """Prints scalar steps as a C++ lambda whose compile time is linear in their number."""
 
-import re
 from collections.abc import Sequence
 
 from ._graph import Node
 from ._lines import Lines
+from ._opcodes.steps import LIBRARY
 
-# These functions take tens of instructions, where other steps take about one.
-_MATHS = re.compile(r"(atan|cos|erf|exp|expm1|exp2|fmod|log|log1p|log2|pow|rsqrt|sin|sqrt|tanh)\(")
-_DIVISIONS = ("{0} / {1}", "{0} % {1}")
+# A step counts as at most this many instructions, since the rest of a library function is seldom run.
 _COSTLY_STEP = 16
 # A lambda that costs more than this is called out of line, and not inlined for each element that a thread
 # holds.
 _MOST_INLINED_COST = 256
-# A lambda with more calls of the _MATHS functions than this calls those functions out of line too.
+# A lambda with more calls of library functions than this calls those functions out of line too.
 _MOST_INLINED_MATHS = 24
 # The compiler's time grows faster than a function's length, so a long lambda calls pieces of this many steps.
 _STEPS_IN_A_PIECE = 400
 
 
 def _cost(step: Node) -> int:
-    return _COSTLY_STEP if _MATHS.match(step.text) or step.text in _DIVISIONS else 1
+    return min(step.op.cost.instructions, _COSTLY_STEP)
 
 
 def _braced(statements: Sequence[str]) -> str:
@@ -46,8 +44,8 @@ def _statements(
 ) -> list[str]:
     start = len(lines.lines)
     for step in steps:
-        prefix = "called::" if calls_maths and _MATHS.match(step.text) else ""
-        lines.add_value(step, f"{prefix}{step.scalar}", is_named=step in named)
+        prefix = "called::" if calls_maths and step.op in LIBRARY else ""
+        lines.add_value(step, f"{prefix}{step.code}", is_named=step in named)
     return lines.lines[start:]
 
 
@@ -60,7 +58,7 @@ def as_lambda(steps: Sequence[Node], arguments: Sequence[Node], result: Node, ty
     parameters = ", ".join(f"{type or 'auto'} {lines.name(each)}" for each in arguments)
     _statements(lines, [step for step in steps if not step.parts], False)  # Literals need no statement.
     steps = [step for step in steps if step.parts]
-    calls_maths = sum(bool(_MATHS.match(step.text)) for step in steps) > _MOST_INLINED_MATHS
+    calls_maths = sum(step.op in LIBRARY for step in steps) > _MOST_INLINED_MATHS
 
     if len(steps) <= _STEPS_IN_A_PIECE:
         statements = _statements(lines, steps, calls_maths)

@@ -1,11 +1,13 @@
 """Prints Nodes as C++ statements. A value gets a variable if it is used twice, or if its text is long."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
-from ._graph import Node
+from ._graph import Node, in_order
 
 _LONGEST_EXPRESSION = 72
+_LONGEST_INLINE = 10_000
 
 
 def filled(text: str, node: Node, texts: Mapping[Node, str], named: Collection[Node]) -> str:
@@ -16,6 +18,15 @@ def filled(text: str, node: Node, texts: Mapping[Node, str], named: Collection[N
         return texts[each] if is_bare else f"({texts[each]})"
 
     return text.format(*map(part, node.parts))
+
+
+def inline(root: Node) -> str:
+    """Prints a graph as one expression, for an operation's name. A part that is too long becomes its hash."""
+    texts: dict[Node, str] = {}
+    for node in in_order([root]):
+        text = filled(node.text, node, texts, set())
+        texts[node] = text if len(text) <= _LONGEST_INLINE else hashlib.sha256(text.encode()).hexdigest()
+    return texts[root]
 
 
 class Lines:

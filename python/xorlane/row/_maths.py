@@ -2,50 +2,48 @@
 
 from collections.abc import Callable
 
-from .._types import SHORT_TYPE_NAMES, TYPE_NAMES, DType, code_of, is_float
-from ._graph import Kind, is_trial
-from ._integers import Bounds
+from .._types import TYPE_NAMES, DType, code_of
+from ._graph import Kind, Op, is_trial
+from ._opcodes import steps
 from ._values import Number, Value, apply, condition, node_of, real
 
-_SHORT_NAMES = {name: short for short, name in SHORT_TYPE_NAMES.items()}
 
-
-def _of_one(name: str, kind: Kind | None = None) -> Callable[[Number], Value]:
+def _of_one(op: Op) -> Callable[[Number], Value]:
     def function(x: Number, /) -> Value:
-        return apply(name + "({0})", real(x), kind=kind)
+        return apply(op, real(x))
 
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = f"C's `{name}`, applied to each value. An integer is first converted to a float."
+    function.__name__ = function.__qualname__ = op.name
+    function.__doc__ = f"C's `{op.name}`, applied to each value. An integer is first converted to a float."
     return function
 
 
-def _rounding(name: str, direction: str) -> Callable[[Number], Value]:
+def _rounding(op: Op, direction: str) -> Callable[[Number], Value]:
     def function(x: Number, /) -> Value:
         if node_of(x).kind >= Kind.real:
-            return apply(name + "({0})", x)
+            return apply(op, x)
         if is_trial.get():  # An operation's name is a hash of this text, which must not depend on the type.
-            return apply(name + "({0})", real(x), kind=Kind.unknown)
+            return apply(
+                op, apply(steps.CONVERT, x, attribute=steps.Conversion("cast<Real>({0})", Kind.unknown))
+            )
         return Value(node_of(x)) + 0
 
-    function.__name__ = function.__qualname__ = name
+    function.__name__ = function.__qualname__ = op.name
     function.__doc__ = f"Rounds a float {direction}. An integer stays as it is."
     return function
 
 
-atan, cos, sin, tanh = _of_one("atan"), _of_one("cos"), _of_one("sin"), _of_one("tanh")
-ceil, floor = _rounding("ceil", "up"), _rounding("floor", "down")
-trunc, rint = _rounding("trunc", "towards zero"), _rounding("rint", "to nearest, with ties to even")
-exp, exp2, expm1, erf = _of_one("exp"), _of_one("exp2"), _of_one("expm1"), _of_one("erf")
-log, log2, log1p = _of_one("log"), _of_one("log2"), _of_one("log1p")
-sqrt, rsqrt = _of_one("sqrt"), _of_one("rsqrt")
-isfinite = _of_one("isfinite", Kind.boolean)
-isinf = _of_one("isinf", Kind.boolean)
-isnan = _of_one("isnan", Kind.boolean)
+atan, cos, sin, tanh = map(_of_one, (steps.ATAN, steps.COS, steps.SIN, steps.TANH))
+ceil, floor = _rounding(steps.CEIL, "up"), _rounding(steps.FLOOR, "down")
+trunc, rint = _rounding(steps.TRUNC, "towards zero"), _rounding(steps.RINT, "to nearest, with ties to even")
+exp, exp2, expm1, erf = map(_of_one, (steps.EXP, steps.EXP2, steps.EXPM1, steps.ERF))
+log, log2, log1p = map(_of_one, (steps.LOG, steps.LOG2, steps.LOG1P))
+sqrt, rsqrt = map(_of_one, (steps.SQRT, steps.RSQRT))
+isfinite, isinf, isnan = map(_of_one, (steps.ISFINITE, steps.ISINF, steps.ISNAN))
 
 
 def abs(x: Number, /) -> Value:
     """The absolute value."""
-    return apply("abs({0})", x)
+    return apply(steps.ABS, x)
 
 
 def sigmoid(x: Number, /) -> Value:
@@ -55,37 +53,30 @@ def sigmoid(x: Number, /) -> Value:
 
 def copysign(x: Number, sign: Number, /) -> Value:
     """The magnitude of `x`, with the sign of `sign`."""
-    return apply("copysign({0}, {1})", real(x), real(sign))
+    return apply(steps.COPYSIGN, real(x), real(sign))
 
 
 def fma(a: Number, b: Number, c: Number, /) -> Value:
     """a * b + c, rounded once."""
-    return apply("fma({0}, {1}, {2})", real(a), real(b), real(c))
+    return apply(steps.FMA, real(a), real(b), real(c))
 
 
 def maximum(a: Number, b: Number, /) -> Value:
     """The greater of two values. NaN propagates."""
-    return apply("max({0}, {1})", a, b)
+    return apply(steps.MAXIMUM, a, b)
 
 
 def minimum(a: Number, b: Number, /) -> Value:
     """The lesser of two values. NaN propagates."""
-    return apply("min({0}, {1})", a, b)
+    return apply(steps.MINIMUM, a, b)
 
 
 def clamp(x: Number, low: Number, high: Number) -> Value:
     """`x`, limited to the range from `low` to `high`. NaN stays NaN."""
-    return apply("clamp({0}, {1}, {2})", x, low, high)
+    return apply(steps.CLAMP, x, low, high)
 
 
 def cast(x: Number, dtype: DType) -> Value:
     """Rounds to a float type, or truncates to an integer type and saturates. A result then has that type."""
     name = TYPE_NAMES[code_of(dtype)]
-    if name == "bool":
-        return condition(x)
-    text, details = f"cast<{_SHORT_NAMES[name]}>({{0}})", {"dtype": name, "is_wide": name.endswith("64")}
-    if is_float(name):
-        scalar = text if name == "float64" else f"Real({text})"
-        return apply(text, x, kind=Kind.real, scalar=scalar, **details)
-    bounds = Bounds.of_type(name).clamp(node_of(x).bounds)
-    return apply(text, x, kind=Kind.integer, scalar=f"{bounds.type}({text})", bounds=bounds, **details)
+    return condition(x) if name == "bool" else apply(steps.CAST, x, attribute=name)

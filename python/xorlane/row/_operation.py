@@ -15,9 +15,9 @@ from .._variants import Result
 from ._backward import MASKS, backward_of
 from ._graph import Kind
 from ._integers import I64
+from ._opcodes.steps import CAST, CONVERT, Conversion
 from ._results import body_for, launch_storing, results_of
 from ._signature import Input, inputs_of, trace, trial_trace, with_constants_captured
-from ._values import Value, apply
 from ._verbs import Stored
 
 _SHARED, _ALIASES, _OPTIONS_DOC = expand(Reducing)
@@ -42,8 +42,8 @@ def _type_of(result: Stored, lead: DType) -> DType:
     node = result.node
     if result.is_count:
         return "float64" if name_of(lead) == "float64" else "float32"
-    if node.dtype is not None:
-        return node.dtype
+    if node.op is CAST:
+        return node.attribute
     if node.kind is Kind.real:
         return lead if is_float(lead) else "float32"
     if node.kind is Kind.boolean:
@@ -61,7 +61,9 @@ def _in_its_own_type(result: Stored) -> Stored:
     """Wraps a result to int64 if it may be both negative and above 2^63, so that it keeps its low 64 bits."""
     if result.node.bounds is None or result.node.bounds.type != "i128":
         return result
-    return replace(result, node=apply("wrap<i64>({0})", Value(result.node), bounds=I64).node)
+    return replace(
+        result, node=CONVERT(result.node, attribute=Conversion("wrap<i64>({0})", Kind.integer, I64))
+    )
 
 
 def _function_of(user: Callable[..., Any], name: str, inputs: Sequence[Input]) -> Function:
@@ -72,8 +74,8 @@ def _function_of(user: Callable[..., Any], name: str, inputs: Sequence[Input]) -
         raise ArgumentError(f"every operation has an option `{clash}`; give the parameter another name")
     returned = trial_trace(user, inputs)
     trial = results_of(returned)
-    body_for(trial)  # This call refuses a function that is too large.
     code = body_for(trial, as_traced=True).code
+    body_for(trial)  # This call refuses a function that would take too long to compile.
 
     def body(**given: Any) -> Any:
         if body_for(results_of(trial_trace(user, inputs)), as_traced=True).code != code:

@@ -1,13 +1,14 @@
 """Prints a graph as a body in the row language."""
 
-import hashlib
+import copy
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from .._core import ArgumentError, Per
-from ._graph import Node, in_order
-from ._lines import Lines, filled
+from ._graph import Form, Node, depths, in_order
+from ._lines import Lines
+from ._opcodes.verbs import EXPONENTIALS, LOGARITHMS, state_of
 from ._regions import as_regions
 
 _MOST_TOGETHER = 6
@@ -23,33 +24,25 @@ class Body:
     group_size: int
 
 
-def inline(root: Node) -> str:
-    """Prints a graph as one expression, for an operation's name. A part that is too long becomes its hash."""
-    texts: dict[Node, str] = {}
-    for node in in_order([root]):
-        text = filled(node.text, node, texts, set())
-        texts[node] = text if len(text) <= _MOST_NODES else hashlib.sha256(text.encode()).hexdigest()
-    return texts[root]
-
-
-def _merged(roots: list[Node], as_traced: bool) -> list[Node]:
-    """Eliminates common subexpressions. Returns the roots of a graph that has each expression once."""
+def _merged_by_text(roots: list[Node]) -> list[Node]:
+    """Merges the Nodes that differ only in their C++ types, which an operation's name does not depend on."""
     nodes = in_order(roots)
     if len(nodes) > _MOST_NODES:
         raise ArgumentError(f"the function has {len(nodes)} steps; the most is {_MOST_NODES}")
     known: dict[object, Node] = {}
     own: dict[Node, Node] = {}
     for node in nodes:
-        parts = tuple(own[part] for part in node.parts)
-        key = node.verb, node.text, node.group_size, parts, None if as_traced else node.scalar
-        own[node] = known.setdefault(key, replace(node, parts=parts))
+        merged = copy.copy(node)
+        merged.parts = tuple(own[part] for part in node.parts)
+        key = node.op.form is Form.verb and node.op, node.text, node.group_size, merged.parts
+        own[node] = merged.parts[0] if node.is_step and node.text == "{0}" else known.setdefault(key, merged)
     return [own[root] for root in roots]
 
 
 def _state_size(verbs: list[Node]) -> int:
     """The size of a stage's states, with each padded to the alignment of the widest."""
-    alignment = max(verb.alignment for verb in verbs)
-    return sum(-(-verb.state // alignment) * alignment for verb in verbs)
+    sizes, alignments = zip(*map(state_of, verbs), strict=True)
+    return int(sum(-(-size // max(alignments)) * max(alignments) for size in sizes))
 
 
 def _stages(verbs: list[Node]) -> list[list[Node]]:
@@ -62,14 +55,22 @@ def _stages(verbs: list[Node]) -> list[list[Node]]:
 
 
 class _Printer(Lines):
-    def __init__(self, nodes: list[Node], roots: list[Node]) -> None:
+    def __init__(self, nodes: list[Node], roots: list[Node], as_traced: bool) -> None:
         super().__init__(nodes, roots, "v")
-        self._logged = {node.parts[0] for node in nodes if node.takes_logarithm}
+        self._logged = {node.parts[0] for node in nodes if node.op in LOGARITHMS}
+        self._as_traced = as_traced
+
+    def _text(self, node: Node) -> str:
+        return node.text if self._as_traced else node.code
+
+    def add(self, node: Node) -> None:
+        text = self._text(node)
+        self.add_value(node, f"inGroups({node.op.name}Of({text}))" if node.group_size else text)
 
     def add_stage(self, verbs: list[Node]) -> None:
         def call(verb: Node, suffix: str) -> str:
-            logs = "<kNoLogs>" if verb.verb == "exponentials" and verb not in self._logged else ""
-            return f"{verb.verb}{suffix}{logs}({self.filled(verb.text, verb)})"
+            logs = "<kNoLogs>" if verb.op is EXPONENTIALS and verb not in self._logged else ""
+            return f"{verb.op.name}{suffix}{logs}({self.filled(self._text(verb), verb)})"
 
         if len(verbs) == 1:
             self.lines.append(f"const auto {self.name(verbs[0])} = {call(verbs[0], '')};")
@@ -99,26 +100,21 @@ def print_body(results: Mapping[str, tuple[Node, Per]], *, as_traced: bool = Fal
     With `as_traced`, the steps are printed just as they were traced. That text is hashed for the operation's
     name, and is never compiled.
     """
-    roots = _merged([node for node, _ in results.values()], as_traced)
-    if not as_traced:
-        roots = as_regions(roots)
+    roots = (_merged_by_text if as_traced else as_regions)([node for node, _ in results.values()])
     nodes = in_order(roots)
-    # A Node's depth is the length of the longest chain of verbs that it depends on. Verbs of equal depth do
-    # not depend on each other, so they can share a stage.
-    depths: dict[Node, int] = {}
+    # Verbs of equal depth do not depend on each other, so they can share a stage.
     by_depth: dict[int, list[Node]] = defaultdict(list)
-    for node in nodes:
-        depths[node] = max((depths[part] for part in node.parts), default=0) + bool(node.verb)
-        by_depth[depths[node]].append(node)
+    for node, depth in depths(nodes).items():
+        by_depth[depth].append(node)
 
-    printer, stages = _Printer(nodes, roots), []
+    printer, stages = _Printer(nodes, roots, as_traced), []
     for _, level in sorted(by_depth.items()):
-        for stage in _stages([node for node in level if node.verb]):
+        for stage in _stages([node for node in level if node.is_stage]):
             printer.add_stage(stage)
             stages.append(_state_size(stage))
         for node in level:
-            if not node.verb:
-                printer.add_value(node, node.text)
+            if not node.is_stage:
+                printer.add(node)
     printer.add_stores(
         {name: (root, per) for (name, (_, per)), root in zip(results.items(), roots, strict=True)}
     )
@@ -131,7 +127,7 @@ def print_body(results: Mapping[str, tuple[Node, Per]], *, as_traced: bool = Fal
     types = ["Real [[maybe_unused]] = typename Row::Real"]
     types += [] if as_traced else ["Col [[maybe_unused]] = decltype(row.cols)"]
     lines = "\n".join([*(f"using {each};" for each in types), *printer.lines]).splitlines()
-    states = [*stages, *(node.state for node in nodes if node.group_size)]
+    states = [*stages, *(state_of(node)[0] for node in nodes if node.group_size)]
     code = (
         "template <class Row>\nXL_FN void rowBody(Row& row) {\n"
         + "".join(f"  {line}\n" for line in lines)

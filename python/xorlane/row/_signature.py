@@ -15,8 +15,9 @@ from .._core import ArgumentError, Per, Role
 from .._types import is_float, name_of
 from .._variants import StandIn
 from ._advice import IN_GENERAL
-from ._graph import Extent, Kind, Node, is_trial
+from ._graph import INPUT, Extent, Kind, Leaf, Type, is_trial
 from ._integers import Bounds
+from ._opcodes.steps import CONVERT, Conversion
 from ._values import Value, apply
 
 ByElement: TypeAlias = Annotated[Value, Per.element]
@@ -40,7 +41,9 @@ class Input:
             number = self._value(Extent.number, Kind.real, stands_for_elements=is_by_element)
             if not given.is_whole:
                 return number
-            return apply("cast<i32>({0})", number, kind=Kind.integer, bounds=Bounds(-(2**24), 2**24))
+            return apply(
+                CONVERT, number, attribute=Conversion("cast<i32>({0})", Kind.integer, Bounds(-(2**24), 2**24))
+            )
         name = name_of(given.dtype)
         kind = Kind.real if is_float(name) else Kind.boolean if name == "bool" else Kind.integer
         value = self._value(
@@ -51,7 +54,9 @@ class Input:
         )
         # The row language holds a uint32 as a u32, but its bounds call for an i64.
         return (
-            apply("cast<i64>({0})", value, is_wide=True, bounds=value.node.bounds)
+            apply(
+                CONVERT, value, attribute=Conversion("cast<i64>({0})", kind, value.node.bounds, widens=True)
+            )
             if name == "uint32"
             else value
         )
@@ -68,7 +73,7 @@ class Input:
         return parameter.kind[0] if isinstance(parameter.kind, tuple) else parameter.kind(1)
 
     def _value(self, extent: Extent, kind: Kind, **details: Any) -> Value:
-        return Value(Node(f"row.{self.member}", (), extent, kind, **details))
+        return Value(INPUT(attribute=Leaf(f"row.{self.member}", Type(extent, kind, **details))))
 
 
 def _alternatives(hint: Any) -> list[Any]:

@@ -5,166 +5,108 @@ Verbs that do not depend on each other share one sweep over the row, and a repea
 
 import builtins
 import contextvars
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 
 from .._core import ArgumentError, Per
 from ._advice import takes_no_axis
-from ._graph import Extent, Kind, Node, in_order
-from ._integers import COLUMN, I64, U64, Bounds
-from ._print import inline
+from ._graph import INPUT, Extent, Kind, Leaf, Node, Op, Type, in_order
+from ._integers import I64, U64, Bounds
+from ._opcodes import verbs
+from ._opcodes.steps import CONVERT, MULTIPLY, Conversion
 from ._values import Number, Value, apply, condition, node_of, real
 
 _MOST_GROUP_COLUMNS = 1024
 
-_GROUP_VERBS = ("sum", "mean", "product", "count", "max", "min", "fold")
 _ONLY_GROUP_VERBS = "`in_groups` takes sum, mean, prod, count, max, min or a fold"
 
 # While `in_groups` traces its function, this is the size of a group. Otherwise it is 0.
 _group_size = contextvars.ContextVar("group_size", default=0)
 
-col = Value(Node("row.col", (), Extent.element, Kind.integer, bounds=COLUMN))
-cols = Value(Node("row.cols", (), Extent.number, Kind.integer, bounds=COLUMN))
-
-
-def for_each_element(x: Number) -> Value:
-    """`x` as a value by element. A number or a value by row is repeated along the row."""
-    node = node_of(x)
-    if node.extent is Extent.element:
-        return Value(node)
-    return apply("(void({1}), {0})", x, col, kind=node.kind, bounds=node.bounds)
+col = Value(verbs.COL)
+cols = Value(verbs.COLS)
 
 
 def _by_element(verb: str, x: Number) -> Value:
     """A verb's operand. A value by row is refused, because the user probably meant a sum across rows."""
     node = node_of(x)
-    if node.extent is Extent.row and not node.stands_for_elements:
+    if node.extent is Extent.row and not node.type.stands_for_elements:
         raise TypeError(
             f"`{verb}` takes a value for each element, but this is one for each row. A verb runs along "
             "a row, and only row.sum_over_rows runs across rows"
         )
-    return for_each_element(x)
-
-
-def _wrapping(terms: Bounds | None) -> Bounds | None:
-    """The bounds of a sum or a product of such integers."""
-    return terms and (U64 if terms.is_uint64 else I64)
+    return Value(verbs.for_each_element(node))
 
 
 def _term(x: Node, total: Bounds | None) -> Value:
     """Converts an operand that comes from a uint64 to the total's type, since in C++ it decides the sign."""
     if total is None or x.bounds is None or not x.bounds.is_unsigned or x.bounds.type == total.type:
         return Value(x)
-    if x.scalar is None:
-        return apply(total.type + "({0})", Value(x), bounds=total)
-    return Value(replace(x, scalar=f"{total.type}({x.scalar})", bounds=total))
+    code = total.type + "({0})"  # After a step, the conversion is not in the text that names the operation.
+    return Value(CONVERT(x, attribute=Conversion("{0}" if x.is_step else code, Kind.integer, total, code)))
 
 
-def _bounds_of(verb: str, x: Bounds | None) -> Bounds | None:
-    """The bounds of a verb's integer result. Most verbs get the whole range of their C++ type."""
-    if verb in ("count", "argmax", "argmin"):
-        return COLUMN
-    if x is None:
-        return None
-    return x.of_its_type() if verb in ("max", "min", "at", "fold") or x.type == "u64" else I64
-
-
-def _verb(
-    name: str,
-    x: Number,
-    *others: Number,
-    state: int = 1,
-    has_column: bool = False,
-    kind: Kind | None = None,
-    more: str = "",
-    **details: Any,
-) -> Value:
-    parts = [_by_element(name, x).node, *map(node_of, others)]
-    is_wide = any(part.is_wide or part.kind is not Kind.real for part in parts)
-    width = 4 if parts[0].bounds is not None and parts[0].bounds.type == "i128" else 1 + is_wide
-    kind = builtins.max(Kind.integer, *(part.kind for part in parts)) if kind is None else kind
-    usual = {
-        "extent": Extent.row,
-        "verb": name,
-        "state": state * width,
-        "alignment": builtins.max(width, 2 if has_column else 1),  # A column in the state may be an i64.
-        "scalar": None,
-        "bounds": _bounds_of(name, parts[0].bounds) if kind is Kind.integer else None,
-        "stands_for_elements": False,
-    }
-    text = ", ".join(f"{{{i}}}" for i in range(len(parts))) + more
-    result = apply(text, *map(Value, parts), kind=kind, **usual | details)
-    size = _group_size.get()
-    return Value(_in_groups(result.node, size)) if size else result
-
-
-def _in_groups(verb: Node, size: int) -> Node:
-    if verb.verb not in _GROUP_VERBS:
+def _verb(op: Op, x: Number, *others: Number, attribute: Hashable = None) -> Value:
+    parts = [_by_element(op.name, x).node, *map(node_of, others)]
+    if (size := _group_size.get()) and op not in verbs.OVER_GROUPS:
         raise TypeError(
             f"{_ONLY_GROUP_VERBS}, and its function cannot apply another verb to a group. To use a verb of "
             "the whole row there, compute it before the function"
         )
-    text = f"inGroups({verb.verb}Of({verb.text}))"
-    return replace(verb, text=text, verb="", extent=Extent.element, group_size=size)
-
-
-def _member(text: str, *given: Number, **details: Any) -> Value:
-    """Calls a member function of a verb's result."""
-    return apply(text, *given, scalar=None, **details)
+    return Value(op(*parts, attribute=attribute, group_size=size))
 
 
 @takes_no_axis
 def sum(x: Number, /) -> Value:
     """The sum of each row. Integers wrap at 64 bits."""
     node = node_of(x)
-    total = _wrapping(node.bounds)
-    is_dot = node.text == "{0} * {1}" and all(part.extent is Extent.element for part in node.parts)
+    total = verbs.wrapping(node.bounds)
+    is_dot = node.op is MULTIPLY and all(part.extent is Extent.element for part in node.parts)
     if is_dot and not _group_size.get():
-        return _verb("dot", *(_term(part, total) for part in node.parts), bounds=total)
-    return _verb("sum", _term(node, total), bounds=COLUMN if node.kind is Kind.boolean else total)
+        return _verb(verbs.DOT, *(_term(part, total) for part in node.parts), attribute=total)
+    return _verb(verbs.SUM, _term(node, total))
 
 
 @takes_no_axis
 def mean(x: Number, /) -> Value:
     """The mean of each row."""
-    return _verb("mean", real(x))
+    return _verb(verbs.MEAN, real(x))
 
 
 @takes_no_axis
 def prod(x: Number, /) -> Value:
     """The product of each row."""
-    return _verb("product", _term(node_of(x), _wrapping(node_of(x).bounds)))
+    return _verb(verbs.PRODUCT, _term(node_of(x), verbs.wrapping(node_of(x).bounds)))
 
 
 @takes_no_axis
 def count(test: Number, /) -> Value:
     """The number of elements in each row for which `test` holds."""
-    return _verb("count", condition(test), kind=Kind.integer)
+    return _verb(verbs.COUNT, condition(test))
 
 
 @takes_no_axis
 def max(x: Number, /) -> Value:
     """The maximum of each row. NaN propagates."""
-    return _verb("max", x)
+    return _verb(verbs.MAX, x)
 
 
 @takes_no_axis
 def min(x: Number, /) -> Value:
     """The minimum of each row. NaN propagates."""
-    return _verb("min", x)
+    return _verb(verbs.MIN, x)
 
 
 @takes_no_axis
 def argmax(x: Number, /) -> Value:
     """The column of each row's first NaN, or else of its first maximum."""
-    return _verb("argmax", x, state=4, has_column=True, kind=Kind.integer)
+    return _verb(verbs.ARGMAX, x)
 
 
 @takes_no_axis
 def argmin(x: Number, /) -> Value:
     """The column of each row's first NaN, or else of its first minimum."""
-    return _verb("argmin", x, state=4, has_column=True, kind=Kind.integer)
+    return _verb(verbs.ARGMIN, x)
 
 
 @takes_no_axis
@@ -174,7 +116,7 @@ def at(x: Number, index: Number, /) -> Value:
         raise TypeError(
             "`at` takes one integer for each row; annotate the parameter as row.ByRow, and pass integers"
         )
-    return _verb("at", x, index, kind=builtins.max(node_of(x).kind, Kind.integer))
+    return _verb(verbs.AT, x, index)
 
 
 def fold(x: Number, identity: float, combine: Callable[[Value, Value], Number]) -> Value:
@@ -187,17 +129,18 @@ def fold(x: Number, identity: float, combine: Callable[[Value, Value], Number]) 
     if kind is Kind.integer:
         bounds = I64 if (own := node_of(x).bounds) is None else own.join(node_of(identity).bounds or own)
         bounds = U64 if bounds.is_uint64 else bounds.of_its_type() if bounds.type == "i128" else I64
-    a, b = (Node(name, (), Extent.number, kind, bounds=bounds) for name in "ab")
+    a, b = (INPUT(attribute=Leaf(name, Type(Extent.number, kind, bounds))) for name in "ab")
     combined = node_of(combine(Value(a), Value(b)))
-    if any(node.scalar is None and node not in (a, b) for node in in_order([combined])):
+    if any(not node.is_step and node not in (a, b) for node in in_order([combined])):
         raise TypeError(
             "`fold`'s combine may use its own two arguments and Python's numbers, but no other value"
         )
     traced = "i64" if kind is Kind.integer else "Real"
     state = bounds.type if bounds else "Real"
-    function = f"[]({traced} a, {traced} b) {{{{ return {traced}({inline(combined)}); }}}}"
-    elements = apply(f"cast<{traced}>({{0}})", x, kind=kind, scalar=f"{state}({{0}})", bounds=bounds)
-    return _verb("fold", elements, identity, more=f", {function}", combine=(a, b, combined, state))
+    elements = apply(
+        CONVERT, x, attribute=Conversion(f"cast<{traced}>({{0}})", kind, bounds, state + "({0})")
+    )
+    return _verb(verbs.FOLD, elements, identity, attribute=verbs.Combine(a, b, combined))
 
 
 @takes_no_axis
@@ -208,31 +151,31 @@ def var(x: Number, /, *, correction: Number = 0) -> Value:
     """
     if node_of(correction).extent is not Extent.number:
         raise TypeError("`var` takes one correction for all rows")
-    return _member("{0}.variance({1})", _verb("moments", real(x), state=4), correction)
+    return apply(verbs.VARIANCE, _verb(verbs.MOMENTS, real(x)), correction)
 
 
 @takes_no_axis
 def centred(x: Number, /) -> Value:
     """Each element minus its row's mean, without rounding the mean first. It shares its sweep with `var`."""
-    return _member("{0}.centred()", _verb("moments", real(x), state=4), extent=Extent.element)
+    return apply(verbs.CENTRED, _verb(verbs.MOMENTS, real(x)))
 
 
 class Exponentials:
     """The result of `exponentials`. All of its methods share one sweep over the row."""
 
     def __init__(self, x: Number, *ys: Number) -> None:
-        self._sums = _verb("exponentials", real(x), *ys, state=2 + len(ys), kind=Kind.real)
+        self._sums = _verb(verbs.EXPONENTIALS, real(x), *ys)
         self._means = len(ys)
 
     def max(self) -> Value:
-        return _member("{0}.max()", self._sums)
+        return apply(verbs.PEAK, self._sums)
 
     def logsumexp(self) -> Value:
-        return _member("{0}.logSumExp()", self._sums, takes_logarithm=True)
+        return apply(verbs.LOGSUMEXP, self._sums)
 
     def log_sum(self) -> Value:
         """The logsumexp minus the maximum. Two of these subtract more accurately than two logsumexps."""
-        return _member("{0}.logSum()", self._sums, takes_logarithm=True)
+        return apply(verbs.LOG_SUM, self._sums)
 
     def mean(self, which: int = 0) -> Value:
         """The mean of `ys[which]`, weighted by the softmax of `x`. A logit of -inf adds nothing."""
@@ -240,13 +183,13 @@ class Exponentials:
             raise ArgumentError(
                 f"there is no mean {which!r}: exponentials was given {self._means} values after x"
             )
-        return _member(f"{{0}}.mean({int(which)})", self._sums)
+        return apply(verbs.WEIGHTED_MEAN, self._sums, attribute=int(which))
 
     def softmax(self) -> Value:
-        return _member("{0}.probabilities()", self._sums, extent=Extent.element)
+        return apply(verbs.SOFTMAX, self._sums)
 
     def log_softmax(self) -> Value:
-        return _member("{0}.logProbabilities()", self._sums, extent=Extent.element, takes_logarithm=True)
+        return apply(verbs.LOG_SOFTMAX, self._sums)
 
 
 def exponentials(x: Number, /, *ys: Number) -> Exponentials:

@@ -74,6 +74,11 @@ XL_FN T reciprocalRoot(T x) {
   return 1 / sqrt(x);
 }
 
+template <class T>
+XL_FN T roughLog2(T x) {
+  return log2(x);
+}
+
 /// Clamps to [0, 1]. NaN gives 0.
 template <class T>
 XL_FN T saturate(T x) {

@@ -398,6 +398,8 @@ XL_FN f32 reciprocal(f32 x) {
 }
 /// Within 2 ulp.
 XL_FN f32 reciprocalRoot(f32 x) { return ::rsqrtf(x); }
+/// Within 2^-22 from 0.5 to 2, and within 2 ulp elsewhere.
+XL_FN f32 roughLog2(f32 x) { return __log2f(x); }
 XL_FN f64 powerOf2(f64 x) { return ::exp2(x); }
 /// Computes a + b - one with two multiply-adds, whose pipe is idle while a sorting network fills the pipe for
 /// integer comparisons. ptxas does not know that gridDim.y is always 1, or it would turn them into one

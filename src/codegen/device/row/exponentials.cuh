@@ -91,6 +91,10 @@ struct Exponentials {
   XL_FN auto maxBeforeScale() const {
     return perRow<Engine>([&](int r) { return sums(r).sum.max; });
   }
+  /// The probability of the maximum.
+  XL_FN auto peakProbability() const {
+    return perRow<Engine>([&](int r) { return 1 / (1 + sums(r).sum.rest); });
+  }
   /// Whether every logit is -inf.
   XL_FN auto isEmpty() const {
     return perRow<Engine>([&](int r) { return sums(r).sum.max == lowest<Real>(); });

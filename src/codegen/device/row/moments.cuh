@@ -57,6 +57,13 @@ struct Moments {
         },
         state);
   }
+  /// The two terms of the mean, which `centred` subtracts in turn.
+  XL_FN auto pivot() const {
+    return perRow<Engine>([&](int r) { return state(r).pivot; });
+  }
+  XL_FN auto meanFromPivot() const {
+    return perRow<Engine>([&](int r) { return state(r).mean; });
+  }
   /// The sum of squared deviations, over the count minus `correction`.
   XL_FN auto variance(Real correction = 0) const {
     const auto count = x.engine().cols();

@@ -68,4 +68,36 @@ XL_FN auto quickQuotient(const A& a, const B& b) {
       a, b);
 }
 
+// The functions below take plain numbers. The passes of python/xorlane/row put them in traced bodies.
+
+/// exp(x / 2). Its square is exp(x), and is not flushed to zero where that is subnormal.
+template <class T>
+XL_FN T rootOfExp(T x) {
+  return Decay<T>{1}.root(x);
+}
+
+/// 1 / (1 + exp(-x)), by one Newton step. The step needs a finite divisor, so infinity is limited to 2^127,
+/// whose reciprocal is made 0.
+XL_FN f32 logistic(f32 x) {
+  const f32 divisor = minOrNan(1 + xl::exp(-x), 0x1p127F);
+  const f32 guess = divisor == 0x1p127F ? 0 : reciprocal(divisor);
+  return xl::fma(xl::fma(-divisor, guess, 1.0F), guess, guess);
+}
+XL_FN f64 logistic(f64 x) { return 1 / (1 + xl::exp(-x)); }
+XL_FN f32 roughLogistic(f32 x) { return reciprocal(1 + powerOf2(x * (-2 * Decay<f32>::kHalfLog2OfE))); }
+
+/// The power of two that scales b into [0.5, 1), or as near as a normal number can.
+XL_FN f32 unitFor(f32 b) {
+  const u32 exponent = lesser(greater(bitCast<u32>(b) & 0x7f800000u, 1u << 23), 252u << 23);
+  return bitCast<f32>((253u << 23) - exponent);
+}
+
+/// a / b, correctly rounded, from the correctly rounded `inverse` of b (Markstein's correction). If the
+/// product is 0, infinite or NaN, it is already right, and the correction would spoil it.
+XL_FN f32 correctedQuotient(f32 a, f32 b, f32 inverse) {
+  const f32 rough = a * inverse;
+  const f32 better = xl::fma(xl::fma(-rough, b, a), inverse, rough);
+  return xl::fabs(better) > 0 ? better : rough;
+}
+
 }  // namespace xl::row

@@ -1,0 +1,127 @@
+"""The passes that make a traced graph cheaper without making it less accurate. _precision.py has the rest."""
+
+from collections.abc import Callable, Sequence
+
+from ._graph import Extent, Form, Kind, Node, above, in_order, rewritten
+from ._integers import COLUMN
+from ._opcodes import lowered, steps, verbs
+from ._opcodes.steps import CONVERT, Conversion, as_real
+
+# `at` of a function becomes the function of at most this many `at`s.
+_MOST_FETCHED = 4
+
+
+def _sigmoid_of(node: Node) -> Node | None:
+    """The x of 1 / (1 + exp(-x))."""
+    if node.op is steps.DIVIDE and node.parts[0].number == 1 and (sum := node.parts[1]).op is steps.ADD:
+        for one, power in (sum.parts, sum.parts[::-1]):
+            if one.number == 1 and power.op is steps.EXP and power.parts[0].op is steps.NEGATE:
+                return as_real(power.parts[0].parts[0])
+    return None
+
+
+def recognised(roots: Sequence[Node]) -> list[Node]:
+    """Replaces a formula by the function that it spells out, which has a better form or derivative."""
+
+    def rule(node: Node, _: Node) -> Node | None:
+        if node.op is steps.EXP and node.parts[0].op is verbs.LOG_SOFTMAX:
+            return verbs.SOFTMAX(*node.parts[0].parts)
+        if node.op is steps.LOG and node.parts[0].op is verbs.SOFTMAX:
+            return verbs.LOG_SOFTMAX(*node.parts[0].parts)
+        if node.op is steps.MULTIPLY and node.kind is Kind.real:
+            for one, other in (node.parts, node.parts[::-1]):
+                if one.number == 1 and other.kind is Kind.real:
+                    return other
+        return None if (x := _sigmoid_of(node)) is None else lowered.SIGMOID(x)
+
+    return rewritten(roots, rule)
+
+
+def spelt_out(node: Node, by_row: Callable[[Node], Node] = lambda value: value) -> Node | None:
+    """Writes a member by element as steps on its verb's operand and on members by row, with the same bits.
+
+    For example, a log-softmax is (x - max) - log_sum. Each member by row goes through `by_row`.
+    """
+    if node.op.form is not Form.member or node.extent is not Extent.element:
+        return None
+    verb = node.parts[0]
+    if node.op is verbs.CENTRED:
+        return (verb.parts[0] - by_row(lowered.PIVOT(verb))) - by_row(lowered.MEAN_FROM_PIVOT(verb))
+    distance = verb.parts[0] - by_row(verbs.PEAK(verb))
+    if node.op is verbs.LOG_SOFTMAX:
+        return distance - by_row(verbs.LOG_SUM(verb))
+    root = lowered.ROOT_OF_EXP(distance)
+    return root * by_row(lowered.PEAK_SHARE(verb)) * root
+
+
+def members_spelt_out(roots: Sequence[Node]) -> list[Node]:
+    """Spells out the members by element, each of which would hold a copy of its whole operand in C++.
+
+    The softmax of a verb that gives no logarithm stays, because it reuses the verb's exponentials where they
+    fit in registers. It stays only if it has no other beneath it, so that the copies cannot multiply.
+    """
+    nodes = in_order(roots)
+    needs_steps = {node.parts[0] for node in nodes if node.op in verbs.LOGARITHMS}
+    needs_steps |= above(nodes, lambda node: node.op is verbs.SOFTMAX or node.group_size)
+
+    def rule(node: Node, original: Node) -> Node | None:
+        return spelt_out(node) if node.op is not verbs.SOFTMAX or original.parts[0] in needs_steps else None
+
+    return rewritten(roots, rule)
+
+
+def _element_at(leaf: Node, index: Node, inside: Node) -> Node:
+    """A value by element at an index, in the type that the steps above it expect."""
+    if (written := spelt_out(leaf)) and (found := _function_at(written, index)):
+        return found
+    found = steps.WHERE(inside, index, 0) if leaf is verbs.COL else verbs.AT(leaf, index)
+    if leaf.bounds is None:
+        return found
+    type = "bool" if leaf.kind is Kind.boolean else leaf.bounds.type
+    return CONVERT(found, attribute=Conversion(type + "({0})", leaf.kind, leaf.bounds))
+
+
+def _function_at(x: Node, index: Node) -> Node | None:
+    """`at(x, index)` as steps by row, or None if x is made of too many values by element."""
+    ends = {node for node in in_order([x]) if not node.is_step or node.extent is not Extent.element}
+    nodes = [x] if x in ends else in_order([x], ends)
+    nodes = [node for node in nodes if node.extent is Extent.element]
+    if sum(node in ends for node in nodes) > _MOST_FETCHED:
+        return None
+    inside = steps.AND(steps.GREATER_OR_EQUAL(index, 0), steps.LESS(index, verbs.COLS))
+    own: dict[Node, Node] = {}
+    for node in nodes:
+        parts = [own.get(part, part) for part in node.parts]
+        if node in ends:
+            own[node] = _element_at(node, index, inside)
+        else:
+            own[node] = parts[0] if node.op is verbs.REPEAT else node.with_parts(parts)
+    return steps.WHERE(inside, own[x], 0.0)
+
+
+def fetching(roots: Sequence[Node]) -> list[Node]:
+    """Turns `at(f(x), i)` into `f(at(x, i))`. One thread fetches an input's element from memory, whereas any
+    other value is computed for every column, and each column is compared with the index.
+    """
+
+    def rule(node: Node, _: Node) -> Node | None:
+        if node.op is verbs.AT and node.kind is Kind.real and (x := node.parts[0]).op.form is not Form.value:
+            return None if x.group_size else _function_at(*node.parts)
+        return None
+
+    return rewritten(roots, rule)
+
+
+def narrow_comparisons(roots: Sequence[Node]) -> list[Node]:
+    """Compares `row.col` with a 64-bit index by row in 32 bits, once the index is clamped for the row."""
+
+    def narrowed(index: Node) -> Node:
+        if index.extent is Extent.element or index.bounds is None or index.bounds.type == COLUMN.type:
+            return index
+        return steps.CLAMP(index, -1, verbs.COLS)
+
+    def rule(node: Node, _: Node) -> Node | None:
+        is_test = node.op in steps.COMPARISONS and verbs.COL in node.parts
+        return node.with_parts(map(narrowed, node.parts)) if is_test else None
+
+    return rewritten(roots, rule)
