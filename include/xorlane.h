@@ -72,7 +72,8 @@ enum {
   XORLANE_BOOL = 6,
   XORLANE_FLOAT8_E4M3FN = 10,
   XORLANE_FLOAT8_E4M3FNUZ = 11,
-  XORLANE_FLOAT8_E5M2 = 12
+  XORLANE_FLOAT8_E5M2 = 12,
+  XORLANE_FLOAT8_E8M0FNU = 14
 };
 
 /* Contexts: a device, its compiler and its cache */

@@ -19,7 +19,9 @@ void bindSpecs(nb::module_& module) {
       .value("column", Per::column)
       .value("group", Per::group)
       .value("diagonal", Per::diagonal)
-      .value("place", Per::place);
+      .value("place", Per::place)
+      .value("table", Per::table)
+      .value("lookup", Per::lookup);
   nb::enum_<SpecialShape>(module, "SpecialShape")
       .value("none", SpecialShape::none)
       .value("bitmask", SpecialShape::bitmask)
@@ -35,7 +37,8 @@ void bindSpecs(nb::module_& module) {
       .value("same_kind", Types::sameKind)
       .value("column_index", Types::columnIndex)
       .value("f32", Types::f32)
-      .value("floats8", Types::floats8);
+      .value("floats8", Types::floats8)
+      .value("e2m1x2", Types::e2m1x2);
   nb::class_<Operand>(module, "Operand")
       .def(
           "__init__",

@@ -283,7 +283,9 @@ class Invocation {
     const Variant& variant = call_.variant();
     const bool followsPlaces = operand.per == Per::place && variant.placesSlot >= 0;
     const TensorView* places = followsPlaces ? &arrays_[variant.placesSlot]->view : nullptr;
-    const int rank = followsPlaces ? places->rank() : variant.keepsDims ? lead.rank() : -1;
+    const int rank = followsPlaces                                     ? places->rank()
+                     : variant.keepsDims && operand.per != Per::column ? lead.rank()
+                                                                       : -1;
     Dims shape;
     for (const int dim : leadDimsOf(operand, rank, lead.rank(), reduced)) {
       const std::int64_t extent = lead.shape()[dim];
@@ -296,7 +298,9 @@ class Invocation {
 
   void addResults() {
     const int slot = call_.variant().gatherSlot;
-    if (slot < 0) {
+    if (call_.variant().operation.definition().operand(kLead).isPacked()) {
+      addResults(unpackedView(function_.name, lead_->view, call_.options.axes));
+    } else if (slot < 0) {
       addResults(lead_->view);
     } else {
       addResults(gatheredView(function_.name, lead_->view, arrays_[slot]->view.shape(), call_.options.axes));
@@ -313,7 +317,7 @@ class Invocation {
       const Dims shape = shapeOf(operand, lead, reduced);
       nb::object& result = results_[i];
       if (!result) {
-        result = operand.per != Per::element || isInOrder(lead_->view)
+        result = operand.per != Per::element || isInOrder(lead_->view) || shape != lead_->view.shape()
                      ? framework_->allocate(lead_->gpu, shape, dtype, last)
                      : framework_->self.attr("empty_like")(values_[function_.lead], dtype);
         call_.arguments.emplace_back(operand.name, call_.hold(Framework::of(result)->read(result)).view);

@@ -96,6 +96,6 @@ struct CallFrame : Sized<CallFrame> {
 };
 
 /// XLA's code for each DType, in the order of that enum.
-inline constexpr std::array<int, 16> kTypeCodes{11, 10, 16, 12, 2, 3, 4, 5, 6, 7, 8, 9, 1, 20, 19, 25};
+inline constexpr std::array<int, 17> kTypeCodes{11, 10, 16, 12, 2, 3, 4, 5, 6, 7, 8, 9, 1, 20, 19, 25, 33};
 
 }  // namespace xorlane::xla

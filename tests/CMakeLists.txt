@@ -54,6 +54,7 @@ xorlane_test(operation
   operations/language/operands_test.cpp
   operations/language/values_test.cpp
   operations/language/verbs_test.cpp
+  operations/language/words_test.cpp
   operations/random_layouts_test.cpp
   operations/sampling_test.cpp
   operations/training_test.cpp)

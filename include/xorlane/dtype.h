@@ -9,7 +9,8 @@
 
 namespace xorlane {
 
-/// Element types. `boolean` is one byte, and serves for masks. The floats of 8 bits are only for outputs.
+/// Element types. `boolean` is one byte, and serves for masks. The floats of 8 bits are for operations in the
+/// row language, and for the output of `rmsNormFp8`.
 enum class DType : std::uint8_t {
   f32,
   f16,
@@ -26,13 +27,15 @@ enum class DType : std::uint8_t {
   boolean,
   f8e4m3fn,
   f8e5m2,
-  f8e4m3fnuz
+  f8e4m3fnuz,
+  f8e8m0fnu  ///< A power of two, which is the scale of the MX formats.
 };
+inline constexpr int kDTypeCount = static_cast<int>(DType::f8e8m0fnu) + 1;
 
 constexpr std::string_view nameOf(DType type) {
-  constexpr std::array<std::string_view, 16> kNames{
-      "f32", "f16", "bf16", "f64", "i8",      "i16",      "i32",    "i64",
-      "u8",  "u16", "u32",  "u64", "boolean", "f8e4m3fn", "f8e5m2", "f8e4m3fnuz"};
+  constexpr std::array<std::string_view, kDTypeCount> kNames{
+      "f32", "f16", "bf16", "f64",     "i8",       "i16",    "i32",        "i64",      "u8",
+      "u16", "u32", "u64",  "boolean", "f8e4m3fn", "f8e5m2", "f8e4m3fnuz", "f8e8m0fnu"};
   return kNames.at(static_cast<std::size_t>(type));
 }
 

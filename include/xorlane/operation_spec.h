@@ -20,7 +20,8 @@ enum class Per : std::uint8_t {
   /// R or R x 1: the reduced axes are left out, or kept with extent 1. An input may broadcast.
   row,
   /// C: only the reduced axes. An input may instead have any shape that broadcasts to the first operand's. An
-  /// output is a sum over the rows.
+  /// output is a sum over the rows. It may instead have all of the first operand's dims, with an extent of 1
+  /// along those to be summed: B x 1 x C beside B x T x C has a sum for each of the B.
   column,
   /// R x ceil(C / group size): one value for each group of columns. An input may broadcast.
   group,
@@ -30,6 +31,12 @@ enum class Per : std::uint8_t {
   diagonal,
   /// R x k, where k is any number that is the same for all such operands. The shape R means that k is 1.
   place,
+  /// An input of N x W, for any N and W. With `gather`, each row of the call takes one of those N rows.
+  table,
+  /// An input of R x N, for any N: a list for each row, from which `gather` takes elements. It may have
+  /// extents
+  /// of 1 in place of R's, or be one list of N for all rows.
+  lookup,
 };
 
 /// The types that an operand may have.
@@ -45,7 +52,11 @@ enum class Types : std::uint8_t {
   /// the type.
   columnIndex,
   f32,
-  floats8,
+  floats8,  ///< f8e4m3fn, f8e5m2 or f8e4m3fnuz.
+  /// For an operand by element: floats of 4 bits (e2m1), two to a byte, with the even column in the low bits.
+  /// The tensor has the type u8 and the shape R x C/2. If it is the first operand, its rows have two columns
+  /// for each byte.
+  e2m1x2,
 };
 
 struct OperandSpec {
@@ -142,6 +153,12 @@ struct OperationSpec {
   /// The names of constants and operands that make the body hold a `Real` for each element, as `keep` does.
   /// If a call sets or gives any of them, the schedule leaves registers free for those values.
   std::vector<std::string> keepsIf;
+  /// For `partner`: the name of the constant that gives the width of the groups of columns within which
+  /// elements have their partners. The width is a power of two up to 1024, and need not be the `groupSize`.
+  std::string partnerGroupSize;
+  /// Set this if the body calls `row.index()` or `row.random(seed)`. The library then takes the rows in the
+  /// order of the dims, and not in that of memory.
+  bool usesRowIndex = false;
 };
 
 }  // namespace xorlane

@@ -93,7 +93,8 @@ class Call:
     def result_dims(self, operand: Operand) -> list[int]:
         if operand.per is Per.place and self._places is not None:
             return operand.lead_dims(len(self._places), self.rank, self.axes)
-        return operand.lead_dims(self.rank if self.variant.keeps_dims else -1, self.rank, self.axes)
+        keeps_dims = self.variant.keeps_dims and operand.per is not Per.column
+        return operand.lead_dims(self.rank if keeps_dims else -1, self.rank, self.axes)
 
     def takes_batches(self) -> bool:
         """Whether one launch can serve a batch of such calls, with the batch as one more dim of rows."""

@@ -196,7 +196,8 @@ class PyTorch(Framework):
             raise UnavailableError(f"xorlane needs PyTorch 2.4 or later, and this is {torch.__version__}")
         self._torch = torch
         self.exchange = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)  # From PyTorch 2.10 on.
-        self.dtypes = tuple(getattr(torch, name) for name in TYPE_NAMES)
+        # PyTorch has float8_e8m0fnu from 2.7 on. Before that, its name keeps its place.
+        self.dtypes = tuple(getattr(torch, name, name) for name in TYPE_NAMES)
         self._floats8 = {dtype for dtype in self.dtypes if "float8" in name_of(dtype)}
         self.is_recording = torch.is_grad_enabled
         self.probes = (

@@ -22,14 +22,14 @@ TYPE_NAMES = (
     *("float32", "float16", "bfloat16", "float64"),
     *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
     "bool",
-    *(f"float8_{kind}" for kind in ("e4m3fn", "e5m2", "e4m3fnuz")),
+    *(f"float8_{kind}" for kind in ("e4m3fn", "e5m2", "e4m3fnuz", "e8m0fnu")),
 )
 SHORT_TYPE_NAMES = {
     name.replace("loat", "").replace("int", "i").replace("ui", "u").replace("_", ""): name
     for name in TYPE_NAMES
     if name != "bool"
 }
-# The types that the `xorlane` command takes. The 8-bit floats can only be results.
+# The types that the `xorlane` command takes. No built-in function reads an 8-bit float.
 INPUT_TYPE_NAMES = [name for name in SHORT_TYPE_NAMES if not name.startswith("f8")]
 
 

@@ -98,6 +98,7 @@ Definition::Definition(OperationSpec given, std::optional<OwnKernels> own)
     return constantNamed(named);
   };
   groupSize = constantFor("groupSize", spec.groupSize);
+  partnerGroupSize = constantFor("partnerGroupSize", spec.partnerGroupSize);
   for (const std::string& named : spec.keepsIf) {
     if (operandNamed(named) < 0) constantFor("keepsIf", named);
   }
@@ -110,6 +111,8 @@ Definition::Definition(OperationSpec given, std::optional<OwnKernels> own)
   const bool canGather = gather >= 0 && operand(gather).lacksLastDim &&
                          operand(gather).types == Types::indices && operandsPer(Per::diagonal) == 0 &&
                          (written & ~operandsPer(Per::row)) == 0;
+  if (gather >= 0 && (packed | operandsPer(Per::lookup)) != 0)
+    fail("{}: `gather` does not go with a packed operand or a lookup", name());
   if (!spec.gather.empty() && !canGather)
     fail("{}: `gather` must name an input of indices that `lacksLastDim`, and all outputs must be by row",
          name());
@@ -130,6 +133,9 @@ void Definition::resolveOperand(int index) {
   require(own.per != Per::group || groupSize >= 0 || own.special == SpecialShape::bitmask,
           "is by group, so the spec needs a `groupSize`");
   require(own.per != Per::diagonal || !own.written, "is the diagonal, which cannot be written");
+  require((own.per != Per::table && own.per != Per::lookup) || !own.written,
+          "is a table or a lookup, which cannot be written");
+  require(!own.isPacked() || own.per == Per::element, "is packed, so it must be by element");
   require(own.per != Per::column || !own.written || own.types == Types::floats,
           "is a sum over rows, so it must take floats");
   require(!own.written || !own.broadcasts, "is written, so it cannot broadcast");
@@ -146,6 +152,7 @@ void Definition::resolveOperand(int index) {
   if (own.special == SpecialShape::none) byPer_.at(static_cast<std::size_t>(own.per)) |= only(index);
   byShape_.at(static_cast<std::size_t>(own.special)) |= only(index);
   if (own.written) written |= only(index);
+  if (own.isPacked()) packed |= only(index);
   if (!own.optional && own.per != Per::diagonal) required |= only(index);
   if (!own.written && (own.broadcasts || own.per != Per::element)) broadcasting |= only(index);
 }

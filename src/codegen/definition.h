@@ -44,10 +44,12 @@ struct Operand : OperandSpec {
   /// The operand is one shorter than the lead along the dim before the axis, as draft tokens are.
   bool lacksLastStep = false;
 
-  /// Whether the operand has one value for all the columns of a row.
+  /// Whether the operand is the same for all the columns of a row, and so has no stride along them.
   bool spansRow() const {
-    return (per == Per::row && special != SpecialShape::table) || per == Per::diagonal;
+    return (per == Per::row && special != SpecialShape::table) || per == Per::diagonal || per == Per::table ||
+           per == Per::lookup;
   }
+  bool isPacked() const { return types == Types::e2m1x2; }
 };
 
 /// Top-k and the sampler have kernels of their own, and no body in the row language. Each gives its
@@ -109,11 +111,14 @@ struct Definition {
   OperandSet required = 0;
   /// The inputs that may broadcast, by lacking leading dims or having extents of 1.
   OperandSet broadcasting = 0;
+  /// The operands that hold two columns in each element.
+  OperandSet packed = 0;
   /// For each output, the inputs whose memory it may overwrite.
   ByOperand<OperandSet> inPlaceOf{};
-  /// The index of the constant `groupSize`, and those of the operands with special roles. Each is -1 if the
-  /// spec has none.
+  /// The indices of the constants `groupSize` and `partnerGroupSize`, and those of the operands with special
+  /// roles. Each is -1 if the spec has none.
   int groupSize = -1;
+  int partnerGroupSize = -1;
   int lengths = -1;
   int starts = -1;
   int gather = -1;
@@ -126,7 +131,7 @@ struct Definition {
  private:
   void resolveOperand(int index);
 
-  std::array<OperandSet, static_cast<std::size_t>(Per::place) + 1> byPer_{};
+  std::array<OperandSet, static_cast<std::size_t>(Per::lookup) + 1> byPer_{};
   std::array<OperandSet, static_cast<std::size_t>(SpecialShape::table) + 1> byShape_{};
 };
 

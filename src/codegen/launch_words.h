@@ -14,8 +14,11 @@ inline constexpr int kMaxRowAxes = 4;
 
 class LaunchWords {
  public:
+  /// A table has its two extents, and then its two strides.
+  static constexpr int kTableWords = 4;
   /// An upper bound on the words of any kernel.
-  static constexpr int kMost = 2 * kMaxOperands + 2 + kMaxRowAxes + kMaxOperands * (1 + kMaxRowAxes) + 5;
+  static constexpr int kMost =
+      2 * kMaxOperands + 2 + kMaxRowAxes + kMaxOperands * (2 + kMaxRowAxes + kTableWords) + 1;
 
   LaunchWords() = default;
   explicit LaunchWords(const Problem& problem)
@@ -23,7 +26,8 @@ class LaunchWords {
         numbers(std::max(static_cast<int>(problem.definition->spec.numbers.size()), 1)),
         strided(problem.launchStrides()),
         settings(problem.launchSettings()),
-        table(problem.isAnyLength ? colStride(operands) : 1),
+        tables(problem.tables()),
+        firstTable(problem.isAnyLength ? colStride(operands) : 1),
         strides(firstStride(problem)),
         streams(std::max(strides + static_cast<int>(std::bit_width(strided)), 1)),
         integers(streams + (problem.definition->seeds >= 0 ? 1 : 0)) {}
@@ -38,6 +42,10 @@ class LaunchWords {
   static constexpr int rowExtent(int axis) { return 2 + axis; }
   static constexpr int colStride(int operand) { return 2 + kMaxRowAxes + operand * (1 + kMaxRowAxes); }
   static constexpr int rowStride(int operand, int axis) { return colStride(operand) + 1 + axis; }
+  /// The first of the words of an operand in `tables`.
+  int table(int operand) const {
+    return firstTable + kTableWords * std::popcount(tables & (only(operand) - 1));
+  }
 
   /// The number of addresses, and of numbers.
   int operands = 0;
@@ -46,7 +54,8 @@ class LaunchWords {
   /// See `Problem::launchSettings`. Each has a null address if the call lacks it, and otherwise has its
   /// stride in place of its number.
   OperandSet settings = 0;
-  int table = 0;    ///< The index of a lookup table's two extents. Its two strides follow them.
+  OperandSet tables = 0;  ///< See `Problem::tables`.
+  int firstTable = 0;
   int strides = 0;  ///< Operand i of `strided` has its outermost row stride at index `strides + i`.
   int streams = 0;  ///< The index of the number of random streams for each seed.
   /// The number of integers.
@@ -58,7 +67,7 @@ class LaunchWords {
   /// fetch.
   int firstStride(const Problem& problem) const {
     if (problem.samples() && !problem.isAnyLength && problem.per(Per::diagonal) == 0) return 0;
-    return table + (problem.with(SpecialShape::table) != 0 ? 4 : 0);
+    return firstTable + kTableWords * std::popcount(tables);
   }
 
   /// On the H100, a kernel whose parameters pass 128 bytes reads them late and may take a few more registers.

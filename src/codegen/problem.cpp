@@ -25,7 +25,7 @@ std::int64_t extentAlong(const Operand& operand, std::int64_t extent, std::int64
   switch (operand.per) {
     case Per::group: return ceilDiv(extent, operand.special == SpecialShape::bitmask ? 32 : groupSize);
     case Per::place: return k;
-    default: return operand.spansRow() ? 1 : extent;
+    default: return operand.spansRow() ? 1 : operand.isPacked() ? extent / 2 : extent;
   }
 }
 
@@ -33,8 +33,22 @@ std::int64_t Problem::extentAlong(int operand, std::int64_t extent) const {
   return xorlane::extentAlong(definition->operand(operand), extent, k, groupSize());
 }
 
+std::int64_t Problem::setsOf(int output) const {
+  std::int64_t count = 1;
+  for (const Axis& axis : rows) count *= axis.strides[output] != 0 ? axis.extent : 1;
+  return count;
+}
+
+std::int64_t Problem::sets() const {
+  std::int64_t most = 1;
+  for (const int output : Members(outputs(Per::column))) most = std::max(most, setsOf(output));
+  return most;
+}
+
 bool Problem::isEmpty() const {
-  if (outputs(Per::column) != 0 && colCount() > 0) return false;
+  for (const int output : Members(colCount() > 0 ? outputs(Per::column) : 0)) {
+    if (setsOf(output) > 0) return false;
+  }
   if (outputs(Per::place) != 0 && k > 0) return rowCount() == 0;
   return rowCount() == 0 || (outputs(Per::row) == 0 && (colCount() == 0 || !storesElements()));
 }

@@ -5,6 +5,7 @@
 // 1}. Its `rows` are the two other dims merged into {extent 6, stride 40}.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <string>
 
@@ -49,7 +50,8 @@ struct ProblemTraits {
   std::int64_t k = 0;  ///< The extent along the axis of the operands by place.
   ByOperand<int> constants{};
   ByOperand<DType> types{};
-  /// Each tensor's distance from a 16-byte boundary, in elements.
+  /// Each tensor's distance from a 16-byte boundary, in elements. For an operand with `Per::table`, this is 0
+  /// if all its rows are whole aligned vectors, and otherwise 1.
   ByOperand<std::uint8_t> misalignments{};
   /// The operands that the call has.
   OperandSet given = 0;
@@ -78,6 +80,9 @@ struct Problem : ProblemTraits {
   OperandSet outputs(Per kind) const { return per(kind) & definition->written; }
   /// The operands that are loaded or stored in the layout's vectors.
   OperandSet tiled() const { return per(Per::element) | inputs(Per::column) | per(Per::group); }
+  /// The operands that have extents of their own, which come with each launch.
+  OperandSet tables() const { return with(SpecialShape::table) | per(Per::table) | per(Per::lookup); }
+  OperandSet packed() const { return given & definition->packed; }
   /// Whether the kernel stores while it sweeps the row.
   bool storesElements() const {
     return (outputs(Per::element) | outputs(Per::group) | outputs(Per::column)) != 0;
@@ -103,11 +108,23 @@ struct Problem : ProblemTraits {
   }
   /// The number of columns in a group, or 0 if the operation has no groups.
   int groupSize() const { return definition->groupSize < 0 ? 0 : constants[definition->groupSize]; }
+  /// The number of columns within which elements have partners, or 0 if they have none.
+  int partnerGroupSize() const {
+    return definition->partnerGroupSize < 0 ? 0 : constants[definition->partnerGroupSize];
+  }
+  /// The most neighbouring columns that belong together: a group, the elements that may be partners, or the
+  /// two of a packed byte. It is 0 if there are none.
+  int widestGroup() const { return std::max({groupSize(), partnerGroupSize(), packed() != 0 ? 2 : 0}); }
+  /// The number of sums that an output by column has for each column. Row i adds to the sum i %
+  /// setsOf(output).
+  std::int64_t setsOf(int output) const;
+  /// The most sets of any output by column. Each of the others has as many, or 1.
+  std::int64_t sets() const;
   /// Whether a thread must hold the same columns of every row, so that a row's vectors cannot shift with its
   /// misalignment. A sum over evenly spaced rows does not need this, because each persistent tile can take
   /// rows that have the same misalignment.
   bool pinsColumns() const {
-    return groupSize() > 0 || (outputs(Per::column) != 0 && rows.size() > 1) || gathers();
+    return widestGroup() > 0 || (outputs(Per::column) != 0 && rows.size() > 1) || gathers();
   }
   /// Whether the operation is one of the sampler's. Their kernels are the slowest to compile, so each serves
   /// as many calls as it can.

@@ -244,6 +244,38 @@ TEST_P(Compiles, TheVerbsThatNoBuiltInUses) {
   }
 }
 
+TEST_P(Compiles, TheWordsThatNoBuiltInUses) {
+  const Operation words({.name = "words",
+                         .operands = {{.name = "x"},
+                                      {.name = "angles", .per = Per::table},
+                                      {.name = "list", .per = Per::lookup},
+                                      {.name = "codes", .types = Types::e2m1x2},
+                                      {.name = "packed", .types = Types::e2m1x2, .written = true}},
+                         .constants = {{"width", 64, 64, 64}},
+                         .code = R"(
+    template <class Row>
+    XL_FN void words(Row& row) {
+      const auto turned = partner<32>(row.x) * gather(row.angles, row.index()) + partner<1>(row.codes);
+      const auto scale = e8m0Ceil(max(turned) * gather(row.list, bitcast<u32, f32>(row.index())));
+      row.packed = where(row.random(row.cols) < 0.5, turned * scale, 0);
+    })",
+                         .partnerGroupSize = "width",
+                         .usesRowIndex = true});
+  for (int i = 0; i < 2; ++i) {
+    const auto [x, axis, schedule, explanation] = nextForm();
+    Dims shape = x.shape();
+    Dims bytes = shape;
+    shape[axis] = 2 * (bytes[axis] /= 2);
+    expectKernel(PLANNER(words.plan(on,
+                                    {{"x", TensorView(nullptr, x.dtype(), shape)},
+                                     {"angles", TensorView(nullptr, DType::f8e4m3fn, {9, 64})},
+                                     {"list", TensorView(nullptr, DType::f8e5m2, {9})},
+                                     {"codes", TensorView(nullptr, DType::u8, bytes)},
+                                     {"packed", TensorView(nullptr, DType::u8, bytes)}},
+                                    {.axes = Axes{axis}, .schedule = schedule})));
+  }
+}
+
 TEST_P(Compiles, Reductions) {
   const CustomReduction custom{.map = "exp(x) + fabs(x)", .combine = "fmax(a, b)", .identity = "0"};
   constexpr int kLast = static_cast<int>(Reduction::argmin);

@@ -44,7 +44,7 @@ std::string explain(const Problem& problem, const Design& design) {
            (access.folds > 1 ? fmt::format(", folds {}", access.folds) : ""));
 
   std::vector<std::string> widths;
-  for (const int operand : Members(problem.tiled())) {
+  for (const int operand : Members(problem.tiled() | problem.per(Per::table))) {
     widths.push_back(fmt::format("{} {}{}", problem.definition->operand(operand).name, access.joined[operand],
                                  access.joined[operand] > access.widths[operand] ? " unaligned" : ""));
   }

@@ -35,6 +35,9 @@ class SpecPrinter {
   /// count threads.
   void map(std::string_view name, const LinearLayout& layout);
 
+  /// Adds a function that applies the linear map `bases` to its parameter.
+  void linearMap(std::string_view name, const BitMap& bases);
+
   std::string asStruct(std::string_view name) const;
   std::string text() const { return asStruct("Spec") + '\n'; }
 

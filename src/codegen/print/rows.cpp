@@ -22,10 +22,29 @@ std::string printList(const Problem& problem, OperandSet operands) {
   return fmt::format("row::List<{}>", fmt::join(names, ", "));
 }
 
+/// See device/row/partners.cuh and device/tile/swap.cuh.
+void printPartners(SpecPrinter& spec, const Problem& problem, const std::optional<PartnerDesign>& design) {
+  if (!design) {
+    spec.alias("Partners", "Absent");
+    return;
+  }
+  SpecPrinter partners;
+  partners.constant("int", "kGroup", problem.partnerGroupSize());
+  partners.constant("int", "kCols", bit(static_cast<int>(design->holders.threads.size())));
+  partners.constant("int", "kLanes", design->lanes);
+  partners.constant("int", "kSharedAt", design->sharedAt);
+  partners.constant("int", "kBytesPerThread", PartnerDesign::kBytesPerThread);
+  partners.linearMap("reg", design->holders.registers);
+  partners.linearMap("thread", design->holders.threads);
+  spec.nested("Partners", partners);
+}
+
 std::string printSpec(const Problem& problem, const Design& design, const RowDesign& rowDesign) {
   const Definition& definition = *problem.definition;
   SpecPrinter spec = printCover(problem, design);
   spec.tile("GroupTile", rowDesign.groups);
+  printPartners(spec, problem, rowDesign.partners);
+  spec.constant("bool", "kHasRowIndex", definition.spec.usesRowIndex);
   if (rowDesign.finish) spec.tile("FinishTile", rowDesign.finish);
   spec.constant("bool", "kHasFinish", rowDesign.finish.has_value());
   spec.constant("int", "kParts", design.parts());
@@ -55,8 +74,10 @@ std::string printSpec(const Problem& problem, const Design& design, const RowDes
       tensor.constant("int", "kRowsAdjacent",
                       std::min(rowsAtStride(problem, design.access, operand, 1), widest));
     }
-    if ((problem.outputs(Per::column) & only(operand)) != 0)
+    if ((problem.outputs(Per::column) & only(operand)) != 0) {
       tensor.constant("i64", "kPartialsAt", std::exchange(partialsAt, partialsAt + rowDesign.partialCols));
+      tensor.constant("u32", "kSets", problem.setsOf(operand));
+    }
     if ((rowDesign.staged & only(operand)) != 0)
       tensor.constant("int", "kStagedAt", rowDesign.stagedAt[operand]);
     spec.nested(tensorName(problem, operand), tensor);
@@ -87,7 +108,8 @@ std::pair<std::string_view, std::string> printFallback(const Problem& problem, c
   const bool isReal = operand.per != Per::diagonal &&
                       (followsLead ? isFloat(problem.type(kLead))
                                    : operand.types == Types::floats || operand.types == Types::masks ||
-                                         operand.types == Types::f32);
+                                         operand.types == Types::f32 || operand.types == Types::floats8 ||
+                                         operand.types == Types::e2m1x2);
   const double value = operand.fallback;
   if (!isReal) {
     const bool isTooGreat = !(std::abs(value) < 0x1p63);
@@ -108,7 +130,7 @@ std::string printOperand(const Problem& problem, int index) {
     return fmt::format("::xl::row::{}<Engine{}{}> {}{{this->engine_{}{}}}", kind, of.empty() ? "" : ", ", of,
                        operand.name, value.empty() ? "" : ", ", value);
   };
-  const bool isByRow = operand.per == Per::row || operand.per == Per::diagonal;
+  const bool isByRow = operand.per == Per::row || operand.per == Per::diagonal || operand.per == Per::lookup;
   if (!problem.has(index)) {
     if (operand.written) return declare("NoOutput", "");
     const auto [type, value] = printFallback(problem, operand);
@@ -119,6 +141,8 @@ std::string printOperand(const Problem& problem, int index) {
     return declare(
         "Diagonal", tensor,
         fmt::format("Spec::words(this->engine_->arguments()).integers[{}]", LaunchWords::kDiagonal));
+  if (operand.per == Per::table) return declare("Table", tensor);
+  if (operand.per == Per::lookup) return declare("Lookup", tensor);
   if (operand.per == Per::place) return declare(operand.written ? "PlaceOutput" : "PlaceInput", tensor);
   if (!operand.written) return declare(isByRow ? "RowInput" : "Input", tensor);
   return declare(isByRow ? "RowOutput" : operand.per == Per::column ? "ColumnOutput" : "Output", tensor);
@@ -172,8 +196,10 @@ KernelSet generateRows(const Problem& problem, const Target& target, const Sched
         .add("", design.tile, design.slices,
              fmt::format("row::runPersistent<Spec, Row, row::body::{}>(arguments)", spec.function))
         .persistentTiles = rowDesign.persistentTiles;
+    std::int64_t allSets = 0;
+    for (const int output : Members(problem.outputs(Per::column))) allSets += problem.setsOf(output);
     kernelSet
-        .add("_columns", *rowDesign.columns, std::popcount(problem.outputs(Per::column)),
+        .add("_columns", *rowDesign.columns, allSets,
              "row::finishColumns<Spec>(arguments, Spec::ColumnOutputs{})")
         .isOverColumns = true;
   } else {

@@ -75,27 +75,36 @@ const char* printReuse(const Problem& problem, const Design& design) {
 
 SpecPrinter printTensor(const Problem& problem, const Design& design, int operand) {
   const bool isByGroup = (problem.definition->operandsPer(Per::group) & only(operand)) != 0;
-  const std::string col = isByGroup ? "i64(u64(col) / kGroup)" : "col";
+  const Operand& own = problem.definition->operand(operand);
+  const std::string col = isByGroup || own.isPacked() ? "i64(u64(col) / kGroup)" : "col";
   SpecPrinter tensor;
-  tensor.alias("Element", nameOf(problem.type(operand)));
+  tensor.alias("Element", own.isPacked() ? "f4e2m1x2" : nameOf(problem.type(operand)));
   tensor.member(fmt::format("static constexpr int kIndex = {}, kAccess = {}, kJoined = {}, kGroup = {}",
                             operand, design.access.widths[operand], design.access.joined[operand],
-                            isByGroup ? problem.groupSize() : 1));
+                            isByGroup        ? problem.groupSize()
+                            : own.isPacked() ? 2
+                                             : 1));
   tensor.member(fmt::format("static constexpr bool kIsBoolean = {}, kSameInRows = {}",
                             problem.type(operand) == DType::boolean, isSameInRows(problem, design, operand)));
   tensor.constant("bool", "kIsGathered", operand == kLead && problem.gathers());
   tensor.constant("int", "kRowsAlike", rowsAtStride(problem, design.access, operand, 0));
   tensor.function("Element* data(const Arguments& a)", "static_cast<Element*>(words(a).operands[kIndex])");
-  if (problem.definition->operand(operand).special == SpecialShape::table) {
-    const int first = LaunchWords(problem).table;
+  const LaunchWords words(problem);
+  const int first = words.table(operand);
+  const bool hasOwnExtents = (words.tables & only(operand)) != 0;
+  if (hasOwnExtents) {
+    tensor.function("i64 width(const Arguments& a)", printInteger(first + 1));
+    // The schedule loads a table in vectors only if its columns are neighbours.
+    tensor.function("i64 colOffset(const Arguments& a, i64 col)",
+                    design.access.widths[operand] > 1 ? "col" : "col * " + printInteger(first + 3));
+  }
+  if (hasOwnExtents && own.per != Per::lookup) {
     tensor.function(
         "bool has(const Arguments& a, i64 row, i64 col)",
         fmt::format("row >= 0 && row < {} && col < {}", printInteger(first), printInteger(first + 1)));
     tensor.function("i64 rowOffset(const Arguments& a, i64 row)", "row * " + printInteger(first + 2));
-    tensor.function("i64 colOffset(const Arguments& a, i64 col)", "col * " + printInteger(first + 3));
     return tensor;
   }
-  const LaunchWords words(problem);
   const auto strideWord =
       (words.strided & only(operand)) != 0 ? std::optional(words.strides + operand) : std::nullopt;
   const bool isInWindow = problem.hasStarts() && (problem.tiled() & only(operand)) != 0;
@@ -103,6 +112,7 @@ SpecPrinter printTensor(const Problem& problem, const Design& design, int operan
                   (problem.isAnyLength ? printAnyLengthRowOffset(problem.rows, operand)
                                        : printOffset(problem.rows, operand, "row", strideWord)) +
                       (isInWindow ? " + colOffset(a, startOf<Spec>(a, row))" : ""));
+  if (hasOwnExtents) return tensor;
   tensor.function(
       "i64 colOffset(const Arguments& a, i64 col)",
       problem.isAnyLength

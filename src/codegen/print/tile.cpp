@@ -73,6 +73,10 @@ void SpecPrinter::tile(std::string_view name, const std::optional<Tile>& tile) {
   nested(name, inner);
 }
 
+void SpecPrinter::linearMap(std::string_view name, const BitMap& bases) {
+  function(fmt::format("constexpr int {}(int bits)", name), printMap(bases, "bits"));
+}
+
 void SpecPrinter::map(std::string_view name, const LinearLayout& layout) {
   const auto bases = layout.flatBases();
   const BitMap ofRegister(bases.begin(), bases.begin() + layout.ins()[0].bits);

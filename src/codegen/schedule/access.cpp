@@ -34,6 +34,10 @@ int contiguousWidth(const Problem& problem, int operand, Along along, int limit)
 /// peeled so that the operand `peeled` is aligned, another's alignment is that of its distance from that one.
 int alignedWidth(const Problem& problem, int operand, Along along, std::optional<int> peeled, int limit) {
   if (!peeled && problem.hasStarts()) return 1;
+  if ((problem.per(Per::table) & only(operand)) != 0) {
+    const bool isWide = along == Along::cols && !peeled && problem.misalignments[operand] == 0;
+    return isWide ? std::min(limit, widestVector(problem, operand)) : 1;
+  }
   const Axis& inner = innerAxis(problem, along);
   std::int64_t multiples = contiguousWidth(problem, operand, along, limit);
   if (peeled) multiples |= widestVector(problem, *peeled);
@@ -69,9 +73,10 @@ int alignedWidth(const Problem& problem, int operand, const Access& access, int 
 /// fill their registers, so joining them would only add instructions.
 int joinedWidth(const Problem& problem, int operand, const Access& access) {
   const int width = access.widths[operand];
-  const bool joins = access.along == Along::cols && problem.cols.size() == 1 &&
-                     (problem.tiled() & ~problem.definition->written & only(operand)) != 0 &&
-                     width * sizeOf(problem.type(operand)) < 4;
+  const bool joins =
+      access.along == Along::cols && problem.cols.size() == 1 &&
+      (problem.tiled() & ~problem.definition->written & ~problem.packed() & only(operand)) != 0 &&
+      width * sizeOf(problem.type(operand)) < 4;
   return joins ? contiguousWidth(problem, operand, access.along, access.vector) : width;
 }
 
@@ -92,7 +97,7 @@ int preferredAnchor(const Problem& problem) {
 
 bool isShortReduction(const Problem& problem) {
   return problem.colCount() <= kMostShortCols && !problem.revisits() && !problem.definition->kernels &&
-         !problem.sharesOrder() && problem.groupSize() == 0 &&
+         !problem.sharesOrder() && problem.widestGroup() == 0 &&
          !(problem.isAnyLength && problem.batchInvariant);
 }
 
@@ -119,7 +124,7 @@ int usefulVector(const Problem& problem, Along along) {
   const int dividing = dividingVector(problem, widest);
   const bool isLong = cols >= std::int64_t{kFewestVectorsToPeel} * widest;
   // The layout fixes the order of a sum, so a batch-invariant layout must not depend on the row's address.
-  if (problem.batchInvariant || problem.groupSize() > 0) return dividing;
+  if (problem.batchInvariant || problem.widestGroup() > 0) return dividing;
   if (isLong && canPeel(problem)) return widest;
   return alignedWidth(problem, anchorFor(problem, widest), along, std::nullopt, isLong ? widest : dividing);
 }
@@ -132,7 +137,7 @@ Access deriveAccess(const Problem& problem, const Tile& tile) {
       alongRows && access.endsAtLength ? 1 : tile.vectorWidth(access.along, widestVector(problem, kLead));
   if (!alongRows) {
     // Groups allow no tail, because the tail's threads would not be those that hold the rest of its group.
-    if (problem.groupSize() > 0)
+    if (problem.widestGroup() > 0)
       access.vector = problem.isAnyLength ? 1 : dividingVector(problem, access.vector);
     access.anchor = anchorFor(problem, access.vector);
     access.peelsHead = canPeel(problem) && !isAligned(problem, access.anchor, std::nullopt, access.vector);
@@ -143,8 +148,10 @@ Access deriveAccess(const Problem& problem, const Tile& tile) {
     access.edgeCols = (access.peelsHead ? longestEdge : 0) + tail;
   }
   for (const int operand : Members(problem.given)) {
+    const bool hasVectors = ((problem.tiled() | problem.per(Per::table)) & only(operand)) != 0;
+    const int packing = !alongRows && problem.definition->operand(operand).isPacked() ? 2 : 1;
     access.widths[operand] =
-        (problem.tiled() & only(operand)) != 0 ? alignedWidth(problem, operand, access, access.vector) : 1;
+        hasVectors ? alignedWidth(problem, operand, access, std::max(access.vector / packing, 1)) : 1;
     access.joined[operand] = joinedWidth(problem, operand, access);
   }
   return access;

@@ -51,8 +51,13 @@ std::int64_t tuningRows(const Problem& problem) {
   return std::min(ceilPow2(rows), kMostTuningRows);
 }
 
+int withinRow(const Problem& problem, int size) {
+  return static_cast<int>(std::min<std::int64_t>(size, ceilPow2(problem.colCount())));
+}
+
 int groupColsOf(const Problem& problem) {
-  return static_cast<int>(std::min<std::int64_t>(problem.groupSize(), ceilPow2(problem.colCount())));
+  return std::max(withinRow(problem, problem.groupSize()),
+                  withinRow(problem, problem.partnerGroupSize()) / 2);
 }
 
 int pow2Between(std::int64_t n, std::int64_t low, std::int64_t high) {
@@ -75,7 +80,10 @@ Design startDesign(const Problem& problem, const Target& target, const Schedule&
     fail("the schedule's repeats, slices, chunk and registers may not be negative");
   }
   Tile tile(schedule.layout.value_or(fallback), target.warpSize);
-  if (const int missing = groupColsOf(problem) / tile.cols(); missing > 1)  // A tile holds whole groups.
+  if (problem.packed() != 0 && tile.vectorWidth(Along::cols, 2) == 1)  // A thread holds whole bytes.
+    tile = Tile(identity1D(2, "register", "col") * tile.layout, target.warpSize);
+  // A tile holds whole groups.
+  if (const int missing = withinRow(problem, problem.widestGroup()) / tile.cols(); missing > 1)
     tile = Tile(tile.layout * identity1D(missing, "register", "col"), target.warpSize);
   if (tile.threads() > kMaxThreads)
     fail("the layout has {} threads in a block; the most is {}", tile.threads(), kMaxThreads);

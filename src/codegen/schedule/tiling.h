@@ -47,7 +47,10 @@ inline constexpr std::int64_t kMostTuningRows = 1 << 20;
 /// The row count that a schedule is chosen for. It is rounded up to a power of two, so that few counts need a
 /// new kernel.
 std::int64_t tuningRows(const Problem& problem);
-/// The columns in a group, all of which one tile must hold. It is 0 if the operation has no groups.
+/// The width of a group of `size` columns, which is less in a shorter row.
+int withinRow(const Problem& problem, int size);
+/// The columns that the threads of a row should hold side by side, or 0. A tile must hold whole groups. The
+/// farthest partners may lie in two vectors of one thread, which saves their exchange.
 int groupColsOf(const Problem& problem);
 /// `n` rounded up to a power of two, within bounds that are powers of two.
 int pow2Between(std::int64_t n, std::int64_t low, std::int64_t high);

@@ -82,7 +82,9 @@ std::optional<std::string_view> expectedTypeIfWrong(DType type, Types types, DTy
       return isFloat(lead) ? unless(isFloat(type), "a float type")
                            : unless(isInteger, "an integer type, as the input has");
     case Types::f32: return unless(type == DType::f32, "f32");
-    case Types::floats8: return unless(isFloat8(type), "a float type of 8 bits");
+    case Types::floats8:
+      return unless(isFloat8(type) && type != DType::f8e8m0fnu, "a float type of 8 bits with a sign");
+    case Types::e2m1x2: return unless(type == DType::u8, "u8, with two e2m1 in each byte");
     case Types::any: break;
   }
   return std::nullopt;
@@ -138,10 +140,11 @@ Tensors Call::take(Arguments arguments) {
     const NumberSpec& own = spec.numbers[number];
     constants[flag] = numbers[number] == own.fallback ? 0 : numbers[number] > own.mostUsual ? 2 : 1;
   }
-  if (definition->groupSize >= 0) {
-    if (const int size = constants[definition->groupSize];
-        size < 1 || size > kMostGroupCols || !std::has_single_bit(static_cast<unsigned>(size)))
-      fail("{}: `{}` must be a power of two up to {}; not {}", name(), spec.groupSize, kMostGroupCols, size);
+  for (const int constant : {definition->groupSize, definition->partnerGroupSize}) {
+    const int size = constant < 0 ? 1 : constants[constant];
+    if (size < 1 || size > kMostGroupCols || !std::has_single_bit(static_cast<unsigned>(size)))
+      fail("{}: `{}` must be a power of two up to {}; not {}", name(), spec.constants[constant].name,
+           kMostGroupCols, size);
   }
   return tensors;
 }
@@ -151,9 +154,13 @@ void checkTypes(const Call& call, const Tensors& tensors) {
     fail("{}: the call needs `{}`", call.name(), call.nameOf(operand));
   for (const int operand : Members(tensors.given())) {
     const DType type = tensors[operand].dtype();
-    if (isFloat8(type) && (!call.definition->operand(operand).written || call.definition->kernels)) {
+    // The built-in operations promise nothing for inputs that have no infinity, or for results with no sign.
+    if (const bool isWritten = call.definition->operand(operand).written;
+        isFloat8(type) && (call.definition->kernels ||
+                           ((!isWritten || type == DType::f8e8m0fnu) && isBuiltIn(*call.definition)))) {
       fail("{}: `{}` has type {}, which {}", call.name(), call.nameOf(operand), nameOf(type),
-           call.definition->kernels ? "this operation does not take" : "only an output may have");
+           call.definition->kernels || type == DType::f8e8m0fnu ? "this operation does not take"
+                                                                : "only an output may have");
     }
     if (const auto wanted =
             expectedTypeIfWrong(type, call.definition->operand(operand).types, tensors[kLead].dtype()))

@@ -14,6 +14,8 @@ namespace xorlane {
 namespace {
 
 constexpr std::int64_t kMaxI32 = std::numeric_limits<std::int32_t>::max();
+/// Each set has a persistent tile's row of its own, and a grid has at most 2^32 threads.
+constexpr std::int64_t kMostSets = 1 << 16;
 
 Word reducedDims(const Call& call, int rank) { return xorlane::reducedDims(call.name(), call.axes, rank); }
 
@@ -57,10 +59,17 @@ class Describer {
     problem.given = tensors_.given() | call_.diagonal;
     problem.constants = call_.constants;
     problem.batchInvariant = call_.batchInvariant;
-    const bool needsOneAxis =
-        problem.groupSize() > 0 || call_.diagonal != 0 || definition_.kernels || problem.per(Per::place) != 0;
+    const bool needsOneAxis = problem.widestGroup() > 0 || call_.diagonal != 0 || definition_.kernels ||
+                              problem.per(Per::place) != 0;
     if (needsOneAxis && std::popcount(reduced_) != std::min(lead_.rank(), 1))
       fail("{}: this call works along one axis, but {} are named", name(), std::popcount(reduced_));
+    for (const int operand : Members(problem.packed())) {
+      if (lead_.rank() == 0 || lead_.shape()[axisOf(call_, lead_)] % 2 != 0) {
+        fail(
+            "{}: `{}` has two columns in each byte, so the axis needs an even extent; the input has shape {}",
+            name(), call_.nameOf(operand), lead_.shape());
+      }
+    }
     const OperandSet places =
         problem.per(Per::place) & (definition_.kernels ? definition_.required : ~OperandSet{0});
     if (places != 0) problem.k = findK(*Members(places));
@@ -76,8 +85,16 @@ class Describer {
       const DType type = problem.types[operand] = tensors_[operand].dtype();
       problem.misalignments[operand] =
           reinterpret_cast<std::uintptr_t>(tensors_[operand].data()) % kVectorBytes / sizeOf(type);
-      definition_.operand(operand).special == SpecialShape::table ? checkTable(operand)
-                                                                  : recordStrides(operand, problem);
+      const Operand& spec = definition_.operand(operand);
+      if (spec.special == SpecialShape::table) {
+        checkTable(operand);
+      } else if (spec.per == Per::table) {
+        problem.misalignments[operand] = hasWholeVectors(operand) ? 0 : 1;
+      } else if (spec.per == Per::lookup) {
+        recordLookup(operand);
+      } else {
+        recordStrides(operand, problem);
+      }
     }
     mergeDims(problem);
     checkColumnIndices(problem);
@@ -112,9 +129,39 @@ class Describer {
     }
   }
 
+  /// Checks an operand with `Per::table`, and returns whether each of its rows is made of aligned vectors.
+  bool hasWholeVectors(int operand) const {
+    const ConstTensorView& table = tensors_[operand];
+    if (table.rank() != 2)
+      fail("{}: the table `{}` has shape {}, but must have 2 dims", name(), call_.nameOf(operand),
+           table.shape());
+    const std::int64_t bytes = (table.shape()[1] | table.strides()[0]) * sizeOf(table.dtype());
+    return table.strides()[1] == 1 &&
+           (reinterpret_cast<std::intptr_t>(table.data()) | bytes) % kVectorBytes == 0;
+  }
+
+  /// Checks a lookup's shape, and records its strides along the dims of rows.
+  void recordLookup(int operand) {
+    const ConstTensorView& lookup = tensors_[operand];
+    if (lookup.rank() == 1) return;
+    bool fits = lookup.rank() == lead_.rank() && std::has_single_bit(reduced_);
+    for (int dim = 0; fits && dim < lead_.rank(); ++dim) {
+      if (isReduced(dim)) continue;
+      const bool isWhole = lookup.shape()[dim] == lead_.shape()[dim];
+      fits = isWhole || lookup.shape()[dim] == 1;
+      dims_[dim].strides[operand] = isWhole ? lookup.strides()[dim] : 0;
+    }
+    if (!fits) {
+      fail(
+          "{}: the lookup `{}` has shape {}, but must have 1 dim, or broadcast to {} along all dims but one "
+          "axis",
+          name(), call_.nameOf(operand), lookup.shape(), lead_.shape());
+    }
+  }
+
   /// Checks the operand's shape, and records its stride along each of the lead's dims in `dims_`.
   void recordStrides(int operand, const Problem& problem) {
-    const ConstTensorView& tensor = operand == kLead ? lead_ : tensors_[operand];
+    const ConstTensorView& tensor = operand == kLead && problem.gathers() ? lead_ : tensors_[operand];
     const Operand& spec = definition_.operand(operand);
     const bool broadcasts = (definition_.broadcasting & only(operand)) != 0;
     const Axes dims = leadDimsOf(spec, tensor.rank(), lead_.rank(), reduced_);
@@ -124,7 +171,10 @@ class Describer {
     // mistake.
     const bool isByToken =
         spec.special == SpecialShape::bitmask || (spec.per == Per::element && definition_.kernels);
-    const Word mayBroadcast = broadcasts ? ~steps & ~(isByToken ? reduced_ : 0) : 0;
+    const bool sumsRows = spec.per == Per::column && spec.written;
+    const Word mayBroadcast = sumsRows     ? ~reduced_
+                              : broadcasts ? ~steps & ~(isByToken || spec.isPacked() ? reduced_ : 0)
+                                           : 0;
     const int missing = static_cast<int>(dims.size()) - tensor.rank();
     Dims wanted;
     bool fits = missing == 0 || (missing > 0 && broadcasts);
@@ -137,7 +187,7 @@ class Describer {
       if (extent != wanted.back()) {
         fits &= extent == 1 && (mayBroadcast & bit(dim)) != 0;
         lacksExtent |= extent == 1 && (mayBroadcast & bit(dim)) == 0;
-      } else if (own >= 0 && (shared & bit(dim)) == 0) {
+      } else if (own >= 0 && (shared & bit(dim)) == 0 && !(sumsRows && !isReduced(dim) && extent == 1)) {
         dims_[dim].strides[operand] = tensor.strides()[own];
       }
       ++own;
@@ -175,6 +225,58 @@ class Describer {
         name(), call_.nameOf(operand), given, lead_.shape(), alongFirst, alongLast);
   }
 
+  /// Orders and merges the rows of a call with an output by column that keeps some dims of rows. The summed
+  /// dims come first, so that row i belongs to the set i % sets, as device/row/column_sums.cuh needs.
+  void mergeSets(Problem& problem, OperandSet keeping) const {
+    AxisList summed;
+    AxisList kept;
+    bool isInOrder = true;
+    for (int dim = 0; dim < lead_.rank(); ++dim) {
+      const Axis& axis = dims_[dim];
+      if (isReduced(dim) || axis.extent == 1) continue;
+      const auto keeps = [&](int output) { return tensors_[output].shape()[dim] != 1; };
+      const int first = *Members(keeping);
+      for (const int output : Members(keeping)) {
+        if (keeps(output) != keeps(first)) {
+          fail("{}: `{}` and `{}` have shapes {} and {}, but must keep the same dims of rows, or none",
+               name(), call_.nameOf(first), call_.nameOf(output), tensors_[first].shape(),
+               tensors_[output].shape());
+        }
+      }
+      isInOrder &= keeps(first) || kept.empty();
+      (keeps(first) ? kept : summed).push_back(axis);
+    }
+    if (definition_.spec.usesRowIndex && !isInOrder)
+      fail("{}: with `usesRowIndex`, the dims that `{}` keeps must follow the summed ones", name(),
+           call_.nameOf(*Members(keeping)));
+    if (std::ranges::count(kept, 0, &Axis::extent) > 0) {
+      if (keeping != problem.outputs(Per::column))
+        fail("{}: `{}` has no elements, so no other output may sum all the rows", name(),
+             call_.nameOf(*Members(keeping)));
+      kept = {{0, {}}};
+      for (const int output : Members(keeping)) kept[0].strides[output] = 1;
+      summed = {{0, {}}};
+    }
+    // A sum over no rows still needs a kernel, to write zeros.
+    if (std::ranges::count(summed, 0, &Axis::extent) > 0) summed = {{0, {}}};
+    merge(summed, summed.size(), problem.rows);
+    for (const Axis& axis : kept) append(problem.rows, axis);
+    if (problem.sets() > kMostSets)
+      fail("{}: `{}` has {} sums for each column; the most is {}", name(), call_.nameOf(*Members(keeping)),
+           problem.sets(), kMostSets);
+  }
+
+  /// The outputs by column that keep a dim of rows.
+  OperandSet outputsWithSets(const Problem& problem) const {
+    OperandSet found = 0;
+    for (const int output : Members(problem.outputs(Per::column))) {
+      const ConstTensorView& sums = tensors_[output];
+      for (int dim = 0; sums.rank() == lead_.rank() && dim < sums.rank(); ++dim)
+        found |= !isReduced(dim) && sums.shape()[dim] != 1 ? only(output) : 0;
+    }
+    return found;
+  }
+
   void mergeDims(Problem& problem) const {
     // The outermost row dim stays, even with extent 1, so that its extent does not change the kernel.
     AxisList rows;
@@ -195,7 +297,12 @@ class Describer {
     const bool mayReorder = definition_.spec.ignoresColumnOrder && !call_.batchInvariant;
     // A row's index picks its random numbers and its step in a sequence, so the sampler keeps its rows in the
     // caller's order. So does a gather, whose entries' elements must stay the innermost dim.
-    merge(rows, definition_.seeds >= 0 || problem.gathers() ? rows.size() : 1, problem.rows);
+    const bool keepsOrder = definition_.seeds >= 0 || definition_.spec.usesRowIndex || problem.gathers();
+    if (const OperandSet keeping = outputsWithSets(problem); keeping != 0) {
+      mergeSets(problem, keeping);
+    } else {
+      merge(rows, keepsOrder ? rows.size() : 1, problem.rows);
+    }
     merge(cols, mayReorder ? 0 : cols.size(), problem.cols);
   }
 
@@ -220,6 +327,8 @@ class Describer {
 }  // namespace
 
 Problem describe(const Call& call, const Tensors& tensors) {
+  if (call.definition->operand(kLead).isPacked())
+    return Describer(call, tensors, unpackedView(call.name(), tensors[kLead], call.axes)).describe();
   const int gather = call.definition->gather;
   if (gather < 0 || (tensors.given() & only(gather)) == 0)
     return Describer(call, tensors, tensors[kLead]).describe();

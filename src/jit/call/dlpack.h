@@ -14,6 +14,7 @@ constexpr std::uint8_t codeOf(DType type) {
     case DType::f8e4m3fn: return 10;
     case DType::f8e4m3fnuz: return 11;
     case DType::f8e5m2: return 12;
+    case DType::f8e8m0fnu: return 14;
     case DType::boolean: return 6;
     case DType::bf16: return 4;
     default: return isFloat(type) ? 2 : isUnsigned(type) ? 1 : 0;
@@ -22,7 +23,7 @@ constexpr std::uint8_t codeOf(DType type) {
 
 /// Returns nothing for a type that the library lacks.
 constexpr std::optional<DType> typeOf(std::uint8_t code, int bits, int lanes) {
-  for (int i = 0; i <= static_cast<int>(DType::f8e4m3fnuz) && lanes == 1; ++i) {
+  for (int i = 0; i < kDTypeCount && lanes == 1; ++i) {
     if (const auto type = static_cast<DType>(i); codeOf(type) == code && 8 * sizeOf(type) == bits)
       return type;
   }

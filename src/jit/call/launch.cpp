@@ -50,6 +50,14 @@ void writeTable(const ConstTensorView& table, std::span<std::int64_t> words) {
   words[3] = table.strides().back();
 }
 
+/// A lookup's rows have their strides compiled in, so this writes only its extent and stride along the axis.
+void writeLookup(const ConstTensorView& lookup, int axis, std::span<std::int64_t> words) {
+  const int dim = lookup.rank() == 1 ? 0 : axis;
+  std::ranges::copy(
+      std::array<std::int64_t, LaunchWords::kTableWords>{0, lookup.shape()[dim], 0, lookup.strides()[dim]},
+      words.begin());
+}
+
 void launchKernels(const Executable& executable, KernelParameter& parameter, std::int64_t cols,
                    Stream stream) {
   void* address = &parameter;
@@ -106,8 +114,12 @@ void launch(const Device& device, const Executable& executable, const Call& call
   if (problem.gathers()) integers[LaunchWords::kEntries] = tensors[kLead].shape()[0];
   if (problem.k > 0 && call.definition->kernels) integers[LaunchWords::kPlaces] = problem.k;
   if (executable.program.isAnyLength) writeGeometry(problem, integers);
-  for (const int operand : Members(problem.with(SpecialShape::table)))
-    writeTable(tensors[operand], integers.subspan(counts.table));
+  for (const int operand : Members(counts.tables)) {
+    const std::span words = integers.subspan(counts.table(operand));
+    call.definition->operand(operand).per == Per::lookup
+        ? writeLookup(tensors[operand], axisOf(call, tensors[kLead]), words)
+        : writeTable(tensors[operand], words);
+  }
   for (const int operand : Members(counts.settings & problem.given))
     numbers[operand - call.definition->settings] = problem.rows[0].strides[operand];
   if (call.definition->seeds >= 0) integers[counts.streams] = streamsPerSeed(call, tensors);

@@ -45,6 +45,8 @@ Problem checkedProblem(const Call& call, const Tensors& tensors, const Schedule&
   Problem problem = describe(call, tensors);
   if (schedule.fit == Fit::anyLength && problem.gathers())
     fail("{}: Fit::anyLength does not go with `{}`", call.name(), call.definition->spec.gather);
+  if (schedule.fit == Fit::anyLength && problem.sets() > 1)
+    fail("{}: Fit::anyLength does not go with a sum over only some of the rows", call.name());
   if (schedule.fit == Fit::anyLength && !supportsAnyLength(problem)) {
     fail(
         "{}: Fit::anyLength needs one run of up to 2^30 elements along the axes, and other dims that merge "

@@ -171,7 +171,8 @@ std::size_t Plan::scratchBytes(const ConstTensorView& input) const {
   if (state_->problem.gathers())
     return hasKernel ? state_->program()->scratch.bytes(state_->problem.rowCount()) : 0;
   const std::int64_t rows = rowCountOf(state_->call, input);
-  return rows > 0 && hasKernel ? state_->executableFor(input.size() / rows).program.scratch.bytes(rows) : 0;
+  const std::int64_t elements = input.size() * (state_->definition->operand(kLead).isPacked() ? 2 : 1);
+  return rows > 0 && hasKernel ? state_->executableFor(elements / rows).program.scratch.bytes(rows) : 0;
 }
 
 const std::string& Plan::explain() const {

@@ -31,13 +31,22 @@ Axes leadDimsOf(const Operand& operand, int rank, int leadRank, Word reduced) {
   Word lacking = rank != leadRank ? sharedDimsOf(operand, reduced) : 0;
   if (rank >= 0 && rank < leadRank) lacking |= operand.per == Per::place ? reduced : 0;
   if (rank < leadRank && operand.lacksLastDim) lacking |= bit(leadRank - 1);
-  const bool hasOnlyAxes =
-      operand.per == Per::column && (operand.written || (rank > 0 && rank == std::popcount(reduced)));
+  const bool hasOnlyAxes = operand.per == Per::column &&
+                           (operand.written ? rank != leadRank : rank > 0 && rank == std::popcount(reduced));
   Axes dims;
   for (int dim = 0; dim < leadRank; ++dim) {
     if ((lacking & bit(dim)) == 0 && (!hasOnlyAxes || (reduced & bit(dim)) != 0)) dims.push_back(dim);
   }
   return dims;
+}
+
+ConstTensorView unpackedView(std::string_view who, const ConstTensorView& bytes,
+                             const std::optional<Axes>& axes) {
+  const Word reduced = reducedDims(who, axes, bytes.rank());
+  if (!std::has_single_bit(reduced)) fail("{}: a packed array needs one axis, along which it is packed", who);
+  Dims shape = bytes.shape();
+  shape[bitWidth(reduced) - 1] *= 2;
+  return {bytes.data(), bytes.dtype(), shape, bytes.strides()};
 }
 
 ConstTensorView gatheredView(std::string_view who, const ConstTensorView& entries, const Dims& index,

@@ -19,6 +19,10 @@ Word sharedDimsOf(const Operand& operand, Word reduced);
 /// first of them. A `rank` of -1 stands for the operand's usual shape, without kept dims.
 Axes leadDimsOf(const Operand& operand, int rank, int leadRank, Word reduced);
 
+/// The view that serves as the lead if the first operand is packed. It has two columns for each byte.
+ConstTensorView unpackedView(std::string_view who, const ConstTensorView& bytes,
+                             const std::optional<Axes>& axes);
+
 /// The view that serves as the lead when a call gathers. For `entries` of E x C and an index of T x k, it has
 /// the shape T x k x C. Its stride along k is that of one entry, and the kernel multiplies it by the index.
 ConstTensorView gatheredView(std::string_view who, const ConstTensorView& entries, const Dims& index,

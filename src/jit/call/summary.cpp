@@ -47,8 +47,7 @@ CallSummary::Operand parseOperand(const std::string& name, std::string_view valu
   if (close == std::string_view::npos)
     fail("the strides of `{}` have no closing bracket; they are written with no spaces, as in [40,1]", name);
   std::vector<std::string_view> types;
-  for (int type = 0; type <= static_cast<int>(DType::f8e4m3fnuz); ++type)
-    types.push_back(nameOf(static_cast<DType>(type)));
+  for (int type = 0; type < kDTypeCount; ++type) types.push_back(nameOf(static_cast<DType>(type)));
   const auto type = std::ranges::find(types, value.substr(0, open));
   if (type == types.end())
     fail("`{}` has the unknown type {:?}; the types are {}", name, value.substr(0, open),

@@ -17,8 +17,9 @@ TensorSignature::TensorSignature(const Call& call, const Tensors& tensors, Along
   for (const int operand : Members(given_)) {
     const bool isByColumn =
         call.definition->operand(operand).per == Per::column && tensors[operand].rank() < lead.rank();
-    mayVary &=
-        isByColumn ? tensors[operand].rank() == 1 : (call.definition->broadcasting & only(operand)) == 0;
+    const bool mayLackRows = call.definition->operand(operand).per == Per::column ||
+                             (call.definition->broadcasting & only(operand)) != 0;
+    mayVary &= isByColumn ? tensors[operand].rank() == 1 : !mayLackRows;
     planned_.push_back({operand, !isByColumn, tensors[operand]});
   }
   if (mayVary) rowsPerIndex_ = rows_ / lead.shape()[0];

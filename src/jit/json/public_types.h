@@ -9,11 +9,11 @@
 namespace xorlane {
 
 constexpr auto namesOf(Per /*any*/) {
-  return std::array{"element", "row", "column", "group", "diagonal", "place"};
+  return std::array{"element", "row", "column", "group", "diagonal", "place", "table", "lookup"};
 }
 constexpr auto namesOf(Types /*any*/) {
-  return std::array{"floats", "integers", "indices",     "masks", "any",
-                    "same",   "sameKind", "columnIndex", "f32",   "floats8"};
+  return std::array{"floats",   "integers",    "indices", "masks",   "any",   "same",
+                    "sameKind", "columnIndex", "f32",     "floats8", "e2m1x2"};
 }
 constexpr auto namesOf(Range /*any*/) {
   return std::array{"any", "finite", "notNegative", "positive", "whole", "fraction"};
@@ -29,7 +29,8 @@ XORLANE_JSON_FIELDS(OperandSpec, name, per, types, written, optional, fallback, 
 XORLANE_JSON_FIELDS(NumberSpec, name, fallback, range, flag, mostUsual)
 XORLANE_JSON_FIELDS(ConstantSpec, name, fallback, least, most)
 XORLANE_JSON_FIELDS(OperationSpec, name, operands, numbers, constants, code, function, fileName, stages,
-                    stateSize, groupSize, ignoresColumnOrder, isExact, sharesOrder, gather, keepsIf)
+                    stateSize, groupSize, ignoresColumnOrder, isExact, sharesOrder, gather, keepsIf,
+                    partnerGroupSize, usesRowIndex)
 XORLANE_JSON_FIELDS(Schedule, strategy, layout, repeats, slices, chunk, registers, fit, dependentLaunch)
 XORLANE_JSON_FIELDS(Machine, name, gigabytesPerSecond, gigahertz, instructionsPerCycle, threads,
                     launchMicroseconds, memoryMicroseconds, barrierCycles)

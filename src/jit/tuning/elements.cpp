@@ -64,6 +64,7 @@ std::string drawElements(DType type, std::int64_t count, int seed, auto distribu
 }  // namespace
 
 std::string normalElements(DType type, std::int64_t count, int seed) {
+  if (type == DType::f8e8m0fnu) return randomElements(DType::u8, count, seed, 124, 130);  // Scales near 1.
   return drawElements(type, count, seed, std::normal_distribution<double>());
 }
 
@@ -80,7 +81,7 @@ void sortElements(DType type, std::string& bytes) {
 }
 
 bool areClose(DType type, std::string_view some, std::string_view expected) {
-  if (!isFloat(type)) return some == expected;
+  if (!isFloat(type) || type == DType::f8e8m0fnu) return some == expected;
   const FloatFormat format(type);
   const std::size_t size = sizeOf(type);
   const auto bitsAt = [&](std::string_view bytes, std::size_t at) {

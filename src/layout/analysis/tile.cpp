@@ -93,6 +93,19 @@ int Tile::vectorWidth(Along along, int limit) const {
   return width;
 }
 
+ColumnHolders holdersOfColumns(const Tile& tile, int bits) {
+  // The bases come in the order register, lane, warp, block, and `solve` prefers the earlier ones.
+  const Subspace elements(tile.layout.flatBases());
+  const int registerBits = tile.colSlotBits + tile.rowSlotBits;
+  ColumnHolders holders;
+  for (int i = 0; i < bits; ++i) {
+    const Word holder = elements.solve(bit(i)).value_or(0);
+    holders.registers.push_back(holder & lowMask(registerBits));
+    holders.threads.push_back(holder >> registerBits);
+  }
+  return holders;
+}
+
 LinearLayout splitIntoChunks(const Tile& tile, int chunk) {
   return tile.layout.reshapeOuts({{"col", chunk}, {"row", tile.rows() * (tile.cols() / chunk)}});
 }

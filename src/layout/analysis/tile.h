@@ -60,6 +60,16 @@ struct Tile {
   BitMap copy;
 };
 
+/// Where the element in another column of the same row lies. If an element's column changes by an xor with
+/// bit i, its register changes by an xor with `registers[i]`, and its thread by one with `threads[i]`.
+struct ColumnHolders {
+  BitMap registers;
+  BitMap threads;
+};
+/// Inverts the layout for the lowest `bits` bits of a column. Of several holders, it takes the nearest: the
+/// same thread, or else one of the same warp, or else one of the same block.
+ColumnHolders holdersOfColumns(const Tile& tile, int bits);
+
 /// Reshapes a layout into rows of `chunk` consecutive elements, so that reducing a row of the result reduces
 /// a chunk. A tile of 1 x 512 with chunks of 128 becomes 4 x 128.
 LinearLayout splitIntoChunks(const Tile& tile, int chunk);

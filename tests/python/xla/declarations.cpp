@@ -31,11 +31,11 @@ static_assert(kCommandBufferCompatible == XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_
 static_assert(kInvalidArgument == XLA_FFI_Error_Code_INVALID_ARGUMENT &&
               kInternalError == XLA_FFI_Error_Code_INTERNAL);
 static_assert(kTypeCodes ==
-              std::array<int, 16>{XLA_FFI_DataType_F32, XLA_FFI_DataType_F16, XLA_FFI_DataType_BF16,
+              std::array<int, 17>{XLA_FFI_DataType_F32, XLA_FFI_DataType_F16, XLA_FFI_DataType_BF16,
                                   XLA_FFI_DataType_F64, XLA_FFI_DataType_S8, XLA_FFI_DataType_S16,
                                   XLA_FFI_DataType_S32, XLA_FFI_DataType_S64, XLA_FFI_DataType_U8,
                                   XLA_FFI_DataType_U16, XLA_FFI_DataType_U32, XLA_FFI_DataType_U64,
                                   XLA_FFI_DataType_PRED, XLA_FFI_DataType_F8E4M3FN, XLA_FFI_DataType_F8E5M2,
-                                  XLA_FFI_DataType_F8E4M3FNUZ});
+                                  XLA_FFI_DataType_F8E4M3FNUZ, XLA_FFI_DataType_F8E8M0FNU});
 
 }  // namespace xorlane::xla

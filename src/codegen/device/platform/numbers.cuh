@@ -156,7 +156,7 @@ XL_FN f32 beforeRounding(From x) {
 /// truncated and saturates, and NaN gives 0.
 template <class T, class From>
 XL_FN T narrow(From x) {
-  if constexpr (kHalf<T> || kFloat8<T>) {
+  if constexpr (kHalf<T> || kMinifloat<T>) {
     return T{static_cast<Unsigned<sizeof(T)>>(roundPair(T{}, beforeRounding(x), 0))};
   } else if constexpr (kFloat<From> && !kFloat<T> && !kSame<T, bool>) {
     if (x >= static_cast<From>(highest<T>())) return highest<T>();

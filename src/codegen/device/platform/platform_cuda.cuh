@@ -319,6 +319,11 @@ XL_FN u32 roundPair(f8e5m2 /*type*/, f32 low, f32 high) {
   asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
   return pair;
 }
+XL_FN f32 widen(f8e4m3fn x) {
+  u32 halves;
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(u16{x.bits}));
+  return widen(f16{static_cast<u16>(halves)});
+}
 #endif
 
 #if __CUDA_ARCH__ >= 800

@@ -35,6 +35,18 @@ struct Float8 {
 using f8e4m3fn = Float8<3, 7, 448>;
 using f8e5m2 = Float8<2, 15, 57344>;
 using f8e4m3fnuz = Float8<3, 8, 240>;
+/// The scale of the MX formats: 2^(bits - 127), with no sign and no zero. The bits 255 are NaN.
+struct f8e8m0fnu {
+  u8 bits;
+};
+/// 0, 0.5, 1, 1.5, 2, 3, 4 or 6, with a sign. It has no infinity and no NaN.
+struct f4e2m1fn {
+  u8 bits;
+};
+/// How a tensor holds f4e2m1fn: two neighbouring columns in a byte, with the even one in the low bits.
+struct f4e2m1x2 {
+  u8 bits;
+};
 
 template <bool kFirst, class A, class B>
 struct Choice {
@@ -56,7 +68,12 @@ template <class T>
 constexpr bool kHalf = kSame<T, f16> || kSame<T, bf16>;
 template <class T>
 constexpr bool kFloat8 = kSame<T, f8e4m3fn> || kSame<T, f8e5m2> || kSame<T, f8e4m3fnuz>;
-/// The float types that an input can have, which excludes those of 8 bits.
+template <class T>
+constexpr bool kPacked = kSame<T, f4e2m1x2>;
+/// The floats of 8 bits or fewer. Most have no infinity, so they are only converted to and from f32.
+template <class T>
+constexpr bool kMinifloat = kFloat8<T> || kSame<T, f8e8m0fnu> || kSame<T, f4e2m1fn> || kPacked<T>;
+/// The floats of 16 bits or more.
 template <class T>
 constexpr bool kFloat = kHalf<T> || kSame<T, f32> || kSame<T, f64>;
 template <class T>
@@ -67,6 +84,6 @@ using Unsigned = If<kBytes == 1, u8, If<kBytes == 2, u16, If<kBytes == 4, u32, I
 
 /// The type of a register that holds a T exactly.
 template <class T>
-using Wide = If<sizeof(T) >= 4, T, If<kHalf<T> || kFloat8<T>, f32, If<kSigned<T>, i32, u32>>>;
+using Wide = If<sizeof(T) >= 4, T, If<kHalf<T> || kMinifloat<T>, f32, If<kSigned<T>, i32, u32>>>;
 
 }  // namespace xl

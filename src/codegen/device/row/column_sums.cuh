@@ -6,6 +6,11 @@
 // last kernel adds them in an order that only its layout decides. For example, with 2 persistent tiles of 1
 // row, tile 0 adds up rows 0, 2, 4... and tile 1 rows 1, 3, 5..., and the last kernel adds 2 partial sums for
 // each column.
+//
+// An output may keep some dims of rows, as B x 1 x C does beside B x T x C. It then has `kSets` sums for each
+// column, here B. The host orders the rows so that row i belongs to the set i % kSets, and makes the
+// persistent tiles' rows a multiple of kSets. So all the rows that a thread adds up belong to one set, and
+// only the last kernel needs to know about sets.
 #pragma once
 
 #include "../tile/all_reduce.cuh"
@@ -68,10 +73,10 @@ class PartialSum {
   Real sums_[View::kRowSlots][View::kSlots] = {};
 };
 
-/// Adds up the partial sums of `ColumnTile::kRows` columns of one output. In `ColumnTile`, a row stands for
-/// one of the output's columns, and the row's elements are that column's partial sums.
+/// Adds up one set's partial sums of `ColumnTile::kRows` columns of one output. In `ColumnTile`, a row stands
+/// for one of the output's columns, and the row's elements are that column's partial sums.
 template <class Spec, class Tensor>
-XL_FN void addPartials(const Arguments& arguments, i64 rowTile) {
+XL_FN void addPartials(const Arguments& arguments, i64 rowTile, u32 set) {
   using Tile = typename Spec::ColumnTile;
   using Real = typename Spec::Real;
   using Parts = Partials<Spec, Tensor>;
@@ -81,15 +86,15 @@ XL_FN void addPartials(const Arguments& arguments, i64 rowTile) {
   Real sum[1] = {};
   if (arguments.rows > 0) {  // With no rows, there is no scratch memory to point into.
     XL_UNROLL_BY(16)
-    for (int first = 0; first < Parts::kRows; first += Tile::kThreadsPerRow) {
-      const i64 part = first + Tile::indexInRow(threadInBlock());
+    for (int first = 0; first < Parts::kRows / Tensor::kSets; first += Tile::kThreadsPerRow) {
+      const i64 part = i64{first + Tile::indexInRow(threadInBlock())} * Tensor::kSets + set;
       sum[0] += loadVector<1>(part < parts, Parts::data(arguments) + part * Spec::kPartialsPerRow + col)[0];
     }
   }
   reduceToFirst<Tile>(sum, sharedAs<ReduceScratch<Tile, Real>, Spec::kSharedBytes>(),
                       [](int /*r*/, Real a, Real b) { return a + b; });
   if (exists && Tile::indexInRow(threadInBlock()) == 0)
-    *addressOf<Tensor>(arguments, 0, col) = narrow<typename Tensor::Element>(sum[0]);
+    *addressOf<Tensor>(arguments, set, col) = narrow<typename Tensor::Element>(sum[0]);
 }
 
 }  // namespace xl::row

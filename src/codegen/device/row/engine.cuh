@@ -24,6 +24,7 @@
 
 #include "../tile/all_reduce.cuh"
 #include "../tile/fragment.cuh"
+#include "../tile/swap.cuh"
 #include "values.cuh"
 
 namespace xl::row {
@@ -70,8 +71,13 @@ class Engine {
   using Integer = u64;
   using Tile = typename Spec::Tile;
   using GroupTile = typename Spec::GroupTile;
+  using Partners = typename Spec::Partners;
   static constexpr int kRowSlots = View::kRowSlots, kSlots = View::kSlots, kPlaces = Spec::kPlaces,
                        kRanked = Spec::kRanked;
+  /// The first kBodySlots slots hold vectors of kVector columns, whose first is a multiple of kColAlignment.
+  static constexpr int kBodySlots = View::kBodySlots, kVector = View::kVector,
+                       kColAlignment = Spec::kPeelsHead ? 1 : kVector;
+  static constexpr bool kHasRowIndex = Spec::kHasRowIndex;
   static constexpr u32 kMayBeOverwritten = Spec::kMayBeOverwritten;
   static constexpr bool kHasGroupTile = kPresent<GroupTile>;
   static constexpr bool kHoldsRow = kPhase == Phase::whole && Spec::kPasses == 1;
@@ -110,7 +116,13 @@ class Engine {
   template <class Tensor>
   XL_FN auto fetch(int r, i64 col) const {
     static_assert(!Tensor::kIsGathered, "a gathered operand can only be swept");
-    return widen(hasRow(r) ? *addressOf<Tensor>(arguments(), row(r), col) : typename Tensor::Element{});
+    using Element = typename Tensor::Element;
+    const Element element = hasRow(r) ? *addressOf<Tensor>(arguments(), row(r), col) : Element{};
+    if constexpr (kPacked<Element>) {
+      return widenE2m1(element.bits, col & 1);
+    } else {
+      return widen(element);
+    }
   }
   /// Whether this is the row's first thread (or a copy of it) in the row's first pass. That happens once in a
   /// sweep.
@@ -218,6 +230,17 @@ class Engine {
                   "a group carries more than the spec's stateSize; raise it");
     exchange<GroupTile>(states, Spec::kGroupsSharedAt, combine);
     if constexpr (GroupTile::kWarpSteps > 0) syncBlock();
+  }
+
+  /// Replaces `values` by those of the thread whose index is this one's xor `kMask`.
+  template <int kMask, class T, int kCount>
+  XL_FN void exchangeWith(T (&values)[kCount]) {
+    if constexpr (kMask >= Tile::kThreads) {
+      // The exchange uses the cluster's barrier, at which `join` may already have arrived.
+      if (hasJoined_) awaitCluster();
+      hasJoined_ = false;
+    }
+    swapWithThread<Tile, Partners, kMask>(values);
   }
 
   /// Sweeps the row to write the outputs in the mask `kWrites`, which may overwrite the inputs in

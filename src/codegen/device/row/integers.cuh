@@ -7,7 +7,7 @@
 namespace xl::row {
 
 template <class T>
-constexpr bool kInteger = !kFloat<T> && !kFloat8<T>;
+constexpr bool kInteger = !kFloat<T> && !kMinifloat<T>;
 template <class T>
 constexpr bool kMayBeNegative = T(-1) < T(0);
 

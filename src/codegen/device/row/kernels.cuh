@@ -106,12 +106,14 @@ XL_FN void runPersistent(const Arguments& arguments) {
   storePartialSums(sums, TileView<Spec>(arguments), typename Spec::ColumnOutputs{});
 }
 
-/// The last kernel of a sum across rows. Consecutive blocks take the outputs in turn.
+/// The last kernel of a sum across rows. Consecutive blocks take the sets of the outputs in turn.
 template <class Spec, class... Tensors>
 XL_FN void finishColumns(const Arguments& arguments, List<Tensors...> /*outputs*/) {
-  const i64 rowTile = arguments.firstRowTile + blockInGrid() / sizeof...(Tensors);
-  u32 output = 0;
-  ((blockInGrid() % sizeof...(Tensors) == output++ ? addPartials<Spec, Tensors>(arguments, rowTile) : void()),
+  constexpr u64 kAllSets = (u64{Tensors::kSets} + ...);
+  const i64 rowTile = arguments.firstRowTile + blockInGrid() / kAllSets;
+  u32 set = blockInGrid() % kAllSets;
+  ((set < Tensors::kSets ? addPartials<Spec, Tensors>(arguments, rowTile, set % Tensors::kSets) : void(),
+    set -= Tensors::kSets),
    ...);
 }
 

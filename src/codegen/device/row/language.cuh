@@ -7,11 +7,13 @@
 
 #include "exponentials.cuh"
 #include "folds.cuh"
+#include "gathers.cuh"
 #include "groups.cuh"
 #include "kernels.cuh"
 #include "maths.cuh"
 #include "moments.cuh"
 #include "out_of_line.cuh"
+#include "partners.cuh"
 #include "positions.cuh"
 #include "quick_maths.cuh"
 #include "shortfalls.cuh"

@@ -171,6 +171,44 @@ XL_FN auto wrap(const A& a) {
   }
 }
 
+namespace steps {
+template <class To, class From, class Given>
+XL_FN auto bitcast() {
+  return [](Given x) {
+    From bits = narrow<From>(x);
+    // Rounding has saturated, but this type has infinities.
+    if constexpr (kSame<From, f8e5m2> && kFloat<Given>) bits.bits += xl::fabs(x) == highest<Given>();
+    return widen(bitCast<To>(bits));
+  };
+}
+template <Rounding kRounding, class T>
+XL_FN auto e8m0() {
+  return [](T x) { return widen(roundToE8m0<kRounding>(beforeRounding(x))); };
+}
+}  // namespace steps
+
+/// Reads the bits of a value as a `To`. An integer gives its low bits. A float is first rounded to `From`,
+/// which must be named if it is not the value's own type: `bitcast<u16, bf16>(x)`.
+template <class To, class From = void, class A>
+XL_FN auto bitcast(const A& a) {
+  using Given = typename Lifted<A>::Value;
+  using Bits = If<kSame<From, void>, If<kFloat<Given>, Given, Unsigned<sizeof(To)>>, From>;
+  static_assert(sizeof(To) == sizeof(Bits),
+                "bitcast needs two types of one size; name the float's type, as in bitcast<u16, bf16>(x)");
+  return map(steps::bitcast<To, Bits, Given>(), a);
+}
+
+/// The scales of the MX formats: |x| rounded down or up to a power of two, from 2^-127 to 2^127. They are
+/// exact, where `floor(log2(x))` would give 9 for the float just under 512.
+template <class A, class T = Float<A>>
+XL_FN auto e8m0Floor(const A& a) {
+  return map(steps::e8m0<Rounding::down, T>(), a);
+}
+template <class A, class T = Float<A>>
+XL_FN auto e8m0Ceil(const A& a) {
+  return map(steps::e8m0<Rounding::up, T>(), a);
+}
+
 [[maybe_unused]] XL_CONSTANT f32 kInfinity = INFINITY;
 [[maybe_unused]] XL_CONSTANT f32 kNan = NAN;
 

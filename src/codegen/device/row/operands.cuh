@@ -3,6 +3,7 @@
 #pragma once
 
 #include "../tile/tile_view.cuh"
+#include "random.cuh"
 #include "values.cuh"
 
 namespace xl::row {
@@ -11,7 +12,7 @@ namespace xl::row {
 /// boolean's byte.
 template <class Engine, class Tensor>
 using ValueOf = If<
-    kFloat<typename Tensor::Element>, typename Engine::Real,
+    kFloat<typename Tensor::Element> || kMinifloat<typename Tensor::Element>, typename Engine::Real,
     If<Tensor::kIsBoolean, bool, If<(sizeof(typename Tensor::Element) < 4), i32, typename Tensor::Element>>>;
 
 template <class Tensor, class T>
@@ -25,12 +26,17 @@ XL_FN auto forStoring(T value) {
   }
 }
 
+struct Incomplete;
+
 /// An input by element, by column or by group.
 template <class Engine, class Tensor>
 struct Input : Source<Engine, 1u << Tensor::kIndex> {
   using Element = typename Tensor::Element;
   using Value = ValueOf<Engine, Tensor>;
-  using Loaded = Tensor;
+  using InMemory = Tensor;
+  /// See `kIsLoaded`. A verb cannot pad a minifloat in its registers, since it may have no infinity and no
+  /// zero.
+  using Loaded = If<kMinifloat<Element>, Incomplete, Tensor>;
   static constexpr bool kGiven = true;
 
   XL_FN Value operator()(int r, int s) const {
@@ -116,6 +122,16 @@ struct Basics {
   Engine* engine_;
   Column<Engine> col{engine_};
   typename Engine::Col cols = engine_->cols();
+
+  /// The row's index, as an i64. Rows count in the order of the first operand's dims, whatever its strides.
+  XL_FN auto index() const {
+    static_assert(Engine::kHasRowIndex, "row.index() and row.random(seed) need a spec with usesRowIndex");
+    return perRow<Engine>([&](int r) { return engine_->row(r); });
+  }
+  template <class Seed>
+  XL_FN auto random(const Seed& seed) const {
+    return drawUniform(Lifted<Seed>(seed), index(), col);
+  }
 
   /// Returns whether each column is before `limit`. Inputs may go unread from `limit` on, so their values
   /// there are unspecified.
@@ -216,9 +232,13 @@ struct Output : OutputBase<Engine, Tensor> {
   }
   template <class X, class Index, class Other>
   XL_FN void write(const Replaced<X, Index, Other>& x) const {
-    write(itemOf<0>(x));
-    this->engine().template overwrite<Tensor>(itemOf<1>(x),
-                                              [&](int r) { return forStoring<Tensor>(itemOf<2>(x)(r)); });
+    if constexpr (kPacked<typename Tensor::Element>) {
+      this->engine().template write<Tensor>([&](int r, int s) { return x(r, s); });
+    } else {
+      write(itemOf<0>(x));
+      this->engine().template overwrite<Tensor>(itemOf<1>(x),
+                                                [&](int r) { return forStoring<Tensor>(itemOf<2>(x)(r)); });
+    }
   }
 };
 

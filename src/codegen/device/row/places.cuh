@@ -30,6 +30,11 @@ struct PlaceOutput : OutputBase<Engine, Tensor> {
   }
 };
 
+template <class X>
+constexpr bool kIsInput = false;
+template <class Engine, class Tensor>
+constexpr bool kIsInput<Input<Engine, Tensor>> = true;
+
 template <class X, class Index>
 struct Picked : Composite<Source<typename X::Engine>, Index> {
   using Value = typename X::Value;
@@ -37,7 +42,8 @@ struct Picked : Composite<Source<typename X::Engine>, Index> {
   XL_FN Value operator()(int r, int s) const {
     const auto col = static_cast<u64>(itemOf<1>(*this)(r, s));
     const bool isInRow = col < static_cast<u64>(this->engine().cols());
-    return isInRow ? static_cast<Value>(this->engine().template fetch<typename X::Loaded>(r, col)) : Value{};
+    return isInRow ? static_cast<Value>(this->engine().template fetch<typename X::InMemory>(r, col))
+                   : Value{};
   }
 };
 
@@ -50,7 +56,7 @@ XL_FN auto pick(const X& x, const Index& index) {
   if constexpr (!X::kGiven) {
     return x.fallback;
   } else {
-    static_assert(kIsLoaded<X> && (X::kReads & Engine::kMayBeOverwritten) == 0,
+    static_assert(kIsInput<X> && (X::kReads & Engine::kMayBeOverwritten) == 0,
                   "pick takes an input that no output is in place of; use at(x, index)");
     const Picked<X, Lifted<Index>> picked{{{&x.engine()}, {index}}};
     if constexpr (Lifted<Index>::kByElement) {

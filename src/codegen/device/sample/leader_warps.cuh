@@ -6,8 +6,8 @@
 // `Leaders` is a Tile of one row over the threads of those warps.
 #pragma once
 
+#include "../platform/philox.cuh"
 #include "../tile/scan.cuh"
-#include "philox.cuh"
 
 namespace xl {
 

@@ -1,10 +1,10 @@
 // One row's settings, the cutoffs and limits that follow from them, and the row's random numbers.
 #pragma once
 
+#include "../platform/philox.cuh"
 #include "../select/order.cuh"
 #include "../tile/tile_view.cuh"
 #include "../tile/vector.cuh"
-#include "philox.cuh"
 
 namespace xl::sampling {
 

@@ -44,12 +44,14 @@
 //                          make it less than Spec::kVector.
 //   kJoined                The elements that a Fragment holds as one vector. It is kAccess, or more for a
 //                          contiguous input that is loaded in pieces (unaligned.cuh).
-//   kGroup                 The neighbouring columns that share one element: 1, but for an operand by groups.
+//   kGroup                 The neighbouring columns that share one element: a group's width for an operand by
+//                          groups, 2 for a packed one, and otherwise 1.
 //   kSameInRows            Whether all of a thread's row slots have the same elements, as a norm's weights
 //                          do, so that the thread loads them once.
 //   kRowsAlike             With Spec::kAlongRows, how many rows of a vector share one element (all, or 1).
 //   kIsGathered            Whether the operand is read at the columns that Spec::Gather names.
 //   has(a, row, col)       Only for a table, which has a shape of its own: whether that element exists.
+//   width(a)               Only for a table or a lookup: the number of its own columns.
 //
 // Spec
 // ----

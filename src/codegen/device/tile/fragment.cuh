@@ -19,14 +19,16 @@ class Fragment {
   static constexpr int kWidth = Tensor::kJoined;
   using Body = Vector<Element, kWidth>;
   using Single = Vector<Element, 1>;
-  /// In a tensor by groups, the slots of a vector that share one element.
-  static constexpr int kSpread = lesser(Tensor::kGroup, View::kVector);
+  /// The numbers in one element. The schedule gives both columns of a packed element to one thread.
+  static constexpr int kPacking = kPacked<Element> ? 2 : 1;
+  /// In a tensor by groups or a packed one, the slots of a vector that share one element.
+  static constexpr int kSpread = greater(lesser(Tensor::kGroup, View::kVector), kPacking);
   /// The row slots that one access covers. kColStep is the same for slots.
   static constexpr int kRowStep = Tensor::kSameInRows ? View::kRowSlots
                                   : Spec::kAlongRows  ? greater(kWidth, Tensor::kRowsAlike)
                                                       : 1;
   static constexpr int kEdgeRowStep = Spec::kAlongRows ? 1 : kRowStep;
-  static constexpr int kColStep = Spec::kAlongRows ? 1 : kWidth * kSpread;
+  static constexpr int kColStep = Spec::kAlongRows ? kSpread : kWidth * kSpread;
   static constexpr bool kHasPairs = kHalf<Element> && kWidth > 1;
   static constexpr int kBodyAccesses = View::kBodySlots / kColStep;
   /// Conditions test this first, so that the compiler's front end drops the code for edge elements. That
@@ -82,9 +84,11 @@ class Fragment {
   template <class Value>
   XL_FN static void store(const View& view, Value value) {
     forEachAccess(view, [&](int r, int s, bool inside, Element* address) {
-      const auto element = [&](int i) { return Spec::kAlongRows ? value(r + i, s) : value(r, s + i); };
+      const auto element = [&](int i) {
+        return Spec::kAlongRows ? value(r + i / kPacking, s + i % kPacking) : value(r, s + i);
+      };
       const bool writes =
-          inside && view.owns() && (Tensor::kGroup == 1 || view.col(r, s) % Tensor::kGroup == 0);
+          inside && view.owns() && (Tensor::kGroup == kPacking || view.col(r, s) % Tensor::kGroup == 0);
       if (kIsAllBody || s < View::kBodySlots) {
         Body::of(element).store(writes, address);
         // A long row leaves no registers with which to compute the next vector early.
@@ -123,7 +127,13 @@ class Fragment {
       return edges_[r / kEdgeRowStep][s - View::kBodySlots].element(0);
     return body_[r / kRowStep][s / kColStep].element((Spec::kAlongRows ? r : s) % kWidth);
   }
-  XL_FN Wide<Element> operator()(int r, int s) const { return widen(element(r, s)); }
+  XL_FN Wide<Element> operator()(int r, int s) const {
+    if constexpr (kPacked<Element>) {
+      return body_[r / kRowStep][s / kColStep][(Spec::kAlongRows ? r % kWidth * 2 : 0) + s % kColStep];
+    } else {
+      return widen(element(r, s));
+    }
+  }
   /// The 32-bit word that holds a slot of the body, for a tensor of 16-bit floats.
   XL_FN u32 pair(int r, int s) const {
     return body_[r / kRowStep][s / kColStep].packet.words[(Spec::kAlongRows ? r : s) % kWidth / 2];
@@ -223,7 +233,7 @@ class Fragment {
           const i64 entry = view.entry(r, s, inside);
           access(r, s, entry >= 0, addressOf<Tensor>(view.arguments, view.row(r), entry));
         } else {
-          constexpr bool kSteps = Spec::kColsAreLinear && Tensor::kGroup == 1;
+          constexpr bool kSteps = Spec::kColsAreLinear && Tensor::kGroup == kPacking;
           access(r, s, inside,
                  kSteps && (kIsAllBody || s < View::kBodySlots)
                      ? start + Tensor::colOffset(view.arguments, view.distance(r, s))

@@ -19,11 +19,17 @@ struct Vector {
 
   Packet<Word, kWords> packet;
 
-  /// Element i is `value(i)`, rounded to T.
+  /// Element i is `value(i)`, rounded to T. If T is packed, it holds `value(2 * i)` and `value(2 * i + 1)`.
   template <class Value>
   XL_FN static Vector of(Value value) {
     Vector vector{};
-    if constexpr ((kHalf<T> || kFloat8<T>) && kSize > 1) {
+    if constexpr (kPacked<T>) {
+      XL_UNROLL
+      for (int i = 2 * kSize - 1; i >= 0; --i) {
+        Word& word = vector.packet.words[i / 2 / kPerWord];
+        word = static_cast<Word>(appendE2m1(word, beforeRounding(value(i))));
+      }
+    } else if constexpr ((kHalf<T> || kFloat8<T>) && kSize > 1) {
       XL_UNROLL
       for (int i = 0; i < kSize; i += 2) {
         const u32 pair = roundPair(T{}, beforeRounding(value(i)), beforeRounding(value(i + 1)));
@@ -67,7 +73,14 @@ struct Vector {
       return bitCast<T>(static_cast<Bits>(words[i / kPerWord] >> i % kPerWord * 8 * sizeof(T)));
     }
   }
-  XL_FN Wide<T> operator[](int i) const { return widen(element(i)); }
+  /// The number that `of` took from `value(i)`.
+  XL_FN Wide<T> operator[](int i) const {
+    if constexpr (kPacked<T>) {
+      return widenE2m1(packet.words[i / 2 / kPerWord], i % (2 * kPerWord));
+    } else {
+      return widen(element(i));
+    }
+  }
 
   /// Keeps the first `count` elements, and sets the others to `fill`. `count` may be any number.
   XL_FN void keepFirst(int count, T fill) {

@@ -3,6 +3,7 @@
 #include "codegen/schedule/rows/design_rows.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "codegen/schedule/folding.h"
 #include "codegen/schedule/rows/choose_rows.h"
@@ -83,7 +84,7 @@ void planExchanges(const Problem& problem, const Target& target, Design& design,
   rowDesign.exchangeBytes = reduceScratchBytes(design.tile, rowDesign.stateBytes);
   if (design.parts() > 1) {
     const bool totals = design.access.along == Along::rows && count == 1 &&
-                        problem.outputs(Per::column) == 0 && problem.groupSize() == 0;
+                        problem.outputs(Per::column) == 0 && problem.widestGroup() == 0;
     design.scratch.perRow =
         std::int64_t{count} * (design.parts() + (problem.revisits() ? 1 : 0)) * rowDesign.stateBytes;
     if (!problem.storesElements() || totals) {
@@ -99,9 +100,17 @@ void planExchanges(const Problem& problem, const Target& target, Design& design,
   }
   design.sharedBytes = rowDesign.groupsSharedAt = std::min(count, 2) * rowDesign.exchangeBytes;
   if (problem.groupSize() > 0) {
-    const Tile& groups =
-        rowDesign.groups.emplace(splitIntoChunks(design.tile, groupColsOf(problem)), target.warpSize);
+    const Tile& groups = rowDesign.groups.emplace(
+        splitIntoChunks(design.tile, withinRow(problem, problem.groupSize())), target.warpSize);
     design.sharedBytes += reduceScratchBytes(groups, rowDesign.stateBytes);
+  }
+  if (problem.partnerGroupSize() > 0) {
+    const int bits = ceilLog2(withinRow(problem, problem.partnerGroupSize()));
+    const PartnerDesign& partners = rowDesign.partners.emplace(
+        PartnerDesign{holdersOfColumns(design.tile, bits), target.warpSize, design.sharedBytes});
+    const auto leavesWarp = [&](Word mask) { return std::cmp_greater_equal(mask, target.warpSize); };
+    if (std::ranges::any_of(partners.holders.threads, leavesWarp))
+      design.sharedBytes += design.tile.threads() * PartnerDesign::kBytesPerThread;
   }
 }
 
@@ -136,8 +145,10 @@ void planColumnSums(const Problem& problem, const Target& target, Design& design
   const std::int64_t persistentTiles = std::clamp<std::int64_t>(
       usable * resident / tile.blocks() / design.slices, 1, ceilDiv(tuningRows(problem), tile.rows()));
   // Rows whose indices differ by a multiple of the vector width have heads of the same length. If a tile
-  // advances by such a multiple, each thread keeps the same columns.
-  const int period = design.access.peelsHead ? std::max(design.access.vector / tile.rows(), 1) : 1;
+  // advances by such a multiple, each thread keeps the same columns. Likewise, it keeps the same set if the
+  // tile advances by a multiple of the number of sets.
+  const std::int64_t rowPeriod = design.access.peelsHead ? design.access.vector : problem.sets();
+  const std::int64_t period = rowPeriod / std::gcd(rowPeriod, tile.rows());
   rowDesign.persistentTiles = static_cast<int>(std::max<std::int64_t>(persistentTiles / period, 1) * period);
   planStaging(problem, target, resident, design, rowDesign);
   const int real = sizeOf(problem.realType());
@@ -146,8 +157,12 @@ void planColumnSums(const Problem& problem, const Target& target, Design& design
   design.scratch.perPartialRow = std::popcount(problem.outputs(Per::column)) * rowDesign.partialCols * real;
 
   const int threads = 2 * kBlockThreads;
-  const int lanes = pow2Between(problem.colCount() / target.multiprocessors, 1, kLanesPerLine);
-  const int threadsPerRow = pow2Between(design.scratch.partialRows / kUsualVectors, 1, threads / lanes);
+  std::int64_t fewestSets = problem.sets();
+  for (const int output : Members(problem.outputs(Per::column)))
+    fewestSets = std::min(fewestSets, problem.setsOf(output));
+  const int lanes = pow2Between(problem.colCount() * fewestSets / target.multiprocessors, 1, kLanesPerLine);
+  const int threadsPerRow =
+      pow2Between(design.scratch.partialRows / fewestSets / kUsualVectors, 1, threads / lanes);
   const Tile& columns = rowDesign.columns.emplace(
       layoutOf({.along = Along::rows, .threads = threads, .threadsPerRow = threadsPerRow, .rowLanes = lanes},
                target),

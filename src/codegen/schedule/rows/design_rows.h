@@ -5,6 +5,15 @@
 
 namespace xorlane {
 
+/// How `partner` exchanges elements (device/row/partners.cuh).
+struct PartnerDesign {
+  /// What a thread sends at once, if some partners are in other warps.
+  static constexpr int kBytesPerThread = 32;
+  ColumnHolders holders;
+  int lanes = 0;     ///< The size of a warp.
+  int sharedAt = 0;  ///< The offset of the exchange's buffer in shared memory.
+};
+
 /// What the Engine (device/row/engine.cuh) needs besides the Design.
 struct RowDesign {
   int stateBytes = 0;     ///< The room for the state of one stage.
@@ -15,6 +24,7 @@ struct RowDesign {
 
   std::optional<Tile> groups;  ///< The Design's tile, with each group of columns as a row.
   int groupsSharedAt = 0;      ///< The offset in shared memory of the groups' exchange buffer.
+  std::optional<PartnerDesign> partners;
 
   // The remaining fields are for sums across rows (device/row/column_sums.cuh).
   std::optional<Tile> columns;  ///< The tile of the kernel that adds up each column's partial sums.

@@ -27,7 +27,8 @@ int mostStoredVector(const Problem& problem) {
 /// so that any state is aligned.
 int stateBytes(const Problem& problem) {
   int number = sizeOf(problem.realType());
-  for (const int operand : Members(problem.tiled() & ~problem.definition->written)) {
+  for (const int operand :
+       Members((problem.tiled() | problem.tables()) & ~problem.definition->written & ~problem.packed())) {
     if (!isFloat(problem.type(operand)) && problem.definition->operand(operand).types != Types::masks)
       number = 8;
   }
@@ -47,7 +48,7 @@ int heldBytes(const Problem& problem) {
 bool isLean(const Problem& problem) {
   const OperandSet others =
       problem.given & ~only(kLead) & ~problem.outputs(Per::element) & ~problem.inputs(Per::row);
-  return others == 0 && !problem.hasPositions() && problem.storesElements() && problem.groupSize() == 0 &&
+  return others == 0 && !problem.hasPositions() && problem.storesElements() && problem.widestGroup() == 0 &&
          problem.definition->spec.stages == 1 && stateBytes(problem) <= 8;
 }
 

@@ -1,7 +1,7 @@
 // Philox4x32-10 (Salmon and others, 2011): random bits as a pure function of a key and a counter.
 #pragma once
 
-#include "../platform/platform.cuh"
+#include "platform.cuh"
 
 namespace xl {
 

@@ -1,0 +1,74 @@
+// Values by element that are computed for all of a thread's slots at once, because the slots share work (one
+// load, or one draw of random bits) or the threads do (an exchange). In a held row that happens once, where
+// the body makes the value. Otherwise it happens for each pass of each sweep that uses the value.
+#pragma once
+
+#include "values.cuh"
+
+namespace xl::row {
+
+/// One T for each of a thread's slots, at the index `r * kSlots + s`.
+template <class Engine, class T>
+using Slots = T[Engine::kRowSlots * Engine::kSlots];
+
+template <class Engine, class T, u32 kOperands>
+struct ComputedOnce : Source<Engine, kOperands> {
+  using Value = T;
+  Slots<Engine, T> values;
+
+  XL_FN T operator()(int r, int s) const { return values[r * Engine::kSlots + s]; }
+};
+
+template <class T, class Fill, class X>
+struct ComputedByPass : Composite<X> {
+  using Engine = typename X::Engine;
+  using Value = T;
+  static constexpr bool kHasGroups = true;
+  Fill fill;
+  mutable Slots<Engine, T> values;
+
+  XL_FN void prepare() const {
+    itemOf<0>(*this).prepare();
+    fill(values, itemOf<0>(*this));
+  }
+  XL_FN T operator()(int r, int s) const { return values[r * Engine::kSlots + s]; }
+};
+
+/// The value whose slots `fill(slots, x)` sets, when the pass's inputs of the value by element `x` are
+/// loaded.
+template <class T, class Fill, class X>
+XL_FN auto byPass(Fill fill, const X& x) {
+  using Engine = typename X::Engine;
+  if constexpr (Engine::kHoldsRow) {
+    ComputedOnce<Engine, T, X::kReads> computed{&x.engine()};
+    if constexpr (X::kReads == kByColumn && !X::kHasGroups) {
+      fill(computed.values, x);
+    } else {
+      x.engine().sweep(x, [&] { fill(computed.values, x); });
+    }
+    return computed;
+  } else {
+    return ComputedByPass<T, Fill, X>{{{x}}, fill};
+  }
+}
+
+template <int kCount>
+struct Width {
+  static constexpr int kValue = kCount;
+};
+/// Calls `visit(r, s, Width<n>{})` for each run of n slots that hold neighbouring columns. A run of the row's
+/// body has `kWidth` slots, which must divide a vector, and an edge element is a run of its own.
+template <class Engine, int kWidth, class Visit>
+XL_FN void forEachRun(Visit visit) {
+  XL_UNROLL
+  for (int r = 0; r < Engine::kRowSlots; ++r) {
+    XL_UNROLL
+    for (int s = 0; s < Engine::kBodySlots; s += kWidth) visit(r, s, Width<kWidth>{});
+    if constexpr (Engine::kSlots > Engine::kBodySlots) {
+      XL_UNROLL
+      for (int s = Engine::kBodySlots; s < Engine::kSlots; ++s) visit(r, s, Width<1>{});
+    }
+  }
+}
+
+}  // namespace xl::row
