@@ -8,7 +8,7 @@ from ._core import ArgumentError, BoundCall, Operand, Per, Role, SpecialShape
 from ._frameworks import Framework
 from ._function import Function
 from ._observing import Observer, Rehearsal, observing
-from ._variants import OPERAND_ROLES
+from ._variants import OPERAND_ROLES, Variant
 
 # `align(x, dims, rank)` returns a view with `rank` dims, in which the dims of `x` lie at `dims`.
 Align = Callable[[Any, Sequence[int], int], Any]
@@ -35,17 +35,8 @@ class Call:
         self.function = function
         self.values = values
         self.lead = values[function.lead]
-
-        items: list[Any] = []
-        for parameter, value in zip(function.parameters, values, strict=True):
-            if parameter.role in OPERAND_ROLES:
-                number = int if isinstance(value, self.integers) else float
-                items.append(None if value is None else getattr(value, "dtype", number))
-            elif parameter.role is Role.fixed:
-                items.append(value)
-            elif parameter.role is Role.out:
-                items += [None] * function.result_count
-        self.variant = function.variant(framework, *items)
+        self._framework = framework
+        self.variant = self.variant_for(function, values)
         self.shape = self.lead.shape
         if self.variant.gather is not None:
             self.shape = (*values[self.variant.gather].shape, *self.shape[1:])
@@ -65,6 +56,18 @@ class Call:
         self.has_steps = is_causal or has_sequences
         has_table = any(operand.special is SpecialShape.table for operand in self.variant.inputs.values())
         self.looks_up = has_table or self.variant.gather is not None
+
+    def variant_for(self, function: Function, values: Sequence[Any]) -> Variant:
+        items: list[Any] = []
+        for parameter, value in zip(function.parameters, values, strict=True):
+            if parameter.role in OPERAND_ROLES:
+                number = int if isinstance(value, self.integers) else float
+                items.append(None if value is None else getattr(value, "dtype", number))
+            elif parameter.role is Role.fixed:
+                items.append(value)
+            elif parameter.role is Role.out:
+                items += [None] * function.result_count
+        return function.variant(self._framework, *items)
 
     def __getitem__(self, name: str) -> Any:
         return self.values[self.function.slots[name]]

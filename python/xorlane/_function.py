@@ -59,8 +59,9 @@ class Function:
         defaults = getattr(result_type, "_field_defaults", {})
         self.may_lack = [field in defaults for field in getattr(result_type, "_fields", range(result_count))]
         self.is_users = is_users
-        # For a user's operation, the function that gives its gradients.
-        self.backward: Function | None = None
+        # For a user's operation: its Backward (row/_backward), and a name that changes when that is replaced.
+        self.backward: Any = None
+        self.backward_name: str | None = None
         # The public wrappers of this function. None reads the results' elements, so a warm-up need not run a
         # call that comes straight from one.
         self.publics: weakref.WeakSet[Callable[..., Any]] = weakref.WeakSet()
@@ -132,10 +133,6 @@ class Function:
         elif hasattr(value, "advice"):
             message += f"; {value.advice(self.name)}"
         raise TypeError(message)
-
-    def lack_of_gradient(self, name: str) -> str:
-        advice = "; write one with its decorator `backward`" if self.is_users and self.lead == 0 else ""
-        return f"{self.name} has no gradient for `{name}`{advice}"
 
     def _keywords(self) -> str:
         return ", ".join([parameter.name for parameter in self.parameters if parameter.is_keyword])

@@ -167,7 +167,7 @@ CASES = {
         has_gradient=False,
     ),
     "a user's": Case(scaled_loss, (), {"scale": 0.5}, {"weight": by_column, "target": positions}),
-    "a user's, by group and column": Case(summaries, has_gradient=False),
+    "a user's, by group and column": Case(summaries),
 }
 
 

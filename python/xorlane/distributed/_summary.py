@@ -2,16 +2,15 @@
 
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor
 
 from .._function import operation
+from .._gradients.losses import Logits
+from .._gradients.rules import Library, rule
 from .._losses import launch_on_logits, real_result
 from .._options import Differentiating, ScoringTokens
 from .._types import A, Array, Unpack
 from .._variants import Result, dtype_of
-from ..torch._loss_gradients import Logits
-from ..torch._rules import rule
 
 
 class Summary(NamedTuple):
@@ -73,6 +72,7 @@ def shard_summary_backward(
 
 @rule("logits", shard_summary, also=("axis", "softcap", "lengths", "temperature"))
 def _of_summary(
+    xp: Library,
     of_logprobs: Tensor,
     _: Any,
     of_log_sum: Tensor,
@@ -84,10 +84,10 @@ def _of_summary(
     weight: Tensor | None,
     **options: Any,
 ) -> Tensor:
-    if torch.is_grad_enabled():
+    if not xp.uses_kernels:
         raise NotImplementedError("xorlane.distributed has no gradients of gradients")
     if tokens.shape[options["axis"]] == 1:
         return shard_summary_backward(
             logits, tokens, of_logprobs, of_log_sum, of_entropy, of_total, weight, **options
         )
-    return Logits(logits, **options).gradient_of_logits(tokens, of_logprobs, of_log_sum, of_entropy)
+    return Logits(xp, logits, **options).gradient_of_logits(tokens, of_logprobs, of_log_sum, of_entropy)

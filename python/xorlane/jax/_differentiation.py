@@ -1,169 +1,168 @@
-"""Gives a launch its derivatives, from a backward kernel if there is one, or else from a formula."""
+"""Gives a launch its derivatives.
 
-import inspect
-from collections.abc import Callable, Collection, Sequence
+A built-in function's rules (_gradients) are vector-Jacobian products. JAX wants the other product, for
+forward mode, so we transpose the rules, and for reverse mode JAX transposes them back. Where a rule has a
+backward kernel, that gives the first derivative in reverse mode, and the rule's formula gives the next. A
+user's operation has a backward pass of every order, and no forward mode.
+"""
+
+import contextvars
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.custom_derivatives import SymbolicZero
+from jax.custom_derivatives import SymbolicZero, zero_from_primal
 
-from .._core import ArgumentError
-from ..row._backward import gradients_by
-from ._backward_kernels import KERNELS
+from .._gradients.backprop import Backprop
+from .._gradients.rules import RULES
 from ._call import Arrays, Call, Results, aligned
-from ._formulas import CLEARS_UNUSED_ROWS, FORMULAS
+from ._library import Jax, Linear
 from ._unused_rows import UnusedRows
+
+# True while a rule's formula runs. The functions that it calls then go without their backward kernels, since
+# those would forbid forward mode.
+in_formula = contextvars.ContextVar("in_formula", default=False)
 
 
 def _is_real(x: Any) -> bool:
     return x is not None and bool(jnp.issubdtype(x.dtype, jnp.floating))
 
 
-def _with_derivatives_of(formula: Callable[..., Any], launch: Callable[[Any], Any]) -> Any:
-    """Returns a function with the values of `launch` and the derivatives of `formula`.
-
-    `launch` takes one argument, and `formula` takes that argument and the launch's results.
-    """
-    launched: Any = jax.custom_jvp(launch)
-
-    def derivative(primals: tuple[Any], tangents: tuple[Any]) -> tuple[Any, Any]:
-        results = launched(*primals)
-        leaves, tree = jax.tree.flatten(primals[0])
-        varying = {
-            i: x for i, x in enumerate(jax.tree.leaves(tangents[0])) if not isinstance(x, SymbolicZero)
-        }
-
-        def of_varying(varied: dict[int, Any]) -> Any:
-            return formula(tree.unflatten([varied.get(i, x) for i, x in enumerate(leaves)]), results)
-
-        return results, jax.jvp(of_varying, ({i: leaves[i] for i in varying},), (varying,))[1]
-
-    launched.defjvp(derivative, symbolic_zeros=True)
-    return launched
+def _is_zero(x: Any) -> bool:
+    return isinstance(x, SymbolicZero)
 
 
 class _Derivatives:
-    """Calls a formula or a kernel rule with the arguments that it names, all with the lead's rank."""
+    """The derivatives of a call's results with respect to its arrays in `slots`."""
 
-    def __init__(self, call: Call) -> None:
-        self.call = call
-        self.function = call.function
-
-    def _name(self, slot: int) -> str:
-        return self.function.parameters[slot].name
-
-    def _aligned(self, results: Sequence[Any]) -> list[Any]:
-        call = self.call
-        return [
-            None if x is None or kind is None else aligned(x, call.result_dims(kind[0]), call.rank)
-            for x, kind in zip(results, call.variant.results, strict=True)
-        ]
-
-    def _known(self, arrays: Arrays) -> dict[str, Any]:
-        call = self.call
-        given = {slot: aligned(x, call.input_dims(slot), call.rank) for slot, x in arrays.items()}
-        return {self._name(slot): given.get(slot, value) for slot, value in enumerate(call.values)}
+    def __init__(self, call: Call, slots: Iterable[int]) -> None:
+        self._call, self._slots = call, list(slots)
+        self._backprop = Backprop(call, self._slots, aligned)
 
     def _apply(
-        self, rule: Callable[..., Any], known: dict[str, Any], results: Results, *grads: Any, **more: Any
-    ) -> Any:
-        known = known | more | {"axes": tuple(self.call.axes), "results": self._aligned(results)}
-        own = inspect.signature(rule).parameters.values()
-        if all(each.kind is not each.VAR_KEYWORD for each in own):
-            known = {each.name: known[each.name] for each in own if each.kind is each.KEYWORD_ONLY}
-        return rule(*grads, **known)
+        self, method: Any, xp: Jax, arrays: Arrays, results: Results, grads: Results, saved: Results
+    ) -> Arrays:
+        values = [arrays.get(slot, value) for slot, value in enumerate(self._call.values)]
+        outer = in_formula.set(not xp.uses_kernels)
+        try:
+            return dict(method(xp, grads, results, self._backprop.needed(values, results, saved)))
+        finally:
+            in_formula.reset(outer)
 
-    def formula(self, arrays: Arrays, results: Results) -> Results:
-        if not any(map(_is_real, results)):
-            return results
-        if self.function not in FORMULAS:
-            traced = (slot for slot, x in arrays.items() if isinstance(x, jax.core.Tracer) and _is_real(x))
-            raise ArgumentError(self.function.lack_of_gradient(self._name(next(traced, self.function.lead))))
-        known, unused = self._known(arrays), None
-        if self.function in CLEARS_UNUSED_ROWS:
-            unused = UnusedRows(arrays[self.function.lead], self.call.axes)
-            for name in (self._name(slot) for slot, x in arrays.items() if _is_real(x)):
-                known[name] = unused.watch_input(known[name])
-        found = self._apply(FORMULAS[self.function], known, results)
-        found = found if isinstance(found, tuple) else (found,)
+    def gradients(self, known: Sequence[Any], *, uses_kernels: bool) -> Arrays:
+        arrays, results, grads, saved = known
+        xp = Jax(self._call.axes, uses_kernels)
+        found = self._apply(self._backprop.gradients, xp, arrays, results, grads, saved)
+        return {slot: x.astype(arrays[slot].dtype) for slot, x in found.items()}
 
-        def like_result(i: int, aligned_result: Any) -> Any:
-            x = found[i].reshape(aligned_result.shape)
-            return (
-                (x if unused is None else unused.watch_result(x))
-                .reshape(results[i].shape)
-                .astype(results[i].dtype)
-            )
+    def tangents(self, arrays: Arrays, results: Results, given: Arrays) -> Results:
+        """Returns the tangent of each result that is a float, from those `given` of the arrays."""
+        call, xp = self._call, Linear(self._call.axes)
+        given = {slot: xp.wide(x).reshape(self._backprop.aligned_shape(slot)) for slot, x in given.items()}
+        unused = UnusedRows(arrays[call.function.lead], call.axes)
 
-        return tuple(
-            like_result(i, x) if _is_real(x) else results[i] for i, x in enumerate(self._aligned(results))
+        def rule(grads: Results) -> Arrays:
+            shares = self._apply(self._backprop.shares, xp, arrays, results, grads, ())
+            shape_of = unused.shape_of if xp.clears_unused_rows else jnp.shape
+            return {
+                slot: xp.summed_to(x, shape_of(given[slot])).astype(given[slot].dtype)
+                for slot, x in shares.items()
+            }
+
+        shares, transposed = jax.vjp(
+            rule, tuple(xp.wide(jnp.zeros_like(x)) if _is_real(x) else None for x in results)
+        )
+        watch = unused.watch_input if xp.clears_unused_rows else lambda x: x
+        (found,) = transposed({slot: watch(given[slot]) for slot in shares})
+
+        def finished(x: Any, result: Any, dims: Sequence[int]) -> Any:
+            if x is not None and xp.clears_unused_rows:
+                x = unused.watch_result(aligned(x, dims, call.rank)).reshape(x.shape)
+            return None if x is None else x.astype(result.dtype)
+
+        return tuple(map(finished, found, results, self._backprop.result_dims))
+
+
+def _with_tangents(call: Call) -> Callable[[Arrays], Results]:
+    launch: Any = jax.custom_jvp(call.launch)
+
+    def derivative(primals: tuple[Arrays], tangents: tuple[Arrays]) -> tuple[Results, Results]:
+        results = launch(*primals)
+        given = {slot: x for slot, x in tangents[0].items() if not _is_zero(x) and _is_real(x)}
+        found: Results = (None,) * len(results)
+        if given and any(map(_is_real, results)):
+            found = _Derivatives(call, given).tangents(primals[0], results, given)
+        return results, tuple(
+            zero_from_primal(result, True) if x is None and result is not None else x
+            for x, result in zip(found, results, strict=True)
         )
 
-    def by_formula(self, slots: Collection[int], arrays: Arrays, results: Results, grads: Results) -> Arrays:
-        def reals(varied: Arrays) -> Results:
-            made = self.formula(arrays | varied, results)
-            return tuple(None if grad is None else x for x, grad in zip(made, grads, strict=True))
-
-        found: Arrays = jax.vjp(reals, {slot: arrays[slot] for slot in slots})[1](grads)[0] if slots else {}
-        return found
-
-    def by_kernel(self, slots: Sequence[int], arrays: Arrays, results: Results, grads: Results) -> Arrays:
-        names = [self._name(slot) for slot in slots]
-        if self.function.backward is None:
-            found = self._apply(
-                KERNELS[self.function], self._known(arrays), results, *self._aligned(grads), wanted=names
-            )
-        else:
-            gradients, needs = gradients_by(self.function.backward, self.call, slots, aligned)
-            known = self._known(arrays)
-            whole = [
-                jnp.zeros_like(x) if grad is None else grad for x, grad in zip(results, grads, strict=True)
-            ]
-            made = gradients(*self._aligned(whole), **{name: known[name] for name in needs})
-            found = {name: 0.0 if x is None else x for name, x in zip(names, made, strict=True)}
-
-        def fitted(gradient: Any, slot: int) -> Any:
-            like = aligned(arrays[slot], self.call.input_dims(slot), self.call.rank)
-            gradient = jnp.broadcast_to(gradient, jnp.broadcast_shapes(jnp.shape(gradient), like.shape))
-            shared = tuple(dim for dim, extent in enumerate(like.shape) if extent == 1)
-            return gradient.sum(shared).reshape(arrays[slot].shape).astype(like.dtype)
-
-        own = {
-            slot: fitted(found[name], slot) for slot, name in zip(slots, names, strict=True) if name in found
-        }
-        if rest := [slot for slot in slots if slot not in own]:
-            own |= self.by_formula(rest, arrays, results, grads)
-        return own
+    launch.defjvp(derivative, symbolic_zeros=True)
+    return lambda arrays: tuple(launch(arrays))
 
 
-def differentiable(call: Call) -> Callable[[Arrays], Results]:
-    derivatives = _Derivatives(call)
-    launch: Callable[[Arrays], Results] = _with_derivatives_of(derivatives.formula, call.launch)
-    if call.function.backward is None and call.function not in KERNELS:
-        return launch
+def _by_kernels(derivatives: _Derivatives, given: Sequence[Any]) -> Arrays:
+    """The gradients from the backward kernels, with the derivatives of the formulas."""
+    function: Any = jax.custom_jvp(lambda known: derivatives.gradients(known, uses_kernels=True))
 
-    def forward(given: Arrays) -> tuple[Results, Any]:
-        arrays = {slot: x.value for slot, x in given.items()}
-        results = launch(arrays)
+    def derivative(primals: tuple[Any], tangents: tuple[Any]) -> tuple[Any, Any]:
+        leaves, tree = jax.tree.flatten(primals[0])
+        varying = {i: x for i, x in enumerate(jax.tree.leaves(tangents[0])) if not _is_zero(x)}
+
+        def formula(varied: dict[int, Any]) -> Any:
+            known = tree.unflatten([varied.get(i, x) for i, x in enumerate(leaves)])
+            return derivatives.gradients(known, uses_kernels=False)
+
+        return function(*primals), jax.jvp(formula, ({i: leaves[i] for i in varying},), (varying,))[1]
+
+    function.defjvp(derivative, symbolic_zeros=True)
+    return dict(function(given))
+
+
+def _reversible(call: Call, launch: Callable[[Arrays], Results]) -> Callable[[Arrays], Results]:
+    """Gives `launch` a backward pass that runs kernels."""
+    users, count = call.function.backward, len(call.results)
+    # Its second argument is None, or else the results, if a launch has already made them.
+    reversible: Any = jax.custom_vjp(lambda arrays, known: known or launch(arrays))
+
+    def run_users(arrays: Arrays, wanted: Sequence[int], known: Results | None) -> Results:
+        """Returns the results, and then the saved values."""
+        if known is None and users and users.saving and (values := users.saving_values(call, wanted)):
+            made = Call(users.saving, values).launch(jax.lax.stop_gradient(arrays))
+            return (
+                *reversible(arrays, made[:count]),
+                *made[count:],
+            )  # The next order differentiates this call.
+        return tuple(reversible(arrays, known))
+
+    def forward(given: Arrays, known: Any) -> tuple[Results, Any]:
+        arrays, known = jax.custom_derivatives.custom_vjp_primal_tree_values((given, known))
         # The slots are the keys of a dict, so that JAX keeps them static among the residuals.
         wanted = dict.fromkeys(slot for slot, x in given.items() if x.perturbed and _is_real(x.value))
-        return results, (wanted, arrays, results)
+        made = run_users(arrays, list(wanted), known) if users else launch(arrays)
+        return made[:count], (wanted, arrays, made[:count], made[count:])
 
-    def backward(saved: Any, given: Results) -> tuple[Arrays]:
-        wanted, arrays, results = saved
+    def backward(residuals: Any, given: Results) -> tuple[Arrays, None]:
+        wanted, arrays, results, saved = residuals
         grads = tuple(
-            None if isinstance(grad, SymbolicZero) or not _is_real(x) else grad
-            for grad, x in zip(given, results, strict=True)
+            None if _is_zero(g) or not _is_real(x) else g for g, x in zip(given, results, strict=True)
         )
         found: Arrays = {}
         if wanted and any(grad is not None for grad in grads):
-            found = _with_derivatives_of(
-                lambda known, _: derivatives.by_formula(list(wanted), *known),
-                lambda known: derivatives.by_kernel(list(wanted), *known),
-            )((arrays, results, grads))
-        return ({slot: found.get(slot) for slot in arrays},)
+            derivatives, known = _Derivatives(call, wanted), (arrays, results, grads, saved)
+            found = (
+                derivatives.gradients(known, uses_kernels=True) if users else _by_kernels(derivatives, known)
+            )
+        return {slot: found.get(slot) for slot in arrays}, None
 
-    reversible: Any = jax.custom_vjp(launch)
     reversible.defvjp(forward, backward, symbolic_zeros=True)
-    return lambda arrays: tuple(reversible(arrays))
+    return lambda arrays: tuple(reversible(arrays, None))
+
+
+def differentiable(call: Call, is_in_formula: bool) -> Callable[[Arrays], Results]:
+    if call.function.is_users and any(map(_is_real, call.results)):
+        return _reversible(call, call.launch)
+    has_kernel = any(rule.has_kernel for rule in RULES.get(call.function, ()))
+    launch = _with_tangents(call)
+    return _reversible(call, launch) if has_kernel and not is_in_formula else launch

@@ -15,7 +15,7 @@ from .._integrations import register_dispatcher
 from .._observing import observer
 from .._variants import ARRAY_ROLES
 from ._call import Arrays, Call
-from ._differentiation import differentiable
+from ._differentiation import differentiable, in_formula
 
 
 def _seed_of(given: Any) -> Any:
@@ -66,12 +66,14 @@ def _placed_alike(arrays: Arrays) -> Arrays:
     return {slot: jnp.where(never, x, x) for slot, x in arrays.items()}
 
 
-def _apply(function: Function, statics: tuple[tuple[type, Any], ...], arrays: Arrays) -> Any:
+def _apply(
+    function: Function, statics: tuple[tuple[type, Any], ...], is_in_formula: bool, arrays: Arrays
+) -> Any:
     values = [arrays.get(slot, value) for slot, (_, value) in enumerate(statics)]
-    return differentiable(Call(function, values))(_placed_alike(arrays))
+    return differentiable(Call(function, values), is_in_formula)(_placed_alike(arrays))
 
 
-_apply_cached = jax.jit(_apply, static_argnums=(0, 1), inline=True)
+_apply_cached = jax.jit(_apply, static_argnums=(0, 1, 2), inline=True)
 
 
 def dispatch(function: Function, values: Sequence[Any]) -> Any:
@@ -96,7 +98,7 @@ def dispatch(function: Function, values: Sequence[Any]) -> Any:
     # We skip jit's cache in a warm-up, which must see every call, and for an unhashable argument, which gets
     # a clearer error that way.
     is_cached = observer.get() is None and all(kind.__hash__ for kind, _ in statics)
-    results = (_apply_cached if is_cached else _apply)(function, tuple(statics), arrays)
+    results = (_apply_cached if is_cached else _apply)(function, tuple(statics), in_formula.get(), arrays)
     if function.result_type is None:
         return results[0]
     return tuple(results) if function.result_type is tuple else function.result_type(*results)

@@ -1,10 +1,10 @@
 """Gives a gradient of zeros to each row whose results all have a gradient of 0.
 
 In a row that holds NaN, a formula turns a gradient of 0 into NaN. `jax.custom_vjp` could prevent that, but it
-would forbid forward mode. So we put an identity before the formula and another after it, and give them their
-own transposes. A probe, with one number for each row, passes through both. In reverse mode, the identity
-after the formula sends back as the probe's gradient whether the row is used, and the identity before the
-formula clears the gradients of the other rows.
+would forbid forward mode. So we put an identity on the tangents before the formula and another after it,
+and give them their own transposes. A probe, with one number for each row, passes through both. In reverse
+mode, the identity after the formula sends back as the probe's gradient whether the row is used, and the
+identity before the formula clears the gradients of the other rows.
 """
 
 from collections.abc import Sequence
@@ -64,9 +64,12 @@ class UnusedRows:
         rows = [1 if dim in axes else extent for dim, extent in enumerate(lead.shape)]
         self._probe = jnp.zeros_like(lead, "float32", rows)
 
+    def shape_of(self, x: Any) -> tuple[int, ...]:
+        return tuple(jnp.broadcast_shapes(x.shape, self._probe.shape))
+
     def watch_input(self, x: Any) -> Any:
         """Broadcasts a shared input to every row, so that we clear its gradients before they are summed."""
-        x = jnp.broadcast_to(x, jnp.broadcast_shapes(x.shape, self._probe.shape))
+        x = jnp.broadcast_to(x, self.shape_of(x))
         x, self._probe = _identity.bind(x, self._probe, result_axes=None)
         return x
 

@@ -8,6 +8,8 @@ An operation becomes a kernel in these steps:
  3. The passes of _simplify.py and _precision.py make the graph cheaper.
  4. _print.py prints the graph as a C++ body in the row language.
  5. _results.py makes an Operation of that body, which is compiled like any other.
+
+The folder _backward makes the backward pass, which is another such graph.
 """
 
 from typing import TYPE_CHECKING, NoReturn

@@ -256,7 +256,7 @@ def in_order(roots: Sequence[Node], ends: Container[Node] = ()) -> list[Node]:
     done: dict[Node, None] = {}
     waiting = list(roots[::-1])
     while waiting:
-        parts = () if waiting[-1] in ends and waiting[-1] not in roots else waiting[-1].parts
+        parts = () if waiting[-1] in ends else waiting[-1].parts
         if missing := [part for part in parts if part not in done]:
             waiting += missing[::-1]
         else:

@@ -1,8 +1,10 @@
 """`row_operation`, which turns a user's Python function into a function like the built-in ones."""
 
+import contextlib
 import hashlib
 import inspect
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -12,12 +14,14 @@ from .._function import Function, expand
 from .._options import Reducing
 from .._types import Axes, DType, is_float, name_of
 from .._variants import Result
-from ._backward import MASKS, backward_of
-from ._graph import Kind
+from ._backward.operations import Backward, attach
+from ._backward.shares import Differentiated, Shares, Written
+from ._backward.sums import MASKS
+from ._graph import Kind, in_order
 from ._integers import I64
 from ._opcodes.steps import CAST, CONVERT, Conversion
-from ._results import body_for, launch_storing, results_of
-from ._signature import Input, inputs_of, trace, trial_trace, with_constants_captured
+from ._results import Given, Output, Traced, body_for, launch_storing, results_of
+from ._signature import inputs_of, trace, trial_trace, with_constants_captured
 from ._verbs import Stored
 
 _SHARED, _ALIASES, _OPTIONS_DOC = expand(Reducing)
@@ -30,11 +34,12 @@ class RowOperation(Protocol):
     def __call__(self, *arguments: Any, **options: Any) -> Any: ...
 
     def backward(self, gradients: Callable[..., Any]) -> Callable[..., Any]:
-        """Gives the operation a gradient in PyTorch and JAX.
+        """Replaces the gradient that the operation gets by differentiation, in PyTorch and JAX.
 
         `gradients` is traced too. It takes the gradient of each result, and then any of the operation's own
-        parameters by their names. It returns a gradient, or None, for each parameter that takes an array.
-        Where a row or a column shares an input, the sum along it is added for you.
+        parameters by their names, and `result` (or `results`, if it returns a tuple). It returns a gradient,
+        or None, for each parameter that takes an array. Where a row or a column shares an input, the sum
+        along it is added for you.
         """
 
 
@@ -66,50 +71,72 @@ def _in_its_own_type(result: Stored) -> Stored:
     )
 
 
-def _function_of(user: Callable[..., Any], name: str, inputs: Sequence[Input]) -> Function:
-    own = [each.parameter for each in inputs]
-    options = [Parameter.of(each) for each in _OPTIONS]
-    taken = {*_ALIASES, *(each.name for each in options + MASKS)}
-    if clash := next((each.name for each in own if each.name in taken), None):
-        raise ArgumentError(f"every operation has an option `{clash}`; give the parameter another name")
-    returned = trial_trace(user, inputs)
-    trial = results_of(returned)
-    code = body_for(trial, as_traced=True).code
-    body_for(trial)  # This call refuses a function that would take too long to compile.
+class _Definition:
+    """A user's function, with what its trial trace showed."""
 
-    def body(**given: Any) -> Any:
-        if body_for(results_of(trial_trace(user, inputs)), as_traced=True).code != code:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._user = with_constants_captured(function)
+        self.inputs = inputs_of(function)
+        taken = {*_ALIASES, *MASKS, *(each.name for each in _OPTIONS)}
+        for name in (each.parameter.name for each in self.inputs):
+            if name in taken or re.fullmatch(r"_(grad|result|saved)_\d+", name):
+                raise ArgumentError(
+                    f"every operation has an option `{name}`; give the parameter another name"
+                )
+        returned = trial_trace(self._user, self.inputs)
+        self.result_type = type(returned) if isinstance(returned, tuple) else None
+        self.trial = results_of(returned)
+        self.text = body_for(self.trial, as_traced=True).code
+        body_for(self.trial)  # This call refuses a function that would take too long to compile.
+        self.verbs = sum(node.is_stage for node in in_order([each.node for each in self.trial]))
+
+    def trace(self, given: Given) -> Traced:
+        if body_for(results_of(trial_trace(self._user, self.inputs)), as_traced=True).code != self.text:
             raise ArgumentError(
                 "something that it reads has changed since it was defined; make that a parameter"
             )
-        results = results_of(trace(user, inputs, given))
-        if len(results) != len(trial):
-            raise ArgumentError(f"it returns {len(results)} results here, but {len(trial)} with its defaults")
-        lead, widest = given[own[0].name].dtype, max(each.node.kind for each in results)
-        types = [
-            Result(_type_of(x, lead), "dtype" if x.node.kind is widest else None, bounds=_range_of(x))
-            for x in results
-        ]
-        results = [
-            _in_its_own_type(x) if out is None and (own_type.option is None or given["dtype"] is None) else x
-            for x, own_type, out in zip(results, types, given["out"], strict=True)
-        ]
-        return launch_storing(name, inputs, given, list(zip(results, types, strict=True)))
+        results = results_of(trace(self._user, self.inputs, given))
+        if len(results) != len(self.trial):
+            raise ArgumentError(
+                f"it returns {len(results)} results here, but {len(self.trial)} with its defaults"
+            )
+        lead, widest = given[self.inputs[0].parameter.name].dtype, max(each.node.kind for each in results)
 
-    # PyTorch's caches know an op by its name, so the name must change with the function, and be the same in
-    # every process. Exported programs hold the name, so the text that a function is traced to must not
-    # change.
-    digest = hashlib.sha256(f"{own} {code}".encode()).hexdigest()[:8]
-    return Function(
-        name,
-        own + options,
-        _ALIASES,
-        body,
-        op_name=f"{ascii_name(name, 0).rstrip('_')}_{digest}",
-        result_type=type(returned) if isinstance(returned, tuple) else None,
-        result_count=len(trial),
-        is_users=True,
-    )
+        def output(x: Stored, out: Any) -> Output:
+            result = Result(
+                _type_of(x, lead), "dtype" if x.node.kind is widest else None, bounds=_range_of(x)
+            )
+            has_own_type = out is None and (result.option is None or given["dtype"] is None)
+            return Output(_in_its_own_type(x) if has_own_type else x, result)
+
+        outputs = [output(x, out) for x, out in zip(results, given["out"], strict=True)]
+        return Traced(self.inputs, outputs, body_for(results, as_traced=True).group_size)
+
+    def function(self, name: str) -> Function:
+        own = [each.parameter for each in self.inputs]
+        # PyTorch's caches know an op by its name, so the name must change with the function, and be the same
+        # in every process. Exported programs hold the name, so the text that a function is traced to must not
+        # change.
+        digest = hashlib.sha256(f"{own} {self.text}".encode()).hexdigest()[:8]
+        return Function(
+            name,
+            [*own, *map(Parameter.of, _OPTIONS)],
+            _ALIASES,
+            lambda **given: launch_storing(name, self.trace(given), given),
+            op_name=f"{ascii_name(name, 0).rstrip('_')}_{digest}",
+            result_type=self.result_type,
+            result_count=len(self.trial),
+            is_users=True,
+        )
+
+
+@contextlib.contextmanager
+def _errors_named(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ArgumentError as error:
+        error.args = (f"{name}: {error}",)
+        raise
 
 
 def row_operation(function: Callable[..., Any], /) -> RowOperation:
@@ -118,8 +145,9 @@ def row_operation(function: Callable[..., Any], /) -> RowOperation:
     Write the function with Python's operators and the functions of `xorlane.row`. A parameter is an array
     with a value for each element, unless it is annotated `row.ByRow` or `row.ByColumn`. A parameter whose
     annotation or default is a float is a number that is passed with each launch. A bool, an int or a str is
-    compiled into the kernel, and so may decide `if` and `for`. The function is traced at once, and again for
-    each combination of array types and compiled-in options.
+    compiled into the kernel, and so may decide `if` and `for`. PyTorch and JAX get its gradients by
+    differentiation. The function is traced at once, and again for each combination of array types
+    and compiled-in options.
 
     >>> from xorlane import row
     >>> normalise = xorlane.row_operation(lambda x: x / row.sqrt(row.sum(x * x)))
@@ -127,18 +155,22 @@ def row_operation(function: Callable[..., Any], /) -> RowOperation:
     array([[0.6, 0.8]], dtype=float32)
     """
     name = getattr(function, "__name__", type(function).__name__).strip("<>")
-    user = with_constants_captured(function)
-    try:
-        inputs = inputs_of(function)
-        described = _function_of(user, name, inputs)
-    except ArgumentError as error:
-        error.args = (f"{name}: {error}",)
-        raise
+    with _errors_named(name):
+        definition = _Definition(function)
+        described = definition.function(name)
+
+    def differentiate_by(shares: Shares, suffix: str) -> None:
+        op_name = f"{described.op_name}_{suffix}"
+        attach(described, Backward(described, definition.trace, shares, op_name, verbs=definition.verbs))
 
     def backward(gradients: Callable[..., Any]) -> Callable[..., Any]:
-        described.backward = backward_of(described, user, inputs, with_constants_captured(gradients))
+        with _errors_named(f"{name}.backward"):
+            written = Written(with_constants_captured(gradients), described, definition.inputs)
+            written.try_out(definition.inputs, definition.trial)
+        differentiate_by(written, "backward")
         return gradients
 
+    differentiate_by(Differentiated(described.result_count, ""), "gradient")
     parameters = [*inspect.signature(function).parameters.values(), *_OPTIONS]
     axes = "Each row runs along `axis`, which is one dim, several dims, or None for all."
     doc = "\n\n".join([inspect.getdoc(function) or name, axes, _OPTIONS_DOC])

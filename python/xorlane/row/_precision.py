@@ -39,12 +39,12 @@ def _sees_small_errors(node: Node) -> bool:
 def _needs(nodes: Sequence[Node], results: Sequence[tuple[Node, str]]) -> dict[Node, _Need]:
     needs = dict.fromkeys(nodes, _Need.rough)
     needs |= {node: _Need.exact for node, dtype in results if dtype not in _HALVES}
-    used = {part for node in nodes for part in node.parts}
     for node in reversed(nodes):
         need = needs[node]
-        is_last_rounding = node.op is steps.CAST and node.attribute in _HALVES and node not in used
+        # An extreme is subtracted from elements, or compared with them, perhaps in a backward pass.
+        finds_extreme = node.is_stage and node.op in (verbs.EXPONENTIALS, verbs.MAX, verbs.MIN)
         is_difference = need is _Need.keeps_sign and node.op in (steps.SUBTRACT, steps.NEGATE)
-        if (_sees_small_errors(node) and not is_last_rounding) or is_difference or node.op is steps.LOG1P:
+        if _sees_small_errors(node) or is_difference or node.op is steps.LOG1P or finds_extreme:
             need = _Need.exact
         elif node.op in _HAVE_AN_EDGE:
             need = max(need, _Need.keeps_sign)

@@ -122,7 +122,7 @@ def print_body(results: Mapping[str, tuple[Node, Per]], *, as_traced: bool = Fal
     group_sizes = {node.group_size for node in nodes} - {0}
     if len(group_sizes) > 1:
         raise ArgumentError(f"an operation has one size of group, and this has {sorted(group_sizes)}")
-    if not group_sizes and any(per is Per.group for _, per in results.values()):
+    if as_traced and not group_sizes and any(per is Per.group for _, per in results.values()):
         raise ArgumentError("`by_group` takes a value that comes from `in_groups`")
     types = ["Real [[maybe_unused]] = typename Row::Real"]
     types += [] if as_traced else ["Col [[maybe_unused]] = decltype(row.cols)"]

@@ -75,7 +75,7 @@ def as_regions(roots: list[Node]) -> list[Node]:
         if not node.is_step or not node.parts:
             own[node] = node.with_parts(own[part] for part in node.parts)
             continue
-        region = in_order([node], ends)
+        region = [*in_order(node.parts, ends), node]
         arguments = [each for each in region if each in ends and each is not node]
         steps = [each for each in region if each not in ends or each is node]
         if (evaluated := evaluated + len(steps)) > _MOST_EVALUATED_STEPS:

@@ -1,8 +1,8 @@
 """Turns the values that a traced function returns into an Operation that stores them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from .._arguments import ascii_name
 from .._core import Operand, Operation, Per
@@ -12,9 +12,49 @@ from ._graph import Extent, Kind, Node
 from ._precision import cheapened, has_f64, tempered
 from ._print import Body, print_body
 from ._signature import Input
-from ._simplify import fetching, members_spelt_out, narrow_comparisons, recognised
+from ._simplify import fetching, members_spelt_out, narrow_comparisons, recognised, without_last_cast
 from ._values import node_of
 from ._verbs import Stored
+
+# A Variant's arguments by their names: a StandIn for each array or number, and each option's value.
+Given = Mapping[str, Any]
+
+
+class Output(NamedTuple):
+    value: Stored
+    result: Result
+    # The type whose precision the value needs, if that is not the type that it is stored in.
+    precision: str | None = None
+
+    def with_node(self, node: Node) -> "Output":
+        return self._replace(value=replace(self.value, node=node))
+
+
+@dataclass(frozen=True)
+class Traced:
+    """What one Variant of an operation reads and writes. An output that the Variant lacks is None."""
+
+    inputs: Sequence[Input]
+    outputs: Sequence[Output | None]
+    # The size of a group, for a body that has operands by group but no verb over groups.
+    group_size: int = 0
+    # Values that must not be approximated, whatever the outputs' types.
+    exact: Sequence[Node] = ()
+
+    @property
+    def roots(self) -> list[Node]:
+        return [each.value.node for each in self.outputs if each]
+
+    def with_roots(self, roots: Sequence[Node]) -> "Traced":
+        rest = iter(roots)
+        return replace(self, outputs=[each and each.with_node(next(rest)) for each in self.outputs])
+
+    def arrays(self, given: Given) -> list[tuple[Input, StandIn]]:
+        taken = [(each, given.get(each.parameter.name)) for each in self.inputs]
+        return [(each, x) for each, x in taken if isinstance(x, StandIn) and x.dtype is not None]
+
+    def computing_type(self, given: Given) -> str:
+        return "float64" if any(name_of(x.dtype) == "float64" for _, x in self.arrays(given)) else "float32"
 
 
 def _stored(result: object) -> Stored:
@@ -35,60 +75,45 @@ def body_for(results: Sequence[Stored | None], *, as_traced: bool = False) -> Bo
     return print_body(stores, as_traced=as_traced)
 
 
-def types_of_arrays(inputs: Sequence[Input], given: Mapping[str, Any]) -> dict[Node, str]:
-    """The name of each given array's type, by the array's Node."""
-    arrays = [
-        (each, x)
-        for each in inputs
-        if isinstance(x := given[each.parameter.name], StandIn) and x.dtype is not None
-    ]
-    return {each.traced(x).node: name_of(x.dtype) for each, x in arrays}
-
-
-def _simplified(results: Sequence[tuple[Node, str]], types: Mapping[Node, str]) -> list[Node]:
-    """Runs the passes. `results` has each root with the type that it is stored in."""
-    roots = recognised([node for node, _ in results])
-    if "float64" in (*types.values(), *(dtype for _, dtype in results)) or has_f64(roots):
-        roots = members_spelt_out(roots)
-    else:
-        typed = zip(members_spelt_out(tempered(roots)), (dtype for _, dtype in results), strict=True)
-        roots = cheapened(list(typed), {node for node, dtype in types.items() if dtype == "float32"})
-    return narrow_comparisons(fetching(roots))
-
-
-def _stored_type(result: Result, out: Any, given: Mapping[str, Any]) -> str:
+def _stored_type(result: Result, out: Any, given: Given) -> str:
     asked = given.get(result.option or "")
     return name_of(out if out is not None else result.dtype if asked is None else asked)
 
 
-def launch_storing(
-    name: str,
-    inputs: Sequence[Input],
-    given: Mapping[str, Any],
-    results: Sequence[tuple[Stored, Result] | None],
-) -> Any:
-    """Describes the launch that stores `results`. `given` has each input's StandIn, by its name."""
+def _simplified(traced: Traced, given: Given) -> Traced:
+    """Runs the passes."""
+    outputs = [(each, out) for each, out in zip(traced.outputs, given["out"], strict=True) if each]
+    types = [_stored_type(each.result, out, given) for each, out in outputs]
+    roots = recognised([*map(without_last_cast, traced.roots, types), *traced.exact])
+    if "float64" in (traced.computing_type(given), *types) or has_f64(roots):
+        roots = members_spelt_out(roots)
+    else:
+        precisions = [each.precision or type for (each, _), type in zip(outputs, types, strict=True)]
+        precisions += ["float32"] * len(traced.exact)
+        fine = {each.traced(x).node for each, x in traced.arrays(given) if name_of(x.dtype) == "float32"}
+        roots = cheapened(list(zip(members_spelt_out(tempered(roots)), precisions, strict=True)), fine)
+    return traced.with_roots(narrow_comparisons(fetching(roots[: len(outputs)])))
+
+
+def launch_storing(name: str, traced: Traced, given: Given) -> Any:
+    """Describes the launch that stores the outputs."""
+    inputs = traced.inputs
     taken = [(each, x) for each in inputs if isinstance(x := given[each.parameter.name], StandIn)]
-    arrays = [each for each, x in taken if x.dtype is not None]
+    arrays = [each for each, _ in traced.arrays(given)]
     numbers = [each.member for each, x in taken if x.dtype is None]
     operands = [Operand(each.member, each.per, broadcasts=each is not inputs[0]) for each in arrays]
     arguments: dict[str, Any] = {each.member: x for each, x in taken}
 
-    names = [f"out_{i}" if result else None for i, result in enumerate(results)]
-    for own, result in zip(names, results, strict=True):
-        if own and result:
-            stored, arguments[own] = result
+    names = [f"out_{i}" if output else None for i, output in enumerate(traced.outputs)]
+    for own, output in zip(names, traced.outputs, strict=True):
+        if own and output:
+            stored, arguments[own] = output.value, output.result
             places = [each.member for each in arrays if each.per is stored.per is Per.element]
             is_float = stored.node.kind is Kind.real
             operands.append(Operand(own, stored.per, written=True, is_float=is_float, in_place_of=places))
 
-    typed = [
-        (result[0].node, _stored_type(result[1], out, given))
-        for result, out in zip(results, given["out"], strict=True)
-        if result
-    ]
-    roots = iter(_simplified(typed, types_of_arrays(inputs, given)))
-    body = body_for([result and replace(result[0], node=next(roots)) for result in results])
-    sizes = body.stages, body.state_size, body.group_size
+    body = body_for([output and output.value for output in _simplified(traced, given).outputs])
+    group_size = body.group_size or traced.group_size
+    sizes = body.stages, body.state_size, group_size
     operation = Operation(ascii_name(name, 0), operands, numbers, body.code, *sizes)
-    return launch_with(operation, arguments, names, body.group_size)
+    return launch_with(operation, arguments, names, group_size)

@@ -1,11 +1,12 @@
 """Reads the parameters of a user's function, and calls the function on traced values."""
 
 import builtins
+import contextlib
 import inspect
 import sys
 import types
 import typing
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Annotated, Any, TypeAlias
@@ -25,7 +26,7 @@ ByRow: TypeAlias = Annotated[Value, Per.row]
 ByColumn: TypeAlias = Annotated[Value, Per.column]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Input:
     parameter: Parameter
     # The input's name in the kernel's source. The user's name may be a C++ keyword or macro, or not be ASCII.
@@ -156,7 +157,7 @@ def with_constants_captured(function: Callable[..., Any]) -> Callable[..., Any]:
     return own
 
 
-def _call_by_name(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+def call_by_name(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     """Calls the function with those of `arguments` that it has parameters for."""
     bound = inspect.signature(function).bind_partial()
     bound.arguments.update({name: arguments[name] for name in bound.signature.parameters})
@@ -169,17 +170,23 @@ def _call_by_name(function: Callable[..., Any], arguments: dict[str, Any]) -> An
         raise TypeError(f"a traced value is no array of another library; {IN_GENERAL}") from error
 
 
-def trial_trace(function: Callable[..., Any], inputs: Sequence[Input]) -> Any:
-    """Calls the function with its default options, and with arrays whose types are unknown."""
+@contextlib.contextmanager
+def trial_arguments(inputs: Sequence[Input]) -> Iterator[dict[str, Any]]:
+    """Gives the default options, and arrays whose types are unknown, for a trial trace in the block."""
     outer = is_trial.set(True)
     try:
-        return _call_by_name(function, {each.parameter.name: each.trial() for each in inputs})
+        yield {each.parameter.name: each.trial() for each in inputs}
     finally:
         is_trial.reset(outer)
 
 
+def trial_trace(function: Callable[..., Any], inputs: Sequence[Input]) -> Any:
+    with trial_arguments(inputs) as arguments:
+        return call_by_name(function, arguments)
+
+
 def trace(function: Callable[..., Any], inputs: Sequence[Input], given: Mapping[str, Any]) -> Any:
     """Calls the function with a Value for each StandIn in `given`."""
-    return _call_by_name(
+    return call_by_name(
         function, {each.parameter.name: each.traced(given[each.parameter.name]) for each in inputs}
     )

@@ -1,6 +1,6 @@
 """The passes that make a traced graph cheaper without making it less accurate. _precision.py has the rest."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from ._graph import Extent, Form, Kind, Node, above, in_order, rewritten
 from ._integers import COLUMN
@@ -37,35 +37,45 @@ def recognised(roots: Sequence[Node]) -> list[Node]:
     return rewritten(roots, rule)
 
 
-def spelt_out(node: Node, by_row: Callable[[Node], Node] = lambda value: value) -> Node | None:
+def without_last_cast(root: Node, stored_as: str) -> Node:
+    """A store rounds a float to its type, so a cast to that type just before it does nothing."""
+    is_idle = (
+        root.op is steps.CAST and root.attribute == stored_as and root.kind is root.parts[0].kind is Kind.real
+    )
+    return root.parts[0] if is_idle and stored_as != "float64" else root
+
+
+def spelt_out(node: Node) -> Node | None:
     """Writes a member by element as steps on its verb's operand and on members by row, with the same bits.
 
-    For example, a log-softmax is (x - max) - log_sum. Each member by row goes through `by_row`.
+    For example, a log-softmax is (x - max) - log_sum.
     """
     if node.op.form is not Form.member or node.extent is not Extent.element:
         return None
     verb = node.parts[0]
     if node.op is verbs.CENTRED:
-        return (verb.parts[0] - by_row(lowered.PIVOT(verb))) - by_row(lowered.MEAN_FROM_PIVOT(verb))
-    distance = verb.parts[0] - by_row(verbs.PEAK(verb))
+        return (verb.parts[0] - lowered.PIVOT(verb)) - lowered.MEAN_FROM_PIVOT(verb)
+    distance = verb.parts[0] - verbs.PEAK(verb)
     if node.op is verbs.LOG_SOFTMAX:
-        return distance - by_row(verbs.LOG_SUM(verb))
+        return distance - verbs.LOG_SUM(verb)
     root = lowered.ROOT_OF_EXP(distance)
-    return root * by_row(lowered.PEAK_SHARE(verb)) * root
+    return root * lowered.PEAK_SHARE(verb) * root
 
 
-def members_spelt_out(roots: Sequence[Node]) -> list[Node]:
+def members_spelt_out(roots: Sequence[Node], *, every: bool = False) -> list[Node]:
     """Spells out the members by element, each of which would hold a copy of its whole operand in C++.
 
-    The softmax of a verb that gives no logarithm stays, because it reuses the verb's exponentials where they
-    fit in registers. It stays only if it has no other beneath it, so that the copies cannot multiply.
+    Unless `every` is set, the softmax of a verb that gives no logarithm stays, because it reuses the verb's
+    exponentials where they fit in registers. It stays only if it has no other beneath it, so that the copies
+    cannot multiply.
     """
     nodes = in_order(roots)
     needs_steps = {node.parts[0] for node in nodes if node.op in verbs.LOGARITHMS}
     needs_steps |= above(nodes, lambda node: node.op is verbs.SOFTMAX or node.group_size)
 
     def rule(node: Node, original: Node) -> Node | None:
-        return spelt_out(node) if node.op is not verbs.SOFTMAX or original.parts[0] in needs_steps else None
+        stays = node.op is verbs.SOFTMAX and not every and original.parts[0] not in needs_steps
+        return None if stays else spelt_out(node)
 
     return rewritten(roots, rule)
 
@@ -84,8 +94,7 @@ def _element_at(leaf: Node, index: Node, inside: Node) -> Node:
 def _function_at(x: Node, index: Node) -> Node | None:
     """`at(x, index)` as steps by row, or None if x is made of too many values by element."""
     ends = {node for node in in_order([x]) if not node.is_step or node.extent is not Extent.element}
-    nodes = [x] if x in ends else in_order([x], ends)
-    nodes = [node for node in nodes if node.extent is Extent.element]
+    nodes = [node for node in in_order([x], ends) if node.extent is Extent.element]
     if sum(node in ends for node in nodes) > _MOST_FETCHED:
         return None
     inside = steps.AND(steps.GREATER_OR_EQUAL(index, 0), steps.LESS(index, verbs.COLS))

@@ -64,11 +64,13 @@ def _users_digest(op_name: str, backward_name: str | None, constants: tuple[Any,
     facts: list[Any] = [_hash_of_package(), backward_name]
     try:
         facts.append(results := _results(Call(function, values)))
-        if function.backward is not None and wanted:
-            grads = [SimpleNamespace(shape=(), dtype=dtype) for _, dtype, _ in results]
+        if (backward := function.backward) is not None and wanted:
+            grads = [result and SimpleNamespace(shape=(), dtype=result[1]) for result in results]
             options = {each.name: x for each, x in zip(function.parameters, values, strict=True)}
-            given = function.backward.bind(grads, options | {"dtype": None, "_wanted": wanted})
-            facts.append(_results(Call(function.backward, given)))
+            options |= {each.name: x for each, x in zip(backward.results, grads, strict=False)}
+            given = backward.function.bind(grads, options | {"dtype": None, "_wanted": wanted})
+            facts.append(_results(Call(backward.function, given)))
+            facts.append(backward.saving and _results(Call(backward.saving, [*values, wanted])))
     # The user sees this error if the compiler goes on to trace the failing pass.
     except (ArgumentError, TypeError) as error:
         facts.append(str(error))
@@ -80,7 +82,6 @@ def digest_of(function: Function, by_slot: Sequence[Sequence[Any]]) -> str:
     if not function.is_users:
         return str(_built_in_digest())
     constants = [_constant(each, by_slot[slot]) for slot, each in enumerate(function.parameters)]
-    # Reading this name also makes the compiler trace again if the backward function is replaced.
-    backward_name = None if function.backward is None else function.backward.op_name
-    digest: str = _users_digest(function.op_name, backward_name, tuple(constants))
+    # Reading `backward_name` also makes the compiler trace again if the backward function is replaced.
+    digest: str = _users_digest(function.op_name, function.backward_name, tuple(constants))
     return digest

@@ -307,6 +307,26 @@ class Program:
             if i % (steps // verbs) == 1:
                 self.pick([self.draw_integer_verb, self.draw_float_verb])()
 
+    def draw_simplified(self):
+        """Adds one of each formula that a pass rewrites."""
+        x, y = self.real(by_element=True), self.real(by_element=True)
+        by_row = self.of_floats(*[lambda t: abs(t) + 0.75] * 2, self.steps[2], ulps=1)
+        peak = lambda x: abs(x).max(1) + 0.5  # noqa: E731
+        self.add_fold(lambda x: row.max(abs(x) + 0.5), y, peak, lambda total: total(y.error) + 8 * self.eps)
+        self.of_floats(operator.truediv, operator.truediv, x, self.steps[-1], ulps=3)
+        self.of_floats(*[lambda y: y / 0.9] * 2, y, ulps=3)
+        self.of_floats(
+            lambda x, y: x * row.sigmoid(y) + y, lambda x, y: x / (1 + np.exp(-y)) + y, x, y, ulps=64
+        )
+        self.of_floats(lambda x: row.log(row.exp(x / 32) + 1), lambda x: np.logaddexp(x / 32, 0), x)
+        z = self.of_floats(operator.truediv, operator.truediv, x, by_row, ulps=3)
+        logs = np.broadcast_to(z.want, self.shape)
+        logs = logs - np.logaddexp.reduce(logs, 1, keepdims=True)
+        error = 3 * (np.max(z.error) + 64 * self.eps * (1 + abs(z.want).max()))
+        self.add(lambda z: row.exp(row.log_softmax(z)), (z,), np.exp(logs), error)
+        last = lambda z: row.at(row.log_softmax(z) + row.col, row.cols - 1)  # noqa: E731
+        self.add(last, (z,), logs[:, -1:] + self.shape[1] - 1, 16 * error, is_by_element=False)
+
     def draw_chains(self, rounds):
         """A polynomial of that degree, and a hash whose rounds each use its state twice."""
         x = self.of_floats(

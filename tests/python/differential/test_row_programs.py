@@ -10,7 +10,9 @@ import numpy as np
 import pytest
 import support
 import xorlane
+from backends import Gpu
 from row_programs import Program, wrapped
+from xorlane.row import _results
 
 FIRST = int(os.environ.get("XORLANE_TEST_SEED", 0))
 SEEDS = range(FIRST, FIRST + int(os.environ.get("XORLANE_TEST_CALLS", 3)))
@@ -42,6 +44,53 @@ def test_against_the_reference(once, seed):
             want = np.frompyfunc(wrapped, 2, 1)(want, got.dtype != np.int64)
             is_right = got.astype(object) == want
         assert is_right.all(), f"result {place}: {got[~is_right][0]}, not {want[~is_right][0]}"
+
+
+def program_of_floats(seed, real):
+    program = Program(seed, [(4, 70), (4, 9), (4, 128)][seed % 3], real)
+    for _ in range(4):
+        program.draw_float(), program.draw_float(), program.draw_float_verb()
+    program.draw_simplified()
+    return program
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_simplified_forms_agree_with_float64(once, seed, monkeypatch):
+    """The first row is finite, and has the program's own reference. The others hold infinities and NaN, and
+    their reference is the function in float64 with no pass run on it.
+    """
+    program, dtype = program_of_floats(seed, np.float32), [np.float16, np.float32][seed % 3 == 1]
+    floats, others = program.arguments[:3], program.arguments[3:]
+    for place, special in enumerate([-np.inf, np.inf, np.nan], 1):
+        floats[0][place, program.random.integers(program.shape[1], size=2)] = special
+    results = once(xorlane.row_operation(program.function()), *(x.astype(dtype) for x in floats), *others)
+    monkeypatch.setattr(_results, "_simplified", lambda traced, given: traced)
+    plain = once(xorlane.row_operation(program.function()), *(x.astype(np.float64) for x in floats), *others)
+    for got, want, step in zip(results, plain, program.results(), strict=True):
+        if step.is_float:
+            got, want = (x.reshape(len(x), -1).astype(np.float64) for x in (got, want))
+            rounding = np.spacing(abs(np.nan_to_num(want, posinf=0, neginf=0)).astype(dtype))
+            assert (abs(got - step.want) <= step.error + rounding)[0].all()
+            with np.errstate(invalid="ignore"):
+                is_right = (abs(got - want) <= np.max(step.error) + rounding) | (got == want)
+            assert (is_right | (np.isnan(got) & np.isnan(want))).all()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_gradients_agree_with_differences(once, seed):
+    torch = pytest.importorskip("torch")
+    torch.manual_seed(seed)
+    program = program_of_floats(seed, np.float64)
+    operation = xorlane.row_operation(program.function())
+    given = [torch.from_numpy(x).to("cuda" if isinstance(once, Gpu) else "cpu") for x in program.arguments]
+    # The noise moves the inputs off the eighths, where `floor` and the comparisons jump.
+    floats = [(x + torch.rand_like(x) / 8).requires_grad_() for x in given[:3]]
+
+    def total(*floats):
+        results = [y for y in operation(*floats, *given[3:]) if y.is_floating_point()]
+        return torch.cat([y.flatten() for y in results])
+
+    assert torch.autograd.gradcheck(total, floats, eps=1e-7, fast_mode=True)
 
 
 @pytest.mark.parametrize("target", ["sm_90", "sm_100"])

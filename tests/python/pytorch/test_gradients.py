@@ -22,8 +22,7 @@ def test_against_differences(noise, name):
     case = CASES[name]
     tensors = with_gradients(tensors_of(case, noise))
     assert torch.autograd.gradcheck(finite_results(case), tensors, fast_mode=True)
-    if case.function is not scaled_loss:
-        assert torch.autograd.gradgradcheck(finite_results(case), tensors, fast_mode=True)
+    assert torch.autograd.gradgradcheck(finite_results(case), tensors, fast_mode=True)
 
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
@@ -93,8 +92,8 @@ def test_a_gradient_is_never_dropped_silently(noise):
     x = noise(2, 4, requires_grad=True)
     with pytest.raises(xl.ArgumentError, match="reduce has no gradient for `x`"):
         xl.reduce(x, combine="a + b", identity="0").sum().backward()
-    with pytest.raises(xl.ArgumentError, match="write one with its decorator `backward`"):
-        xl.row_operation(lambda x: x + 1)(x).sum().backward()
+    with pytest.raises(xl.ArgumentError, match=r"`fold` has no derivative.*its decorator `backward`"):
+        xl.row_operation(lambda x: xl.row.fold(x, 0, lambda a, b: a + b))(x).sum().backward()
     with pytest.raises(xl.ArgumentError, match="`out` would not record a gradient"):
         xl.softmax(x, out=torch.empty_like(x))
     forward = torch.autograd.forward_ad

@@ -66,8 +66,7 @@ def test_gradients_agree_with_differences(noise, name):
         results = as_tuple(case(*(given.get(i, x) for i, x in enumerate(arrays))))
         return [jnp.where(jnp.isfinite(x), x, 0) for x in results if x.dtype == "float64"]
 
-    order = 1 if case.function.__name__ == "scaled_loss" else 2  # A user's backward function has no gradient.
-    check_grads(of_reals, [arrays[i] for i in reals], order, ["rev"], eps=1e-5, rtol=1e-6, atol=1e-6)
+    check_grads(of_reals, [arrays[i] for i in reals], 2, ["rev"], eps=1e-5, rtol=1e-6, atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -166,3 +165,20 @@ def test_an_unused_norm_leaves_the_gradient_of_its_sum(noise):
         x, noise(2)
     )
     assert [each.tolist() for each in gradients] == [[[2, 2]], [0, 0]]
+
+
+def test_a_users_operation_is_differentiated_with_saved_values(noise):
+    row = xorlane.row
+    ours = xorlane.row_operation(lambda x, w: row.logsumexp(x * w) ** 2)
+    x, w = noise(2, 64), noise(64)
+
+    def first(f):
+        return jax.jit(jax.grad(lambda x, w: f(x, w).sum(), (0, 1)))
+
+    def second(f):
+        return jax.grad(lambda x, w: (first(f)(x, w)[0] ** 2).sum(), (0, 1))
+
+    assert "saved_0" in first(ours).lower(x, w).as_text()
+    for transform in first, second:
+        got, want = (transform(f)(x, w) for f in (ours, lambda x, w: jax.nn.logsumexp(x * w, -1) ** 2))
+        assert_alike(got, want)

@@ -249,7 +249,7 @@ VARIANCE = member("variance", "{0}.variance({1})", _of_variance)
 CENTRED = member("centred", "{0}.centred()", lambda g, y, x: (g - total(g) / as_real(COLS),), Cost(2))
 
 
-# Exponentials. A logit of -inf has a probability of 0, and gets no gradient through it.
+# Exponentials. A logit of -inf has a probability of 0, and gets no gradient.
 
 
 def _weighted(member: Node, factor: Node) -> Only:
@@ -268,7 +268,8 @@ def _of_softmax(g: Node, y: Node, x: Node) -> Share:
 
 
 def _of_log_softmax(g: Node, y: Node, x: Node) -> Share:
-    return g - WHERE(*_weighted(y, total(g)), 0.0)
+    is_finite, pull = _weighted(y, total(g))
+    return Only(is_finite, g - pull)
 
 
 def _of_log_sum(g: Node, y: Node, x: Node) -> Share:
@@ -290,4 +291,5 @@ LOG_SUM = member("log_sum", "{0}.logSum()", _of_logits(_of_log_sum))
 WEIGHTED_MEAN = member("weighted_mean", lambda node: f"{{0}}.mean({node.attribute})", _of_weighted_mean)
 SOFTMAX = member("softmax", "{0}.probabilities()", _of_logits(_of_softmax), Cost(5, 1))
 LOG_SOFTMAX = member("log_softmax", "{0}.logProbabilities()", _of_logits(_of_log_softmax), Cost(2))
+WITH_MEMBERS = frozenset([MOMENTS, EXPONENTIALS])
 LOGARITHMS = frozenset([LOGSUMEXP, LOG_SUM, LOG_SOFTMAX])
