@@ -70,17 +70,12 @@ def _of_prod(xp: Library, grad: Array, *, x: Array, axes: list[int]) -> Array:
     )
 
 
-def _of_extreme(extreme: Any, xp: Library, grad: Array, *, x: Array, result: Array, axes: list[int]) -> Array:
+@rule("x", xorlane.max, xorlane.min)
+def _of_extreme(xp: Library, grad: Array, *, x: Array, result: Array, axes: list[int]) -> Array:
     """The elements that tie for the maximum or the minimum share its gradient equally, and so do NaNs."""
-    if result.dtype != x.dtype:  # The result may be rounded, and then no element would equal it.
-        result = extreme(xp.constant(x), axes, keepdims=True)
     ties = (x == result) | xp.isnan(x)
     count = ties.sum(tuple(axes), keepdims=True) if axes else ties  # PyTorch would take no axes to mean all.
     return xp.where(ties, xp.astype(xp.wide(grad) / count, x.dtype), 0)
-
-
-for _extreme in (xorlane.max, xorlane.min):
-    rule("x", _extreme)(partial(_of_extreme, _extreme))
 
 
 @rule("x", xorlane.weighted_sum)
