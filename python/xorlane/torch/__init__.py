@@ -1,4 +1,4 @@
-"""`install`, `linear_cross_entropy`, and functions and modules with PyTorch's own signatures.
+"""`install`, the losses after a linear layer, and functions and modules with PyTorch's own signatures.
 
 Importing this package registers the ops `torch.ops.xorlane.*`.
 """
@@ -18,7 +18,7 @@ from . import _ops  # noqa: F401
 from ._call import check_devices
 from ._functional import cross_entropy, layer_norm, rms_norm
 from ._install import Installation, install
-from ._linear_loss import linear_cross_entropy
+from ._linear_loss import linear_cross_entropy, linear_loss
 from ._modules import LayerNorm, RMSNorm
 
 if "torch.distributed.tensor" in sys.modules:
@@ -32,6 +32,7 @@ __all__ = [
     "install",
     "layer_norm",
     "linear_cross_entropy",
+    "linear_loss",
     "log_softmax",
     "rms_norm",
     "softmax",

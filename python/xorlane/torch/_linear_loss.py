@@ -1,180 +1,55 @@
-"""A linear layer and its cross-entropy, computed a chunk of rows at a time so that the whole logits never
-exist.
-"""
+"""Losses after a linear layer that never hold all the logits: cross-entropy, and any row operation."""
 
-import contextlib
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
-from torch.utils._python_dispatch import _get_current_dispatch_mode, _pop_mode_temporarily
 
 import xorlane
 
-from .._core import ArgumentError
-from ._call import check_devices, records
+from .._arguments import describe
+from .._core import ArgumentError, Per
+from .._function import Function
+from .._types import is_float
+from ..row._backward.fused import with_gradients
+from ._call import Call, aligned, check_devices, records
 from ._functional import check_reduction, count_of, reduced
-
-# Each chunk reads and writes the weight's whole gradient. With fewer rows, that traffic would take longer
-# than the chunk's matrix products.
-_CHUNK_ROWS = 2048
-_HAS_WIDE_PRODUCTS = hasattr(torch.ops.aten.addmm, "dtype_out")
-
-
-def _product(a: Tensor, b: Tensor) -> Tensor:
-    """Returns a @ b. For f16 the product is in f32, since it may overflow f16 before it is scaled."""
-    if a.dtype != torch.float16:
-        return a @ b
-    return torch.mm(a, b, torch.float32) if a.is_cuda and _HAS_WIDE_PRODUCTS else a.float() @ b.float()
-
-
-def _add_product(total: Tensor, a: Tensor, b: Tensor) -> None:
-    """Adds a @ b to `total` in f32, so that the rounding error does not grow with the number of chunks."""
-    if a.dtype == total.dtype:
-        total.addmm_(a, b)
-    elif a.is_cuda and _HAS_WIDE_PRODUCTS:
-        torch.addmm(total, a, b, total.dtype, out=total)
-    else:
-        total += _product(a, b)
-
-
-def _refuse_second_gradient() -> None:
-    if torch.is_grad_enabled():
-        raise ArgumentError("linear_cross_entropy has no second gradient, so it refuses `create_graph`")
-
-
-@contextlib.contextmanager
-def _hidden_from_selective_checkpoints() -> Iterator[None]:
-    """Hides our ops from a selective checkpoint, which would save every chunk's logits and then find them
-    overwritten.
-    """
-    with contextlib.ExitStack() as stack:
-        while type(_get_current_dispatch_mode()).__module__ == "torch.utils.checkpoint":
-            stack.enter_context(_pop_mode_temporarily())
-        yield
+from ._linear_layers import Chunk, Layer, logits_type, losses_after
 
 
 @dataclass(frozen=True)
-class _Chunks:
-    rows: int
-    dtype: torch.dtype  # The type of the products' operands, and so of the logits and their gradient.
+class _CrossEntropy:
+    """Its one other tensor is the targets."""
+
     options: dict[str, Any]
 
-    def cast(self, inputs: Sequence[Any]) -> list[Any]:
-        return [x if x is None else x.to(self.dtype) for x in inputs]
+    def evaluate(self, chunk: Chunk) -> None:
+        xorlane.cross_entropy(chunk.logits[0], chunk.others[0][chunk.rows], out=chunk.losses, **self.options)
 
-    def run(
-        self, inputs: Sequence[Any], targets: Tensor, wanted: Sequence[bool], scales: Tensor | None = None
-    ) -> tuple[Tensor, list[Any]]:
-        """Returns each row's loss, and the `wanted` gradients of the losses' sum, weighted by `scales`."""
-        hidden, weight, bias = inputs
-        real = torch.promote_types(self.dtype, torch.float32)
-        losses = hidden.new_empty(len(hidden), dtype=real)
-        of_hidden = None
-        if wanted[0]:
-            of_hidden = hidden.new_empty(hidden.shape, dtype=real if self.dtype == torch.float16 else None)
-        of_weight, of_bias = (
-            x.new_zeros(x.shape, dtype=real) if wants else None
-            for x, wants in zip(inputs[1:], wanted[1:], strict=True)
-        )
-        counts = targets != self.options["ignore_index"]
-        counts = (counts if scales is None else counts & (scales != 0)).unsqueeze(1)
-        for first in range(0, len(hidden), self.rows):
-            rows = slice(first, first + self.rows)
-            logits = functional.linear(hidden[rows], weight, bias)
-            if any(wanted):
-                scale = 1.0 if scales is None else scales[rows]
-                xorlane.cross_entropy_grad(
-                    logits, targets[rows], scale=scale, out=(losses[rows], logits), **self.options
-                )
-            else:
-                xorlane.cross_entropy(logits, targets[rows], out=losses[rows], **self.options)
-            if of_hidden is not None:
-                of_hidden[rows] = _product(logits, weight)
-            # NaN in an ignored row of `hidden` must not reach the weight's gradient.
-            if of_weight is not None:
-                _add_product(of_weight, logits.t(), hidden[rows].where(counts[rows], 0))
-            if of_bias is not None:
-                of_bias += logits.sum(0, dtype=real)
-            del logits  # Otherwise two chunks of logits would exist at once.
-        return losses, [of_hidden, of_weight, of_bias]
+    def differentiate(self, chunk: Chunk, scales: Tensor | None, of_others: Sequence[Tensor | None]) -> None:
+        (logits,), targets = chunk.logits, chunk.others[0][chunk.rows]
+        scale = 1.0 if scales is None else scales
+        xorlane.cross_entropy_grad(logits, targets, scale=scale, out=(chunk.losses, logits), **self.options)
 
-    def factor_for_f16(self, losses: Tensor, scales: Tensor) -> Tensor:
-        """Returns a power of two that scales the greatest element of the logits' gradient to 2^14 or a little
-        less.
-
-        The elements of a row's gradient are at most the row's loss, since 1 - p <= -log(p), and at most the
-        greatest class weight. The z-loss z L^2 adds up to 2 z L, where z L^2 is at most the loss, and L is
-        below 2^17.
+    def peaks(self, chunk: Chunk) -> Tensor:
+        """The elements of a row's gradient are at most the row's loss, since 1 - p <= -log(p), and at most
+        the greatest class weight. The z-loss z L^2 adds up to 2 z L, where z L^2 is at most the loss, and L
+        is below 2^17.
         """
-        sizes = losses.abs().nan_to_num().clamp(min=2**-80)
+        sizes = chunk.losses.abs().nan_to_num().clamp(min=2**-80)
         if (weights := self.options["weight"]) is None:
             bounds = sizes.clamp(max=1)
         else:  # With weights of both signs, the terms of a loss may cancel.
             bounds = sizes.where(weights.min() >= 0, torch.inf).minimum(weights.abs().max())
-        if z := self.options["z_loss"]:
-            bounds = bounds + 2 * z * (sizes / z).sqrt().clamp(max=2**17)
-        greatest = (bounds * scales.abs()).nan_to_num(0, 0).max().clamp(min=2**-100)
-        return (14 - greatest.log2().ceil()).exp2()
+        z = self.options["z_loss"]
+        return bounds + 2 * z * (sizes / z).sqrt().clamp(max=2**17) if z else bounds
 
-
-def _scaled(gradients: Sequence[Any], factor: Tensor, dtypes: Sequence[Any]) -> list[Any]:
-    """Multiplies each gradient by `factor`, and only then rounds it to its input's type."""
-    return [
-        None if x is None else torch.mul(x, factor.view(1), out=torch.empty_like(x, dtype=dtype))
-        for x, dtype in zip(gradients, dtypes, strict=True)
-    ]
-
-
-class _GradientsInForward(torch.autograd.Function):
-    """Computes the gradients of a summed loss in the forward pass, from the same logits as the loss.
-
-    The backward pass only multiplies them by one factor. That does not suit f16, where a probability of 1e-8
-    would round to 0 before a loss scale could lift it.
-    """
-
-    @staticmethod
-    def forward(ctx: Any, chunks: _Chunks, targets: Tensor, *inputs: Any) -> Tensor:
-        losses, gradients = chunks.run(chunks.cast(inputs), targets, ctx.needs_input_grad[2:])
-        ctx.save_for_backward(*gradients)
-        ctx.dtypes = [x if x is None else x.dtype for x in inputs]
-        return losses.sum()
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
-        _refuse_second_gradient()
-        return None, None, *_scaled(ctx.saved_tensors, grad, ctx.dtypes)
-
-
-class _GradientsInBackward(torch.autograd.Function):
-    """Computes the logits again in the backward pass, when each row's factor is known."""
-
-    @staticmethod
-    def forward(ctx: Any, chunks: _Chunks, targets: Tensor, *inputs: Any) -> Tensor:
-        losses, _ = chunks.run(cast := chunks.cast(inputs), targets, [False] * 3)
-        ctx.save_for_backward(targets, losses, *cast)
-        ctx.chunks, ctx.dtypes = chunks, [x if x is None else x.dtype for x in inputs]
-        return losses.clone()  # The caller may change it in place.
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
-        _refuse_second_gradient()
-        targets, losses, *inputs = ctx.saved_tensors
-        chunks, wanted = ctx.chunks, ctx.needs_input_grad[2:]
-        with torch.autocast(_autocast_device(grad), enabled=False):
-            if chunks.dtype != torch.float16 or not (len(losses) and len(inputs[1])):
-                return None, None, *chunks.run(inputs, targets, wanted, grad)[1]
-            factor = chunks.factor_for_f16(losses, grad)
-            _, gradients = chunks.run(inputs, targets, wanted, grad * factor)
-            return None, None, *_scaled(gradients, 1 / factor, ctx.dtypes)
-
-
-def _autocast_device(x: Tensor) -> str:
-    """The meta device has no autocast."""
-    return "cuda" if x.is_cuda else "cpu"
+    def counts(self, others: Sequence[Tensor]) -> Tensor | None:
+        return others[0].ne(self.options["ignore_index"])
 
 
 @torch.compiler.disable
@@ -213,8 +88,6 @@ def linear_cross_entropy(
             )
     check_devices("linear_cross_entropy", hidden, weight=weight, targets=targets, **vectors)
     check_reduction(reduction)
-    if chunk_rows is not None and chunk_rows < 1:
-        raise ArgumentError(f"linear_cross_entropy: `chunk_rows` must be 1 or more, not {chunk_rows}")
     if records([class_weight]):
         raise ArgumentError("linear_cross_entropy has no gradient for `class_weight`; detach it")
     options = {
@@ -222,25 +95,170 @@ def linear_cross_entropy(
         "label_smoothing": label_smoothing,
         "z_loss": z_loss,
         "softcap": softcap,
+        "weight": class_weight,
     }
-    device, dtype = _autocast_device(hidden), hidden.dtype
-    inputs = [hidden.reshape(targets.numel(), weight.shape[1]), weight, bias]
-    if torch.is_autocast_enabled(device) and dtype != torch.float64 and not hidden.is_meta:
-        dtype = torch.get_autocast_dtype(device)
-    elif len(types := {x.dtype for x in inputs if x is not None}) > 1:
-        raise ArgumentError(f"linear_cross_entropy: outside autocast, its floats need one type, not {types}")
-    rows = chunk_rows or min(max(-(-targets.numel() // 512) * 128, 128), _CHUNK_ROWS)
-    chunks = _Chunks(rows, dtype, options | {"weight": class_weight})
-    function = (
-        _GradientsInForward
-        if reduction != "none" and dtype != torch.float16 and records(inputs)
-        else _GradientsInBackward
+    layers, loss = [Layer(hidden, weight, bias)], _CrossEntropy(options)
+    losses = losses_after(
+        "linear_cross_entropy", layers, loss, [targets.reshape(-1)], reduction != "none", chunk_rows
     )
-    with torch.autocast(device, enabled=False), _hidden_from_selective_checkpoints():
-        losses = function.apply(chunks, targets.reshape(-1), *inputs)
     if reduction == "none":
         return losses.view(targets.shape)
     count = count_of(targets, ignore_index, class_weight, losses.dtype)
     result = reduced(losses, reduction, count.where(count != 0, 1))
     # As in PyTorch, the mean of no rows is NaN, but its gradients are 0.
     return result.where(count != 0, torch.nan) if reduction == "mean" else result
+
+
+class _RowOperation:
+    """A user's operation as a loss. Its other tensors have the logits' rank, and need not have all their
+    rows.
+
+    `values` has the call's argument for each parameter, but for the slots in `layers` and `others`.
+    """
+
+    def __init__(
+        self,
+        function: Function,
+        values: Sequence[Any],
+        layers: list[int],
+        others: list[int],
+        rows: torch.Size,
+    ) -> None:
+        self._function, self._values, self._layers, self._others, self._rows = (
+            function,
+            values,
+            layers,
+            others,
+            rows,
+        )
+
+    def _places(self, x: Tensor, rows: slice) -> tuple[Tensor, ...]:
+        """The indices in `x` of a chunk's rows, which are counted in the flattened logits."""
+        flat = torch.arange(*rows.indices(self._rows.numel()), device=x.device)
+        return tuple(flat // self._rows[dim + 1 :].numel() % x.shape[dim] for dim in range(len(self._rows)))
+
+    def _view(self, x: Tensor, rows: slice) -> Tensor | None:
+        """A chunk's rows of `x` as a matrix, or one row that they all share. None if that takes a copy."""
+        if x.shape[:-1].numel() == 1:
+            return x.view(1, x.shape[-1])
+        return x.flatten(0, -2)[rows] if x.shape[:-1] == self._rows and x.is_contiguous() else None
+
+    def _call(self, chunk: Chunk) -> Call:
+        given = dict(zip(self._layers, chunk.logits, strict=True))
+        for slot, x in zip(self._others, chunk.others, strict=True):
+            view = self._view(x, chunk.rows)
+            given[slot] = x[self._places(x, chunk.rows)] if view is None else view
+        return Call(self._function, [given.get(slot, value) for slot, value in enumerate(self._values)])
+
+    def _learning(self, chunk: Chunk) -> dict[int, Tensor]:
+        return {
+            slot: x
+            for slot, x, learns in zip(self._layers, chunk.logits, chunk.learns, strict=True)
+            if learns
+        }
+
+    def evaluate(self, chunk: Chunk) -> None:
+        names = [each.name for each in self._function.parameters]
+        given = dict(zip(names, self._call(chunk).values, strict=True))
+        out = chunk.losses if self._function.result_type is None else (chunk.losses,)
+        self._function.native.call((), given | {"out": out})
+
+    def differentiate(self, chunk: Chunk, scales: Tensor | None, of_others: Sequence[Tensor | None]) -> None:
+        totals = {slot: x for slot, x in zip(self._others, of_others, strict=True) if x is not None}
+        outs = self._learning(chunk) | dict.fromkeys(totals)
+        grad = chunk.losses.new_ones(1) if scales is None else scales
+        found = with_gradients(self._call(chunk), grad, chunk.losses[:, None], outs, aligned)
+        for slot, total in totals.items():
+            if (share := found[slot]) is None:
+                continue
+            if (view := self._view(total, chunk.rows)) is not None:
+                view += share.sum_to_size(view.shape)
+            else:
+                share = share.sum_to_size(len(share), total.shape[-1]).to(total.dtype)
+                total.index_put_(self._places(total, chunk.rows), share, accumulate=True)
+
+    def peaks(self, chunk: Chunk) -> Tensor:
+        """The lower limit keeps the factor for f16 from overflowing the other tensors' gradients."""
+        outs, ones = dict.fromkeys(self._learning(chunk)), chunk.losses.new_ones(1)
+        found = with_gradients(self._call(chunk), ones, None, outs, aligned)
+        least = torch.full_like(chunk.losses, 2**-40)
+        return functools.reduce(torch.fmax, (x[:, 0] for x in found.values() if x is not None), least)
+
+    def counts(self, others: Sequence[Tensor]) -> Tensor | None:
+        return None
+
+
+def _layer(name: str, given: Any, first: Layer | None) -> Layer:
+    is_tuple = isinstance(given, tuple) and len(given) in (2, 3)
+    if not is_tuple or not all(isinstance(x, Tensor) or (i == 2 and x is None) for i, x in enumerate(given)):
+        raise TypeError(
+            f"linear_loss: `{name}` must be a layer's tensors: (hidden, weight) or (hidden, weight, bias)"
+        )
+    hidden, weight, bias = layer = Layer(*given)
+    first = first or layer
+    shapes = [list(x.shape) for x in layer if x is not None]
+    if (
+        weight.ndim != 2
+        or hidden.shape[-1:] != weight.shape[1:]
+        or (bias is not None and bias.shape != weight.shape[:1])
+    ):
+        raise ArgumentError(
+            f"linear_loss: `{name}` has the shapes {shapes}, but must have [..., width], "
+            "[vocabulary, width], and for a bias [vocabulary]"
+        )
+    if hidden.shape[:-1] != first.hidden.shape[:-1] or len(weight) != len(first.weight):
+        raise ArgumentError(
+            f"linear_loss: `{name}` has the shapes {shapes}, so its logits differ from the first layer's"
+        )
+    check_devices("linear_loss", first.hidden, **{f"{name}[{i}]": x for i, x in enumerate(layer)})
+    return layer
+
+
+@torch.compiler.disable
+def linear_loss(
+    operation: Any, /, *arguments: Any, reduction: str = "mean", chunk_rows: int | None = None, **options: Any
+) -> Tensor:
+    """A `row_operation`'s loss of logits that never all exist at once, in f32.
+
+    The operation must give one float for each row. Pass its own arguments, with a tuple (hidden, weight) or
+    (hidden, weight, bias) in the place of the logits `hidden @ weight.T + bias`. The first argument must be
+    such a layer, and others may be, such as a teacher's. `reduction` is "mean", "sum" or "none", and
+    `chunk_rows` is as in `linear_cross_entropy`.
+    """
+    function = getattr(operation, "_function", None)
+    if function is None or not function.is_users:
+        raise TypeError(f"linear_loss takes a xorlane.row_operation first, not {describe(operation)}")
+    if taken := {"axis", "dim", "dtype", "keepdim", "keepdims", "out"} & set(options):
+        raise TypeError(f"linear_loss has no option `{min(taken)}`")
+    check_reduction(reduction)
+    values, names = function.bind(arguments, options), [each.name for each in function.parameters]
+    layers = {0: _layer(names[0], values[0], None)}
+    layers |= {
+        slot: _layer(names[slot], x, layers[0]) for slot, x in enumerate(values) if isinstance(x, tuple)
+    }
+
+    hidden, rows = layers[0].hidden, layers[0].hidden.shape[:-1]
+    logits = SimpleNamespace(
+        shape=(*rows, len(layers[0].weight)), dtype=logits_type("linear_loss", [*layers.values()])
+    )
+    call = Call(function, [logits if slot in layers else x for slot, x in enumerate(values)])
+    call.check()
+    (result, *more) = call.variant.results
+    if more or result is None or result[0].per is not Per.row or not is_float(result[1]):
+        raise ArgumentError(f"linear_loss: {function.name} must return one float for each row")
+    if wrong := [names[slot] for slot in layers if call.variant.inputs[slot].per is not Per.element]:
+        raise ArgumentError(f"linear_loss: `{wrong[0]}` is not by element, so it cannot be a layer")
+    others = {
+        slot: aligned(torch.as_tensor(values[slot]), call.input_dims(slot), call.rank)
+        for slot in call.variant.inputs
+        if slot not in layers
+    }
+    check_devices(
+        "linear_loss", hidden, **{names[slot]: x for slot, x in others.items() if values[slot].ndim}
+    )
+
+    constants = [None if slot in layers or slot in others else x for slot, x in enumerate(values)]
+    loss = _RowOperation(function, constants, list(layers), list(others), rows)
+    tensors = [x.to(hidden.device) for x in others.values()]
+    losses = losses_after("linear_loss", [*layers.values()], loss, tensors, reduction != "none", chunk_rows)
+    return losses.view(rows) if reduction == "none" else reduced(losses, reduction, rows.numel())

@@ -1,4 +1,4 @@
-"""linear_cross_entropy in f16, in checkpoints, and with bad arguments."""
+"""linear_loss, and linear_cross_entropy in f16, in checkpoints, and with bad arguments."""
 
 import math
 from functools import partial
@@ -6,10 +6,11 @@ from functools import partial
 import pytest
 import torch
 import xorlane
-from calls import needs_pytorch
+from calls import needs_pytorch, with_gradients
 from torch.nn import functional
 from torch.utils import checkpoint
-from xorlane.torch import linear_cross_entropy
+from xorlane import row
+from xorlane.torch import linear_cross_entropy, linear_loss
 
 
 def inputs_of(noise, hidden, weight, dtype=torch.float32):
@@ -83,3 +84,64 @@ def test_a_vector_of_another_shape_is_refused(name, shape):
         linear_cross_entropy(
             torch.ones(2, 4), torch.ones(3, 4), torch.zeros(2).long(), **{name: torch.ones(shape)}
         )
+
+
+@xorlane.row_operation
+def distilled(student, teacher, shift, prior: row.ByColumn, gain: row.ByRow, *, temperature=1.0):
+    log_q = row.log_softmax(student / temperature + shift + prior)
+    return -gain * row.sum(row.softmax(teacher) * log_q)
+
+
+@pytest.mark.parametrize(("reduction", "stores_teacher"), [("mean", False), ("none", True)])
+def test_any_loss_has_the_gradients_of_the_whole_call(noise, reduction, stores_teacher):
+    shapes = (2, 5, 3), (7, 3), (7,), (2, 5, 4), (7, 4), (2, 1, 7), (7,), (2, 1)
+    tensors = with_gradients([noise(*shape, dtype=torch.float64) for shape in shapes])
+    student, teacher, (shift, prior, gain) = tuple(tensors[:3]), tuple(tensors[3:5]), tensors[5:]
+    whole = functional.linear(*teacher)
+    log_q = (functional.linear(*student) / 2 + shift + prior).log_softmax(-1)
+    want = -gain * (whole.softmax(-1) * log_q).sum(-1)
+    want = want.mean() if reduction == "mean" else want
+    options = {"temperature": 2, "reduction": reduction, "chunk_rows": 4}
+    got = linear_loss(distilled, student, whole if stores_teacher else teacher, shift, prior, gain, **options)
+    torch.testing.assert_close(got, want)
+    grad = torch.randn_like(want)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(x, tensors, grad, retain_graph=True) for x in (got, want))
+    )
+
+
+@pytest.mark.parametrize(("logit", "scale"), [(-18, 2**16), (-40, 2**50), (9, 2**17)])
+def test_any_loss_is_right_in_f16_at_any_loss_scale(noise, logit, scale):
+    second_class = xorlane.row_operation(lambda logits: row.at(row.softmax(logits), 1))
+    hidden, weight, _ = inputs_of(noise, [[1]], [[0], [logit]])
+    with torch.autocast(hidden.device.type, torch.float16):
+        (linear_loss(second_class, (hidden, weight)) * scale).backward()
+    want = scale / (2 + math.exp(logit) + math.exp(-logit))
+    assert weight.grad.flatten().tolist() == pytest.approx([-want, want], rel=2e-3, abs=0)
+
+
+def test_a_losss_own_backward_function_is_used(noise):
+    total = xorlane.row_operation(lambda student, teacher: row.sum(student * teacher))
+    total.backward(lambda g, student, result: (g * result + student, None))
+    hidden, weight, _ = inputs_of(noise, [[1]], [[2], [3]])
+    linear_loss(total, (hidden.detach(), weight), (hidden, weight.detach())).backward()
+    assert weight.grad.tolist() == [[15], [16]] and hidden.grad.tolist() == [[0]]
+
+
+@pytest.mark.parametrize(
+    ("function", "others", "message"),
+    [
+        (lambda x: x, (), "must return one float for each row"),
+        (lambda x: row.argmax(x), (), "must return one float for each row"),
+        (lambda x, y: row.sum(x * y), [torch.ones(5)], r"`y` has shape \[5\]"),
+        (
+            lambda x, y: row.sum(x * y),
+            [(torch.ones(2, 4), torch.ones(5, 4))],
+            "differ from the first layer's",
+        ),
+        (lambda x, y: row.sum(x * y), [(torch.ones(2, 4), torch.ones(3, 5))], r"must have \[\.\.\., width\]"),
+    ],
+)
+def test_what_is_no_loss_of_the_logits_is_refused(function, others, message):
+    with pytest.raises(xorlane.ArgumentError, match=message):
+        linear_loss(xorlane.row_operation(function), (torch.ones(2, 4), torch.ones(3, 4)), *others)

@@ -21,6 +21,7 @@ from .._precision import has_f64, tempered
 from .._results import Given, Output, Traced, launch_storing
 from .._signature import Input
 from .._simplify import members_spelt_out, recognised
+from .._values import Value
 from .._verbs import Stored
 from .saving import compared_with, worth_saving
 from .shares import Differentiated, Shares
@@ -62,7 +63,7 @@ class Backward:
         # Saved values only stand in for verbs, so the next order differentiates those verbs instead.
         own = [each for each in forward.parameters if order == 1 or not each.name.startswith("_saved_")]
         self._own = [replace(each, is_keyword=True) for each in own]
-        self._arrays = [slot for slot, each in enumerate(own) if each.role in ARRAY_ROLES]
+        self.arrays = [slot for slot, each in enumerate(own) if each.role in ARRAY_ROLES]
         self._masks = [Parameter(name + self._suffix, Role.fixed, x, kind=int) for name, x in MASKS.items()]
         self.results = _optional_arrays("_result", forward.result_count if shares.takes_results else 0)
         room = _MOST_PARAMETERS - len([*shares.grads, *own, *MASKS, *self.results])
@@ -83,7 +84,7 @@ class Backward:
             lambda **given: launch_storing(f"{self._forward.name}_backward", self._with_saved(given), given),
             op_name=self._op_name,
             result_type=tuple,
-            result_count=len(self._arrays),
+            result_count=len(self.arrays),
             lead=len(self.shares.grads) + self._forward.lead,
             is_users=True,
         )
@@ -136,7 +137,12 @@ class Backward:
     def _shares(self, forward: Traced, given: Given) -> dict[Input, Node]:
         values = [each.traced(given[each.parameter.name]) for each in self._later_inputs(forward)]
         count = len(self.shares.grads)
-        return self.shares(forward, given, values[:count], values[count:], list(self._wanted(forward, given)))
+        # A result that the call does not pass is computed again.
+        results = [
+            Value(each.value.node) if x is None and each else x
+            for x, each in zip(values[count:], forward.outputs, strict=False)
+        ]
+        return self.shares(forward, given, values[:count], results, list(self._wanted(forward, given)))
 
     def traced(self, given: Given) -> Traced:
         """The backward pass, with nothing saved."""
@@ -154,7 +160,7 @@ class Backward:
             outputs[wanted[each]] = Output(
                 summed(each, share, masks, forward.group_size), result, name_of(own)
             )
-        return replace(backward, outputs=[outputs.get(slot) for slot in self._arrays])
+        return replace(backward, outputs=[outputs.get(slot) for slot in self.arrays])
 
     def _spelt_out(self, roots: Sequence[Node], forward: Traced, given: Given) -> list[Node]:
         """Both passes take this form before any value is saved, so that they agree on those values."""
@@ -231,11 +237,14 @@ class Backward:
         """The names of what `gradients` takes by keyword."""
         return [each.name for each in (*self._own, *self.results, *self.saved) if each.name not in _UNNEEDED]
 
-    def gradients(self, call: Call, slots: Sequence[int], aligned: Align) -> Callable[..., list[Any]]:
+    def gradients(
+        self, call: Call, slots: Sequence[int], aligned: Align, fused: Function | None = None
+    ) -> Callable[..., list[Any]]:
         """Returns a function that computes the gradients of the inputs in `slots`.
 
         That function takes the results' gradients by position, and what `needs` lists by keyword. Every array
         must have the rank of the first input. It makes one launch, unless that would have too many operands.
+        `fused` takes the place of the backward operation (see fused.py).
         """
         masks = {slot: masks_for(call, slot) for slot in slots}
         axes, rank = call.axes, call.rank
@@ -244,8 +253,8 @@ class Backward:
             bits = {
                 name + self._suffix: sum(1 << slot for slot in slots if name in masks[slot]) for name in MASKS
             }
-            made = self.function.native.call(grads, given | bits | {"keepdims": True})
-            results = dict(zip(self._arrays, made, strict=True))
+            made = (fused or self.function).native.call(grads, given | bits | {"keepdims": True})
+            results = dict(zip(self.arrays, made, strict=fused is None))
 
             def of(slot: int) -> Any:
                 # A PyTorch op returns an empty tensor of booleans in place of None.
@@ -257,6 +266,7 @@ class Backward:
 
         def gradients(*grads: Any, **given: Any) -> list[Any]:
             room = max(_MOST_OPERANDS - sum(hasattr(x, "ndim") for x in (*grads, *given.values())), 1)
+            room = len(slots) if fused else room  # A second launch would find the logits overwritten.
             return [
                 x
                 for first in range(0, len(slots), room)
