@@ -77,10 +77,25 @@ class Job:
     formula: Run  # The same in plain PyTorch.
     checker: Callable[[Run, Case, list[Tensor]], Check] = close_to_formula  # Takes the formula first.
     suits_torch_compile: bool = True  # False where torch.compile would call PyTorch's own kernels.
+    # The inputs that a backward pass finds gradients for. The last input is then the result's gradient.
+    learns: tuple[int, ...] = ()
+
+    def step(self, run: Run) -> Run:
+        """What is timed of a contender's call: the call itself, and its backward pass if the job has one."""
+
+        def with_backward(*tensors: Tensor, **options: Any) -> tuple[Tensor, ...]:
+            # New leaves, so that autograd's nodes belong to the stream that a graph captures.
+            inputs = [x.detach().requires_grad_(i in self.learns) for i, x in enumerate(tensors[:-1])]
+            result = run(*inputs, **options)
+            return result.detach(), *torch.autograd.grad(
+                result, [inputs[i] for i in self.learns], tensors[-1]
+            )
+
+        return with_backward if self.learns else run
 
     def make_inputs(self, case: Case, device: str) -> list[Tensor]:
         with torch.device(device):
             return self.inputs(case)
 
     def check_for(self, case: Case, inputs: list[Tensor]) -> Check:
-        return self.checker(self.formula, case, inputs)
+        return self.checker(self.step(self.formula), case, inputs)

@@ -4,7 +4,6 @@ import math
 from html import escape
 from statistics import geometric_mean
 
-from ..case import FAMILIES
 from .record import Record
 
 _LEFT, _WIDTH, _TOP, _BAR, _FAMILY = 210, 600, 72, 13, 52
@@ -26,7 +25,7 @@ def _bar(x: float, y: float, width: float, colour: str) -> str:
 
 
 def chart(record: Record) -> str:
-    bottom = _TOP + _FAMILY * len(FAMILIES) - _BAR
+    bottom = _TOP + _FAMILY * len(record.families) - _BAR
     size = f'width="{_LEFT + _WIDTH + 30}" height="{bottom + 10}"'
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">',
@@ -42,7 +41,7 @@ def chart(record: Record) -> str:
     for ratio in (1, 2, 4, 8, 16, 32, 64, _MOST):
         parts.append(f'<path d="M{_x_of(ratio):.1f} {_TOP - 10}V{bottom}" stroke="#ddd"/>')
         parts.append(_text(_x_of(ratio), _TOP - 19, f"{ratio}{'+' * (ratio == _MOST)}", "middle"))
-    for i, (family, title) in enumerate(FAMILIES.items()):
+    for i, (family, title) in enumerate(record.families.items()):
         top = _TOP + _FAMILY * i
         parts.append(_text(_LEFT - 10, top + _BAR, title, "end"))
         by_case = [

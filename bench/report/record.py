@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..case import cases_of
+from ..case import FAMILIES, cases_of
 from ..results import FLOOR, OURS, OURS_DEPENDENT, PYTORCH, Result
 
 
@@ -43,6 +43,11 @@ class Record:
             case: {name: result.microseconds for name, result in results.items()}
             for case, results in self._suites.get(suite, {}).items()
         }
+
+    @property
+    def families(self) -> dict[str, str]:
+        """The title of each family that has been recorded, by its name."""
+        return {family: title for family, title in FAMILIES.items() if family in self._suites}
 
     def comparisons(self, family: str) -> list[Comparison]:
         """In the order of the family's file. A case that has not been recorded yet is left out."""

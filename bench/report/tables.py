@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from statistics import geometric_mean
 
-from ..case import FAMILIES, Case
+from ..case import Case
 from ..results import FLOOR, OURS, OURS_ANY_LENGTH, OURS_INVARIANT, PYTORCH, Result
 from .record import Comparison, Record
 
@@ -55,7 +55,9 @@ def _speed(record: Record) -> str:
         ]
 
     header = ["", "Time, x the memory floor", "Speed-up over the fastest peer", "Speed-up over PyTorch"]
-    table = _table(header, (line(title, record.comparisons(family)) for family, title in FAMILIES.items()))
+    table = _table(
+        header, (line(title, record.comparisons(family)) for family, title in record.families.items())
+    )
     return (
         table
         + "\n\n![Each family's times for xorlane, the fastest peer and PyTorch](docs/pictures/benchmark.svg)"
@@ -83,7 +85,7 @@ def _summary(record: Record) -> str:
         "Speed-up",
         "Its range",
     ]
-    lines = (line(title, record.comparisons(family)) for family, title in FAMILIES.items())
+    lines = (line(title, record.comparisons(family)) for family, title in record.families.items())
     return _table([*header, "Fastest peers, with their numbers of cases"], lines, ends_in_text=True)
 
 
@@ -96,12 +98,12 @@ def _cases(record: Record) -> str:
     header = ["Floor", "xorlane", "xorlane‡", "PyTorch", "x floor", "Speed-up", "Fastest peer"]
     return "\n\n".join(
         _table([title, *header], map(line, record.comparisons(family)), ends_in_text=True)
-        for family, title in FAMILIES.items()
+        for family, title in record.families.items()
     )
 
 
 def _options(record: Record) -> str:
-    cases = [case for family in FAMILIES for case in record.comparisons(family)]
+    cases = [case for family in record.families for case in record.comparisons(family)]
     plain = {case.case: case.ours for case in cases}
     # For each line of the table, each case's time over its plain time.
     ratios = {"Dependent launch": {case.case: case.ours_dependent / case.ours for case in cases}}

@@ -11,7 +11,7 @@ from torch import Tensor
 from ..case import Case
 from ..contenders.contender import Contender
 from ..jobs import JOBS
-from ..jobs.job import as_list
+from ..jobs.job import Run, as_list
 from ..method import FLOOR_SOURCE, floor_microseconds, gpu_microseconds, input_sets
 from ..processes import Worker
 from ..results import FLOOR, WRONG, Result, describe
@@ -33,13 +33,16 @@ class KernelBenchmark(Benchmark):
     def _inputs(self, device: str = "cuda") -> list[Tensor]:
         return JOBS[self.case.operation].make_inputs(self.case, device)
 
+    def _call(self, contender: Contender) -> Run:
+        return JOBS[self.case.operation].step(contender.call(self.case))
+
     def _call_on_placeholders(self, contender: Contender) -> None:
         types_and_shapes = [(str(x.dtype).removeprefix("torch."), x.shape) for x in self._inputs("meta")]
         placeholders = [xorlane.Placeholder(tuple(shape), dtype, gpu=0) for dtype, shape in types_and_shapes]
-        contender.call(self.case)(*placeholders)
+        self._call(contender)(*placeholders)
 
     def _call_once(self, contender: Contender) -> None:
-        contender.call(self.case)(*self._inputs())
+        self._call(contender)(*self._inputs())
         torch.cuda.empty_cache()  # The other compiling processes need the memory.
 
     def warm_up_calls(self) -> list[Callable[[], object]]:
@@ -61,6 +64,8 @@ class KernelBenchmark(Benchmark):
         inputs = [self._inputs()]
         read_bytes = _bytes_of(inputs[0])
         inputs += [self._inputs() for _ in range(input_sets(read_bytes) - 1)]
+        if JOBS[self.case.operation].learns:  # The backward pass reads the inputs again.
+            read_bytes += _bytes_of(inputs[0][:-1])
         check = JOBS[self.case.operation].check_for(self.case, inputs[0])
 
         results: list[Result] = []
@@ -68,7 +73,7 @@ class KernelBenchmark(Benchmark):
             version, is_dependent = contender.version() or "", contender.dependent_launch
             result = Result(self.suite, self.name, contender.name, 0, version, is_dependent)
             try:
-                call = contender.call(self.case)
+                call = self._call(contender)
                 outputs = as_list(call(*(x.clone() for x in inputs[0])))  # A peer may overwrite its inputs.
                 if not check(contender.in_checked_form(outputs)):
                     results.append(replace(result, error=WRONG))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from bench.__main__ import compare
-from bench.case import FAMILIES, Case, cases_of, read_cases
+from bench.case import Case, cases_of, read_cases
 from bench.report.docs import generated_files
 from bench.report.record import Comparison, Record
 from bench.results import RECORDED, Result, merged, read_results, write_results
@@ -25,7 +25,7 @@ def test_a_changed_time_changes_each_generated_file():
         assert path.read_text(encoding="utf-8") != text
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", Record(read_results(RECORDED)).families)
 def test_each_recorded_case_is_in_its_familys_file(family):
     recorded = set(Record(read_results(RECORDED)).times(family))
     assert recorded and recorded <= {case.name for case in cases_of(family)}
