@@ -205,12 +205,18 @@ class Node:
     def __radd__(self, a: Operand) -> "Node": return OPS["add"](a, self)
     def __sub__(self, b: Operand) -> "Node": return OPS["subtract"](self, b)
     def __rsub__(self, a: Operand) -> "Node": return OPS["subtract"](a, self)
-    def __mul__(self, b: Operand) -> "Node": return OPS["multiply"](self, b)
     def __rmul__(self, a: Operand) -> "Node": return OPS["multiply"](a, self)
     def __truediv__(self, b: Operand) -> "Node": return OPS["divide"](self, b)
     def __rtruediv__(self, a: Operand) -> "Node": return OPS["divide"](a, self)
     def __neg__(self) -> "Node": return OPS["negate"](self)
     # fmt: on
+
+    def __mul__(self, b: Operand) -> "Node":
+        """Drops a factor of 1.0, with which a derivative often starts."""
+        for one, other in ((self, b), (b, self)) if isinstance(b, Node) else ():
+            if one.number == 1 and other.kind is Kind.real:
+                return other
+        return OPS["multiply"](self, b)
 
     def __repr__(self) -> str:
         return f"<{self.op} by {self.extent.name}{'' if self.parts else ': ' + self.text}>"

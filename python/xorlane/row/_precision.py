@@ -8,6 +8,7 @@ Nothing here applies to a body that has an f64.
 """
 
 import enum
+import itertools
 import math
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -29,17 +30,21 @@ class _Need(enum.IntEnum):
     exact = 2
 
 
+def _tests_for_special(node: Node) -> bool:
+    """Whether a step only asks if a value is NaN or infinite, which no small error changes."""
+    is_for_infinity = node.op in steps.COMPARISONS and any(abs(x.number or 0) == math.inf for x in node.parts)
+    return is_for_infinity or node.op is steps.ISNAN
+
+
 def _sees_small_errors(node: Node) -> bool:
     """Whether a step can jump when an operand moves by an ulp."""
-    is_for_infinity = node.op in steps.COMPARISONS and any(abs(x.number or 0) == math.inf for x in node.parts)
-    is_harmless = node.op is steps.ISNAN or (node.op is steps.CAST and node.attribute == "float32")
-    return not (node.op.is_continuous or is_for_infinity or is_harmless)
+    return not (node.op.is_continuous or (node.op is steps.CAST and node.attribute == "float32"))
 
 
 def _needs(nodes: Sequence[Node], results: Sequence[tuple[Node, str]]) -> dict[Node, _Need]:
     needs = dict.fromkeys(nodes, _Need.rough)
     needs |= {node: _Need.exact for node, dtype in results if dtype not in _HALVES}
-    for node in reversed(nodes):
+    for node in itertools.filterfalse(_tests_for_special, reversed(nodes)):
         need = needs[node]
         # An extreme is subtracted from elements, or compared with them, perhaps in a backward pass.
         finds_extreme = node.is_stage and node.op in (verbs.EXPONENTIALS, verbs.MAX, verbs.MIN)
@@ -76,24 +81,25 @@ def has_f64(roots: Sequence[Node]) -> bool:
     return any(node.op is steps.CAST and node.attribute == "float64" for node in in_order(roots))
 
 
-def tempered(roots: Sequence[Node]) -> list[Node]:
-    """Turns the `logits / temperature` under a softmax into a product, whatever the results' types.
-
-    The reciprocal's error is the same for the whole row, so it acts like half an ulp of the temperature.
-    """
+def divided_logits(roots: Sequence[Node]) -> set[Node]:
+    """Each `logits / temperature` under a softmax that is not also compared, rounded or returned."""
     nodes = in_order(roots)
     compared: set[Node] = set()  # A comparison or a rounding by element sees these, with no verb in between.
-    for node in reversed(nodes):
+    for node in itertools.filterfalse(_tests_for_special, reversed(nodes)):
         if node.is_step and node.extent is Extent.element and (node in compared or _sees_small_errors(node)):
             compared.update(node.parts)
     logits = {node.parts[0] for node in nodes if node.op is verbs.EXPONENTIALS} - compared - set(roots)
+    return {node for node in logits if _divides_elements(node) and node.parts[1].extent is not Extent.element}
 
-    def rule(node: Node, original: Node) -> Node | None:
-        if original in logits and _divides_elements(node) and node.parts[1].extent is not Extent.element:
-            return _quotient(*node.parts, corrects=False)
-        return None
 
-    return rewritten(roots, rule)
+def tempered(roots: Sequence[Node], logits: Collection[Node]) -> list[Node]:
+    """Turns those `divided_logits` into products, whatever the results' types.
+
+    The reciprocal's error is the same for the whole row, so it acts like half an ulp of the temperature.
+    """
+    return rewritten(
+        roots, lambda node, original: _quotient(*node.parts, corrects=False) if original in logits else None
+    )
 
 
 def _fused(node: Node, is_free: Sequence[bool]) -> Node | None:
@@ -117,6 +123,21 @@ def _varying(nodes: Sequence[Node]) -> set[Node]:
     return found
 
 
+def _of_probabilities(nodes: Sequence[Node]) -> set[Node]:
+    """The softmaxes, their weighted sums with weights by row, and the logarithms of those."""
+    found: set[Node] = set()
+    for node in nodes:
+        parts = [part for part in node.parts if part.extent is Extent.element]
+        mixes = (
+            node.op in (steps.ADD, steps.MULTIPLY, steps.LOG, steps.LOG2)
+            and parts
+            and found.issuperset(parts)
+        )
+        if mixes or node.op in (verbs.SOFTMAX, lowered.ROOT_OF_EXP):
+            found.add(node)
+    return found
+
+
 def cheapened(results: Sequence[tuple[Node, str]], f32_inputs: Collection[Node]) -> list[Node]:
     """`results` has each root with the name of the type that it is stored in."""
     roots = [node for node, _ in results]
@@ -124,20 +145,24 @@ def cheapened(results: Sequence[tuple[Node, str]], f32_inputs: Collection[Node])
     needs = _needs(nodes, results)
     uses = Counter([*roots, *(part for node in nodes for part in node.parts)])
     varying, fine = _varying(nodes), above(nodes, f32_inputs.__contains__)
+    probabilities = _of_probabilities(nodes)
 
     def rule(node: Node, original: Node) -> Node | None:
         is_rough = needs[original] is not _Need.exact and node.kind is Kind.real
         if _divides_elements(node) and original in varying and original.parts[1] not in varying:
             return _quotient(*node.parts, corrects=not is_rough, is_rough=is_rough)
+        # Near 1 the rough logarithm's error is absolute. Only an f32 input can lie that near and be exact,
+        # and a probability has a greater error of its own.
+        if node.op in (steps.LOG, steps.LOG2) and (
+            (is_rough and original not in fine) or original in probabilities
+        ):
+            power = lowered.ROUGH_LOG2(*node.parts)
+            return power * math.log(2) if node.op is steps.LOG else power
         if not is_rough:
             return None
         if node.op is steps.EXP:
             root = lowered.ROOT_OF_EXP(*node.parts)
             return root * root
-        # Near 1 the rough logarithm's error is absolute, and only an f32 can lie that near.
-        if node.op in (steps.LOG, steps.LOG2) and original not in fine:
-            power = lowered.ROUGH_LOG2(*node.parts)
-            return power * math.log(2) if node.op is steps.LOG else power
         if node.op is steps.RSQRT:
             return lowered.ROUGH_RSQRT(*node.parts)
         if node.op is lowered.SIGMOID:

@@ -9,7 +9,7 @@ from .._core import Operand, Operation, Per
 from .._types import name_of
 from .._variants import Result, StandIn, launch_with
 from ._graph import Extent, Kind, Node
-from ._precision import cheapened, has_f64, tempered
+from ._precision import cheapened, divided_logits, has_f64, tempered
 from ._print import Body, print_body
 from ._signature import Input
 from ._simplify import fetching, members_spelt_out, narrow_comparisons, recognised, without_last_cast
@@ -40,6 +40,8 @@ class Traced:
     group_size: int = 0
     # Values that must not be approximated, whatever the outputs' types.
     exact: Sequence[Node] = ()
+    # Whether the pass `tempered` has run, so that it must not choose other divisions now.
+    is_tempered: bool = False
 
     @property
     def roots(self) -> list[Node]:
@@ -90,8 +92,9 @@ def _simplified(traced: Traced, given: Given) -> Traced:
     else:
         precisions = [each.precision or type for (each, _), type in zip(outputs, types, strict=True)]
         precisions += ["float32"] * len(traced.exact)
+        roots = roots if traced.is_tempered else tempered(roots, divided_logits(roots))
         fine = {each.traced(x).node for each, x in traced.arrays(given) if name_of(x.dtype) == "float32"}
-        roots = cheapened(list(zip(members_spelt_out(tempered(roots)), precisions, strict=True)), fine)
+        roots = cheapened(list(zip(members_spelt_out(roots), precisions, strict=True)), fine)
     return traced.with_roots(narrow_comparisons(fetching(roots[: len(outputs)])))
 
 

@@ -20,18 +20,18 @@ def _sigmoid_of(node: Node) -> Node | None:
     return None
 
 
-def recognised(roots: Sequence[Node]) -> list[Node]:
-    """Replaces a formula by the function that it spells out, which has a better form or derivative."""
+def recognised(roots: Sequence[Node], *, for_derivative: bool = False) -> list[Node]:
+    """Replaces a formula by the function that it spells out, which has a better form or derivative.
+
+    exp(log_softmax(x)) is differentiated as it is written, since its gradient then shares the log-softmax's
+    sum.
+    """
 
     def rule(node: Node, _: Node) -> Node | None:
-        if node.op is steps.EXP and node.parts[0].op is verbs.LOG_SOFTMAX:
+        if node.op is steps.EXP and node.parts[0].op is verbs.LOG_SOFTMAX and not for_derivative:
             return verbs.SOFTMAX(*node.parts[0].parts)
         if node.op is steps.LOG and node.parts[0].op is verbs.SOFTMAX:
             return verbs.LOG_SOFTMAX(*node.parts[0].parts)
-        if node.op is steps.MULTIPLY and node.kind is Kind.real:
-            for one, other in (node.parts, node.parts[::-1]):
-                if one.number == 1 and other.kind is Kind.real:
-                    return other
         return None if (x := _sigmoid_of(node)) is None else lowered.SIGMOID(x)
 
     return rewritten(roots, rule)

@@ -114,6 +114,13 @@ def test_saved_values_leave_the_backward_pass_no_verb(noise, source):
     assert "exponentials" in forward and "exponentials" not in backward and "row.saved_0" in backward
 
 
+def test_both_passes_divide_the_logits_alike_where_only_the_backward_pass_compares_them():
+    loss = xl.row_operation(lambda x, *, t=0.7: row.logsumexp(z := x / t) + row.sum(row.maximum(z, 2e10)))
+    x = (1e10 + 1024 * torch.arange(8.0)[:, None].expand(8, 64)).requires_grad_()
+    loss(x).sum().backward()
+    torch.testing.assert_close(x.grad, torch.full_like(x, 1 / 64 / 0.7))
+
+
 def test_saved_values_under_the_second_order_and_the_compiler(noise):
     @xl.row_operation
     def norm(x, w: row.ByColumn):

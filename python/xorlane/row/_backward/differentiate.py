@@ -16,7 +16,7 @@ from collections.abc import Collection, Sequence
 
 from ..._core import ArgumentError
 from .._graph import Extent, Form, Kind, Node, Only, in_order
-from .._opcodes.steps import AND, NAN_CLEARED, NOT_EQUAL, ONE, OR, WHERE
+from .._opcodes.steps import AND, NAN_CLEARED, NEGATE, NOT_EQUAL, ONE, OR, WHERE
 from .._opcodes.verbs import total
 from .._simplify import recognised
 
@@ -26,6 +26,10 @@ _Shares = dict[Node | None, Node]
 
 def _applied(test: Node | None, share: Node) -> Node:
     return share if test is None else WHERE(test, share, 0.0)
+
+
+def _sum(a: Node, b: Node) -> Node:
+    return -(a.parts[0] + b.parts[0]) if a.op is b.op is NEGATE else a + b
 
 
 def _added(shares: _Shares) -> Node:
@@ -66,7 +70,7 @@ def _pulled_back(seeds: Sequence[tuple[Node, Node | Only]], inputs: Collection[N
             test, share = _for_a_sum(test, share)
             share = total(share)
         own = shares[node]
-        own[test] = own[test] + share if test in own else share
+        own[test] = _sum(own[test], share) if test in own else share
 
     for result, seed in seeds:
         if result in varied:
@@ -98,7 +102,7 @@ def gradients_of(seeds: Sequence[tuple[Node, Node | Only]], inputs: Collection[N
 
     The gradient of an input by element is each element's share, and that of an input by row is the row's sum.
     """
-    results = recognised([result for result, _ in seeds])
+    results = recognised([result for result, _ in seeds], for_derivative=True)
     grads = [grad for _, grad in seeds if isinstance(grad, Node) and grad.extent is Extent.row]
     if not grads or len(grads) < len(seeds):
         return _pulled_back(

@@ -17,7 +17,7 @@ from ..._types import is_float, name_of
 from ..._variants import ARRAY_ROLES, Result, StandIn
 from .._graph import Node, depths, in_order, rewritten
 from .._opcodes.steps import ZERO
-from .._precision import has_f64, tempered
+from .._precision import divided_logits, has_f64, tempered
 from .._results import Given, Output, Traced, launch_storing
 from .._signature import Input
 from .._simplify import members_spelt_out, recognised
@@ -164,10 +164,9 @@ class Backward:
 
     def _spelt_out(self, roots: Sequence[Node], forward: Traced, given: Given) -> list[Node]:
         """Both passes take this form before any value is saved, so that they agree on those values."""
-        roots = recognised(roots)
-        return members_spelt_out(
-            tempered(roots) if forward.computing_type(given) == "float32" else roots, every=True
-        )
+        is_f32 = forward.computing_type(given) == "float32"
+        logits = divided_logits(recognised(forward.roots)) if is_f32 else set()
+        return members_spelt_out(tempered(recognised(roots), logits), every=True)
 
     def _saved_values(self, given: Given) -> list[Node]:
         """Depends only on what the forward call knows, so it assumes that every result has a gradient."""
@@ -198,7 +197,8 @@ class Backward:
         precision = real if real in types else next(iter(types), None)
         more = [Output(Stored(node, Per.row), Result(real, None), precision) for node in saved]
         forward = forward.with_roots(self._spelt_out(forward.roots, forward, given))
-        return replace(forward, outputs=[*forward.outputs, *more, *[None] * (len(self.saved) - len(saved))])
+        unused = [None] * (len(self.saved) - len(saved))
+        return replace(forward, outputs=[*forward.outputs, *more, *unused], is_tempered=True)
 
     def _with_saved(self, given: Given) -> Traced:
         backward = self.traced(given)
@@ -215,7 +215,9 @@ class Backward:
         roots = self._spelt_out(backward.roots, self.traced_forward(given), given)
         found = rewritten([*roots, *compared_with(saved)], lambda node, original: loaded.get(original))
         backward = backward.with_roots(found[: len(roots)])
-        return replace(backward, inputs=[*backward.inputs, *inputs], exact=found[len(roots) :])
+        return replace(
+            backward, inputs=[*backward.inputs, *inputs], exact=found[len(roots) :], is_tempered=True
+        )
 
     # Calling
 

@@ -169,6 +169,13 @@ def _maths(name: str, cost: Cost, slope: Callable[[Node, Node, Node], Node]) -> 
     return _smooth(name, name + "({0})", lambda g, y, x: (slope(g, y, x),), cost)
 
 
+def _of_log(g: Node, y: Node, x: Node) -> Node:
+    """g / x. In an entropy, such as the sum of m * log(m), g is x itself, and the division goes."""
+    if g.op is NEGATE:
+        return -_of_log(g.parts[0], y, x)
+    return ONE if g is x or (g.op is x.op is ADD and g.parts == x.parts[::-1]) else g / x
+
+
 def _of_power(g: Node, y: Node, base: Node, exponent: Node) -> Sequence[Share]:
     return (
         Only(NOT_EQUAL(exponent, 0), g * exponent * POW(base, exponent - 1)),
@@ -184,7 +191,7 @@ ERF = _maths("erf", Cost(24, 1), lambda g, y, x: g * (EXP(-(x * x)) * (2 / math.
 EXP: Op = _maths("exp", Cost(8, 1), lambda g, y, x: g * y)
 EXP2 = _maths("exp2", Cost(4, 1), lambda g, y, x: g * (y * math.log(2)))
 EXPM1 = _maths("expm1", Cost(24, 1), lambda g, y, x: g * EXP(x))
-LOG = _maths("log", Cost(22), lambda g, y, x: g / x)
+LOG = _maths("log", Cost(22), _of_log)
 LOG2 = _maths("log2", Cost(24), lambda g, y, x: g * math.log2(math.e) / x)
 LOG1P = _maths("log1p", Cost(26), lambda g, y, x: g / (1 + x))
 SQRT = _maths("sqrt", Cost(9, 1), lambda g, y, x: g * 0.5 / y)
