@@ -66,8 +66,15 @@ class CandidateChunks {
         chunks[i] = place < count ? u32{chunks_[place]} : row.chunks;
         loaded[i] = row.logits.template load<Chunks>(chunks[i]);
       }
-      XL_UNROLL
-      for (int i = 0; i < kAtOnce; ++i) visit(chunks[i], row.logits.valuesOf(loaded[i]));
+      // The penalties make this body long, so it is compiled once, and the second chunk moves into the first
+      // one's registers.
+      constexpr int kCopies = Logits<Spec>::kHasPenalties ? 1 : kAtOnce;
+      XL_UNROLL_BY(kCopies)
+      for (int i = 0; i < kAtOnce; ++i) {
+        visit(chunks[0], row.logits.valuesOf(loaded[0]));
+        chunks[0] = chunks[1];
+        loaded[0] = loaded[1];
+      }
     }
   }
 

@@ -149,13 +149,22 @@ class ChunkFragment {
     XL_NO_UNROLL
     for (u32 edge = hasHead ? head : tail;; edge = tail) {
       const Element* const address = addressOf<Tensor>(place.arguments, place.row, static_cast<i32>(edge));
-      const Part part =
-          Part::of([&](int j) { return Vector<Element, 1>::load(edge + j < end, address + j, fill)[0]; });
+      const Part part = kSame<Chunks, typename Spec::RereadTile> ? loadSinglyByCall(address, edge, end, fill)
+                                                                 : loadSingly(address, edge, end, fill);
       forEachAccess(place, chunk, [&](int i, u32 token, const Element* /*address*/) {
         if (token == edge) parts_[i] = part;
       });
       if (kExtras == 0 || edge == tail || !hasTail) return;
     }
+  }
+
+  XL_FN static Part loadSingly(const Element* address, u32 first, u32 end, Element fill) {
+    return Part::of([&](int j) { return Vector<Element, 1>::load(first + j < end, address + j, fill)[0]; });
+  }
+  /// The later reads have six copies of `load` between them, and at most two of a row's vectors come here.
+  /// A call costs those vectors little, and saves the compiler five copies of this code.
+  XL_OUT_OF_LINE static Part loadSinglyByCall(const Element* address, u32 first, u32 end, Element fill) {
+    return loadSingly(address, first, end, fill);
   }
 
   Part parts_[kAccesses + kExtras];

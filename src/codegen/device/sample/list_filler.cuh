@@ -23,8 +23,7 @@ class ListFiller {
   /// Lists evenly spaced runs of 16 tokens.
   XL_FN Items sample() const {
     constexpr u32 kRun = 16, kRuns = lesser<u32>(Block::kThreads, Spec::kListed / kRun);
-    constexpr bool kHasPenalties = kPresent<typename Spec::Counts> || kPresent<typename Spec::Seen>;
-    constexpr int kBatch = kHasPenalties || Spec::kListed % (8 * Block::kThreads) != 0 ? 2 : 8;
+    constexpr int kBatch = Logits<Spec>::kHasPenalties || Spec::kListed % (8 * Block::kThreads) != 0 ? 2 : 8;
     const u32 span = greater(row_.logits.length, kRuns * kRun);
     syncBlock();
     XL_NO_UNROLL

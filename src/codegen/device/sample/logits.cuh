@@ -22,6 +22,8 @@ class Logits : public RowPlace<Spec> {
   static constexpr int kVector = Spec::kVector;
 
  public:
+  static constexpr bool kHasPenalties = kPresent<Counts> || kPresent<Seen>;
+
   /// What a thread loads for one chunk. `valuesOf` is a separate step, so that loads can be started early.
   template <class Chunks>
   struct Loaded {
@@ -130,7 +132,7 @@ class Logits : public RowPlace<Spec> {
   /// Applies the penalties and the mask, whose bits are bit 0 of `allowed` and `seen`. The explicit fma calls
   /// leave the compiler no choice of rounding, so every read of a token gives the same bits.
   XL_FN f32 adjusted(f32 x, f32 count, u32 allowed, u32 seen) const {
-    if (kPresent<Counts> || kPresent<Seen>) {
+    if (kHasPenalties) {
       // This computes x / repetition as a division would, by an estimate and a correction, but without the
       // division's branch.
       const f32 near = x * inverse_;
