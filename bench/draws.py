@@ -25,6 +25,12 @@ T = TypeVar("T")
 FUNCTIONS = {name: each for name in xorlane.__all__ if hasattr(each := getattr(xorlane, name), "_function")}
 # These functions take only floats. They share top-k's spec, which takes any type.
 _NEEDS_FLOATS = ("topk_logprobs", "route_experts")
+# With `slots`, these arrays have a row for each slot.
+_PENALTIES = tuple(f"{kind}_penalty" for kind in ("repetition", "frequency", "presence"))
+BY_SLOT = ("seed", "position", "temperature", "top_k", "top_p", "min_p", *_PENALTIES)
+BY_SLOT += ("counts", "seen", "bias_tokens", "bias_values")
+# With `segments`, these have a row for each step that exists.
+RAGGED = ("logits", "allowed")
 
 
 class Draw(ABC):
@@ -49,6 +55,7 @@ class Draw(ABC):
         rank = self._draw_axes()
         self.shape = self.draw_shape(rank)
         self.cols = math.prod(self.shape[axis] for axis in self.axes)
+        self._chosen = self._draw_serving()
         for slot in sorted(range(len(function.parameters)), key=lambda slot: slot != function.lead):
             self.draw_argument(slot, function.parameters[slot])
         self._reconcile()
@@ -85,6 +92,10 @@ class Draw(ABC):
     def make_entries(self) -> Any:
         """The matrix whose rows an `index` gathers. It replaces the first array."""
 
+    @abstractmethod
+    def make_ragged(self, name: str) -> Any:
+        """The rows of the array `name` for which `is_step` holds. They replace that array."""
+
     def pick(self, choices: Sequence[T]) -> T:
         return choices[int(self.random.integers(len(choices)))]
 
@@ -114,6 +125,9 @@ class Draw(ABC):
         """Returns the rank. `first_axis` is the axis that was drawn first, and is usually the only one."""
         rank = max(self.pick([1, 2, 2, 2, 2, 3, 3, 4]), 1 + self.has_steps + self.has_terms)
         is_last = self.happens(self.last_axis_chance()) or self.has_steps
+        if "axis" not in self.function.slots:  # Such a function takes a matrix.
+            self.first_axis, self.axes = 1, [1]
+            return 2
         first = rank - 1 if is_last else int(self.random.integers(rank))
         self.first_axis = rank - 2 if self.has_terms else first
         self.axes = [self.first_axis]
@@ -121,13 +135,37 @@ class Draw(ABC):
             self.axes = sorted({first, *map(int, self.random.integers(rank, size=2))})
         return rank
 
+    def _draw_serving(self) -> dict[str, bool]:
+        """Decides whether the call has the sampler's arrays that others depend on, or that exclude others.
+
+        With slots, the tables have `slot_count` rows. With segments, `is_step` says which steps exist.
+        """
+        if "slots" not in self.function.slots:
+            return {}
+        rank = len(self.shape)
+        has_requests = rank == 2 + self.has_steps and self.axes == [rank - 1]
+        names = ("slots", "segments", "bias_tokens", "draft_logits")
+        chosen = {name: name in self.function.slots and self.happens(self.chance_of(name)) for name in names}
+        chosen |= {name: False for name in ("slots", "segments") if not has_requests}
+        chosen |= {"bias_values": chosen["bias_tokens"]} | (
+            {"draft_probs": False} if chosen["draft_logits"] else {}
+        )
+        self.slot_count = self.shape[0] + self.pick([2, 9])
+        self._biased = self.pick([1, 5, 100])
+        if chosen["segments"]:
+            steps = self.random.integers(1, self.shape[1] + 1, (self.shape[0], 1))
+            self.is_step = np.arange(self.shape[1]) < steps
+            self.offsets = np.concatenate([[0], steps.cumsum()])
+        return chosen
+
     def _variant(self, is_given: Callable[[int], bool]) -> Variant:
         items: list[Any] = []
         for slot, parameter in enumerate(self.function.parameters):
             if parameter.role is Role.out:
                 items += [None] * self.function.result_count
             elif parameter.role is Role.fixed:
-                items.append(self.texts.get(parameter.name, parameter.default))
+                default = 1 if parameter.is_required else parameter.default
+                items.append(self.texts.get(parameter.name, default))
             elif parameter.role is Role.number:
                 items.append(float)
             elif parameter.role in (Role.array, Role.array_or_number):
@@ -139,6 +177,7 @@ class Draw(ABC):
     def draw_argument(self, slot: int, parameter: Parameter) -> None:
         name, role = parameter.name, parameter.role
         is_given = parameter.is_required or self.happens(self.chance_of(name))
+        is_given = self._chosen.get(name, is_given)
         if role is Role.array_or_number and is_given and self.happens(0.4):
             self.options[name] = self.pick(self.settings.get(name, [0.125, 0.7, 3]))
         elif role in (Role.array, Role.array_or_number) and is_given:
@@ -149,7 +188,7 @@ class Draw(ABC):
             has_several = len(self.axes) > 1
             self.options[name] = self.axes if has_several else self.axes[0] - self.pick([0, len(self.shape)])
         elif role is Role.k:
-            self.options[name] = self.draw_k()
+            self.options[name] = self.draw_k() if name == "k" else self.pick([0, 1, 5, 20])
         elif role is Role.schedule and is_given and len(self.axes) == 1:
             self.options[name] = self.draw_schedule()
         elif role is Role.fixed and name in self.texts:
@@ -164,14 +203,25 @@ class Draw(ABC):
         if operand.special is SpecialShape.table:
             return self.make_table(name, operand)
         is_by_row, is_bitmask = operand.per is Per.row, operand.special is SpecialShape.bitmask
+        is_list = operand.special is SpecialShape.list
         is_float = is_by_row and operand.types is Types.any
         is_float |= slot == self.function.lead and self.function.name in _NEEDS_FLOATS
         types = ["int32"] if is_bitmask else self.types[Types.floats if is_float else operand.types]
-        dtype = self.draw_type(operand, types)
+        dtype = self.draw_type(operand, ["bool"] if name == "padding" else types)
 
         own_rank, extents = -1, list(self.shape)
         if is_bitmask:
             extents[self.axes[0]] = -(-self.cols // 32)
+        if is_list:
+            extents[self.axes[0]] = self._biased
+        if name in BY_SLOT and self._chosen.get("slots"):
+            extents[0] = self.slot_count
+        if (
+            name in ("counts", "seen")
+            and self.has_steps
+            and (self._chosen["slots"] or self._chosen["segments"])
+        ):
+            extents[1] = 1
         if operand.per is Per.column:
             own_rank = rank - 1 if self.has_terms else len(self.axes)
         if operand.per is Per.place:
@@ -184,6 +234,8 @@ class Draw(ABC):
         shape = [1 if broadcasts and self.happens(0.25) else extents[dim] for dim in dims]
         if name == "counts":
             shape[self.axes[0]] = self.cols
+        if name == "segments":
+            shape = [len(self.offsets)]
         return self.make_array(name, operand, shape, dtype)
 
     def _reconcile(self) -> None:
@@ -198,6 +250,8 @@ class Draw(ABC):
                 options.pop(f"{penalty}_penalty", None)
         if name == "rms_norm_fp8" and "scale" in options:
             options.update(group=0, power_of_two=False)
+        if "segments" in options:
+            options |= {"axis": -1} | {each: self.make_ragged(each) for each in RAGGED if each in options}
         if name == "route_experts":
             self.draw_groups()
         if "payload" in options:

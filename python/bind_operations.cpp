@@ -26,7 +26,9 @@ void bindSpecs(nb::module_& module) {
       .value("none", SpecialShape::none)
       .value("bitmask", SpecialShape::bitmask)
       .value("sequence", SpecialShape::sequence)
-      .value("table", SpecialShape::table);
+      .value("table", SpecialShape::table)
+      .value("list", SpecialShape::list)
+      .value("vector", SpecialShape::vector);
   nb::enum_<Types>(module, "Types")
       .value("floats", Types::floats)
       .value("integers", Types::integers)
@@ -114,6 +116,8 @@ void bindCalls(nb::module_& module) {
                if (operand >= 0 && operation.spec().operands[operand].per == Per::place)
                  variant.placesSlot = slot;
                if (operand >= 0 && operand == operation.definition().gather) variant.gatherSlot = slot;
+               if (operand >= 0 && operand == operation.definition().segments) variant.isRagged = true;
+               if (name == "draftTokens") variant.draftsSlot = slot;
                variant.inputs.push_back({name, slot, isReciprocal, isRounded, isExact});
              }
              for (const nb::handle result : results) {

@@ -36,6 +36,9 @@ struct Variant {
   /// to decide the results' shapes.
   int placesSlot = -1;
   int gatherSlot = -1;
+  /// If the logits are ragged, the draft tokens in this slot decide the results' shapes.
+  bool isRagged = false;
+  int draftsSlot = -1;
 };
 
 /// A call whose arguments have been read. It holds pointers into itself, so it cannot be moved.

@@ -10,6 +10,7 @@
 #include "codegen/problem.h"
 #include "exit_gate.h"
 #include "function.h"
+#include "jit/call/sampler_views.h"
 #include "jit/call/shapes.h"
 #include "layout/fail.h"
 #include "schedule_caster.h"
@@ -266,9 +267,15 @@ class Invocation {
   /// Checks k before we allocate results of that size.
   void checkK(std::int64_t k, Word reduced) const {
     const TensorView& lead = lead_->view;
+    const Definition& definition = call_.variant().operation.definition();
+    if (const OperandSet lists = definition.operandsWith(SpecialShape::list) & definition.written;
+        lists != 0) {
+      const int most = definition.operand(*Members(lists)).mostItems;
+      if (k < 0 || k > most) fail("{}: `top_n` is {}, but must be from 0 to {}", function_.name, k, most);
+      return;
+    }
     if (lead.rank() == 0 && k != 1) fail("{}: k is {}, but must be 1 for a 0-d array", function_.name, k);
     const std::int64_t cols = lead.rank() == 0 ? 1 : lead.shape()[bitWidth(reduced) - 1];
-    const Definition& definition = call_.variant().operation.definition();
     const auto isLengths = [&](const Variant::Input& input) {
       const int operand = definition.operandNamed(input.name);
       return operand >= 0 && (operand == definition.lengths || operand == definition.starts);
@@ -296,10 +303,25 @@ class Invocation {
     return shape;
   }
 
+  /// The shape of a result that is one vector for the whole call.
+  Dims vectorShapeOf(int operand, const ConstTensorView& lead) const {
+    const Definition& definition = call_.variant().operation.definition();
+    Call checked(definition, {});
+    try {
+      for (const auto& [name, value] : call_.variant().constants) checked.take({{name, value}});
+    } catch (const ArgumentError& error) {
+      throw ArgumentError(nb::cast<std::string>(call_.variant().reword(error.what())));
+    }
+    return {definition.kernels->vectorLength(operand, lead.size(), checked.constants)};
+  }
+
   void addResults() {
     const int slot = call_.variant().gatherSlot;
     if (call_.variant().operation.definition().operand(kLead).isPacked()) {
       addResults(unpackedView(function_.name, lead_->view, call_.options.axes));
+    } else if (call_.variant().isRagged) {
+      const Dims& drafts = arrays_[call_.variant().draftsSlot]->view.shape();
+      addResults(raggedView(function_.name, lead_->view, drafts, call_.options.axes));
     } else if (slot < 0) {
       addResults(lead_->view);
     } else {
@@ -314,7 +336,8 @@ class Invocation {
       const auto& [index, dtype, last] = call_.variant().results[i];
       if (index < 0) continue;
       const Operand& operand = call_.variant().operation.definition().operand(index);
-      const Dims shape = shapeOf(operand, lead, reduced);
+      const Dims shape = operand.special == SpecialShape::vector ? vectorShapeOf(index, lead)
+                                                                 : shapeOf(operand, lead, reduced);
       nb::object& result = results_[i];
       if (!result) {
         result = operand.per != Per::element || isInOrder(lead_->view) || shape != lead_->view.shape()

@@ -51,6 +51,10 @@ def is_close(case: Case, got: Tensor, wanted: Tensor) -> bool:
     return got.shape == wanted.shape and bool((got.double() - wanted).norm() <= tolerance * wanted.norm())
 
 
+def bytes_of(tensors: list[Tensor]) -> int:
+    return sum(x.nbytes for x in tensors)
+
+
 def close_to_formula(formula: Run, case: Case, inputs: list[Tensor]) -> Check:
     wanted = as_list(formula(*in_float64(inputs), **case.options))
     return lambda results: all(is_close(case, *pair) for pair in zip(results, wanted, strict=True))
@@ -77,6 +81,7 @@ class Job:
     formula: Run  # The same in plain PyTorch.
     checker: Callable[[Run, Case, list[Tensor]], Check] = close_to_formula  # Takes the formula first.
     suits_torch_compile: bool = True  # False where torch.compile would call PyTorch's own kernels.
+    read_bytes: Callable[[list[Tensor]], int] = bytes_of  # What any kernel must read of the inputs.
     # The inputs that a backward pass finds gradients for. The last input is then the result's gradient.
     learns: tuple[int, ...] = ()
 

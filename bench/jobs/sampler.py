@@ -2,10 +2,12 @@
 
 A case's options are the settings of all its rows. With `mixed=1`, the rows cycle through five requests.
 Its `data` is a key of OTHER_LOGITS, or the path of a matrix that `torch.save` wrote, whose rows are drawn.
+`sample_by_slot` keeps the settings in an engine's tables, with a bias on `biased` tokens of each request,
+and a frequency penalty on the share `penalised` of the requests.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -13,7 +15,7 @@ import xorlane
 from torch import Tensor
 
 from ..case import Case
-from .job import DTYPES, Check, Job, Run
+from .job import DTYPES, Check, Job, Run, bytes_of, is_close, widened
 
 _DEFAULTS = {"temperature": 1.0, "top_k": 0, "top_p": 1.0, "min_p": 0.0}
 _MIXED: list[dict[str, float]] = [
@@ -72,11 +74,22 @@ def _inputs(case: Case) -> list[Tensor]:
     return [_logits(case).to(DTYPES[case.dtype]), *settings, torch.randint(2**62, (rows,))]
 
 
-def _ours(*inputs: Tensor, schedule: xorlane.Schedule, **_: float) -> Any:
-    logits, temperature, top_k, top_p, min_p, seed = inputs
-    return xorlane.sample(
-        logits, temperature=temperature, top_k=top_k, top_p=top_p, min_p=min_p, seed=seed, schedule=schedule
+def _by_name(inputs: Sequence[Tensor]) -> dict[str, Any]:
+    names = (
+        "logits",
+        *_DEFAULTS,
+        "seed",
+        "slots",
+        "bias_tokens",
+        "bias_values",
+        "counts",
+        "frequency_penalty",
     )
+    return dict(zip(names, inputs, strict=False))
+
+
+def _ours(*inputs: Tensor, schedule: xorlane.Schedule, **_: float) -> Any:
+    return xorlane.sample(**_by_name(inputs), schedule=schedule)
 
 
 def _kept_weights(logits: Tensor, settings: list[Tensor], in_use: set[str]) -> Tensor:
@@ -114,4 +127,68 @@ def _check_tokens(formula: Run, case: Case, inputs: list[Tensor]) -> Check:
     return lambda results: bool((logits.gather(1, results[0].long()[:, None])[:, 0] >= least).all())
 
 
-JOBS = {"sample": Job(_inputs, _ours, _formula, _check_tokens, suits_torch_compile=False)}
+def _tables(case: Case) -> list[Tensor]:
+    """The inputs in the order of `_by_name`, for an engine all of whose slots are in use."""
+    (rows, cols), biased = case.shape, case.options["biased"]
+    return [
+        *_inputs(case),
+        torch.randperm(rows).int(),
+        torch.randint(cols, (rows, biased), dtype=torch.int32),
+        torch.randn(rows, biased),
+        (torch.rand(rows, cols) < 0.002).int(),
+        0.5 * (torch.arange(rows) < rows * case.options["penalised"]),
+    ]
+
+
+def _read_of_tables(inputs: list[Tensor]) -> int:
+    """A row with no penalty need not read its counts."""
+    counts, penalties = inputs[-2:]
+    return bytes_of(inputs) - bytes_of([counts[penalties == 0]])
+
+
+def _gathered(inputs: Sequence[Tensor]) -> list[Tensor]:
+    """The inputs of the plain call that does the same as the call by slot."""
+    slots = _by_name(inputs)["slots"]
+    *settings, tokens, values, counts, penalties = (x[slots] for x in inputs[1:] if x is not slots)
+    logits = widened(inputs[0]).scatter_add(1, tokens.long(), values) - counts * penalties[:, None]
+    return [logits, *settings]
+
+
+def _with_logprobs(*inputs: Tensor, **options: Any) -> tuple[Tensor, ...]:
+    tokens, logs = _formula(*inputs, **options), widened(inputs[0]).log_softmax(1)
+    own = logs.gather(1, tokens[:, None])
+    return tokens, own[:, 0], (logs >= own).sum(1), *logs.topk(options["top_n"])
+
+
+def _check_logprobs(formula: Run, case: Case, inputs: list[Tensor]) -> Check:
+    check_tokens, logs = _check_tokens(formula, case, inputs), inputs[0].double().log_softmax(1)
+    best = logs.topk(case.options["top_n"]).values
+
+    def check(results: list[Tensor]) -> bool:
+        own = logs.gather(1, results[0].long()[:, None])
+        are_close = is_close(case, results[1], own[:, 0]) and is_close(case, results[3], best)
+        return check_tokens(results) and are_close and results[2].equal((logs >= own).sum(1))
+
+    return check
+
+
+JOBS = {
+    "sample": Job(_inputs, _ours, _formula, _check_tokens, suits_torch_compile=False),
+    "sample_by_slot": Job(
+        _tables,
+        _ours,
+        lambda *inputs, **options: _formula(*_gathered(inputs), **options),
+        lambda formula, case, inputs: _check_tokens(formula, case, _gathered(inputs)),
+        suits_torch_compile=False,
+        read_bytes=_read_of_tables,
+    ),
+    "sample_with_logprobs": Job(
+        _inputs,
+        lambda *inputs, top_n, schedule, **_: xorlane.sample_with_logprobs(
+            **_by_name(inputs), top_n=top_n, schedule=schedule
+        ),
+        _with_logprobs,
+        _check_logprobs,
+        suits_torch_compile=False,
+    ),
+}

@@ -67,6 +67,30 @@ def _router(
     return functional.normalize(weights, 1) if renormalize else weights, experts
 
 
+def _routed(case: Case) -> list[Tensor]:
+    """Each token's distinct experts, for a case of tokens x k. They are int32, whatever the case's type."""
+    tokens, k = case.shape
+    return [torch.rand(tokens, case.options["count"]).topk(k).indices.int()]
+
+
+def grouped_by_expert(experts: Tensor, count: int, block: int) -> tuple[Tensor, ...]:
+    """For experts that are all from 0 to `count` - 1. Nothing here waits for the GPU."""
+    choices, device = experts.numel(), experts.device
+    ordered, indices = experts.flatten().long().sort(stable=True)
+    sizes = ordered.new_zeros(count).scatter_add_(0, ordered, torch.ones_like(ordered))
+    gaps = -sizes % block
+    ends = (sizes + gaps).cumsum(0)
+    slots = ordered.new_full((choices + count * (block - 1),), choices)
+    slots[torch.arange(choices, device=device) + (gaps.cumsum(0) - gaps)[ordered]] = indices
+    block_experts = torch.searchsorted(ends, torch.arange(0, len(slots), block, device=device), right=True)
+    return slots, block_experts.masked_fill(block_experts == count, -1), ends[-1:]
+
+
+def _check_equal(formula: Run, case: Case, inputs: list[Tensor]) -> Check:
+    wanted = formula(*inputs, **case.options)
+    return lambda results: all(got.long().equal(each) for got, each in zip(results, wanted, strict=True))
+
+
 def _check_router(formula: Run, case: Case, inputs: list[Tensor]) -> Check:
     """One row in a thousand may differ, since float32 and float64 can order two close scores differently."""
 
@@ -109,6 +133,13 @@ JOBS = {
         tensors(1), partial(xorlane.topk_logprobs, temperature=_TEMPERATURE), _topk_logprobs, _check_logprobs
     ),
     "route": Job(tensors(1), xorlane.route_experts, _router, _check_router),
+    "group_by_expert": Job(
+        _routed,
+        partial(xorlane.group_by_expert, index_dtype="int32"),
+        grouped_by_expert,
+        _check_equal,
+        suits_torch_compile=False,
+    ),
     "route_biased": Job(
         _with_bias, _our_biased_router, partial(_router, scoring="sigmoid", renormalize=True), _check_router
     ),

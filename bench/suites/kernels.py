@@ -11,15 +11,11 @@ from torch import Tensor
 from ..case import Case
 from ..contenders.contender import Contender
 from ..jobs import JOBS
-from ..jobs.job import Run, as_list
+from ..jobs.job import Run, as_list, bytes_of
 from ..method import FLOOR_SOURCE, floor_microseconds, gpu_microseconds, input_sets
 from ..processes import Worker
 from ..results import FLOOR, WRONG, Result, describe
 from .benchmark import Benchmark
-
-
-def _bytes_of(tensors: list[Tensor]) -> int:
-    return sum(x.nbytes for x in tensors)
 
 
 class KernelBenchmark(Benchmark):
@@ -62,10 +58,10 @@ class KernelBenchmark(Benchmark):
     def _measure(self) -> list[Result]:
         torch.manual_seed(0)
         inputs = [self._inputs()]
-        read_bytes = _bytes_of(inputs[0])
+        read_bytes = JOBS[self.case.operation].read_bytes(inputs[0])
         inputs += [self._inputs() for _ in range(input_sets(read_bytes) - 1)]
         if JOBS[self.case.operation].learns:  # The backward pass reads the inputs again.
-            read_bytes += _bytes_of(inputs[0][:-1])
+            read_bytes += bytes_of(inputs[0][:-1])
         check = JOBS[self.case.operation].check_for(self.case, inputs[0])
 
         results: list[Result] = []
@@ -79,7 +75,7 @@ class KernelBenchmark(Benchmark):
                     results.append(replace(result, error=WRONG))
                     continue
                 if contender is self.contenders[0]:
-                    floor = floor_microseconds(read_bytes, _bytes_of(outputs))
+                    floor = floor_microseconds(read_bytes, bytes_of(outputs))
                     results.append(Result(self.suite, self.name, FLOOR, floor))
                 results.append(replace(result, microseconds=gpu_microseconds(call, inputs)))
             except Exception as error:  # One contender's failure must not cost the others their times.

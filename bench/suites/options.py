@@ -20,7 +20,8 @@ def options() -> list[Benchmark]:
 def other_data() -> list[Benchmark]:
     top_k = [case for case in cases_of("topk") + cases_of("selection") if case.operation.startswith("topk")]
     cases = [replace(case, data=data) for case in top_k for data in OTHER_DATA]
-    cases += [replace(case, data=data) for case in cases_of("sampler") for data in OTHER_LOGITS]
+    sampler = [case for case in cases_of("sampler") if case.operation == "sample"]
+    cases += [replace(case, data=data) for case in sampler for data in OTHER_LOGITS]
     return [KernelBenchmark("data", case, [Xorlane()]) for case in cases]
 
 

@@ -32,6 +32,8 @@ _NUMBERS: dict[str, Sequence[float]] = {
     "z_loss": [0, 0, 0, 1e-4],
     "group": [0, 0, 32, 128],
     "page_size": [1, 16, 64],
+    "count": [8, 64, 128, 256, 384],
+    "block": [16, 64, 128],
 }
 _TEXTS = {"map": "x < 0 ? -x : x", "combine": "max(a, b)", "identity": "0"}
 SETTINGS: dict[str, Sequence[float]] = {
@@ -59,6 +61,7 @@ _MODEL_LENGTHS = {
     "topk_logprobs": (32_000, 262_144),
     "norms": (64, 32_768),
     "route_experts": (8, 512),
+    "group_by_expert": (2, 8),
     "combining": (256, 16_384),
 }
 _REQUESTS = 4  # The rows of a page table.
@@ -221,6 +224,10 @@ class Call(Draw):
 
     def make_table(self, name: str, operand: Operand) -> Array:
         return self._array([_REQUESTS, -(-self.cols // self.options["page_size"])], "int32")
+
+    def make_ragged(self, name: str) -> Array:
+        dense = self.options[name]
+        return self._array([int(self.is_step.sum()), dense.shape[-1]], dense.dtype)
 
     def make_entries(self) -> Array:
         return self._array([math.prod(self.shape[:-1]), self.shape[-1]], self._lead_type)

@@ -7,20 +7,46 @@ import torch
 from torch import Tensor
 from xorlane._types import size_of
 
+from ..draws import BY_SLOT, RAGGED
 from .calls import SETTINGS, Array, Call
 
 Tensors = dict[str, Tensor]
 
 # A call reads these only as far as each row's length or causal edge.
-_READ_IN_PART = ("x", "y", "logits", "grad", "mask", "allowed", "seen", "counts", "draft_probs")
+_READ_IN_PART = (
+    "x",
+    "y",
+    "logits",
+    "grad",
+    "mask",
+    "allowed",
+    "seen",
+    "counts",
+    "draft_probs",
+    "draft_logits",
+)
 # A call reads one element of these for each index that it returns.
 _LOOKED_UP = ("payload", "page_table")
 
 
 def aligned(call: Call, name: str, x: Tensor) -> Tensor:
     """A view of the array `name` that broadcasts to the first array."""
-    dims = call.dims[name]
+    dims = call.dims.get(name, [0])  # Only `by_request` adds an array, which is by sequence.
     return x[tuple(slice(None) if dim in dims else None for dim in range(len(call.shape)))]
+
+
+def by_request(call: Call, tensors: Tensors) -> Tensors:
+    """Gathers the rows of the tables by slot, and pads ragged steps, so that each array follows the first."""
+    gathered = {name: x for name, x in tensors.items() if name not in ("slots", "segments")}
+    if (slots := tensors.get("slots")) is not None:
+        gathered |= {name: x[slots] for name, x in tensors.items() if name in BY_SLOT and len(x) > 1}
+    if (segments := tensors.get("segments")) is not None:
+        rows = segments[:-1, None] + torch.arange(call.shape[1], device=segments.device)
+        rows = rows.minimum(segments[1:, None] - 1)
+        gathered |= {name: tensors[name][rows] for name in RAGGED if name in tensors}
+        drafts = segments.diff() - 1
+        gathered["draft_counts"] = drafts.minimum(tensors.get("draft_counts", drafts))
+    return gathered
 
 
 def _model_logits(call: Call) -> Tensor:
@@ -31,6 +57,8 @@ def _model_logits(call: Call) -> Tensor:
 
 
 def _lead_values(call: Call, array: Array) -> Tensor:
+    if call.name == "group_by_expert":
+        return torch.randint(call.argument("count"), array.shape)
     if array.dtype == "bool":
         return torch.rand(array.shape) < 0.5
     if not (dtype := getattr(torch, array.dtype)).is_floating_point:
@@ -60,7 +88,11 @@ def _other_values(call: Call, name: str, array: Array, lead: Tensor) -> Tensor:
         return torch.randint(*ranges[name], shape)
     if name in SETTINGS:
         return torch.tensor(SETTINGS[name])[torch.randint(len(SETTINGS[name]), shape)]
-    if name in ("counts", "seen"):
+    if name == "slots":
+        return torch.randperm(call.slot_count)[: shape[0]]
+    if name == "segments":
+        return torch.tensor(call.offsets)
+    if name in ("counts", "seen", "padding"):
         return torch.rand(shape) < 0.01
     if name == "table_rows":
         return torch.randint(call.arrays["page_table"].shape[0], shape)
@@ -68,8 +100,9 @@ def _other_values(call: Call, name: str, array: Array, lead: Tensor) -> Tensor:
         return torch.randperm(math.prod(shape)).view(shape)
     if name == "draft_tokens":
         return lead[..., :-1, :].argmax(-1).where(torch.rand(shape) < 0.8, torch.randint(cols, shape))
-    if name == "draft_probs":
-        return torch.randn(shape).mul_(0.3).add_(lead[..., :-1, :]).softmax(-1)
+    if name in ("draft_probs", "draft_logits"):
+        logits = torch.randn(shape).mul_(0.3).add_(lead[..., :-1, :])
+        return logits.softmax(-1) if name == "draft_probs" else logits
     if name == "mask":
         is_kept = torch.rand(shape) < 0.9
         return is_kept if array.dtype == "bool" else is_kept.float().log_()
@@ -93,6 +126,8 @@ def make_tensors(call: Call, count: int, device: str) -> list[Tensors]:
         for name, array in call.arrays.items():
             if name != lead_name:
                 values[name] = _other_values(call, name, array, values[lead_name])
+        if "segments" in values:
+            values[lead_name] = values[lead_name][torch.tensor(call.is_step)]
         return [{name: _laid_out(x, values[name]) for name, x in call.arrays.items()} for _ in range(count)]
 
 
@@ -120,5 +155,7 @@ def read_bytes(call: Call, tensors: Tensors) -> int:
             indices = math.prod(call.shape) // call.cols * call.argument("k")
             total += min(array.bytes, indices * size_of(array.dtype))
         else:
-            total += array.bytes * (share if name in _READ_IN_PART else 1)
+            is_table = "slots" in call.options and name in BY_SLOT and array.shape[0] > 1
+            rows = call.arrays["slots"].shape[0] / call.slot_count if is_table else 1
+            total += array.bytes * rows * (share if name in _READ_IN_PART else 1)
     return math.ceil(total)

@@ -14,8 +14,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..jobs.job import widened
+from ..jobs.selection import grouped_by_expert
 from .calls import Call
-from .data import Tensors, aligned
+from .data import Tensors, aligned, by_request
 
 # PyTorch's softmax down an outer axis has one block walk a whole column, and can take seconds. It is faster
 # to transpose a column that is longer than this.
@@ -157,12 +158,20 @@ def _route_experts(
     weights, experts = choices.topk(k)
     weights = weights if bias is None else scores.gather(-1, experts)
     weights = weights / weights.sum(-1, keepdim=True) if renormalize else weights
+    if (padding := options["padding"]) is not None:
+        weights, experts = weights.masked_fill(padding, 0), experts.masked_fill(padding, -1)
     return _typed(_scaled(weights, options["scale"]), options["dtype"], logits.dtype), experts
 
 
 def _bits(words: Tensor, count: int) -> Tensor:
     shifts = torch.arange(32, dtype=torch.int32, device=words.device)
     return (words[..., None] >> shifts & 1).flatten(-2)[..., :count].bool()
+
+
+def _biased(x: Tensor, bias_tokens: Any, bias_values: Any, **_: Any) -> Tensor:
+    if bias_tokens is None:
+        return x
+    return x.scatter_add(-1, _by_row(bias_tokens.long(), x), _by_row(bias_values.float(), x))
 
 
 def _penalised(
@@ -187,12 +196,16 @@ def _weights(
     logits: Tensor, allowed: Any, top_k: Any, top_p: Any, min_p: Any, joint: bool, **options: Any
 ) -> Tensor:
     """Each token's probability before the filters, or 0 where one removes it. Sorts only if a filter must."""
-    x = _cut(_scaled(_penalised(logits.float(), **options), **options), -math.inf, **options)
+    x = _penalised(_biased(_capped(logits, **options).float(), **options), **options)
+    x = _cut(_scaled(x, **options), -math.inf, **options)
     weights = (x if allowed is None else x.where(_bits(allowed, x.shape[-1]), -math.inf)).softmax(-1)
-    if _is_given(min_p, 0):
-        weights = weights * (weights >= min_p * weights.amax(-1, keepdim=True))
+
+    def by_min_p(given: Tensor) -> Tensor:
+        return given * (given >= min_p * given.amax(-1, keepdim=True)) if _is_given(min_p, 0) else given
+
     if not (_is_given(top_k, 0) or _is_given(top_p, 1)):
-        return weights
+        return by_min_p(weights)
+    weights = weights if options["min_p_last"] else by_min_p(weights)
     if isinstance(top_k, Tensor) or not 0 < top_k < x.shape[-1]:
         best, order = weights.sort(descending=True)
         best = best * (_columns(x) < top_k) if isinstance(top_k, Tensor) else best
@@ -201,7 +214,7 @@ def _weights(
     if _is_given(top_p, 1):
         totals = best.cumsum(-1)
         best = best * (totals - best < top_p * (1 if joint else totals[..., -1:]))
-    return torch.zeros_like(weights).scatter_(-1, order, best)
+    return torch.zeros_like(weights).scatter_(-1, order, by_min_p(best) if options["min_p_last"] else best)
 
 
 def _race(weights: Tensor) -> Tensor:
@@ -222,10 +235,35 @@ def _sampling_probs(dtype: str | None = None, **options: Any) -> Tensor:
     return _typed(weights / weights.sum(-1, keepdim=True) if is_filtered else weights, dtype)
 
 
-def _verify_drafts(
-    draft_tokens: Tensor, draft_probs: Any, draft_counts: Any, **options: Any
-) -> tuple[Tensor, Tensor]:
-    probs, drafts = _sampling_probs(**options), draft_tokens.long()
+def _sample_with_logprobs(top_n: int, filtered: bool, **options: Any) -> tuple[Tensor, ...]:
+    weights = _weights(**options)
+    tokens, totals = _race(weights), weights.sum(-1, keepdim=True)
+    logs = (
+        (weights / totals).log()
+        if filtered
+        else _cut(_capped(**options), -math.inf, **options).log_softmax(-1)
+    )
+    own, best = logs.gather(-1, tokens[..., None]), logs.topk(min(top_n, logs.shape[-1]))
+    missing = (0, top_n - best.values.shape[-1])
+    best_logs, best_tokens = (
+        functional.pad(best.values, missing, value=-math.inf),
+        functional.pad(best.indices, missing, value=-1),
+    )
+    return tokens, own, (logs >= own).sum(-1), best_logs, best_tokens, totals > 0
+
+
+def _checked_verify_drafts(
+    draft_tokens: Tensor, draft_probs: Any, draft_logits: Any, draft_counts: Any, **options: Any
+) -> tuple[Tensor, ...]:
+    drafts, counts = draft_tokens.long(), options["counts"]
+    if counts is not None and options["counts_drafts"]:
+        drafted = counts.new_zeros(options["logits"].shape)
+        drafted[..., 1:, :].scatter_(-1, drafts, 1)
+        options["counts"] = counts + drafted.cumsum(-2)
+    if draft_logits is not None:
+        draft_probs = _cut(widened(draft_logits), -math.inf, **options).softmax(-1)
+    probs = _sampling_probs(**options)
+    is_valid = probs[..., 0].isfinite()
     if draft_probs is None:
         tokens = _race(probs)
         passes = tokens[..., :-1] == drafts[..., 0]
@@ -237,7 +275,7 @@ def _verify_drafts(
         tokens[..., :-1] = drafts[..., 0].where(passes, tokens[..., :-1])
     passes = passes if draft_counts is None else passes & (_columns(passes) < draft_counts[..., 0])
     accepted = passes.cumprod(-1).sum(-1, keepdim=True)
-    return tokens.masked_fill(_columns(tokens) > accepted, -1), accepted
+    return tokens.masked_fill(_columns(tokens) > accepted, -1), accepted, is_valid.gather(-1, accepted)
 
 
 def _capped(logits: Tensor, softcap: float, **_: Any) -> Tensor:
@@ -393,7 +431,10 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "sample": lambda **options: _race(_weights(**options)),
     "checked_sample": _checked_sample,
     "sampling_probs": _sampling_probs,
-    "verify_drafts": _verify_drafts,
+    "sample_with_logprobs": _sample_with_logprobs,
+    "verify_drafts": lambda **options: _checked_verify_drafts(**options)[:2],
+    "checked_verify_drafts": _checked_verify_drafts,
+    "group_by_expert": lambda experts, count, block, **_: grouped_by_expert(experts, count, block),
     "token_logprobs": _token_logprobs,
     "token_logprobs_backward": _token_logprobs_backward,
     "cross_entropy": partial(_cross_entropy, False),
@@ -418,12 +459,13 @@ def formula_for(call: Call) -> Callable[[Tensors], Any] | None:
         return None
     options = {each.name: call.argument(each.name) for each in call.function.parameters}
     options |= {"axis": call.axes[0], "axes": len(call.axes)}
+    options["counts_drafts"] = "slots" in call.options or "segments" in call.options
     looked_up = ("page_table", "x") if "index" in call.options else ("page_table",)
 
     def run(tensors: Tensors) -> Any:
         views = {
             name: x if name in looked_up else with_axes_last(call, aligned(call, name, x))
-            for name, x in tensors.items()
+            for name, x in by_request(call, tensors).items()
         }
         return formula(**options | views)
 

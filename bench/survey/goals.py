@@ -36,10 +36,16 @@ def _selection_goal(call: Call) -> Goal:
 
 def goal_of(call: Call) -> Goal:
     """A function that is not named here has the goal of softmax and the reductions."""
+    if call.name == "group_by_expert":
+        return Goal("grouping by expert", 4, 15)
     if call.family == "topk":
         return _selection_goal(call)
     if call.family == "sampling":
-        has_probs = call.name == "sampling_probs" or call.argument("draft_probs") is not None
+        if call.name == "sample_with_logprobs":
+            return Goal("sampler", 2.5, 12)
+        has_probs = call.name == "sampling_probs" or bool(
+            {"draft_probs", "draft_logits"} & call.options.keys()
+        )
         return Goal("sampler", 1.6, 12) if has_probs else Goal("sampler", 2.0, 7)
     if call.family == "losses":
         return Goal("losses", 1.25, 2)

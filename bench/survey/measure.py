@@ -62,6 +62,10 @@ def agrees(call: Call, ours: Any, theirs: Any) -> bool:
             (got - wanted).where(is_finite, 0).norm() <= _TOLERANCE * wanted.where(is_finite, 0).norm()
         )
 
+    if (
+        call.name == "sample_with_logprobs"
+    ):  # Only the best tokens' log-probabilities do not depend on chance.
+        return is_close(ours[3], theirs[3])
     pairs = zip(as_tuple(ours), as_tuple(theirs), strict=False)
     return all(is_close(a, b) for a, b in pairs if a is not None and b is not None and a.is_floating_point())
 

@@ -10,7 +10,7 @@
 namespace xorlane {
 
 /// A spec may have this many operands, this many numbers and this many constants.
-inline constexpr int kMaxOperands = 24;
+inline constexpr int kMaxOperands = 28;
 
 /// What an operand has one value for, which decides its shape. The examples are for a first operand of R x C,
 /// with its rows along the last axis.

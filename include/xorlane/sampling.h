@@ -36,6 +36,18 @@ struct SamplingOptions {
   PerRow<double> minP = 0;
   /// Measures top-p on the whole row, instead of on what min-p and top-k leave.
   bool joint = false;
+  /// Applies min-p after top-k and top-p, as Hugging Face's transformers does.
+  bool minPLast = false;
+  /// Unless it is 0, a logit x counts as softcap * tanh(x / softcap), before all else. -inf stays -inf.
+  double softcap = 0;
+
+  /// For each row, its row in the tensors of settings, `counts`, `seen` and the bias, as i32 or i64. A row
+  /// whose slot is outside those tables, such as -1, is not `valid`.
+  std::optional<ConstTensorView> slots;
+  /// Up to 1024 tokens for each row, padded with -1, and a value to add to each one's logit before the
+  /// penalties. A value of -inf bans its token.
+  std::optional<ConstTensorView> biasTokens;
+  std::optional<ConstTensorView> biasValues;
 
   /// i32 words, in which bit t % 32 of word t / 32 allows token t.
   std::optional<ConstTensorView> allowed;
@@ -49,8 +61,9 @@ struct SamplingOptions {
   PerRow<double> frequencyPenalty = 0;
   PerRow<double> presencePenalty = 0;
 
-  /// An output of `sample`, with a boolean for each row. It is false if the row has no distribution to draw
-  /// from, and the row's token is then the first that its masks permit.
+  /// An output, with a boolean for each row. It is false if the row has no distribution to draw from, and the
+  /// row's token is then the first that its masks permit. In `verifyDrafts` it has one for each sequence,
+  /// which is about the sequence's last token.
   std::optional<TensorView> valid;
 
   Schedule schedule;
@@ -61,6 +74,24 @@ struct SamplingOptions {
 /// Draws a token from each row into `tokens`, which is i32 or i64.
 void sample(const Context& context, const ConstTensorView& logits, const TensorView& tokens,
             const SamplingOptions& options = {});
+
+/// The outputs of `sampleWithLogprobs` beside the tokens.
+struct Logprobs {
+  TensorView logprobs;  ///< Of each row's token.
+  /// How many logits are at least that of each row's token, as i32 or i64.
+  std::optional<TensorView> ranks;
+  /// Up to 256 of each row's best tokens, best first, along the axis. Places for which the row has no token
+  /// with a probability above 0 get -inf and -1.
+  std::optional<TensorView> topLogprobs;
+  std::optional<TensorView> topTokens;
+  /// Describes the distribution that was drawn from, in place of the softmax of the raw logits.
+  bool filtered = false;
+};
+
+/// Draws the tokens that `sample` does, and scores them in the same read.
+void sampleWithLogprobs(const Context& context, const ConstTensorView& logits, const TensorView& tokens,
+                        const Logprobs& logprobs, const SamplingOptions& options = {});
+
 /// Writes the distribution that `sample` draws from. It ignores the seed and the position.
 void samplingProbs(const Context& context, const ConstTensorView& logits, const TensorView& probs,
                    const SamplingOptions& options = {});
@@ -73,11 +104,17 @@ struct Drafts {
   std::optional<ConstTensorView> probs;
   /// How many of its n drafts each sequence has, as i32 or i64.
   std::optional<ConstTensorView> counts;
+  /// In place of `probs`: logits whose softmax they are.
+  std::optional<ConstTensorView> logits;
+  /// B + 1 offsets, as i32 or i64. The target's logits and `allowed` then have one row for each step that
+  /// exists, and sequence b has the rows from offset b up to offset b + 1.
+  std::optional<ConstTensorView> segments;
 };
 
 /// Speculative decoding, on the target model's B x (n + 1) x V logits. `accepted` gets how many drafts each
 /// sequence keeps. `tokens`, B x (n + 1), gets those drafts, one more token, and then -1s. The settings,
-/// seeds and `lengths` have one value for each sequence here.
+/// seeds and `lengths` have one value for each sequence here. With `slots` or `segments`, `counts` and
+/// `seen` have one row for each sequence too, and each step's penalties also count the drafts before it.
 void verifyDrafts(const Context& context, const ConstTensorView& logits, const Drafts& drafts,
                   const TensorView& tokens, const TensorView& accepted, const SamplingOptions& options = {});
 
@@ -85,9 +122,11 @@ void verifyDrafts(const Context& context, const ConstTensorView& logits, const D
 /// `plan.run({{"logits", logits}, {"tokens", tokens}, {"seedByRow", seeds}, {"position", 7}})`.
 Plan planSample(const Context& context, const ConstTensorView& logits, const TensorView& tokens,
                 const SamplingOptions& options = {});
+Plan planSampleWithLogprobs(const Context& context, const ConstTensorView& logits, const TensorView& tokens,
+                            const Logprobs& logprobs, const SamplingOptions& options = {});
 Plan planSamplingProbs(const Context& context, const ConstTensorView& logits, const TensorView& probs,
                        const SamplingOptions& options = {});
-/// The drafts are "draftTokens", "draftProbs" and "draftCounts".
+/// The drafts are "draftTokens", "draftProbs", "draftCounts", "draftLogits" and "segments".
 Plan planVerifyDrafts(const Context& context, const ConstTensorView& logits, const Drafts& drafts,
                       const TensorView& tokens, const TensorView& accepted,
                       const SamplingOptions& options = {});

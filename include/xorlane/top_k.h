@@ -62,6 +62,9 @@ struct TopKOptions {
   /// -1 if the table has no such entry, or a negative one.
   std::optional<ConstTensorView> pageTable;
   int pageSize = 1;
+
+  /// For expert routing: a boolean for each row. Where it is true, the experts are -1 and their weights 0.
+  std::optional<ConstTensorView> padding;
 };
 
 /// Writes the best k elements of each row, and their indices. k is the extent of `indices` (i32 or i64) along

@@ -9,6 +9,7 @@
 #include "xorlane/device_header.h"
 #include "xorlane/encodings.h"
 #include "xorlane/error.h"
+#include "xorlane/group_by_expert.h"
 #include "xorlane/layer_norm.h"
 #include "xorlane/layout.h"
 #include "xorlane/layout_text.h"

@@ -72,6 +72,8 @@ from ._observing import record_plans, tune, warm_up
 from ._reductions import argmax, argmin, logsumexp, max, mean, min, prod, reduce, sum, sum_of_squares, var
 from ._results import (
     CheckedSample,
+    CheckedVerdict,
+    ExpertGroups,
     LayerNormGradients,
     LossAndGradient,
     NormedAndTotal,
@@ -79,16 +81,24 @@ from ._results import (
     QuantisedAndTotal,
     RmsNormGradients,
     Routing,
+    ScoredSample,
     Sorted,
     TokenLogprobs,
     TopK,
     TopKLogprobs,
     Verdict,
 )
-from ._sampling import checked_sample, sample, sampling_probs, verify_drafts
+from ._sampling import (
+    checked_sample,
+    checked_verify_drafts,
+    sample,
+    sample_with_logprobs,
+    sampling_probs,
+    verify_drafts,
+)
 from ._schedule import Schedule
 from ._softmax import log_softmax, log_softmax_backward, softmax, softmax_backward
-from ._topk import argsort, route_experts, sort, topk, topk_indices, topk_logprobs
+from ._topk import argsort, group_by_expert, route_experts, sort, topk, topk_indices, topk_logprobs
 from ._types import Placeholder
 from .row._operation import row_operation
 
@@ -99,6 +109,7 @@ __all__ = [
     "BankConflicts",
     "Blocked",
     "CheckedSample",
+    "CheckedVerdict",
     "Coalescing",
     "CompileError",
     "Conversion",
@@ -107,6 +118,7 @@ __all__ = [
     "DotOperand",
     "DriverError",
     "Error",
+    "ExpertGroups",
     "Finding",
     "Fit",
     "FrozenError",
@@ -126,6 +138,7 @@ __all__ = [
     "RmsNormGradients",
     "Routing",
     "Schedule",
+    "ScoredSample",
     "SharedAccess",
     "Shuffles",
     "Slice",
@@ -153,12 +166,14 @@ __all__ = [
     "cheapest_access",
     "cheapest_conversion",
     "checked_sample",
+    "checked_verify_drafts",
     "coalescing",
     "cross_entropy",
     "cross_entropy_grad",
     "divide_left",
     "divide_right",
     "freeze",
+    "group_by_expert",
     "identity_1d",
     "largest_vectorisation",
     "layer_norm",
@@ -189,6 +204,7 @@ __all__ = [
     "row_major_offsets",
     "row_operation",
     "sample",
+    "sample_with_logprobs",
     "sampling_probs",
     "softmax",
     "softmax_backward",

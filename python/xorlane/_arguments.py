@@ -75,7 +75,7 @@ class Parameter:
             role = Role.array_or_number if float in parts or int in parts else Role.array
         elif float in parts:
             role = Role.number
-        elif given.name == "k":
+        elif given.name in ("k", "top_n"):
             role = Role.k
         else:
             role = Role.fixed

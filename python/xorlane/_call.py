@@ -40,10 +40,14 @@ class Call:
         self.shape = self.lead.shape
         if self.variant.gather is not None:
             self.shape = (*values[self.variant.gather].shape, *self.shape[1:])
+        names = {operand.name for operand in self.variant.inputs.values()}
+        if not function.is_users and "segments" in names and self["draft_tokens"].shape[1:]:
+            requests, drafts, *_ = self["draft_tokens"].shape
+            self.shape = (requests, drafts + 1, *self.shape[1:])
         self.rank = len(self.shape)
         by_place = [values[slot] for slot, operand in self.variant.inputs.items() if operand.per is Per.place]
         self._places = by_place[0].shape if by_place else None
-        axis = self["axis"]
+        axis = self["axis"] if "axis" in function.slots else -1
         axes = range(self.rank) if axis is None else axis if isinstance(axis, Sequence) else [axis]
         # A scalar has no dims, so its list of axes is empty.
         self.axes = sorted(dim_of(each, self.rank) for each in axes)[: self.rank]
@@ -52,10 +56,16 @@ class Call:
             result and result[0].special is SpecialShape.sequence for result in self.variant.results
         )
         # `has_steps` says that a row's result depends on its index along the dim before the axis, as a causal
-        # mask's does. `looks_up` says that the call reads a page table or gathers entries by an index.
+        # mask's does. `looks_up` says that the call reads a page table, gathers entries by an index, or has
+        # other arrays whose dims do not follow from the lead's, as those of src/jit/call/sampler_views.h.
         self.has_steps = is_causal or has_sequences
         has_table = any(operand.special is SpecialShape.table for operand in self.variant.inputs.values())
-        self.looks_up = has_table or self.variant.gather is not None
+        has_views = not function.is_users and (
+            bool(names & {"slots", "segments"}) or (has_sequences and "biasTokens" in names)
+        )
+        self.looks_up = (
+            has_table or has_views or bool(self.variant.extents) or self.variant.gather is not None
+        )
 
     def variant_for(self, function: Function, values: Sequence[Any]) -> Variant:
         items: list[Any] = []

@@ -164,8 +164,12 @@ def function_of(public: Any) -> Function:
 def expand(options: type) -> tuple[list[inspect.Parameter], dict[str, str], str]:
     """Turns a TypedDict of _options.py into parameters, their aliases, and their part of a docstring."""
     parameters, aliases, lines = [], {}, []
-    for name, hint in sorted(typing.get_type_hints(options, include_extras=True).items()):
-        annotation, option = typing.get_args(hint)
+    hints = {
+        name: typing.get_args(hint)
+        for name, hint in typing.get_type_hints(options, include_extras=True).items()
+    }
+    for name in sorted(hints, key=lambda name: (getattr(hints[name][1], "revision", 0), name)):
+        annotation, option = hints[name]
         if isinstance(option, Alias):
             aliases[name] = option.of
             meaning = f"PyTorch's name for `{option.of}`."

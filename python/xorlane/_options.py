@@ -15,6 +15,9 @@ from ._types import Array, Axes, DType
 class Option:
     default: Any
     meaning: str
+    # Exported PyTorch programs pass an op's arguments by position, so an option that is added to a released
+    # function must come after the others. Options are sorted by this number, and then by name.
+    revision: int = 0
 
 
 @dataclass(frozen=True)
@@ -24,10 +27,13 @@ class Alias:
     of: str
 
 
-class Common(TypedDict, total=False):
-    dim: Annotated[Axes, Alias("axis")]
+class Launching(TypedDict, total=False):
     out: Annotated[Any, Option(None, "An array for the result, or a tuple of arrays for several.")]
     schedule: Annotated[Schedule | None, Option(None, "Overrides how the work is mapped onto the GPU.")]
+
+
+class Common(Launching, total=False):
+    dim: Annotated[Axes, Alias("axis")]
 
 
 class Invariant(Common, total=False):
@@ -117,6 +123,17 @@ class Scoring(Indexing, Rounded, total=False):
     pass
 
 
+class Choosing(Scoring, total=False):
+    padding: Annotated[
+        Array | None,
+        Option(None, "True for each row that is padding, which gets experts of -1 and weights of 0.", 1),
+    ]
+
+
+class Grouping(Indexing, Launching, total=False):
+    pass
+
+
 class ScoringLogits(Tempered, Ending, Scoring, total=False):
     pass
 
@@ -169,11 +186,29 @@ class Filtering(Ending, Common, total=False):
     ]
 
 
-class Weighing(Filtering, total=False):
+class Serving(Filtering, total=False):
+    slots: Annotated[
+        Array | None,
+        Option(None, "For each row, its row in the arrays of settings, `counts`, `seen` and the bias.", 1),
+    ]
+    bias_tokens: Annotated[Array | None, Option(None, "Up to 1024 tokens for each row, padded with -1.", 1)]
+    bias_values: Annotated[
+        Array | None,
+        Option(None, "Are added to those tokens' logits, before the penalties. -inf bans one.", 1),
+    ]
+    softcap: Annotated[
+        float, Option(0.0, "Unless it is 0, a finite logit x counts as softcap * tanh(x / softcap).", 1)
+    ]
+    min_p_last: Annotated[
+        bool, Option(False, "Applies min-p after top-k and top-p, as transformers does.", 1)
+    ]
+
+
+class Weighing(Serving, total=False):
     dtype: Annotated[DType, Option(None, "The type of the result: float32, or another float type.")]
 
 
-class Drawing(Filtering, Indexing, total=False):
+class Drawing(Serving, Indexing, total=False):
     seed: Annotated[
         int | Array | None,
         Option(
@@ -183,3 +218,18 @@ class Drawing(Filtering, Indexing, total=False):
         ),
     ]
     position: Annotated[int | Array, Option(0, "Selects the random numbers. Advance it with every token.")]
+
+
+class Reporting(Drawing, total=False):
+    filtered: Annotated[
+        bool, Option(False, "Describes the distribution that was drawn from, and not the raw logits.", 1)
+    ]
+
+
+class Verifying(Drawing, total=False):
+    segments: Annotated[
+        Array | None, Option(None, "B + 1 offsets of each sequence's steps in logits of all steps x V.", 1)
+    ]
+    draft_logits: Annotated[
+        Array | None, Option(None, "In place of `draft_probs`: logits whose softmax they are.", 1)
+    ]

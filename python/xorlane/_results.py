@@ -10,8 +10,11 @@ TopK = namedtuple("TopK", "values indices")
 Sorted = namedtuple("Sorted", "values indices")
 TopKLogprobs = namedtuple("TopKLogprobs", "logprobs indices logsumexp")
 Routing = namedtuple("Routing", "weights indices")
+ExpertGroups = namedtuple("ExpertGroups", "slots block_experts total")
 CheckedSample = namedtuple("CheckedSample", "tokens valid")
+ScoredSample = namedtuple("ScoredSample", "tokens logprobs ranks top_logprobs top_tokens valid")
 Verdict = namedtuple("Verdict", "tokens accepted")
+CheckedVerdict = namedtuple("CheckedVerdict", "tokens accepted valid")
 TokenLogprobs = namedtuple("TokenLogprobs", "logprobs logsumexp entropy rank", defaults=[None, None])
 LossAndGradient = namedtuple("LossAndGradient", "losses gradient")
 NormedAndTotal = namedtuple("NormedAndTotal", "normed total")
@@ -25,8 +28,11 @@ ALL = (
     Sorted,
     TopKLogprobs,
     Routing,
+    ExpertGroups,
     CheckedSample,
+    ScoredSample,
     Verdict,
+    CheckedVerdict,
     TokenLogprobs,
     LossAndGradient,
     NormedAndTotal,

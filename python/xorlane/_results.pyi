@@ -19,8 +19,26 @@ class Routing(NamedTuple, Generic[_A]):
     weights: _A
     indices: _A
 
+class ExpertGroups(NamedTuple, Generic[_A]):
+    slots: _A
+    block_experts: _A
+    total: _A
+
 class CheckedSample(NamedTuple, Generic[_A]):
     tokens: _A
+    valid: _A
+
+class ScoredSample(NamedTuple, Generic[_A]):
+    tokens: _A
+    logprobs: _A
+    ranks: _A
+    top_logprobs: _A
+    top_tokens: _A
+    valid: _A
+
+class CheckedVerdict(NamedTuple, Generic[_A]):
+    tokens: _A
+    accepted: _A
     valid: _A
 
 class Verdict(NamedTuple, Generic[_A]):

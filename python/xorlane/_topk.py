@@ -1,11 +1,12 @@
 """Top-k, sorting and routing. NaN ranks above +inf, -0 equals +0, and the lower index wins a tie."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
 from ._core import ArgumentError, Scores
 from ._function import operation
-from ._options import Scoring, ScoringLogits, Selecting, Sorting, Windowing
-from ._results import Routing, Sorted, TopK, TopKLogprobs
+from ._options import Choosing, Grouping, ScoringLogits, Selecting, Sorting, Windowing
+from ._results import ExpertGroups, Routing, Sorted, TopK, TopKLogprobs
 from ._types import A, Array, Unpack, is_float, name_of
 from ._variants import Result, dtype_of, launch, scaling
 
@@ -123,7 +124,7 @@ def route_experts(
     top_groups: int | None = None,
     group_score_of: int = 2,
     scale: float = 1.0,
-    **options: Unpack[Scoring],
+    **options: Unpack[Choosing],
 ) -> Routing[A]:
     """The weights and indices of each token's best `k` experts along `axis`.
 
@@ -143,10 +144,34 @@ def route_experts(
         output=_scores(logits),
         indices=_INDICES,
         bias=bias,
+        padding=options["padding"],
         scores=Scores[scoring].value,
         renormalize=renormalize,
         groups=groups,
         topGroups=top_groups or 0,
         groupScoreOf=group_score_of,
         weightScale=scale,
+    )
+
+
+@operation
+def group_by_expert(experts: A, count: int, block: int, **options: Unpack[Grouping]) -> ExpertGroups[A]:
+    """Lists the flat indices of `experts`, which is tokens x k, by expert and then in order.
+
+    There are `count` experts, and any other value, such as -1, is left out. Each expert's indices are padded
+    with tokens * k to whole blocks of `block`. `block_experts` has each block's expert, and `total` the
+    number of slots in those blocks. The slots after them are padding too, and their blocks' expert is -1.
+
+    >>> tuple(xorlane.group_by_expert(np.int32([[2, 0], [2, -1], [1, 2]]), 3, 2))
+    (array([1, 6, 4, 6, 0, 2, 5, 6, 6]), array([ 0,  1,  2,  2, -1]), array([8]))
+    """
+    padding = count * (block - 1)
+    return launch(
+        "groupByExpert",
+        experts=experts,
+        slots=replace(_INDICES, extent=lambda choices: choices + padding),
+        blockExperts=replace(_INDICES, extent=lambda choices: (choices + padding + block - 1) // block),
+        total=replace(_INDICES, extent=lambda choices: 1),
+        count=count,
+        block=block,
     )

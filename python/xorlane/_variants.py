@@ -10,7 +10,7 @@ another.
 
 import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -43,6 +43,9 @@ class Result:
     is_wanted: bool = True  # A result that is not wanted is None.
     # The least and the greatest integer that the result may be, where that is known.
     bounds: tuple[int, int] | None = None
+    # For a vector that serves the whole call: its length, from the lead's number of elements. The native call
+    # knows this too, but PyTorch's tracers need it for sizes that are symbolic.
+    extent: Callable[[Any], Any] | None = None
 
     def only_if(self, is_wanted: bool) -> "Result":
         return replace(self, is_wanted=is_wanted)
@@ -106,6 +109,7 @@ class Variant:
     group_size: int
     gather: int | None  # The slot of the index array that selects entries of the lead.
     native: _core.Variant
+    extents: Mapping[str, Callable[[Any], Any]]  # See `Result.extent`.
 
 
 def _is_narrowed(dtype: DType, framework: Framework) -> bool:
@@ -202,4 +206,7 @@ def variant_of(
     )
     inputs = {value.slot: operands[name] for name, value in given.items() if value.dtype is not None}
     gather = given[launched.operation.gather].slot if launched.operation.gather in given else None
-    return Variant(inputs, results, keeps_dims, launched.group_size, gather, native)
+    extents = {
+        name: extent for name in launched.results if name and (extent := launched.arguments[name].extent)
+    }
+    return Variant(inputs, results, keeps_dims, launched.group_size, gather, native, extents)

@@ -77,6 +77,14 @@ Definition::Definition(OperationSpec given, std::optional<OwnKernels> own)
       operands.at(operandNamed(named)).special = shape;
     for (const std::string& named : kernels->lackLastStep)
       operands.at(operandNamed(named)).lacksLastStep = true;
+    for (const auto& [named, most] : kernels->lists) {
+      operands.at(operandNamed(named)).special = SpecialShape::list;
+      operands.at(operandNamed(named)).mostItems = most;
+    }
+    for (const std::string& named : kernels->bySlot) bySlot |= only(operandNamed(named));
+    for (const std::string& named : kernels->ragged) ragged |= only(operandNamed(named));
+    slots = operandNamed(kernels->slots);
+    segments = operandNamed(kernels->segments);
     lengths = operandNamed(kernels->lengths);
     starts = operandNamed(kernels->starts);
     settings = operandNamed(kernels->settings);
@@ -130,13 +138,14 @@ void Definition::resolveOperand(int index) {
   };
   require(!own.lacksLastDim || (own.per == Per::column && !own.written),
           "lacks the last dim, which only an input by column can");
-  require(own.per != Per::group || groupSize >= 0 || own.special == SpecialShape::bitmask,
+  require(own.per != Per::group || groupSize >= 0 || own.special != SpecialShape::none,
           "is by group, so the spec needs a `groupSize`");
   require(own.per != Per::diagonal || !own.written, "is the diagonal, which cannot be written");
   require((own.per != Per::table && own.per != Per::lookup) || !own.written,
           "is a table or a lookup, which cannot be written");
   require(!own.isPacked() || own.per == Per::element, "is packed, so it must be by element");
-  require(own.per != Per::column || !own.written || own.types == Types::floats,
+  require(own.per != Per::column || !own.written || own.types == Types::floats ||
+              own.special == SpecialShape::vector,
           "is a sum over rows, so it must take floats");
   require(!own.written || !own.broadcasts, "is written, so it cannot broadcast");
   require(own.fallback == 0 || (!own.written && (own.optional || own.per == Per::diagonal)),

@@ -26,7 +26,7 @@ using OperandSet = std::uint32_t;
 
 constexpr OperandSet only(int operand) { return OperandSet{1} << operand; }
 
-/// Shapes that only the operands of top-k and the sampler have. Each refines a public `Per`.
+/// Shapes that only the operands of operations with kernels of their own have. Each refines a public `Per`.
 enum class SpecialShape : std::uint8_t {
   none,
   /// Refines `Per::group`: one bit for each column, packed into 32-bit words.
@@ -36,6 +36,12 @@ enum class SpecialShape : std::uint8_t {
   /// Refines `Per::row`: a lookup table of any extents, with one row for all or with several rows. The next
   /// operand of the spec says which of the table's rows each row of the call uses.
   table,
+  /// Refines `Per::group` for an input and `Per::place` for an output: a short list for each row. Its length
+  /// and its stride come with the launch, so one kernel serves all lists up to the operand's `mostItems`.
+  list,
+  /// Refines `Per::column`: an output vector for the whole call, whose length `OwnKernels::vectorLength`
+  /// gives. The call writes it even if it has no rows.
+  vector,
 };
 
 /// An operand's spec, together with the facts that are private to top-k and the sampler.
@@ -43,6 +49,8 @@ struct Operand : OperandSpec {
   SpecialShape special = SpecialShape::none;
   /// The operand is one shorter than the lead along the dim before the axis, as draft tokens are.
   bool lacksLastStep = false;
+  /// The greatest length of a list.
+  int mostItems = 0;
 
   /// Whether the operand is the same for all the columns of a row, and so has no stride along them.
   bool spansRow() const {
@@ -52,8 +60,9 @@ struct Operand : OperandSpec {
   bool isPacked() const { return types == Types::e2m1x2; }
 };
 
-/// Top-k and the sampler have kernels of their own, and no body in the row language. Each gives its
-/// Definition one of these. A field that names an operand or a constant is empty if the operation has none.
+/// Top-k, the sampler and `groupByExpert` have kernels of their own, and no body in the row language. Each
+/// gives its Definition one of these. A field that names an operand or a constant is empty if the operation
+/// has none.
 struct OwnKernels {
   KernelSet (*generate)(const Problem& problem, const Target& target, const Schedule& schedule);
   /// Throws ArgumentError if arguments that are each valid do not go together.
@@ -63,15 +72,26 @@ struct OwnKernels {
   std::string_view starts;
   /// The flag that asks for sorted results. Without it, the schedule decides the order of the places.
   std::string_view sorted;
-  /// The first of the operands that give each request its own value of a number. There is one for each
-  /// number, in the same order.
+  /// The first of the operands that give each request its own value of a number. There is one for each of
+  /// the spec's first `settingCount` numbers, in the same order.
   std::string_view settings;
+  int settingCount = 0;
   /// The operands that hold each request's random seed, and its position in the random stream.
   std::string_view seeds;
   std::string_view positions;
   /// The operands that have a SpecialShape, and those that lack the last step.
   std::vector<std::pair<std::string, SpecialShape>> specialShapes;
   std::vector<std::string> lackLastStep;
+  /// The operands that are lists, each with its greatest length.
+  std::vector<std::pair<std::string, int>> lists;
+  /// The operand that names each request's row in the operands `bySlot`. See jit/call/sampler_views.h.
+  std::string_view slots;
+  std::vector<std::string> bySlot;
+  /// The operand that says where each request's steps start in the operands `ragged`.
+  std::string_view segments;
+  std::vector<std::string> ragged;
+  /// The length of an operand that is a `SpecialShape::vector`, if the lead has that many `elements`.
+  std::int64_t (*vectorLength)(int operand, std::int64_t elements, const ByOperand<int>& constants) = nullptr;
 };
 
 namespace detail {
@@ -113,6 +133,9 @@ struct Definition {
   OperandSet broadcasting = 0;
   /// The operands that hold two columns in each element.
   OperandSet packed = 0;
+  /// See `OwnKernels`.
+  OperandSet bySlot = 0;
+  OperandSet ragged = 0;
   /// For each output, the inputs whose memory it may overwrite.
   ByOperand<OperandSet> inPlaceOf{};
   /// The indices of the constants `groupSize` and `partnerGroupSize`, and those of the operands with special
@@ -125,6 +148,8 @@ struct Definition {
   int settings = -1;
   int seeds = -1;
   int positions = -1;
+  int slots = -1;
+  int segments = -1;
   /// Pairs of a number that has a `flag`, and the constant that is its flag.
   std::vector<std::pair<int, int>> flags;
 
@@ -132,7 +157,7 @@ struct Definition {
   void resolveOperand(int index);
 
   std::array<OperandSet, static_cast<std::size_t>(Per::lookup) + 1> byPer_{};
-  std::array<OperandSet, static_cast<std::size_t>(SpecialShape::table) + 1> byShape_{};
+  std::array<OperandSet, static_cast<std::size_t>(SpecialShape::vector) + 1> byShape_{};
 };
 
 }  // namespace detail

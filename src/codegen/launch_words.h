@@ -18,19 +18,20 @@ class LaunchWords {
   static constexpr int kTableWords = 4;
   /// An upper bound on the words of any kernel.
   static constexpr int kMost =
-      2 * kMaxOperands + 2 + kMaxRowAxes + kMaxOperands * (2 + kMaxRowAxes + kTableWords) + 1;
+      2 * kMaxOperands + 2 + kMaxRowAxes + kMaxOperands * (2 + kMaxRowAxes + kTableWords) + 3;
 
   LaunchWords() = default;
   explicit LaunchWords(const Problem& problem)
       : operands(operandsOf(problem)),
-        numbers(std::max(static_cast<int>(problem.definition->spec.numbers.size()), 1)),
+        numbers(numbersOf(problem)),
         strided(problem.launchStrides()),
         settings(problem.launchSettings()),
-        tables(problem.tables()),
+        tables(problem.tables() | problem.with(SpecialShape::list) | problem.with(SpecialShape::vector)),
         firstTable(problem.isAnyLength ? colStride(operands) : 1),
         strides(firstStride(problem)),
         streams(std::max(strides + static_cast<int>(std::bit_width(strided)), 1)),
-        integers(streams + (problem.definition->seeds >= 0 ? 1 : 0)) {}
+        bounds(streams + (problem.definition->seeds >= 0 ? 1 : 0)),
+        integers(bounds + (problem.looksUpRows() ? 2 : 0)) {}
 
   // Indices among the integers. Integer 0 has three uses, and no operation has two of them. Only an
   // any-length kernel has the integers from `kCols` on.
@@ -58,6 +59,8 @@ class LaunchWords {
   int firstTable = 0;
   int strides = 0;  ///< Operand i of `strided` has its outermost row stride at index `strides + i`.
   int streams = 0;  ///< The index of the number of random streams for each seed.
+  /// If the kernel looks rows up: the index of the number of slots. The number of ragged rows follows.
+  int bounds = 0;
   /// The number of integers.
   int integers = 0;
 
@@ -66,17 +69,25 @@ class LaunchWords {
   /// together. The logits' stride therefore takes integer 0, so that the first loads wait for no second
   /// fetch.
   int firstStride(const Problem& problem) const {
-    if (problem.samples() && !problem.isAnyLength && problem.per(Per::diagonal) == 0) return 0;
+    if (problem.samples() && !problem.isAnyLength && problem.per(Per::diagonal) == 0 && tables == 0) return 0;
     return firstTable + kTableWords * std::popcount(tables);
   }
 
   /// On the H100, a kernel whose parameters pass 128 bytes reads them late and may take a few more registers.
   /// Top-k and the sampler therefore have words for only their first 8 operands, unless the call has a later
-  /// one.
+  /// one. The sampler's operands from `slots` on are left out in the same way.
   static int operandsOf(const Problem& problem) {
     constexpr int kUsual = 8;
     const int all = problem.definition->operandCount();
+    if (const int slots = problem.definition->slots; slots >= 0 && problem.given >> slots == 0) return slots;
     return problem.definition->kernels && problem.given >> kUsual == 0 ? std::min(all, kUsual) : all;
+  }
+
+  /// The sampler's last number, the softcap, has no word while it is off.
+  static int numbersOf(const Problem& problem) {
+    const Definition& definition = *problem.definition;
+    if (problem.samples() && problem.constant("hasSoftcap") == 0) return definition.kernels->settingCount;
+    return std::max(static_cast<int>(definition.spec.numbers.size()), 1);
   }
 };
 

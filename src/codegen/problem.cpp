@@ -22,6 +22,7 @@ std::int64_t Problem::rowCount() const { return countOf(rows); }
 std::int64_t Problem::colCount() const { return countOf(cols); }
 
 std::int64_t extentAlong(const Operand& operand, std::int64_t extent, std::int64_t k, int groupSize) {
+  if (operand.special == SpecialShape::list) return k;
   switch (operand.per) {
     case Per::group: return ceilDiv(extent, operand.special == SpecialShape::bitmask ? 32 : groupSize);
     case Per::place: return k;
@@ -46,6 +47,7 @@ std::int64_t Problem::sets() const {
 }
 
 bool Problem::isEmpty() const {
+  if (with(SpecialShape::vector) != 0) return false;
   for (const int output : Members(colCount() > 0 ? outputs(Per::column) : 0)) {
     if (setsOf(output) > 0) return false;
   }
@@ -80,7 +82,7 @@ DType Problem::usualSettingType(int index) const {
 OperandSet Problem::launchSettings() const {
   if (!samples() || isAnyLength) return 0;
   OperandSet settings = 0;
-  for (int i = 0; i < std::ssize(definition->spec.numbers); ++i) {
+  for (int i = 0; i < definition->kernels->settingCount; ++i) {
     const int operand = definition->settings + i;
     const auto varies = [&](const Axis& axis) { return axis.strides[operand] != 0; };
     if (!has(operand) ||

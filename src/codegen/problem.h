@@ -129,6 +129,13 @@ struct Problem : ProblemTraits {
   /// Whether the operation is one of the sampler's. Their kernels are the slowest to compile, so each serves
   /// as many calls as it can.
   bool samples() const { return definition->settings >= 0; }
+  /// Whether the kernel finds some tensors' rows through the sampler's `slots` or `segments`. It may then
+  /// address any of their rows, however few the call has.
+  bool looksUpRows() const { return has(definition->slots) || has(definition->segments); }
+  /// Whether an operand may be read at another row than the lead, so that equal strides do not align them.
+  bool isOutOfStep(int operand) const {
+    return looksUpRows() && operand != kLead && !definition->operand(operand).written;
+  }
 
   /// The operands whose outermost row stride comes with each launch, and is not compiled in.
   OperandSet launchStrides() const;

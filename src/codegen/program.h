@@ -26,6 +26,7 @@ struct Kernel {
   int subrows = 1;  ///< A folded kernel sees each row as this many rows: see schedule/folding.h.
   /// The kernel's rows are the call's columns, as when it adds up the partial sums over rows.
   bool isOverColumns = false;
+  int leastTiles = 0;  ///< The grid has blocks for this many row tiles even if the call has no rows.
 };
 
 /// One translation unit, with all the kernels of a call.
@@ -82,6 +83,7 @@ struct KernelSet {
 
 KernelSet generateRows(const Problem& problem, const Target& target, const Schedule& schedule);
 KernelSet generateTopK(const Problem& problem, const Target& target, const Schedule& schedule);
+KernelSet generateGrouping(const Problem& problem, const Target& target, const Schedule& schedule);
 KernelSet generateSampling(const Problem& problem, const Target& target, const Schedule& schedule);
 
 /// Designs and prints the kernels of a call. The same arguments always give the same text, which the caches

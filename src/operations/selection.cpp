@@ -29,7 +29,8 @@ enum TopKOperand : std::uint8_t {
   kStarts,
   kOffsets,
   kPageTable,
-  kTableRows
+  kTableRows,
+  kPadding
 };
 enum TopKConstant : std::uint8_t {
   kLargest,
@@ -56,6 +57,7 @@ void checkScores(const Problem& problem, const ByOperand<double>& numbers) {
         "logProbability, softmax, sigmoid or sqrtSoftplus");
   needs(problem.has(kLogSumExp), scores == Scores::logProbability, "logSumExp", "logProbability");
   needs(problem.has(kBias), routes, "bias", kRouting);
+  needs(problem.has(kPadding), routes, "padding", kRouting);
   needs(problem.constants[kRenormalize] != 0, routes, "renormalize", kRouting);
   needs(problem.constants[kGroups] != 1, routes, "groups", kRouting);
   needs(numbers[1] != 1, routes, "weightScale", kRouting);
@@ -72,6 +74,7 @@ void checkScores(const Problem& problem, const ByOperand<double>& numbers) {
   const auto requireLike = [&](TopKOperand operand, TopKOperand other) {
     require(operand, problem.type(operand) == problem.type(other), nameOf(problem.type(other)));
   };
+  require(kPadding, !isFloat(problem.type(kPadding)), "boolean or an integer type");
   requireLike(kPayload, kIndices);
   if (isRaw) {
     requireLike(kOutput, kInput);
@@ -134,7 +137,8 @@ OperationSpec topKSpec() {
                {.name = "starts", .per = Per::row, .types = Types::indices, .optional = true},
                {.name = "offsets", .per = Per::row, .types = Types::indices, .optional = true},
                {.name = "pageTable", .per = Per::row, .types = Types::indices, .optional = true},
-               {.name = "tableRows", .per = Per::row, .types = Types::indices, .optional = true}},
+               {.name = "tableRows", .per = Per::row, .types = Types::indices, .optional = true},
+               {.name = "padding", .per = Per::row, .types = Types::any, .optional = true}},
           .numbers = {{"scale", 1, Range::positive}, {"weightScale", 1}},
           .constants = {{"largest", 1},
                         {"scores", 0, 0, static_cast<int>(Scores::sqrtSoftplus)},
@@ -209,6 +213,7 @@ auto callTopK(auto call, const ConstTensorView& input, const std::optional<Tenso
                {"offsets", options.offsets},
                {"pageTable", options.pageTable},
                {"tableRows", options.tableRows},
+               {"padding", options.padding},
                {"scale", options.scale},
                {"weightScale", options.weightScale},
                {"largest", options.largest},

@@ -87,6 +87,32 @@ TEST_F(CInterface, ReportsTheShapesThatOnlyBuiltInOperationsHave) {
               testing::HasSubstr(R"({"name":"draftProbs","optional":true,"lacksLastStep":true})"));
 }
 
+TEST_F(CInterface, GroupsByExpert) {
+  std::int32_t experts[]{1, 0, -1, 1};
+  std::int32_t slots[6]{};
+  std::int32_t blockExperts[3]{};
+  std::int32_t total = 0;
+  std::int64_t extents[]{2, 2, 6, 3, 1};
+  const auto integers = [&](std::int32_t* data, int rank, int firstExtent) {
+    return xorlane_tensor{data, {XORLANE_CPU, 0}, rank, {XORLANE_INT, 32, 1}, extents + firstExtent};
+  };
+  const std::array tensors{integers(experts, 2, 0), integers(slots, 1, 2), integers(blockExperts, 1, 3),
+                           integers(&total, 1, 4)};
+  xorlane_argument given[]{XORLANE_TENSOR("experts", tensors.data()),
+                           XORLANE_TENSOR("slots", &tensors[1]),
+                           XORLANE_TENSOR("blockExperts", &tensors[2]),
+                           XORLANE_TENSOR("total", &tensors[3]),
+                           XORLANE_INTEGER("count", 2),
+                           XORLANE_INTEGER("block", 2)};
+  const xorlane_operation* grouping = nullptr;
+  EXPECT_OK(xorlane_operation_find("groupByExpert", &grouping));
+  call = {.operation = grouping, .arguments = given, .argument_count = 6};
+  EXPECT_OK(xorlane_run(context, &call, nullptr));
+  EXPECT_THAT(slots, testing::ElementsAre(1, 4, 0, 3, 4, 4));
+  EXPECT_THAT(blockExperts, testing::ElementsAre(0, 1, -1));
+  EXPECT_EQ(total, 4);
+}
+
 TEST_F(CInterface, RunsAnOperationOfYourOwnThroughAPlanThatOutlivesBoth) {
   constexpr const char* kSpec =
       R"({"name":"total","operands":[{"name":"x"},{"name":"y","per":"row","written":true},)"
@@ -154,7 +180,7 @@ TEST_F(CInterface, RefusesBadStructsAndWritesNothing) {
   EXPECT_THAT(with(call.operation, nullptr), isRefused("`operation` is NULL"));
   EXPECT_THAT(with(call.arguments, nullptr), isRefused("`arguments` is NULL"));
   EXPECT_THAT(with(call.argument_count, 1), isRefused("needs `input`"));
-  EXPECT_THAT(with(call.argument_count, SIZE_MAX), isRefused("no operation takes over 72"));
+  EXPECT_THAT(with(call.argument_count, SIZE_MAX), isRefused("no operation takes over 84"));
   EXPECT_THAT(with(call.axis_count, 1), isRefused("`axes` is NULL"));
   EXPECT_THAT(with(call.flags, 1 << 9), isRefused("0x200, which version 1.0"));
   EXPECT_THAT(with(call.schedule, R"({"fit": "loose"})"), isRefused("one of adaptive, exact, anyLength"));

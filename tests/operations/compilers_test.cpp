@@ -369,6 +369,26 @@ TEST_P(Compiles, TheSampler) {
                "slices [0-9]{2}");
 }
 
+TEST_P(Compiles, AnEnginesStep) {
+  const auto view = [](DType type, const Dims& shape) { return TensorView(nullptr, type, shape); };
+  const TensorView logits = view(DType::bf16, {8, 262144});
+  const TensorView integers = view(DType::i32, {8});
+  const TensorView lists = view(DType::i32, {8, 20});
+  const TensorView values = view(DType::f32, {8, 20});
+  expectKernel(PLANNER(planSampleWithLogprobs(
+      on, logits, integers, {view(DType::f32, {8}), integers, values, lists},
+      {.minPLast = true, .softcap = 30, .slots = integers, .biasTokens = lists, .biasValues = values})));
+  const Drafts ragged{.tokens = view(DType::i32, {8, 2}),
+                      .logits = view(DType::f32, {8, 2, 262144}),
+                      .segments = view(DType::i32, {9})};
+  expectKernel(PLANNER(planVerifyDrafts(on, logits, ragged, view(DType::i32, {8, 3}), integers,
+                                        {.counts = view(DType::i32, logits.shape()), .valid = integers})));
+  const GroupingOptions sizes{.count = 384, .block = 64};
+  const ExpertGroups groups{view(DType::i32, {sizes.slotsFor(80000)}),
+                            view(DType::i32, {sizes.blocksFor(80000)}), view(DType::i32, {1})};
+  expectKernel(PLANNER(planGroupByExpert(on, view(DType::i32, {10000, 8}), groups, sizes)), "slices 64");
+}
+
 TEST_P(EachCompilerCompiles, NoMistakenBody) {
   const auto plan = [&](const std::string& statement) {
     const Operation wrong(

@@ -97,5 +97,29 @@ TEST_P(Sampling, GivesItsDistributionAndVerifiesDrafts) {
   EXPECT_EQ(download<int>(accepted)(0, 0), 1);
 }
 
+TEST_P(Sampling, APlanBySlotScoresItsTokensAtAnyBatchSize) {
+  const DeviceBuffer logits = put<float>(Matrix{{0.5, 0.3, 0.2}, {0.1, 0.2, 0.7}}.array().log());
+  const DeviceBuffer slots = put<int>(Matrix{{2}, {0}});
+  const DeviceBuffer banned = put<int>(Matrix{{-1, -1}, {1, 2}, {0, -1}});
+  const DeviceBuffer bans = put<float>(Matrix::Constant(3, 2, -std::numeric_limits<double>::infinity()));
+  const DeviceBuffer tokens(device(), DType::i32, {2, 1});
+  const DeviceBuffer ranks(device(), DType::i32, {2, 1});
+  const DeviceBuffer logprobs(device(), DType::f32, {2, 1});
+  const auto rowsOf = [](DType type, std::int64_t cols) { return TensorView(nullptr, type, {1, cols}); };
+  const Plan plan = planSampleWithLogprobs(
+      device(), rowsOf(DType::f32, 3), rowsOf(DType::i32, 1), {rowsOf(DType::f32, 1), rowsOf(DType::i32, 1)},
+      {.temperature = 0, .slots = rowsOf(DType::i32, 1), .biasTokens = banned, .biasValues = bans});
+  plan.run({{"logits", logits},
+            {"tokens", tokens},
+            {"slots", slots},
+            {"biasTokens", banned},
+            {"biasValues", bans},
+            {"logprobs", logprobs},
+            {"ranks", ranks}});
+  EXPECT_EQ(download<int>(tokens).cast<double>(), (Matrix{{1}, {2}}));
+  EXPECT_EQ(download<int>(ranks).cast<double>(), (Matrix{{2}, {1}}));
+  EXPECT_TRUE(isNear(download<float>(logprobs).cast<double>(), Matrix{{0.3}, {0.7}}.array().log(), 2e-5));
+}
+
 }  // namespace
 }  // namespace xorlane::test

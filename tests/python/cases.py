@@ -34,6 +34,7 @@ class Case:
     options: dict = field(default_factory=dict)
     tensors: dict = field(default_factory=dict)
     has_gradient: bool = True
+    lead: object = None  # Turns that first array into the function's own, if it takes another kind.
 
     def others(self, shape, seed):
         random = np.random.default_rng(seed)
@@ -41,7 +42,9 @@ class Case:
 
     def __call__(self, x, *others, **more):
         given = dict(zip(self.tensors, others, strict=True))
-        return self.function(x, *self.arguments, **given, **self.options, **more)
+        return self.function(
+            self.lead(x) if self.lead else x, *self.arguments, **given, **self.options, **more
+        )
 
 
 def by_element(random, shape):
@@ -149,6 +152,32 @@ CASES = {
         xl.route_experts,
         (2,),
         {"scoring": "sqrt_softplus", "renormalize": True, "scale": 2.5, "groups": 1, "top_groups": 1},
+    ),
+    "route_experts, with padding": Case(
+        xl.route_experts, (2,), {"scoring": "sigmoid"}, {"padding": lambda *made: positions(*made) % 2 == 0}
+    ),
+    "group_by_expert": Case(xl.group_by_expert, (6, 4), has_gradient=False, lead=lambda x: (x[0] > 0) * 3),
+    "sample_with_logprobs": Case(
+        xl.sample_with_logprobs,
+        (2,),
+        {"softcap": 3.0, "min_p_last": True},
+        {
+            "seed": positions,
+            "bias_tokens": lambda *made: by_element(*made).argsort()[..., :2],
+            "bias_values": lambda *made: by_element(*made)[..., :2],
+        },
+        False,
+    ),
+    "checked_verify_drafts, ragged and by slot": Case(
+        xl.checked_verify_drafts,
+        lead=lambda x: x[0],
+        tensors={
+            "draft_tokens": lambda random, shape: random.integers(0, shape[2], (10, 2)),
+            "segments": lambda random, shape: 2 * np.arange(11),
+            "slots": lambda random, shape: random.permutation(13)[:10],
+            "seed": lambda random, shape: random.integers(0, 99, 13),
+        },
+        has_gradient=False,
     ),
     "sample": Case(
         xl.sample, (), {"top_k": 3, "position": 2**40}, {"seed": positions, "top_p": by_row}, False

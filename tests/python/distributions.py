@@ -23,6 +23,31 @@ def is_allowed(cols, allowed=None, lengths=None, **_):
     return (allowed is None or unpack(allowed, cols)) & (lengths is None or np.arange(cols) < lengths)
 
 
+def capped(logits, softcap=0, **_):
+    x = rounded(logits)
+    return np.where(x == -np.inf, x, softcap * np.tanh(x / softcap)) if softcap else x
+
+
+@np.errstate(invalid="ignore")
+def biased(x, bias_tokens=None, bias_values=None, **_):
+    if bias_tokens is None:
+        return x
+    tokens, values = (np.broadcast_to(each, (len(x), each.shape[-1])) for each in (bias_tokens, bias_values))
+    bias = np.zeros((len(x), x.shape[1] + 1))  # The last column takes what is no token.
+    np.add.at(
+        bias,
+        (np.arange(len(x))[:, None], np.where((tokens >= 0) & (tokens < x.shape[1]), tokens, -1)),
+        values,
+    )
+    return np.where(bias[:, :-1] == -np.inf, -np.inf, rounded(x + rounded(bias[:, :-1])))
+
+
+def with_drafts(counts, drafts, cols):
+    """The counts at each step, B x (n + 1) x V, for counts of B x 1 x V and drafts of B x n."""
+    earlier = np.pad(drafts[..., None] == np.arange(cols), [(0, 0), (1, 0), (0, 0)]).cumsum(1)
+    return earlier + (0 if counts is None else counts.clip(0))
+
+
 def penalised(
     logits,
     allowed=None,
@@ -32,9 +57,9 @@ def penalised(
     repetition_penalty=1,
     frequency_penalty=0,
     presence_penalty=0,
-    **_,
+    **others,
 ):
-    x, cols = rounded(logits), logits.shape[1]
+    x, cols = biased(capped(logits, **others), **others), logits.shape[1]
     counts = np.maximum(0 if counts is None else rounded(counts), 0)
     is_repeated = (counts > 0) | (seen is not None and unpack(seen, cols))
     factor = rounded(repetition_penalty)
@@ -53,18 +78,26 @@ def is_greedy(temperature=1, top_k=0, top_p=1, **others):
 
 
 @np.errstate(all="ignore")
-def distribution(logits, temperature=1, top_k=0, top_p=1, min_p=0, joint=False, nudge=0, **others):
-    """A `nudge` moves top-p and min-p by that part, so that they keep more."""
+def filtered_logs(
+    logits, temperature=1, top_k=0, top_p=1, min_p=0, joint=False, min_p_last=False, nudge=0, **others
+):
+    """The log of `distribution`. A `nudge` moves top-p and min-p by that part, so that they keep more."""
     x = penalised(logits, **others)
     order = np.argsort(-x, 1, stable=True)
     ordered, places = np.take_along_axis(x, order, 1), np.arange(x.shape[1])
     is_certain = (np.asarray(temperature) == 0) | (ordered[:, :1] == np.inf)
-    weights = np.where(is_certain, places == 0, np.exp((ordered - ordered[:, :1]) / temperature))
-    narrowed = weights * (weights >= np.minimum(min_p * (1 - nudge), 1)) * ((places < top_k) | (top_k <= 0))
-    whole = (weights if joint else narrowed).sum(1, keepdims=True)
-    before = narrowed.cumsum(1) - narrowed
-    kept = narrowed * ((before < top_p * whole * (1 + nudge)) | (top_p >= 1) | (places == 0))
-    probs = np.empty_like(x)
-    np.put_along_axis(probs, order, kept / kept.sum(1, keepdims=True), 1)
+    logs = np.where(is_certain, np.where(places == 0, 0, -np.inf), (ordered - ordered[:, :1]) / temperature)
+    weights, in_top_k = np.exp(logs), (places < top_k) | (top_k <= 0)
+    is_kept = in_top_k & (weights >= np.minimum(min_p * (1 - nudge), 1))
+    whole = (weights * (joint or (in_top_k if min_p_last else is_kept))).sum(1, keepdims=True)
+    before = weights.cumsum(1) - weights
+    is_kept &= (before < top_p * whole * (1 + nudge)) | (top_p >= 1) | (places == 0)
+    logs = np.where(is_kept, logs - np.log((weights * is_kept).sum(1, keepdims=True)), -np.inf)
     fallback = ((x != -np.inf).astype(int) + is_allowed(x.shape[1], **others)).argmax(1, keepdims=True)
-    return np.where(is_usable(x), probs, places == fallback)
+    return np.where(
+        is_usable(x), np.take_along_axis(logs, order.argsort(1), 1), np.log(1.0 * (places == fallback))
+    )
+
+
+def distribution(logits, **settings):
+    return np.exp(filtered_logs(logits, **settings))

@@ -63,7 +63,10 @@ def _of_routing(
     scoring: str,
     renormalize: bool,
     scale: float,
+    padding: Array | None,
 ) -> Array:
+    if padding is not None:  # Such a row has no experts, and its logits and its gradient may hold anything.
+        grad, logits, indices = (xp.where(padding == 0, each, 0) for each in (grad, logits, indices))
     grad, weights = xp.wide(grad), xp.wide(weights)
     mean = (weights * grad).sum(axis, keepdims=True) / (scale or 1)
     of_logs = weights * (grad - mean if renormalize else grad)

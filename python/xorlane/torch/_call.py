@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from .. import _call
-from .._core import ArgumentError, Operand, Per
+from .._core import ArgumentError, Operand, Per, Role
 from .._frameworks import framework_of
 from .._function import Function
 from .._types import Placeholder
@@ -35,13 +35,15 @@ class Call(_call.Call):
         """Allocates a result as the native call does, but with sizes that may be symbolic."""
         if operand.per is Per.element:
             return torch.empty_like(self.lead, dtype=dtype)
+        if operand.name in self.variant.extents:
+            return self.lead.new_empty([self.variant.extents[operand.name](self.lead.numel())], dtype=dtype)
 
         def extent(dim: int) -> Any:
             whole, group = self.shape[dim], self.variant.group_size
             if dim not in self.axes or operand.per is Per.column:
                 return whole
             if operand.per is Per.place:
-                k = self["k"] if "k" in self.function.slots else whole
+                k = next((self[each.name] for each in self.function.parameters if each.role is Role.k), whole)
                 return k if self._places is None else self._places[dim]
             return 1 if operand.per is Per.row else (whole + group - 1) // group
 

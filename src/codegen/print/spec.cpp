@@ -98,7 +98,7 @@ SpecPrinter printTensor(const Problem& problem, const Design& design, int operan
     tensor.function("i64 colOffset(const Arguments& a, i64 col)",
                     design.access.widths[operand] > 1 ? "col" : "col * " + printInteger(first + 3));
   }
-  if (hasOwnExtents && own.per != Per::lookup) {
+  if (own.per == Per::table || own.special == SpecialShape::table) {
     tensor.function(
         "bool has(const Arguments& a, i64 row, i64 col)",
         fmt::format("row >= 0 && row < {} && col < {}", printInteger(first), printInteger(first + 1)));

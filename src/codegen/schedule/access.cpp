@@ -44,7 +44,9 @@ int alignedWidth(const Problem& problem, int operand, Along along, std::optional
   multiples |= problem.misalignments[operand] - (peeled ? problem.misalignments[*peeled] : 0);
   for (const AxisList* axes : {&problem.rows, &problem.cols}) {
     for (const Axis& axis : *axes) {
-      if (&axis != &inner) multiples |= axis.strides[operand] - (peeled ? axis.strides[*peeled] : 0);
+      if (&axis == &inner) continue;
+      multiples |= axis.strides[operand] - (peeled ? axis.strides[*peeled] : 0);
+      if (problem.isOutOfStep(operand)) multiples |= axis.strides[operand];
     }
   }
   // Only the last vector along the columns may be incomplete, since its elements become edge elements.

@@ -34,7 +34,8 @@ bool isInStep(const Problem& problem, int operand, int anchor) {
   const auto stepsAlike = [&](const Axis& axis) { return axis.strides[operand] == axis.strides[anchor]; };
   const int width =
       std::min({widestVector(problem, operand), widestVector(problem, anchor), widestVector(problem, kLead)});
-  return (problem.tiled() & only(operand)) != 0 && std::ranges::all_of(problem.rows, stepsAlike) &&
+  return (problem.tiled() & only(operand)) != 0 && !problem.isOutOfStep(operand) &&
+         std::ranges::all_of(problem.rows, stepsAlike) &&
          (problem.misalignments[operand] - problem.misalignments[anchor]) % width == 0;
 }
 
@@ -216,7 +217,7 @@ bool matchExactStrides(Problem& given, const Problem& representative) {
     compare(given.cols[0].strides[operand], representative.cols[0].strides[operand],
             given.extentAlong(operand, given.colCount()));
     compare(given.rows.back().strides[operand], representative.rows.back().strides[operand],
-            given.rows.back().extent);
+            given.rows.back().extent + (given.looksUpRows() ? 1 : 0));
   }
   return conforms;
 }

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "jit/call/call.h"
+#include "jit/call/sampler_views.h"
 #include "jit/call/shapes.h"
 #include "layout/fail.h"
 
@@ -88,6 +89,8 @@ class Describer {
       const Operand& spec = definition_.operand(operand);
       if (spec.special == SpecialShape::table) {
         checkTable(operand);
+      } else if (spec.special == SpecialShape::vector) {
+        checkVector(operand);
       } else if (spec.per == Per::table) {
         problem.misalignments[operand] = hasWholeVectors(operand) ? 0 : 1;
       } else if (spec.per == Per::lookup) {
@@ -159,6 +162,21 @@ class Describer {
     }
   }
 
+  /// A call with such an output numbers the elements of a matrix, row by row.
+  void checkVector(int operand) const {
+    if (lead_.rank() != 2 || !isReduced(1)) {
+      fail("{}: `{}` must have 2 dims, with the axis last; its shape is {}", name(), call_.nameOf(kLead),
+           lead_.shape());
+    }
+    const std::int64_t length = definition_.kernels->vectorLength(operand, lead_.size(), call_.constants);
+    if (length > kMaxI32)
+      fail("{}: `{}` would have {} elements; the most is 2^31 - 1", name(), call_.nameOf(operand), length);
+    if (tensors_[operand].shape() != Dims{length}) {
+      fail("{}: `{}` has shape {}, but for an input of shape {} it must have shape [{}]", name(),
+           call_.nameOf(operand), tensors_[operand].shape(), lead_.shape(), length);
+    }
+  }
+
   /// Checks the operand's shape, and records its stride along each of the lead's dims in `dims_`.
   void recordStrides(int operand, const Problem& problem) {
     const ConstTensorView& tensor = operand == kLead && problem.gathers() ? lead_ : tensors_[operand];
@@ -169,8 +187,9 @@ class Describer {
     const Word steps = spec.lacksLastStep ? reduced_ >> 1 : 0;
     // Broadcasting one count or bitmask word to all tokens, or one draft token to all steps, can only be a
     // mistake.
+    const bool isList = spec.special == SpecialShape::list;
     const bool isByToken =
-        spec.special == SpecialShape::bitmask || (spec.per == Per::element && definition_.kernels);
+        isList || spec.special == SpecialShape::bitmask || (spec.per == Per::element && definition_.kernels);
     const bool sumsRows = spec.per == Per::column && spec.written;
     const Word mayBroadcast = sumsRows     ? ~reduced_
                               : broadcasts ? ~steps & ~(isByToken || spec.isPacked() ? reduced_ : 0)
@@ -182,12 +201,14 @@ class Describer {
     for (int own = -missing; const int dim : dims) {
       const std::int64_t whole =
           (shared & bit(dim)) != 0 ? 1 : lead_.shape()[dim] - ((steps & bit(dim)) != 0 ? 1 : 0);
-      wanted.push_back(isReduced(dim) ? problem.extentAlong(operand, whole) : whole);
       const std::int64_t extent = own < 0 ? 1 : tensor.shape()[own];
+      const bool hasItems = isList && isReduced(dim);  // Their number and their stride come with the launch.
+      wanted.push_back(hasItems ? extent : isReduced(dim) ? problem.extentAlong(operand, whole) : whole);
       if (extent != wanted.back()) {
         fits &= extent == 1 && (mayBroadcast & bit(dim)) != 0;
         lacksExtent |= extent == 1 && (mayBroadcast & bit(dim)) == 0;
-      } else if (own >= 0 && (shared & bit(dim)) == 0 && !(sumsRows && !isReduced(dim) && extent == 1)) {
+      } else if (own >= 0 && (shared & bit(dim)) == 0 && !hasItems &&
+                 !(sumsRows && !isReduced(dim) && extent == 1)) {
         dims_[dim].strides[operand] = tensor.strides()[own];
       }
       ++own;
@@ -329,6 +350,10 @@ class Describer {
 Problem describe(const Call& call, const Tensors& tensors) {
   if (call.definition->operand(kLead).isPacked())
     return Describer(call, tensors, unpackedView(call.name(), tensors[kLead], call.axes)).describe();
+  if (SamplerViews::areNeeded(call, tensors)) {
+    const SamplerViews views(call, tensors);
+    return Describer(call, views.tensors(), views.tensors()[kLead]).describe();
+  }
   const int gather = call.definition->gather;
   if (gather < 0 || (tensors.given() & only(gather)) == 0)
     return Describer(call, tensors, tensors[kLead]).describe();

@@ -5,6 +5,7 @@
 
 #include "codegen/device/platform/arguments.cuh"
 #include "codegen/launch_words.h"
+#include "jit/call/sampler_views.h"
 #include "layout/fail.h"
 
 namespace xorlane {
@@ -39,6 +40,10 @@ void writeGeometry(const Problem& problem, std::span<std::int64_t> integers) {
     for (const int operand : Members(problem.given))
       integers[LaunchWords::rowStride(operand, i)] = axis.strides[operand];
   }
+  // A row that is looked up may lie past the call's own, so the outermost axis must not wrap round.
+  if (problem.looksUpRows())
+    integers[LaunchWords::rowExtent(static_cast<int>(problem.rows.size()) - 1)] =
+        std::numeric_limits<std::int64_t>::max();
 }
 
 /// Writes a lookup table's extents and strides. A table of one dim serves every row of the call.
@@ -58,6 +63,22 @@ void writeLookup(const ConstTensorView& lookup, int axis, std::span<std::int64_t
       words.begin());
 }
 
+/// Writes the integers that depend on the shapes of the sampler's views. `given` has the call's own tensors.
+void writeViews(const Call& call, const Tensors& given, const Problem& problem, const LaunchWords& counts,
+                std::span<std::int64_t> integers) {
+  const SamplerViews views(call, given);
+  const Tensors& tensors = views.tensors();
+  if (call.diagonal != 0)
+    integers[LaunchWords::kDiagonal] = problem.colCount() - tensors[kLead].shape()[tensors[kLead].rank() - 2];
+  if (call.definition->seeds >= 0) integers[counts.streams] = streamsPerSeed(call, tensors);
+  if (problem.looksUpRows()) {
+    integers[counts.bounds] = views.slotCount();
+    integers[counts.bounds + 1] = given[kLead].shape()[0];
+  }
+  for (const int list : Members(problem.with(SpecialShape::list)))
+    writeLookup(tensors[list], views.itemDimOf(list), integers.subspan(counts.table(list)));
+}
+
 void launchKernels(const Executable& executable, KernelParameter& parameter, std::int64_t cols,
                    Stream stream) {
   void* address = &parameter;
@@ -71,6 +92,7 @@ void launchKernels(const Executable& executable, KernelParameter& parameter, std
     std::int64_t rowTiles =
         ceilDiv(kernel.isOverColumns ? cols : arguments.rows * kernel.subrows, kernel.rowsPerTile);
     if (kernel.persistentTiles > 0) rowTiles = std::min<std::int64_t>(rowTiles, kernel.persistentTiles);
+    rowTiles = std::max<std::int64_t>(rowTiles, kernel.leastTiles);
     for (arguments.stage = 0; arguments.stage < kernel.stages; ++arguments.stage) {
       for (arguments.firstRowTile = 0; arguments.firstRowTile < rowTiles;
            arguments.firstRowTile += maxRowTiles) {
@@ -104,6 +126,7 @@ void launch(const Device& device, const Executable& executable, const Call& call
   checkOverlaps(call, tensors, scratch);
   numbers[0] = 0;
   for (int i = 0; const NumberSpec& number : call.definition->spec.numbers) {
+    if (i == counts.numbers) break;
     numbers[i] =
         number.range == Range::whole ? call.wholes[i] : wordOf(call.numbers[i], executable.program.real);
     ++i;
@@ -114,7 +137,7 @@ void launch(const Device& device, const Executable& executable, const Call& call
   if (problem.gathers()) integers[LaunchWords::kEntries] = tensors[kLead].shape()[0];
   if (problem.k > 0 && call.definition->kernels) integers[LaunchWords::kPlaces] = problem.k;
   if (executable.program.isAnyLength) writeGeometry(problem, integers);
-  for (const int operand : Members(counts.tables)) {
+  for (const int operand : Members(counts.tables & ~problem.with(SpecialShape::list))) {
     const std::span words = integers.subspan(counts.table(operand));
     call.definition->operand(operand).per == Per::lookup
         ? writeLookup(tensors[operand], axisOf(call, tensors[kLead]), words)
@@ -122,7 +145,11 @@ void launch(const Device& device, const Executable& executable, const Call& call
   }
   for (const int operand : Members(counts.settings & problem.given))
     numbers[operand - call.definition->settings] = problem.rows[0].strides[operand];
-  if (call.definition->seeds >= 0) integers[counts.streams] = streamsPerSeed(call, tensors);
+  if (SamplerViews::areNeeded(call, tensors)) {
+    writeViews(call, tensors, problem, counts, integers);
+  } else if (call.definition->seeds >= 0) {
+    integers[counts.streams] = streamsPerSeed(call, tensors);
+  }
   for (const int operand : Members(counts.strided))
     integers[counts.strides + operand] = problem.rows[0].strides[operand];
 

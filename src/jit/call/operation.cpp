@@ -106,7 +106,7 @@ Plan Operation::plan(const Context& context, Arguments arguments, const CallOpti
   } else {
     state->executables = {runtime.prepare(problem, schedule, clusterLimit)};
   }
-  if (!problem.gathers())
+  if (!problem.gathers() && !problem.looksUpRows() && problem.with(SpecialShape::vector) == 0)
     state->signature.emplace(call, tensors, state->executables.back()->program.access.along);
   return Plan(state);
 }

@@ -102,7 +102,8 @@ bool Plan::State::accepts(Problem& given) const {
     return given.colCount() <= problem.colCount() && matchExactStrides(given, *representative);
   return given.cols == problem.cols &&
          std::ranges::equal(std::span(given.rows).subspan(1), std::span(problem.rows).subspan(1)) &&
-         (given.rows[0].extent <= 1 || given.rows[0].strides == problem.rows[0].strides);
+         ((given.rows[0].extent <= 1 && !given.looksUpRows()) ||
+          given.rows[0].strides == problem.rows[0].strides);
 }
 
 const Program* Plan::State::program() const {
@@ -168,7 +169,7 @@ void Plan::run(Arguments arguments, Stream stream, Scratch scratch) const {
 
 std::size_t Plan::scratchBytes(const ConstTensorView& input) const {
   const bool hasKernel = state_->program() != nullptr;
-  if (state_->problem.gathers())
+  if (state_->problem.gathers() || state_->problem.has(state_->definition->segments))
     return hasKernel ? state_->program()->scratch.bytes(state_->problem.rowCount()) : 0;
   const std::int64_t rows = rowCountOf(state_->call, input);
   const std::int64_t elements = input.size() * (state_->definition->operand(kLead).isPacked() ? 2 : 1);

@@ -11,11 +11,12 @@ std::string signatureAsJson(const Definition& definition) {
   spec.code = spec.function = spec.fileName = "";
   json::Value signature = json::valueOf(spec);
   for (int i = 0; i < definition.operandCount(); ++i) {
-    constexpr std::array kShapeNames{"", "word", "sequence", "table"};
+    constexpr std::array kShapeNames{"", "word", "sequence", "table", "list", "vector"};
     const Operand& operand = definition.operand(i);
     json::Value& fields = signature["operands"][i];
     if (operand.special != SpecialShape::none)
       fields["per"] = kShapeNames.at(static_cast<std::size_t>(operand.special));
+    if (operand.mostItems > 0) fields["mostItems"] = operand.mostItems;
     if (operand.lacksLastStep) fields["lacksLastStep"] = true;
   }
   return json::print(signature);

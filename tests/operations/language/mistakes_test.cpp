@@ -71,7 +71,7 @@ TEST_F(Mistakes, InASpecAreRefused) {
   expect([](OperationSpec& spec) { spec.operands.resize(1); }, "no operand is written");
   expect([](OperationSpec& spec) { spec.operands[1].inPlaceOf = {"w"}; }, "in place of `w`");
   expect([](OperationSpec& spec) { spec.operands[2].per = Per::group; }, "needs a `groupSize`");
-  expect([](OperationSpec& spec) { spec.operands.resize(kMaxOperands + 1); }, "the most is 24");
+  expect([](OperationSpec& spec) { spec.operands.resize(kMaxOperands + 1); }, "the most is 28");
   expect([](OperationSpec& spec) { spec.code.clear(); }, "must define");
   expect([](OperationSpec& spec) { spec.stages = -1; }, "`stages`");
 }

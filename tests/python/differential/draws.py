@@ -30,6 +30,8 @@ NUMBERS = {
     "group": [0, 0, 0, 1, 32, 128, 1024],
     "ignore_index": [-100, -1, 0],
     "page_size": [1, 7, 64],
+    "count": [1, 8, 60, 256, 300, 4096],
+    "block": [1, 3, 16, 128],
 }
 SETTINGS = {
     "top_k": [-1, 0, 1, 5, 50, 256, 257, 3000],
@@ -76,7 +78,9 @@ class HostileDraw(Draw):
         self._add_edge_cases()
         name = function.name
         has_no_extreme = self.cols == 0 and (
-            name.startswith("arg") or name.endswith("sample") or self.lead.dtype in INTEGERS
+            name.startswith("arg")
+            or "sample" in name
+            or (self.lead.dtype in INTEGERS and "count" not in self.options)
         )
         self.is_refused = has_no_extreme or (name == "topk_logprobs" and self.options["k"] == 0)
 
@@ -140,8 +144,16 @@ class HostileDraw(Draw):
         entries = self.random.standard_normal((self.cols + 1, self.shape[-1]))
         return self._keep("x", entries.astype(self.options["x"].dtype))
 
+    def make_ragged(self, name):
+        x = self.options[name]
+        laid = self.lay(np.broadcast_to(x, (*self.is_step.shape, x.shape[-1]))[self.is_step])
+        self.laid[name] = laid
+        return laid.array
+
     def _lead_values(self, dtype):
         name, x = self.function.name, self.random.standard_normal(self.shape)
+        if name == "group_by_expert":
+            return self.random.integers(-2, self.pick([2, 70, 310, 5000]), self.shape)
         if dtype in INTEGERS:
             return self.random.integers(*self.pick([(0, 2), (-5, 6), (-(2**63), 2**63)]), self.shape)
         if name.endswith("softmax_backward"):
@@ -167,6 +179,16 @@ class HostileDraw(Draw):
             )
         if operand.name == "draftProbs":
             return self.random.random(shape) * 2 / self.cols
+        if operand.name == "slots":
+            return self.random.integers(self.slot_count, size=shape)
+        if operand.name == "segments":
+            return self.offsets
+        if operand.name == "padding":
+            return self.random.random(shape) < 0.3
+        if operand.name == "biasValues":
+            return np.where(
+                self.random.random(shape) < 0.2, -np.inf, self.random.integers(-40, 40, shape) / 8
+            )
         if operand.types is Types.indices:
             return self.random.integers(-2, self.cols + 3, shape)
         if operand.per is Per.row or "entropy" in self.function.name:
@@ -185,5 +207,9 @@ class HostileDraw(Draw):
         )
         if isinstance(temperature, np.ndarray) and is_plain and self.pick([False, True]):
             temperature[self.random.random(temperature.shape) < 0.3] = 0
+        if options.get("softcap") and "slots" in self.function.slots:
+            # Where the tanh is flat, its rounding could reorder two logits. These logits stay well apart.
+            x, most = options["logits"].astype(np.float64), min(2 * options["softcap"], 30)
+            options["logits"][...] = np.where(np.isfinite(x), np.round(4 * x.clip(-most, most)) / 4, x)
         if "lengths" in options and "k" in options and self.pick([False, True]):
             options["k"] += 2

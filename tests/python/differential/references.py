@@ -6,7 +6,7 @@ Each takes the rows as a matrix, and the other arrays broadcast to it. It return
 from dataclasses import dataclass
 
 import numpy as np
-from distributions import distribution, is_greedy, is_usable, penalised
+from distributions import capped, distribution, filtered_logs, is_greedy, is_usable, penalised
 from support import log_softmax
 
 
@@ -210,7 +210,9 @@ def of_kept_groups(choices, chosen, groups, top_groups, group_score_of):
     return (ranks < top_groups).repeat(size, 1)
 
 
-def route_experts(logits, k, scoring, renormalize, bias, scale, got, groups, top_groups, group_score_of, **_):
+def route_experts(
+    logits, k, scoring, renormalize, bias, scale, got, groups, top_groups, group_score_of, padding, **_
+):
     softplus = np.logaddexp(logits, 0)
     scores = {
         "softmax": np.exp(log_softmax(logits)),
@@ -225,7 +227,19 @@ def route_experts(logits, k, scoring, renormalize, bias, scale, got, groups, top
         are_distinct = (np.diff(np.sort(chosen)) != 0).all(1, keepdims=True)
         order = np.where((abs(ours - best) < 2e-6 * (1 + abs(best))) & are_distinct, chosen, order)
     weights = taken(scores, order, 0)
-    return [Want(scale * (weights / total(weights) if renormalize else weights)), Want(order, is_exact=True)]
+    weights = scale * (weights / total(weights) if renormalize else weights)
+    is_padding = padding is not None and padding
+    return [Want(np.where(is_padding, 0, weights)), Want(np.where(is_padding, -1, order), is_exact=True)]
+
+
+def group_by_expert(experts, count, block, **_):
+    flat, length = experts.ravel(), experts.size + count * (block - 1)
+    slots, block_experts, end = np.full(length, flat.size), np.full(-(-length // block), -1), 0
+    for expert in np.unique(flat[(flat >= 0) & (flat < count)]):
+        (own,) = np.nonzero(flat == expert)
+        start, end = end, end + -(-len(own) // block) * block
+        slots[start : start + len(own)], block_experts[start // block : end // block] = own, expert
+    return [Want(each, is_exact=True) for each in (slots, block_experts, np.array([end]))]
 
 
 def reduce(x, dtype_of_x, **_):
@@ -246,15 +260,65 @@ def checked_sample(got, **given):
     ]
 
 
+def softcap_error(logits, softcap, temperature=1, **_):
+    """The tanh moves each logit z by up to 4e-7 |z|, and a log-probability by twice that. This is that error
+    as a Want's magnitude.
+    """
+    largest = finite(capped(logits, softcap)).max(1, keepdims=True) if softcap else 0
+    return 2 * 4e-7 / 2e-5 * largest / np.where(temperature == 0, np.inf, temperature)
+
+
+def raw_scores(tokens, top_n, logits, lengths, softcap, **_):
+    x = np.where(is_visible(logits, lengths), capped(logits, softcap), -np.inf)
+    logs, own = log_softmax(x), taken(x, tokens, 0)
+    has_softmax = np.isfinite(x.max(1, keepdims=True))
+    order = order_of(x, top_n)
+    order = np.where(has_softmax & (taken(x, order, -np.inf) > -np.inf), order, -1)
+    ranks = np.where(has_softmax, total((x >= own) & is_visible(logits, lengths)), 0)
+    best = np.where(has_softmax, taken(logs, order, -np.inf), np.nan)
+    return np.where(has_softmax, taken(logs, tokens, 0), np.nan), ranks, best, order
+
+
+def filtered_scores(tokens, top_n, got, **given):
+    """Of the tokens within a rounding of a filter's edge, the result may have kept any."""
+    x, (fewer, more) = penalised(**given), (filtered_logs(**given, nudge=each) for each in (-1e-5, 1e-5))
+    reaches = (x >= taken(x, tokens, 0)) | (np.arange(x.shape[1]) == tokens)
+    ranks = got[2].clip(*(total(reaches & (each > -np.inf)) for each in (fewer, more)))
+    order = order_of(np.where(more > -np.inf, np.where(is_usable(x), x, 0), -np.inf), top_n)
+    is_listed = (taken(fewer, order, -np.inf) > -np.inf) | (
+        (taken(more, order, -np.inf) > -np.inf) & (got[4] >= 0)
+    )
+    order = np.where(is_listed, order, -1)
+    own, room = taken(more, tokens, 0), fewer.max(1, keepdims=True) - more.max(1, keepdims=True)
+    logs = more + (got[1] - own).clip(0, room)
+    return taken(logs, tokens, 0), ranks, taken(logs, order, -np.inf), order
+
+
+def sample_with_logprobs(got, filtered, **given):
+    tokens, valid = checked_sample(got, **given)
+    logprobs, ranks, best, order = (filtered_scores if filtered else raw_scores)(got[0], got=got, **given)
+    error = 0.5 + softcap_error(**given | ({} if filtered else {"temperature": 1}))
+    return [
+        tokens,
+        Want(logprobs, error),
+        Want(ranks, is_exact=True),
+        Want(best, error),
+        Want(order, is_exact=True),
+        valid,
+    ]
+
+
 def sampling_probs(got, **given):
     """A token within a rounding of a filter's edge may be kept or not."""
     fewer, more = (distribution(**given, nudge=nudge) for nudge in (-1e-5, 1e-5))
     kept = more * ((fewer > 0) | (got[0] > 0))
     probs = kept / total(kept)
-    return [Want(probs, probs * finite(np.log(probs)) / 50)]
+    return [Want(probs, probs * (finite(np.log(probs)) / 50 + softcap_error(**given)))]
 
 
-def verify_drafts(got, draft_tokens, draft_probs, draft_counts, steps, **given):
+def checked_verify_drafts(got, draft_tokens, draft_probs, draft_logits, draft_counts, steps, **given):
+    if draft_logits is not None:
+        draft_probs = np.exp(log_softmax(np.where(is_visible(draft_logits, **given), draft_logits, -np.inf)))
     step = np.arange(len(got[0]))[:, None] % steps
     passes = (
         (got[0] == draft_tokens)
@@ -267,7 +331,8 @@ def verify_drafts(got, draft_tokens, draft_probs, draft_counts, steps, **given):
         passes &= ((proposed > 0) & (proposed <= 1 + 2**-7)) | is_greedy(**given)
     accepted = np.repeat(passes.reshape(-1, steps).argmin(1), steps)[:, None]
     tokens = np.where(step <= accepted, possible(got[0], **given), -1)
-    return [Want(tokens, is_exact=True), Want(accepted, is_exact=True)]
+    valid = is_usable(penalised(**given))[(np.arange(len(step))[:, None] - step + accepted)[:, 0]]
+    return [Want(each, is_exact=True) for each in (tokens, accepted, valid)]
 
 
 REFERENCES = {
@@ -292,5 +357,8 @@ REFERENCES = {
     "sample": lambda **given: checked_sample(**given)[:1],
     "checked_sample": checked_sample,
     "sampling_probs": sampling_probs,
-    "verify_drafts": verify_drafts,
+    "sample_with_logprobs": sample_with_logprobs,
+    "verify_drafts": lambda **given: checked_verify_drafts(**given)[:2],
+    "checked_verify_drafts": checked_verify_drafts,
+    "group_by_expert": group_by_expert,
 }

@@ -12,11 +12,12 @@ import pytest
 import references
 import training_references
 import xorlane
+from distributions import with_drafts
 from draws import FLOATS, HostileDraw
 from xorlane._core import Per
 from xorlane._observing import rehearse
 
-from bench.draws import FUNCTIONS
+from bench.draws import BY_SLOT, FUNCTIONS, RAGGED
 
 REFERENCES = references.REFERENCES | training_references.REFERENCES
 FLOATS8 = [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2, ml_dtypes.float8_e4m3fnuz]
@@ -45,16 +46,37 @@ def as_rows(x, dims, draw):
     return np.ascontiguousarray(x.transpose(kept + draw.axes)).reshape(rows, cols)
 
 
+def without_look_ups(given, draw):
+    """The arguments of the sampler's call that does the same with no slots and no segments."""
+    slots, segments = given["slots"], given.get("segments")
+    for name in BY_SLOT if slots is not None else ():
+        if isinstance(table := given.get(name), np.ndarray) and len(table) > 1:
+            given[name] = table[slots]
+    if segments is not None:
+        rows = np.where(draw.is_step, segments[:-1, None] + np.arange(draw.shape[1]), 0)
+        given |= {name: given[name][rows] for name in RAGGED if given[name] is not None}
+        drafts = np.diff(segments) - 1
+        given["draft_counts"] = (
+            drafts if given["draft_counts"] is None else np.minimum(given["draft_counts"], drafts)
+        )
+    if draw.has_steps and (slots is not None or segments is not None):
+        given["counts"] = with_drafts(given["counts"], given["draft_tokens"], draw.cols)
+    return given | {"slots": None, "segments": None}
+
+
 def given_to_reference(draw):
     given = {each.name: draw.options.get(each.name, each.default) for each in draw.function.parameters}
     if (index := given.get("index")) is not None:
         is_skipped = (index < 0) | (index >= len(given["x"]))
         given["x"] = given["x"][np.where(is_skipped, 0, index)]
         given["is_skipped"] = as_rows(is_skipped, draw.dims["index"], draw)
-    for name, dims in draw.dims.items():
-        if name in draw.options:
-            x = given[name]
-            if (steps := {"draft_tokens": -1, "draft_probs": -2}.get(name)) is not None:
+    all_dims = draw.dims
+    if given.get("slots") is not None or given.get("segments") is not None:
+        given = without_look_ups(given, draw)
+        all_dims = all_dims | {"counts": list(range(len(draw.shape))), "draft_counts": [0]}
+    for name, dims in all_dims.items():
+        if isinstance(x := given.get(name), np.ndarray):
+            if (steps := {"draft_tokens": -1, "draft_probs": -2, "draft_logits": -2}.get(name)) is not None:
                 x = np.insert(x, x.shape[steps], -1, steps)  # The last step has no draft.
             given[name] = as_rows(x, dims, draw)
     if draw.has_steps:

@@ -4,6 +4,7 @@ import io
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import torch
 import xorlane as xl
@@ -84,6 +85,15 @@ def test_an_exported_program_takes_a_backward_function_that_comes_later(noise):
     triple.backward(lambda g: 3 * g)
     torch.export.load(saved).module()(x.requires_grad_()).sum().backward()
     assert x.grad.eq(3).all()
+
+
+def test_new_options_follow_those_that_stored_programs_pass_by_position():
+    for line in (Path(__file__).parents[2] / "data/stored/0.2.0.schemas.txt").read_text().splitlines():
+        stored = torch._C.parse_schema(line)
+        now = getattr(torch.ops.xorlane, stored.name.removeprefix("xorlane::")).default._schema
+        start, _, results = str(stored).partition(") ->")
+        assert str(now).startswith(start + ",") and str(now).endswith(results)
+        assert all(each.has_default_value() for each in now.arguments[len(stored.arguments) :])
 
 
 def test_the_calls_in_stored_programs_still_run():

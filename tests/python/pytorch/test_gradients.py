@@ -159,6 +159,16 @@ def test_a_row_whose_results_are_unused_gets_zeros_whatever_it_holds(noise, name
         torch.testing.assert_close(gradients(spoilt), gradients(x), rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("scoring", ["softmax", "sigmoid"])
+def test_padding_in_routing_gets_zeros_whatever_it_holds(noise, scoring):
+    x, grad = noise(2, 6), noise(2, 2)
+    x[1] = grad[1] = math.nan
+    padding = x.requires_grad_().isnan()[:, 0]
+    (got,) = torch.autograd.grad(xl.route_experts(x, 2, scoring=scoring, padding=padding).weights, x, grad)
+    (want,) = torch.autograd.grad(xl.route_experts(x[:1], 2, scoring=scoring).weights, x, grad[:1])
+    torch.testing.assert_close(got, want)
+
+
 def test_a_gradient_of_0_keeps_its_own_derivative(noise):
     x, tangent = noise(2, 3, dtype=torch.float64), noise(2, 3, dtype=torch.float64)
     got, want = (

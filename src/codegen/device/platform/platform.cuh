@@ -30,6 +30,7 @@
 //   prefetchIf(wanted, from)     Starts to bring an address into the L2 cache. It may do nothing.
 //   addTo(counter, n), addInGrid(counter, n)
 //                                Atomic additions in shared and in global memory. They return the old value.
+//   swapInto(word, value)        An atomic exchange in shared memory. It returns the old value.
 //   orInGrid(word, bits)         An atomic or in global memory.
 //   loadInGrid(word), storeInGrid(word, value)
 //                                Relaxed atomic accesses to global memory, which running blocks see.

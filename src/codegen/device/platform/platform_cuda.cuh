@@ -42,6 +42,7 @@ XL_FN void syncWarp() { __syncwarp(); }
 XL_FN void syncBlock() { __syncthreads(); }
 XL_FN u32 addTo(u32& counter, u32 amount) { return atomicAdd(&counter, amount); }
 XL_FN u32 addInGrid(u32& counter, u32 amount) { return atomicAdd(&counter, amount); }
+XL_FN u32 swapInto(u32& word, u32 value) { return atomicExch(&word, value); }
 XL_FN void orInGrid(u32& word, u32 bits) { atomicOr(&word, bits); }
 XL_FN u32 loadInGrid(const u32& word) {
   u32 value;

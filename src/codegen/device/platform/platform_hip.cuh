@@ -58,6 +58,9 @@ XL_FN u32 addTo(u32& counter, u32 amount) {
 XL_FN u32 addInGrid(u32& counter, u32 amount) {
   return __hip_atomic_fetch_add(&counter, amount, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
 }
+XL_FN u32 swapInto(u32& word, u32 value) {
+  return __hip_atomic_exchange(&word, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_WORKGROUP);
+}
 XL_FN void orInGrid(u32& word, u32 bits) {
   __hip_atomic_fetch_or(&word, bits, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
 }

@@ -72,6 +72,7 @@ XL_FN LaneSet<kLanes> ballot(bool holds) {
 XL_FN void syncBlock() { xorlaneHooks.syncBlock(); }
 XL_FN u32 addTo(u32& counter, u32 amount) { return (counter += amount) - amount; }
 XL_FN u32 addInGrid(u32& counter, u32 amount) { return addTo(counter, amount); }
+XL_FN u32 swapInto(u32& word, u32 value) { return addTo(word, value - word); }
 XL_FN void orInGrid(u32& word, u32 bits) { word |= bits; }
 XL_FN u32 loadInGrid(const u32& word) { return word; }
 XL_FN void storeInGrid(u32& word, u32 value) { word = value; }

@@ -34,18 +34,42 @@ class BestTokens {
   XL_FN u32 sort(const Row& row, CandidateChunks<Spec>& candidates, Entry cutoff) {
     const u32 k = row.settings.topK();
     if (row.chunks <= mostChunks(k)) return 0;
+    return sortFrom<true>(row, candidates, greater(cutoff, boundFromMaxima(row, k)), k);
+  }
+
+  /// Like `sort`, for any row and any k from 1 to `kMostSorted`. It ends, because each read drops some of the
+  /// tokens that the last one gathered.
+  XL_FN u32 sortAtAnyCost(const Row& row, CandidateChunks<Spec>& candidates, Entry cutoff, u32 k) {
+    if (row.chunks > mostChunks(k)) cutoff = greater(cutoff, boundFromMaxima(row, k));
+    return sortFrom<false>(row, candidates, cutoff, k);
+  }
+
+  /// How many of the first `count` sorted tokens pass `cutoff`. A barrier must follow the sort.
+  XL_FN u32 countPassing(u32 count, Entry cutoff) const {
+    u32 passing = 0;
+    XL_NO_UNROLL
+    for (u32 step = kMostSorted; step > 0; step /= 2)
+      passing += passing + step <= count && sorted[passing + step - 1] >= cutoff ? step : 0;
+    return passing;
+  }
+
+ private:
+  XL_FN Entry boundFromMaxima(const Row& row, u32 k) {
     constexpr int kBatch = lesser<u32>(Row::kMostChunks / Block::kThreads + 1, 8);
     const auto maxima = sourceOf<Block, kBatch>(
         row.chunks, [&](u32 chunk) { return entryOfMax<Spec>(row.maxOf(chunk), chunk); });
-    cutoff = greater(cutoff, selector_.raise(maxima, k, mostChunks(k), 1));
+    return selector_.raise(maxima, k, mostChunks(k), 1);
+  }
 
+  template <bool kMayGiveUp>
+  XL_FN u32 sortFrom(const Row& row, CandidateChunks<Spec>& candidates, Entry cutoff, u32 k) {
     u32 count = ~0U;
     XL_NO_UNROLL
     for (;; cutoff = boundFromGathered(lesser(count, kCapacity), k, cutoff)) {
       const u32 earlier = count;
       count = gather(row, candidates, cutoff);
       if (count <= mostTokens(k)) break;
-      if (count > kCapacity && count > earlier / 2) return 0;
+      if (kMayGiveUp && count > kCapacity && count > earlier / 2) return 0;
     }
     forEachPlace<Spec>(gathered_, count, [&](u32 place, Entry entry) {
       if (place < k) sorted[place] = entry;
@@ -53,7 +77,6 @@ class BestTokens {
     return lesser(count, k);
   }
 
- private:
   /// Gathers as many of the tokens that pass `cutoff` as fit, and returns the number of all of them.
   XL_FN u32 gather(const Row& row, CandidateChunks<Spec>& candidates, Entry cutoff) {
     constexpr int kBatch = 8;

@@ -78,6 +78,18 @@ class CandidateChunks {
     }
   }
 
+  /// Adds up what the block's threads have counted during a read. It ends that read.
+  XL_FN u32 sumOverBlock(u32 own) {
+    using Block = typename Spec::BlockTile;
+    own = reduceLanes<Block>(own, [](u32 a, u32 b) { return a + b; });
+    syncBlock();
+    if (threadInBlock() == 0) count_ = 0;
+    syncBlock();
+    if (threadInBlock() % (1 << Block::kLaneSteps) == 0) addTo(count_, own);
+    syncBlock();
+    return count_;
+  }
+
   // All of the row's blocks must call the two functions below together. They share the reads.
 
   /// Makes each chunk's sum count only the tokens that pass `cutoff`.

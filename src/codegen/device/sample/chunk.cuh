@@ -15,6 +15,7 @@
 
 #include "../tile/all_reduce.cuh"
 #include "../tile/vector.cuh"
+#include "requests.cuh"
 
 namespace xl::sampling {
 
@@ -24,16 +25,35 @@ XL_FN u32 chunkInTile() {
   return Chunks::row(threadInTile<Chunks>(), 0);
 }
 
+/// A value for each of a thread's tokens of one chunk, such as their logits.
+template <class Chunks>
+struct Values {
+  f32 of[Chunks::kColSlots];
+};
+
 /// One row of the launch, and the place of its tokens in the threads' slots.
 template <class Spec>
 struct RowPlace {
   const Arguments& arguments;
   const i64 row;
+  const i64 inLogits = logitsRowOf<Spec>(arguments, row);
   /// The elements from the last aligned address to the row's first logit.
   const u32 shift = Spec::kPeelsHead
-                        ? static_cast<u32>(bitCast<u64>(addressOf<typename Spec::Lead>(arguments, row)) /
+                        ? static_cast<u32>(bitCast<u64>(addressOf<typename Spec::Lead>(arguments, inLogits)) /
                                            sizeof(typename Spec::Lead::Element) % Spec::kVector)
                         : 0;
+  /// With slots, `Logits::loadRequest` sets this.
+  TableRow inTables{row, true};
+
+  /// The address of the row's element `col` in a tensor.
+  template <class Tensor>
+  XL_FN typename Tensor::Element* addressIn(i64 col) const {
+    constexpr u32 kOwn = 1U << Tensor::kIndex;
+    const i64 own = (Spec::kBySlot & kOwn) != 0   ? inTables.index
+                    : (Spec::kRagged & kOwn) != 0 ? inLogits
+                                                  : row;
+    return addressOf<Tensor>(arguments, own, col);
+  }
 
   /// The token in this thread's slot `s` of a chunk.
   template <class Chunks>
@@ -41,6 +61,19 @@ struct RowPlace {
     const u32 unwrapped = Chunks::col(threadInTile<Chunks>(), s) - shift;
     const bool mayWrap = Spec::kPeelsHead && (!Chunks::kColsAdd || s < Spec::kVector);
     return chunk * Chunks::kCols + (mayWrap ? unwrapped % Chunks::kCols : unwrapped);
+  }
+
+  /// Replaces the value of `token` by `changed(value)`, if this thread has that token in this chunk. A layout
+  /// is linear, so one xor removes the thread's part of the column, and each slot is compared with a
+  /// constant.
+  template <class Chunks, class Changed>
+  XL_FN void change(Values<Chunks>& values, u32 chunk, u32 token, Changed changed) const {
+    if (token / Chunks::kCols != chunk) return;
+    const u32 ofSlot = ((token + shift) % Chunks::kCols) ^ Chunks::col(threadInTile<Chunks>(), 0);
+    XL_UNROLL
+    for (int s = 0; s < Chunks::kColSlots; ++s) {
+      if (ofSlot == static_cast<u32>(Chunks::col(0, s))) values.of[s] = changed(values.of[s]);
+    }
   }
 };
 
@@ -75,7 +108,7 @@ class ChunkFragment {
           chunk * Chunks::kCols + Chunks::indexInRow(threadInTile<Chunks>()) * Chunks::kColSlots;
       XL_UNROLL
       for (u32 i = 0; i < Chunks::kColSlots; i += 32 / sizeof(Element))
-        prefetchIf(first + i < end, addressOf<Tensor>(place.arguments, place.row, i64{first} + i));
+        prefetchIf(first + i < end, place.template addressIn<Tensor>(i64{first} + i));
     }
   }
 
@@ -91,7 +124,7 @@ class ChunkFragment {
       XL_UNROLL
       for (int j = 0; j < kAccess; ++j) {
         if (const u32 own = place.template tokenAt<Chunks>(chunk, i * kAccess + j); kMayStraddle && own < end)
-          *addressOf<Tensor>(place.arguments, place.row, own) = part.element(j);
+          *place.template addressIn<Tensor>(own) = part.element(j);
       }
     });
   }
@@ -127,7 +160,7 @@ class ChunkFragment {
   template <class Access>
   XL_FN static void forEachAccess(const RowPlace<Spec>& place, u32 chunk, Access access) {
     const u32 first = chunk * Chunks::kCols + colOf(0);
-    Element* const start = addressOf<Tensor>(place.arguments, place.row, i64{first} - place.shift);
+    Element* const start = place.template addressIn<Tensor>(i64{first} - place.shift);
     XL_UNROLL
     for (int i = 0; i < kAccesses + kExtras; ++i) {
       int distance = Chunks::kColsAdd && i < kAccesses ? Chunks::col(0, i * kAccess)
@@ -148,7 +181,7 @@ class ChunkFragment {
     if (!hasHead && !hasTail) return;
     XL_NO_UNROLL
     for (u32 edge = hasHead ? head : tail;; edge = tail) {
-      const Element* const address = addressOf<Tensor>(place.arguments, place.row, static_cast<i32>(edge));
+      const Element* const address = place.template addressIn<Tensor>(static_cast<i32>(edge));
       const Part part = kSame<Chunks, typename Spec::RereadTile> ? loadSinglyByCall(address, edge, end, fill)
                                                                  : loadSingly(address, edge, end, fill);
       forEachAccess(place, chunk, [&](int i, u32 token, const Element* /*address*/) {

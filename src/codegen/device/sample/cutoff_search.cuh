@@ -87,6 +87,9 @@ class CutoffSearch {
     }
   }
 
+  /// Forgets the listed tokens, so that the next `find` may start from any tokens and have any goal.
+  XL_FN void restart() { step_ = Step::guess; }
+
  private:
   /// What a search does next. `count` stands for steps 3 and 4, and `sortAll` for step 4 on a short list.
   enum class Step : u8 { guess, read, count, sortAll, answer };

@@ -9,28 +9,24 @@
 // The target is the distribution that the row's filters leave, and the proposal is the draft model's.
 #pragma once
 
+#include "proposal.cuh"
 #include "sampling_kernels.cuh"
 
 namespace xl::sampling {
 
-/// Where a row stands in its sequence.
+/// A step passes its token to the second kernel in the `tokens` output. A negative code tells that kernel to
+/// reject the draft even if it is the same token. If the call has `valid`, the code's lowest bit also says
+/// whether the step had a distribution to draw from.
 template <class Spec>
-struct Step {
-  i64 index;
-  i64 steps;
-  /// The number of drafts that the sequence has. The step after the last draft gives one more token.
-  i64 drafts;
+struct Rejection {
+  static constexpr int kFlagBits = kPresent<typename Spec::Valid> ? 1 : 0;
 
-  XL_FN Step(const Arguments& arguments, i64 row)
-      : index(Spec::Step::rowOffset(arguments, row)), steps(Spec::steps(arguments)), drafts(steps - 1) {
-    if constexpr (kPresent<typename Spec::DraftCounts>)
-      drafts = lesser<i64>(greater<i64>(*addressOf<typename Spec::DraftCounts>(arguments, row), 0), drafts);
+  XL_FN static i64 codeOf(u32 token, bool isUsable) {
+    return ~(i64{token} << kFlagBits | (isUsable ? kFlagBits : 0));
   }
+  XL_FN static i64 tokenIn(i64 code) { return ~code >> kFlagBits; }
+  XL_FN static bool isUsable(i64 code) { return code >= 0 || (~code & 1) != 0; }
 };
-
-/// A step passes its token to the second kernel in the `tokens` output. The complement of a token is
-/// negative, and tells that kernel to reject the draft even if it is the same token.
-XL_FN i64 asRejection(u32 token) { return ~i64{token}; }
 
 /// Accepts `draft` with probability min(1, target / proposal). Otherwise it draws a token in proportion to
 /// the excess, max(target - proposal, 0). A negative `draft` means that the step has none.
@@ -40,21 +36,24 @@ XL_FN i64 asRejection(u32 token) { return ~i64{token}; }
 /// two distributions differ much, and if they differ little, few drafts are rejected in the first place.
 template <class Spec>
 XL_FN i64 keepOrReplace(Sampler<Spec>& sampler, i64 draft, const RandomStream<Spec>& random) {
-  using Proposal = typename Spec::DraftProbs;
+  using Proposed = typename Proposal<Spec>::Tensor;
   using Chunks = typename CandidateChunks<Spec>::Chunks;
   // The drafts may have been drawn with the same seed and position, so these rounds are ones that `sample`
   // never uses.
   constexpr u32 kTestRound = 1U << 31, kTries = 4;
 
-  const Distribution target = sampler.distribution();
-  if (target.isCertain) return tokenOf(target.cutoff);
   const RowSummary<Spec>& row = sampler.row;
   const Logits<Spec>& logits = row.logits;
+  Proposal<Spec> drafter(logits.arguments, logits.row);
+  if (draft >= 0 && !sampler.isCertain()) drafter.read();
+  const Distribution target = sampler.distribution();
+  if (target.isCertain) return tokenOf(target.cutoff);
   bool hasProposal = draft >= 0;
   const auto proposed = [&](u32 token) {
     const bool exists = hasProposal && token < logits.length;
-    return static_cast<f32>(
-        loadVector<1>(exists, addressOf<Proposal>(logits.arguments, logits.row, token))[0]);
+    const auto given = Vector<typename Proposed::Element, 1>::load(
+        exists, logits.template addressIn<Proposed>(token), drafter.impossible());
+    return drafter.probabilityOf(static_cast<f32>(given[0]));
   };
   const auto leastOf = [&](u32 token) { return leastLogit(target.cutoff, token); };
   const auto uniformOf = [](u64 bits) { return static_cast<f64>(bits >> 11) * 0x1p-53; };
@@ -67,7 +66,7 @@ XL_FN i64 keepOrReplace(Sampler<Spec>& sampler, i64 draft, const RandomStream<Sp
     if (hasProposal && uniformOf(random.bits(kTestRound).first) * proposal < probability) return token;
   }
   const auto resultOf = [isRejection = !hasProposal](u32 token) {
-    return isRejection ? asRejection(token) : token;
+    return isRejection ? Rejection<Spec>::codeOf(token, true) : token;
   };
   const auto excessOf = [&](f32 logit, f32 least, f32 proposal) {
     return greater(sampler.probabilityOf(target, logit, least) - fmax(proposal, 0.0F), 0.0F);
@@ -81,15 +80,16 @@ XL_FN i64 keepOrReplace(Sampler<Spec>& sampler, i64 draft, const RandomStream<Sp
     if (!isTry) {
       // From here on, each chunk's sum is the weight of its excess, on the row's scale and not the chunk's
       // own.
-      sampler.candidates.template rewriteSums<Proposal>(
+      sampler.candidates.template rewriteSums<Proposed>(
           row, target.cutoff, [&](u32 chunk, Values<Chunks>& values) {
-            ChunkFragment<Spec, Chunks, Proposal> proposals;
-            proposals.load(logits, chunk, hasProposal ? logits.length : 0);
+            ChunkFragment<Spec, Chunks, Proposed> proposals;
+            proposals.load(logits, chunk, hasProposal ? logits.length : 0, drafter.impossible());
             const f32 least = logits.dropLateTies(values, chunk, target.cutoff);
             WeightSum sum(row.weights().unit);
             XL_UNROLL
             for (int s = 0; s < Chunks::kColSlots; ++s) {
-              sum.add(excessOf(values.of[s], least, static_cast<f32>(proposals.at(logits, s))));
+              const f32 proposal = drafter.probabilityOf(static_cast<f32>(proposals.at(logits, s)));
+              sum.add(excessOf(values.of[s], least, proposal));
             }
             return static_cast<f32>(reduceLanes<Chunks>(sum.total(), [](u64 a, u64 b) { return a + b; }));
           });
@@ -116,26 +116,38 @@ XL_FN i64 keepOrReplace(Sampler<Spec>& sampler, i64 draft, const RandomStream<Sp
   }
 }
 
+/// For a split row, this comes before the two kernels below.
+template <class Spec>
+XL_FN void summariseStep(const Arguments& arguments) {
+  const i64 row = rowOfTile<Spec>(arguments, Spec::kSlices);
+  const Step<Spec> step(arguments, row);
+  if (!step.exists()) return;
+  summariseSlice<Spec>(arguments);
+  if constexpr (kPresent<typename Spec::DraftLogits>) {
+    if (step.hasDraft()) GivenLogits<Spec>(arguments, row).summarise(blockInGrid() % Spec::kSlices);
+  }
+}
+
 /// The first kernel. Without the draft's probabilities a step is a plain draw, which accepts the draft if it
 /// happens to give the same token.
 template <class Spec>
 XL_FN void verifyStep(const Arguments& arguments) {
   const i64 row = rowOfTile<Spec>(arguments);
   const Step<Spec> step(arguments, row);
-  if (step.index > step.drafts) return;
+  if (!step.exists()) return;
   const RandomStream<Spec> random(arguments, row, row / step.steps, step.index);
   Sampler<Spec> sampler(arguments, row);
   i64 token;
-  if constexpr (kPresent<typename Spec::DraftProbs>) {
-    const i64 draft = step.index < step.drafts ? *addressOf<typename Spec::DraftTokens>(arguments, row) : -1;
+  if constexpr (kPresent<typename Proposal<Spec>::Tensor>) {
+    const i64 draft = step.hasDraft() ? *addressOf<typename Spec::DraftTokens>(arguments, row) : -1;
     sampler.read();
     token = keepOrReplace(sampler, draft, random);
   } else {
     if (!sampler.readToDraw(random)) return;
     token = sampler.draw(random);
   }
-  writeOnce<Spec, typename Spec::Tokens>(arguments, row,
-                                         sampler.isUsable() ? token : asRejection(static_cast<u32>(token)));
+  writeOnce<Spec, typename Spec::Tokens>(
+      arguments, row, sampler.isUsable() ? token : Rejection<Spec>::codeOf(static_cast<u32>(token), false));
 }
 
 /// The second kernel. It has a thread for each row, and the thread of a sequence's first row does the work.
@@ -151,8 +163,13 @@ XL_FN void endSequence(const Arguments& arguments) {
   while (accepted < step.drafts && *tokenOfStep(accepted) >= 0 &&
          *tokenOfStep(accepted) == *addressOf<typename Spec::DraftTokens>(arguments, first + accepted))
     ++accepted;
-  if (*tokenOfStep(accepted) < 0) *tokenOfStep(accepted) = ~*tokenOfStep(accepted);
-  for (i64 i = accepted + 1; i < step.steps; ++i) *tokenOfStep(i) = -1;
+  const bool isEmpty = kPresent<typename Spec::Segments> && step.drafts < 0;
+  if constexpr (kPresent<typename Spec::Valid>)
+    *addressOf<typename Spec::Valid>(arguments, first) =
+        !isEmpty && Rejection<Spec>::isUsable(*tokenOfStep(accepted));
+  if (!isEmpty && *tokenOfStep(accepted) < 0)
+    *tokenOfStep(accepted) = Rejection<Spec>::tokenIn(*tokenOfStep(accepted));
+  for (i64 i = isEmpty ? 0 : accepted + 1; i < step.steps; ++i) *tokenOfStep(i) = -1;
   *addressOf<typename Spec::Accepted>(arguments, first) = accepted;
 }
 

@@ -110,7 +110,7 @@ class ListFiller {
     // The compiler would otherwise keep each rotated slot's column in a register for the whole search.
     u32 shift = row_.logits.shift;
     if (Spec::kPeelsHead) makeOpaque(shift, values.of[0]);
-    const RowPlace<Spec> rotated{row_.logits.arguments, row_.logits.row, shift};
+    const RowPlace<Spec> rotated{row_.logits.arguments, row_.logits.row, row_.logits.inLogits, shift};
     XL_UNROLL
     for (int s = 0; s < Chunks::kColSlots; ++s)
       appender.appendIf(slots & 1U << s,

@@ -1,55 +1,80 @@
-// A row's logits after its mask and penalties. Every read applies those again, so the adjusted logits are
-// never stored. A masked token has a logit of -inf, and so does any token past the row's end.
+// A row's logits after its softcap, bias, penalties and mask, in that order. Every read applies those again,
+// so the adjusted logits are never stored. A masked token has a logit of -inf, and so does any token past the
+// row's end. The raw logits are those that have had only the softcap.
 #pragma once
 
-#include "chunk.cuh"
+#include "../tile/tanh.cuh"
 #include "row_settings.cuh"
+#include "token_bias.cuh"
 
 namespace xl::sampling {
 
-/// A thread's adjusted logits of one chunk.
-template <class Chunks>
-struct Values {
-  f32 of[Chunks::kColSlots];
-};
-
 template <class Spec>
 class Logits : public RowPlace<Spec> {
-  using Input = typename Spec::Lead;
+  using Input = typename Spec::Input;
   using Counts = typename Spec::Counts;
   using Allowed = typename Spec::Allowed;
   using Seen = typename Spec::Seen;
   static constexpr int kVector = Spec::kVector;
+  static constexpr bool kHasBias = kPresent<typename Spec::BiasTokens>;
+  /// The kernel finds a row's request by its slot, or a request's rows by their segment.
+  static constexpr bool kLooksUp = kPresent<typename Spec::Slots> || kPresent<typename Spec::Segments>;
 
  public:
   static constexpr bool kHasPenalties = kPresent<Counts> || kPresent<Seen>;
+  /// Such a kernel reads `counts` and `seen` only for the rows whose penalties are on.
+  static constexpr bool kMaySkipPenalties = kHasPenalties && kLooksUp;
 
   /// What a thread loads for one chunk. `valuesOf` is a separate step, so that loads can be started early.
-  template <class Chunks>
+  /// Without `kPenalises`, which is only for a row that is not penalised, the counts take no registers.
+  template <class Chunks, bool kPenalises = true>
   struct Loaded {
     ChunkFragment<Spec, Chunks, Input> logits;
-    ChunkFragment<Spec, Chunks, Counts> counts;
+    ChunkFragment<Spec, Chunks, If<kPenalises, Counts, Absent>> counts;
     /// For each vector, the bitmask's word, shifted so that bit 0 belongs to the vector's first token.
     u32 allowed[Chunks::kColSlots / kVector];
     u32 seen[Chunks::kColSlots / kVector];
+    u32 chunk;
   };
 
   using RowPlace<Spec>::arguments;
   using RowPlace<Spec>::row;
+  using RowPlace<Spec>::inTables;
   const u32 length;
 
   XL_FN Logits(const Arguments& launch, i64 index)
-      : RowPlace<Spec>{launch, index}, length(lengthOf<Spec>(launch, index)) {}
+      : RowPlace<Spec>{launch, index}, length(lengthOf<Spec>(launch, index)) {
+    if constexpr (!kPresent<typename Spec::Slots>) loadPenalties();
+  }
+
+  /// Loads what takes two trips to memory, or a barrier, and so should not delay the first loads of logits.
+  /// All of the block's threads must call this before they adjust a logit.
+  XL_FN void loadRequest() {
+    if constexpr (kPresent<typename Spec::Slots>) {
+      inTables = tableRowOf<Spec>(arguments, row);
+      loadPenalties();
+    }
+    if constexpr (kHasBias) bias().load(*this, length);
+  }
+
+  XL_FN bool isPenalised() const { return !kMaySkipPenalties || isPenalised_; }
 
   /// Loads and adjusts one token's logit.
   XL_FN f32 operator[](u32 token) const {
-    const bool exists = token < length;
-    const auto logit = Vector<typename Input::Element, 1>::load(
-        exists, addressOf<Input>(arguments, row, token), lowest<typename Input::Element>());
+    const auto loaded = Vector<typename Input::Element, 1>::load(
+        token < length, this->template addressIn<Input>(token), lowest<typename Input::Element>());
     f32 count = 0;
     if constexpr (kPresent<Counts>)
-      count = static_cast<f32>(loadVector<1>(exists, addressOf<Counts>(arguments, row, token))[0]);
-    return adjusted(static_cast<f32>(logit[0]), count, bitsFrom<Allowed>(token), bitsFrom<Seen>(token));
+      count =
+          static_cast<f32>(loadVector<1>(token < countedEnd(), this->template addressIn<Counts>(token))[0]);
+    const u32 allowed = bitsFrom<Allowed>(token, length), seen = bitsFrom<Seen>(token, countedEnd());
+    f32 x = capped(static_cast<f32>(loaded[0]));
+    if constexpr (kHasBias) x = bias().addedTo(x, token);
+    if (kHasPenalties && isPenalised()) {
+      forEachEarlierDraft([&](u32 draft) { count = draft == token ? oneMore(count) : count; });
+      x = penalised(x, count, seen);
+    }
+    return masked(x, allowed);
   }
 
   /// The first token that `allowed` permits in its words `word`, `word + step` and so on. If there is none,
@@ -57,21 +82,23 @@ class Logits : public RowPlace<Spec> {
   XL_FN u32 firstAllowed(u32 word, u32 step) const {
     XL_NO_UNROLL
     for (u32 token = word * 32; token < length; token += step * 32) {
-      if (const u32 bits = bitsFrom<Allowed>(token); bits != 0) return token + bitWidth(bits & -bits) - 1;
+      if (const u32 bits = bitsFrom<Allowed>(token, length); bits != 0)
+        return token + bitWidth(bits & -bits) - 1;
     }
     return length;
   }
 
-  template <class Chunks>
-  XL_FN Loaded<Chunks> load(u32 chunk) const {
-    Loaded<Chunks> loaded;
+  template <class Chunks, bool kPenalises = true>
+  XL_FN Loaded<Chunks, kPenalises> load(u32 chunk) const {
+    Loaded<Chunks, kPenalises> loaded;
+    loaded.chunk = chunk;
     loaded.logits.load(*this, chunk, length, lowest<typename Input::Element>());
-    loaded.counts.load(*this, chunk, length);
+    loaded.counts.load(*this, chunk, countedEnd());
     XL_UNROLL
     for (int i = 0; i < Chunks::kColSlots / kVector; ++i) {
       const u32 token = this->template tokenAt<Chunks>(chunk, i * kVector);
-      loaded.allowed[i] = bitsOfVector<Allowed, Chunks>(token);
-      loaded.seen[i] = bitsOfVector<Seen, Chunks>(token);
+      loaded.allowed[i] = bitsOfVector<Allowed, Chunks>(token, length);
+      loaded.seen[i] = bitsOfVector<If<kPenalises, Seen, Absent>, Chunks>(token, countedEnd());
     }
     return loaded;
   }
@@ -81,17 +108,26 @@ class Logits : public RowPlace<Spec> {
     ChunkFragment<Spec, Chunks, Input>::prefetch(*this, chunk, length);
   }
 
-  template <class Chunks>
-  XL_FN Values<Chunks> valuesOf(const Loaded<Chunks>& loaded) const {
+  /// The adjusted logits. `seeRaw(values)` gets the raw ones on the way.
+  template <class Chunks, bool kPenalises, class SeeRaw>
+  XL_FN Values<Chunks> valuesOf(const Loaded<Chunks, kPenalises>& loaded, SeeRaw seeRaw) const {
     Values<Chunks> values;
     XL_UNROLL
-    for (int s = 0; s < Chunks::kColSlots; ++s) {
-      values.of[s] =
-          adjusted(static_cast<f32>(loaded.logits.at(*this, s)),
-                   kPresent<Counts> ? static_cast<f32>(loaded.counts.at(*this, s)) : 0,
-                   loaded.allowed[s / kVector] >> s % kVector, loaded.seen[s / kVector] >> s % kVector);
+    for (int s = 0; s < Chunks::kColSlots; ++s)
+      values.of[s] = capped(static_cast<f32>(loaded.logits.at(*this, s)));
+    seeRaw(values);
+    if constexpr (kHasBias) bias().addTo(values, *this, loaded.chunk);
+    if constexpr (kHasPenalties && kPenalises) {
+      if (isPenalised()) penalise(values, loaded);
     }
+    XL_UNROLL
+    for (int s = 0; s < Chunks::kColSlots; ++s)
+      values.of[s] = masked(values.of[s], loaded.allowed[s / kVector] >> s % kVector);
     return values;
+  }
+  template <class Chunks>
+  XL_FN Values<Chunks> valuesOf(const Loaded<Chunks>& loaded) const {
+    return valuesOf(loaded, [](const Values<Chunks>& /*raw*/) {});
   }
 
   /// Returns the least logit with which the chunk's tokens pass `cutoff`. Logits equal to the cutoff's pass
@@ -110,10 +146,25 @@ class Logits : public RowPlace<Spec> {
   }
 
  private:
+  XL_FN static TokenBias<Spec>& bias() {
+    return sharedAs<TokenBias<Spec>, Spec::kBiasBytes, Spec::kSamplerBytes>();
+  }
+
+  XL_FN void loadPenalties() {
+    repetition_ = Spec::repetitionPenalty(arguments, inTables.index);
+    inverse_ = 1 / repetition_;
+    frequency_ = Spec::frequencyPenalty(arguments, inTables.index);
+    presence_ = Spec::presencePenalty(arguments, inTables.index);
+    isPenalised_ = inTables.exists && (repetition_ != 1 || frequency_ != 0 || presence_ != 0);
+  }
+
+  /// The token at which the reads of `counts` and `seen` end.
+  XL_FN u32 countedEnd() const { return isPenalised() ? length : 0; }
+
   template <class Bitmask>
-  XL_FN u32 bitsFrom(u32 token) const {
+  XL_FN u32 bitsFrom(u32 token, u32 end) const {
     if constexpr (kPresent<Bitmask>) {
-      const auto word = loadVector<1>(token < length, addressOf<Bitmask>(arguments, row, token / 32));
+      const auto word = loadVector<1>(token < end, this->template addressIn<Bitmask>(token / 32));
       return static_cast<u32>(word[0]) >> token % 32;
     } else {
       return 0;
@@ -123,31 +174,69 @@ class Logits : public RowPlace<Spec> {
   /// The bits of a vector's tokens, from the first. In a row that is not aligned, they may go on into the
   /// next word, or wrap round to the chunk's first word.
   template <class Bitmask, class Chunks>
-  XL_FN u32 bitsOfVector(u32 token) const {
-    if (!Spec::kPeelsHead) return bitsFrom<Bitmask>(token);
+  XL_FN u32 bitsOfVector(u32 token, u32 end) const {
+    if (!Spec::kPeelsHead) return bitsFrom<Bitmask>(token, end);
     const u32 word = token / 32 * 32, next = word - word % Chunks::kCols + (word + 32) % Chunks::kCols;
-    return static_cast<u32>((u64{bitsFrom<Bitmask>(next)} << 32 | bitsFrom<Bitmask>(word)) >> token % 32);
+    return static_cast<u32>((u64{bitsFrom<Bitmask>(next, end)} << 32 | bitsFrom<Bitmask>(word, end)) >>
+                            token % 32);
   }
 
-  /// Applies the penalties and the mask, whose bits are bit 0 of `allowed` and `seen`. The explicit fma calls
-  /// leave the compiler no choice of rounding, so every read of a token gives the same bits.
-  XL_FN f32 adjusted(f32 x, f32 count, u32 allowed, u32 seen) const {
-    if (kHasPenalties) {
-      // This computes x / repetition as a division would, by an estimate and a correction, but without the
-      // division's branch.
-      const f32 near = x * inverse_;
-      const f32 quotient = near < highest<f32>() ? fma(fma(-near, repetition_, x), inverse_, near) : near;
-      const f32 penalised = x > 0 ? quotient : fma(x, repetition_, 0.0F);
-      x = count > 0 || (seen & 1) != 0 ? penalised : x;
-      x = count > 0 ? fma(-frequency_, count, x) - presence_ : x;
+  /// A logit of -inf stays masked. It is also what the slots past the row's end hold.
+  XL_FN f32 capped(f32 x) const {
+    if constexpr (!Spec::kHasSoftcap) return x;
+    return x == lowest<f32>() ? x : Spec::softcap(arguments, row) * tanhByRatio(x * inverseCap_);
+  }
+
+  /// Visits the drafts of the earlier steps, if the counts are the whole request's and so lack them.
+  template <class Visit>
+  XL_FN void forEachEarlierDraft(Visit visit) const {
+    if constexpr (kLooksUp && kPresent<typename Spec::Step>) {
+      XL_NO_UNROLL
+      for (i64 earlier = row - stepOf<Spec>(arguments, row); earlier < row; ++earlier) {
+        const i64 draft = *addressOf<typename Spec::DraftTokens>(arguments, earlier);
+        if (draft >= 0 && draft < length) visit(static_cast<u32>(draft));
+      }
     }
+  }
+  XL_FN static f32 oneMore(f32 count) { return fmax(count, 0.0F) + 1; }
+
+  template <class Chunks>
+  XL_FN void penalise(Values<Chunks>& values, const Loaded<Chunks>& loaded) const {
+    Values<Chunks> counts;
+    XL_UNROLL
+    for (int s = 0; s < Chunks::kColSlots; ++s)
+      counts.of[s] = kPresent<Counts> ? static_cast<f32>(loaded.counts.at(*this, s)) : 0;
+    forEachEarlierDraft([&](u32 draft) {
+      this->change(counts, loaded.chunk, draft, [](f32 count) { return oneMore(count); });
+    });
+    XL_UNROLL
+    for (int s = 0; s < Chunks::kColSlots; ++s)
+      values.of[s] = penalised(values.of[s], counts.of[s], loaded.seen[s / kVector] >> s % kVector);
+  }
+
+  /// The token's bit is bit 0 of `seen`. The explicit fma calls leave the compiler no choice of rounding, so
+  /// every read of a token gives the same bits.
+  XL_FN f32 penalised(f32 x, f32 count, u32 seen) const {
+    // This computes x / repetition as a division would, by an estimate and a correction, but without the
+    // division's branch.
+    const f32 near = x * inverse_;
+    const f32 quotient = near < highest<f32>() ? fma(fma(-near, repetition_, x), inverse_, near) : near;
+    const f32 repeated = x > 0 ? quotient : fma(x, repetition_, 0.0F);
+    x = count > 0 || (seen & 1) != 0 ? repeated : x;
+    return count > 0 ? fma(-frequency_, count, x) - presence_ : x;
+  }
+
+  /// The token's bit is bit 0 of `allowed`.
+  XL_FN static f32 masked(f32 x, u32 allowed) {
     return !kPresent<Allowed> || (allowed & 1) != 0 ? x : lowest<f32>();
   }
 
-  const f32 repetition_ = Spec::repetitionPenalty(arguments, row);
-  const f32 inverse_ = 1 / repetition_;
-  const f32 frequency_ = Spec::frequencyPenalty(arguments, row);
-  const f32 presence_ = Spec::presencePenalty(arguments, row);
+  const f32 inverseCap_ = Spec::kHasSoftcap ? 1 / Spec::softcap(arguments, row) : 0;
+  f32 repetition_ = 1;
+  f32 inverse_ = 1;
+  f32 frequency_ = 0;
+  f32 presence_ = 0;
+  bool isPenalised_ = false;
 };
 
 }  // namespace xl::sampling

@@ -5,6 +5,7 @@
 #include "../select/order.cuh"
 #include "../tile/tile_view.cuh"
 #include "../tile/vector.cuh"
+#include "requests.cuh"
 
 namespace xl::sampling {
 
@@ -19,6 +20,8 @@ XL_FN u32 tokenOf(Entry entry) { return static_cast<u32>(Ranking::colOf(entry));
 XL_FN f32 logitOf(Entry entry) { return Ranking::valueOf(entry); }
 /// The cutoff that only logits greater than `logit` pass.
 XL_FN Entry cutoffAbove(f32 logit) { return entryOf(logit, 0) + 1; }
+/// The cutoff that only masked tokens fail.
+XL_FN Entry unmaskedCutoff() { return cutoffAbove(lowest<f32>()); }
 
 /// The least logit with which `token` passes `cutoff`. Adding the token to the cutoff's inverted index
 /// carries into the logit just if the token comes later, and so loses a tie.
@@ -41,13 +44,15 @@ template <class Spec>
 class RowSettings {
  public:
   RowSettings() = default;
-  XL_FN RowSettings(const Arguments& arguments, i64 row, u32 length)
-      : temperature_(Spec::temperature(arguments, row)),
-        topK_(Spec::topK(arguments, row)),
-        topP_(Spec::topP(arguments, row)),
-        minP_(Spec::minP(arguments, row)),
-        repetition_(Spec::repetitionPenalty(arguments, row)),
-        length_(length) {}
+  XL_FN RowSettings(const Arguments& arguments, TableRow row, u32 length)
+      : temperature_(Spec::temperature(arguments, row.index)),
+        topK_(Spec::topK(arguments, row.index)),
+        topP_(Spec::topP(arguments, row.index)),
+        minP_(Spec::minP(arguments, row.index)),
+        repetition_(Spec::repetitionPenalty(arguments, row.index)),
+        length_(length) {
+    if (!row.exists) temperature_ = notANumber<f32>();
+  }
 
   XL_FN bool isValid() const {
     return temperature_ >= 0 && topP_ == topP_ && minP_ == minP_ && repetition_ > 0;
@@ -63,14 +68,19 @@ class RowSettings {
   XL_FN u32 topK() const { return topK_ > 0 && topK_ < length_ ? static_cast<u32>(topK_) : 0; }
   XL_FN bool hasTopP() const { return topP_ < 1; }
   XL_FN bool hasMinPOrTopK() const { return topK() > 0 || minP_ > 0; }
+  /// Whether min-p comes last and that matters, so that top-p must also weigh the tokens that min-p drops.
+  XL_FN bool defersMinP() const { return Spec::kMinPLast && minP_ > 0 && hasTopP(); }
+  /// Whether top-p is measured on the unfiltered row, although min-p or top-k may drop some of it.
+  XL_FN bool measuresWholeRow() const { return Spec::kJoint ? hasTopP() : defersMinP() && topK() == 0; }
   /// Whether the first read must compute the chunks' sums.
   XL_FN bool needsUnfilteredSums() const {
-    return !isGreedy() && (!hasMinPOrTopK() || (Spec::kJoint && hasTopP()));
+    constexpr bool kMayMeasureWholeRow = Spec::kJoint || Spec::kMinPLast;
+    return !isGreedy() && (!hasMinPOrTopK() || (kMayMeasureWholeRow && measuresWholeRow()));
   }
 
   /// Min-p's cutoff. Masked tokens fail it even if min-p is off.
   XL_FN Entry minPCutoff(f32 rowMax) const {
-    const Entry unmasked = cutoffAbove(lowest<f32>());
+    const Entry unmasked = unmaskedCutoff();
     if (!(minP_ > 0)) return unmasked;
     // The distance is widened a little, so that rounding cannot drop a token that has exactly the least
     // probability.
@@ -107,8 +117,9 @@ class RandomStream {
   /// Each round of drawing gets 128 new bits. The seed is loaded only here, since usually just one thread
   /// needs it, and the others should not wait for it.
   XL_FN RandomBits bits(u32 round) const {
-    return philox(static_cast<u64>(Spec::seed(arguments_, row_)),
-                  static_cast<u64>(Spec::position(arguments_, row_)) + ahead_,
+    const i64 row = tableRowOf<Spec>(arguments_, row_).index;
+    return philox(static_cast<u64>(Spec::seed(arguments_, row)),
+                  static_cast<u64>(Spec::position(arguments_, row)) + ahead_,
                   u64{round} << 32 | request_ % Spec::streams(arguments_));
   }
 

@@ -48,7 +48,7 @@ class RowSummary {
     ReduceScratch<Leaders, u32> firsts[2];
   };
 
-  const Logits<Spec> logits;
+  Logits<Spec> logits;
   /// Valid after `loadSettings`.
   RowSettings<Spec> settings;
   const u32 chunks = (logits.length + kChunk - 1) / kChunk;
@@ -58,60 +58,61 @@ class RowSummary {
   XL_FN RowSummary(const Arguments& arguments, i64 row, Shared& memory)
       : logits(arguments, row),
         shared(memory),
-        summaries(Spec::kSlices > 1 ? static_cast<ChunkSummary*>(arguments.scratch) + row * kSummaries
+        summaries(Spec::kSlices > 1 ? static_cast<ChunkSummary*>(arguments.scratch) +
+                                          (row * Spec::kSummarySets + Spec::kSummarySet) * kSummaries
                                     : memory.summaries) {}
 
-  XL_FN void loadSettings() { settings = {logits.arguments, logits.row, logits.length}; }
+  /// All of the block's threads call this together.
+  XL_FN void loadSettings() {
+    logits.loadRequest();
+    settings = {logits.arguments, logits.inTables, logits.length};
+  }
 
   /// Reads one slice of the row and writes its chunks' summaries. `meanwhile()` runs while the first loads
   /// are in flight. It must load the settings, and return how many of the row's blocks need the summaries.
   /// The sums are left at 0 if the row is greedy, or if min-p or top-k will replace them before any use.
-  template <class Meanwhile>
-  XL_FN void summarise(u32 slice, Meanwhile meanwhile) {
-    constexpr u32 kPassChunks = Spec::kRepeats * Chunks::kRows;
-    const u32 start = slice * Spec::kPasses * kPassChunks;
-    const u32 end = lesser<u32>(start + Spec::kPasses * kPassChunks, chunks);
-    const auto chunkOf = [](u32 first, int repeat) {
-      return first + repeat * Chunks::kRows + chunkInTile<Chunks>();
-    };
-    typename Logits<Spec>::template Loaded<Chunks> loaded[Spec::kRepeats];
-    const auto load = [&](u32 first) {
-      XL_UNROLL
-      for (int i = 0; i < Spec::kRepeats; ++i) loaded[i] = logits.template load<Chunks>(chunkOf(first, i));
-    };
-    load(start);
+  /// `seeRaw(chunk, values)` gets each chunk's raw logits.
+  template <class Meanwhile, class SeeRaw>
+  XL_FN void summarise(u32 slice, Meanwhile meanwhile, SeeRaw seeRaw) {
+    constexpr u32 kSliceChunks = Spec::kPasses * Spec::kRepeats * Chunks::kRows;
+    const u32 start = slice * kSliceChunks, end = lesser<u32>(start + kSliceChunks, chunks);
+    // The first loads cannot wait to learn whether the row is penalised, so they assume that it is not.
+    Pass<Spec::kRepeats, !Logits<Spec>::kMaySkipPenalties> pass;
+    pass.load(logits, start);
     endLoads();
     if constexpr (Tile::kBlocks > 1) joinCluster();
     const int readers = meanwhile();
-    scale_ = settings.scale();
+    useSettings();
     if constexpr (Tile::kBlocks > 1) awaitCluster();
-    XL_NO_UNROLL
-    for (u32 first = start;;) {
-      XL_UNROLL
-      for (int i = 0; i < Spec::kRepeats; ++i) {
-        if (i > 0 && !inAnyLane<Leaders>(chunkOf(first, i) < chunks)) break;
-        const Values<Chunks> values = logits.valuesOf(loaded[i]);
-        // The next pass's chunk loads into the registers that have just become free.
-        if (Spec::kPasses > 1) {
-          const u32 next = chunkOf(first + kPassChunks, i);
-          loaded[i] = logits.template load<Chunks>(Spec::kSlices == 1 || next < end ? next : chunks);
-        }
-        const f32 chunkMax =
-            reduceLanes<Chunks>(foldPairwise<Chunks::kColSlots>(values.of, maxOperator()), maxOperator());
-        const ChunkSummary summary{chunkMax, settings.needsUnfilteredSums()
-                                                 ? expSumOf(values, chunkMax, [](f32 /*x*/) { return true; })
-                                                 : 0};
-        publish<Chunks>(chunkOf(first, i), readers, [&](ChunkSummary& own, int block) {
-          if constexpr (kSendsToPeers) {
-            sendToPeer(summary, own, block, 1);
-          } else {
-            inPeer<Tile>(own, block) = summary;
-          }
-        });
+    if constexpr (Logits<Spec>::kMaySkipPenalties) {
+      if (logits.isPenalised()) {
+        // The counts take the registers of the other repeats.
+        Pass<1, true> penalised;
+        penalised.load(logits, start);
+        readPasses(penalised, start, end, readers, seeRaw);
+        return;
       }
-      first += kPassChunks;
-      if (Spec::kPasses == 1 || first >= end) return;
     }
+    readPasses(pass, start, end, readers, seeRaw);
+  }
+
+  /// Comes after `loadSettings`, and before any `record`.
+  XL_FN void useSettings() { scale_ = settings.scale(); }
+
+  /// Writes a chunk's summary in the first `readers` blocks. All of the chunk's lanes call this.
+  XL_FN void record(u32 chunk, const Values<Chunks>& values, int readers) const {
+    const f32 chunkMax =
+        reduceLanes<Chunks>(foldPairwise<Chunks::kColSlots>(values.of, maxOperator()), maxOperator());
+    const ChunkSummary summary{chunkMax, settings.needsUnfilteredSums()
+                                             ? expSumOf(values, chunkMax, [](f32 /*x*/) { return true; })
+                                             : 0};
+    publish<Chunks>(chunk, readers, [&](ChunkSummary& own, int block) {
+      if constexpr (kSendsToPeers) {
+        sendToPeer(summary, own, block, Spec::kSummaryBarrier);
+      } else {
+        inPeer<Tile>(own, block) = summary;
+      }
+    });
   }
 
   /// Fills this block's summaries past the row's end.
@@ -121,11 +122,12 @@ class RowSummary {
       summaries[chunk] = {lowest<f32>(), 0};
   }
 
-  /// A barrier, after which the first `readers` blocks have all the summaries.
-  XL_FN void awaitSummaries(int readers) const {
+  /// A barrier, after which the first `readers` blocks have all the summaries. Each of those is due `sets`
+  /// sets of them.
+  XL_FN void awaitSummaries(int readers, u32 sets = 1) const {
     if constexpr (kSendsToPeers) {
       const bool isDue = threadInBlock() == 0 && static_cast<int>(blockInGrid() % Tile::kBlocks) < readers;
-      awaitPeers(1, isDue ? chunks * sizeof(ChunkSummary) : 0);
+      awaitPeers(Spec::kSummaryBarrier, isDue ? sets * chunks * sizeof(ChunkSummary) : 0);
     } else {
       syncRow<Tile>();
     }
@@ -134,7 +136,7 @@ class RowSummary {
   /// Comes after `pad` and `awaitSummaries`. Returns whether the row has a distribution to draw from. A NaN
   /// logit makes the maximum NaN, and so gives false.
   XL_FN bool findRowMax() {
-    scale_ = settings.scale();
+    useSettings();
     rowMax_ = reduceInLeaders<kSummaries>(
         shared.maxima, [&](u32 chunk) { return maxOf(chunk); }, lowest<f32>(), maxOperator());
     return settings.isValid() && rowMax_ > lowest<f32>();
@@ -238,6 +240,48 @@ class RowSummary {
 
  private:
   static constexpr bool kSendsToPeers = Tile::kBlocks > 1 && Spec::kSlices == 1;
+
+  /// The chunks that a thread has in flight during the first read.
+  template <int kRepeats, bool kPenalises>
+  struct Pass {
+    typename Logits<Spec>::template Loaded<Chunks, kPenalises> loaded[kRepeats];
+
+    XL_FN void load(const Logits<Spec>& from, u32 first) {
+      XL_UNROLL
+      for (int i = 0; i < kRepeats; ++i)
+        loaded[i] = from.template load<Chunks, kPenalises>(chunkOf(first, i));
+    }
+  };
+
+  XL_FN static u32 chunkOf(u32 first, int repeat) {
+    return first + repeat * Chunks::kRows + chunkInTile<Chunks>();
+  }
+
+  /// Summarises the chunks from `start` to `end`, of which `pass` has loaded the first.
+  template <int kRepeats, bool kPenalises, class SeeRaw>
+  XL_FN void readPasses(Pass<kRepeats, kPenalises>& pass, u32 start, u32 end, int readers,
+                        SeeRaw seeRaw) const {
+    constexpr u32 kPassChunks = kRepeats * Chunks::kRows;
+    constexpr bool kIsOnePass = Spec::kPasses * Spec::kRepeats == kRepeats;
+    XL_NO_UNROLL
+    for (u32 first = start;;) {
+      XL_UNROLL
+      for (int i = 0; i < kRepeats; ++i) {
+        if (i > 0 && !inAnyLane<Leaders>(chunkOf(first, i) < chunks)) break;
+        const Values<Chunks> values = logits.valuesOf(
+            pass.loaded[i], [&](const Values<Chunks>& raw) { seeRaw(chunkOf(first, i), raw); });
+        // The next pass's chunk loads into the registers that have just become free.
+        if (!kIsOnePass) {
+          const u32 next = chunkOf(first + kPassChunks, i);
+          pass.loaded[i] =
+              logits.template load<Chunks, kPenalises>(Spec::kSlices == 1 || next < end ? next : chunks);
+        }
+        record(chunkOf(first, i), values, readers);
+      }
+      first += kPassChunks;
+      if (kIsOnePass || first >= end) return;
+    }
+  }
 
   template <u32 kCount, class Value>
   XL_FN u32 leastOf(int scratch, Value value) const {

@@ -45,6 +45,9 @@
 // distribution. `samplingProbs`, and `verifyDrafts` with the draft's probabilities, need the cutoff itself,
 // and get it from the search (`distribution`).
 //
+// With `kMinPLast`, top-p is measured on what top-k alone leaves. Min-p's cutoff does not depend on the other
+// filters, so only top-p's limit changes.
+//
 // A row goes to one block if the batch has enough rows to fill the GPU, and otherwise to a cluster whose
 // blocks share the reads. A row is split if its summaries do not fit shared memory, or if a GPU with no
 // clusters has few rows: a kernel of its own then summarises it into scratch memory, and one block does the
@@ -57,12 +60,17 @@
 // - a function for each setting, such as `topP(arguments, row)`, and `streams`, the number of random
 //   streams that the rows which share a seed take in turn;
 // - kJoint, which says that top-p is measured on the whole row, and not on what min-p and top-k leave;
-// - BlockTile, LeaderTile, ChunkTile, RereadTile, CounterTile, kSummaries, kListed and kBinBits, which
-//   `SamplerDesign` describes (schedule/sample/design_sampling.h).
+// - kMinPLast, kHasSoftcap, and kFiltered, which asks for log-probabilities after the filters;
+// - kBySlot and kRagged, with a bit for each operand whose rows are looked up, and the functions `steps`,
+//   `slotCount` and `raggedRows` (requests.cuh);
+// - Input, kSummarySet and kSummaryBarrier: the Tensor that a RowSummary reads, which of the row's sets of
+//   summaries it writes, and the mbarrier with which a cluster exchanges them (plain_row.cuh);
+// - the tiles and sizes that `SamplerDesign` describes (schedule/sample/design_sampling.h).
 #pragma once
 
 #include "best_tokens.cuh"
 #include "cutoff_search.cuh"
+#include "plain_row.cuh"
 
 namespace xl::sampling {
 
@@ -87,6 +95,11 @@ class Sampler {
   static constexpr u32 kPlainRedraws = 3;
   /// The rounds whose random bits are made during the first read.
   static constexpr u32 kEarlyRounds = 8;
+  /// The first read then also summarises the raw logits, for the row's first block.
+  static constexpr bool kReadsRaw = kPresent<typename Spec::Logprobs> && !Spec::kFiltered;
+  struct NoRow {
+    XL_FN NoRow(const Arguments& /*arguments*/, i64 /*row*/) {}
+  };
 
   struct Shared {
     typename Row::Shared row;
@@ -101,13 +114,25 @@ class Sampler {
       typename CutoffSearch<Spec>::Shared search;
     };
   };
-  Shared& shared_ = sharedAs<Shared, Spec::kSharedBytes>();
+  Shared& shared_ = sharedAs<Shared, Spec::kSamplerBytes>();
 
  public:
   Row row;
   CandidateChunks<Spec>& candidates = shared_.candidates;
+  If<kReadsRaw, PlainRow<PlainSpec<Spec>>, NoRow> raw;
 
-  XL_FN Sampler(const Arguments& arguments, i64 index) : row(arguments, index, shared_.row) {}
+  XL_FN Sampler(const Arguments& arguments, i64 index)
+      : row(arguments, index, shared_.row), raw(arguments, index) {}
+
+  XL_FN BestTokens<Spec>& best() { return shared_.best; }
+
+  /// Makes the first read of one slice. `meanwhile` is as for `RowSummary::summarise`.
+  template <class Meanwhile>
+  XL_FN void summarise(u32 slice, Meanwhile meanwhile) {
+    row.summarise(slice, meanwhile, [&](u32 chunk, const Values<typename Row::Chunks>& values) {
+      if constexpr (kReadsRaw) raw.record(chunk, values, 1);
+    });
+  }
 
   /// Summarises the row for `distribution`, in all of its blocks.
   XL_FN void read() {
@@ -138,35 +163,42 @@ class Sampler {
 
   XL_FN u32 draw(const RandomStream<Spec>& random) {
     if (isCertain()) return certainToken();
-    const u64 wholeWeight = weighWholeRow();
+    u64 wholeWeight = weighWholeRow();
     Kept kept{row.settings.minPCutoff(row.rowMax()), 0};
-    if (const u32 sorted = sortSmallK(kept.cutoff); sorted > 0) {
+    if (const u32 sorted = sortSmallK(kept.cutoff, wholeWeight); sorted > 0) {
       const auto list = weighSorted(sorted);
-      const u64 weight = lastKept(list, sorted, wholeWeight).total;
-      return tokenOf(shared_.best.sorted[list.draw(shared_.searchBits, weight)]);
+      const Reached last = lastKept(list, sorted, wholeWeight);
+      if constexpr (Spec::kFiltered) drawnFrom_ = {shared_.best.sorted[last.item], last.total};
+      return tokenOf(shared_.best.sorted[list.draw(shared_.searchBits, last.total)]);
     }
     Proposal proposal{0, false};
     if (row.settings.topK() == 0) proposal = propose(random, kept, wholeWeight);
-    if (proposal.isAccepted) return tokenOf(proposal.entry);
+    if (proposal.isAccepted && !Spec::kFiltered) return tokenOf(proposal.entry);
     if (threadInBlock() == 0) shared_.undecided = proposal.entry;
-    return tokenOf(search<true>(kept, wholeWeight).cutoff);
+    return tokenOf(search<true>(kept, wholeWeight, Spec::kFiltered && proposal.isAccepted).cutoff);
+  }
+  /// With `kFiltered`, the tokens that `draw` chose among, in a row that is not certain.
+  XL_FN Kept drawnFrom() const { return drawnFrom_; }
+
+  XL_FN bool isCertain() const {
+    return !isUsable_ || row.settings.isGreedy() || row.rowMax() == highest<f32>();
   }
 
   /// Finds the exact cutoff, which keeps just the tokens that `draw` can give. Unless the row is certain or
   /// has a top-k, its chunk weights then count the tokens that min-p keeps.
   XL_FN Distribution distribution() {
     if (isCertain()) return {entryOf(0, certainToken()), 1, true};
-    const u64 wholeWeight = weighWholeRow();
+    u64 wholeWeight = weighWholeRow();
     Kept kept{row.settings.minPCutoff(row.rowMax()), 0};
     if (row.settings.topK() == 0) {
       if (row.settings.hasMinPOrTopK()) candidates.reweigh(row, kept.cutoff);
       kept.weight = row.chunkWeights().total();
     }
-    if (const u32 sorted = sortSmallK(kept.cutoff); sorted > 0) {
+    if (const u32 sorted = sortSmallK(kept.cutoff, wholeWeight); sorted > 0) {
       const Reached last = lastKept(weighSorted(sorted), sorted, wholeWeight);
       kept = {shared_.best.sorted[last.item], last.total};
     } else {
-      kept = search<false>(kept, wholeWeight);
+      kept = search<false>(kept, wholeWeight, false);
     }
     return {kept.cutoff, row.weights().unit / static_cast<f32>(kept.weight), false};
   }
@@ -194,22 +226,20 @@ class Sampler {
     const auto meanwhile = [&] {
       readers = prepare();
       row.pad();
+      if constexpr (kReadsRaw) raw.pad();
       return readers;
     };
     if constexpr (Spec::kSlices == 1) {
-      row.summarise(0, meanwhile);
+      summarise(0, meanwhile);
     } else {
       meanwhile();
     }
-    row.awaitSummaries(readers);
+    row.awaitSummaries(readers, kReadsRaw && blockInGrid() % Tile::kBlocks == 0 ? 2 : 1);
     if (static_cast<int>(blockInGrid() % Tile::kBlocks) >= readers) return false;
     isUsable_ = row.findRowMax();
     return true;
   }
 
-  XL_FN bool isCertain() const {
-    return !isUsable_ || row.settings.isGreedy() || row.rowMax() == highest<f32>();
-  }
   /// The first token with the greatest logit. An unusable row still gives a token that its masks permit,
   /// since an engine that ignores the `valid` flag will feed that token to its grammar.
   XL_FN u32 certainToken() const {
@@ -218,16 +248,23 @@ class Sampler {
   }
 
   /// The weight of the unfiltered row, if top-p is measured on that.
-  XL_FN u64 weighWholeRow() const {
-    return Spec::kJoint && row.settings.hasTopP() ? row.chunkWeights().total() : 0;
-  }
+  XL_FN u64 weighWholeRow() const { return row.settings.measuresWholeRow() ? row.chunkWeights().total() : 0; }
 
+  /// `wholeWeight` is that of the unfiltered row, or with a deferred min-p that of the best k tokens.
   XL_FN u64 topPLimit(u64 filteredWeight, u64 wholeWeight) const {
-    return row.settings.topPLimit(Spec::kJoint ? wholeWeight : filteredWeight);
+    return row.settings.topPLimit(Spec::kJoint || row.settings.defersMinP() ? wholeWeight : filteredWeight);
   }
 
-  /// The length of the sorted list of a small top-k, or 0 if there is none.
-  XL_FN u32 sortSmallK(Entry cutoff) { return hasSmallK() ? shared_.best.sort(row, candidates, cutoff) : 0; }
+  /// The length of the sorted list of a small top-k, or 0 if there is none. With a deferred min-p, the
+  /// list is weighed for `wholeWeight` before it is cut at `cutoff`.
+  XL_FN u32 sortSmallK(Entry cutoff, u64& wholeWeight) {
+    const bool defersMinP = row.settings.defersMinP();
+    const u32 sorted =
+        hasSmallK() ? shared_.best.sort(row, candidates, defersMinP ? unmaskedCutoff() : cutoff) : 0;
+    if (!defersMinP || sorted == 0) return sorted;
+    wholeWeight = weighSorted(sorted).total();
+    return shared_.best.countPassing(sorted, cutoff);
+  }
 
   XL_FN auto weighSorted(u32 sorted) const {
     return accumulate<kMostSorted>(row.shared.cumulative, [this, sorted](u32 place) {
@@ -274,11 +311,15 @@ class Sampler {
   }
 
   /// Narrows `kept` by top-k and then by top-p. With `kDraws` it goes on to draw, and the result's cutoff is
-  /// the token that is drawn. The three searches share one loop, so that their code is compiled only once.
+  /// the token that is drawn, unless `propose` has already accepted one (`isDrawn`). The searches share one
+  /// loop, so that their code is compiled only once.
   template <bool kDraws>
-  XL_FN Kept search(Kept kept, u64 wholeWeight) {
+  XL_FN Kept search(Kept kept, u64 wholeWeight, bool isDrawn) {
     enum { kTopK, kTopP, kDraw };
     const u32 k = row.settings.topK();
+    const Entry minPCutoff = kept.cutoff;
+    bool defersMinP = k > 0 && row.settings.defersMinP();
+    if (defersMinP) kept.cutoff = unmaskedCutoff();
     syncBlock();
     CutoffSearch<Spec> cutoffs(row, candidates, shared_.search, !hasSmallK());
     XL_NO_UNROLL
@@ -289,15 +330,26 @@ class Sampler {
         // Without a top-k, the weight is a rounded one.
         if (limit > kept.weight + (k > 0 ? 0 : row.errorOf(kept.weight))) continue;
       } else if (kDraws && step == kDraw) {
-        if (shared_.undecided >= kept.cutoff) return {shared_.undecided, 0};
+        if constexpr (Spec::kFiltered) drawnFrom_ = kept;
+        if (isDrawn || shared_.undecided >= kept.cutoff) return {shared_.undecided, 0};
         limit = uniformBelow(kept.weight, shared_.searchBits) + 1;
       }
       kept = cutoffs.find(kept, {limit, step != kTopK});
+      if (defersMinP) {
+        // These are the best k tokens. If min-p drops some of them, top-k runs again on the rest.
+        defersMinP = false;
+        wholeWeight = kept.weight;
+        if (kept.cutoff >= minPCutoff) continue;
+        kept = {minPCutoff, 0};
+        cutoffs.restart();
+        --step;
+      }
     }
     return kept;
   }
 
   bool isUsable_ = false;
+  Kept drawnFrom_{};
 };
 
 }  // namespace xl::sampling

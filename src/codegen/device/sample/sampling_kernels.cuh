@@ -1,7 +1,7 @@
 // The kernels of `sample` and `samplingProbs`. sampler.cuh has the algorithm.
 #pragma once
 
-#include "sampler.cuh"
+#include "logprobs.cuh"
 
 namespace xl::sampling {
 
@@ -15,7 +15,7 @@ XL_FN i64 rowOfTile(const Arguments& arguments, u32 tilesPerRow = 1) {
 template <class Spec>
 XL_FN void summariseSlice(const Arguments& arguments) {
   Sampler<Spec> sampler(arguments, rowOfTile<Spec>(arguments, Spec::kSlices));
-  sampler.row.summarise(blockInGrid() % Spec::kSlices, [&] {
+  sampler.summarise(blockInGrid() % Spec::kSlices, [&] {
     sampler.row.loadSettings();
     return 1;
   });
@@ -36,7 +36,11 @@ XL_FN void sample(const Arguments& arguments) {
   Sampler<Spec> sampler(arguments, row);
   if (!sampler.readToDraw(random)) return;
   writeOnce<Spec, typename Spec::Valid>(arguments, row, sampler.isUsable());
-  writeOnce<Spec, typename Spec::Tokens>(arguments, row, sampler.draw(random));
+  const u32 token = sampler.draw(random);
+  writeOnce<Spec, typename Spec::Tokens>(arguments, row, token);
+  if constexpr (kPresent<typename Spec::Logprobs>) {
+    if (blockInGrid() % Spec::Tile::kBlocks == 0) LogprobWriter<Spec>(arguments, row).write(sampler, token);
+  }
 }
 
 /// Writes every token's probability. A chunk whose maximum is below the cutoff gets zeros without being read

@@ -276,11 +276,11 @@ XL_FN void combineInRow(State (&states)[Tile::kRowSlots], ReduceScratch<Tile, St
 }
 
 /// The block's dynamic shared memory as a T. The schedule computes `kReserved` by its own count of T's
-/// members, and the assertion checks that count.
-template <class T, int kReserved>
+/// members, and the assertion checks that count. The T starts `kOffset` bytes into the memory.
+template <class T, int kReserved, int kOffset = 0>
 XL_FN T& sharedAs() {
   static_assert(sizeof(T) <= kReserved, "the schedule reserves too little shared memory");
-  return *static_cast<T*>(sharedMemory());
+  return *reinterpret_cast<T*>(static_cast<u8*>(sharedMemory()) + kOffset);
 }
 
 /// A row's scratch memory as a T, with the same check.

@@ -51,7 +51,7 @@
 //   kRowsAlike             With Spec::kAlongRows, how many rows of a vector share one element (all, or 1).
 //   kIsGathered            Whether the operand is read at the columns that Spec::Gather names.
 //   has(a, row, col)       Only for a table, which has a shape of its own: whether that element exists.
-//   width(a)               Only for a table or a lookup: the number of its own columns.
+//   width(a)               Only for a table, a lookup, a list or a vector: the number of its own columns.
 //
 // Spec
 // ----

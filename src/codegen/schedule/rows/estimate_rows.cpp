@@ -4,6 +4,7 @@
 
 #include "codegen/schedule/cost_model.h"
 #include "codegen/schedule/rows/design_rows.h"
+#include "codegen/schedule/tiling.h"
 
 namespace xorlane {
 namespace {

@@ -20,8 +20,12 @@ constexpr int kMostSummaryBytes = 32 << 10;
 /// The length of the list in token_list.cuh, for each of a block's threads. A block of 256 threads then holds
 /// the 3000 or so tokens that a top-k of 2000 lists, with room for a sample's error.
 constexpr int kListedPerThread = 24;
-/// The most tokens that token_list.cuh sorts. Its histogram needs a bin for each of them, and one more.
-constexpr int kMostSorted = 256;
+/// The histogram of token_list.cuh needs a bin for each token that it sorts, and one more.
+constexpr int kMostSorted = kMostSortedTokens;
+/// token_bias.cuh has a token, a value and a link for each item, and 1024 buckets.
+constexpr int kBiasBytes = 10 * kMostBiasedTokens + 4 * 1024;
+/// The scratch of a RowSummary's reductions.
+constexpr int kRowScratchBytes = 256;
 /// The length of the list in candidate_chunks.cuh.
 constexpr std::int64_t kMostListed = 2048;
 /// The tokens that a thread loads before it uses any of them.
@@ -55,7 +59,7 @@ class SamplingDesigner {
     SamplerDesign sampler = tilesFor(design);
     cover(design);
 
-    if (design.slices > 1) design.scratch.perRow = sampler.summaries * kSummaryBytes;
+    if (design.slices > 1) design.scratch.perRow = sampler.summarySets * sampler.summaries * kSummaryBytes;
     shareOutMemory(design, sampler);
     design.registers = schedule_.registers > 0 ? schedule_.registers : kRegisters;
     design.estimate = estimateSampling;
@@ -63,9 +67,19 @@ class SamplingDesigner {
   }
 
  private:
-  bool fitsShared() const { return chunks_ * kSummaryBytes <= kMostSummaryBytes; }
-  /// The penalties' `counts` are loaded with the logits and take more registers than those do.
-  bool hasSpareRegisters() const { return !problem_.has("counts"); }
+  int summarySets() const {
+    const bool readsRaw = problem_.has("logprobs") && problem_.constant("filtered") == 0;
+    return readsRaw || problem_.has("draftLogits") ? 2 : 1;
+  }
+  int biasBytes() const { return problem_.has("biasTokens") ? kBiasBytes : 0; }
+  bool fitsShared() const {
+    const std::int64_t bytes = chunks_ * kSummaryBytes;
+    return bytes <= kMostSummaryBytes &&
+           summarySets() * bytes + biasBytes() <= std::max(kMostSummaryBytes, target_.sharedBytes / 4);
+  }
+  /// The penalties' `counts` are loaded with the logits and take more registers than those do. A kernel that
+  /// looks rows up has a loop of its own for the rows that need them.
+  bool hasSpareRegisters() const { return !problem_.has("counts") || problem_.looksUpRows(); }
 
   /// Each layout costs a server's warm-up a compile, so neighbouring batch sizes share one where they can. On
   /// an H100 with a long vocabulary, up to 8 rows get clusters of 16, and 64 to 128 rows get clusters of 2.
@@ -112,7 +126,9 @@ class SamplingDesigner {
             // An odd number of summaries for each thread avoids bank conflicts.
             .summaries = (ceilDiv(chunks_, leaders) | 1) * leaders,
             .binBits = ceilLog2(std::max<std::int64_t>(
-                std::min<std::int64_t>(problem_.colCount(), kMostSorted) + 1, threads))};
+                std::min<std::int64_t>(problem_.colCount(), kMostSorted) + 1, threads)),
+            .summarySets = summarySets(),
+            .biasBytes = biasBytes()};
   }
 
   /// Counts the block's shared memory, and gives the list of tokens what is left of it.
@@ -123,8 +139,10 @@ class SamplingDesigner {
     const std::int64_t candidateBytes = std::min(chunks_, kMostListed) * (chunks_ >> 16 == 0 ? 2 : 4);
     const int searchBytes = 16 * (bins + std::min(bins, kMostSorted)) +
                             (design.tile.blocks() > 1 ? 8 * kMostSorted + 48 * design.tile.blocks() : 0);
-    const std::int64_t otherBytes = summaryBytes + candidateBytes + searchBytes +
-                                    reduceScratchBytes(sampler.block, 72) + kSmallMemberBytes;
+    if (sampler.summarySets > 1) sampler.plainRowBytes = static_cast<int>(summaryBytes) + kRowScratchBytes;
+    const std::int64_t otherBytes = sampler.biasBytes + sampler.plainRowBytes + summaryBytes +
+                                    candidateBytes + searchBytes + reduceScratchBytes(sampler.block, 72) +
+                                    kSmallMemberBytes;
     // The resident blocks leave a quarter of the shared memory to the L1 cache, which holds the loads in
     // flight.
     const std::int64_t room =

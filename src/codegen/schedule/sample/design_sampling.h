@@ -5,6 +5,11 @@
 
 namespace xorlane {
 
+/// The longest logit bias of a row, which is also vLLM's limit. The list lies in shared memory.
+inline constexpr int kMostBiasedTokens = 1024;
+/// The most tokens that the sampler sorts, and so the most whose log-probabilities it gives.
+inline constexpr int kMostSortedTokens = 256;
+
 /// The tiles and sizes that the sampler needs besides its Design, whose own tile is for the first read.
 struct SamplerDesign {
   /// One row over all of a block's threads.
@@ -23,6 +28,11 @@ struct SamplerDesign {
   std::int64_t listed = 0;
   /// The log2 of the number of bins in token_histogram.cuh.
   int binBits = 0;
+  /// 2 if the kernel also summarises the raw logits or a draft model's (plain_row.cuh), and otherwise 1.
+  int summarySets = 1;
+  /// The shared memory of token_bias.cuh and of plain_row.cuh. It follows the sampler's own, in this order.
+  int biasBytes = 0;
+  int plainRowBytes = 0;
 };
 
 std::pair<Design, SamplerDesign> designSampling(const Problem& problem, const Target& target,

@@ -154,12 +154,18 @@ struct TopKIo {
     return col;
   }
 
+  /// Whether the caller has marked the row as padding, so that it is routed to no expert.
+  XL_FN static bool isPadding(const Arguments& arguments, i64 row) {
+    return *addressOf<typename Spec::Padding>(arguments, row) != 0;
+  }
+
   XL_FN static void writeIndex(const Arguments& arguments, i64 row, i64 place, Entry entry) {
     using Index = typename Spec::Indices::Element;
     // An index that does not fit its type becomes -1. If it wrapped around, it could name another request's
     // slot.
     constexpr bool kMayNotFit = kPresent<typename Spec::Starts> || kPresent<typename Spec::Offsets> ||
                                 kPresent<typename Spec::PageTable>;
+    if constexpr (kPresent<typename Spec::Padding>) entry = isPadding(arguments, row) ? 0 : entry;
     const i64 index = entry == 0 ? -1 : indexOf(arguments, row, Ranking::colOf(entry));
     const auto narrowed = static_cast<Index>(index);
     *addressOf<typename Spec::Indices>(arguments, row, place) =
@@ -171,6 +177,7 @@ struct TopKIo {
     using Output = typename Spec::Output;
     if constexpr (Spec::kRenormalizes) score = total == 0 ? 0 : score / total;
     if constexpr (kRoutes) score *= Spec::weightScale(arguments);
+    if constexpr (kPresent<typename Spec::Padding>) score = isPadding(arguments, row) ? 0 : score;
     *addressOf<Output>(arguments, row, place) = narrow<typename Output::Element>(score);
   }
 
