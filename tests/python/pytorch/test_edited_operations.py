@@ -101,6 +101,8 @@ def test_the_calls_in_stored_programs_still_run():
     x, weight, target = torch.zeros(2, 3), torch.ones(3), torch.zeros(2, dtype=torch.int64)
     want = scaled_loss(x, weight, target)
     assert_same(torch.ops.xorlane.scaled_loss_088f4687(x, weight, None, target, None), want)
+    backward = torch.ops.xorlane.scaled_loss_088f4687_backward(*want, x, weight, None, target, None)
+    assert [each.shape for each in backward] == [(2, 3), (3,), (0,)]
     assert_same(torch.ops.xorlane.summaries_231466b3(x), summaries(x))
     assert_same(torch.ops.xorlane.softmax_ex(x), xl.softmax(x))
     assert_same(torch.ops.xorlane.softmax_backward_ex(x, x), xl.softmax_backward(x, x))

@@ -171,9 +171,8 @@ def _maths(name: str, cost: Cost, slope: Callable[[Node, Node, Node], Node]) -> 
 
 def _of_log(g: Node, y: Node, x: Node) -> Node:
     """g / x. In an entropy, such as the sum of m * log(m), g is x itself, and the division goes."""
-    if g.op is NEGATE:
-        return -_of_log(g.parts[0], y, x)
-    return ONE if g is x or (g.op is x.op is ADD and g.parts == x.parts[::-1]) else g / x
+    size, sign = (g.parts[0], -1.0) if g.op is NEGATE else (g, 1.0)
+    return literal(sign) if size is x or (size.op is x.op is ADD and size.parts == x.parts[::-1]) else g / x
 
 
 def _of_power(g: Node, y: Node, base: Node, exponent: Node) -> Sequence[Share]:

@@ -61,21 +61,29 @@ def for_each_element(x: Node) -> Node:
     return x if x.extent is Extent.element else REPEAT(x, COL)
 
 
+def _outer_factor(x: Node) -> int | None:
+    """If x is a value by element times or over a value by row, or is negated: which part is that element."""
+    by_element = [part.extent is Extent.element for part in x.parts]
+    if x.op in (NEGATE, MULTIPLY, DIVIDE) and x.kind is Kind.real and by_element in ([True], [True, False]):
+        return 0
+    return 1 if x.op is MULTIPLY and x.kind is Kind.real and by_element == [False, True] else None
+
+
 def total(x: Node, group_size: int = 0) -> Node:
     """The sum of a float over each row or group. Factors by row stay outside the sum."""
-    if x.op is NEGATE:
-        return -total(x.parts[0], group_size)
-    if x.op in (MULTIPLY, DIVIDE) and x.extent is Extent.element:
-        a, b = x.parts
-        if b.extent is not Extent.element:
-            return x.op(total(as_real(a), group_size), b)
-        if x.op is MULTIPLY and a.extent is not Extent.element:
-            return a * total(as_real(b), group_size)
-        if x.op is MULTIPLY and not group_size:
-            return DOT(a, b)
-    if x.extent is not Extent.element and not group_size:
-        return x * as_real(COLS)
-    return SUM(for_each_element(x), group_size=group_size)
+    outside: list[tuple[Node, int]] = []
+    while (which := _outer_factor(x)) is not None:
+        outside.append((x, which))
+        x = as_real(x.parts[which])
+    if group_size:
+        result = SUM(for_each_element(x), group_size=group_size)
+    elif x.extent is not Extent.element:
+        result = x * as_real(COLS)
+    else:
+        result = DOT(*x.parts) if x.op is MULTIPLY else SUM(x)
+    for step, which in reversed(outside):
+        result = step.with_parts(result if i == which else part for i, part in enumerate(step.parts))
+    return result
 
 
 def _count(test: Node, like: Node) -> Node:
