@@ -10,6 +10,7 @@ from ._graph import Form, Node, depths, in_order
 from ._lines import Lines
 from ._opcodes.verbs import EXPONENTIALS, LOGARITHMS, state_of
 from ._regions import as_regions
+from ._sharing import with_copies_shared
 
 _MOST_TOGETHER = 6
 _MOST_STATE = 64
@@ -100,7 +101,8 @@ def print_body(results: Mapping[str, tuple[Node, Per]], *, as_traced: bool = Fal
     With `as_traced`, the steps are printed just as they were traced. That text is hashed for the operation's
     name, and is never compiled.
     """
-    roots = (_merged_by_text if as_traced else as_regions)([node for node, _ in results.values()])
+    roots = [node for node, _ in results.values()]
+    roots = _merged_by_text(roots) if as_traced else with_copies_shared(as_regions(roots))
     nodes = in_order(roots)
     # Verbs of equal depth do not depend on each other, so they can share a stage.
     by_depth: dict[int, list[Node]] = defaultdict(list)

@@ -19,7 +19,7 @@ _MOST_EVALUATED_STEPS = 50_000
 _MOST_ARGUMENTS = 32
 
 # The attribute is the region's text and type, and the parts are its arguments.
-_REGION = Op("region", lambda node: node.attribute[0], type=lambda node: node.attribute[1], form=Form.value)
+REGION = Op("region", lambda node: node.attribute[0], type=lambda node: node.attribute[1], form=Form.value)
 
 
 def _shared_ends(nodes: Sequence[Node], roots: Sequence[Node], constants: Collection[Node]) -> set[Node]:
@@ -85,5 +85,5 @@ def as_regions(roots: list[Node]) -> list[Node]:
             )
         places = "".join(f", {{{i}}}" for i in range(len(arguments)))
         text = f"map({as_lambda(steps, arguments, node)}{places})"
-        own[node] = _REGION(*(own[each] for each in arguments), attribute=(text, node.type))
+        own[node] = REGION(*(own[each] for each in arguments), attribute=(text, node.type))
     return [own[root] for root in roots]

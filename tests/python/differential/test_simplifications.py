@@ -88,6 +88,19 @@ def test_at_of_a_function_fetches_its_inputs_in_the_first_stage(once):
     assert body.count("together(") == 1 and "atOf(row.in_x" in body and " at(" not in body
 
 
+def test_nested_groups_are_in_the_body_once(once):
+    @xl.row_operation
+    def rounds(x):
+        y = reduce(lambda y, _: row.sin(y) - row.in_groups(row.mean, y, 2), range(9), x)
+        return y / row.max(abs(y))
+
+    y = x = support.noise((2, 1000), np.float64)
+    for _ in range(9):
+        y = np.sin(y) - y.reshape(2, -1, 2).mean(2).repeat(2, 1)
+    for schedule in list(support.ladder(once))[:3]:
+        support.assert_close(once(rounds, x, schedule=schedule), y / abs(y).max(1, keepdims=True))
+
+
 def test_a_value_that_every_round_uses_twice_is_in_the_body_once(once):
     x = support.noise((2, 9), np.float64)
     got = once(xl.row_operation(lambda x: reduce(lambda y, _: y + row.softmax(y), range(14), x)), x)

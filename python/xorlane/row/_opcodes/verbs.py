@@ -90,7 +90,7 @@ def _count(test: Node, like: Node) -> Node:
     return as_real(COUNT(test, group_size=like.group_size))
 
 
-def _arguments(node: Node) -> str:
+def arguments_of(node: Node) -> str:
     return ", ".join(f"{{{i}}}" for i in range(len(node.parts)))
 
 
@@ -101,7 +101,7 @@ def _verb(
     *,
     kind: Callable[[Node], Kind | None] = lambda node: None,
     bounds: Callable[[Node], Bounds | None] = lambda node: None,
-    text: Callable[[Node], str] = _arguments,
+    text: Callable[[Node], str] = arguments_of,
     is_continuous: bool = True,
     **more: Any,
 ) -> Op:

@@ -52,6 +52,53 @@ XL_FN auto byPass(Fill fill, const X& x) {
   }
 }
 
+/// The same value, computed for all slots at once.
+template <class X>
+XL_FN auto asVariable(const X& x) {
+  using Engine = typename X::Engine;
+  return byPass<typename X::Value>(
+      [](Slots<Engine, typename X::Value>& slots, const X& own) {
+        XL_UNROLL
+        for (int i = 0; i < Engine::kRowSlots * Engine::kSlots; ++i)
+          slots[i] = own(i / Engine::kSlots, i % Engine::kSlots);
+      },
+      x);
+}
+
+template <class Engine, class T, u32 kOperands>
+struct Reference : Source<Engine, kOperands> {
+  using Value = T;
+  const T* values;
+
+  XL_FN T operator()(int r, int s) const { return values[r * Engine::kSlots + s]; }
+};
+/// Refers to a variable that holds the result of `asVariable`. Any other use of that variable would copy it,
+/// with all that it is made of, and compute the copy again. The verb or the store must take its operand by
+/// `afterVariables`.
+template <class X>
+XL_FN auto referenceTo(const X& variable) {
+  return Reference<typename X::Engine, typename X::Value, X::kReads>{&variable.engine(), variable.values};
+}
+
+template <class X, class Prepare>
+struct After : Composite<X> {
+  using Value = typename X::Value;
+  static constexpr bool kHasGroups = !X::Engine::kHoldsRow;
+  Prepare prepareVariables;
+
+  XL_FN void prepare() const {
+    prepareVariables();
+    itemOf<0>(*this).prepare();
+  }
+  XL_FN Value operator()(int r, int s) const { return itemOf<0>(*this)(r, s); }
+};
+/// The value `x`, for which each pass first computes the variables, in the order given.
+template <class X, class... Variables>
+XL_FN auto afterVariables(const X& x, const Variables&... variables) {
+  const auto prepare = [&variables...] { (variables.prepare(), ...); };
+  return After<X, decltype(prepare)>{{{x}}, prepare};
+}
+
 template <int kCount>
 struct Width {
   static constexpr int kValue = kCount;
