@@ -130,10 +130,8 @@ def _reversible(call: Call, launch: Callable[[Arrays], Results]) -> Callable[[Ar
         """Returns the results, and then the saved values."""
         if known is None and users and users.saving and (values := users.saving_values(call, wanted)):
             made = Call(users.saving, values).launch(jax.lax.stop_gradient(arrays))
-            return (
-                *reversible(arrays, made[:count]),
-                *made[count:],
-            )  # The next order differentiates this call.
+            results = reversible(arrays, made[:count])  # The next order differentiates this call.
+            return *results, *made[count:]
         return tuple(reversible(arrays, known))
 
     def forward(given: Arrays, known: Any) -> tuple[Results, Any]:

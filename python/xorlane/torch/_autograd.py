@@ -9,8 +9,10 @@ from torch import Tensor
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 
+from .._core import FrozenError
 from .._function import Function
 from .._gradients.backprop import Backprop
+from .._observing import Observer, observer
 from ._call import Call, aligned, as_tuple, records, refuse_tangents
 from ._library import Torch
 from ._schema import Schema
@@ -31,7 +33,13 @@ def _run_saving(call: Call, slots: Sequence[int], keys: Any, arguments: Sequence
     if (values := backward.saving_values(call, slots)) is None:
         return None
     *own, digest = arguments
-    return list(_BELOW[backward.saving](keys, [*own, values[-1], digest]))
+    # A warm-up with gradients must also serve later calls without, and the other way round.
+    if (observer.get() or Observer()).rehearsal is not None:
+        _BELOW[call.function](keys, arguments)
+    try:
+        return list(_BELOW[backward.saving](keys, [*own, values[-1], digest]))
+    except FrozenError:
+        return None
 
 
 def register(

@@ -27,6 +27,20 @@ def test_a_rehearsed_step_trains_as_any_other_and_its_backward_pass_is_seen(plac
     assert torch.autograd.is_multithreading_enabled()
 
 
+@pytest.mark.parametrize("records", [False, True])
+def test_a_users_forward_pass_is_warm_whether_or_not_it_saves_values(records):
+    spread = xl.row_operation(lambda x: xl.row.max(x) + records)
+    x = torch.arange(70.0, requires_grad=True)
+    with torch.set_grad_enabled(records):
+        xl.warm_up([lambda: spread(x)])
+    xl.freeze()
+    try:
+        with torch.set_grad_enabled(not records):
+            assert spread(x) == 69 + records
+    finally:
+        xl.freeze(False)
+
+
 def test_an_immutable_out_is_refused_in_a_call_that_pytorch_dispatches():
     class Subclass(torch.Tensor):
         pass

@@ -186,9 +186,8 @@ class Backward:
             return []  # The backward pass reports this, if it ever runs.
         unknown = [each.traced(given[each.parameter.name]).node for each in later]
         stages = max(depths(in_order(forward.roots)).values())
-        return worth_saving(self._spelt_out(shares, forward, given), unknown, stages)[
-            : min(room, len(self.saved))
-        ]
+        found = worth_saving(self._spelt_out(shares, forward, given), unknown, stages)
+        return found[: min(room, len(self.saved))]
 
     def _saving_forward(self, given: Given) -> Traced:
         forward, saved = self.traced_forward(given), self._saved_values(given)
