@@ -39,6 +39,7 @@ add_library(device_support STATIC support/devices.cpp)
 target_link_libraries(device_support PUBLIC xorlane::jit PRIVATE test_support)
 
 xorlane_test(kernel
+  codegen/schedule/body_cost_test.cpp
   codegen/schedule/generate_test.cpp
   codegen/select/selection_test.cpp
   codegen/schedule/spills_test.cpp

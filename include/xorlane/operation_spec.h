@@ -112,6 +112,19 @@ struct ConstantSpec {
   int most = 1;
 };
 
+/// What a body costs. With these counts, the schedule compares several ways to hold, stream or split a row by
+/// their estimated times. They change only the speed and the order of a sum, and rough counts will do. The
+/// default suits a body that is about as light as a softmax.
+struct BodyCost {
+  /// The instructions for each element, in all the stages and stores together. A softmax has about 12.
+  int perElement = 0;
+  /// The instructions on values by row, which each of a row's threads repeats.
+  int perRow = 0;
+  /// The bytes that a held row keeps in registers for each element from one stage to the next, beyond those
+  /// of its inputs. If `keep(x)` takes the place of one 16-bit input, this is 2.
+  int liveBytes = 0;
+};
+
 struct OperationSpec {
   std::string name;
   /// The first operand must be an input by element that is not optional and does not broadcast. The schedule
@@ -159,6 +172,7 @@ struct OperationSpec {
   /// Set this if the body calls `row.index()` or `row.random(seed)`. The library then takes the rows in the
   /// order of the dims, and not in that of memory.
   bool usesRowIndex = false;
+  BodyCost cost;
 };
 
 }  // namespace xorlane

@@ -13,6 +13,7 @@ namespace {
 
 constexpr int kMostStages = 256;
 constexpr int kMostStateSize = 64;
+constexpr int kMostCost = 1 << 20;
 
 template <class Specs>
 int indexOf(const Specs& specs, std::string_view name) {
@@ -53,6 +54,9 @@ void checkBody(const OperationSpec& spec) {
     fail("{}: `stages` is {}, but must be from 0 to {}", spec.name, spec.stages, kMostStages);
   if (spec.stateSize < 1 || spec.stateSize > kMostStateSize)
     fail("{}: `stateSize` is {}, but must be from 1 to {}", spec.name, spec.stateSize, kMostStateSize);
+  const auto [least, most] = std::minmax({spec.cost.perElement, spec.cost.perRow, spec.cost.liveBytes});
+  if (least < 0 || most > kMostCost)
+    fail("{}: each count of `cost` must be from 0 to {}", spec.name, kMostCost);
 }
 
 }  // namespace

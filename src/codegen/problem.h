@@ -93,6 +93,9 @@ struct Problem : ProblemTraits {
   bool hasPositions() const;
   /// Whether the body keeps a Real for each element.
   bool keeps() const;
+  /// The body's cost, if the schedule may use it. The cost depends on the results' types, and the order of a
+  /// batch-invariant sum must not.
+  BodyCost cost() const { return batchInvariant ? BodyCost{} : definition->spec.cost; }
   bool gathers() const { return has(definition->gather); }
   /// Whether the call must get the layout that all operations with `sharesOrder` get for such rows.
   bool sharesOrder() const { return batchInvariant && definition->spec.sharesOrder; }

@@ -83,7 +83,7 @@ SpecPrinter printTensor(const Problem& problem, const Design& design, int operan
                             operand, design.access.widths[operand], design.access.joined[operand],
                             isByGroup        ? problem.groupSize()
                             : own.isPacked() ? 2
-                                             : 1));
+                                             : colsAlike(problem, design.access, operand)));
   tensor.member(fmt::format("static constexpr bool kIsBoolean = {}, kSameInRows = {}",
                             problem.type(operand) == DType::boolean, isSameInRows(problem, design, operand)));
   tensor.constant("bool", "kIsGathered", operand == kLead && problem.gathers());

@@ -166,6 +166,15 @@ int rowsAtStride(const Problem& problem, const Access& access, int operand, int 
   return isWhole && problem.rows.back().strides[operand] == stride ? access.vector : 1;
 }
 
+int colsAlike(const Problem& problem, const Access& access, int operand) {
+  const Axis& inner = problem.cols.back();
+  const OperandSet inputs = (problem.inputs(Per::element) | problem.inputs(Per::column)) & ~only(kLead);
+  const bool isShared = access.along == Along::cols && !problem.definition->kernels &&
+                        (inputs & only(operand)) != 0 && inner.strides[operand] == 0 &&
+                        (problem.cols.size() == 1 || inner.extent % access.vector == 0);
+  return isShared ? access.vector : 1;
+}
+
 std::optional<int> findMisaligned(const Problem& problem, const Access& access) {
   if (access.folds > 1) return foldsOf(problem) == access.folds ? std::nullopt : std::optional(kLead);
   for (const int operand : Members(problem.given)) {

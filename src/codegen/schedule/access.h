@@ -56,6 +56,9 @@ int usefulVector(const Problem& problem, Along along);
 Access deriveAccess(const Problem& problem, const Tile& tile);
 /// The vector width if a vector's rows lie `stride` apart in that operand, and otherwise 1.
 int rowsAtStride(const Problem& problem, const Access& access, int operand, int stride);
+/// The vector width if all the columns of a vector read the same element of that operand, and otherwise 1. A
+/// group norm's weights are such an operand, since they broadcast along the pixels.
+int colsAlike(const Problem& problem, const Access& access, int operand);
 /// The first tensor of `problem` that is not aligned as `access` needs, if any.
 std::optional<int> findMisaligned(const Problem& problem, const Access& access);
 

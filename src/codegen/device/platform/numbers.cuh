@@ -79,6 +79,11 @@ XL_FN T roughLog2(T x) {
   return log2(x);
 }
 
+template <class T>
+XL_FN u64 wideProduct(T a, u32 b) {
+  return u64{a} * b;
+}
+
 /// Clamps to [0, 1]. NaN gives 0.
 template <class T>
 XL_FN T saturate(T x) {

@@ -1,7 +1,7 @@
 // Philox4x32-10 (Salmon and others, 2011): random bits as a pure function of a key and a counter.
 #pragma once
 
-#include "platform.cuh"
+#include "numbers.cuh"
 
 namespace xl {
 
@@ -13,15 +13,16 @@ struct RandomBits {
 XL_FN RandomBits philox(u64 key, u64 counterLow, u64 counterHigh) {
   const auto low = [](u64 x) { return static_cast<u32>(x); };
   const auto high = [](u64 x) { return static_cast<u32>(x >> 32); };
-  RandomBits state{counterLow, counterHigh};
+  u32 x0 = low(counterLow), x1 = high(counterLow), x2 = low(counterHigh), x3 = high(counterHigh);
   XL_UNROLL
   for (u32 round = 0; round < 10; ++round) {
-    const u64 a = u64{0xd2511f53} * low(state.first);
-    const u64 b = u64{0xcd9e8d57} * low(state.second);
-    state = {b << 32 | (high(b) ^ high(state.first) ^ (low(key) + round * 0x9e3779b9)),
-             a << 32 | (high(a) ^ high(state.second) ^ (high(key) + round * 0xbb67ae85))};
+    const u64 a = wideProduct(x0, 0xd2511f53), b = wideProduct(x2, 0xcd9e8d57);
+    x0 = high(b) ^ x1 ^ (low(key) + round * 0x9e3779b9);
+    x1 = low(b);
+    x2 = high(a) ^ x3 ^ (high(key) + round * 0xbb67ae85);
+    x3 = low(a);
   }
-  return state;
+  return {u64{x1} << 32 | x0, u64{x3} << 32 | x2};
 }
 
 /// Turns 64 uniform bits into a uniform integer below `end`. Even bits that are all ones give less than

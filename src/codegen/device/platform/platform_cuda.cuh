@@ -440,6 +440,12 @@ XL_FN u32 lanesWithByte(u32 among, u32 byte) {
   }
   return among;
 }
+/// In C++, a chain of these products becomes arithmetic of 64 bits, which takes three instructions for each.
+XL_FN u64 wideProduct(u32 a, u32 b) {
+  u64 product;
+  asm("mul.wide.u32 %0, %1, %2;" : "=l"(product) : "r"(a), "r"(b));
+  return product;
+}
 XL_FN int countOnes(u32 x) { return __popc(x); }
 XL_FN int leadingZeros(u64 x) { return __clzll(static_cast<i64>(x)); }
 

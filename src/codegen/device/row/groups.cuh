@@ -5,6 +5,7 @@
 // with groups of 128 has a GroupTile of 4 x 128.
 #pragma once
 
+#include "by_pass.cuh"
 #include "folds.cuh"
 
 namespace xl::row {
@@ -75,6 +76,22 @@ XL_FN auto inGroups(const Folding& folding) {
   static_assert(kIsFold<Folding>, "inGroups takes sumOf, meanOf, productOf, countOf, maxOf, minOf or foldOf");
   static_assert(Folding::Engine::kHasGroupTile, "inGroups needs a spec with a groupSize");
   return InGroups<Folding>(folding);
+}
+
+/// The same value, for an `x` that is equal in all the columns of a group. A thread computes it once for each
+/// of its groups. The compiler would repeat a division or a conversion for each element.
+template <class X>
+XL_FN auto onceInGroups(const X& x) {
+  using Engine = typename X::Engine;
+  static_assert(Engine::kHasGroupTile, "onceInGroups needs a spec with a groupSize");
+  return byPass<typename X::Value>(
+      [](Slots<Engine, typename X::Value>& slots, const X& own) {
+        XL_UNROLL
+        for (int i = 0; i < Engine::kRowSlots * Engine::kSlots; ++i)
+          slots[i] = i % Engine::GroupTile::kColSlots == 0 ? own(i / Engine::kSlots, i % Engine::kSlots)
+                                                           : slots[i - 1];
+      },
+      x);
 }
 
 }  // namespace xl::row

@@ -45,7 +45,8 @@
 //   kJoined                The elements that a Fragment holds as one vector. It is kAccess, or more for a
 //                          contiguous input that is loaded in pieces (unaligned.cuh).
 //   kGroup                 The neighbouring columns that share one element: a group's width for an operand by
-//                          groups, 2 for a packed one, and otherwise 1.
+//                          groups, 2 for a packed one, a vector for one that broadcasts along it, and
+//                          otherwise 1.
 //   kSameInRows            Whether all of a thread's row slots have the same elements, as a norm's weights
 //                          do, so that the thread loads them once.
 //   kRowsAlike             With Spec::kAlongRows, how many rows of a vector share one element (all, or 1).

@@ -34,6 +34,27 @@ class LastAxisChooser : public RowChooser {
     return traits_.revisits ? toHoldRows() : toStreamRows();
   }
 
+  std::vector<LayoutChoice> others() const {
+    if (traits_.sumsRows || !traits_.revisits) return {};
+    std::vector<LayoutChoice> choices;
+    const int most = vectorsFitting(kMostVectors);
+    const bool hasStages = problem_.definition->spec.stages > 0;
+    for (std::int64_t threadsPerRow = threadsPerRowFor(most); threadsPerRow <= threadsPerRowFor(1);
+         threadsPerRow *= 2) {
+      for (const int threads : {kBlockThreads, kBlockThreads / 2, 2 * kBlockThreads}) {
+        const TileShape shape = shapeFor(threadsPerRow, threads, blocksFor(threadsPerRow, threads));
+        if (passesOf(shape, most) == 1 && (shape.blocks == 1 || hasStages))
+          choices.push_back({shape, most * vector_});
+      }
+    }
+    for (const int vectors : {1, kUsualVectors, 2 * kUsualVectors}) {
+      for (const int passes : {1, kFewPasses})
+        choices.push_back(
+            split(threadsPerRowFor(vectorsFitting(vectors)), kBlockThreads / 2, vectors, passes));
+    }
+    return choices;
+  }
+
  private:
   bool isNarrow() const { return vector_ * traits_.leadBytes < kVectorBytes; }
   /// Whether to give a row fewer lanes, because its state is large and so takes several shuffles for each
@@ -160,6 +181,11 @@ class LastAxisChooser : public RowChooser {
 };
 
 }  // namespace
+
+std::vector<LayoutChoice> otherChoices(const Problem& problem, const Target& target) {
+  if (contiguousDim(problem) == Along::rows) return {};
+  return LastAxisChooser(problem, target, false).others();
+}
 
 LayoutChoice chooseRows(const Problem& problem, const Target& target, int mostRowLanes, bool isDependent) {
   if (contiguousDim(problem) == Along::rows) return chooseOuterAxis(problem, target, mostRowLanes);

@@ -18,7 +18,8 @@ int stateBytes(const Problem& problem);
 /// The bytes that a thread holds for each of its elements.
 int heldBytes(const Problem& problem);
 /// Whether a thread needs few registers besides those that hold the lead operand: it loads no other operand
-/// by element or column, compares no column with a row's length or target, and has one small state.
+/// by element or column, compares no column with a row's length or target, and has one small state and little
+/// arithmetic.
 bool isLean(const Problem& problem);
 /// Whether each thread has much work for each row (a large state to combine, or groups), so that it should
 /// take many elements to spread that cost.
@@ -33,6 +34,9 @@ struct LayoutChoice {
 /// `mostRowLanes` limits the lanes that take adjacent rows. `isDependent` says that the kernel uses dependent
 /// launch, which hides the time that a launch takes.
 LayoutChoice chooseRows(const Problem& problem, const Target& target, int mostRowLanes, bool isDependent);
+/// Other ways to cover rows along the last axis, for a body that sweeps them more than once or stores
+/// elements: held by each number of threads that can hold them, streamed by one block, and split.
+std::vector<LayoutChoice> otherChoices(const Problem& problem, const Target& target);
 /// The choice for rows down an outer axis whose states go through scratch memory anyway, as those of subrows
 /// do.
 LayoutChoice chooseOuterAxisSplit(const Problem& problem, const Target& target, int mostRowLanes);

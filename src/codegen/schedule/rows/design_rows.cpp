@@ -1,8 +1,10 @@
 // Completes the design of a body's kernels once the layout is chosen: registers, shared memory and scratch
-// memory.
+// memory. Rules choose the layout. If the spec has the body's cost, other layouts then compete with that one
+// by their estimated times.
 #include "codegen/schedule/rows/design_rows.h"
 
 #include <algorithm>
+#include <limits>
 #include <numeric>
 
 #include "codegen/schedule/folding.h"
@@ -15,6 +17,17 @@ namespace {
 constexpr int kMostRegisters = 255;
 /// The registers that a thread of a persistent tile needs for addresses, values by row and temporaries.
 constexpr int kWorkingRegisters = 64;
+
+/// The rules were measured, on bodies that memory bounds, and the estimate was not. So another design
+/// replaces theirs only if its estimated time is less than a share of theirs. The share is smaller for a
+/// design that reads the row again, since the estimate does not know how the arithmetic divides between the
+/// sweeps.
+constexpr double kShareToWin = 0.9, kShareToWinRereading = 0.75;
+/// The expected registers of a thread in a design that replaces the rules'. The compiler may take a quarter
+/// more, and two blocks of 256 threads should still fit on a multiprocessor.
+constexpr int kRoomyRegisters = 104;
+/// From this many expected registers on, the rules' design is likely to spill.
+constexpr int kCrowdedRegisters = 192;
 
 /// The bytes that the persistent tiles on one multiprocessor need in flight to keep memory busy.
 constexpr int kPersistentBytes = 32 << 10;
@@ -203,8 +216,8 @@ Design coverFolded(const Problem& problem, const Target& target, Schedule schedu
 }
 
 std::pair<Design, RowDesign> designWith(const Problem& problem, const Target& target,
-                                        const Schedule& schedule, int mostRowLanes) {
-  const LayoutChoice choice = chooseRows(problem, target, mostRowLanes, schedule.dependentLaunch);
+                                        const Schedule& schedule, const LayoutChoice& choice,
+                                        int mostRowLanes) {
   Design design = coverWith(problem, target, schedule, choice);
   const bool folds = shouldFold(problem, target, schedule, design);
   if (folds) design = coverFolded(problem, target, schedule, mostRowLanes);
@@ -229,18 +242,56 @@ std::pair<Design, RowDesign> designWith(const Problem& problem, const Target& ta
   return {std::move(design), std::move(rowDesign)};
 }
 
+/// The design of the rules in choose_rows.cpp and choose_columns.cpp.
+std::pair<Design, RowDesign> designByRules(const Problem& problem, const Target& target,
+                                           const Schedule& schedule) {
+  // Each of a tile's rows has its states in shared memory, so a body with large states gets a tile of fewer
+  // rows.
+  for (int rowLanes = target.warpSize;; rowLanes /= 2) {
+    const LayoutChoice choice = chooseRows(problem, target, rowLanes, schedule.dependentLaunch);
+    auto designed = designWith(problem, target, schedule, choice, rowLanes);
+    if (designed.first.blockBytes() <= target.sharedBytes || schedule.layout || rowLanes == 1)
+      return designed;
+  }
+}
+
+/// Whether a thread is likely to need no more than `most` registers, and no more than its block leaves it.
+bool fitsRegisters(const Problem& problem, const Design& design, int most) {
+  return expectedRegisters(problem, design) <=
+         std::min(kRegistersPerMultiprocessor / design.tile.threads(), most);
+}
+
 }  // namespace
 
 std::pair<Design, RowDesign> designRows(const Problem& problem, const Target& target,
                                         const Schedule& schedule) {
   requireNoStrategy(schedule);
-  // Each of a tile's rows has its states in shared memory, so a body with large states gets a tile of fewer
-  // rows.
-  for (int rowLanes = target.warpSize;; rowLanes /= 2) {
-    auto designed = designWith(problem, target, schedule, rowLanes);
-    if (designed.first.blockBytes() <= target.sharedBytes || schedule.layout || rowLanes == 1)
-      return designed;
+  auto best = designByRules(problem, target, schedule);
+  const bool isFree = !schedule.layout && schedule.repeats == 0 && schedule.slices == 0;
+  if (problem.cost().perElement == 0 || !isFree) return best;
+
+  const auto timeOf = [&](const Design& design) {
+    return estimateRows(problem, target, design, tuningRows(problem));
+  };
+  const auto rereads = [&](const Design& design) {
+    return problem.definition->spec.stages > 0 && (design.passes > 1 || design.parts() > 1);
+  };
+  const bool wasRereading = rereads(best.first);
+  // The rules' own register limits were measured.
+  const bool mayStay = best.first.registers > 0 || fitsRegisters(problem, best.first, kCrowdedRegisters);
+  double least = mayStay ? timeOf(best.first) : std::numeric_limits<double>::infinity();
+  for (const LayoutChoice& choice : otherChoices(problem, target)) {
+    auto other = designWith(problem, target, schedule, choice, target.warpSize);
+    const Design& design = other.first;
+    const double time =
+        timeOf(design) / (rereads(design) && !wasRereading ? kShareToWinRereading : kShareToWin);
+    if (time < least && fitsRegisters(problem, design, kRoomyRegisters) &&
+        design.blockBytes() <= target.sharedBytes) {
+      least = time;
+      best = std::move(other);
+    }
   }
+  return best;
 }
 
 }  // namespace xorlane

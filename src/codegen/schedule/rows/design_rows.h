@@ -37,6 +37,8 @@ struct RowDesign {
 
 std::pair<Design, RowDesign> designRows(const Problem& problem, const Target& target,
                                         const Schedule& schedule);
+/// About how many registers the compiler gives a thread of a body whose spec has a `cost`.
+int expectedRegisters(const Problem& problem, const Design& design);
 /// Estimates the time of a Design's kernels on `rows` rows, in microseconds.
 double estimateRows(const Problem& problem, const Target& target, const Design& design, std::int64_t rows);
 

@@ -8,6 +8,8 @@ namespace xorlane {
 namespace {
 
 constexpr int kMostRanked = 256;
+/// A body with more instructions for each element has too many temporaries for a lean one's register limit.
+constexpr int kMostLeanInstructions = 24;
 /// With this many threads on each multiprocessor, more would not move bytes faster.
 constexpr int kBusyThreads = 1024;
 
@@ -41,15 +43,21 @@ int stateBytes(const Problem& problem) {
 
 int heldBytes(const Problem& problem) {
   const int real = sizeOf(problem.realType());
-  const int bytes = problem.bytesOf(problem.inputs(Per::element));
-  return std::max(bytes, problem.keeps() ? real : 0) + std::popcount(problem.outputs(Per::column)) * real;
+  const BodyCost cost = problem.cost();
+  OperandSet held = problem.inputs(Per::element);
+  // An input that broadcasts along the row has one element for a whole vector.
+  for (const int operand : Members(cost.perElement > 0 ? held & ~only(kLead) : 0))
+    held &= problem.cols.back().strides[operand] == 0 ? ~only(operand) : held;
+  return std::max(problem.bytesOf(held) + cost.liveBytes, problem.keeps() ? real : 0) +
+         std::popcount(problem.outputs(Per::column)) * real;
 }
 
 bool isLean(const Problem& problem) {
   const OperandSet others =
       problem.given & ~only(kLead) & ~problem.outputs(Per::element) & ~problem.inputs(Per::row);
   return others == 0 && !problem.hasPositions() && problem.storesElements() && problem.widestGroup() == 0 &&
-         problem.definition->spec.stages == 1 && stateBytes(problem) <= 8;
+         problem.definition->spec.stages == 1 && stateBytes(problem) <= 8 &&
+         problem.cost().perElement <= kMostLeanInstructions;
 }
 
 bool isCostly(const Problem& problem) {
