@@ -44,17 +44,19 @@ void bindSpecs(nb::module_& module) {
   nb::class_<Operand>(module, "Operand")
       .def(
           "__init__",
-          [](Operand* self, Name name, Per per, bool written, bool isFloat, bool broadcasts,
+          [](Operand* self, Name name, Per per, bool written, bool isFloat, bool isPacked, bool broadcasts,
              Names inPlaceOf) {
             new (self) Operand{{.name = name,
                                 .per = per,
-                                .types = isFloat ? Types::floats : Types::any,
+                                .types = isPacked  ? Types::e2m1x2
+                                         : isFloat ? Types::floats
+                                                   : Types::any,
                                 .written = written,
                                 .broadcasts = broadcasts,
                                 .inPlaceOf = inPlaceOf}};
           },
-          "name"_a, "per"_a, nb::kw_only(), "written"_a = false, "is_float"_a = false, "broadcasts"_a = false,
-          "in_place_of"_a = nb::tuple())
+          "name"_a, "per"_a, nb::kw_only(), "written"_a = false, "is_float"_a = false, "is_packed"_a = false,
+          "broadcasts"_a = false, "in_place_of"_a = nb::tuple())
       .def_ro("name", &Operand::name)
       .def_ro("per", &Operand::per)
       .def_ro("types", &Operand::types)
@@ -74,21 +76,32 @@ void bindSpecs(nb::module_& module) {
       .def(
           "__init__",
           [](Operation* self, Name name, const std::vector<Operand>& operands, Names numbers, Name code,
-             int stages, int stateSize, int groupSize) {
+             int stages, int stateSize, int groupSize, Names wholeNumbers, int partnerGroupSize,
+             bool usesRowIndex, const std::tuple<int, int, int>& cost) {
             OperationSpec spec{.name = name,
                                .operands = std::vector<OperandSpec>(operands.begin(), operands.end()),
                                .code = code,
                                .function = "rowBody",
                                .stages = stages,
-                               .stateSize = stateSize};
-            for (Name number : numbers) spec.numbers.push_back({.name = number, .range = Range::any});
-            if (groupSize > 0) {
-              spec.groupSize = "groupSize";
-              spec.constants = {{spec.groupSize, groupSize, groupSize, groupSize}};
+                               .stateSize = stateSize,
+                               .usesRowIndex = usesRowIndex,
+                               .cost = {std::get<0>(cost), std::get<1>(cost), std::get<2>(cost)}};
+            for (Name number : numbers) {
+              const bool isWhole = std::ranges::count(wholeNumbers, number) > 0;
+              spec.numbers.push_back({.name = number, .range = isWhole ? Range::whole : Range::any});
             }
+            const auto constant = [&](const char* called, int size) -> std::string {
+              if (size > 0) spec.constants.push_back({called, size, size, size});
+              return size > 0 ? called : "";
+            };
+            spec.groupSize = constant("groupSize", groupSize);
+            spec.partnerGroupSize = constant("partnerGroupSize", partnerGroupSize);
             new (self) Operation(std::move(spec));
           },
-          "name"_a, "operands"_a, "numbers"_a, "code"_a, "stages"_a, "state_size"_a, "group_size"_a)
+          "name"_a, "operands"_a, "numbers"_a, "code"_a, "stages"_a, "state_size"_a, "group_size"_a,
+          nb::kw_only(), "whole_numbers"_a = nb::tuple(), "partner_group_size"_a = 0,
+          "uses_row_index"_a = false, "cost"_a = std::tuple(0, 0, 0))
+      .def_prop_ro("uses_row_index", [](const Operation& operation) { return operation.spec().usesRowIndex; })
       .def_prop_ro("name", [](const Operation& operation) { return operation.spec().name; })
       .def_prop_ro("gather", [](const Operation& operation) { return operation.spec().gather; })
       .def_prop_ro("operands", [](const Operation& operation) { return operation.definition().operands; });
@@ -122,7 +135,8 @@ void bindCalls(nb::module_& module) {
              }
              for (const nb::handle result : results) {
                variant.results.push_back(
-                   {operation.definition().operandNamed(nb::cast<std::string_view>(result[0])), result[1]});
+                   {operation.definition().operandNamed(nb::cast<std::string_view>(result[0])), result[1],
+                    nb::cast<int>(result[2])});
              }
              new (self) Variant(std::move(variant));
            });

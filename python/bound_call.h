@@ -20,6 +20,7 @@ struct Variant {
   struct Result {
     int operand;  ///< -1 for a result that is None.
     nb::object dtype;
+    int likeSlot;  ///< For a sum over only some rows, an array with the result's extents of rows; or else -1.
     mutable CachedShape last;
   };
 

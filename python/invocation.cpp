@@ -315,6 +315,17 @@ class Invocation {
     return {definition.kernels->vectorLength(operand, lead.size(), checked.constants)};
   }
 
+  /// The shape of a sum over the rows that `like` is broadcast along.
+  Dims shapeOfSets(const ConstTensorView& like, const ConstTensorView& lead, Word reduced) const {
+    if (like.rank() != lead.rank())
+      fail("{}: an array has shape {}, but must have {} dims", function_.name, like.shape(), lead.rank());
+    Dims shape = like.shape();
+    for (int dim = 0; dim < lead.rank(); ++dim) {
+      if ((reduced & bit(dim)) != 0) shape[dim] = lead.shape()[dim];
+    }
+    return shape;
+  }
+
   void addResults() {
     const int slot = call_.variant().gatherSlot;
     if (call_.variant().operation.definition().operand(kLead).isPacked()) {
@@ -333,11 +344,10 @@ class Invocation {
     const Word reduced = reducedDims(function_.name, call_.options.axes, lead.rank());
     if (k_) checkK(*k_, reduced);
     for (std::size_t i = 0; i < function_.results; ++i) {
-      const auto& [index, dtype, last] = call_.variant().results[i];
+      const auto& [index, dtype, likeSlot, last] = call_.variant().results[i];
       if (index < 0) continue;
       const Operand& operand = call_.variant().operation.definition().operand(index);
-      const Dims shape = operand.special == SpecialShape::vector ? vectorShapeOf(index, lead)
-                                                                 : shapeOf(operand, lead, reduced);
+      const Dims shape = operand.special == SpecialShape::vector ? vectorShapeOf(index, lead) : likeSlot >= 0 ? shapeOfSets(arrays_[likeSlot]->view, lead, reduced) : shapeOf(operand, lead, reduced);
       nb::object& result = results_[i];
       if (!result) {
         result = operand.per != Per::element || isInOrder(lead_->view) || shape != lead_->view.shape()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from ._arguments import dim_of
-from ._core import ArgumentError, BoundCall, Operand, Per, Role, SpecialShape
+from ._core import ArgumentError, BoundCall, Operand, Per, Role, SpecialShape, Types
 from ._frameworks import Framework
 from ._function import Function
 from ._observing import Observer, Rehearsal, observing
@@ -12,6 +12,11 @@ from ._variants import OPERAND_ROLES, Variant
 
 # `align(x, dims, rank)` returns a view with `rank` dims, in which the dims of `x` lie at `dims`.
 Align = Callable[[Any, Sequence[int], int], Any]
+
+
+def _is_table(operand: Operand) -> bool:
+    """Whether the operand's dims need not be the lead's."""
+    return operand.special is SpecialShape.table or operand.per in (Per.table, Per.lookup)
 
 
 def checked_call(function: Function, values: Sequence[Any]) -> tuple[BoundCall, Any]:
@@ -51,6 +56,10 @@ class Call:
         axes = range(self.rank) if axis is None else axis if isinstance(axis, Sequence) else [axis]
         # A scalar has no dims, so its list of axes is empty.
         self.axes = sorted(dim_of(each, self.rank) for each in axes)[: self.rank]
+        if self.variant.inputs[function.lead].types is Types.e2m1x2:
+            self.shape = tuple(
+                extent * (2 if dim in self.axes else 1) for dim, extent in enumerate(self.shape)
+            )
         is_causal = "causal" in function.slots and not function.is_users and self["causal"]
         has_sequences = any(
             result and result[0].special is SpecialShape.sequence for result in self.variant.results
@@ -59,7 +68,7 @@ class Call:
         # mask's does. `looks_up` says that the call reads a page table, gathers entries by an index, or has
         # other arrays whose dims do not follow from the lead's, as those of src/jit/call/sampler_views.h.
         self.has_steps = is_causal or has_sequences
-        has_table = any(operand.special is SpecialShape.table for operand in self.variant.inputs.values())
+        has_table = any(map(_is_table, self.variant.inputs.values()))
         has_views = not function.is_users and (
             bool(names & {"slots", "segments"}) or (has_sequences and "biasTokens" in names)
         )
@@ -83,8 +92,10 @@ class Call:
         return self.values[self.function.slots[name]]
 
     @property
-    def shares_seed(self) -> bool:
-        """Whether several rows may have one seed. A row's random numbers then depend on its index."""
+    def depends_on_row_index(self) -> bool:
+        """Whether a row's results depend on its index, as they do if several rows may have one seed."""
+        if self.variant.uses_row_index:
+            return True
         slot = self.function.seed
         if slot not in self.variant.inputs:
             return slot >= 0
@@ -95,7 +106,7 @@ class Call:
     def input_dims(self, slot: int) -> list[int]:
         """For each dim of the array in `slot`, the lead's dim that it lies along, or -1 for none."""
         operand, rank = self.variant.inputs[slot], len(self.values[slot].shape)
-        if operand.special is SpecialShape.table:
+        if _is_table(operand):
             return [-1] * rank
         dims = operand.lead_dims(rank, self.rank, self.axes)
         if rank > len(dims):
@@ -106,14 +117,16 @@ class Call:
     def result_dims(self, operand: Operand) -> list[int]:
         if operand.per is Per.place and self._places is not None:
             return operand.lead_dims(len(self._places), self.rank, self.axes)
-        keeps_dims = self.variant.keeps_dims and operand.per is not Per.column
+        keeps_dims = (
+            operand.name in self.variant.likes if operand.per is Per.column else self.variant.keeps_dims
+        )
         return operand.lead_dims(self.rank if keeps_dims else -1, self.rank, self.axes)
 
     def takes_batches(self) -> bool:
         """Whether one launch can serve a batch of such calls, with the batch as one more dim of rows."""
         sums_rows = any(result and result[0].per is Per.column for result in self.variant.results)
         has_no_rows = self.rank == 0 or (self.has_steps and self.axes == [0])
-        return not (sums_rows or self.shares_seed or has_no_rows or self.looks_up)
+        return not (sums_rows or self.depends_on_row_index or has_no_rows or self.looks_up)
 
     def batched_axis(self) -> int | list[int]:
         """The value of `axis` after a batch dim is put in front."""

@@ -527,6 +527,7 @@ class Operand:
         *,
         written: bool = False,
         is_float: bool = False,
+        is_packed: bool = False,
         broadcasts: bool = False,
         in_place_of: Sequence[str] = (),
     ) -> None: ...
@@ -554,7 +555,14 @@ class Operation:
         stages: int,
         state_size: int,
         group_size: int,
+        *,
+        whole_numbers: Sequence[str] = (),
+        partner_group_size: int = 0,
+        uses_row_index: bool = False,
+        cost: tuple[int, int, int] = (0, 0, 0),
     ) -> None: ...
+    @property
+    def uses_row_index(self) -> bool: ...
     @property
     def name(self) -> str: ...
     @property
@@ -571,7 +579,7 @@ class Variant:
         operation: Operation,
         inputs: list[tuple[str, int, bool, bool]],
         constants: list[tuple[str, float]],
-        results: list[tuple[str, object]],
+        results: list[tuple[str, object, int]],
         group_size: int,
         keeps_dims: bool,
         batch_invariant: bool,

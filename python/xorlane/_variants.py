@@ -46,6 +46,9 @@ class Result:
     # For a vector that serves the whole call: its length, from the lead's number of elements. The native call
     # knows this too, but PyTorch's tracers need it for sizes that are symbolic.
     extent: Callable[[Any], Any] | None = None
+    # For a sum over only some of the rows: the slot of an array that has the result's extents along the dims
+    # of rows.
+    like: int = -1
 
     def only_if(self, is_wanted: bool) -> "Result":
         return replace(self, is_wanted=is_wanted)
@@ -110,6 +113,8 @@ class Variant:
     gather: int | None  # The slot of the index array that selects entries of the lead.
     native: _core.Variant
     extents: Mapping[str, Callable[[Any], Any]]  # See `Result.extent`.
+    uses_row_index: bool
+    likes: Mapping[str, int]  # `Result.like` of each result that has one, by its operand's name.
 
 
 def _is_narrowed(dtype: DType, framework: Framework) -> bool:
@@ -194,11 +199,12 @@ def variant_of(
     keeps_dims = arguments.get("keepdims", False) or any(
         launched.arguments[name].keeps_dims for name in launched.results if name
     )
+    likes = {name: launched.arguments[name].like for name in launched.results if name}
     native = _core.Variant(
         launched.operation,
         [(name, value.slot, value.is_reciprocal, value.is_whole) for name, value in given.items()],
         constants,
-        [("", "") if result is None else (result[0].name, result[1]) for result in results],
+        [("", "", -1) if each is None else (each[0].name, each[1], likes[each[0].name]) for each in results],
         launched.group_size,
         keeps_dims,
         arguments.get("batch_invariant", False),
@@ -209,4 +215,6 @@ def variant_of(
     extents = {
         name: extent for name in launched.results if name and (extent := launched.arguments[name].extent)
     }
-    return Variant(inputs, results, keeps_dims, launched.group_size, gather, native, extents)
+    likes = {name: slot for name, slot in likes.items() if slot >= 0}
+    uses_row_index = launched.operation.uses_row_index
+    return Variant(inputs, results, keeps_dims, launched.group_size, gather, native, extents, uses_row_index, likes)

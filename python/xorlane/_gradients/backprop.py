@@ -44,6 +44,9 @@ class Backprop:
 
         self.result_dims = [call.result_dims(result[0]) if result else [] for result in call.variant.results]
         self._dims = {self._names[slot]: call.input_dims(slot) for slot in call.variant.inputs}
+        self._dims = {
+            name: dims for name, dims in self._dims.items() if -1 not in dims
+        }  # A table stays as it is.
         self._facts: dict[str, Any] = {}
         if backward is None:
             self._result_names = list(getattr(function.result_type, "_fields", ("result",)))

@@ -5,7 +5,7 @@ An operation becomes a kernel in these steps:
  1. _operation.py calls the user's function on traced Values (_values.py) in place of arrays.
  2. Each operator, function (_maths.py) and verb (_verbs.py) adds a Node to a graph (_graph.py). The table in
     _opcodes has each Node's type rule, printing, cost and derivative.
- 3. The passes of _simplify.py and _precision.py make the graph cheaper.
+ 3. The passes of _simplify.py and _precision.py make the graph cheaper, and _cost.py counts what is left.
  4. _print.py prints the graph as a C++ body in the row language.
  5. _results.py makes an Operation of that body, which is compiled like any other.
 
@@ -45,7 +45,7 @@ from ._maths import (
     tanh,
     trunc,
 )
-from ._signature import ByColumn, ByElement, ByRow
+from ._signature import ByColumn, ByElement, ByRow, Lookup, PackedE2m1, Seed, Table
 from ._values import Value, where
 from ._verbs import (
     Exponentials,
@@ -71,18 +71,24 @@ from ._verbs import (
     sum_over_rows,
     var,
 )
+from ._words import bitcast, e8m0_ceil, e8m0_floor, gather, index, partner, random
 
 __all__ = [
     "ByColumn",
     "ByElement",
     "ByRow",
     "Exponentials",
+    "Lookup",
+    "PackedE2m1",
+    "Seed",
+    "Table",
     "Value",
     "abs",
     "argmax",
     "argmin",
     "at",
     "atan",
+    "bitcast",
     "by_group",
     "cast",
     "ceil",
@@ -93,6 +99,8 @@ __all__ = [
     "copysign",
     "cos",
     "count",
+    "e8m0_ceil",
+    "e8m0_floor",
     "erf",
     "exp",
     "exp2",
@@ -101,7 +109,9 @@ __all__ = [
     "floor",
     "fma",
     "fold",
+    "gather",
     "in_groups",
+    "index",
     "isfinite",
     "isinf",
     "isnan",
@@ -115,7 +125,9 @@ __all__ = [
     "mean",
     "min",
     "minimum",
+    "partner",
     "prod",
+    "random",
     "rint",
     "rsqrt",
     "sigmoid",

@@ -229,6 +229,7 @@ class Leaf:
     text: str
     type: Type
     number: float | None = field(default=None, compare=False)  # As numbers, 0.0 and -0.0 would be equal.
+    dtype: str | None = None  # The name of an array's type.
 
 
 def _leaf(name: str, form: Form) -> Op:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from .._types import TYPE_NAMES, DType, code_of
+from .._types import TYPE_NAMES, DType, code_of, name_of
 from ._graph import Kind, Op, is_trial
 from ._opcodes import steps
 from ._values import Number, Value, apply, condition, node_of, real
@@ -77,6 +77,10 @@ def clamp(x: Number, low: Number, high: Number) -> Value:
 
 
 def cast(x: Number, dtype: DType) -> Value:
-    """Rounds to a float type, or truncates to an integer type and saturates. A result then has that type."""
-    name = TYPE_NAMES[code_of(dtype)]
+    """Rounds to a float type, or truncates to an integer type and saturates. A result then has that type.
+
+    A result by element that is cast to "float4_e2m1fn" is stored as uint8, with two columns in each byte.
+    """
+    is_float4 = name_of(dtype).removesuffix("_x2") in (steps.FLOAT4, "f4e2m1fn")
+    name = steps.FLOAT4 if is_float4 else TYPE_NAMES[code_of(dtype)]
     return condition(x) if name == "bool" else apply(steps.CAST, x, attribute=name)

@@ -12,17 +12,18 @@ from .._arguments import Parameter, ascii_name
 from .._core import ArgumentError
 from .._function import Function, expand
 from .._options import Reducing
-from .._types import Axes, DType, is_float, name_of
+from .._types import Axes, DType, is_float, name_of, size_of
 from .._variants import Result
 from ._backward.operations import Backward, attach
 from ._backward.shares import Differentiated, Shares, Written
 from ._backward.sums import MASKS
 from ._graph import Kind, in_order
 from ._integers import I64
-from ._opcodes.steps import CAST, CONVERT, Conversion
+from ._opcodes.steps import CONVERT, Conversion
 from ._results import Given, Output, Traced, body_for, launch_storing, results_of
-from ._signature import inputs_of, trace, trial_trace, with_constants_captured
+from ._signature import inputs_of, trace, trial_trace, with_constants_captured, with_tables_found
 from ._verbs import Stored
+from ._words import named_type
 
 _SHARED, _ALIASES, _OPTIONS_DOC = expand(Reducing)
 _OPTIONS = [inspect.Parameter("axis", inspect.Parameter.KEYWORD_ONLY, default=-1, annotation=Axes), *_SHARED]
@@ -47,10 +48,12 @@ def _type_of(result: Stored, lead: DType) -> DType:
     node = result.node
     if result.is_count:
         return "float64" if name_of(lead) == "float64" else "float32"
-    if node.op is CAST:
-        return node.attribute
+    if result.is_packed:
+        return "uint8"
+    if name := named_type(node):
+        return name
     if node.kind is Kind.real:
-        return lead if is_float(lead) else "float32"
+        return lead if is_float(lead) and size_of(lead) > 1 else "float32"
     if node.kind is Kind.boolean:
         return "bool"
     return "uint64" if node.bounds and node.bounds.type == "u64" else "int64"
@@ -84,6 +87,9 @@ class _Definition:
                     f"every operation has an option `{name}`; give the parameter another name"
                 )
         returned = trial_trace(self._user, self.inputs)
+        found = with_tables_found(function, self.inputs, [each.node for each in results_of(returned)])
+        if found != self.inputs:
+            self.inputs, returned = found, trial_trace(self._user, found)
         self.result_type = type(returned) if isinstance(returned, tuple) else None
         self.trial = results_of(returned)
         self.text = body_for(self.trial, as_traced=True).code
@@ -104,7 +110,9 @@ class _Definition:
 
         def output(x: Stored, out: Any) -> Output:
             result = Result(
-                _type_of(x, lead), "dtype" if x.node.kind is widest else None, bounds=_range_of(x)
+                _type_of(x, lead),
+                "dtype" if x.node.kind is widest and not x.is_packed else None,
+                bounds=_range_of(x),
             )
             has_own_type = out is None and (result.option is None or given["dtype"] is None)
             return Output(_in_its_own_type(x) if has_own_type else x, result)

@@ -14,7 +14,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from ._graph import Extent, Kind, Node, above, in_order, rewritten
-from ._opcodes import lowered, steps, verbs
+from ._opcodes import lowered, steps, verbs, words
 from ._opcodes.steps import as_real
 
 _HALVES = ("float16", "bfloat16")
@@ -113,12 +113,12 @@ def _fused(node: Node, is_free: Sequence[bool]) -> Node | None:
     return steps.FMA(-a, b, c) if which else steps.FMA(a, b, -c)
 
 
-def _varying(nodes: Sequence[Node]) -> set[Node]:
+def varying_values(nodes: Sequence[Node]) -> set[Node]:
     """The values that may differ between neighbouring elements, as a group's maximum does not."""
     found: set[Node] = set()
     for node in nodes:
         is_shared = found.isdisjoint(node.parts) if node.is_step else node.group_size >= _LEAST_SHARING_GROUP
-        if node.extent is Extent.element and not is_shared:
+        if node.extent is Extent.element and not is_shared and node.op is not words.ONCE_IN_GROUPS:
             found.add(node)
     return found
 
@@ -144,7 +144,7 @@ def cheapened(results: Sequence[tuple[Node, str]], f32_inputs: Collection[Node])
     nodes = in_order(roots)
     needs = _needs(nodes, results)
     uses = Counter([*roots, *(part for node in nodes for part in node.parts)])
-    varying, fine = _varying(nodes), above(nodes, f32_inputs.__contains__)
+    varying, fine = varying_values(nodes), above(nodes, f32_inputs.__contains__)
     probabilities = _of_probabilities(nodes)
 
     def rule(node: Node, original: Node) -> Node | None:

@@ -9,6 +9,7 @@ from .._core import ArgumentError, Per
 from ._graph import Form, Node, depths, in_order
 from ._lines import Lines
 from ._opcodes.verbs import EXPONENTIALS, LOGARITHMS, state_of
+from ._opcodes.words import INDEX, PARTNER, RANDOM
 from ._regions import as_regions
 from ._sharing import with_copies_shared
 
@@ -23,6 +24,8 @@ class Body:
     stages: int
     state_size: int
     group_size: int
+    partner_group_size: int
+    uses_row_index: bool
 
 
 def _merged_by_text(roots: list[Node]) -> list[Node]:
@@ -135,4 +138,6 @@ def print_body(results: Mapping[str, tuple[Node, Per]], *, as_traced: bool = Fal
         + "".join(f"  {line}\n" for line in lines)
         + "}\n"
     )
-    return Body(code, len(stages), max(states, default=1), max(group_sizes, default=0))
+    partners = max((1 << node.attribute.bit_length() for node in nodes if node.op is PARTNER), default=0)
+    uses_index = any(node is INDEX or node.op is RANDOM for node in nodes)
+    return Body(code, len(stages), max(states, default=1), max(group_sizes, default=0), partners, uses_index)

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 from .._arguments import ascii_name
 from .._core import Operand, Operation, Per
-from .._types import name_of
+from .._types import name_of, size_of
 from .._variants import Result, StandIn, launch_with
+from ._cost import cost_of, with_groups_shared, with_values_kept
 from ._graph import Extent, Kind, Node
+from ._opcodes.steps import FLOAT4
 from ._precision import cheapened, divided_logits, has_f64, tempered
 from ._print import Body, print_body
 from ._signature import Input
@@ -85,7 +87,9 @@ def _stored_type(result: Result, out: Any, given: Given) -> str:
 def _simplified(traced: Traced, given: Given) -> Traced:
     """Runs the passes."""
     outputs = [(each, out) for each, out in zip(traced.outputs, given["out"], strict=True) if each]
-    types = [_stored_type(each.result, out, given) for each, out in outputs]
+    types = [
+        FLOAT4 if each.value.is_packed else _stored_type(each.result, out, given) for each, out in outputs
+    ]
     roots = recognised([*map(without_last_cast, traced.roots, types), *traced.exact])
     if "float64" in (traced.computing_type(given), *types) or has_f64(roots):
         roots = members_spelt_out(roots)
@@ -104,7 +108,10 @@ def launch_storing(name: str, traced: Traced, given: Given) -> Any:
     taken = [(each, x) for each in inputs if isinstance(x := given[each.parameter.name], StandIn)]
     arrays = [each for each, _ in traced.arrays(given)]
     numbers = [each.member for each, x in taken if x.dtype is None]
-    operands = [Operand(each.member, each.per, broadcasts=each is not inputs[0]) for each in arrays]
+    operands = [
+        Operand(each.member, each.per, is_packed=each.is_packed, broadcasts=each is not inputs[0])
+        for each in arrays
+    ]
     arguments: dict[str, Any] = {each.member: x for each, x in taken}
 
     names = [f"out_{i}" if output else None for i, output in enumerate(traced.outputs)]
@@ -113,10 +120,37 @@ def launch_storing(name: str, traced: Traced, given: Given) -> Any:
             stored, arguments[own] = output.value, output.result
             places = [each.member for each in arrays if each.per is stored.per is Per.element]
             is_float = stored.node.kind is Kind.real
-            operands.append(Operand(own, stored.per, written=True, is_float=is_float, in_place_of=places))
+            operands.append(
+                Operand(
+                    own,
+                    stored.per,
+                    written=True,
+                    is_float=is_float,
+                    is_packed=stored.is_packed,
+                    in_place_of=places,
+                )
+            )
 
-    body = body_for([output and output.value for output in _simplified(traced, given).outputs])
+    simplified = _simplified(traced, given)
+    real_bytes = size_of(traced.computing_type(given))
+    held = {
+        each.traced(x).node: size_of(x.dtype) for each, x in traced.arrays(given) if each.per is Per.element
+    }
+    simplified = simplified.with_roots(
+        with_values_kept(with_groups_shared(simplified.roots), held, real_bytes)
+    )
+    body = body_for([output and output.value for output in simplified.outputs])
     group_size = body.group_size or traced.group_size
     sizes = body.stages, body.state_size, group_size
-    operation = Operation(ascii_name(name, 0), operands, numbers, body.code, *sizes)
+    operation = Operation(
+        ascii_name(name, 0),
+        operands,
+        numbers,
+        body.code,
+        *sizes,
+        whole_numbers=[each.member for each in inputs if each.is_seed],
+        partner_group_size=body.partner_group_size,
+        uses_row_index=body.uses_row_index,
+        cost=cost_of(simplified.roots, held, real_bytes),
+    )
     return launch_with(operation, arguments, names, group_size)

@@ -16,14 +16,25 @@ from .._core import ArgumentError, Per, Role
 from .._types import is_float, name_of
 from .._variants import StandIn
 from ._advice import IN_GENERAL
-from ._graph import INPUT, Extent, Kind, Leaf, Type, is_trial
-from ._integers import Bounds
+from ._graph import INPUT, Extent, Kind, Leaf, Node, Type, in_order, is_trial
+from ._integers import I64, Bounds
 from ._opcodes.steps import CONVERT, Conversion
+from ._opcodes.words import GATHER
 from ._values import Value, apply
+from ._words import Gatherable
 
 ByElement: TypeAlias = Annotated[Value, Per.element]
 ByRow: TypeAlias = Annotated[Value, Per.row]
 ByColumn: TypeAlias = Annotated[Value, Per.column]
+# The arrays that `gather` reads.
+Table: TypeAlias = Annotated[Gatherable, Per.table]
+Lookup: TypeAlias = Annotated[Gatherable, Per.lookup]
+# Integers by row, or an int that comes with each launch and keeps all its 64 bits.
+Seed: TypeAlias = Annotated[Value, Per.row, "seed"]
+# An array of uint8 with two e2m1 floats in each byte.
+PackedE2m1: TypeAlias = Annotated[Value, Per.element, "packed"]
+
+_ANNOTATIONS = ("ByRow", "ByColumn", "Table", "Lookup", "Seed", "PackedE2m1")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +43,23 @@ class Input:
     # The input's name in the kernel's source. The user's name may be a C++ keyword or macro, or not be ASCII.
     member: str
     per: Per = Per.element
+    is_seed: bool = False
+    is_packed: bool = False
+
+    @property
+    def is_gathered(self) -> bool:
+        return self.per in (Per.table, Per.lookup)
 
     def traced(self, given: Any) -> Any:
         """The argument for the user's function: a Value for a StandIn, and a compiled-in option as it is."""
         if not isinstance(given, StandIn):
             return given
+        if given.dtype is None and self.is_seed:
+            if not given.is_whole:
+                raise TypeError(
+                    f"`{self.parameter.name}` is a seed, so it takes an int or an array of integers"
+                )
+            return self._value(Extent.number, Kind.integer, bounds=I64, is_wide=True)
         if given.dtype is None:
             is_by_element = self.parameter.role is not Role.number and self.per is not Per.row
             number = self._value(Extent.number, Kind.real, stands_for_elements=is_by_element)
@@ -45,11 +68,14 @@ class Input:
             return apply(
                 CONVERT, number, attribute=Conversion("cast<i32>({0})", Kind.integer, Bounds(-(2**24), 2**24))
             )
+        if self.is_packed:
+            return self._value(Extent.element, Kind.real)
         name = name_of(given.dtype)
         kind = Kind.real if is_float(name) else Kind.boolean if name == "bool" else Kind.integer
         value = self._value(
-            Extent.row if self.per is Per.row else Extent.element,
+            self._extent,
             kind,
+            name,
             is_wide=name in ("int64", "uint64"),
             bounds=None if kind is Kind.real else Bounds.of_type(name),
         )
@@ -58,7 +84,7 @@ class Input:
             apply(
                 CONVERT, value, attribute=Conversion("cast<i64>({0})", kind, value.node.bounds, widens=True)
             )
-            if name == "uint32"
+            if name == "uint32" and not self.is_gathered
             else value
         )
 
@@ -68,13 +94,18 @@ class Input:
         if parameter.role is Role.number:
             return self._value(Extent.number, Kind.real)
         if parameter.role is not Role.fixed:
-            return self._value(Extent.row if self.per is Per.row else Extent.element, Kind.unknown)
+            return self._value(self._extent, Kind.unknown)
         if not parameter.is_required:
             return parameter.default
         return parameter.kind[0] if isinstance(parameter.kind, tuple) else parameter.kind(1)
 
-    def _value(self, extent: Extent, kind: Kind, **details: Any) -> Value:
-        return Value(INPUT(attribute=Leaf(f"row.{self.member}", Type(extent, kind, **details))))
+    @property
+    def _extent(self) -> Extent:
+        return Extent.row if self.per in (Per.row, Per.lookup) else Extent.element
+
+    def _value(self, extent: Extent, kind: Kind, dtype: str | None = None, **details: Any) -> Any:
+        node = INPUT(attribute=Leaf(f"row.{self.member}", Type(extent, kind, **details), dtype=dtype))
+        return Gatherable(node, self.per) if self.is_gathered else Value(node)
 
 
 def _alternatives(hint: Any) -> list[Any]:
@@ -95,6 +126,10 @@ def _input(slot: int, given: inspect.Parameter, hint: Any) -> Input:
     else:
         role = Role.number if float in hints else Role.fixed
     per = pers[0] if pers else Per.element
+    marks = [each for part in hints if typing.get_origin(part) is Annotated for each in part.__metadata__]
+    mark = next((each for each in ("seed", "packed") if each in marks), None)
+    if mark == "packed" or per in (Per.table, Per.lookup):
+        role = Role.array
     if slot == 0 and (role is not Role.array or per is not Per.element or given.default is not given.empty):
         raise ArgumentError(f"`{given.name}` comes first, so it must be an array by element, with no default")
     kind = fixed[0] if role is Role.fixed else None
@@ -105,7 +140,9 @@ def _input(slot: int, given: inspect.Parameter, hint: Any) -> Input:
             f"`{given.name}` needs a default or a Literal's choices, to trace the function with"
         )
     parameter = Parameter(given.name, role, given.default, given.kind is given.KEYWORD_ONLY, kind)
-    return Input(parameter, f"in_{ascii_name(given.name, slot)}", per)
+    # The member is in the text that names the operation, so it must show how the array is read.
+    prefix = mark or (per.name if per in (Per.table, Per.lookup) else "in")
+    return Input(parameter, f"{prefix}_{ascii_name(given.name, slot)}", per, mark == "seed", mark == "packed")
 
 
 def _hint(function: Callable[..., Any], given: inspect.Parameter) -> Any:
@@ -118,7 +155,7 @@ def _hint(function: Callable[..., Any], given: inspect.Parameter) -> Any:
     try:
         return eval(given.annotation, names | getattr(function, "__globals__", {}))
     except NameError as error:
-        if "ByRow" in given.annotation or "ByColumn" in given.annotation:
+        if any(name in given.annotation for name in _ANNOTATIONS):
             raise ArgumentError(f"the annotation of `{given.name}` cannot be read: {error}") from None
         return None
 
@@ -128,6 +165,21 @@ def inputs_of(function: Callable[..., Any]) -> list[Input]:
     if not parameters:
         raise ArgumentError("the function needs a parameter for its array")
     return [_input(slot, each, _hint(function, each)) for slot, each in enumerate(parameters)]
+
+
+def with_tables_found(
+    function: Callable[..., Any], inputs: Sequence[Input], roots: Sequence[Node]
+) -> list[Input]:
+    """A parameter that `gather` reads needs no annotation, since its index says what it is. `roots` are the
+    results of a trial trace.
+    """
+    indices = {node.parts[0]: node.parts[1] for node in in_order(roots) if node.op is GATHER}
+    found = list(inputs)
+    for slot, given in enumerate(inspect.signature(function).parameters.values()):
+        is_plain = inputs[slot].per is Per.element and inputs[slot].parameter.role is Role.array_or_number
+        if is_plain and (index := indices.get(inputs[slot].trial().node)):
+            found[slot] = _input(slot, given, Lookup if index.extent is Extent.element else Table)
+    return found
 
 
 def with_constants_captured(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -5,6 +5,7 @@ import numbers
 from collections.abc import Hashable
 from typing import Any, NoReturn, TypeAlias
 
+from .._core import Per
 from . import _advice
 from ._graph import Kind, Node, Op, literal
 from ._opcodes import steps
@@ -30,6 +31,10 @@ def node_of(x: object) -> Node:
         return literal(bool(x))
     if isinstance(x, numbers.Real):
         return literal(int(x) if isinstance(x, numbers.Integral) else float(x))
+    if isinstance(getattr(x, "node", None), Node) and getattr(x, "per", None) in (Per.table, Per.lookup):
+        raise TypeError(
+            "a table or a lookup has a shape of its own, so only row.gather(table, index) can read it"
+        )
     advice = (
         "pass it as an argument" if hasattr(x, "__dlpack__") else "it takes numbers, and its own arguments"
     )

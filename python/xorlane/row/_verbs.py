@@ -13,7 +13,7 @@ from ._advice import takes_no_axis
 from ._graph import INPUT, Extent, Kind, Leaf, Node, Op, Type, in_order
 from ._integers import I64, U64, Bounds
 from ._opcodes import verbs
-from ._opcodes.steps import CONVERT, MULTIPLY, Conversion
+from ._opcodes.steps import CAST, CONVERT, FLOAT4, MULTIPLY, Conversion
 from ._values import Number, Value, apply, condition, node_of, real
 
 _MOST_GROUP_COLUMNS = 1024
@@ -246,6 +246,11 @@ class Stored:
     per: Per
     # Whether the result adds up integers across rows. A 16-bit float would not hold such a sum.
     is_count: bool = False
+
+    @property
+    def is_packed(self) -> bool:
+        """Whether the value is stored as e2m1, two to a byte."""
+        return self.per is Per.element and self.node.op is CAST and self.node.attribute == FLOAT4
 
 
 def by_group(x: Value, /) -> Stored:

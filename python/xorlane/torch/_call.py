@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from .. import _call
-from .._core import ArgumentError, Operand, Per, Role
+from .._core import ArgumentError, Operand, Per, Role, Types
 from .._frameworks import framework_of
 from .._function import Function
 from .._types import Placeholder
@@ -33,13 +33,20 @@ class Call(_call.Call):
 
     def empty_result(self, operand: Operand, dtype: torch.dtype) -> Tensor:
         """Allocates a result as the native call does, but with sizes that may be symbolic."""
-        if operand.per is Per.element:
+        is_packed = operand.types is Types.e2m1x2
+        if operand.per is Per.element and is_packed == (
+            self.variant.inputs[self.function.lead].types is Types.e2m1x2
+        ):
             return torch.empty_like(self.lead, dtype=dtype)
         if operand.name in self.variant.extents:
             return self.lead.new_empty([self.variant.extents[operand.name](self.lead.numel())], dtype=dtype)
 
         def extent(dim: int) -> Any:
             whole, group = self.shape[dim], self.variant.group_size
+            if dim not in self.axes and operand.name in self.variant.likes:
+                return self.values[self.variant.likes[operand.name]].shape[dim]
+            if dim in self.axes and operand.per is Per.element:
+                return whole // 2 if is_packed else whole
             if dim not in self.axes or operand.per is Per.column:
                 return whole
             if operand.per is Per.place:

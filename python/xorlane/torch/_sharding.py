@@ -46,6 +46,8 @@ def _register(function: Function) -> None:
             def of_result(operand: Any) -> Any:
                 if dim is None:
                     return Replicate()
+                if (like := call.variant.likes.get(operand.name)) is not None:
+                    return Partial() if call.values[like].shape[dim] != call.shape[dim] else Shard(dim)
                 return Partial() if operand.per is Per.column else Shard(call.result_dims(operand).index(dim))
 
             inputs = {schema.places[slot]: of_input(slot) for slot in call.variant.inputs}
@@ -53,7 +55,7 @@ def _register(function: Function) -> None:
             return results, [inputs.get(place) for place in range(len(given))]
 
         # A shard does not know its rows' global indices, which a shared seed or a page table needs.
-        if call.shares_seed or (call.looks_up and call.variant.gather is None):
+        if call.depends_on_row_index or (call.looks_up and call.variant.gather is None):
             return [sharded(None)]
         whole = call.axes + ([call.axes[0] - 1] if call.has_steps else [])
         return [sharded(dim) for dim in (None, *range(call.rank)) if dim not in whole]

@@ -12,26 +12,30 @@ import support
 import xorlane
 from backends import Gpu
 from row_programs import Program, wrapped
+from word_programs import WordProgram
 from xorlane.row import _results
 
 FIRST = int(os.environ.get("XORLANE_TEST_SEED", 0))
 SEEDS = range(FIRST, FIRST + int(os.environ.get("XORLANE_TEST_CALLS", 3)))
 
 
-def program_for(seed):
+def program_for(seed, has_words=False):
     """Every third has almost as many steps as a function may."""
-    is_long = seed % 3 == 2
+    is_long = seed % 3 == 2 and not has_words
     shape = (2, 9) if is_long else [(3, 37), (1, 64), (5, 203), (2, 1)][seed // 3 % 4]
-    program = Program(seed, shape, np.float64 if seed % 4 == 3 else np.float32)
+    program = (WordProgram if has_words else Program)(
+        seed, shape, np.float64 if seed % 4 == 3 else np.float32
+    )
     program.draw(*(12, 2) if is_long else (36, 5))
     if is_long:
         program.draw_chains(1200)
     return program
 
 
+@pytest.mark.parametrize("has_words", [False, True])
 @pytest.mark.parametrize("seed", SEEDS)
-def test_against_the_reference(once, seed):
-    program = program_for(seed)
+def test_against_the_reference(once, seed, has_words):
+    program = program_for(seed, has_words)
     schedule = program.pick([None, *support.ladder(once)]) if program.group <= 4 else None
     results = once(xorlane.row_operation(program.function()), *program.arguments, schedule=schedule)
     for place, (got, step) in enumerate(zip(results, program.results(), strict=True)):
@@ -96,7 +100,7 @@ def test_gradients_agree_with_differences(once, seed):
 @pytest.mark.parametrize("target", ["sm_90", "sm_100"])
 @pytest.mark.parametrize("seed", SEEDS)
 def test_compiles_for_gpus(seed, target, tmp_path):
-    program = program_for(seed)
+    program = program_for(seed, has_words=seed % 3 == 1)
     arguments = [xorlane.Placeholder(x.shape, x.dtype) for x in program.arguments]
     call = partial(xorlane.row_operation(program.function()), *arguments)
     try:

@@ -182,3 +182,24 @@ def test_a_users_operation_is_differentiated_with_saved_values(noise):
     for transform in first, second:
         got, want = (transform(f)(x, w) for f in (ours, lambda x, w: jax.nn.logsumexp(x * w, -1) ** 2))
         assert_alike(got, want)
+
+
+def test_tables_seeds_small_floats_and_sums_over_some_rows(noise):
+    row = xorlane.row
+
+    @xorlane.row_operation
+    def turned(x, scale, angles, seed: row.Seed):
+        y = row.partner(x, 1) * scale * row.gather(angles, 1)
+        return y, row.cast(row.random(seed) * 6, "float4_e2m1fn"), row.e8m0_ceil(row.max(x))
+
+    x, scale, angles = noise(2, 3, 4), noise(2, 1, 4), noise(2, 2)
+    want = turned(*map(np.asarray, (x, scale, angles)), 2**40 + 1)
+    for got, wanted in zip(
+        jax.jit(lambda *given: turned(*given, 2**40 + 1))(x, scale, angles), want, strict=True
+    ):
+        assert got.dtype == wanted.dtype and np.asarray(got).tobytes() == wanted.tobytes()
+    scaled = xorlane.row_operation(lambda x, scale, angles: row.partner(x, 1) * scale * row.gather(angles, 1))
+    got = jax.jit(jax.grad(lambda scale: scaled(x, scale, angles).sum()))(scale)
+    np.testing.assert_allclose(
+        got, (x[..., [1, 0, 3, 2]] * jnp.tile(angles[1], 2)).sum(1, keepdims=True), rtol=1e-5
+    )

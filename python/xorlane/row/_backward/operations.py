@@ -129,7 +129,12 @@ class Backward:
     def _later_inputs(self, forward: Traced) -> list[Input]:
         """The results' gradients, and then the results if they are needed."""
         return [
-            Input(parameter, f"{prefix}_{i}{self._suffix}", output.value.per if output else Per.element)
+            Input(
+                parameter,
+                f"{prefix}_{i}{self._suffix}",
+                output.value.per if output else Per.element,
+                is_packed=output is not None and output.value.is_packed,
+            )
             for prefix, parameters in (("grad", self.shares.grads), ("result", self.results))
             for i, (parameter, output) in enumerate(zip(parameters, forward.outputs, strict=False))
         ]
@@ -156,7 +161,11 @@ class Backward:
             masks = [name for name in MASKS if given[name + self._suffix] >> wanted[each] & 1]
             self.shares.check(each, share, forward, "_along_row" in masks)
             own = given[each.parameter.name].dtype
-            result = Result(backward.computing_type(given) if "_partial" in masks else own, None)
+            result = Result(
+                backward.computing_type(given) if "_partial" in masks else own,
+                None,
+                like=given[each.parameter.name].slot if "_in_sets" in masks else -1,
+            )
             outputs[wanted[each]] = Output(
                 summed(each, share, masks, forward.group_size), result, name_of(own)
             )
@@ -247,7 +256,7 @@ class Backward:
         must have the rank of the first input. It makes one launch, unless that would have too many operands.
         `fused` takes the place of the backward operation (see fused.py).
         """
-        masks = {slot: masks_for(call, slot) for slot in slots}
+        masks = masks_for(call, slots)
         axes, rank = call.axes, call.rank
 
         def launch(slots: Sequence[int], grads: tuple[Any, ...], given: dict[str, Any]) -> list[Any]:
@@ -261,7 +270,11 @@ class Backward:
                 # A PyTorch op returns an empty tensor of booleans in place of None.
                 if (result := results[slot]) is None or name_of(result.dtype) == "bool":
                     return None
-                return aligned(result, axes, rank) if "_by_column" in masks[slot] else result
+                return (
+                    aligned(result, axes, rank)
+                    if "_by_column" in masks[slot] and "_in_sets" not in masks[slot]
+                    else result
+                )
 
             return [of(slot) for slot in slots]
 

@@ -2,15 +2,18 @@
 
 The kernel does as much of the sum as it can. For x of shape (8, 100), an input of shape (100,) gets a sum
 down each column, and one of shape (8, 1) gets a sum along each row. One of shape (1,) gets the 8 sums along
-the rows, which the framework adds. A Variant sees no shapes, so the call tells it in hidden options.
+the rows, which the framework adds. For x of shape (4, 8, 100), an input of shape (4, 1, 100) gets 4 sets of
+sums down the columns, each over 8 rows. A Variant sees no shapes, so the call tells it in hidden options.
 """
 
-from collections.abc import Collection
+import math
+from collections.abc import Collection, Sequence
 
 from ..._call import Call
-from ..._core import Per
+from ..._core import ArgumentError, Per
 from .._graph import Extent, Node
 from .._opcodes.verbs import total
+from .._opcodes.words import NO_GRADIENT_FOR_TABLES
 from .._signature import Input
 from .._verbs import Stored
 
@@ -25,27 +28,56 @@ MASKS = {
     # The kernel sums the shares along each row, or down each column, whatever the input's annotation.
     "_by_row": 0,
     "_by_column": 0,
+    # The sums down the columns keep the dims of rows along which the input varies.
+    "_in_sets": 0,
     # The framework sums the kernel's result further, so the kernel must not round it to the input's type.
     "_partial": 0,
 }
 _MASK_OF = {Per.element: "_by_element", Per.row: "_by_row", Per.column: "_by_column"}
+_MOST_SETS = 1 << 16
 
 
-def masks_for(call: Call, slot: int) -> list[str]:
-    """The masks that have the input's bit."""
-    if call.variant.inputs[slot].per is Per.group:  # Only a result's gradient is, and it is never broadcast.
+def _varying_dims(call: Call, slot: int) -> set[int]:
+    return {
+        dim for dim, extent in zip(call.input_dims(slot), call.values[slot].shape, strict=True) if extent != 1
+    }
+
+
+def _takes_sets(call: Call, kept: set[int]) -> bool:
+    """Whether the kernel can keep those dims of rows. It reorders the rows for that, which would change their
+    indices, and would scatter the accesses down an outer axis.
+    """
+    is_last = call.axes == list(range(call.rank - len(call.axes), call.rank))
+    sets = math.prod(call.shape[dim] for dim in kept)
+    return is_last and not call.variant.uses_row_index and 0 < sets <= _MOST_SETS
+
+
+def masks_for(call: Call, slots: Sequence[int]) -> dict[int, list[str]]:
+    """The masks that have each input's bit."""
+    masks: dict[int, list[str]] = {}
+    for slot in slots:
+        # All the sums in sets of one launch must keep the same dims.
+        first = next((each for each in masks if "_in_sets" in masks[each]), slot)
+        masks[slot] = _masks_of(call, slot, _varying_dims(call, first) - set(call.axes))
+    return masks
+
+
+def _masks_of(call: Call, slot: int, kept: set[int]) -> list[str]:
+    # Only a result's gradient is by group, and it is never broadcast.
+    if call.variant.inputs[slot].per in (Per.group, Per.table, Per.lookup):
         return ["_wanted"]
-    sizes = dict(zip(call.input_dims(slot), call.values[slot].shape, strict=True))
-    varying = {dim for dim, extent in sizes.items() if extent != 1}
+    varying = _varying_dims(call, slot)
     broadcast = {dim for dim in range(call.rank) if dim not in varying and call.shape[dim] != 1}
     axes, is_by_row = set(call.axes), call.variant.inputs[slot].per is Per.row
     if is_by_row or (broadcast & axes and not varying & axes):
         per, unsummed = Per.row, broadcast - axes
-    elif broadcast - axes and varying <= axes:
+    elif broadcast - axes and (varying <= axes or (varying - axes == kept and _takes_sets(call, kept))):
         per, unsummed = Per.column, broadcast & axes
     else:
         per, unsummed = Per.element, broadcast
     masks = ["_wanted", _MASK_OF[per]]
+    if per is Per.column and varying - axes:
+        masks.append("_in_sets")
     if broadcast & axes and not is_by_row:
         masks.append("_along_row")
     if unsummed:
@@ -55,6 +87,8 @@ def masks_for(call: Call, slot: int) -> list[str]:
 
 def summed(of: Input, share: Node, masks: Collection[str], group_size: int) -> Stored:
     """What the kernel stores for an input's gradient."""
+    if of.is_gathered:
+        raise ArgumentError(NO_GRADIENT_FOR_TABLES)
     per = next((per for per, mask in _MASK_OF.items() if mask in masks), of.per)
     if per is Per.group:
         return Stored(total(share, group_size), per)

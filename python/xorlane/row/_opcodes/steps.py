@@ -203,7 +203,9 @@ LIBRARY = frozenset([ATAN, COS, SIN, TANH, ERF, EXP, EXP2, EXPM1, LOG, LOG2, LOG
 
 # Conversions. Rounding to a narrower float passes a gradient through unchanged.
 
-_SHORT_NAMES = {name: short for short, name in SHORT_TYPE_NAMES.items()}
+# No array has this type. A result that is cast to it is packed into bytes.
+FLOAT4 = "float4_e2m1fn"
+SHORT_NAMES = {name: short for short, name in SHORT_TYPE_NAMES.items()} | {FLOAT4: "f4e2m1fn"}
 
 
 def _unchanged(g: Node, y: Node, x: Node) -> Sequence[Share]:
@@ -226,7 +228,7 @@ def _code_of_cast(node: Node) -> str:
 # A user's `cast`. The attribute is the type's name, which also becomes the type of a result.
 CAST = Op(
     "cast",
-    lambda node: f"cast<{_SHORT_NAMES[node.attribute]}>({{0}})",
+    lambda node: f"cast<{SHORT_NAMES[node.attribute]}>({{0}})",
     _unchanged,
     type=_type_of_cast,
     code=_code_of_cast,
