@@ -6,7 +6,7 @@ differentiates them. bench/jobs/gallery.py has each one in plain PyTorch, to whi
 
 import xorlane
 from xorlane import row
-from xorlane.row import ByColumn, ByRow, Value
+from xorlane.row import ByColumn, ByRow, Seed, Table, Value
 
 EPS = 1e-6
 
@@ -97,6 +97,25 @@ def gated_rms_norm(x: Value, gate: Value, weight: ByColumn) -> Value:
     return x * row.rsqrt(row.mean(x * x) + EPS) * weight * gate * row.sigmoid(gate)
 
 
+@xorlane.row_operation
+def qk_norm_rope(
+    x: Value, weight: ByColumn, cos: Table, sin: Table, position: ByRow, *, half: int = 64
+) -> Value:
+    """An RMS norm of each head, and then RoPE. The tables are [positions, half], and `out` may be x."""
+    y = x * row.rsqrt(row.mean(x * x) + EPS) * weight
+    turned = row.where(row.col & half, row.partner(y, half), -row.partner(y, half))
+    return y * row.gather(cos, position) + turned * row.gather(sin, position)
+
+
+@xorlane.row_operation
+def dropout_add_norm(
+    x: Value, residual: Value, weight: ByColumn, bias: ByColumn, seed: Seed, *, rate: float = 0.1
+) -> tuple[Value, Value]:
+    """The layer norm of dropout(x) + residual, and that sum. The backward pass draws the mask again."""
+    total = row.where(row.random(seed) < rate, 0, x / (1 - rate)) + residual
+    return standardised(total) * weight + bias, total
+
+
 # Quantisation
 
 
@@ -106,3 +125,17 @@ def swiglu_fp8(gate: Value, up: Value) -> tuple[Value, object]:
     y = gate * row.sigmoid(gate) * up
     scale = row.maximum(row.in_groups(row.max, abs(y), 128), 1e-10) / 448
     return row.cast(y / scale, "float8_e4m3fn"), row.by_group(row.cast(scale, "float32"))
+
+
+@xorlane.row_operation
+def mxfp8(x: Value) -> tuple[Value, object]:
+    """MXFP8, with a power of two as the scale of each 32 columns. It is rounded up, so nothing saturates."""
+    scale = row.e8m0_ceil(row.in_groups(row.max, abs(x), 32) / 448)
+    return row.cast(x / scale, "float8_e4m3fn"), row.by_group(scale)
+
+
+@xorlane.row_operation
+def nvfp4(x: Value) -> tuple[Value, object]:
+    """NVFP4: two e2m1 in each byte, with an fp8 scale for each 16 columns."""
+    scale = row.cast(row.clamp(row.in_groups(row.max, abs(x), 16) / 6, 2**-6, 448), "float8_e4m3fn")
+    return row.cast(x / scale, "float4_e2m1fn"), row.by_group(scale)

@@ -217,4 +217,6 @@ def variant_of(
     }
     likes = {name: slot for name, slot in likes.items() if slot >= 0}
     uses_row_index = launched.operation.uses_row_index
-    return Variant(inputs, results, keeps_dims, launched.group_size, gather, native, extents, uses_row_index, likes)
+    return Variant(
+        inputs, results, keeps_dims, launched.group_size, gather, native, extents, uses_row_index, likes
+    )

@@ -16,6 +16,7 @@ from .._core import ArgumentError, Per
 from .._function import Function
 from .._types import is_float
 from ..row._backward.fused import with_gradients
+from ..row._opcodes.words import NO_GRADIENT_FOR_TABLES
 from ._call import Call, aligned, check_devices, records
 from ._functional import check_reduction, count_of, reduced
 from ._linear_layers import Chunk, Layer, logits_type, losses_after
@@ -248,11 +249,19 @@ def linear_loss(
         raise ArgumentError(f"linear_loss: {function.name} must return one float for each row")
     if wrong := [names[slot] for slot in layers if call.variant.inputs[slot].per is not Per.element]:
         raise ArgumentError(f"linear_loss: `{wrong[0]}` is not by element, so it cannot be a layer")
-    others = {
-        slot: aligned(torch.as_tensor(values[slot]), call.input_dims(slot), call.rank)
-        for slot in call.variant.inputs
-        if slot not in layers
-    }
+    if call.variant.uses_row_index:
+        raise ArgumentError(
+            f"linear_loss: {function.name} uses row.index or row.random, which start again in each chunk"
+        )
+    others = {}
+    for slot, operand in call.variant.inputs.items():
+        if operand.per in (Per.table, Per.lookup):
+            if records([values[slot]]):
+                raise ArgumentError(f"linear_loss: `{names[slot]}`: {NO_GRADIENT_FOR_TABLES}")
+            if operand.per is Per.lookup and values[slot].ndim > 1:  # Each chunk takes its own rows of this.
+                others[slot] = torch.as_tensor(values[slot])
+        elif slot not in layers:
+            others[slot] = aligned(torch.as_tensor(values[slot]), call.input_dims(slot), call.rank)
     check_devices(
         "linear_loss", hidden, **{names[slot]: x for slot, x in others.items() if values[slot].ndim}
     )

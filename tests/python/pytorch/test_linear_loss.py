@@ -120,6 +120,20 @@ def test_any_loss_is_right_in_f16_at_any_loss_scale(noise, logit, scale):
     assert weight.grad.flatten().tolist() == pytest.approx([-want, want], rel=2e-3, abs=0)
 
 
+def test_a_loss_may_gather(noise):
+    @xorlane.row_operation
+    def weighted(logits, table, weights: row.Lookup, token: row.ByRow):
+        return row.logsumexp(logits * row.gather(table, token)) * row.gather(weights, token)
+
+    hidden, weight = (noise(*shape, requires_grad=True) for shape in ((2, 3, 4), (5, 4)))
+    others = noise(2, 5), noise(2, 3, 2), (noise(2, 3) > 0).long()
+    got, want = (
+        linear_loss(weighted, (hidden, weight), *others, chunk_rows=4),
+        weighted(hidden @ weight.T, *others).mean(),
+    )
+    torch.testing.assert_close(*((x, *torch.autograd.grad(x, (hidden, weight))) for x in (got, want)))
+
+
 def test_a_losss_own_backward_function_is_used(noise):
     total = xorlane.row_operation(lambda student, teacher: row.sum(student * teacher))
     total.backward(lambda g, student, result: (g * result + student, None))
@@ -133,6 +147,7 @@ def test_a_losss_own_backward_function_is_used(noise):
     [
         (lambda x: x, (), "must return one float for each row"),
         (lambda x: row.argmax(x), (), "must return one float for each row"),
+        (lambda x: row.sum(x * row.random(1)), (), "start again in each chunk"),
         (lambda x, y: row.sum(x * y), [torch.ones(5)], r"`y` has shape \[5\]"),
         (
             lambda x, y: row.sum(x * y),
