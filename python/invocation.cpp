@@ -312,7 +312,7 @@ class Invocation {
     } catch (const ArgumentError& error) {
       throw ArgumentError(nb::cast<std::string>(call_.variant().reword(error.what())));
     }
-    return {definition.kernels->vectorLength(operand, lead.size(), checked.constants)};
+    return {definition.vectorLength(operand, lead.size(), checked.constants)};
   }
 
   /// The shape of a sum over the rows that `like` is broadcast along.

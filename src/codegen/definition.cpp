@@ -87,6 +87,8 @@ Definition::Definition(OperationSpec given, std::optional<OwnKernels> own)
     }
     for (const std::string& named : kernels->bySlot) bySlot |= only(operandNamed(named));
     for (const std::string& named : kernels->ragged) ragged |= only(operandNamed(named));
+    settingCount = kernels->settingCount;
+    vectorLength = kernels->vectorLength;
     slots = operandNamed(kernels->slots);
     segments = operandNamed(kernels->segments);
     lengths = operandNamed(kernels->lengths);

@@ -136,6 +136,8 @@ struct Definition {
   /// See `OwnKernels`.
   OperandSet bySlot = 0;
   OperandSet ragged = 0;
+  int settingCount = 0;
+  decltype(OwnKernels::vectorLength) vectorLength = nullptr;
   /// For each output, the inputs whose memory it may overwrite.
   ByOperand<OperandSet> inPlaceOf{};
   /// The indices of the constants `groupSize` and `partnerGroupSize`, and those of the operands with special

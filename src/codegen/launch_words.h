@@ -86,7 +86,7 @@ class LaunchWords {
   /// The sampler's last number, the softcap, has no word while it is off.
   static int numbersOf(const Problem& problem) {
     const Definition& definition = *problem.definition;
-    if (problem.samples() && problem.constant("hasSoftcap") == 0) return definition.kernels->settingCount;
+    if (problem.samples() && problem.constant("hasSoftcap") == 0) return definition.settingCount;
     return std::max(static_cast<int>(definition.spec.numbers.size()), 1);
   }
 };

@@ -82,7 +82,7 @@ DType Problem::usualSettingType(int index) const {
 OperandSet Problem::launchSettings() const {
   if (!samples() || isAnyLength) return 0;
   OperandSet settings = 0;
-  for (int i = 0; i < definition->kernels->settingCount; ++i) {
+  for (int i = 0; i < definition->settingCount; ++i) {
     const int operand = definition->settings + i;
     const auto varies = [&](const Axis& axis) { return axis.strides[operand] != 0; };
     if (!has(operand) ||

@@ -41,7 +41,7 @@ void checkServing(const Problem& problem) {
 
 void checkSampling(const Problem& problem, const ByOperand<double>& numbers) {
   const OperationSpec& spec = problem.definition->spec;
-  const int settings = problem.definition->kernels->settingCount;
+  const int settings = problem.definition->settingCount;
   for (int i = 0; i < settings; ++i) {
     if (problem.has(kFirstByRow + i) && numbers[i] != spec.numbers[i].fallback)
       fail("{0}: give `{1}` or `{1}ByRow`, not both", spec.name, spec.numbers[i].name);

@@ -24,7 +24,7 @@ std::string printSetting(const Problem& problem, int index) {
         "sampling::settingOf<{}>(words(a).operands[{}], words(a).numbers[{}], i64(u64(row) / {}))",
         nameOf(problem.usualSettingType(index)), operand, index, rowsPerRequest);
   }
-  if (index >= problem.definition->kernels->settingCount) {
+  if (index >= problem.definition->settingCount) {
     return index < LaunchWords(problem).numbers ? "words(a)." + printNumber(*problem.definition, index) : "0";
   }
   if (!problem.has(operand)) return "words(a)." + printNumber(*problem.definition, index);

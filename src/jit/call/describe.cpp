@@ -168,7 +168,7 @@ class Describer {
       fail("{}: `{}` must have 2 dims, with the axis last; its shape is {}", name(), call_.nameOf(kLead),
            lead_.shape());
     }
-    const std::int64_t length = definition_.kernels->vectorLength(operand, lead_.size(), call_.constants);
+    const std::int64_t length = definition_.vectorLength(operand, lead_.size(), call_.constants);
     if (length > kMaxI32)
       fail("{}: `{}` would have {} elements; the most is 2^31 - 1", name(), call_.nameOf(operand), length);
     if (tensors_[operand].shape() != Dims{length}) {

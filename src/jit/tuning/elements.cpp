@@ -72,6 +72,11 @@ std::string randomElements(DType type, std::int64_t count, int seed, double leas
   return drawElements(type, count, seed, std::uniform_real_distribution<double>(least, end));
 }
 
+std::string spacedElements(DType type, std::int64_t count, double step) {
+  double index = 0;
+  return drawElements(type, count, 0, [&](std::mt19937& /*random*/) { return step * index++; });
+}
+
 void sortElements(DType type, std::string& bytes) {
   const std::size_t size = sizeOf(type);
   std::vector<Word> elements(bytes.size() / size);

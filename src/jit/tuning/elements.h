@@ -12,6 +12,8 @@ namespace xorlane {
 std::string normalElements(DType type, std::int64_t count, int seed);
 /// Uniform random values from `least` to below `end`. If the two are equal, every value is `least`.
 std::string randomElements(DType type, std::int64_t count, int seed, double least, double end);
+/// The values 0, `step`, 2 * `step` and so on, rounded down if the type is an integer.
+std::string spacedElements(DType type, std::int64_t count, double step);
 
 /// Sorts the elements by their bits, so that unordered results can be compared.
 void sortElements(DType type, std::string& bytes);

@@ -27,10 +27,18 @@ std::string syntheticData(const RecordedCall& recorded, int operand, std::int64_
   const DType type = recorded.problem.type(operand);
   const std::int64_t cols = recorded.problem.colCount();
   const auto constant = [&](double value) { return randomElements(type, count, operand, value, value); };
+  if (definition.kernels && spec.name == "padding") return constant(0);
   if (type == DType::boolean) return constant(1);
   if (isFloat(type)) return spec.spansRow() ? constant(0.875) : normalElements(type, count, operand);
   if (spec.special == SpecialShape::bitmask) return constant(-1);
   if (operand == definition.starts) return constant(0);
+  if (operand == definition.slots) return spacedElements(type, count, 1);
+  if (operand == definition.segments) {
+    const auto steps = static_cast<double>(recorded.tensors[0].second.shape()[0]);
+    return spacedElements(type, count, steps / static_cast<double>(recorded.problem.rows[0].extent));
+  }
+  if (definition.name() == "groupByExpert")
+    return randomElements(type, count, operand, 0, recorded.problem.constant("count"));
   if (spec.name == "lengths") return constant(static_cast<double>(cols));
   const std::int64_t end = operand == kLead ? std::int64_t{1} << (8 * std::min(sizeOf(type), 4) - 1)
                            : operand == definition.gather ? recorded.tensors[0].second.shape()[0]

@@ -19,9 +19,9 @@ def assert_groups(got, experts, count, block):
 
 
 @pytest.mark.never_sampled
-@pytest.mark.parametrize(("tokens", "count", "block"), [(64, 256, 16), (1500, 700, 3)])
+@pytest.mark.parametrize(("tokens", "count", "block"), [(64, 256, 16), (1500, 700, 3), (9, 4096, 2)])
 def test_groups(on, tokens, count, block):
-    """The greater case takes two kernels and several thread blocks. Half of its choices are of one expert."""
+    """The case of 1500 tokens takes two kernels and several thread blocks, and has one busy expert."""
     random = np.random.default_rng(0)
     experts = random.integers(-1, count + 1, (tokens, 8), np.int32)
     experts[:, ::2] = np.where(tokens > 64, 300, experts[:, ::2])

@@ -13,17 +13,22 @@ constexpr int kGroupingThreads = 512;
 constexpr int kChoicesInFlight = 8;
 /// Every block reads every block's counts, so more blocks than this would cost more than they save.
 constexpr int kMostGroupingBlocks = 64;
-/// The shared memory for the warps' counters, which limits the warps if there are many experts.
-constexpr int kMostCounterBytes = 32 << 10;
+/// Each expert has a counter for each warp, and this many more for the block.
+constexpr int kBlockCounters = 2;
+/// The shared memory for the counters, which limits the warps if there are many experts.
+constexpr int kMostCounterBytes = 48 << 10;
 
 double estimateGrouping(const Problem& problem, const Target& target, const Design& design,
                         std::int64_t rows) {
-  constexpr double kInstructionsToCount = 15, kInstructionsToPlace = 70, kInstructionsToFill = 6;
-  const double blocks =
-      std::min<std::int64_t>(ceilDiv(rows, tokensPerGroupingBlock(problem, design)), design.slices);
-  const double choices = static_cast<double>(rows) * problem.colCount(),
-               threads = blocks * design.tile.threads();
-  const double experts = problem.constant("count"), padding = experts * (problem.constant("block") - 1);
+  constexpr double kInstructionsToCount = 15;
+  constexpr double kInstructionsToPlace = 70;
+  constexpr double kInstructionsToFill = 6;
+  const auto blocks = static_cast<double>(
+      std::min<std::int64_t>(ceilDiv(rows, tokensPerGroupingBlock(problem, design)), design.slices));
+  const auto choices = static_cast<double>(rows * problem.colCount());
+  const double threads = blocks * design.tile.threads();
+  const double experts = problem.constant("count");
+  const double padding = experts * (problem.constant("block") - 1);
   const KernelWork counting{.blocks = blocks,
                             .threads = design.tile.threads(),
                             .sharedBytes = design.sharedBytes,
@@ -45,8 +50,8 @@ double estimateGrouping(const Problem& problem, const Target& target, const Desi
 Design designGrouping(const Problem& problem, const Target& target, const Schedule& schedule) {
   requireNoStrategy(schedule);
   const int experts = problem.constant("count");
-  const int threads =
-      std::min<int>(kGroupingThreads, floorPow2(kMostCounterBytes / 4 / experts) * target.warpSize);
+  const auto warps = static_cast<int>(floorPow2(kMostCounterBytes / 4 / experts - kBlockCounters));
+  const int threads = std::min(kGroupingThreads, warps * target.warpSize);
   Design design = startDesign(problem, target, schedule,
                               layoutOf({.threads = threads, .threadsPerRow = threads}, target));
   const Tile& tile = design.tile;
@@ -63,9 +68,9 @@ Design designGrouping(const Problem& problem, const Target& target, const Schedu
                                                                  : kMostGroupingBlocks;
   if (design.slices > 1)
     design.scratch = {.partialRows = design.slices, .perPartialRow = 4 * std::int64_t{experts}};
-  design.sharedBytes =
-      static_cast<int>(roundUp(4 * experts * (tile.threads() / target.warpSize + 2), kVectorBytes)) +
-      reduceScratchBytes(teamOf(tile.threads(), target), 4);
+  design.sharedBytes = static_cast<int>(roundUp(
+                           4 * experts * (tile.threads() / target.warpSize + kBlockCounters), kVectorBytes)) +
+                       reduceScratchBytes(teamOf(tile.threads(), target), 4);
   design.registers = schedule.registers;
   design.estimate = estimateGrouping;
   return design;
