@@ -13,10 +13,7 @@ def _rules(call: Call, slots: Sequence[int], aligned: Align) -> list[Rule]:
     function = call.function
     names = [function.parameters[slot].name for slot in slots]
     if function.backward is not None:
-        gradients = function.backward.gradients(call, slots, aligned)
-        return [
-            Rule(names, lambda xp, /, *grads, **known: gradients(*grads, **known), function.backward.needs)
-        ]
+        return list(function.backward.rules(call, slots, aligned))
     rules: list[Rule] = []
     for name in names:
 
@@ -71,7 +68,9 @@ class Backprop:
 
     def aligned_shape(self, slot: int) -> list[int]:
         """The input's shape, with extents of 1 where the lead has more dims."""
-        dims, shape = self._dims[self._names[slot]], self._shapes[slot]
+        dims, shape = self._dims.get(self._names[slot]), self._shapes[slot]
+        if dims is None:  # A table keeps its own shape.
+            return list(shape)
         return [shape[dims.index(dim)] if dim in dims else 1 for dim in range(self._rank)]
 
     def shares(

@@ -16,7 +16,6 @@ from .._core import ArgumentError, Per
 from .._function import Function
 from .._types import is_float
 from ..row._backward.fused import with_gradients
-from ..row._opcodes.words import NO_GRADIENT_FOR_TABLES
 from ._call import Call, aligned, check_devices, records
 from ._functional import check_reduction, count_of, reduced
 from ._linear_layers import Chunk, Layer, logits_type, losses_after
@@ -257,7 +256,7 @@ def linear_loss(
     for slot, operand in call.variant.inputs.items():
         if operand.per in (Per.table, Per.lookup):
             if records([values[slot]]):
-                raise ArgumentError(f"linear_loss: `{names[slot]}`: {NO_GRADIENT_FOR_TABLES}")
+                raise ArgumentError(f"linear_loss: `{names[slot]}` is gathered from, so it gets no gradient")
             if operand.per is Per.lookup and values[slot].ndim > 1:  # Each chunk takes its own rows of this.
                 others[slot] = torch.as_tensor(values[slot])
         elif slot not in layers:

@@ -148,7 +148,7 @@ TEST_P(Verbs, FoldInGroups) {
                                    .constants = {{"width", 1, 1, 1024}},
                                    .groupSize = "width"},
                                   {"total"}, R"(
-    const auto widest = inGroups(maxOf(abs(row.x)));
+    const auto widest = onceInGroups(inGroups(maxOf(abs(row.x) * 2)) / 2);
     const auto total = sum(widest);
     row.total = total;
     store(into(row.widest, widest), into(row.y, row.x - inGroups(meanOf(row.x + row.offsets))));

@@ -26,8 +26,49 @@ def test_gradients_through_partners_and_random_masks(noise):
     x, angles = noise(3, 6, dtype=torch.float64, requires_grad=True), noise(4, 2, dtype=torch.float64)
     positions = torch.tensor([3, 0, 1], device=x.device)
     assert torch.autograd.gradcheck(lambda x: noisy_rope(x, angles, positions, 2**40 + 1), x, fast_mode=True)
-    with pytest.raises(xorlane.ArgumentError, match="`gather` reads has no gradient"):
-        noisy_rope(x, angles.requires_grad_(), positions, 0).sum().backward()
+
+
+@xorlane.row_operation
+def gathering(x, tokens, table: row.Table, lists: row.Lookup, shared: row.Lookup, position: row.ByRow):
+    logits = x * row.gather(table, position) + row.gather(lists, tokens)
+    return row.logsumexp(logits) * row.gather(shared, position) ** 2
+
+
+@pytest.mark.parametrize("cols", [3, 70])  # The forward pass of the longer row saves values.
+def test_gradients_of_tables_and_lookups(noise, cols):
+    floats = [
+        noise(*shape, dtype=torch.float64, requires_grad=True)
+        for shape in ((2, 3, cols), (3, 2), (1, 3, 4), (3,))
+    ]
+    tokens = torch.randint(-1, 5, (2, 3, cols), device=floats[0].device)
+    positions = torch.tensor([[0, 2, 2], [-1, 3, 1]], device=tokens.device)
+
+    def loss(x, *gathered):
+        return gathering(x, tokens, *gathered, positions)
+
+    assert torch.autograd.gradcheck(loss, floats, fast_mode=True)
+    if cols == 3:
+        assert torch.autograd.gradgradcheck(loss, floats, fast_mode=True)
+        compiled = torch.compile(loss, backend="aot_eager", fullgraph=True)
+        torch.testing.assert_close(
+            *(torch.autograd.grad(each(*floats).sum(), floats) for each in (compiled, loss))
+        )
+
+
+def test_a_table_that_is_gathered_twice_or_not_at_all(noise):
+    x, table = noise(2, 3), noise(2, 3, dtype=torch.bfloat16, requires_grad=True)
+    twice = xorlane.row_operation(lambda x, table: row.gather(table, 0) * row.gather(table, 1))
+    with pytest.raises(xorlane.ArgumentError, match="at only one index"):
+        twice(x, table).sum().backward()
+
+    @xorlane.row_operation
+    def perhaps(x, table: row.Table, *, gathers=True):
+        return x * row.gather(table, 1) if gathers else x + 1
+
+    perhaps(x, table, gathers=False).sum().backward()
+    assert not table.grad.any()
+    perhaps(x, table).sum().backward()
+    torch.testing.assert_close(table.grad, torch.stack([0 * x[0], x.sum(0)]).bfloat16())
 
 
 def test_vmap_gives_each_sample_its_own_indices(noise):

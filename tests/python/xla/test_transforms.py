@@ -203,3 +203,6 @@ def test_tables_seeds_small_floats_and_sums_over_some_rows(noise):
     np.testing.assert_allclose(
         got, (x[..., [1, 0, 3, 2]] * jnp.tile(angles[1], 2)).sum(1, keepdims=True), rtol=1e-5
     )
+    got = jax.jit(jax.grad(lambda angles: scaled(x, scale, angles).sum()))(angles)
+    want = (x[..., [1, 0, 3, 2]] * scale).reshape(-1, 2).sum(0)
+    np.testing.assert_allclose(got, jnp.stack([0 * want, want]), rtol=1e-5)

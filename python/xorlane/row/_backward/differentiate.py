@@ -19,6 +19,7 @@ from .._graph import Extent, Form, Kind, Node, Only, in_order
 from .._opcodes.steps import AND, NAN_CLEARED, NEGATE, NOT_EQUAL, ONE, OR, WHERE
 from .._opcodes.verbs import total
 from .._simplify import recognised
+from .tables import gather_from
 
 # A Node's shares, each under its test. The key None has the share that holds everywhere.
 _Shares = dict[Node | None, Node]
@@ -103,16 +104,17 @@ def gradients_of(seeds: Sequence[tuple[Node, Node | Only]], inputs: Collection[N
     The gradient of an input by element is each element's share, and that of an input by row is the row's sum.
     """
     results = recognised([result for result, _ in seeds], for_derivative=True)
+    # For a table or a lookup, the walk ends at the gathered values.
+    ends = {gather_from(node, results) or node: node for node in inputs}
     grads = [grad for _, grad in seeds if isinstance(grad, Node) and grad.extent is Extent.row]
     if not grads or len(grads) < len(seeds):
-        return _pulled_back(
-            [(result, grad) for result, (_, grad) in zip(results, seeds, strict=True)], inputs
-        )
+        found = _pulled_back([(result, grad) for result, (_, grad) in zip(results, seeds, strict=True)], ends)
+        return {ends[node]: gradient for node, gradient in found.items()}
     if len(grads) == 1:
         # The one gradient is applied last. No verb then depends on it, so the forward pass can run them all.
-        found = {node: grads[0] * slope for node, slope in _pulled_back([(results[0], ONE)], inputs).items()}
+        found = {node: grads[0] * slope for node, slope in _pulled_back([(results[0], ONE)], ends).items()}
     else:
-        found = _pulled_back(list(zip(results, grads, strict=True)), inputs)
+        found = _pulled_back(list(zip(results, grads, strict=True)), ends)
     # A loss often ignores rows of padding, which may hold anything. They get zeros, and not 0 times NaN.
     is_used = functools.reduce(OR, (NOT_EQUAL(grad, 0) for grad in grads))
-    return {node: NAN_CLEARED(is_used, gradient) for node, gradient in found.items()}
+    return {ends[node]: NAN_CLEARED(is_used, gradient) for node, gradient in found.items()}

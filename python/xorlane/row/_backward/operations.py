@@ -13,10 +13,12 @@ from ..._arguments import Parameter
 from ..._call import Align, Call
 from ..._core import ArgumentError, Per, Role
 from ..._function import Function
+from ..._gradients.rules import Library, Rule
 from ..._types import is_float, name_of
 from ..._variants import ARRAY_ROLES, Result, StandIn
 from .._graph import Node, depths, in_order, rewritten
 from .._opcodes.steps import ZERO
+from .._opcodes.words import GATHER
 from .._precision import divided_logits, has_f64, tempered
 from .._results import Given, Output, Traced, launch_storing
 from .._signature import Input
@@ -25,7 +27,8 @@ from .._values import Value
 from .._verbs import Stored
 from .saving import compared_with, worth_saving
 from .shares import Differentiated, Shares
-from .sums import MASKS, masks_for, summed
+from .sums import MASKS, is_gathered, masks_for, summed
+from .tables import gather_from, scattered, stored_like
 
 _MOST_OPERANDS = 24
 _MOST_PARAMETERS = 64
@@ -166,8 +169,18 @@ class Backward:
                 None,
                 like=given[each.parameter.name].slot if "_in_sets" in masks else -1,
             )
-            outputs[wanted[each]] = Output(
-                summed(each, share, masks, forward.group_size), result, name_of(own)
+            if not each.is_gathered:
+                outputs[wanted[each]] = Output(
+                    summed(each, share, masks, forward.group_size), result, name_of(own)
+                )
+                continue
+            table = each.traced(given[each.parameter.name]).node
+            gathered = gather_from(table, forward.roots) or GATHER(table, -1)
+            index = gathered.parts[1]
+            outputs[wanted[each]] = (
+                Output(stored_like(index, index), Result("int64", None))
+                if "_indices" in masks
+                else Output(stored_like(share, gathered), result, name_of(own))
             )
         return replace(backward, outputs=[outputs.get(slot) for slot in self.arrays])
 
@@ -238,7 +251,7 @@ class Backward:
         is_short = all(type(each) is int for each in columns) and math.prod(columns) < _LEAST_SAVING_COLUMNS
         if self.saving is None or is_short or call["batch_invariant"] or call["dtype"] is not None:
             return None
-        values = [*call.values, sum(1 << slot for slot in slots)]
+        values = [*call.values, sum(1 << slot for slot in slots if not is_gathered(call, slot))]
         variant = call.variant_for(self.saving, values)
         return values if variant.results[self._forward.result_count] else None
 
@@ -248,15 +261,21 @@ class Backward:
         return [each.name for each in (*self._own, *self.results, *self.saved) if each.name not in _UNNEEDED]
 
     def gradients(
-        self, call: Call, slots: Sequence[int], aligned: Align, fused: Function | None = None
+        self,
+        call: Call,
+        slots: Sequence[int],
+        aligned: Align,
+        fused: Function | None = None,
+        more: Sequence[str] = (),
     ) -> Callable[..., list[Any]]:
         """Returns a function that computes the gradients of the inputs in `slots`.
 
         That function takes the results' gradients by position, and what `needs` lists by keyword. Every array
         must have the rank of the first input. It makes one launch, unless that would have too many operands.
-        `fused` takes the place of the backward operation (see fused.py).
+        `fused` takes the place of the backward operation (see fused.py), and every input is in the masks
+        `more`.
         """
-        masks = masks_for(call, slots)
+        masks = {slot: [*names, *more] for slot, names in masks_for(call, slots).items()}
         axes, rank = call.axes, call.rank
 
         def launch(slots: Sequence[int], grads: tuple[Any, ...], given: dict[str, Any]) -> list[Any]:
@@ -288,6 +307,35 @@ class Backward:
             ]
 
         return gradients
+
+    def rules(self, call: Call, slots: Sequence[int], aligned: Align) -> list[Rule]:
+        """One rule for the ordinary inputs in `slots`, and one for each that `gather` reads."""
+        names, axes = [each.name for each in call.function.parameters], call.axes
+
+        def of_inputs(own: Sequence[int]) -> Rule:
+            gradients = self.gradients(call, own, aligned)
+            return Rule(
+                [names[slot] for slot in own],
+                lambda xp, /, *grads, **known: gradients(*grads, **known),
+                self.needs,
+            )
+
+        def of_table(slot: int) -> Rule:
+            launches = [self.gradients(call, [slot], aligned, more=more) for more in ([], ["_indices"])]
+            shape, per = call.values[slot].shape, call.variant.inputs[slot].per
+
+            def gradient(xp: Library, /, *grads: Any, **known: Any) -> Any:
+                known |= {each.name: None for each in self.saved}  # They were chosen for the other inputs.
+                (terms,), (indices,) = (launch(*grads, **known) for launch in launches)
+                return None if terms is None else scattered(xp, terms, indices, shape, per, axes)
+
+            return Rule([names[slot]], gradient, self.needs)
+
+        plain = [slot for slot in slots if not is_gathered(call, slot)]
+        return [
+            *([of_inputs(plain)] if plain else []),
+            *(of_table(slot) for slot in slots if slot not in plain),
+        ]
 
 
 def attach(forward: Function, backward: Backward) -> None:

@@ -10,10 +10,9 @@ import math
 from collections.abc import Collection, Sequence
 
 from ..._call import Call
-from ..._core import ArgumentError, Per
+from ..._core import Per
 from .._graph import Extent, Node
 from .._opcodes.verbs import total
-from .._opcodes.words import NO_GRADIENT_FOR_TABLES
 from .._signature import Input
 from .._verbs import Stored
 
@@ -32,9 +31,16 @@ MASKS = {
     "_in_sets": 0,
     # The framework sums the kernel's result further, so the kernel must not round it to the input's type.
     "_partial": 0,
+    # For an array that `gather` reads, the kernel stores the indices in place of the gradient (see
+    # tables.py).
+    "_indices": 0,
 }
 _MASK_OF = {Per.element: "_by_element", Per.row: "_by_row", Per.column: "_by_column"}
 _MOST_SETS = 1 << 16
+
+
+def is_gathered(call: Call, slot: int) -> bool:
+    return call.variant.inputs[slot].per in (Per.table, Per.lookup)
 
 
 def _varying_dims(call: Call, slot: int) -> set[int]:
@@ -64,8 +70,10 @@ def masks_for(call: Call, slots: Sequence[int]) -> dict[int, list[str]]:
 
 def _masks_of(call: Call, slot: int, kept: set[int]) -> list[str]:
     # Only a result's gradient is by group, and it is never broadcast.
-    if call.variant.inputs[slot].per in (Per.group, Per.table, Per.lookup):
+    if call.variant.inputs[slot].per is Per.group:
         return ["_wanted"]
+    if is_gathered(call, slot):
+        return ["_wanted", "_partial"]
     varying = _varying_dims(call, slot)
     broadcast = {dim for dim in range(call.rank) if dim not in varying and call.shape[dim] != 1}
     axes, is_by_row = set(call.axes), call.variant.inputs[slot].per is Per.row
@@ -87,8 +95,6 @@ def _masks_of(call: Call, slot: int, kept: set[int]) -> list[str]:
 
 def summed(of: Input, share: Node, masks: Collection[str], group_size: int) -> Stored:
     """What the kernel stores for an input's gradient."""
-    if of.is_gathered:
-        raise ArgumentError(NO_GRADIENT_FOR_TABLES)
     per = next((per for per, mask in _MASK_OF.items() if mask in masks), of.per)
     if per is Per.group:
         return Stored(total(share, group_size), per)

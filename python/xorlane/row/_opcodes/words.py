@@ -1,11 +1,9 @@
 """The opcodes of gathers, partners and random numbers, and those that work on the bits of a float."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
-from ..._core import ArgumentError
 from ..._types import is_float
-from .._graph import INPUT, Cost, Extent, Form, Kind, Leaf, Node, Op, Share, Type, promoted
+from .._graph import INPUT, Cost, Extent, Form, Kind, Leaf, Node, Op, Type, promoted
 from .._integers import Bounds
 from .steps import SHORT_NAMES, constant
 from .verbs import for_each_element
@@ -31,18 +29,11 @@ PARTNER = Op(
     is_continuous=True,
 )
 
-NO_GRADIENT_FOR_TABLES = "an array that `gather` reads has no gradient; detach it, or gather before the call"
-
-
-def _of_gather(g: Node, y: Node, table: Node, index: Node) -> Sequence[Share]:
-    raise ArgumentError(NO_GRADIENT_FOR_TABLES)
-
-
 # The parts are the table or the lookup, and the index. A table gives a value by element, and has that extent.
 GATHER = Op(
     "gather",
     "gather({0}, {1})",
-    _of_gather,
+    None,  # _backward/tables.py gives the table its gradient.
     Cost(4),
     lambda node: replace(_or_zero(node.parts[0].type), extent=max(part.extent for part in node.parts)),
     Form.value,

@@ -88,7 +88,8 @@ class RowEstimator : public Estimator {
 /// A thread holds its operands, and the compiler overlaps the arithmetic of its elements. That takes up to
 /// one more register for each, in a body of 40 instructions or more.
 int expectedRegisters(const Problem& problem, const Design& design) {
-  constexpr int kForAddressesAndStates = 16, kFullOverlap = 40;
+  constexpr int kForAddressesAndStates = 16;
+  constexpr int kFullOverlap = 40;
   const std::int64_t slots = std::int64_t{design.repeats} * design.tile.colSlots() * design.tile.rowSlots();
   std::int64_t bytes = slots * heldBytes(problem);
   for (const int operand : Members(problem.inputs(Per::column)))
