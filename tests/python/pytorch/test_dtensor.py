@@ -53,6 +53,18 @@ def check(rank, store):
     for scale in (1, 2):
         assert_same(xl.softmax(spread(x), scale=scale).full_tensor(), xl.softmax(x, scale=scale))
     assert xl.sum(spread(x), dtype=torch.float64).dtype != xl.sum(spread(x)).dtype
+
+    numbered = xl.row_operation(lambda x: x + xl.row.index)
+    assert_same(numbered(spread(x)).full_tensor(), numbered(x))
+    modulated, x, scale = (
+        xl.row_operation(lambda x, scale: x * scale),
+        torch.randn(4, 6, 5),
+        torch.ones(4, 1, 5),
+    )
+    for dim, placement in enumerate([Shard(0), Replicate()]):  # A sum over some rows is sharded, or partial.
+        part = distribute_tensor(scale, mesh, [placement]).requires_grad_()
+        modulated(distribute_tensor(x, mesh, [Shard(dim)]), part).full_tensor().square().sum().backward()
+        torch.testing.assert_close(part.grad.full_tensor(), 2 * x.square().sum(1, keepdim=True))
     torch.distributed.destroy_process_group()
 
 
