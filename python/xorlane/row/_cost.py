@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ._graph import INPUT, Extent, Form, Kind, Node, depths, in_order, rewritten
+from ._graph import INPUT, Extent, Form, Kind, Node, above, depths, in_order, rewritten
 from ._opcodes.words import KEEP, ONCE_IN_GROUPS
 from ._precision import varying_values
 
@@ -88,6 +88,21 @@ def cost_of(roots: Sequence[Node], sizes: Mapping[Node, int], real_bytes: int) -
         max(live_bytes - sum(sizes.values()), 0),
     )
     return BodyCost(*(min(count, _MOST_COUNTED) for count in counts))
+
+
+def with_group_operands_kept(roots: Sequence[Node]) -> list[Node]:
+    """Keeps a costly value that both a group's fold and a later step need, as y in `y / in_groups(max, y)`.
+
+    The two are in one sweep, but in different regions, and the compiler does not merge special functions.
+    """
+    nodes = in_order(roots)
+    ends = {node for node in nodes if not node.is_step or node.extent is not Extent.element}
+    folded = set(in_order([x for node in nodes if node.group_size for x in node.parts], ends)) - ends
+    costly = above([node for node in nodes if node in folded], lambda node: node.op.cost.special)
+    later = {*roots, *(x for node in nodes if node not in folded and not node.group_size for x in node.parts)}
+    kept = {node for node in costly & later & varying_values(nodes) if node.kind is Kind.real}
+    kept = kept if len(kept) <= _MOST_KEPT else set()
+    return rewritten(roots, lambda node, original: KEEP(node) if original in kept else None)
 
 
 def with_groups_shared(roots: Sequence[Node]) -> list[Node]:

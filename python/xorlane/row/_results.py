@@ -8,7 +8,7 @@ from .._arguments import ascii_name
 from .._core import Operand, Operation, Per
 from .._types import name_of, size_of
 from .._variants import Result, StandIn, launch_with
-from ._cost import cost_of, with_groups_shared, with_values_kept
+from ._cost import cost_of, with_group_operands_kept, with_groups_shared, with_values_kept
 from ._graph import Extent, Kind, Node
 from ._opcodes.steps import FLOAT4
 from ._precision import cheapened, divided_logits, has_f64, tempered
@@ -137,7 +137,7 @@ def launch_storing(name: str, traced: Traced, given: Given) -> Any:
         each.traced(x).node: size_of(x.dtype) for each, x in traced.arrays(given) if each.per is Per.element
     }
     simplified = simplified.with_roots(
-        with_values_kept(with_groups_shared(simplified.roots), held, real_bytes)
+        with_values_kept(with_groups_shared(with_group_operands_kept(simplified.roots)), held, real_bytes)
     )
     body = body_for([output and output.value for output in simplified.outputs])
     group_size = body.group_size or traced.group_size
