@@ -17,6 +17,7 @@ FAMILIES = {
     "sampler": "Sampler",
     "losses": "Losses",
     "norms": "Norms and weighted sum",
+    "products": "Rows that are products",
     "gallery": "Operations written in Python",
 }
 ELEMENT_BYTES = {"f32": 4, "bf16": 2, "f16": 2}

@@ -23,6 +23,7 @@ from xorlane._variants import Variant
 T = TypeVar("T")
 
 FUNCTIONS = {name: each for name in xorlane.__all__ if hasattr(each := getattr(xorlane, name), "_function")}
+del FUNCTIONS["nearest"]  # Its first array is not its rows, so product_draws.py draws its calls.
 # These functions take only floats. They share top-k's spec, which takes any type.
 _NEEDS_FLOATS = ("topk_logprobs", "route_experts")
 # With `slots`, these arrays have a row for each slot.

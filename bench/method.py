@@ -128,6 +128,13 @@ def floor_microseconds(
     return timer(call, inputs)
 
 
+@cache
+def flops_per_microsecond() -> float:
+    """The rate that cuBLAS reaches on a large square product in bf16."""
+    square = torch.randn(8192, 8192, device="cuda", dtype=torch.bfloat16)
+    return float(2 * len(square) ** 3 / gpu_microseconds(torch.mm, [[square, square]] * 4))
+
+
 def host_microseconds(calls: Sequence[Callable[[], object]]) -> list[float]:
     """The host's median time for each call. The calls take turns, so that a drift affects them alike."""
 

@@ -126,6 +126,8 @@ xorlane_status xorlane_operation_find(const char* name, const xorlane_operation*
 const xorlane_operation* xorlane_operation_at(size_t index);
 /* Creates your own operation from its spec as JSON. `code` is the body, or NULL if the spec has it. */
 xorlane_status xorlane_operation_create(const char* spec, const char* code, xorlane_operation** operation);
+/* Creates the form of an operation whose rows are the products of queries with keys: see docs/products.md. */
+xorlane_status xorlane_operation_of_products(const xorlane_operation* operation, xorlane_operation** derived);
 /* Plans that were made with the operation keep working. */
 void xorlane_operation_destroy(xorlane_operation* operation);
 /* These strings live as long as the operation. The spec is JSON, without the body. */

@@ -3,7 +3,7 @@
 #include "codegen/definition.h"
 #include "exit_gate.h"
 #include "jit/call/shapes.h"
-#include "xorlane/reduce.h"
+#include "xorlane/products.h"
 #include "xorlane/scores.h"
 
 namespace xorlane::python {
@@ -26,6 +26,7 @@ void bindSpecs(nb::module_& module) {
       .value("none", SpecialShape::none)
       .value("bitmask", SpecialShape::bitmask)
       .value("sequence", SpecialShape::sequence)
+      .value("by_key", SpecialShape::byKey)
       .value("table", SpecialShape::table)
       .value("list", SpecialShape::list)
       .value("vector", SpecialShape::vector);
@@ -106,6 +107,7 @@ void bindSpecs(nb::module_& module) {
       .def_prop_ro("gather", [](const Operation& operation) { return operation.spec().gather; })
       .def_prop_ro("operands", [](const Operation& operation) { return operation.definition().operands; });
   module.def("built_in", builtInOperation, nb::rv_policy::copy);
+  module.def("of_products", ofProducts);
   module.def("custom_reduction", [](int code, Name map, Name combine, Name identity, Name finish) {
     const auto type = static_cast<DType>(code);
     const DType accumulator = sizeOf(type) >= 4 ? type : isFloat(type) ? DType::f32 : DType::i32;
@@ -131,6 +133,7 @@ void bindCalls(nb::module_& module) {
                if (operand >= 0 && operand == operation.definition().gather) variant.gatherSlot = slot;
                if (operand >= 0 && operand == operation.definition().segments) variant.isRagged = true;
                if (name == "draftTokens") variant.draftsSlot = slot;
+               if (operand >= 0 && operand == operation.definition().productKeys) variant.keysSlot = slot;
                variant.inputs.push_back({name, slot, isReciprocal, isRounded, isExact});
              }
              for (const nb::handle result : results) {

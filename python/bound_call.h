@@ -33,13 +33,14 @@ struct Variant {
   bool batchInvariant;
   /// Replaces the spec's names in an error message with the Python function's.
   nb::object reword;
-  /// The slots of the input by place (such as `tokens`) and of the gather index, or -1. These two inputs help
-  /// to decide the results' shapes.
+  /// The slots of the input by place (such as `tokens`), of the gather index and of the keys of products, or
+  /// -1. These inputs help to decide the results' shapes.
   int placesSlot = -1;
   int gatherSlot = -1;
   /// If the logits are ragged, the draft tokens in this slot decide the results' shapes.
   bool isRagged = false;
   int draftsSlot = -1;
+  int keysSlot = -1;
 };
 
 /// A call whose arguments have been read. It holds pointers into itself, so it cannot be moved.

@@ -10,6 +10,7 @@
 #include "codegen/problem.h"
 #include "exit_gate.h"
 #include "function.h"
+#include "jit/call/product_shapes.h"
 #include "jit/call/sampler_views.h"
 #include "jit/call/shapes.h"
 #include "layout/fail.h"
@@ -265,8 +266,7 @@ class Invocation {
   }
 
   /// Checks k before we allocate results of that size.
-  void checkK(std::int64_t k, Word reduced) const {
-    const TensorView& lead = lead_->view;
+  void checkK(std::int64_t k, const ConstTensorView& lead, Word reduced) const {
     const Definition& definition = call_.variant().operation.definition();
     if (const OperandSet lists = definition.operandsWith(SpecialShape::list) & definition.written;
         lists != 0) {
@@ -281,7 +281,8 @@ class Invocation {
       return operand >= 0 && (operand == definition.lengths || operand == definition.starts);
     };
     if (k < 0 || k > kMostK) fail("{}: k is {}, but must be from 0 to {}", function_.name, k, kMostK);
-    if (k > cols && std::ranges::none_of(call_.variant().inputs, isLengths))
+    if (k > cols && !definition.kernels->padsShortRows &&
+        std::ranges::none_of(call_.variant().inputs, isLengths))
       fail("{}: k is {}, but a row has only {} elements, and the call has no `lengths`", function_.name, k,
            cols);
   }
@@ -327,6 +328,10 @@ class Invocation {
   }
 
   void addResults() {
+    if (const int keys = call_.variant().keysSlot; keys >= 0) {
+      addResults(productsView(function_.name, lead_->view, arrays_[keys]->view, call_.options.axes));
+      return;
+    }
     const int slot = call_.variant().gatherSlot;
     if (call_.variant().operation.definition().operand(kLead).isPacked()) {
       addResults(unpackedView(function_.name, lead_->view, call_.options.axes));
@@ -342,7 +347,7 @@ class Invocation {
 
   void addResults(const ConstTensorView& lead) {
     const Word reduced = reducedDims(function_.name, call_.options.axes, lead.rank());
-    if (k_) checkK(*k_, reduced);
+    if (k_) checkK(*k_, lead, reduced);
     for (std::size_t i = 0; i < function_.results; ++i) {
       const auto& [index, dtype, likeSlot, last] = call_.variant().results[i];
       if (index < 0) continue;

@@ -56,6 +56,7 @@ xorlane_test(operation
   operations/language/values_test.cpp
   operations/language/verbs_test.cpp
   operations/language/words_test.cpp
+  operations/products_test.cpp
   operations/random_layouts_test.cpp
   operations/sampling_test.cpp
   operations/training_test.cpp)

@@ -6,6 +6,7 @@ from .flashinfer import FlashInferSampler, FlashInferTopK
 from .liger import Liger
 from .pytorch import Eager, TorchCompile
 from .triton import TritonSoftmax
+from .unfused import CublasThenXorlane
 
 # Liger is last because it overwrites its inputs.
 PEERS: list[Contender] = [
@@ -15,5 +16,6 @@ PEERS: list[Contender] = [
     CubTopK(),
     FlashInferTopK(),
     FlashInferSampler(),
+    CublasThenXorlane(),
     Liger(),
 ]

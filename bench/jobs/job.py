@@ -84,6 +84,7 @@ class Job:
     read_bytes: Callable[[list[Tensor]], int] = bytes_of  # What any kernel must read of the inputs.
     # The inputs that a backward pass finds gradients for. The last input is then the result's gradient.
     learns: tuple[int, ...] = ()
+    flops: Callable[[Case], int] = lambda case: 0  # Of its matrix products.
 
     def step(self, run: Run) -> Run:
         """What is timed of a contender's call: the call itself, and its backward pass if the job has one."""

@@ -12,7 +12,7 @@ from ..case import Case
 from ..contenders.contender import Contender
 from ..jobs import JOBS
 from ..jobs.job import Run, as_list, bytes_of
-from ..method import FLOOR_SOURCE, floor_microseconds, gpu_microseconds, input_sets
+from ..method import FLOOR_SOURCE, floor_microseconds, flops_per_microsecond, gpu_microseconds, input_sets
 from ..processes import Worker
 from ..results import FLOOR, WRONG, Result, describe
 from .benchmark import Benchmark
@@ -76,6 +76,8 @@ class KernelBenchmark(Benchmark):
                     continue
                 if contender is self.contenders[0]:
                     floor = floor_microseconds(read_bytes, bytes_of(outputs))
+                    if flops := JOBS[self.case.operation].flops(self.case):
+                        floor = max(floor, flops / flops_per_microsecond())
                     results.append(Result(self.suite, self.name, FLOOR, floor))
                 results.append(replace(result, microseconds=gpu_microseconds(call, inputs)))
             except Exception as error:  # One contender's failure must not cost the others their times.

@@ -69,6 +69,7 @@ from ._core import (
 from ._losses import cross_entropy, cross_entropy_grad, token_logprobs, token_logprobs_backward
 from ._norms import add_rms_norm, layer_norm, layer_norm_backward, rms_norm, rms_norm_backward, rms_norm_fp8
 from ._observing import record_plans, tune, warm_up
+from ._products import nearest, products
 from ._reductions import argmax, argmin, logsumexp, max, mean, min, prod, reduce, sum, sum_of_squares, var
 from ._results import (
     CheckedSample,
@@ -76,6 +77,7 @@ from ._results import (
     ExpertGroups,
     LayerNormGradients,
     LossAndGradient,
+    Neighbours,
     NormedAndTotal,
     Quantised,
     QuantisedAndTotal,
@@ -127,6 +129,7 @@ __all__ = [
     "LinearLayout",
     "Lint",
     "LossAndGradient",
+    "Neighbours",
     "NormedAndTotal",
     "NvidiaMma",
     "NvmmaShared",
@@ -187,10 +190,12 @@ __all__ = [
     "max",
     "mean",
     "min",
+    "nearest",
     "offsets_in",
     "optimal_swizzle",
     "parse_layout",
     "prod",
+    "products",
     "read_layout",
     "reasons_for_shared_memory",
     "record_plans",

@@ -8,6 +8,7 @@ from ._core import ArgumentError, BoundCall, Operand, Per, Role, SpecialShape, T
 from ._frameworks import Framework
 from ._function import Function
 from ._observing import Observer, Rehearsal, observing
+from ._product_rows import shape_of_products
 from ._variants import OPERAND_ROLES, Variant
 
 # `align(x, dims, rank)` returns a view with `rank` dims, in which the dims of `x` lie at `dims`.
@@ -49,6 +50,8 @@ class Call:
         if not function.is_users and "segments" in names and self["draft_tokens"].shape[1:]:
             requests, drafts, *_ = self["draft_tokens"].shape
             self.shape = (requests, drafts + 1, *self.shape[1:])
+        if self.variant.keys is not None:
+            self.shape = shape_of_products(self.lead, values[self.variant.keys])
         self.rank = len(self.shape)
         by_place = [values[slot] for slot, operand in self.variant.inputs.items() if operand.per is Per.place]
         self._places = by_place[0].shape if by_place else None
@@ -108,6 +111,12 @@ class Call:
         operand, rank = self.variant.inputs[slot], len(self.values[slot].shape)
         if _is_table(operand):
             return [-1] * rank
+        if self.variant.keys is not None and (
+            slot == self.function.lead or operand.special is SpecialShape.by_key
+        ):
+            own = self.rank - (2 if slot == self.function.lead else 1)
+            depth = [-1] if slot in (self.function.lead, self.variant.keys) else []
+            return [*range(self.rank - 2), own, *depth][-rank:] if rank else []
         dims = operand.lead_dims(rank, self.rank, self.axes)
         if rank > len(dims):
             name = self.function.parameters[slot].name
@@ -126,7 +135,8 @@ class Call:
         """Whether one launch can serve a batch of such calls, with the batch as one more dim of rows."""
         sums_rows = any(result and result[0].per is Per.column for result in self.variant.results)
         has_no_rows = self.rank == 0 or (self.has_steps and self.axes == [0])
-        return not (sums_rows or self.depends_on_row_index or has_no_rows or self.looks_up)
+        has_products = self.variant.keys is not None
+        return not (sums_rows or self.depends_on_row_index or has_no_rows or self.looks_up or has_products)
 
     def batched_axis(self) -> int | list[int]:
         """The value of `axis` after a batch dim is put in front."""

@@ -10,6 +10,7 @@ from . import _core
 from ._contexts import context_for
 from ._core import ArgumentError, UnavailableError, View
 from ._integrations import dispatch_to
+from ._product_rows import Products
 from ._types import SHORT_TYPE_NAMES, TYPE_NAMES, DType, Placeholder, code_of, name_of, size_of
 
 SEEDS = 2**63 - 1
@@ -328,6 +329,17 @@ class Placeholders(Framework):
         return Placeholder((), "int64", beside.gpu)
 
 
+class OfProducts(Framework):
+    """Hands a call on `products(...)` to the function's twin, whose arrays have a framework of their own."""
+
+    def intercepts(self, array_type: type) -> bool:
+        return True
+
+    def dispatch(self, function: Any, arguments: Sequence[Any], options: Mapping[str, Any]) -> Any:
+        twin, arguments, options = function.unpacked(arguments, options)
+        return twin.native.call(arguments, options)
+
+
 def placeholder_for(new: View) -> Placeholder:
     """Returns a Placeholder for a result that no kernel will write."""
     return Placeholder(new.shape, new.dtype, new.gpu, new.strides)
@@ -360,6 +372,8 @@ def framework_of(array_type: type) -> Framework | None:
     # `__torch_function__` only to raise a helpful error.
     if hasattr(array_type, "__torch_function__") and not hasattr(array_type, "advice"):
         return _adapter(PyTorch, sys.modules["torch"])
+    if array_type is Products:
+        return _adapter(OfProducts)
     if issubclass(array_type, Placeholder):
         return _adapter(NarrowPlaceholders if array_type is NarrowPlaceholder else Placeholders)
     if (jax := sys.modules.get("jax")) and issubclass(array_type, (jax.Array, jax.core.Tracer)):

@@ -15,11 +15,13 @@ from ._arguments import Parameter, describe
 from ._core import ArgumentError, Role
 from ._integrations import dispatch_to
 from ._options import Alias
+from ._product_rows import PARAMETERS, Products, body_of_products
 from ._types import A
 from ._variants import Variant, arguments_for, variant_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_MOST_PARAMETERS = 64  # As in python/function.h.
 _MOST_VARIANTS = 1024  # A function that has this many Variants forgets them all, and rebuilds them on demand.
 
 
@@ -62,6 +64,9 @@ class Function:
         # For a user's operation: its Backward (row/_backward), and a name that changes when that is replaced.
         self.backward: Any = None
         self.backward_name: str | None = None
+        # The twin that takes products (see _product_rows.py), and for a twin the function that it came from.
+        self.of_products: Function | None = None
+        self.without_products: Function | None = None
         # The public wrappers of this function. None reads the results' elements, so a warm-up need not run a
         # call that comes straight from one.
         self.publics: weakref.WeakSet[Callable[..., Any]] = weakref.WeakSet()
@@ -82,6 +87,41 @@ class Function:
         cls._listeners.append(listener)
         for function in list(cls._all.values()):
             listener(function)
+
+    def allow_products(self) -> None:
+        names = [parameter.name for parameter in self.parameters]
+        if len(names) + len(PARAMETERS) > _MOST_PARAMETERS or any(each.name in names for each in PARAMETERS):
+            return
+        self.of_products = Function(
+            self.name,
+            [*self.parameters, *PARAMETERS],
+            {alias: names[slot] for alias, slot in self.slots.items() if alias != names[slot]},
+            body_of_products(self._body, names[self.lead]),
+            op_name=f"{self.op_name.removesuffix('_ex')}_of_products",
+            result_type=self.result_type,
+            result_count=self.result_count,
+            is_users=self.is_users,
+        )
+        self.of_products.without_products = self
+
+    def unpacked(
+        self, arguments: Sequence[Any], options: Mapping[str, Any]
+    ) -> tuple["Function", tuple[Any, ...], dict[str, Any]]:
+        """Returns the function that takes a call, and its arguments. With products, that is the twin."""
+        name = self.parameters[0].name
+        first = arguments[0] if arguments else options.get(name)
+        rest = {key: value for key, value in options.items() if arguments or key != name}
+        if any([isinstance(x, Products) for x in (*arguments[1:], *rest.values())]):
+            raise TypeError(f"{self.name}: only the first array may be products")
+        if not isinstance(first, Products):
+            return self, tuple(arguments), dict(options)
+        if self.of_products is None:
+            raise TypeError(
+                f"{self.name} does not take products; topk, topk_indices, the reductions, token_logprobs, "
+                "cross_entropy and your own row operations do"
+            )
+        self.bind(arguments, options)
+        return self.of_products, (first.queries, *arguments[1:]), rest | first.options()
 
     def variant(self, *key: Any) -> Variant:
         """Finds or builds a Variant. `key` is the lead's Framework, and then the items that `arguments_for`
@@ -144,7 +184,7 @@ class Function:
         def call(*arguments: Any, **options: Any) -> Any:
             # torch.compile traces this code instead of running it, and cannot trace the native call.
             if "torch.compiler" in modules and modules["torch.compiler"].is_dynamo_compiling():
-                return dispatch_to("torch", self, arguments, options)
+                return dispatch_to("torch", *self.unpacked(arguments, options))
             return native(arguments, options)
 
         # torch.compile limits the recompiles of each code object, so each function gets its own.
@@ -159,6 +199,12 @@ class Function:
 def function_of(public: Any) -> Function:
     function: Function = public._function
     return function
+
+
+def takes_products(public: F) -> F:
+    """Lets a built-in function take `products(...)` as its first array."""
+    function_of(public).allow_products()
+    return public
 
 
 def expand(options: type) -> tuple[list[inspect.Parameter], dict[str, str], str]:

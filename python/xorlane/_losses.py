@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ._function import operation
+from ._function import operation, takes_products
 from ._options import Differentiating, Loss, LossGradient, ScoringTokens
 from ._results import LossAndGradient, TokenLogprobs
 from ._shaping import outs_by_keyword
@@ -26,6 +26,7 @@ def launch_on_logits(name: str, logits: Array, options: Mapping[str, Any], **own
     )
 
 
+@takes_products
 @operation
 def token_logprobs(
     logits: A,
@@ -103,6 +104,7 @@ def _cross_entropy(logits: Array, targets: Array, options: Loss, **own: Any) -> 
     )
 
 
+@takes_products
 @operation
 def cross_entropy(logits: A, targets: Array, axis: int = -1, **options: Unpack[Loss]) -> A:
     """Each row's cross-entropy along `axis`, against its class in `targets`.

@@ -98,6 +98,16 @@ class Selecting(Ending, Indexing, Common, total=False):
     ]
 
 
+class Searching(Indexing, total=False):
+    allowed: Annotated[
+        Array | None,
+        Option(None, "A bit for each key that may be found, in int32 words: for all queries, or for each."),
+    ]
+    lengths: Annotated[Array | None, Option(None, "For each query, how many of the first keys it may find.")]
+    out: Annotated[Any, Option(None, "A tuple of arrays for the results.")]
+    schedule: Annotated[Schedule | None, Option(None, "Overrides how the work is mapped onto the GPU.")]
+
+
 class Windowing(Selecting, total=False):
     starts: Annotated[
         Array | None, Option(None, "One integer for each row, from which its length and its indices count.")

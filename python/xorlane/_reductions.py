@@ -3,7 +3,7 @@
 from typing import Any
 
 from . import _core
-from ._function import operation
+from ._function import operation, takes_products
 from ._options import Reducing
 from ._types import A, Array, Axes, DType, Unpack, code_of, is_float
 from ._variants import Result, dtype_of, launch
@@ -23,6 +23,7 @@ def _total_type(x: Array) -> DType:
     return "uint64" if str(dtype).startswith("uint") else "int64"
 
 
+@takes_products
 @operation
 def sum(x: A, axis: Axes = -1, **options: Unpack[Reducing]) -> A:
     """The sum over `axis`: one, several, or all for None. Integers are added in 64 bits.
@@ -33,6 +34,7 @@ def sum(x: A, axis: Axes = -1, **options: Unpack[Reducing]) -> A:
     return _launch("sum", x, _total_type(x))
 
 
+@takes_products
 @operation
 def prod(x: A, axis: Axes = -1, **options: Unpack[Reducing]) -> A:
     """The product over `axis`. Integers are multiplied in 64 bits.
@@ -43,6 +45,7 @@ def prod(x: A, axis: Axes = -1, **options: Unpack[Reducing]) -> A:
     return _launch("product", x, _total_type(x))
 
 
+@takes_products
 @operation
 def sum_of_squares(x: A, axis: Axes = -1, **options: Unpack[Reducing]) -> A:
     """The sum of x * x over `axis`. Integers are added in 64 bits.
@@ -53,6 +56,7 @@ def sum_of_squares(x: A, axis: Axes = -1, **options: Unpack[Reducing]) -> A:
     return _launch("sumOfSquares", x, _total_type(x))
 
 
+@takes_products
 @operation
 def mean(x: A, axis: Axes = -1, **options: Unpack[Reducing]) -> A:
     """The mean over `axis`.
@@ -63,6 +67,7 @@ def mean(x: A, axis: Axes = -1, **options: Unpack[Reducing]) -> A:
     return _launch("mean", x)
 
 
+@takes_products
 @operation
 def var(x: A, axis: Axes = -1, *, correction: float = 0, **options: Unpack[Reducing]) -> A:
     """The sum of squared deviations over `axis`, divided by the count minus `correction`.
@@ -73,6 +78,7 @@ def var(x: A, axis: Axes = -1, *, correction: float = 0, **options: Unpack[Reduc
     return _launch("variance", x, correction=correction)
 
 
+@takes_products
 @operation
 def logsumexp(x: A, axis: Axes = -1, **options: Unpack[Reducing]) -> A:
     """log(sum(exp(x))) over `axis`.
@@ -83,6 +89,7 @@ def logsumexp(x: A, axis: Axes = -1, **options: Unpack[Reducing]) -> A:
     return _launch("logSumExp", x)
 
 
+@takes_products
 @operation
 def max(x: A, axis: Axes = -1, **options: Unpack[Reducing]) -> A:
     """The greatest element over `axis`, or NaN if there is one.
@@ -93,6 +100,7 @@ def max(x: A, axis: Axes = -1, **options: Unpack[Reducing]) -> A:
     return _launch("max", x)
 
 
+@takes_products
 @operation
 def min(x: A, axis: Axes = -1, **options: Unpack[Reducing]) -> A:
     """The least element over `axis`, or NaN if there is one.
@@ -103,6 +111,7 @@ def min(x: A, axis: Axes = -1, **options: Unpack[Reducing]) -> A:
     return _launch("min", x)
 
 
+@takes_products
 @operation
 def argmax(x: A, axis: Axes = -1, **options: Unpack[Reducing]) -> A:
     """The index of the first NaN over `axis`, or else of the first maximum. It is int64.
@@ -113,6 +122,7 @@ def argmax(x: A, axis: Axes = -1, **options: Unpack[Reducing]) -> A:
     return _launch("argmax", x, "int64")
 
 
+@takes_products
 @operation
 def argmin(x: A, axis: Axes = -1, **options: Unpack[Reducing]) -> A:
     """The index of the first NaN over `axis`, or else of the first minimum. It is int64.

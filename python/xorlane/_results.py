@@ -9,6 +9,7 @@ from collections import namedtuple
 TopK = namedtuple("TopK", "values indices")
 Sorted = namedtuple("Sorted", "values indices")
 TopKLogprobs = namedtuple("TopKLogprobs", "logprobs indices logsumexp")
+Neighbours = namedtuple("Neighbours", "distances indices")
 Routing = namedtuple("Routing", "weights indices")
 ExpertGroups = namedtuple("ExpertGroups", "slots block_experts total")
 CheckedSample = namedtuple("CheckedSample", "tokens valid")
@@ -27,6 +28,7 @@ ALL = (
     TopK,
     Sorted,
     TopKLogprobs,
+    Neighbours,
     Routing,
     ExpertGroups,
     CheckedSample,

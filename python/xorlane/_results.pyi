@@ -15,6 +15,10 @@ class TopKLogprobs(NamedTuple, Generic[_A]):
     indices: _A
     logsumexp: _A
 
+class Neighbours(NamedTuple, Generic[_A]):
+    distances: _A
+    indices: _A
+
 class Routing(NamedTuple, Generic[_A]):
     weights: _A
     indices: _A

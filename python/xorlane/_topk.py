@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from ._core import ArgumentError, Scores
-from ._function import operation
+from ._function import operation, takes_products
 from ._options import Choosing, Grouping, ScoringLogits, Selecting, Sorting, Windowing
 from ._results import ExpertGroups, Routing, Sorted, TopK, TopKLogprobs
 from ._types import A, Array, Unpack, is_float, name_of
@@ -34,6 +34,7 @@ def _select(x: Array, options: Selecting, **own: Any) -> Any:
     )
 
 
+@takes_products
 @operation
 def topk(x: A, k: int, axis: int = -1, **options: Unpack[Selecting]) -> TopK[A]:
     """The best `k` values along `axis` and their indices, best first.
@@ -46,6 +47,7 @@ def topk(x: A, k: int, axis: int = -1, **options: Unpack[Selecting]) -> TopK[A]:
     return _select(x, options, output=Result(dtype_of(x), None))
 
 
+@takes_products
 @operation
 def topk_indices(x: A, k: int, axis: int = -1, **options: Unpack[Windowing]) -> A:
     """The indices of the best `k` along `axis`, as `topk` gives them, or their positions in a paged cache.

@@ -111,6 +111,7 @@ class Variant:
     keeps_dims: bool
     group_size: int
     gather: int | None  # The slot of the index array that selects entries of the lead.
+    keys: int | None  # If the rows are products, the slot of the keys. The lead then has the queries.
     native: _core.Variant
     extents: Mapping[str, Callable[[Any], Any]]  # See `Result.extent`.
     uses_row_index: bool
@@ -212,11 +213,12 @@ def variant_of(
     )
     inputs = {value.slot: operands[name] for name, value in given.items() if value.dtype is not None}
     gather = given[launched.operation.gather].slot if launched.operation.gather in given else None
+    keys = given["productKeys"].slot if "productKeys" in given else None
     extents = {
         name: extent for name in launched.results if name and (extent := launched.arguments[name].extent)
     }
     likes = {name: slot for name, slot in likes.items() if slot >= 0}
     uses_row_index = launched.operation.uses_row_index
     return Variant(
-        inputs, results, keeps_dims, launched.group_size, gather, native, extents, uses_row_index, likes
+        inputs, results, keeps_dims, launched.group_size, gather, keys, native, extents, uses_row_index, likes
     )

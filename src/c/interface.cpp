@@ -3,6 +3,7 @@
 #include "jit/call/dlpack.h"
 #include "jit/json/text.h"
 #include "jit/runtime.h"
+#include "xorlane/products.h"
 
 struct xorlane_context {
   xorlane::Context context;
@@ -175,7 +176,10 @@ xorlane_status xorlane_copy(const xorlane_context* context, void* to, const void
 
 xorlane_status xorlane_operation_find(const char* name, const xorlane_operation** operation) {
   return give(operation, "operation", [&] {
-    return &builtIns()[&builtInOperation(&required(name, "name")) - builtInOperations().data()];
+    const Operation& found = builtInOperation(&required(name, "name"));
+    if (found.spec().name.ends_with("OfProducts"))
+      fail("{} comes from xorlane_operation_of_products", found.spec().name);
+    return &builtIns()[&found - builtInOperations().data()];
   });
 }
 
@@ -192,6 +196,12 @@ xorlane_status xorlane_operation_create(const char* spec, const char* code, xorl
     if (code != nullptr) read.code = code;
     return new xorlane_operation{Operation(std::move(read))};
   });
+}
+
+xorlane_status xorlane_operation_of_products(const xorlane_operation* operation,
+                                             xorlane_operation** derived) {
+  return give(derived, "derived",
+              [&] { return new xorlane_operation{ofProducts(required(operation, "operation").operation)}; });
 }
 
 void xorlane_operation_destroy(xorlane_operation* operation) {

@@ -99,6 +99,14 @@ Definition::Definition(OperationSpec given, std::optional<OwnKernels> own)
   } else {
     checkBody(spec);
   }
+  if (productDepth = constantNamed("productDepth"); productDepth >= 0) {
+    productKeys = operandNamed("productKeys");
+    productBias = operandNamed("productBias");
+    if (productKeys < 0 || productBias < 0 || productDepth + 3 > std::ssize(spec.constants) ||
+        !spec.gather.empty())
+      fail("{}: the name `productDepth` is that of `ofProducts`, which does not go with `gather`", name());
+    operands[productKeys].special = operands[productBias].special = SpecialShape::byKey;
+  }
 
   for (const ConstantSpec& constant : spec.constants) {
     if (constant.fallback < constant.least || constant.fallback > constant.most) {

@@ -33,6 +33,8 @@ enum class SpecialShape : std::uint8_t {
   bitmask,
   /// Refines `Per::row`: one value for all the steps of a sequence. The steps are the dim before the axis.
   sequence,
+  /// Refines `Per::column`: the keys of products, or their bias. See product_operands.h.
+  byKey,
   /// Refines `Per::row`: a lookup table of any extents, with one row for all or with several rows. The next
   /// operand of the spec says which of the table's rows each row of the call uses.
   table,
@@ -79,6 +81,8 @@ struct OwnKernels {
   /// The operands that hold each request's random seed, and its position in the random stream.
   std::string_view seeds;
   std::string_view positions;
+  /// Whether k may exceed the length of a row even without `lengths`.
+  bool padsShortRows = false;
   /// The operands that have a SpecialShape, and those that lack the last step.
   std::vector<std::pair<std::string, SpecialShape>> specialShapes;
   std::vector<std::string> lackLastStep;
@@ -152,6 +156,11 @@ struct Definition {
   int positions = -1;
   int slots = -1;
   int segments = -1;
+  /// If the rows are products: the operands of the keys and their bias, and the first of the constants that
+  /// hold the depth and its strides.
+  int productKeys = -1;
+  int productBias = -1;
+  int productDepth = -1;
   /// Pairs of a number that has a `flag`, and the constant that is its flag.
   std::vector<std::pair<int, int>> flags;
 

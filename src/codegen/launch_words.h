@@ -27,14 +27,16 @@ class LaunchWords {
         strided(problem.launchStrides()),
         settings(problem.launchSettings()),
         tables(problem.tables() | problem.with(SpecialShape::list) | problem.with(SpecialShape::vector)),
-        firstTable(problem.isAnyLength ? colStride(operands) : 1),
+        firstTable(problem.isAnyLength     ? colStride(operands)
+                   : problem.hasProducts() ? kCols + 1
+                                           : 1),
         strides(firstStride(problem)),
         streams(std::max(strides + static_cast<int>(std::bit_width(strided)), 1)),
         bounds(streams + (problem.definition->seeds >= 0 ? 1 : 0)),
         integers(bounds + (problem.looksUpRows() ? 2 : 0)) {}
 
   // Indices among the integers. Integer 0 has three uses, and no operation has two of them. Only an
-  // any-length kernel has the integers from `kCols` on.
+  // any-length kernel has the integers from `kCols` on, and a kernel of products has `kCols` itself.
   static constexpr int kDiagonal = 0;  ///< The column of the causal diagonal in the first query's row.
   static constexpr int kEntries = 0;   ///< The number of entries in the matrix that is gathered from.
   static constexpr int kPlaces = 0;    ///< The k of a kernel that takes any k.

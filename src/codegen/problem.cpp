@@ -60,7 +60,7 @@ bool Problem::isEmpty() const {
 /// stride, so their stride comes with the launch when there are gaps between rows. The sampler never does
 /// either, and one of its kernels serves dense rows too.
 OperandSet Problem::launchStrides() const {
-  if (isAnyLength || !(batchInvariant || pinsColumns() || samples())) return 0;
+  if (isAnyLength || hasProducts() || !(batchInvariant || pinsColumns() || samples())) return 0;
   OperandSet strided = 0;
   for (const int operand : Members(given & ~with(SpecialShape::table) & ~launchSettings())) {
     const std::int64_t stride = std::abs(rows[0].strides[operand]);
@@ -113,7 +113,7 @@ bool Problem::keeps() const {
 
 std::int64_t Problem::rankedPlaces() const {
   for (const int operand : Members(outputs(Per::place))) {
-    if (!isFloat(type(operand))) return k;
+    if (!isFloat(type(operand)) || hasProducts()) return k;
   }
   return 0;
 }

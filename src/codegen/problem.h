@@ -97,10 +97,13 @@ struct Problem : ProblemTraits {
   /// batch-invariant sum must not.
   BodyCost cost() const { return batchInvariant ? BodyCost{} : definition->spec.cost; }
   bool gathers() const { return has(definition->gather); }
+  /// Whether the rows are products (product_operands.h), and the type of their queries and keys.
+  bool hasProducts() const { return definition->productKeys >= 0; }
+  DType productType() const { return type(definition->productKeys); }
   /// Whether the call must get the layout that all operations with `sharesOrder` get for such rows.
   bool sharesOrder() const { return batchInvariant && definition->spec.sharesOrder; }
   /// The number of places for which the body may call `ranks`: k if the call has an output of integers by
-  /// place, and otherwise 0.
+  /// place, and otherwise 0. Products also keep the elements at their places.
   std::int64_t rankedPlaces() const;
   bool hasStarts() const { return has(definition->starts); }
   bool endsAtLength() const { return has(definition->lengths) || hasStarts(); }

@@ -27,6 +27,8 @@ struct Kernel {
   /// The kernel's rows are the call's columns, as when it adds up the partial sums over rows.
   bool isOverColumns = false;
   int leastTiles = 0;  ///< The grid has blocks for this many row tiles even if the call has no rows.
+  /// If this is not 0, each batch of this many rows starts a new row tile.
+  std::int64_t rowsPerBatch = 0;
 };
 
 /// One translation unit, with all the kernels of a call.
@@ -47,6 +49,9 @@ struct Program {
   bool isAnyLength = false;  ///< The kernels take extents and strides at launch.
   /// The source is a user's CustomKernel, which may use anything that the compiler declares.
   bool isCustom = false;
+  bool usesWgmma = false;  ///< The source must be compiled for sm_90a.
+  /// If this is not 0, the parameter ends in two tensor maps, and a box of the queries has this many rows.
+  int boxRows = 0;
 };
 
 /// The pieces of source that one family (rows, top-k or the sampler) prints for a Problem. `generate`
@@ -84,6 +89,7 @@ struct KernelSet {
 KernelSet generateRows(const Problem& problem, const Target& target, const Schedule& schedule);
 KernelSet generateTopK(const Problem& problem, const Target& target, const Schedule& schedule);
 KernelSet generateGrouping(const Problem& problem, const Target& target, const Schedule& schedule);
+KernelSet generateProductTopK(const Problem& problem, const Target& target, const Schedule& schedule);
 KernelSet generateSampling(const Problem& problem, const Target& target, const Schedule& schedule);
 
 /// Designs and prints the kernels of a call. The same arguments always give the same text, which the caches

@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "codegen/print/print.h"
-#include "xorlane/operation.h"
+#include "xorlane/products.h"
 
 namespace xorlane {
 
@@ -63,6 +63,14 @@ inline auto runOn(const Context& context) {
 inline auto planOn(const Context& context) {
   return [&](const Operation& operation, Arguments arguments, const CallOptions& options) {
     return operation.plan(context, arguments, options);
+  };
+}
+/// For a call whose first argument is `products.queries`.
+void runOnProducts(const Context& context, const Products& products, const Operation& operation,
+                   Arguments arguments, const CallOptions& options);
+inline auto runOn(const Context& context, const Products& products) {
+  return [&](const Operation& operation, Arguments arguments, const CallOptions& options) {
+    runOnProducts(context, products, operation, arguments, options);
   };
 }
 

@@ -137,6 +137,11 @@ void tokenLogprobs(const Context& context, const ConstTensorView& logits, const 
   callTokenLogprobs(runOn(context), logits, tokens, results, options);
 }
 
+void tokenLogprobs(const Context& context, const Products& logits, const ConstTensorView& tokens,
+                   const TokenLogprobs& results, const TokenLogprobsOptions& options) {
+  callTokenLogprobs(runOn(context, logits), logits.queries, tokens, results, options);
+}
+
 Plan planTokenLogprobs(const Context& context, const ConstTensorView& logits, const ConstTensorView& tokens,
                        const TokenLogprobs& results, const TokenLogprobsOptions& options) {
   return callTokenLogprobs(planOn(context), logits, tokens, results, options);
@@ -162,6 +167,11 @@ void crossEntropy(const Context& context, const ConstTensorView& logits, const C
 Plan planCrossEntropy(const Context& context, const ConstTensorView& logits, const ConstTensorView& targets,
                       const TensorView& losses, const CrossEntropyOptions& options) {
   return callCrossEntropy(planOn(context), logits, targets, losses, std::nullopt, options);
+}
+
+void crossEntropy(const Context& context, const Products& logits, const ConstTensorView& targets,
+                  const TensorView& losses, const CrossEntropyOptions& options) {
+  callCrossEntropy(runOn(context, logits), logits.queries, targets, losses, std::nullopt, options);
 }
 
 void crossEntropyGrad(const Context& context, const ConstTensorView& logits, const ConstTensorView& targets,

@@ -51,27 +51,62 @@ XL_FN auto hiderOf(const Row& row, const Skipped& isSkipped = false) {
   }
 }
 
+/// The reducers of tokenLogprobs that need no token's logit.
+template <class Row, class Hide, class Scale>
+XL_FN auto sumsOfLogits(const Row& row, const Hide& hide, const Scale& scale) {
+  constexpr Logs kLogs = decltype(row.entropy)::kGiven ? kWithEntropy : kWithLogs;
+  return exponentialsOf<kLogs>(scaled(hide(softcapped(row, row.input), MinusInfinity{}), scale));
+}
+template <class Row, class Hide>
+XL_FN auto totalsOfLogits(const Row& row, const Hide& hide) {
+  return onlyIf<decltype(row.totals)::kGiven>(
+      shortfallsOf(hide(softcapped(row, row.input), -kInfinity), hide(row.weights, 0)));
+}
+
+template <class Row>
+XL_FN auto isToken(const Row& row) {
+  return row.tokens >= 0 && row.tokens < row.cols;
+}
+template <class Row, class Hide, class Picked>
+XL_FN auto ranksOfTokens(const Row& row, const Hide& hide, const Picked& picked) {
+  return ranksOf(hide(row.input, kNan), where(isToken(row), picked, kNan));
+}
+
+template <class Row, class Scale, class Picked, class Sums, class Below>
+XL_FN void storeLogprobs(Row& row, const Scale& scale, const Picked& picked, const Sums& sums,
+                         const Below& below) {
+  const auto logs = limited(row, sums.logProbabilityOf(softcapped(row, picked)), scale);
+  row.output = where(isToken(row), where(row.tokens < row.lengths, logs, -kInfinity), kNan);
+  row.logSumExp = limited(row, sums.logSumExp(), scale);
+  if constexpr (decltype(row.entropy)::kGiven) row.entropy = sums.entropy();
+  row.maxima = sums.maxBeforeScale() * capOf(row);
+  row.logSums = sums.logSum();
+  if constexpr (decltype(row.totals)::kGiven) row.totals = -below.sum * scale;
+}
+
 template <class Row>
 XL_FN void tokenLogprobs(Row& row) {
   const auto hide = hiderOf(row);
   const auto scale = scaleOf(row, row.scale * capOf(row));
-  const auto logits = softcapped(row, row.input);
-  const auto isToken = row.tokens >= 0 && row.tokens < row.cols;
   const auto picked = where(row.tokens < row.lengths, pick(row.input, row.tokens), -kInfinity);
-  constexpr Logs kLogs = decltype(row.entropy)::kGiven ? kWithEntropy : kWithLogs;
   const auto [sums, ranks, below] = together(
-      exponentialsOf<kLogs>(scaled(hide(logits, MinusInfinity{}), scale)),
-      onlyIf<decltype(row.ranks)::kGiven>(ranksOf(hide(row.input, kNan), where(isToken, picked, kNan))),
-      onlyIf<decltype(row.totals)::kGiven>(shortfallsOf(hide(logits, -kInfinity), hide(row.weights, 0))));
-
-  const auto logs = limited(row, sums.logProbabilityOf(softcapped(row, picked)), scale);
-  row.output = where(isToken, where(row.tokens < row.lengths, logs, -kInfinity), kNan);
-  row.logSumExp = limited(row, sums.logSumExp(), scale);
-  if constexpr (kLogs == kWithEntropy) row.entropy = sums.entropy();
+      sumsOfLogits(row, hide, scale), onlyIf<decltype(row.ranks)::kGiven>(ranksOfTokens(row, hide, picked)),
+      totalsOfLogits(row, hide));
+  storeLogprobs(row, scale, picked, sums, below);
   row.ranks = ranks;
-  row.maxima = sums.maxBeforeScale() * capOf(row);
-  row.logSums = sums.logSum();
-  if constexpr (decltype(row.totals)::kGiven) row.totals = -below.sum * scale;
+}
+
+/// Products are not in memory, so the tokens' logits are known only after a sweep, and their ranks take
+/// another.
+template <class Row>
+XL_FN void tokenLogprobsOfProducts(Row& row) {
+  const auto hide = hiderOf(row);
+  const auto scale = scaleOf(row, row.scale * capOf(row));
+  const auto [sums, found, below] =
+      together(sumsOfLogits(row, hide, scale), atPlacesOf(row.input, row.tokens), totalsOfLogits(row, hide));
+  const auto picked = where(row.tokens < row.lengths, found, -kInfinity);
+  if constexpr (decltype(row.ranks)::kGiven) row.ranks = together(ranksOfTokens(row, hide, picked));
+  storeLogprobs(row, scale, picked, sums, below);
 }
 
 template <class Row>

@@ -86,6 +86,11 @@ void reduce(const Context& context, Reduction reduction, const ConstTensorView& 
   callReduce(runOn(context), reduction, input, output, options);
 }
 
+void reduce(const Context& context, Reduction reduction, const Products& input, const TensorView& output,
+            const ReduceOptions& options) {
+  callReduce(runOn(context, input), reduction, input.queries, output, options);
+}
+
 Plan planReduce(const Context& context, Reduction reduction, const ConstTensorView& input,
                 const TensorView& output, const ReduceOptions& options) {
   return callReduce(planOn(context), reduction, input, output, options);

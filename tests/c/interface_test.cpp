@@ -61,6 +61,16 @@ TEST_F(CInterface, TakesAxesStridesAndOffsets) {
   EXPECT_EQ(sums[0], 21);
 }
 
+TEST_F(CInterface, TakesProducts) {
+  xorlane_operation* derived = nullptr;
+  ASSERT_EQ(xorlane_operation_of_products(call.operation, &derived), XORLANE_OK);
+  const xorlane_argument all[]{arguments[0], arguments[1], XORLANE_TENSOR("productKeys", &input)};
+  call = {derived, all, 3};
+  EXPECT_OK(run());
+  EXPECT_THAT(sums, testing::ElementsAre(14 + 32, 32 + 77, 0));
+  xorlane_operation_destroy(derived);
+}
+
 TEST_F(CInterface, HasEachBuiltInWithItsSpec) {
   std::size_t count = 0;
   for (const xorlane::Operation& own : xorlane::builtInOperations()) {

@@ -136,6 +136,27 @@ TEST_P(EachGenerationCompiles, ItsOwnIntrinsics) {
   planReduce(context(), Reduction::min, rows(DType::f32), {nullptr, DType::f32, {4096}}, {.axes = Axes{0}});
 }
 
+/// Each kernel of products goes to all of these, which have an instruction each.
+using EachInstructionCompiles = Compiles;
+INSTANTIATE_TEST_SUITE_P(For, EachInstructionCompiles, testing::Values("sm_80", "sm_90", "gfx942"),
+                         [](const auto& named) { return named.param; });
+
+TEST_P(EachInstructionCompiles, Products) {
+  const auto rows = [](DType type, int cols, int count) { return Rows{type, cols, count}.view(); };
+  const std::string instruction = GetParam() == "sm_90"   ? "by wgmma, loaded by TMA"
+                                  : GetParam() == "sm_80" ? "by mma"
+                                                          : "by fma";
+  const Plan search = planNearest(context(), rows(DType::f16, 128, 1000), rows(DType::f16, 128, 100000),
+                                  rows(DType::f32, 10, 1000), rows(DType::i64, 10, 1000));
+  EXPECT_THAT(search.explain(), HasSubstr(instruction));
+  const Plan assignment = ofProducts(builtInOperation("argmax"))
+                              .plan(context(), {{"input", rows(DType::f32, 96, 1000)},
+                                                {"output", TensorView(nullptr, DType::i32, {1000})},
+                                                {"productKeys", rows(DType::f32, 96, 256)},
+                                                {"productTf32", true}});
+  EXPECT_THAT(assignment.explain(), HasSubstr(instruction));
+}
+
 TEST_P(Compiles, RowForRowOperations) {
   const auto check = [&](const auto& plan) {
     const Form form = nextForm();

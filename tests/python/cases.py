@@ -47,6 +47,15 @@ class Case:
         )
 
 
+class ProductsCase(Case):
+    """The first two arrays are the queries and the keys. Products take no float64."""
+
+    def __call__(self, x, keys, **more):
+        vectors = [y.float() if hasattr(y, "float") else y.astype("float32") for y in (x, keys)]
+        first = vectors if self.function is xl.nearest else [xl.products(*vectors, scale=0.5)]
+        return self.function(*first, *self.arguments, **self.options, **more)
+
+
 def by_element(random, shape):
     return random.normal(size=shape)
 
@@ -81,6 +90,8 @@ CASES = {
     ),
     "softmax_backward": Case(xl.softmax_backward, (), {}, {"grad": by_element, "lengths": positions}, False),
     "log_softmax_backward": Case(xl.log_softmax_backward, (), {"dim": 0}, {"grad": by_element}, False),
+    "nearest": ProductsCase(xl.nearest, (2,), {}, {"keys": by_element}, False),
+    "topk, of products": ProductsCase(xl.topk, (2,), {}, {"keys": by_element}, False),
     "rms_norm": Case(xl.rms_norm, (), {"eps": 0.1}, {"weight": by_column}),
     "layer_norm": Case(
         xl.layer_norm, (), {"batch_invariant": True}, {"weight": by_column, "bias": by_column}

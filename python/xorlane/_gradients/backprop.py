@@ -18,6 +18,8 @@ def _rules(call: Call, slots: Sequence[int], aligned: Align) -> list[Rule]:
     for name in names:
 
         def refuse(*_: Any, name: str = name) -> None:
+            if call.variant.keys is not None:
+                raise ArgumentError(f"{function.name}: only PyTorch has gradients through products")
             raise ArgumentError(f"{function.name} has no gradient for `{name}`")
 
         known = (rule for rule in RULES.get(function, ()) if name in rule.inputs and rule.applies(call))

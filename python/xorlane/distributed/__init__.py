@@ -7,5 +7,6 @@ may differ in width, and may be empty. Only `token_logprobs` and `cross_entropy`
 from ._exchange import Group as Group
 from ._losses import cross_entropy, token_logprobs
 from ._rows import log_softmax, logsumexp, softmax, topk
+from ._search import nearest
 
-__all__ = ["cross_entropy", "log_softmax", "logsumexp", "softmax", "token_logprobs", "topk"]
+__all__ = ["cross_entropy", "log_softmax", "logsumexp", "nearest", "softmax", "token_logprobs", "topk"]

@@ -13,7 +13,7 @@ from ._exchange import Group, checked_dim, checked_widths, gather, logs_of_share
 from ._whole_call import WholeCall
 
 
-def _checked_dim(axis: int, x: torch.Tensor, group: Group) -> int:
+def checked_without_gradient(axis: int, x: torch.Tensor, group: Group) -> int:
     if x.requires_grad and torch.is_grad_enabled():
         raise ArgumentError(
             "this call would not record a gradient; detach the tensor, or use torch.no_grad()"
@@ -56,21 +56,21 @@ def logsumexp(x: torch.Tensor, axis: int = -1, *, group: Group = None, dtype: DT
 
     For a loss, ask for a `dtype` of 32 bits, because bf16 rounds 40.08 to 40.
     """
-    dim = _checked_dim(axis, x, group)
+    dim = checked_without_gradient(axis, x, group)
     return _totals(x, dim, group)[0].squeeze(dim).to(_result_type(x, dtype))
 
 
 def softmax(x: torch.Tensor, axis: int = -1, *, group: Group = None, dtype: DType = None) -> torch.Tensor:
     """This rank's shard of the whole row's softmax."""
     out = torch.empty_like(x, dtype=_result_type(x, dtype))
-    _, share = _totals(x, _checked_dim(axis, x, group), group)
+    _, share = _totals(x, checked_without_gradient(axis, x, group), group)
     return torch.mul(_softmax.softmax(x, axis, dtype=share.dtype, masked_rows="zero"), share.exp(), out=out)
 
 
 def log_softmax(x: torch.Tensor, axis: int = -1, *, group: Group = None, dtype: DType = None) -> torch.Tensor:
     """This rank's shard of the whole row's log-softmax."""
     out = torch.empty_like(x, dtype=_result_type(x, dtype))
-    _, share = _totals(x, _checked_dim(axis, x, group), group)
+    _, share = _totals(x, checked_without_gradient(axis, x, group), group)
     return torch.add(_softmax.log_softmax(x, axis, dtype=share.dtype, masked_rows="zero"), share, out=out)
 
 
@@ -87,7 +87,7 @@ def topk(
 
     Giving each rank's width spares an exchange that waits for the GPU.
     """
-    dim, rank = _checked_dim(axis, x, group), dist.get_rank(group)
+    dim, rank = checked_without_gradient(axis, x, group), dist.get_rank(group)
     widths = checked_widths(widths, x, dim, group)
     WholeCall(_topk.topk, x, dim, sum(widths), k=k, largest=largest)
 

@@ -166,6 +166,7 @@ def row_operation(function: Callable[..., Any], /) -> RowOperation:
     with _errors_named(name):
         definition = _Definition(function)
         described = definition.function(name)
+    described.allow_products()
 
     def differentiate_by(shares: Shares, suffix: str) -> None:
         op_name = f"{described.op_name}_{suffix}"

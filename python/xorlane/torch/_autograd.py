@@ -13,6 +13,8 @@ from .._core import FrozenError
 from .._function import Function
 from .._gradients.backprop import Backprop
 from .._observing import Observer, observer
+from .._product_rows import PARAMETERS
+from . import _product_gradients
 from ._call import Call, aligned, as_tuple, records, refuse_tangents
 from ._library import Torch
 from ._schema import Schema
@@ -59,6 +61,10 @@ def register(
 
     _BELOW[function] = below
 
+    def by_place(ctx: Any, gradients: dict[int, Tensor]) -> tuple[Tensor | None, ...]:
+        found = {schema.places[slot]: x for slot, x in gradients.items()}
+        return tuple(found.get(place) for place in range(len(ctx.needs_input_grad)))
+
     def forward(ctx: Any, *given: Any) -> Any:
         *arguments, keys = given
         call, count = Call(function, schema.values(arguments)), function.result_count
@@ -88,11 +94,21 @@ def register(
                 error.args = (" ".join([str(error), *(rule.advice for rule in ctx.backprop.rules)]).strip(),)
             raise
         needed = ctx.needed | dict(zip(ctx.names, tensors, strict=True))
-        gradients = ctx.backprop.gradients(Torch(ctx.backprop.axes), grads, ctx.results, needed)
-        found = {schema.places[slot]: x for slot, x in gradients.items()}
-        return tuple(found.get(place) for place in range(len(ctx.needs_input_grad)))
+        return by_place(ctx, ctx.backprop.gradients(Torch(ctx.backprop.axes), grads, ctx.results, needed))
 
-    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    def forward_of_products(ctx: Any, *given: Any) -> Any:
+        *arguments, keys = given
+        with torch.enable_grad(), forward_ad._set_fwd_grad_enabled(True):
+            results = below(keys, arguments)
+        _product_gradients.forward(ctx, Call(function, schema.values(arguments)), as_tuple(results))
+        return results
+
+    def backward_of_products(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+        return by_place(ctx, _product_gradients.backward(ctx, grads))
+
+    has_products = function.parameters[-len(PARAMETERS) :] == PARAMETERS or function.op_name == "nearest"
+    passes = (forward_of_products, backward_of_products) if has_products else (forward, backward)
+    methods = {"forward": staticmethod(passes[0]), "backward": staticmethod(passes[1])}
     recorded: Any = type(function.op_name, (torch.autograd.function._SingleLevelFunction,), methods)
 
     def autograd(keys: Any, *arguments: Any) -> Any:

@@ -83,5 +83,6 @@ def digest_of(function: Function, by_slot: Sequence[Sequence[Any]]) -> str:
         return str(_built_in_digest())
     constants = [_constant(each, by_slot[slot]) for slot, each in enumerate(function.parameters)]
     # Reading `backward_name` also makes the compiler trace again if the backward function is replaced.
-    digest: str = _users_digest(function.op_name, function.backward_name, tuple(constants))
+    backward_name = (function.without_products or function).backward_name
+    digest: str = _users_digest(function.op_name, backward_name, tuple(constants))
     return digest

@@ -52,6 +52,9 @@ SpecPrinter printTensor(const Problem& problem, const Design& design, int operan
 /// For top-k and the sampler: adds each operand's Tensor, or `Absent`, under the name that `asTypeName` gives
 /// it.
 void printOwnOperands(SpecPrinter& spec, const Problem& problem, const Design& design);
+/// Adds the members of device/product/product_spec.cuh. `printCover` calls this.
+void printProducts(SpecPrinter& spec, const Problem& problem, const Design& design);
+void printSelection(SpecPrinter& spec, const SelectionDesign& selection);
 std::string asTypeName(std::string name);
 /// The member of the kernel's parameter that holds the spec's number `index`.
 std::string printNumber(const Definition& definition, int index);
@@ -65,6 +68,7 @@ const std::map<std::string_view, std::string_view>& deviceFiles();
 std::string printDeviceHeaders(const std::vector<std::string>& names);
 /// The text of `Plan::explain()`, but for the estimate.
 std::string explain(const Problem& problem, const Design& design);
+std::string explainProducts(const Problem& problem, const Design& design);
 
 /// Makes a comment of any text, whatever characters it holds.
 std::string asComment(const std::string& lines);

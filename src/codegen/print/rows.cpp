@@ -7,7 +7,7 @@
 #include "codegen/launch_words.h"
 #include "codegen/print/print.h"
 #include "codegen/program.h"
-#include "codegen/schedule/rows/design_rows.h"
+#include "codegen/schedule/product/design_products.h"
 
 namespace xorlane {
 namespace {
@@ -64,7 +64,9 @@ std::string printSpec(const Problem& problem, const Design& design, const RowDes
   spec.constant("bool", "kHasRowVectors", design.access.along == Along::rows);
   std::int64_t partialsAt = 0;
   OperandSet overwritten = 0;
-  for (const int operand : Members(problem.given)) {
+  if (problem.hasProducts()) spec.alias(tensorName(problem, kLead), "ProductRows");
+  const OperandSet ofProducts = problem.hasProducts() ? only(kLead) | problem.with(SpecialShape::byKey) : 0;
+  for (const int operand : Members(problem.given & ~ofProducts)) {
     SpecPrinter tensor = printTensor(problem, design, operand);
     overwritten |= definition.inPlaceOf[operand];
     if (definition.operand(operand).written)
@@ -158,8 +160,10 @@ std::string printRow(const Problem& problem) {
                            spec.numbers[i].range == Range::whole ? "::xl::i64" : "Spec::Real",
                            spec.numbers[i].name, printNumber(*problem.definition, i)));
   }
-  for (int operand = 0; operand < std::ssize(spec.operands); ++operand)
-    row.member(printOperand(problem, operand));
+  for (int operand = 0; operand < std::ssize(spec.operands); ++operand) {
+    if (problem.definition->operand(operand).special != SpecialShape::byKey)
+      row.member(printOperand(problem, operand));
+  }
   return "template <class Engine>\n" + row.asStruct("Row : row::Basics<Engine>");
 }
 
@@ -167,13 +171,15 @@ std::string printRow(const Problem& problem) {
 
 KernelSet generateRows(const Problem& problem, const Target& target, const Schedule& schedule) {
   const OperationSpec& spec = problem.definition->spec;
-  const auto& [design, rowDesign] = designRows(problem, target, schedule);
+  const auto& [design, rowDesign] =
+      (problem.hasProducts() ? designProductRows : designRows)(problem, target, schedule);
   KernelSet kernelSet{
       .design = design,
       .headers = {"language.cuh"},
       .bodies = fmt::format("namespace xl::row::body {{\n{}{}}}  // namespace xl::row::body\n\n",
                             asFile(spec.fileName, spec.code), asFile("generated", "")),
       .declarations = printSpec(problem, design, rowDesign) + printRow(problem) + '\n'};
+  if (problem.hasProducts()) kernelSet.headers.emplace_back("product_tile.cuh");
 
   const auto run = [&](std::string_view phase, std::string_view under = "Spec",
                        std::string_view tilesPerRow = "Spec::kSlices") {
@@ -189,7 +195,12 @@ KernelSet generateRows(const Problem& problem, const Target& target, const Sched
   if (design.parts() > 1 && spec.stages > 0) addSweep("_slices", "slices").stages = spec.stages;
   if (rowDesign.finish) {
     const bool isLast = !problem.storesElements();
-    kernelSet.add(isLast ? "" : "_totals", *rowDesign.finish, 1, run("finish", "row::FinishSpec<Spec>", "1"));
+    Kernel& finish = kernelSet.add(isLast ? "" : "_totals", *rowDesign.finish, 1,
+                                   run("finish", "row::FinishSpec<Spec>", "1"));
+    if (design.products) {
+      finish.sharedBytes = design.products->buffersAt;
+      finish.rowsPerBatch = 0;
+    }
     if (!isLast) addSweep("", "whole");
   } else if (rowDesign.columns) {
     kernelSet

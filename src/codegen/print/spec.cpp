@@ -78,7 +78,9 @@ SpecPrinter printTensor(const Problem& problem, const Design& design, int operan
   const Operand& own = problem.definition->operand(operand);
   const std::string col = isByGroup || own.isPacked() ? "i64(u64(col) / kGroup)" : "col";
   SpecPrinter tensor;
-  tensor.alias("Element", own.isPacked() ? "f4e2m1x2" : nameOf(problem.type(operand)));
+  const bool isQueries = operand == kLead && problem.hasProducts();
+  tensor.alias("Element", own.isPacked() ? "f4e2m1x2"
+                                         : nameOf(isQueries ? problem.productType() : problem.type(operand)));
   tensor.member(fmt::format("static constexpr int kIndex = {}, kAccess = {}, kJoined = {}, kGroup = {}",
                             operand, design.access.widths[operand], design.access.joined[operand],
                             isByGroup        ? problem.groupSize()
@@ -129,9 +131,13 @@ std::string asTypeName(std::string name) {
 void printOwnOperands(SpecPrinter& spec, const Problem& problem, const Design& design) {
   for (int operand = 0; operand < problem.definition->operandCount(); ++operand) {
     const std::string name = asTypeName(problem.definition->operand(operand).name);
-    (problem.given & ~problem.launchSettings() & only(operand)) != 0
-        ? spec.nested(name, printTensor(problem, design, operand))
-        : spec.alias(name, "Absent");
+    if (operand == kLead && problem.hasProducts()) {
+      spec.alias(name, "ProductRows");
+    } else if ((problem.given & ~problem.launchSettings() & only(operand)) != 0) {
+      spec.nested(name, printTensor(problem, design, operand));
+    } else {
+      spec.alias(name, "Absent");
+    }
   }
   spec.alias("Lead", asTypeName(problem.definition->operand(kLead).name));
   if (design.access.peelsHead) spec.alias("Anchor", "Lead");
@@ -149,8 +155,11 @@ SpecPrinter printCover(const Problem& problem, const Design& design) {
   spec.tile("Tile", design.tile);
   spec.alias("Real", nameOf(problem.realType()));
   spec.alias("Col", design.parts() * design.sliceCols() >> 30 == 0 ? "i32" : "i64");
-  spec.constant("Col", "kCols", problem.colCount());
-  spec.constant("bool", "kAnyLength", problem.isAnyLength);
+  const std::optional<ProductDesign>& products = design.products;
+  const bool takesLength = problem.isAnyLength || products;
+  spec.constant("Col", "kCols", products ? products->mostKeys : problem.colCount());
+  spec.constant("bool", "kAnyLength", takesLength);
+  spec.constant("i64", "kRowsPerBatch", products ? products->rowsPerBatch : 0);
   spec.constant("int", "kBusyRows", design.busyRows);
   spec.constant("int", "kSlices", design.slices);
   spec.constant("int", "kFolds", access.folds);
@@ -167,10 +176,13 @@ SpecPrinter printCover(const Problem& problem, const Design& design) {
   if (access.endsAtLength) spec.constant("bool", "kHasStarts", problem.hasStarts());
   spec.constant("Reuse", "kReuse", printReuse(problem, design));
   spec.constant("int", "kSharedBytes", design.sharedBytes);
-  spec.alias("Words", fmt::format("Launch<Real, {}, {}, {}>", words.operands, words.numbers, words.integers));
+  const std::string launch =
+      fmt::format("Launch<Real, {}, {}, {}>", words.operands, words.numbers, words.integers);
+  spec.alias("Words", design.usesTma() ? fmt::format("WithTensorMaps<{}>", launch) : launch);
   spec.function("const Words& words(const Arguments& a)", "static_cast<const Words&>(a)");
   spec.function("Col cols(const Arguments& a)",
-                problem.isAnyLength ? fmt::format("Col({})", printInteger(LaunchWords::kCols)) : "kCols");
+                takesLength ? fmt::format("Col({})", printInteger(LaunchWords::kCols)) : "kCols");
+  if (products) printProducts(spec, problem, design);
   return spec;
 }
 

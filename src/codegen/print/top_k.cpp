@@ -27,17 +27,6 @@ void printScoring(SpecPrinter& spec, const Problem& problem, const Design& desig
   spec.constant("int", "kGroupRunBits", ceilLog2(problem.constant("groupScoreOf")));
 }
 
-void printSelection(SpecPrinter& spec, const SelectionDesign& selection) {
-  spec.tile("TeamTile", selection.teamTile);
-  spec.tile("ChunkTile", selection.chunkTile);
-  spec.constant("int", "kPlacesPerBlock", selection.placesPerBlock);
-  spec.constant("int", "kMaxListedChunks", selection.maxListedChunks);
-  spec.constant("int", "kMaxCandidates", selection.maxCandidates);
-  spec.constant("int", "kSortSamples", selection.sortSamples);
-  spec.constant("int", "kSharedMaxima", selection.sharedMaxima);
-  spec.constant("int", "kBinBits", selection.binBits);
-}
-
 void printNetwork(SpecPrinter& spec, const NetworkDesign& network, const Problem& problem) {
   spec.constant("int", "kRunBits", ceilLog2(problem.k));
   spec.constant("int", "kChunk", network.chunk);
@@ -197,6 +186,17 @@ void addSieveKernels(KernelSet& kernelSet, const SieveDesign& sieve, const Selec
 }
 
 }  // namespace
+
+void printSelection(SpecPrinter& spec, const SelectionDesign& selection) {
+  spec.tile("TeamTile", selection.teamTile);
+  spec.tile("ChunkTile", selection.chunkTile);
+  spec.constant("int", "kPlacesPerBlock", selection.placesPerBlock);
+  spec.constant("int", "kMaxListedChunks", selection.maxListedChunks);
+  spec.constant("int", "kMaxCandidates", selection.maxCandidates);
+  spec.constant("int", "kSortSamples", selection.sortSamples);
+  spec.constant("int", "kSharedMaxima", selection.sharedMaxima);
+  spec.constant("int", "kBinBits", selection.binBits);
+}
 
 KernelSet generateTopK(const Problem& problem, const Target& target, const Schedule& schedule) {
   KernelSet kernelSet{designTopK(problem, target, schedule)};

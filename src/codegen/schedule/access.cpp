@@ -179,7 +179,11 @@ std::optional<int> findMisaligned(const Problem& problem, const Access& access) 
   if (access.folds > 1) return foldsOf(problem) == access.folds ? std::nullopt : std::optional(kLead);
   for (const int operand : Members(problem.given)) {
     const int width = access.widths[operand];
-    if (width > 1 && alignedWidth(problem, operand, access, width) < width) return operand;
+    if (width <= 1) continue;
+    // The queries and keys of products have their vectors along the depth.
+    if (problem.hasProducts() ? problem.misalignments[operand] != 0
+                              : alignedWidth(problem, operand, access, width) < width)
+      return operand;
   }
   return std::nullopt;
 }

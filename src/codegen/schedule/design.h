@@ -4,6 +4,7 @@
 #pragma once
 
 #include "codegen/schedule/access.h"
+#include "codegen/schedule/product/product_design.h"
 #include "codegen/schedule/select/strategy_designs.h"
 #include "xorlane/schedule.h"
 #include "xorlane/target.h"
@@ -20,10 +21,11 @@ struct ScratchNeed {
   std::int64_t perRow = 0;
   std::int64_t partialRows = 0;  ///< The most partial sums that a column has.
   std::int64_t perPartialRow = 0;
+  std::int64_t fixed = 0;  ///< The bytes that do not depend on the number of rows.
 
   std::int64_t bytes(std::int64_t rows) const {
-    if (partialRows == 0) return perRow * rows;
-    return roundUp(perRow * rows, kVectorBytes) + std::min(rows, partialRows) * perPartialRow;
+    if (partialRows == 0) return fixed + perRow * rows;
+    return fixed + roundUp(perRow * rows, kVectorBytes) + std::min(rows, partialRows) * perPartialRow;
   }
 };
 
@@ -44,6 +46,7 @@ struct Design {
   /// The family's estimate of these kernels' time on `rows` rows, in microseconds. See cost_model.h.
   double (*estimate)(const Problem& problem, const Target& target, const Design& design,
                      std::int64_t rows) = nullptr;
+  std::optional<ProductDesign> products;
 
   // Only top-k uses the remaining fields.
   int entryBytes = 0;
@@ -58,6 +61,7 @@ struct Design {
   /// All the shared memory that a block takes, which is what must fit the Target.
   int blockBytes() const { return sharedBytes + mbarrierBytes(); }
   int mbarrierBytes() const { return tile.blocks() > 1 ? kMbarrierBytes : 0; }
+  bool usesTma() const { return products && products->usesTma; }
   std::int64_t sliceCols() const { return passes * repeats * tile.cols(); }
   /// The parts of a row. If there are several, each leaves a state in scratch memory.
   int parts() const { return slices * access.folds; }

@@ -46,6 +46,14 @@ Tile teamsOf(int threads, int size, const Target& target) {
 }
 
 std::int64_t tuningRows(const Problem& problem) {
+  if (problem.hasProducts()) {
+    // These blocks run for so long that a partly filled last wave matters, so the count keeps its 5 leading
+    // bits.
+    const std::int64_t all = problem.rowCount();
+    return std::min(
+        all <= 1024 ? ceilPow2(all) : roundUp(all, std::max<std::int64_t>(ceilPow2(all) / 32, 256)),
+        kMostTuningRows);
+  }
   const std::int64_t rows =
       problem.batchInvariant ? kInvariantElements / ceilPow2(problem.colCount()) : problem.rowCount();
   return std::min(ceilPow2(rows), kMostTuningRows);

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "codegen/device/platform/tensor_map.cuh"
 #include "codegen/program.h"
 #include "xorlane/context.h"
 
@@ -42,6 +43,8 @@ class Device {
   virtual int driverVersion() const { return 0; }
   virtual std::unique_ptr<Module> load(const std::string& binary,
                                        const std::vector<Kernel>& kernels) const = 0;
+  /// Only a device whose target has TMA is asked for this.
+  virtual xl::TensorMap tensorMapOf(const xl::TensorGeometry& /*tensor*/) const { return {}; }
 
   /// Returns the reason if kernels cannot use this address, such as "is on GPU 1, but the Context is for GPU
   /// 0".

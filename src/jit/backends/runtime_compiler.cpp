@@ -29,7 +29,9 @@ class RuntimeCompiler : public Compiler {
   }
 
   std::string compile(const Program& program) const override {
-    return build(program.source, program.isCustom, [&](Handle built) {
+    std::vector<const char*> options = optionsFor(program.isCustom);
+    if (program.usesWgmma) options.front() = dialect_.wgmmaOption.c_str();
+    return build(program.source, options, [&](Handle built) {
       if (dialect_.hasPtx && !program.isCustom) refuseCertainMistake(fetch(built, "PTX"), program.source);
       return fetch(built, dialect_.binaryName);
     });
@@ -44,7 +46,7 @@ class RuntimeCompiler : public Compiler {
       const std::filesystem::path file = library_.fileOf(dialect_.prefix + "CompileProgram");
       return fmt::format("{}, of {} bytes", file.filename().string(), std::filesystem::file_size(file));
     }
-    const std::string ptx = build("", false, [&](Handle built) { return fetch(built, "PTX"); });
+    const std::string ptx = build("", optionsFor(false), [&](Handle built) { return fetch(built, "PTX"); });
     const std::size_t at = std::min(ptx.find("release "), ptx.size());
     return fmt::format("{} {}", dialect_.name, ptx.substr(at, ptx.find('\n', at) - at));
   }
@@ -58,7 +60,7 @@ class RuntimeCompiler : public Compiler {
     return options;
   }
 
-  std::string build(const std::string& source, bool isCustom,
+  std::string build(const std::string& source, const std::vector<const char*>& options,
                     const std::function<std::string(Handle)>& take) const {
     const auto held = blockForks();
     Handle program = nullptr;
@@ -66,7 +68,6 @@ class RuntimeCompiler : public Compiler {
     const auto destroy = [this](Handle* handle) { call("DestroyProgram", handle); };
     const std::unique_ptr<Handle, decltype(destroy)> owner(&program, destroy);
 
-    const std::vector<const char*> options = optionsFor(isCustom);
     if (const int status = call("CompileProgram", program, static_cast<int>(options.size()), options.data());
         status != 0) {
       std::string log = fetch(program, "ProgramLog");

@@ -18,6 +18,8 @@ struct Dialect {
   std::vector<std::string> generatedOptions;
   /// Options only for a CustomKernel.
   std::vector<std::string> customOptions;
+  /// This replaces the first of the `generatedOptions` for a kernel that uses wgmma.
+  std::string wgmmaOption;
   bool hasPtx = false;
 };
 

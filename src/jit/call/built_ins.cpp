@@ -26,12 +26,14 @@ const std::vector<Operation>& builtInOperations() {
 }
 
 bool isBuiltIn(const Definition& definition) {
-  return std::ranges::any_of(builtInOperations(),
-                             [&](const Operation& own) { return &own.definition() == &definition; });
+  return std::ranges::any_of(
+      definition.name().ends_with("OfProducts") ? builtInsOfProducts() : builtInOperations(),
+      [&](const Operation& own) { return &own.definition() == &definition; });
 }
 
 const Operation& builtInOperation(std::string_view name) {
-  const std::vector<Operation>& all = builtInOperations();
+  const std::vector<Operation>& all =
+      name.ends_with("OfProducts") ? builtInsOfProducts() : builtInOperations();
   if (const auto found = std::ranges::find(all, name, nameOfOperation); found != all.end()) return *found;
   std::vector<std::string_view> names(all.size());
   std::ranges::transform(all, names.begin(), nameOfOperation);

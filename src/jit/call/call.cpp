@@ -152,8 +152,10 @@ Tensors Call::take(Arguments arguments) {
 void checkTypes(const Call& call, const Tensors& tensors) {
   for (const int operand : Members(call.definition->required & ~tensors.given()))
     fail("{}: the call needs `{}`", call.name(), call.nameOf(operand));
+  // With products, the lead stands for their scores. `describeProducts` checks the queries and the keys.
+  const DType lead = call.definition->productKeys >= 0 ? DType::f32 : tensors[kLead].dtype();
   for (const int operand : Members(tensors.given())) {
-    const DType type = tensors[operand].dtype();
+    const DType type = operand == kLead ? lead : tensors[operand].dtype();
     // The built-in operations promise nothing for inputs that have no infinity, or for results with no sign.
     if (const bool isWritten = call.definition->operand(operand).written;
         isFloat8(type) && (call.definition->kernels ||
@@ -162,8 +164,7 @@ void checkTypes(const Call& call, const Tensors& tensors) {
            call.definition->kernels || type == DType::f8e8m0fnu ? "this operation does not take"
                                                                 : "only an output may have");
     }
-    if (const auto wanted =
-            expectedTypeIfWrong(type, call.definition->operand(operand).types, tensors[kLead].dtype()))
+    if (const auto wanted = expectedTypeIfWrong(type, call.definition->operand(operand).types, lead))
       fail("{}: `{}` has type {}, but must have {}", call.name(), call.nameOf(operand), nameOf(type),
            *wanted);
   }

@@ -48,6 +48,8 @@ struct Call {
 
 /// Whether the operation is one of the library's.
 bool isBuiltIn(const Definition& definition);
+/// The results of `ofProducts` for the built-in operations. `builtInOperation` finds them too.
+const std::vector<Operation>& builtInsOfProducts();
 
 /// If `type` is not one of `types`, returns words for what is expected, such as "a float type". `lead` is the
 /// type of the first operand.

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "jit/call/call.h"
+#include "jit/call/product_shapes.h"
 #include "jit/call/sampler_views.h"
 #include "jit/call/shapes.h"
 #include "layout/fail.h"
@@ -95,10 +96,11 @@ class Describer {
         problem.misalignments[operand] = hasWholeVectors(operand) ? 0 : 1;
       } else if (spec.per == Per::lookup) {
         recordLookup(operand);
-      } else {
+      } else if (spec.special != SpecialShape::byKey) {
         recordStrides(operand, problem);
       }
     }
+    if (problem.hasProducts()) describeProducts(call_, tensors_, dims_, problem);
     mergeDims(problem);
     checkColumnIndices(problem);
     if (definition_.kernels) definition_.kernels->check(problem, call_.numbers);
@@ -179,7 +181,8 @@ class Describer {
 
   /// Checks the operand's shape, and records its stride along each of the lead's dims in `dims_`.
   void recordStrides(int operand, const Problem& problem) {
-    const ConstTensorView& tensor = operand == kLead && problem.gathers() ? lead_ : tensors_[operand];
+    const ConstTensorView& tensor =
+        operand == kLead && (problem.gathers() || problem.hasProducts()) ? lead_ : tensors_[operand];
     const Operand& spec = definition_.operand(operand);
     const bool broadcasts = (definition_.broadcasting & only(operand)) != 0;
     const Axes dims = leadDimsOf(spec, tensor.rank(), lead_.rank(), reduced_);
@@ -309,7 +312,10 @@ class Describer {
       const bool isLeading = !isCol && rows.empty();
       hasEmptyRows |= isCol && dims_[dim].extent == 0;
       hasNoRows |= !isCol && !isLeading && dims_[dim].extent == 0;
-      if (dims_[dim].extent != 1 || isLeading || (isCol && (problem.k > 1 || problem.gathers())))
+      // The dim of the queries stays too, so that the innermost rows always share their keys.
+      const bool isOfProducts = problem.hasProducts() && dim + 2 >= lead_.rank();
+      if (dims_[dim].extent != 1 || isLeading || isOfProducts ||
+          (isCol && (problem.k > 1 || problem.gathers())))
         (isCol ? cols : rows).push_back(dims_[dim]);
     }
     if (hasEmptyRows && cols.size() > 1) cols = {{0, {}}};
@@ -318,7 +324,8 @@ class Describer {
     const bool mayReorder = definition_.spec.ignoresColumnOrder && !call_.batchInvariant;
     // A row's index picks its random numbers and its step in a sequence, so the sampler keeps its rows in the
     // caller's order. So does a gather, whose entries' elements must stay the innermost dim.
-    const bool keepsOrder = definition_.seeds >= 0 || definition_.spec.usesRowIndex || problem.gathers();
+    const bool keepsOrder =
+        definition_.seeds >= 0 || definition_.spec.usesRowIndex || problem.gathers() || problem.hasProducts();
     if (const OperandSet keeping = outputsWithSets(problem); keeping != 0) {
       mergeSets(problem, keeping);
     } else {
@@ -348,6 +355,9 @@ class Describer {
 }  // namespace
 
 Problem describe(const Call& call, const Tensors& tensors) {
+  if (const int keys = call.definition->productKeys; keys >= 0)
+    return Describer(call, tensors, productsView(call.name(), tensors[kLead], tensors[keys], call.axes))
+        .describe();
   if (call.definition->operand(kLead).isPacked())
     return Describer(call, tensors, unpackedView(call.name(), tensors[kLead], call.axes)).describe();
   if (SamplerViews::areNeeded(call, tensors)) {

@@ -1,10 +1,13 @@
 #include "jit/call/launch.h"
 
 #include <algorithm>
+#include <cstring>
 #include <limits>
 
 #include "codegen/device/platform/arguments.cuh"
 #include "codegen/launch_words.h"
+#include "codegen/schedule/product/product_layouts.h"
+#include "jit/call/product_shapes.h"
 #include "jit/call/sampler_views.h"
 #include "layout/fail.h"
 
@@ -12,10 +15,25 @@ namespace xorlane {
 namespace {
 
 /// Room for the `xl::Launch` of any operation. The driver copies only as many bytes as the kernel declares.
-struct KernelParameter {
+struct alignas(xl::TensorMap) KernelParameter {
   xl::Arguments arguments;
   std::array<std::int64_t, LaunchWords::kMost> words;
 };
+
+/// Puts the maps where `xl::WithTensorMaps` has them. A kernel of products has far fewer than the most words,
+/// which leaves room for them.
+void writeTensorMaps(const Device& device, const Program& program, const Problem& problem,
+                     const Tensors& tensors, KernelParameter& parameter) {
+  const std::int64_t rows = parameter.arguments.rows;
+  const std::array maps{
+      device.tensorMapOf(geometryOf(problem, tensors, kLead, rows, program.boxRows)),
+      device.tensorMapOf(geometryOf(problem, tensors, problem.definition->productKeys, rows, kPassKeys))};
+  const LaunchWords& words = program.words;
+  const std::int64_t end =
+      sizeof(xl::Arguments) + sizeof(std::int64_t) * (words.operands + words.numbers + words.integers);
+  std::memcpy(reinterpret_cast<std::byte*>(&parameter) + roundUp(end, alignof(xl::TensorMap)), &maps,
+              sizeof(maps));
+}
 
 /// Returns the reason if kernels cannot use this address.
 std::optional<std::string> whyUnusable(const Device& device, const void* address) {
@@ -91,6 +109,8 @@ void launchKernels(const Executable& executable, KernelParameter& parameter, std
         std::numeric_limits<std::uint32_t>::max() / (kernel.threads * kernel.blocksPerRowTile), 1);
     std::int64_t rowTiles =
         ceilDiv(kernel.isOverColumns ? cols : arguments.rows * kernel.subrows, kernel.rowsPerTile);
+    if (kernel.rowsPerBatch > 0)
+      rowTiles = arguments.rows / kernel.rowsPerBatch * ceilDiv(kernel.rowsPerBatch, kernel.rowsPerTile);
     if (kernel.persistentTiles > 0) rowTiles = std::min<std::int64_t>(rowTiles, kernel.persistentTiles);
     rowTiles = std::max<std::int64_t>(rowTiles, kernel.leastTiles);
     for (arguments.stage = 0; arguments.stage < kernel.stages; ++arguments.stage) {
@@ -137,6 +157,9 @@ void launch(const Device& device, const Executable& executable, const Call& call
   if (problem.gathers()) integers[LaunchWords::kEntries] = tensors[kLead].shape()[0];
   if (problem.k > 0 && call.definition->kernels) integers[LaunchWords::kPlaces] = problem.k;
   if (executable.program.isAnyLength) writeGeometry(problem, integers);
+  if (problem.hasProducts()) integers[LaunchWords::kCols] = cols;
+  if (executable.program.boxRows > 0)
+    writeTensorMaps(device, executable.program, problem, tensors, parameter);
   for (const int operand : Members(counts.tables & ~problem.with(SpecialShape::list))) {
     const std::span words = integers.subspan(counts.table(operand));
     call.definition->operand(operand).per == Per::lookup

@@ -43,6 +43,11 @@ void recordInRehearsal(const Context& context, const std::shared_ptr<const Defin
 Problem checkedProblem(const Call& call, const Tensors& tensors, const Schedule& schedule) {
   checkTypes(call, tensors);
   Problem problem = describe(call, tensors);
+  if (schedule.fit == Fit::anyLength && problem.hasProducts())
+    fail(
+        "{}: Fit::anyLength does not go with products, whose kernels take any number of keys up to a power "
+        "of two",
+        call.name());
   if (schedule.fit == Fit::anyLength && problem.gathers())
     fail("{}: Fit::anyLength does not go with `{}`", call.name(), call.definition->spec.gather);
   if (schedule.fit == Fit::anyLength && problem.sets() > 1)
@@ -106,7 +111,8 @@ Plan Operation::plan(const Context& context, Arguments arguments, const CallOpti
   } else {
     state->executables = {runtime.prepare(problem, schedule, clusterLimit)};
   }
-  if (!problem.gathers() && !problem.looksUpRows() && problem.with(SpecialShape::vector) == 0)
+  if (!problem.gathers() && !problem.hasProducts() && !problem.looksUpRows() &&
+      problem.with(SpecialShape::vector) == 0)
     state->signature.emplace(call, tensors, state->executables.back()->program.access.along);
   return Plan(state);
 }

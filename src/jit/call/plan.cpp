@@ -55,7 +55,10 @@ void Plan::State::checkAndRun(const Call& made, const Tensors& tensors, Stream s
                               Scratch scratch) const {
   const bool hasKernel = program() != nullptr;
   for (const int operand : Members((problem.given & ~call.diagonal) | tensors.given())) {
-    const std::string_view planned = problem.has(operand) ? nameOf(problem.type(operand)) : "none";
+    const std::string_view planned =
+        !problem.has(operand) ? "none"
+                              : nameOf(operand == kLead && problem.hasProducts() ? problem.productType()
+                                                                                 : problem.type(operand));
     const std::string_view given =
         (tensors.given() & only(operand)) != 0 ? nameOf(tensors[operand].dtype()) : "none";
     if (planned != given)
@@ -97,7 +100,7 @@ bool Plan::State::fits(const Executable& executable, Stream stream) const {
 }
 
 bool Plan::State::accepts(Problem& given) const {
-  if (executables.empty() || given.k != problem.k) return false;
+  if (executables.empty() || given.k != problem.k || given.constants != problem.constants) return false;
   if (representative)
     return given.colCount() <= problem.colCount() && matchExactStrides(given, *representative);
   return given.cols == problem.cols &&
@@ -172,6 +175,8 @@ std::size_t Plan::scratchBytes(const ConstTensorView& input) const {
   if (state_->problem.gathers() || state_->problem.has(state_->definition->segments))
     return hasKernel ? state_->program()->scratch.bytes(state_->problem.rowCount()) : 0;
   const std::int64_t rows = rowCountOf(state_->call, input);
+  if (state_->problem.hasProducts())  // The queries may broadcast over batches of keys.
+    return hasKernel ? state_->program()->scratch.bytes(std::max(rows, state_->problem.rowCount())) : 0;
   const std::int64_t elements = input.size() * (state_->definition->operand(kLead).isPacked() ? 2 : 1);
   return rows > 0 && hasKernel ? state_->executableFor(elements / rows).program.scratch.bytes(rows) : 0;
 }

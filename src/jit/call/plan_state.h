@@ -32,7 +32,8 @@ struct Plan::State {
   /// One kernel, or with `Fit::anyLength` one for each bound, the smallest first. The list is empty if the
   /// call writes nothing at any row count.
   std::vector<SharedExecutable> executables;
-  /// The fast check of a call's tensors. It is unset if there is nothing to launch, or if the call gathers.
+  /// The fast check of a call's tensors. It is unset if there is nothing to launch, or if the call gathers or
+  /// has products.
   std::optional<TensorSignature> signature;
   /// `Plan::explain` makes this text at its first call.
   mutable std::once_flag explained;

@@ -115,6 +115,20 @@ def check_shape_rules(rank, ranks, device):
     assert refused == 6
 
 
+def check_nearest(rank, widths, device):
+    """The keys tie and have NaN, and there are fewer of them than the greater k."""
+    keys = torch.randint(-2, 3, (61, 4), generator=torch.Generator().manual_seed(3)).half().to(device)
+    keys[2, 0] = math.nan
+    for metric, k in (("l2", 7), ("inner_product", 63)):
+        with mock.patch.object(
+            torch.distributed, "all_gather", wraps=torch.distributed.all_gather
+        ) as gathers:
+            got = sharded.nearest(keys[3:6], keys.split(widths)[rank], k, metric=metric)
+        assert gathers.call_count == 1
+        want = xorlane.nearest(keys[3:6], keys, k, metric=metric)
+        torch.testing.assert_close(got, want, rtol=0, atol=0, equal_nan=True)
+
+
 def check(rank, splits, backend, store):
     os.environ["GLOO_SOCKET_IFNAME"] = os.environ["NCCL_SOCKET_IFNAME"] = "lo"
     device = torch.device("cuda", rank) if backend == "nccl" else torch.device("cpu")
@@ -142,6 +156,7 @@ def check(rank, splits, backend, store):
         with pytest.raises(xorlane.ArgumentError, match="a row has only 61 elements"):
             sharded.topk(own, 62, axis)
         check_losses(rank, widths, device)
+    check_nearest(rank, widths, device)
     check_unused_rows(rank, widths, device)
     check_shape_rules(rank, len(widths), device)
     if len(widths) == 3:

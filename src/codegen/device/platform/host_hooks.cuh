@@ -16,6 +16,7 @@ struct HostHooks {
   void (*joinCluster)();
   void (*awaitCluster)();
   void* (*inBlock)(void* shared, int block);
+  void (*awaitChange)(const unsigned* word);
   void (*fault)(const char* what);
 };
 

@@ -15,6 +15,9 @@
 //             kernel in between totals the slices' states, since each block would otherwise read about as
 //             many bytes of states as of elements.
 //
+// If the rows are products (product/product_tile.cuh), they are streamed or split, and each sweep computes
+// them again.
+//
 // The Engine's counters and masks are constants at each point of a straight-line body, so the compiler folds
 // them away. In a loop that the compiler does not unroll, they are ordinary variables.
 //
@@ -183,7 +186,14 @@ class Engine {
                   "a value by place goes only to an output by place, or to ranks");
     the_body_reads_an_input_after_a_store_that_may_overwrite_it((overwritten_ & Work::kReads) != 0);
     hasSwept_ = true;
-    if constexpr (Spec::kPasses == 1) {
+    if constexpr (kSame<typename Spec::Lead, ProductRows>) {
+      static_cast<Fragment<Spec, ProductRows>&>(fragments_).forEachPass(view_, [&] {
+        loaded_ = 0;
+        load<Work::kReads, kPaddedLow<Work>>(Inputs{});
+        if constexpr (Work::kHasGroups) work.prepare();
+        visit();
+      });
+    } else if constexpr (Spec::kPasses == 1) {
       constexpr u32 kLoads =
           (Work::kReads | (kHoldsRow ? Spec::kLoadedFirst : 0)) & ~kLoadedAtOnce & ~kByColumn;
       if constexpr (kLoads != 0) load<kLoads, kPaddedLow<Work>>(Inputs{});
@@ -332,6 +342,9 @@ class Engine {
           for (int r = 0; r < kRowSlots; ++r) {
             if constexpr (Spec::kPasses == 1) {
               states[r] = reducer.partial(r);
+            } else if constexpr (kSkipsPasses<Reducer>) {
+              if (reducer.mayChange(r, states[r]))
+                states[r] = reducer.combine(r, states[r], reducer.partial(r));
             } else {
               states[r] = reducer.combine(r, states[r], reducer.partial(r));
             }

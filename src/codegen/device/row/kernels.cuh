@@ -42,7 +42,7 @@ template <class Spec>
 struct FinishSpec : Spec {
   using Tile = typename Spec::FinishTile;
   using Inputs = List<>;
-  static constexpr int kBusyRows = 0, kFolds = 1;
+  static constexpr int kBusyRows = 0, kFolds = 1, kRowsPerBatch = 0;
   static constexpr bool kPeelsHead = false, kHasRowVectors = false;
 };
 

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "operands.cuh"
-#include "reducers.cuh"
+#include "positions.cuh"
 
 namespace xl::row {
 
@@ -56,6 +56,7 @@ XL_FN auto pick(const X& x, const Index& index) {
   if constexpr (!X::kGiven) {
     return x.fallback;
   } else {
+    static_assert(!kIsProducts<X>, "pick reads memory, and products are never stored; use at(x, index)");
     static_assert(kIsInput<X> && (X::kReads & Engine::kMayBeOverwritten) == 0,
                   "pick takes an input that no output is in place of; use at(x, index)");
     const Picked<X, Lifted<Index>> picked{{{&x.engine()}, {index}}};
@@ -91,14 +92,15 @@ struct PlaceArray {
   }
 };
 
-template <class Engine>
-struct Ranks : Source<Engine, kByPlace> {
-  using Value = typename Engine::Col;
-  PerRow<Engine, PlaceArray<Engine, Value>> counts;
+/// A value by place that a verb has found.
+template <class Engine, class T>
+struct HeldPlaces : Source<Engine, kByPlace> {
+  using Value = T;
+  PerRow<Engine, PlaceArray<Engine, T>> held;
 
   XL_FN Value operator()(int r, int place) const {
     static_assert(Engine::kRanked == Engine::kPlaces, "ranks go to an output of integers");
-    return counts.values[r][place];
+    return held.values[r][place];
   }
 };
 
@@ -126,7 +128,7 @@ struct RanksReducer : Reducer<X> {
     return state;
   }
   template <class StateOf>
-  XL_FN Ranks<Engine> result(StateOf stateOf) const {
+  XL_FN HeldPlaces<Engine, typename Engine::Col> result(StateOf stateOf) const {
     return {&this->engine(), perRow<Engine>(stateOf)};
   }
 };
@@ -144,6 +146,35 @@ XL_FN auto ranksOf(const X& x, const Bound& bound) {
 template <class X, class Bound>
 XL_FN auto ranks(const X& x, const Bound& bound) {
   return together(ranksOf(x, bound));
+}
+
+/// `At` for each place. It stands in for `pick` where the rows are products, and so are not in memory.
+template <class X, class Index>
+struct AtPlaces : Reducer<X> {
+  using Engine = typename X::Engine;
+  using One = At<X, Scalar<i64>>;
+  using State = PlaceArray<Engine, typename One::State>;
+  Index index;
+
+  XL_FN static State identity() { return {}; }
+  XL_FN static State combine(int r, State a, const State& b) {
+    State::forEach([&](int place) { a.values[place] = One::combine(r, a.values[place], b.values[place]); });
+    return a;
+  }
+  XL_FN State partial(int r) const {
+    State state;
+    State::forEach([&](int place) { state.values[place] = One::find(this->operand(), r, index(r, place)); });
+    return state;
+  }
+  template <class StateOf>
+  XL_FN HeldPlaces<Engine, typename One::T> result(StateOf stateOf) const {
+    return {&this->engine(),
+            perRow<Engine>([&](int r) { return bitCast<PlaceArray<Engine, typename One::T>>(stateOf(r)); })};
+  }
+};
+template <class X, class Index>
+XL_FN auto atPlacesOf(const X& x, const Index& index) {
+  return AtPlaces<X, Index>{{{{x}}}, index};
 }
 
 }  // namespace xl::row

@@ -30,15 +30,15 @@ struct ArgExtreme : Fold<X, ExtremeOf<X, kMax>> {
 
   XL_FN State partial(int r) const {
     const auto& slots = Rule::slotsOf(this->operand());
-    T best;
-    if constexpr (kMax) {
-      best = slots.max(r);
-    } else {
-      best = foldSlots<Engine::kSlots>([&](int s) { return static_cast<T>(slots(r, s)); },
-                                       [](T a, T b) { return Rule::combine(a, b); });
-    }
+    const T best = bestOf(slots, r);
     if (best != best) return {best, firstCol(r, [&](int s) { return slots(r, s) != slots(r, s); })};
     return {best, firstCol(r, [&](int s) { return slots(r, s) == best; })};
+  }
+  /// Finding the column costs twice as much as finding the extreme. The passes of products come in order, so
+  /// a later one wins no tie.
+  XL_FN bool mayChange(int r, const State& state) const {
+    const T best = bestOf(Rule::slotsOf(this->operand()), r);
+    return Rule::combine(state.value, best) != state.value || state.col == highest<Col>();
   }
 
   template <class StateOf>
@@ -47,21 +47,35 @@ struct ArgExtreme : Fold<X, ExtremeOf<X, kMax>> {
   }
 
  private:
+  template <class Slots>
+  XL_FN static T bestOf(const Slots& slots, int r) {
+    if constexpr (kMax) {
+      return slots.max(r);
+    } else {
+      return foldSlots<Engine::kSlots>([&](int s) { return static_cast<T>(slots(r, s)); },
+                                       [](T a, T b) { return Rule::combine(a, b); });
+    }
+  }
+
   template <class Test>
   XL_FN Col firstCol(int r, Test test) const {
     Col nearest = highest<Col>();
     XL_UNROLL
     for (int s = Engine::kSlots - 1; s >= 0; --s) {
-      if (test(s)) nearest = lesser(nearest, this->engine().distance(r, s));
+      // An accumulator's slots are in the order of their columns.
+      if (test(s)) nearest = lesser(kIsProducts<X> ? highest<Col>() : nearest, this->engine().distance(r, s));
     }
     return this->engine().col(r, 0) + nearest;
   }
 };
 
+template <class X, bool kMax>
+constexpr bool kSkipsPasses<ArgExtreme<X, kMax>> = kIsProducts<X>;
+
 template <class X, bool = kIsLoaded<X>>
 constexpr bool kIsFetched = false;
 template <class X>
-constexpr bool kIsFetched<X, true> = !X::Loaded::kIsGathered;
+constexpr bool kIsFetched<X, true> = !X::Loaded::kIsGathered && !kIsProducts<X>;
 
 /// Finds the element at an index. One thread has the element's bits and all others have 0, so an OR combines
 /// them. Because this is a stage, the element is read before any in-place store can overwrite it. An input's
@@ -77,9 +91,10 @@ struct At : Reducer<X, Index> {
   XL_FN static State identity() { return 0; }
   XL_FN static State combine(int /*r*/, State a, State b) { return a | b; }
 
-  XL_FN State partial(int r) const {
-    const Engine& engine = this->engine();
-    const auto index = static_cast<u64>(itemOf<1>(*this)(r));
+  XL_FN State partial(int r) const { return find(this->operand(), r, static_cast<u64>(itemOf<1>(*this)(r))); }
+
+  XL_FN static State find(const X& x, int r, u64 index) {
+    const Engine& engine = x.engine();
     if (index >= static_cast<u64>(engine.cols())) return 0;
     if constexpr (kIsFetched<X>) {
       if (!engine.startsRow()) return 0;
@@ -87,10 +102,17 @@ struct At : Reducer<X, Index> {
           +static_cast<typename X::Value>(engine.template fetch<typename X::Loaded>(r, index)));
     }
     const Col distance = static_cast<Col>(index) - engine.col(r, 0);
+    if (kIsProducts<X> && static_cast<u64>(distance) >= Engine::Tile::kCols) return 0;
     T found = 0;
     XL_UNROLL
     for (int s = 0; s < Engine::kSlots; ++s) {
-      if (engine.holds(r, s) && engine.distance(r, s) == distance) found = this->operand()(r, s);
+      if constexpr (kIsProducts<X>) {  // A read under a condition could move the accumulators to local
+                                       // memory.
+        const T score = x(r, s);
+        found = engine.distance(r, s) == distance ? T(score) : T(found);
+      } else if (engine.holds(r, s) && engine.distance(r, s) == distance) {
+        found = x(r, s);
+      }
     }
     return bitCast<State>(found);
   }

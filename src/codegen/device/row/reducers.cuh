@@ -3,6 +3,7 @@
 // combine and result), and a complete example.
 #pragma once
 
+#include "../tile/contracts.cuh"
 #include "map.cuh"
 
 namespace xl::row {
@@ -26,6 +27,11 @@ template <class X, class = void>
 constexpr bool kIsLoaded = false;
 template <class X>
 constexpr bool kIsLoaded<X, decltype(static_cast<void>(sizeof(typename X::Loaded)))> = true;
+
+template <class X, bool = kIsLoaded<X>>
+constexpr bool kIsProducts = false;
+template <class X>
+constexpr bool kIsProducts<X, true> = kSame<typename X::Loaded, ProductRows>;
 
 template <class X>
 constexpr bool kIsPaddedInPlace = kIsLoaded<X> && kFloat<typename X::Value>;

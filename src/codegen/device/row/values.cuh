@@ -53,6 +53,10 @@ constexpr u32 kPaddedLow = 0;
 template <class Work>
 constexpr u32 kPaddedLow<Work, decltype(static_cast<void>(Work::kPadsLow))> = Work::kPadsLow;
 
+/// Whether a reducer has `mayChange(r, state)`, a quick test of whether the current pass can change a state.
+template <class Work>
+constexpr bool kSkipsPasses = false;
+
 /// A plain number as a value.
 template <class T>
 struct Scalar : Leaf<void, false> {

@@ -71,6 +71,9 @@
 //   kSlices                The slices of a row, each of which goes to another block. A split row has several.
 //   kInterleaves           Whether the slices take the row's passes in turn, instead of one run each.
 //   kBusyRows              The rows of the tile that are used, or 0 if all are.
+//   kRowsPerBatch          If the rows are products, the rows that share their keys, which no tile crosses.
+//   It is 0
+//                          if all rows do, and for rows in memory.
 //   kVector                The neighbouring elements that the layout gives a thread, up to 16 bytes of Lead.
 //   kAlongRows             Whether a vector's elements belong to neighbouring rows, as they do when the
 //                          reduced axis is an outer one. Otherwise they are neighbouring columns.
@@ -99,6 +102,13 @@ struct Absent {
 };
 template <class Tensor>
 constexpr bool kPresent = !kSame<Tensor, Absent>;
+
+/// Stands for the first operand if the rows are products (product/product_spec.cuh). It has no address.
+struct ProductRows {
+  using Element = f32;
+  static constexpr int kIndex = 0;
+  static constexpr bool kIsBoolean = false, kSameInRows = false, kIsGathered = false;
+};
 
 template <class Tensor>
 XL_FN typename Tensor::Element* addressOf(const Arguments& arguments, i64 row, i64 col = 0) {

@@ -90,6 +90,7 @@ struct TileView {
   Col origin;  ///< The first column of the current pass, counted from the start of the body.
   Col length[kRowSlots];
   int head[kRowSlots];
+  bool isPassWhole = false;  ///< For products: whether all the slots of the pass are within the row.
 
   /// `tilesPerRow` consecutive tiles of the grid work on the same rows, each on one slice if the rows are
   /// split. A persistent tile, which takes several row tiles in turn, moves on by `skipped` row tiles.
@@ -106,6 +107,10 @@ struct TileView {
 
   XL_FN TileView(const Arguments& launch, TilePosition position) : arguments(launch) {
     firstRow = (arguments.firstRowTile + position.rowTile) * kBusyRows;
+    if constexpr (Spec::kRowsPerBatch > 0) {
+      constexpr i64 kPaddedRows = (Spec::kRowsPerBatch + kBusyRows - 1) / kBusyRows * kBusyRows;
+      firstRow -= firstRow / kPaddedRows * (kPaddedRows - Spec::kRowsPerBatch);
+    }
     slice = static_cast<int>(position.slice);
     moveTo(0);
     XL_UNROLL
@@ -120,9 +125,19 @@ struct TileView {
     }
   }
 
-  XL_FN void moveTo(int pass) {
-    origin = Spec::kInterleaves ? (pass * Spec::kSlices + slice) * kPassCols
-                                : slice * kSliceCols + pass * kPassCols;
+  XL_FN Col originOf(int pass) const {
+    return Spec::kInterleaves ? (pass * Spec::kSlices + slice) * kPassCols
+                              : slice * kSliceCols + pass * kPassCols;
+  }
+  XL_FN void moveTo(int pass) { origin = originOf(pass); }
+
+  XL_FN i64 batch() const {
+    return Spec::kRowsPerBatch > 0 ? firstRow / greater<i64>(Spec::kRowsPerBatch, 1) : 0;
+  }
+  XL_FN i64 firstRowInBatch() const { return firstRow - batch() * Spec::kRowsPerBatch; }
+  /// Like `hasRow`, for any row of a tile of products.
+  XL_FN bool hasRowInTile(int index) const {
+    return firstRowInBatch() + index < (Spec::kRowsPerBatch > 0 ? Spec::kRowsPerBatch : arguments.rows);
   }
 
   XL_FN Col cols() const { return Spec::cols(arguments); }
@@ -136,6 +151,7 @@ struct TileView {
     return 0;
   }
   XL_FN bool hasRow(int r) const {
+    if constexpr (Spec::kRowsPerBatch > 0) return hasRowInTile(rowInTile(r));
     if constexpr (kFolds > 1) return firstRow + rowInTile(r - r % Spec::kVector) < arguments.rows * kFolds;
     return Tile::kRows == 1 ||
            ((kBusyRows == Tile::kRows || rowInTile(r) < kBusyRows) && row(r) < arguments.rows);
@@ -161,6 +177,7 @@ struct TileView {
   XL_FN bool holds(int r, int s) const {
     if (kEdgeSlots > 0 && s >= kBodySlots) return origin == 0 && col(r, s) < length[r];
     constexpr Col kLastOrigin = Spec::kSlices * kSliceCols - kPassCols;
+    if (kSame<typename Spec::Lead, ProductRows> && isPassWhole) return true;
     if (kIsFull || kLastOrigin + Col{s / Tile::kColSlots + 1} * Tile::kCols <= kShortestBody) return true;
     return origin + colInPass(thread, r, s - s % kVector) < bodyLength(r);
   }

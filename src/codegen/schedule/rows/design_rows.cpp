@@ -91,42 +91,6 @@ int busyRowsOf(const Problem& problem, const Design& design) {
   return applies ? static_cast<int>(rows / inner * inner) : 0;
 }
 
-void planExchanges(const Problem& problem, const Target& target, Design& design, RowDesign& rowDesign) {
-  const int count = problem.definition->spec.stages;
-  rowDesign.stateBytes = stateBytes(problem);
-  rowDesign.exchangeBytes = reduceScratchBytes(design.tile, rowDesign.stateBytes);
-  if (design.parts() > 1) {
-    const bool totals = design.access.along == Along::rows && count == 1 &&
-                        problem.outputs(Per::column) == 0 && problem.widestGroup() == 0;
-    design.scratch.perRow =
-        std::int64_t{count} * (design.parts() + (problem.revisits() ? 1 : 0)) * rowDesign.stateBytes;
-    if (!problem.storesElements() || totals) {
-      const int threadsPerRow = pow2Between(design.parts() / 2, 1, kMaxThreads);
-      const int threads = std::max(threadsPerRow, kBlockThreads / 2);
-      const Tile& finish = rowDesign.finish.emplace(
-          problem.sharesOrder() ? design.tile.layout
-                                : layoutOf({.threads = threads, .threadsPerRow = threadsPerRow}, target),
-          target.warpSize);
-      rowDesign.exchangeBytes =
-          std::max(rowDesign.exchangeBytes, reduceScratchBytes(finish, rowDesign.stateBytes));
-    }
-  }
-  design.sharedBytes = rowDesign.groupsSharedAt = std::min(count, 2) * rowDesign.exchangeBytes;
-  if (problem.groupSize() > 0) {
-    const Tile& groups = rowDesign.groups.emplace(
-        splitIntoChunks(design.tile, withinRow(problem, problem.groupSize())), target.warpSize);
-    design.sharedBytes += reduceScratchBytes(groups, rowDesign.stateBytes);
-  }
-  if (problem.partnerGroupSize() > 0) {
-    const int bits = ceilLog2(withinRow(problem, problem.partnerGroupSize()));
-    const PartnerDesign& partners = rowDesign.partners.emplace(
-        PartnerDesign{holdersOfColumns(design.tile, bits), target.warpSize, design.sharedBytes});
-    const auto leavesWarp = [&](Word mask) { return std::cmp_greater_equal(mask, target.warpSize); };
-    if (std::ranges::any_of(partners.holders.threads, leavesWarp))
-      design.sharedBytes += design.tile.threads() * PartnerDesign::kBytesPerThread;
-  }
-}
-
 /// Chooses the inputs that a persistent tile copies ahead to shared memory. `resident` is the number of
 /// blocks on each multiprocessor.
 void planStaging(const Problem& problem, const Target& target, int resident, Design& design,
@@ -262,6 +226,42 @@ bool fitsRegisters(const Problem& problem, const Design& design, int most) {
 }
 
 }  // namespace
+
+void planExchanges(const Problem& problem, const Target& target, Design& design, RowDesign& rowDesign) {
+  const int count = problem.definition->spec.stages;
+  rowDesign.stateBytes = stateBytes(problem);
+  rowDesign.exchangeBytes = reduceScratchBytes(design.tile, rowDesign.stateBytes);
+  if (design.parts() > 1) {
+    const bool totals = design.access.along == Along::rows && count == 1 &&
+                        problem.outputs(Per::column) == 0 && problem.widestGroup() == 0;
+    design.scratch.perRow =
+        std::int64_t{count} * (design.parts() + (problem.revisits() ? 1 : 0)) * rowDesign.stateBytes;
+    if (!problem.storesElements() || totals) {
+      const int threadsPerRow = pow2Between(design.parts() / 2, 1, kMaxThreads);
+      const int threads = std::max(threadsPerRow, kBlockThreads / 2);
+      const Tile& finish = rowDesign.finish.emplace(
+          problem.sharesOrder() ? design.tile.layout
+                                : layoutOf({.threads = threads, .threadsPerRow = threadsPerRow}, target),
+          target.warpSize);
+      rowDesign.exchangeBytes =
+          std::max(rowDesign.exchangeBytes, reduceScratchBytes(finish, rowDesign.stateBytes));
+    }
+  }
+  design.sharedBytes = rowDesign.groupsSharedAt = std::min(count, 2) * rowDesign.exchangeBytes;
+  if (problem.groupSize() > 0) {
+    const Tile& groups = rowDesign.groups.emplace(
+        splitIntoChunks(design.tile, withinRow(problem, problem.groupSize())), target.warpSize);
+    design.sharedBytes += reduceScratchBytes(groups, rowDesign.stateBytes);
+  }
+  if (problem.partnerGroupSize() > 0) {
+    const int bits = ceilLog2(withinRow(problem, problem.partnerGroupSize()));
+    const PartnerDesign& partners = rowDesign.partners.emplace(
+        PartnerDesign{holdersOfColumns(design.tile, bits), target.warpSize, design.sharedBytes});
+    const auto leavesWarp = [&](Word mask) { return std::cmp_greater_equal(mask, target.warpSize); };
+    if (std::ranges::any_of(partners.holders.threads, leavesWarp))
+      design.sharedBytes += design.tile.threads() * PartnerDesign::kBytesPerThread;
+  }
+}
 
 std::pair<Design, RowDesign> designRows(const Problem& problem, const Target& target,
                                         const Schedule& schedule) {

@@ -39,6 +39,8 @@ std::pair<Design, RowDesign> designRows(const Problem& problem, const Target& ta
                                         const Schedule& schedule);
 /// About how many registers the compiler gives a thread of a body whose spec has a `cost`.
 int expectedRegisters(const Problem& problem, const Design& design);
+/// Sizes the states, and the shared and scratch memory through which threads and slices exchange them.
+void planExchanges(const Problem& problem, const Target& target, Design& design, RowDesign& rowDesign);
 /// Estimates the time of a Design's kernels on `rows` rows, in microseconds.
 double estimateRows(const Problem& problem, const Target& target, const Design& design, std::int64_t rows);
 

@@ -30,10 +30,6 @@ class TopKDesigner {
     return floorPow2(std::int64_t{target_.multiprocessors} * each / rows_);
   }
 
-  /// Returns the capacity of a list from which `places` results are taken. The slack lets a selection end in
-  /// fewer rounds, and BinSorter needs a multiple of four.
-  static int candidatesFor(int places) { return (places + places / 2 + 32 + 3) / 4 * 4; }
-
   const Problem& problem_;
   const Target& target_;
   const Schedule& schedule_;

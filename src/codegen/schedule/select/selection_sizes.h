@@ -30,6 +30,10 @@ bool sortsResults(const Problem& problem);
 /// Returns the number of expert groups among which a row chooses, or 1 if it keeps them all.
 int groupsOf(const Problem& problem);
 
+/// Returns the capacity of a list from which `places` results are taken. The slack lets a selection end in
+/// fewer rounds, and BinSorter needs a multiple of four.
+inline int candidatesFor(int places) { return (places + places / 2 + 32 + 3) / 4 * 4; }
+
 /// Sets the size of an Entry, and the greatest shift of its column that leaves room for `lastCol`.
 void setEntries(Design& design, const Problem& problem, int bytes, std::int64_t lastCol);
 /// Returns the fewest threads that can sort `count` Entries with 64 registers each.

@@ -60,6 +60,21 @@ struct ClusterApi {
   Function<int*, Handle, const LaunchConfig*> largestCluster{library, "cuOccupancyMaxPotentialClusterSize"};
 };
 
+/// The values of `cuTensorMapEncodeTiled`'s enums that xorlane uses. The types are unsigned integers, which
+/// TMA copies unchanged.
+enum TensorMapOption : std::uint8_t {
+  kElementsOf16Bits = 1,
+  kElementsOf32Bits = 2,
+  kNoInterleave = 0,
+  kSwizzle128Bytes = 3,
+  kPromoteTo256Bytes = 3,
+  kFillWithZeros = 0,
+};
+/// It takes the map, the type, the rank, the address, the extents, the strides in bytes, the box, the steps
+/// within the box, and then the interleave, the swizzle, the L2 promotion and the fill.
+using EncodeTensorMap = Function<void*, int, unsigned, const void*, const std::uint64_t*,
+                                 const std::uint64_t*, const unsigned*, const unsigned*, int, int, int, int>;
+
 /// Loads and starts the driver on first use. Throws UnavailableError.
 const Api& api();
 

@@ -48,6 +48,22 @@ class CudaDevice : public GpuDevice {
     return version;
   }
 
+  xl::TensorMap tensorMapOf(const xl::TensorGeometry& tensor) const override {
+    static const auto& encode = *new EncodeTensorMap(api_.library, "cuTensorMapEncodeTiled");
+    const auto wide = [](auto... numbers) { return std::array{static_cast<std::uint64_t>(numbers)...}; };
+    const std::array extents = wide(tensor.depth, tensor.rows, tensor.batches);
+    const std::array strides = wide(tensor.rowBytes, tensor.batchBytes);
+    const std::array box{static_cast<unsigned>(xl::TensorGeometry::kBoxBytes / tensor.elementBytes),
+                         static_cast<unsigned>(tensor.boxRows), 1U};
+    constexpr std::array kSteps{1U, 1U, 1U};
+    const Scope scope(*this);
+    xl::TensorMap map;
+    encode(&map, tensor.elementBytes == 2 ? kElementsOf16Bits : kElementsOf32Bits, extents.size(),
+           tensor.data, extents.data(), strides.data(), box.data(), kSteps.data(), kNoInterleave,
+           kSwizzle128Bytes, kPromoteTo256Bytes, kFillWithZeros);
+    return map;
+  }
+
   /// A green context, an MPS client and a MIG instance each have only some of the multiprocessors, and so may
   /// allow only smaller clusters.
   int clusterLimit(Stream stream) const override {

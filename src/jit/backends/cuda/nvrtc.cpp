@@ -95,14 +95,15 @@ std::unique_ptr<Compiler> makeNvrtc(const Target& target, int driverVersion) {
     const SharedLibrary builtins({file}, "NVRTC's builtins cannot be loaded.");
   }
   const Version version = versionOf(library);
-  // Generated kernels use no instruction that only sm_90a has, so they are compiled for sm_90. A cache that
-  // was built for sm_90a then serves a GPU that reports sm_90.
+  // A generated kernel's source decides whether it is compiled for sm_90a, and the target's suffix does not.
+  // A cache that was built for sm_90a then serves a GPU that reports sm_90.
   Dialect dialect{.name = "NVRTC",
                   .prefix = "nvrtc",
                   .binaryName = "CUBIN",
                   .options = {"-std=c++17", "--fmad=false", "--device-int128", "-default-device"},
                   .generatedOptions = {fmt::format("-arch=sm_{}", numberOf(target))},
                   .customOptions = {"-arch=" + target.name},
+                  .wgmmaOption = "-arch=sm_90a",
                   .hasPtx = true};
   // From 12.9 on, NVRTC starts the driver for a cache of its own, after which a forked process could not use
   // the GPU.

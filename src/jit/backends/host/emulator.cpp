@@ -24,14 +24,15 @@ struct Barrier {
 struct Thread {
   Fiber* fiber;
   int index = 0;  // The thread's index in its cluster.
-  const Barrier* awaited = nullptr;
-  unsigned awaitedRound = 0;
+  /// The thread waits while this word has the value `awaitedValue`.
+  const unsigned* awaited = nullptr;
+  unsigned awaitedValue = 0;
   unsigned clusterRound = 0;
   /// The words that this lane offered in its last two shuffles, by the parity of the round. A lane may be one
   /// shuffle ahead of the lane that reads its word.
   std::array<unsigned, 2> shuffledWords{};
 
-  bool canRun() const { return !fiber->isDone() && (awaited == nullptr || awaited->round != awaitedRound); }
+  bool canRun() const { return !fiber->isDone() && (awaited == nullptr || *awaited != awaitedValue); }
 };
 
 struct alignas(16) SharedLine {
@@ -98,6 +99,7 @@ class Cluster {
   void syncBlock() { await(blocks_[block()], blocks_[block()].arrive(kernel_.threads)); }
   void joinCluster() { current_->clusterRound = cluster_.arrive(static_cast<int>(threads_.size())); }
   void awaitCluster() { await(cluster_, current_->clusterRound); }
+  void awaitChange(const unsigned* word) { awaitOtherThan(word, *word); }
 
   void* inBlock(void* shared, int peer) {
     if (peer < 0 || peer >= kernel_.cluster) fault("an access to a block outside its cluster");
@@ -127,9 +129,10 @@ class Cluster {
     return moved;
   }
 
-  void await(const Barrier& barrier, unsigned round) {
-    current_->awaited = &barrier;
-    current_->awaitedRound = round;
+  void await(const Barrier& barrier, unsigned round) { awaitOtherThan(&barrier.round, round); }
+  void awaitOtherThan(const unsigned* word, unsigned value) {
+    current_->awaited = word;
+    current_->awaitedValue = value;
     current_->fiber->pause();
   }
 
@@ -168,6 +171,7 @@ xl::HostHooks emulatorHooks() {
           .joinCluster = hook<&Cluster::joinCluster>,
           .awaitCluster = hook<&Cluster::awaitCluster>,
           .inBlock = hook<&Cluster::inBlock, void*, int>,
+          .awaitChange = hook<&Cluster::awaitChange, const unsigned*>,
           .fault = hook<&Cluster::fault, const char*>};
 }
 

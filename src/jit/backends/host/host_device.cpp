@@ -51,6 +51,11 @@ class HostDevice : public Device {
   std::unique_ptr<Module> load(const std::string& binary, const std::vector<Kernel>& kernels) const override {
     return std::make_unique<HostModule>(binary, kernels, target_.warpSize);
   }
+  xl::TensorMap tensorMapOf(const xl::TensorGeometry& tensor) const override {
+    xl::TensorMap map{};
+    std::memcpy(map.bytes, &tensor, sizeof(tensor));
+    return map;
+  }
 
   std::optional<std::string> whyUnusable(const void* /*address*/) const override { return std::nullopt; }
   void* allocate(std::size_t bytes) const override { return operator new(bytes, kAlignment); }

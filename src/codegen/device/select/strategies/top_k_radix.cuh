@@ -60,13 +60,7 @@ class RadixTopK {
     });
     auto& list = shared_.list;
     const u32 places = lesser<u32>(Spec::kPlacesPerBlock, k() - first);
-    u32 count = 0;
-    if (first < length()) {
-      if (kBlocksPerRow > 1 && first > 0) upperBound = list.selector.raise(source, first, first, 1) - 1;
-      Entry bound = 1;
-      count = list.selector.gather(source, places, Spec::kMaxCandidates, bound, list.candidates,
-                                   length() - first <= Spec::kMaxCandidates);
-    }
+    const u32 count = list.gather(source, upperBound, first, places, length());
     list.finish(arguments_, loader_.view.firstRow, first, places, count, sum_, total);
   }
 

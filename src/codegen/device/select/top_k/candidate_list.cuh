@@ -25,6 +25,19 @@ struct CandidateList {
   Selector<Block, Entry, Spec::kBinBits> selector;
   If<(Spec::kSortSamples > 0), BinSorter<Block, Entry, Spec::kBinBits, Spec::kSortSamples>, Absent> sorter;
 
+  /// Lists candidates for the `places` places from `first` on, out of a source of `length` Entries, and
+  /// returns their number. The source must leave out the Entries above `upperBound`, which this lowers to
+  /// skip the earlier places.
+  template <class Source>
+  XL_FN u32 gather(Source source, Entry& upperBound, u32 first, u32 places, u32 length) {
+    if (first >= length) return 0;
+    if (Spec::kK > Spec::kPlacesPerBlock && first > 0)
+      upperBound = selector.raise(source, first, first, 1) - 1;
+    Entry bound = 1;
+    return selector.gather(source, places, Spec::kMaxCandidates, bound, candidates,
+                           length - first <= Spec::kMaxCandidates);
+  }
+
   /// Calls `emit(place, entry)` for the best `k` of the first `count` candidates.
   template <class Emit>
   XL_FN void sort(u32 count, u32 k, Emit emit) {

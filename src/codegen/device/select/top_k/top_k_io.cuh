@@ -31,6 +31,7 @@ struct TopKIo {
   using Entry = typename Spec::Entry;
   /// A row's maximum and its sum of exponentials, from which softmax scores and log-probabilities follow.
   using Sum = ExpSum<Real>;
+  static constexpr bool kOfProducts = kSame<typename Spec::Input, ProductRows>;
   static constexpr bool kBiased = kPresent<typename Spec::Bias>;
   /// With a bias, elements are ranked by score plus bias. Otherwise the input itself ranks them, because
   /// every score function is monotonic.
@@ -109,13 +110,18 @@ struct TopKIo {
   }
 
   /// Returns the input's own bits. They are recovered from the Entry where possible, and loaded again for a
-  /// zero, a NaN, or an Entry that holds a biased score.
+  /// zero, a NaN, or an Entry that holds a biased score. Products cannot be loaded, so they lose the sign of
+  /// a zero.
   XL_FN static Element elementOf(const Arguments& arguments, i64 row, Entry entry) {
-    if constexpr (!kBiased) {
-      const auto value = Ranking::valueOf(entry);
-      if (!kFloat<Element> || value < 0 || value > 0) return narrow<Element>(value);
+    if constexpr (kOfProducts) {
+      return canonical(Ranking::valueOf(entry));
+    } else {
+      if constexpr (!kBiased) {
+        const auto value = Ranking::valueOf(entry);
+        if (!kFloat<Element> || value < 0 || value > 0) return narrow<Element>(value);
+      }
+      return *addressOf<typename Spec::Input>(arguments, row, Ranking::colOf(entry));
     }
-    return *addressOf<typename Spec::Input>(arguments, row, Ranking::colOf(entry));
   }
 
   /// Applies `inTheLimit` if there are scales for each row. The call's own scale is always positive and
@@ -198,7 +204,7 @@ struct TopKIo {
   /// A block of `kThreads` pads the places from `first` up to `end`, which a row shorter than k leaves empty.
   template <int kThreads>
   XL_FN static void pad(const Arguments& arguments, i64 row, i64 first, i64 end, const Sum& sum = {}) {
-    if constexpr (Spec::kEndsAtLength) {
+    if constexpr (Spec::kEndsAtLength || kOfProducts) {
       for (i64 place = first + threadInBlock(); place < end; place += kThreads)
         write(arguments, row, place, 0, sum);
     }

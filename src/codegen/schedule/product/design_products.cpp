@@ -1,0 +1,262 @@
+// Designs the kernels of rows that are products: the instruction, the tile, the ring of buffers, the slices
+// of the keys, and top-k's lists.
+//
+// Nothing here may depend on the number of keys but through `mostKeys`, because all calls with the same
+// source share one Program.
+#include "codegen/schedule/product/design_products.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "codegen/product_operands.h"
+#include "codegen/schedule/product/product_layouts.h"
+#include "codegen/schedule/select/selection_sizes.h"
+#include "layout/fail.h"
+#include "xorlane/nearest.h"
+
+namespace xorlane {
+namespace {
+
+/// More buffers than this hide no more latency.
+constexpr int kMostBuffers = 8;
+/// With fewer buffers than this beside them, the queries are better loaded again for each pass.
+constexpr int kBuffersBesideQueries = 4;
+/// The shared memory for aligning the buffers, for their mbarriers, and that the driver reserves for a block.
+constexpr int kRingSlack = 1024 + kMostBuffers * 12 + 32, kReservedBytes = 1024;
+/// Up to this many passes, a block is so short that a second one on the multiprocessor should hide its start.
+constexpr int kFewPasses = 16;
+/// Under `batchInvariant`, a slice has at least this many passes, and a row at most this many slices.
+constexpr int kInvariantPasses = 32, kMostInvariantSlices = 128;
+constexpr int kListEntryBytes = 8, kRowStateBytes = 32, kWarpBinBits = 8;
+
+ProductInstruction instructionOf(const Problem& problem, const Target& target) {
+  using enum ProductInstruction;
+  const int generation = target.vendor == Vendor::nvidia ? std::atoi(target.name.c_str() + 3) : 0;
+  const bool isExactF32 =
+      problem.productType() == DType::f32 && problem.constant("productTf32") == 0 && !screens(problem);
+  const auto asked = static_cast<ProductInstruction>(problem.constant("productInstruction"));
+  if (asked == automatic) return isExactF32 || generation < 80 ? fma : generation == 90 ? wgmma : mma;
+  if ((asked == wgmma && generation != 90) || (asked == mma && generation < 80))
+    fail("{} does not have the instruction {}", target.name, asked == wgmma ? "wgmma" : "mma");
+  if (asked != fma && isExactF32) fail("tensor cores take f32 operands only as TF32, so ask for that too");
+  return asked;
+}
+
+/// Whether each piece of 16 bytes of the queries or the keys can be moved as one.
+bool hasAlignedPieces(const Problem& problem, int operand) {
+  const int piece = kVectorBytes / sizeOf(problem.productType());
+  const auto isAligned = [&](const Axis& axis) { return axis.strides[operand] % piece == 0; };
+  return problem.constant(operand == kLead ? "productQueryStep" : "productKeyStep") == 1 &&
+         problem.misalignments[operand] == 0 && std::ranges::all_of(problem.rows, isAligned) &&
+         isAligned(problem.cols[0]);
+}
+
+/// A tensor map has one dim of rows and one of batches, and takes only positive strides.
+bool suitsTma(const Problem& problem, const Design& design) {
+  const int keys = problem.definition->productKeys;
+  const Axis& outer = problem.rows[0];
+  return design.access.widths[kLead] > 1 && design.access.widths[keys] > 1 &&
+         problem.rows.size() == (design.products->rowsPerBatch > 0 ? 2 : 1) && problem.colCount() > 0 &&
+         problem.constant("productDepth") > 0 && problem.rows.back().strides[kLead] > 0 &&
+         problem.cols[0].strides[keys] > 0 && outer.strides[kLead] >= 0 && outer.strides[keys] >= 0;
+}
+
+std::int64_t chunksOf(const Problem& problem) {
+  const std::int64_t bytes = std::int64_t{problem.constant("productDepth")} * sizeOf(problem.productType());
+  return std::max<std::int64_t>(ceilDiv(bytes, kChunkBytes), 1);
+}
+
+/// Sizes the ring that follows the first `taken` bytes of shared memory. Returns whether two buffers fit.
+bool planRing(const Problem& problem, const Target& target, int taken, Design& design) {
+  ProductDesign& products = *design.products;
+  const int queryBytes = design.tile.rows() * kChunkBytes;
+  const int keyBytes = kPassKeys * kChunkBytes;
+  const std::int64_t allQueries = chunksOf(problem) * queryBytes;
+  const int room =
+      (target.sharedBytes + kReservedBytes) / products.residentBlocks - kReservedBytes - taken - kRingSlack;
+  products.keepsQueries =
+      (room - allQueries) / keyBytes >= std::min(kBuffersBesideQueries, room / (queryBytes + keyBytes));
+  const int fixed = products.keepsQueries ? static_cast<int>(allQueries) : 0;
+  const int each = keyBytes + (products.keepsQueries ? 0 : queryBytes);
+  products.buffers = std::min((room - fixed) / each, kMostBuffers);
+  products.buffersAt = taken;
+  design.sharedBytes = taken + kRingSlack + fixed + products.buffers * each;
+  return products.buffers >= 2;
+}
+
+Design designTile(const Problem& problem, const Target& target, ProductInstruction instruction, int warps,
+                  int warpRows) {
+  const LinearLayout accumulators = accumulatorLayout(instruction, warps, warpRows, target);
+  Design design{
+      .tile = Tile(accumulators, target.warpSize), .interleaves = true, .estimate = estimateProducts};
+  ProductDesign& products =
+      design.products.emplace(withLayouts(instruction, accumulators, design.tile, target));
+  products.mostKeys = std::max<std::int64_t>(ceilPow2(problem.colCount()), kKeysPerTermBlock);
+  products.rowsPerBatch = rowsPerBatch(problem);
+  design.access.widths.fill(1);
+  design.access.joined.fill(1);
+  for (const int operand : {kLead, problem.definition->productKeys}) {
+    if (hasAlignedPieces(problem, operand))
+      design.access.widths[operand] = kVectorBytes / sizeOf(problem.productType());
+  }
+  products.usesTma = instruction == ProductInstruction::wgmma && suitsTma(problem, design);
+  return design;
+}
+
+/// Returns the largest useful tile whose buffers fit. `addOwn(design)` adds what the operation needs besides
+/// the products, and returns the shared memory that this takes.
+template <class AddOwn>
+Design designProducts(const Problem& problem, const Target& target, const Schedule& schedule, AddOwn addOwn) {
+  if (schedule.layout || schedule.repeats != 0 || schedule.chunk != 0 ||
+      schedule.strategy != Strategy::automatic)
+    fail(
+        "the instruction decides the layout of products, so their schedule takes only `slices` and "
+        "`registers`");
+  const ProductInstruction instruction = instructionOf(problem, target);
+  const std::int64_t rows = rowsPerBatch(problem) > 0 ? rowsPerBatch(problem) : tuningRows(problem);
+  const int warpRows = warpRowsOf(instruction, rows, target);
+  // A further input by element takes as many registers as the accumulators do.
+  const bool isLean = (problem.tiled() & ~problem.definition->written & ~only(kLead)) == 0;
+  // Four warpgroups halve the keys' traffic from the L2 cache, which two would nearly saturate.
+  const bool isWide =
+      instruction == ProductInstruction::wgmma && isLean && problem.colCount() > kFewPasses * kPassKeys;
+  const int leastWarps = instruction == ProductInstruction::wgmma ? 4 : 1;
+  for (int warps = pow2Between(ceilDiv(rows, warpRows), 4, isWide ? 16 : 8); warps >= leastWarps;
+       warps /= 2) {
+    for (int resident = warps <= (isLean ? 8 : 4) && instruction != ProductInstruction::fma ? 2 : 1;
+         resident > 0; --resident) {
+      Design design = designTile(problem, target, instruction, warps, warpRows);
+      design.products->residentBlocks = resident;
+      design.registers = schedule.registers > 0
+                             ? std::max(schedule.registers, 128)
+                             : std::min(kRegistersPerMultiprocessor / resident / design.tile.threads(), 255);
+      if (planRing(problem, target, addOwn(design), design) &&
+          (resident == 1 || design.products->buffers > 2))
+        return design;
+    }
+  }
+  fail("products need two buffers in shared memory, but a block on {} has only {} bytes", target.name,
+       target.sharedBytes);
+}
+
+/// Tries each number of slices up to `most` with `setSlices`, and keeps the one with the least estimated
+/// time.
+template <class SetSlices>
+void chooseSlices(const Problem& problem, const Target& target, const Schedule& schedule, Design& design,
+                  int most, SetSlices setSlices) {
+  const std::int64_t passes = design.products->mostKeys / kPassKeys;
+  const auto set = [&](std::int64_t slices) {
+    design.slices =
+        static_cast<int>(std::clamp<std::int64_t>(slices, 1, std::min<std::int64_t>(passes, most)));
+    // With one pass, the Engine would take the row to be held.
+    design.passes = std::max<std::int64_t>(ceilDiv(passes, design.slices), 2);
+    setSlices();
+    return estimateProducts(problem, target, design, tuningRows(problem));
+  };
+  std::int64_t best = schedule.slices;
+  if (best == 0 && problem.batchInvariant) {
+    best = std::min<std::int64_t>(passes / kInvariantPasses, kMostInvariantSlices);
+  } else if (best == 0) {
+    double least = set(best = 1);
+    for (int slices = 2; slices <= std::min<std::int64_t>(passes, most); ++slices) {
+      // Each slice takes scratch memory, so a small gain is not worth having.
+      if (const double time = set(slices); time < 0.98 * least) {
+        least = time;
+        best = slices;
+      }
+    }
+  }
+  set(best);
+}
+
+/// Bounds the errors that device/product/screening.cuh allows for, relative to |q| |k|. A tensor core
+/// truncates each term that it adds, and the norms and the exact results have rounding errors too. TF32 also
+/// truncates each operand to 10 bits after the point.
+double relativeErrorOf(const Problem& problem, ProductInstruction instruction) {
+  const bool truncates = problem.productType() == DType::f32 && instruction != ProductInstruction::fma;
+  return (problem.constant("productDepth") + 8.0) * 0x1p-21 + (truncates ? 0x1p-9 : 0);
+}
+
+void sizeLists(const Problem& problem, const Target& target, Design& design) {
+  ProductDesign& products = *design.products;
+  ListDesign& lists = *products.lists;
+  const std::int64_t sliceKeys = design.passes * kPassKeys;
+  // The slack lets radix selection stop early. When screening, it also holds the keys whose ranges overlap.
+  lists.kept =
+      std::min(roundUp(problem.k + (screens(problem) ? problem.k + 16 : problem.k / 4 + 4), 2), sliceKeys);
+  lists.capacity = std::min(4 * lists.kept + kPassKeys, sliceKeys) + kPassKeys;
+  lists.persistentTiles = std::max(target.multiprocessors * products.residentBlocks / design.slices, 1);
+
+  const std::int64_t batchRows = products.rowsPerBatch;
+  const std::int64_t termBytes = lists.keyTerms * sizeOf(DType::f32);
+  // A batch's last tile has working lists for the rows that it lacks, which at most doubles them.
+  const int padding = batchRows > design.tile.rows() && batchRows % design.tile.rows() != 0 ? 2 : 1;
+  design.scratch = {.perRow = design.slices * lists.kept * kListEntryBytes +
+                              (batchRows > 0 ? ceilDiv(termBytes, batchRows) : 0),
+                    .partialRows = std::int64_t{lists.persistentTiles} * design.tile.rows() / padding,
+                    .perPartialRow = padding * design.slices * lists.capacity * kListEntryBytes,
+                    .fixed = batchRows > 0 ? 0 : termBytes};
+}
+
+/// Sizes the block that merges a row's lists.
+void addSorting(const Problem& problem, const Target& target, Design& design) {
+  ListDesign& lists = *design.products->lists;
+  const auto places =
+      static_cast<int>(std::min<std::int64_t>(problem.k, maxPlacesPerBlockOf(problem, target)));
+  const std::int64_t wanted = std::max(
+      {design.slices * lists.kept / 16, std::int64_t{places} / 4, screens(problem) ? 4 * problem.k : 0});
+  const int threads = pow2Between(wanted, target.warpSize, mostUsefulThreads(target));
+  const int sweepBytes = design.sharedBytes;
+  design.entryBytes = kListEntryBytes;
+  const SelectionDesign& selection =
+      addSelection(design, problem, target, threads, places, candidatesFor(places));
+  lists.sortSharedBytes =
+      std::exchange(design.sharedBytes, sweepBytes) + 2 * reduceScratchBytes(selection.teamTile, 4);
+}
+
+}  // namespace
+
+bool screens(const Problem& problem) {
+  const int metric = problem.definition->constantNamed("metric");
+  return problem.definition->kernels && metric >= 0 &&
+         (static_cast<Metric>(problem.constants[metric]) != Metric::innerProduct ||
+          problem.productType() == DType::f32);
+}
+
+std::int64_t rowTilesOf(const Design& design, std::int64_t rows) {
+  const std::int64_t batchRows = design.products->rowsPerBatch > 0 ? design.products->rowsPerBatch : rows;
+  return ceilDiv(rows, batchRows) * ceilDiv(batchRows, design.tile.rows());
+}
+
+std::pair<Design, RowDesign> designProductRows(const Problem& problem, const Target& target,
+                                               const Schedule& schedule) {
+  RowDesign rowDesign;
+  Design design = designProducts(problem, target, schedule, [&](Design& own) {
+    chooseSlices(problem, target, schedule, own, 4 * target.multiprocessors, [] {});
+    planExchanges(problem, target, own, rowDesign = {});
+    return own.sharedBytes;
+  });
+  return {std::move(design), std::move(rowDesign)};
+}
+
+Design designProductTopK(const Problem& problem, const Target& target, const Schedule& schedule) {
+  Design design = designProducts(problem, target, schedule, [&](Design& own) {
+    ProductDesign& products = *own.products;
+    const Tile warps = teamsOf(own.tile.threads(), target.warpSize, target);
+    const std::int64_t rows = products.rowsPerBatch > 0 ? products.rowsPerBatch : tuningRows(problem);
+    const bool isOneTile = rows <= own.tile.rows();
+    products.lists = {.warpTile = warps,
+                      .warpBinBits = kWarpBinBits,
+                      .keyTerms = screens(problem) ? products.mostKeys : 0,
+                      .findsKeyTerms = screens(problem) && isOneTile && own.tile.threads() >= kPassKeys,
+                      .relativeError = relativeErrorOf(problem, products.instruction)};
+    return own.tile.rows() * kRowStateBytes +
+           warps.rows() * teamStorageBytes({.teamTile = warps, .binBits = kWarpBinBits}, kListEntryBytes);
+  });
+  chooseSlices(problem, target, schedule, design, target.multiprocessors * design.products->residentBlocks,
+               [&] { sizeLists(problem, target, design); });
+  addSorting(problem, target, design);
+  return design;
+}
+
+}  // namespace xorlane
