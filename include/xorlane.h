@@ -13,7 +13,7 @@
  * version or later. A minor version may add functions, flags and statuses. It may also add members at the end
  * of a struct, which the library reads only if a new flag is set. */
 #define XORLANE_ABI_MAJOR 1
-#define XORLANE_ABI_MINOR 0
+#define XORLANE_ABI_MINOR 1
 
 #ifdef __cplusplus
 extern "C" {

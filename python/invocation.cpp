@@ -281,8 +281,8 @@ class Invocation {
       return operand >= 0 && (operand == definition.lengths || operand == definition.starts);
     };
     if (k < 0 || k > kMostK) fail("{}: k is {}, but must be from 0 to {}", function_.name, k, kMostK);
-    if (k > cols && !definition.kernels->padsShortRows &&
-        std::ranges::none_of(call_.variant().inputs, isLengths))
+    const bool padsShortRows = definition.kernels && definition.kernels->padsShortRows;
+    if (k > cols && !padsShortRows && std::ranges::none_of(call_.variant().inputs, isLengths))
       fail("{}: k is {}, but a row has only {} elements, and the call has no `lengths`", function_.name, k,
            cols);
   }

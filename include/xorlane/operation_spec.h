@@ -34,8 +34,7 @@ enum class Per : std::uint8_t {
   /// An input of N x W, for any N and W. With `gather`, each row of the call takes one of those N rows.
   table,
   /// An input of R x N, for any N: a list for each row, from which `gather` takes elements. It may have
-  /// extents
-  /// of 1 in place of R's, or be one list of N for all rows.
+  /// extents of 1 in place of R's, or be one list of N for all rows.
   lookup,
 };
 

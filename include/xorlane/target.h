@@ -36,6 +36,8 @@ struct Target {
   /// Returns the typical GPU of an architecture. An unknown name throws ArgumentError, which lists the known
   /// names.
   static Target parse(std::string_view name);
+  /// For example, 90 for sm_90. It is 0 for an AMD GPU.
+  int computeCapability() const { return vendor == Vendor::nvidia ? std::stoi(name.substr(3)) : 0; }
 };
 
 /// Whether the two targets run each other's generated kernels, as sm_90 and sm_90a do.

@@ -18,7 +18,7 @@ constexpr std::string_view kOfProducts = "OfProducts";
 void checkTopKOfProducts(const Problem& problem, const ByOperand<double>& numbers) {
   if (problem.constant("scores") != 0 || problem.has("starts") || problem.has("padding"))
     fail("{}: products go only with raw scores, and not with `starts` or `padding`", problem.name());
-  builtInOperation("topK").definition().kernels->check(problem, numbers);
+  if (const auto& plain = builtInOperation("topK").definition().kernels) plain->check(problem, numbers);
 }
 
 Operation deriveOfProducts(const Definition& base) {

@@ -43,10 +43,15 @@ TEST(Products, APlanTakesMoreQueriesAndBatchesThanTheGridHasRoomFor) {
   Target target = Target::parse("sm_90");
   target.multiprocessors = 1;
   const Context context = Context::host(target);
-  constexpr int kBatches = 3, kQueries = 140, kKeys = 130, kDepth = 4;
+  constexpr int kBatches = 3;
+  constexpr int kQueries = 140;
+  constexpr int kKeys = 130;
+  constexpr int kDepth = 4;
   std::vector<float> points(std::size_t{kBatches} * kQueries * kDepth);
-  for (std::size_t i = 0; i < points.size(); ++i)
-    points[i] = static_cast<float>(i / kDepth % kQueries * 3 + i / kDepth / kQueries);
+  for (std::size_t i = 0; i < points.size(); ++i) {
+    const auto coordinate = i / kDepth % kQueries * 3 + i / kDepth / kQueries;
+    points[i] = static_cast<float>(coordinate);
+  }
   std::vector<float> distances(std::size_t{kBatches} * kQueries);
   std::vector<std::int32_t> indices(distances.size());
   const auto queries = [&](int batches) {

@@ -29,8 +29,8 @@ void writeTensorMaps(const Device& device, const Program& program, const Problem
       device.tensorMapOf(geometryOf(problem, tensors, kLead, rows, program.boxRows)),
       device.tensorMapOf(geometryOf(problem, tensors, problem.definition->productKeys, rows, kPassKeys))};
   const LaunchWords& words = program.words;
-  const std::int64_t end =
-      sizeof(xl::Arguments) + sizeof(std::int64_t) * (words.operands + words.numbers + words.integers);
+  const auto end = static_cast<std::int64_t>(
+      sizeof(xl::Arguments) + sizeof(std::int64_t) * (words.operands + words.numbers + words.integers));
   std::memcpy(reinterpret_cast<std::byte*>(&parameter) + roundUp(end, alignof(xl::TensorMap)), &maps,
               sizeof(maps));
 }

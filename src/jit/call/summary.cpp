@@ -46,9 +46,9 @@ CallSummary::Operand parseOperand(const std::string& name, std::string_view valu
   const std::size_t close = value.find(']', open);
   if (close == std::string_view::npos)
     fail("the strides of `{}` have no closing bracket; they are written with no spaces, as in [40,1]", name);
-  std::vector<std::string_view> types;
-  for (int type = 0; type < kDTypeCount; ++type) types.push_back(nameOf(static_cast<DType>(type)));
-  const auto type = std::ranges::find(types, value.substr(0, open));
+  std::array<std::string_view, kDTypeCount> types;
+  for (int type = 0; type < kDTypeCount; ++type) types[type] = nameOf(static_cast<DType>(type));
+  const auto* type = std::ranges::find(types, value.substr(0, open));
   if (type == types.end())
     fail("`{}` has the unknown type {:?}; the types are {}", name, value.substr(0, open),
          fmt::join(types, ", "));

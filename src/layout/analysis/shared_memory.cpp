@@ -12,10 +12,6 @@ namespace {
 constexpr int kMatrixRowBits = 128;
 constexpr int kLaneBits = 5;
 
-int computeCapability(const Target& target) {
-  return target.vendor == Vendor::nvidia ? std::stoi(target.name.substr(3)) : 0;
-}
-
 /// ldmatrix and stmatrix move up to four matrices at once. Each matrix is 8 rows of 16 bytes, and 8 lanes
 /// give the rows' addresses. This returns the plain access that uses the same banks. `rows` has the steps
 /// between a matrix's rows, and `others` those between matrices.
@@ -84,7 +80,7 @@ SharedAccess cheapestAccess(const LinearLayout& toOffsets, int elementBits, cons
                             Direction direction) {
   const SharedAccess plain{Instruction::plain, toOffsets,
                            bankConflicts(toOffsets, elementBits, target, direction)};
-  const bool hasMatrices = computeCapability(target) >= (direction == Direction::read ? 75 : 90);
+  const bool hasMatrices = target.computeCapability() >= (direction == Direction::read ? 75 : 90);
   return hasMatrices ? byMatrices(toOffsets, elementBits, target).value_or(plain) : plain;
 }
 

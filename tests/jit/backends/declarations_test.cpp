@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <hip/hip_runtime_api.h>
 
+#include "codegen/device/platform/tensor_map.cuh"
 #include "jit/backends/cuda/cuda_api.h"
 #include "jit/backends/hip/hip_api.h"
 
@@ -114,6 +115,17 @@ TEST(Declarations, AgreeWithCuda) {
   static_assert(agree(&cuda::ClusterApi::contextId, cuCtxGetId));
   static_assert(agree(&cuda::ClusterApi::functionOf, cuKernelGetFunction));
   static_assert(agree(&cuda::ClusterApi::largestCluster, cuOccupancyMaxPotentialClusterSize));
+  struct Encoder {
+    cuda::EncodeTensorMap encode;
+  };
+  static_assert(agree(&Encoder::encode, cuTensorMapEncodeTiled));
+  static_assert(sizeof(xl::TensorMap) == sizeof(CUtensorMap) && alignof(xl::TensorMap) >= 64);
+  static_assert(+cuda::kElementsOf16Bits == CU_TENSOR_MAP_DATA_TYPE_UINT16);
+  static_assert(+cuda::kElementsOf32Bits == CU_TENSOR_MAP_DATA_TYPE_UINT32);
+  static_assert(+cuda::kNoInterleave == CU_TENSOR_MAP_INTERLEAVE_NONE);
+  static_assert(+cuda::kSwizzle128Bytes == CU_TENSOR_MAP_SWIZZLE_128B);
+  static_assert(+cuda::kPromoteTo256Bytes == CU_TENSOR_MAP_L2_PROMOTION_L2_256B);
+  static_assert(+cuda::kFillWithZeros == CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   static_assert(kNotSupported == CUDA_ERROR_NOT_SUPPORTED && kNotSupported == hipErrorNotSupported);
 
   static_assert(kPoolReleaseThreshold == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD);

@@ -3,11 +3,11 @@
 //
 // Macros
 //   XL_FN                        Declares a device function that is always inlined.
-//   XL_KERNEL(threads, blocks)   Declares a kernel, with its launch bounds. XL_CLUSTER(blocks) adds a
-//   cluster. XL_ENTRY(kernel)             Follows a kernel. It defines the entry point that the host back end
-//   calls. XL_MISTAKE(name)             Defines `name(bool isMade)`, with which the row language reports a
-//   mistake in
-//                                a body. A GPU's compile fails if the condition folds to true. The engine
+//   XL_KERNEL(threads, blocks)   Declares a kernel, with its launch bounds.
+//   XL_CLUSTER(blocks)           Adds a cluster to that declaration.
+//   XL_ENTRY(kernel)             Follows a kernel. It defines the entry point that the host back end calls.
+//   XL_MISTAKE(name)             Defines `name(bool isMade)`, with which the row language reports a mistake
+//                                in a body. A GPU's compile fails if the condition folds to true. The engine
 //                                calls `bodyEnds()` at the end of a body, for that check.
 // Threads
 //   threadInBlock(), threadsInBlock(), blockInGrid(), blocksInGrid()

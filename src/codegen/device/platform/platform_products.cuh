@@ -3,8 +3,7 @@
 //
 //   unspecified()                An f32 of any value, which takes no instruction to make. Everywhere.
 //   sameInWarp(x)                Returns x, which all lanes must agree on, so that one register can hold it
-//   for the
-//                                whole warp.
+//                                for the whole warp.
 // Shared memory
 //   sharedAddressOf(pointer)     The pointer's offset in the block's shared memory. Everywhere.
 //   commitCopies(), awaitCopiesBut<n>()

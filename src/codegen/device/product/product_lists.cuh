@@ -16,11 +16,11 @@
 // Besides the members of product_spec.cuh and top_k_spec.cuh, the Spec has:
 //   WarpTile, kWarpBinBits   The Team of each warp, and the size of its histogram.
 //   kKept, kCapacity         The most Entries that a list has after pruning, and at any time.
-//   kPersistentTiles         The row tiles in the grid. Each block takes several in turn, and reuses its
-//   lists. kScreens                 Whether the Entries are upper bounds (screening.cuh), and not yet
-//   results. kFindsKeyTerms           Whether this kernel computes the keys' norms for those bounds. With few
-//   queries, a
-//                            kernel of their own would double the time, by reading the keys again.
+//   kPersistentTiles         The row tiles in the grid. Each block takes several in turn, with one set of
+//                            lists.
+//   kScreens                 Whether the Entries are upper bounds (screening.cuh), and not yet results.
+//   kFindsKeyTerms           Whether this kernel computes the keys' norms for those bounds. With few queries,
+//                            a kernel of their own would double the time, by reading the keys again.
 //   kNanLoses                Whether NaN ranks last even if the largest values win.
 //   Allowed                  The Tensor with a bit for each key that may win, or `Absent`.
 #pragma once

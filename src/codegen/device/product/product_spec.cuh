@@ -26,16 +26,14 @@
 //   kInstruction       What multiplies.
 //   Accumulator        The Map from a register of the Tile to the instruction's own number for it.
 //   Swizzle            The Map from a byte of a chunk (as the register) and a row (as the thread) to a
-//   buffer's
-//                      offset.
+//                      buffer's offset.
 //   QueryMatrices, KeyMatrices
 //                      For mma.sync: Maps from the number of an ldmatrix and a thread to a buffer's offset.
 //   PieceTile          A Tile that gives each piece of a vector's chunk to one thread.
 //   kBuffers, kBuffersAt
 //                      The length of the ring, and its offset in shared memory.
 //   kKeepsQueries      Whether all the chunks of the queries stay in shared memory. Otherwise each buffer of
-//   the
-//                      ring holds a chunk of the queries too.
+//                      the ring holds a chunk of the queries too.
 //   kUsesTma, kQueriesVary, kKeysVary
 //                      Whether TMA fills the buffers, and whether each batch has its own queries and keys.
 #pragma once

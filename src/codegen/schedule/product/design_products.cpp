@@ -6,7 +6,6 @@
 #include "codegen/schedule/product/design_products.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "codegen/product_operands.h"
 #include "codegen/schedule/product/product_layouts.h"
@@ -24,14 +23,14 @@ constexpr int kBuffersBesideQueries = 4;
 /// The shared memory for aligning the buffers, for their mbarriers, and that the driver reserves for a block.
 constexpr int kRingSlack = 1024 + kMostBuffers * 12 + 32, kReservedBytes = 1024;
 /// Up to this many passes, a block is so short that a second one on the multiprocessor should hide its start.
-constexpr int kFewPasses = 16;
+constexpr int kShortSweep = 16;
 /// Under `batchInvariant`, a slice has at least this many passes, and a row at most this many slices.
 constexpr int kInvariantPasses = 32, kMostInvariantSlices = 128;
 constexpr int kListEntryBytes = 8, kRowStateBytes = 32, kWarpBinBits = 8;
 
 ProductInstruction instructionOf(const Problem& problem, const Target& target) {
   using enum ProductInstruction;
-  const int generation = target.vendor == Vendor::nvidia ? std::atoi(target.name.c_str() + 3) : 0;
+  const int generation = target.computeCapability();
   const bool isExactF32 =
       problem.productType() == DType::f32 && problem.constant("productTf32") == 0 && !screens(problem);
   const auto asked = static_cast<ProductInstruction>(problem.constant("productInstruction"));
@@ -119,7 +118,7 @@ Design designProducts(const Problem& problem, const Target& target, const Schedu
   const bool isLean = (problem.tiled() & ~problem.definition->written & ~only(kLead)) == 0;
   // Four warpgroups halve the keys' traffic from the L2 cache, which two would nearly saturate.
   const bool isWide =
-      instruction == ProductInstruction::wgmma && isLean && problem.colCount() > kFewPasses * kPassKeys;
+      instruction == ProductInstruction::wgmma && isLean && problem.colCount() > kShortSweep * kPassKeys;
   const int leastWarps = instruction == ProductInstruction::wgmma ? 4 : 1;
   for (int warps = pow2Between(ceilDiv(rows, warpRows), 4, isWide ? 16 : 8); warps >= leastWarps;
        warps /= 2) {

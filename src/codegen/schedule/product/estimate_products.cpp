@@ -43,20 +43,19 @@ double estimateProducts(const Problem& problem, const Target& target, const Desi
   // Row tiles that run at the same time find each other's keys in the L2 cache.
   const double loading =
       kPassKeys * depthBytes / (1000 * machine.gigabytesPerSecond) / std::ceil(tiles / waves);
-  const double passes = std::ceil(1.0 * products.mostKeys / kPassKeys / design.slices);
+  const double passes = std::ceil(static_cast<double>(products.mostKeys) / kPassKeys / design.slices);
   double trips = waves * kStartTrips + (design.slices > 1 ? kStartTrips : 0);
   if (const std::optional<ListDesign>& lists = products.lists) {
-    const auto tripsToRead = [](double entries, int threads) {
-      return kListReads * entries / threads / kEntriesPerTrip;
+    const auto tripsToRead = [](std::int64_t entries, int threads) {
+      return kListReads * static_cast<double>(entries) / threads / kEntriesPerTrip;
     };
     const double warpRows =
         std::min<double>(1.0 * tile.rows() / lists->warpTile.rows(), static_cast<double>(rows));
     const double prunings =
         std::log2(std::max(passes * kPassKeys / static_cast<double>(lists->kept), 1.0)) / 2;
-    trips +=
-        waves * prunings * warpRows * (kPruneTrips + tripsToRead(1.0 * lists->capacity, target.warpSize));
-    trips += std::max(1.0 * rows / target.multiprocessors, 1.0) *
-             tripsToRead(1.0 * design.slices * lists->kept, machine.threads);
+    trips += waves * prunings * warpRows * (kPruneTrips + tripsToRead(lists->capacity, target.warpSize));
+    trips += std::max(static_cast<double>(rows) / target.multiprocessors, 1.0) *
+             tripsToRead(design.slices * lists->kept, machine.threads);
   }
   return machine.launchMicroseconds + trips * machine.memoryMicroseconds +
          waves * passes * sharing * std::max(multiplying, loading);
