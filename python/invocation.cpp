@@ -352,10 +352,12 @@ class Invocation {
       const auto& [index, dtype, likeSlot, last] = call_.variant().results[i];
       if (index < 0) continue;
       const Operand& operand = call_.variant().operation.definition().operand(index);
+      nb::object& result = results_[i];
+      const bool outNamesSets = result && operand.per == Per::column && outs_[i]->view.rank() == lead.rank();
       const Dims shape = operand.special == SpecialShape::vector ? vectorShapeOf(index, lead)
                          : likeSlot >= 0 ? shapeOfSets(arrays_[likeSlot]->view, lead, reduced)
+                         : outNamesSets  ? shapeOfSets(outs_[i]->view, lead, reduced)
                                          : shapeOf(operand, lead, reduced);
-      nb::object& result = results_[i];
       if (!result) {
         result = operand.per != Per::element || isInOrder(lead_->view) || shape != lead_->view.shape()
                      ? framework_->allocate(lead_->gpu, shape, dtype, last)

@@ -157,6 +157,14 @@ def test_every_verb_in_the_function_of_in_groups_runs_over_the_group(once):
     assert [each.tolist() for each in got] == [[1.5, 1.5, 35, 35, 7]] * 2
 
 
+def test_an_out_with_dims_of_rows_gets_a_sum_for_each():
+    x, out = np.arange(24, dtype=np.float32).reshape(2, 3, 4), np.zeros((2, 1, 4), np.float32)
+    summed = xl.row_operation(lambda x: row.sum_over_rows(x))
+    assert summed(x, out=out).tolist() == x.sum(1, keepdims=True).tolist()
+    with pytest.raises(xl.ArgumentError, match="shape"):
+        summed(x, out=np.zeros((2, 2, 4), np.float32))
+
+
 def test_rounding_keeps_an_integer_and_a_sum_over_rows_does_not_lose_one():
     x = np.int32([[2**24 + 1], [2]])
     roundings = row.floor, row.ceil, row.rint, row.trunc
