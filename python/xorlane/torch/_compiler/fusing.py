@@ -1,0 +1,89 @@
+"""The pass over one graph: it offers each reduction, top-k and sort, and records what became of it."""
+
+import contextlib
+import operator
+
+import torch
+from torch._inductor import config
+from torch.fx import Graph, Node
+
+from . import nodes, traffic
+from .editing import Editor
+from .nodes import value_of
+from .pieces import Left, Order
+from .products import Product, product_in
+from .program import runner_for
+from .report import Report, Taken
+from .results import Fusion, fusion_for
+from .selection import is_selection, take_selection
+from .settings import Settings
+from .translate import Translation, translate
+
+
+def _replace(fusion: Fusion, translation: Translation, product: Product | None) -> list[str]:
+    """Returns the types and shapes of the kernel's inputs."""
+    piece, frame, (lead, *others) = fusion.piece, fusion.piece.frame, translation.tensors
+    program, dims = translation.program, translation.dims
+    with Editor(piece.order, fusion.place, piece.seed) as editor:
+        inputs = product.operands_in(frame, lead, editor) if product else [editor.in_frame(lead, frame, dims)]
+        program = program._replace(factors=len(inputs) if product else 0)
+        inputs += [editor.in_frame(use, frame, dims) for use in others]
+        numbers = [1] * len(translation.sizes)
+        editor.rehearse(lambda *x: runner_for(program.text).launch_on_placeholders(x, numbers), *inputs)
+        sizes = [use.node for use in translation.sizes]
+        call = editor.call(torch.ops.xorlane.fused_rows.default, inputs, sizes, program.text)
+        results = [editor.call(operator.getitem, call, i) for i in range(len(fusion.results))]
+        new = {use.node: editor.like(x, use.node) for use, x in zip(fusion.results, results, strict=True)}
+    editor.finish(new, [*fusion.members, *([product.node] if product else [])])
+    texts = [nodes.describe(each) for each in inputs]
+    if product:
+        texts[: program.factors] = [f"products({', '.join(texts[: program.factors])})"]
+    return texts + [f"the size {nodes.size_of(each)}" for each in sizes]
+
+
+def _take(fusion: Fusion, settings: Settings, *, has_convolutions: bool) -> Taken:
+    translation = translate(fusion, rounds_each_step=getattr(config, "emulate_precision_casts", False))
+    lead, source, axis = translation.tensors[0], translation.program.source, tuple(translation.program.axis)
+    theirs, ours = traffic.under_inductor(fusion, lead), traffic.under_xorlane(fusion, translation)
+    product = product_in(fusion, lead, settings)
+    # Each stage multiplies again.
+    if product and (traffic.stages_of(translation) == 1 or settings.everything):
+        with contextlib.suppress(Left):  # The Fusion may still be worth taking on the stored product.
+            scores, inputs = product.saving // 2, _replace(fusion, translation, product)
+            ours, theirs = (
+                ours._replace(bytes=ours.bytes - scores),
+                theirs._replace(bytes=theirs.bytes + scores),
+            )
+            return Taken(source, inputs, axis, ours, theirs._replace(kernels=theirs.kernels + 1))
+    if not settings.everything:
+        may_reorder_images = has_convolutions and config.layout_optimization
+        traffic.check_layouts(fusion, translation, may_reorder_images=may_reorder_images)
+        if theirs.cost - ours.cost < traffic.LEAST_SAVING:
+            raise Left(f"Inductor would move {theirs}, and xorlane {ours}")
+    return Taken(source, _replace(fusion, translation, None), axis, ours, theirs)
+
+
+def fuse(graph: Graph, settings: Settings) -> Report:
+    report, order, left = Report(), Order(graph), set[Node]()
+    has_convolutions = any(nodes.name_of(node).startswith("convolution") for node in graph.nodes)
+    seeds = {node: reduction for node in graph.nodes if (reduction := nodes.reduction_of(node))}
+    # Reductions along the last dim go first, since their Pieces can take in sums down the other dims.
+    for seed in sorted(seeds, key=lambda node: value_of(seeds[node].source).ndim - 1 not in seeds[node].dims):
+        if seed not in order.position or seed in left:
+            continue
+        reductions = [seed]
+        try:
+            settings.check_device(seed)
+            fusion = fusion_for(seed, order)
+            reductions += [node for node in fusion.piece.reductions if node is not seed]
+            report.taken.append(_take(fusion, settings, has_convolutions=has_convolutions))
+        except Left as reason:
+            report.leave(reductions, str(reason))
+            left.update(reductions)
+            order.barred.update(reductions)
+    for node in [node for node in graph.nodes if is_selection(node)]:
+        try:
+            report.taken.append(take_selection(node, order, settings))
+        except Left as reason:
+            report.leave([node], str(reason))
+    return report
