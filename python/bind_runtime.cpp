@@ -105,6 +105,7 @@ void bindRuntime(nb::module_& module) {
           "synchronize", [](const Context& context) { context.synchronize(); },
           nb::call_guard<ExitGate, nb::gil_scoped_release>())
       .def("freeze", &Context::freeze)
+      .def_prop_ro("is_frozen", [](const Context& context) { return runtimeOf(context).cache().isFrozen(); })
       .def("name", &Context::name)
       .def("target_name", [](const Context& context) { return context.target().name; })
       .def("compiler", &Context::compiler)

@@ -11,6 +11,7 @@ Function::Function(nb::handle python)
       positional(nb::cast<std::size_t>(python.attr("positional"))),
       lead(nb::cast<int>(python.attr("lead"))),
       seed(nb::cast<int>(python.attr("seed"))),
+      seeds(nb::cast<std::uint64_t>(python.attr("seeds"))),
       results(nb::cast<std::size_t>(python.attr("result_count"))),
       resultType(python.attr("result_type")),
       currentObserver(fromPackage("_observing", "observer").attr("get")),

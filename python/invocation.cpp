@@ -156,6 +156,14 @@ class Invocation {
     fail("{}: `{}` must be an integer of up to 64 bits", function_.name, nameOf(slot));
   }
 
+  /// `jax.random.PRNGKey` gives a plain pair of uint32, which must not pass for the seeds of two rows. JAX is
+  /// the only foreign framework with a dispatch, and that turns each key into one seed.
+  bool isKeyOfJax(std::size_t slot, const TensorView& view) const {
+    return (function_.seeds >> slot & 1) != 0 && !isDirect_ && framework_->isForeign &&
+           framework_->hasDispatch() && view.dtype() == DType::u32 && view.rank() > 0 &&
+           view.shape()[view.rank() - 1] == 2;
+  }
+
   /// Returns what the Variant depends on: an array's type, `int` or `float` for a number, or None.
   nb::handle takeOperand(std::size_t slot) {
     const auto& [name, role, defaultValue] = function_.parameters[slot];
@@ -165,6 +173,7 @@ class Invocation {
     if (value.is_none() && value.is(defaultValue)) return value;
     if (const Framework* own = role == Role::number || isPlain(value) ? nullptr : Framework::of(value)) {
       const Array& array = read(slot, value, *own);
+      if (isKeyOfJax(slot, array.view)) throw Dispatched{framework_};
       const bool isScalar = array.view.rank() == 0 && array.gpu == kCpu && lead_->gpu != kCpu;
       if (role == Role::array || !isScalar) return (arrays_[slot] = checkDevice(slot, &array))->dtype;
     }

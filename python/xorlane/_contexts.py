@@ -108,6 +108,11 @@ def freeze(frozen: bool = True) -> None:
         context.freeze(_frozen)
 
 
+def is_frozen() -> bool:
+    """Whether any device refuses to compile, as it does after `freeze` or `load_bundle`."""
+    return _frozen or any(context.is_frozen for context in list(_contexts.values()))
+
+
 def cache_stats() -> dict[str, int]:
     """Counts the kernels that this process compiled, found on disk and found in memory.
 

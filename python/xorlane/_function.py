@@ -47,6 +47,7 @@ class Function:
         result_count: int = 1,
         lead: int = 0,
         is_users: bool = False,
+        seeds: int = 0,
     ) -> None:
         self.name = name
         self.parameters = tuple(parameters)
@@ -55,6 +56,8 @@ class Function:
         self.slots |= {alias: self.slots[own] for alias, own in aliases.items()}
         self.lead = lead
         self.seed = -1 if is_users else self.slots.get("seed", -1)
+        # A bit for each slot that takes a seed, and so also JAX's keys.
+        self.seeds = seeds if self.seed < 0 else 1 << self.seed
         self.result_type = result_type
         self.result_count = result_count
         # Whether each result may be None.
@@ -101,6 +104,7 @@ class Function:
             result_type=self.result_type,
             result_count=self.result_count,
             is_users=self.is_users,
+            seeds=self.seeds,
         )
         self.of_products.without_products = self
 

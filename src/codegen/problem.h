@@ -124,7 +124,7 @@ struct Problem : ProblemTraits {
   /// The number of sums that an output by column has for each column. Row i adds to the sum i %
   /// setsOf(output).
   std::int64_t setsOf(int output) const;
-  /// The most sets of any output by column. Each of the others has as many, or 1.
+  /// The most sets of any output by column. Each of the others has as many, or 1, or 0 if it is empty.
   std::int64_t sets() const;
   /// Whether a thread must hold the same columns of every row, so that a row's vectors cannot shift with its
   /// misalignment. A sum over evenly spaced rows does not need this, because each persistent tile can take

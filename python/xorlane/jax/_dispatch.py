@@ -37,7 +37,7 @@ def _array(function: Function, slot: int, value: Any) -> Any:
         if (value.astype(narrow) != value).any():
             name = function.parameters[slot].name
             raise ArgumentError(f"{function.name}: `{name}` does not fit {narrow}; turn jax_enable_x64 on")
-    return jnp.asarray(_seed_of(value) if slot == function.seed else value)
+    return jnp.asarray(_seed_of(value) if function.seeds >> slot & 1 else value)
 
 
 def _static(function: Function, slot: int, value: Any) -> Any:

@@ -135,6 +135,7 @@ class _Definition:
             result_type=self.result_type,
             result_count=len(self.trial),
             is_users=True,
+            seeds=sum(each.is_seed << slot for slot, each in enumerate(self.inputs)),
         )
 
 

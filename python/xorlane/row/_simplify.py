@@ -20,6 +20,15 @@ def _sigmoid_of(node: Node) -> Node | None:
     return None
 
 
+def _times_sigmoid(node: Node) -> Node | None:
+    """Writes a / (1 + exp(x)) as a * sigmoid(-x), whose derivative is not 0 * inf for a large x."""
+    if node.op is steps.DIVIDE and (sum := node.parts[1]).op is steps.ADD:
+        for one, power in (sum.parts, sum.parts[::-1]):
+            if one.number == 1 and power.op is steps.EXP:
+                return as_real(node.parts[0]) * lowered.SIGMOID(-as_real(power.parts[0]))
+    return None
+
+
 def recognised(roots: Sequence[Node], *, for_derivative: bool = False) -> list[Node]:
     """Replaces a formula by the function that it spells out, which has a better form or derivative.
 
@@ -32,7 +41,9 @@ def recognised(roots: Sequence[Node], *, for_derivative: bool = False) -> list[N
             return verbs.SOFTMAX(*node.parts[0].parts)
         if node.op is steps.LOG and node.parts[0].op is verbs.SOFTMAX:
             return verbs.LOG_SOFTMAX(*node.parts[0].parts)
-        return None if (x := _sigmoid_of(node)) is None else lowered.SIGMOID(x)
+        if x := _sigmoid_of(node):
+            return lowered.SIGMOID(x)
+        return _times_sigmoid(node) if for_derivative else None
 
     return rewritten(roots, rule)
 

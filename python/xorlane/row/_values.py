@@ -48,6 +48,15 @@ def apply(op: Op, *given: object, attribute: Hashable = None) -> "Value":
     return Value(op(*map(node_of, given), attribute=attribute))
 
 
+def refuse_traced(what: str, x: object) -> None:
+    """For a number that is compiled into the kernel."""
+    if isinstance(x, Value):
+        raise ArgumentError(
+            f"{what} must be known when the function is traced, but this one is a traced value. If it is a "
+            "parameter, annotate it as `int` or give it an int default, as in `def f(x, *, size: int)`"
+        )
+
+
 def real(x: Number) -> "Value":
     return Value(as_real(node_of(x)))
 

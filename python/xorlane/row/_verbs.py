@@ -14,7 +14,7 @@ from ._graph import INPUT, Extent, Kind, Leaf, Node, Op, Type, in_order
 from ._integers import I64, U64, Bounds
 from ._opcodes import verbs
 from ._opcodes.steps import CAST, CONVERT, FLOAT4, MULTIPLY, Conversion
-from ._values import Number, Value, apply, condition, node_of, real
+from ._values import Number, Value, apply, condition, node_of, real, refuse_traced
 
 _MOST_GROUP_COLUMNS = 1024
 
@@ -221,6 +221,7 @@ def in_groups(verb: Callable[[Value], Value], x: Value, size: int) -> Value:
     The verb is sum, mean, prod, count, max, min or a fold, or a function that ends in one of those. In such a
     function every verb runs over the group, so compute a verb of the whole row before it.
     """
+    refuse_traced("a group's size", size)
     if not isinstance(size, int) or size not in [
         1 << bits for bits in range(_MOST_GROUP_COLUMNS.bit_length())
     ]:

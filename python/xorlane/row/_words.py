@@ -10,7 +10,7 @@ from ._graph import INPUT, Extent, Kind, Node, is_trial
 from ._opcodes import words
 from ._opcodes.steps import CAST, CONVERT, FLOAT4, Conversion
 from ._opcodes.verbs import for_each_element
-from ._values import Number, Value, apply, node_of, real
+from ._values import Number, Value, apply, node_of, real, refuse_traced
 
 _MOST_PARTNER_COLUMNS = 1024
 
@@ -63,6 +63,7 @@ def partner(x: Number, mask: int, /) -> Value:
 
     For heads of 128, the mask 64 swaps the two halves, as RoPE does. The mask 1 swaps neighbours.
     """
+    refuse_traced("a partner's mask", mask)
     if not isinstance(mask, int) or not 0 < mask < _MOST_PARTNER_COLUMNS:
         raise ArgumentError(f"a partner's mask is an int from 1 to {_MOST_PARTNER_COLUMNS - 1}; not {mask!r}")
     return Value(words.PARTNER(for_each_element(node_of(x)), attribute=int(mask)))

@@ -269,4 +269,8 @@ def linear_loss(
     loss = _RowOperation(function, constants, list(layers), list(others), rows)
     tensors = [x.to(hidden.device) for x in others.values()]
     losses = losses_after("linear_loss", [*layers.values()], loss, tensors, reduction != "none", chunk_rows)
-    return losses.view(rows) if reduction == "none" else reduced(losses, reduction, rows.numel())
+    if reduction == "none":
+        return losses.view(rows)
+    result = reduced(losses, reduction, max(rows.numel(), 1))
+    # As in PyTorch, the mean of no rows is NaN, but its gradients are 0.
+    return result + torch.nan if reduction == "mean" and not rows.numel() else result

@@ -274,9 +274,6 @@ class Describer {
       fail("{}: with `usesRowIndex`, the dims that `{}` keeps must follow the summed ones", name(),
            call_.nameOf(*Members(keeping)));
     if (std::ranges::count(kept, 0, &Axis::extent) > 0) {
-      if (keeping != problem.outputs(Per::column))
-        fail("{}: `{}` has no elements, so no other output may sum all the rows", name(),
-             call_.nameOf(*Members(keeping)));
       kept = {{0, {}}};
       for (const int output : Members(keeping)) kept[0].strides[output] = 1;
       summed = {{0, {}}};

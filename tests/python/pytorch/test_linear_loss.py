@@ -120,6 +120,12 @@ def test_any_loss_is_right_in_f16_at_any_loss_scale(noise, logit, scale):
     assert weight.grad.flatten().tolist() == pytest.approx([-want, want], rel=2e-3, abs=0)
 
 
+def test_the_mean_of_no_rows_is_nan_and_its_gradient_is_0(noise):
+    weight = noise(3, 4, requires_grad=True)
+    loss = linear_loss(xorlane.row_operation(lambda x: row.logsumexp(x)), (noise(0, 4), weight))
+    assert loss.isnan() and torch.autograd.grad(loss, weight)[0].eq(0).all()
+
+
 def test_a_loss_may_gather(noise):
     @xorlane.row_operation
     def weighted(logits, table, weights: row.Lookup, token: row.ByRow):

@@ -63,6 +63,19 @@ def test_corners():
     assert gradient(lambda x: row.sigmoid(x) + abs(x), [-1000, 0, 1000]) == [-1, 0.25, 1]
 
 
+def test_a_formula_of_silu_has_a_slope_where_its_exponential_overflows():
+    assert gradient(lambda x: x / (1 + row.exp(-1.702 * x)), [-1000, 0, 1000]) == [0, 0.5, 1]
+
+
+def test_a_row_that_where_leaves_out_gets_zeros_whatever_it_holds():
+    def loss(x, token: row.ByRow):
+        log_p = row.log_softmax(x)
+        return row.where(token >= 0, row.at(log_p, token) + 2 * row.max(log_p), 0)
+
+    found = gradient(loss, [[0, 0], [NAN, 0], [INF, 0], [-INF, -INF]], torch.tensor([1, -100, -100, -100]))
+    assert found == [[-0.5, 0.5], [0, 0], [0, 0], [0, 0]]
+
+
 def test_a_logit_of_minus_infinity_gets_0_and_spoils_nothing():
     @xl.row_operation
     def loss(x, t: row.ByRow):

@@ -41,6 +41,24 @@ def test_a_users_forward_pass_is_warm_whether_or_not_it_saves_values(records):
         xl.freeze(False)
 
 
+def test_the_gradient_of_an_input_that_some_rows_share_is_warm_for_any_batch():
+    modulated = xl.row_operation(lambda x, scale: x * scale + 7)
+
+    def step(batch):
+        x, scale = torch.ones(batch, 6, 8), torch.ones(batch, 1, 8, requires_grad=True)
+        return torch.autograd.grad(modulated(x, scale), scale, x)[0]
+
+    xl.warm_up([lambda: step(4)])
+    before = xl.cache_stats()
+    assert step(4).eq(6).all()
+    assert all(xl.cache_stats()[name] == before[name] for name in ("compiles", "disk_hits"))
+    xl.freeze()
+    try:
+        assert all(step(batch).eq(6).all() for batch in (4, 3, 1))
+    finally:
+        xl.freeze(False)
+
+
 def test_an_immutable_out_is_refused_in_a_call_that_pytorch_dispatches():
     class Subclass(torch.Tensor):
         pass

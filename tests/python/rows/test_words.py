@@ -222,6 +222,8 @@ def table_by_element(x, table: row.Table):
         (lambda x, y: row.gather(x, row.col), "other than the first"),
         (lambda x, y: row.gather(y, x), "must be an integer"),
         (lambda x, y: row.partner(x, 1024), "from 1 to 1023"),
+        (lambda x, y: row.partner(x, y), "mask must be known .* annotate it as `int`"),
+        (lambda x, y: row.in_groups(row.max, x, y), "size must be known .* annotate it as `int`"),
         (lambda x, y: row.random(row.col), "row.Seed"),
         (lambda x, y: row.bitcast(x * y, "int16"), "needs a float of 16 bits"),
         (lambda x, y: row.cast(x, "float4_e2m1fn"), "needs an even extent"),

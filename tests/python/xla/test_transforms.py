@@ -184,6 +184,18 @@ def test_a_users_operation_is_differentiated_with_saved_values(noise):
         assert_alike(got, want)
 
 
+def test_a_key_as_the_seed_of_a_users_operation():
+    @xorlane.row_operation
+    def noisy(x, key: xorlane.row.Seed):
+        return x * xorlane.row.random(key)
+
+    x = jnp.ones((2, 4))
+    first, second = (noisy(x, jax.random.key(i)) for i in (1, 2))
+    assert (first != second).all()
+    for call in (noisy, jax.jit(noisy), jax.grad(lambda *given: noisy(*given).sum())):
+        np.testing.assert_array_equal(call(x, jax.random.PRNGKey(1)), first)
+
+
 def test_tables_seeds_small_floats_and_sums_over_some_rows(noise):
     row = xorlane.row
 

@@ -58,6 +58,8 @@ def test_the_sampler_takes_keys_and_traced_settings(noise):
     assert xorlane.sample(logits, seed=keys, top_k=20).tolist() == tokens.tolist()
     assert draw(logits, jax.random.key_data(keys), 20).tolist() == tokens.tolist()
     assert len({draw(logits[:2], jax.random.PRNGKey(i), 20)[0].item() for i in range(8)}) > 4
+    pair = jax.random.PRNGKey(1)  # Outside a trace too, this is one key, and not the seeds of two rows.
+    assert xorlane.sample(logits[:2], seed=pair, top_k=20).tolist() == draw(logits[:2], pair, 20).tolist()
     with pytest.raises(xorlane.ArgumentError, match="`seed` does not fit int32"):
         xj.sample(logits, seed=np.arange(8) << 32)
     with pytest.raises(xorlane.ArgumentError, match="give a key or integers as `seed`"):

@@ -45,9 +45,26 @@ def _merged(shares: _Shares) -> tuple[Node | None, Node]:
     return functools.reduce(OR, tests) if len(tests) == len(shares) else None, _added(shares)
 
 
+def _of_the_row(test: Node) -> Node | None:
+    """A test by row that holds if `test` holds for any element, such as a in `a & (col == token)`."""
+    known: dict[Node, Node | None] = {}
+    for node in in_order([test]):
+        if node.extent is not Extent.element:
+            known[node] = node
+        elif node.op in (AND, OR):
+            parts = list(dict.fromkeys(x for part in node.parts if (x := known.get(part))))
+            is_known = parts and (node.op is AND or all(map(known.get, node.parts)))
+            known[node] = functools.reduce(node.op, parts) if is_known else None
+    return known.get(test)
+
+
 def _for_a_sum(test: Node | None, share: Node) -> tuple[Node | None, Node]:
-    """Applies a test by element, which cannot wait once the elements' shares are mixed."""
-    return (None, _applied(test, share)) if test and test.extent is Extent.element else (test, share)
+    """Applies a test by element, which cannot wait once the elements' shares are mixed. What it says of the
+    whole row travels on, so that a row that `where` leaves out gets 0 even if it holds NaN.
+    """
+    if test and test.extent is Extent.element:
+        return _of_the_row(test), _applied(test, share)
+    return test, share
 
 
 def _varied(nodes: Sequence[Node], inputs: Collection[Node]) -> set[Node]:

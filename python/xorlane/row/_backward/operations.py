@@ -11,9 +11,11 @@ from typing import Any
 
 from ..._arguments import Parameter
 from ..._call import Align, Call
+from ..._contexts import is_frozen
 from ..._core import ArgumentError, Per, Role
 from ..._function import Function
 from ..._gradients.rules import Library, Rule
+from ..._observing import Observer, observer
 from ..._types import is_float, name_of
 from ..._variants import ARRAY_ROLES, Result, StandIn
 from .._graph import Node, depths, in_order, rewritten
@@ -275,10 +277,24 @@ class Backward:
         `fused` takes the place of the backward operation (see fused.py), and every input is in the masks
         `more`.
         """
-        masks = {slot: [*names, *more] for slot, names in masks_for(call, slots).items()}
+        fastest, for_any_batch = (
+            {slot: [*names, *more] for slot, names in masks_for(call, slots, in_sets=in_sets).items()}
+            for in_sets in (True, False)
+        )
         axes, rank = call.axes, call.rank
 
-        def launch(slots: Sequence[int], grads: tuple[Any, ...], given: dict[str, Any]) -> list[Any]:
+        def launch(*given: Any) -> list[Any]:
+            """A kernel that sums in sets serves one batch size, but a frozen Context must serve them all. A
+            warm-up covers both kernels, since a freeze may or may not follow.
+            """
+            if fastest == for_any_batch or is_frozen():
+                return launch_with(for_any_batch, *given)
+            found = launch_with(fastest, *given)
+            return launch_with(for_any_batch, *given) if (observer.get() or Observer()).rehearsal else found
+
+        def launch_with(
+            masks: dict[int, list[str]], slots: Sequence[int], grads: tuple[Any, ...], given: dict[str, Any]
+        ) -> list[Any]:
             bits = {
                 name + self._suffix: sum(1 << slot for slot in slots if name in masks[slot]) for name in MASKS
             }

@@ -58,17 +58,17 @@ def _takes_sets(call: Call, kept: set[int]) -> bool:
     return is_last and not call.variant.uses_row_index and 0 < sets <= _MOST_SETS
 
 
-def masks_for(call: Call, slots: Sequence[int]) -> dict[int, list[str]]:
-    """The masks that have each input's bit."""
+def masks_for(call: Call, slots: Sequence[int], *, in_sets: bool) -> dict[int, list[str]]:
+    """The masks that have each input's bit. Without `in_sets`, a sum over some rows is the framework's."""
     masks: dict[int, list[str]] = {}
     for slot in slots:
         # All the sums in sets of one launch must keep the same dims.
         first = next((each for each in masks if "_in_sets" in masks[each]), slot)
-        masks[slot] = _masks_of(call, slot, _varying_dims(call, first) - set(call.axes))
+        masks[slot] = _masks_of(call, slot, _varying_dims(call, first) - set(call.axes) if in_sets else None)
     return masks
 
 
-def _masks_of(call: Call, slot: int, kept: set[int]) -> list[str]:
+def _masks_of(call: Call, slot: int, kept: set[int] | None) -> list[str]:
     # Only a result's gradient is by group, and it is never broadcast.
     if call.variant.inputs[slot].per is Per.group:
         return ["_wanted"]
@@ -79,7 +79,7 @@ def _masks_of(call: Call, slot: int, kept: set[int]) -> list[str]:
     axes, is_by_row = set(call.axes), call.variant.inputs[slot].per is Per.row
     if is_by_row or (broadcast & axes and not varying & axes):
         per, unsummed = Per.row, broadcast - axes
-    elif broadcast - axes and (varying <= axes or (varying - axes == kept and _takes_sets(call, kept))):
+    elif broadcast - axes and (varying <= axes or (varying - axes == kept and _takes_sets(call, varying - axes))):
         per, unsummed = Per.column, broadcast & axes
     else:
         per, unsummed = Per.element, broadcast

@@ -106,15 +106,21 @@ XL_FN void runPersistent(const Arguments& arguments) {
   storePartialSums(sums, TileView<Spec>(arguments), typename Spec::ColumnOutputs{});
 }
 
+/// Does nothing if the output has no such set. That of an empty batch, 0 x 1 x C, has none at all.
+template <class Spec, class Tensor>
+XL_FN void addPartialsIfOwn(const Arguments& arguments, i64 rowTile, u32 set) {
+  if constexpr (Tensor::kSets > 0) {
+    if (set < Tensor::kSets) addPartials<Spec, Tensor>(arguments, rowTile, set % Tensor::kSets);
+  }
+}
+
 /// The last kernel of a sum across rows. Consecutive blocks take the sets of the outputs in turn.
 template <class Spec, class... Tensors>
 XL_FN void finishColumns(const Arguments& arguments, List<Tensors...> /*outputs*/) {
   constexpr u64 kAllSets = (u64{Tensors::kSets} + ...);
   const i64 rowTile = arguments.firstRowTile + blockInGrid() / kAllSets;
   u32 set = blockInGrid() % kAllSets;
-  ((set < Tensors::kSets ? addPartials<Spec, Tensors>(arguments, rowTile, set % Tensors::kSets) : void(),
-    set -= Tensors::kSets),
-   ...);
+  ((addPartialsIfOwn<Spec, Tensors>(arguments, rowTile, set), set -= Tensors::kSets), ...);
 }
 
 }  // namespace xl::row

@@ -136,7 +136,7 @@ void planColumnSums(const Problem& problem, const Target& target, Design& design
   const int threads = 2 * kBlockThreads;
   std::int64_t fewestSets = problem.sets();
   for (const int output : Members(problem.outputs(Per::column)))
-    fewestSets = std::min(fewestSets, problem.setsOf(output));
+    fewestSets = std::clamp<std::int64_t>(problem.setsOf(output), 1, fewestSets);
   const int lanes = pow2Between(problem.colCount() * fewestSets / target.multiprocessors, 1, kLanesPerLine);
   const int threadsPerRow =
       pow2Between(design.scratch.partialRows / fewestSets / kUsualVectors, 1, threads / lanes);
