@@ -35,6 +35,35 @@ def _product(a: Tensor, b: Tensor) -> Tensor:
     return torch.bmm(left, right, torch.float32).view(*batches, a.shape[-2], b.shape[-1]) / factor
 
 
+def _product_summed_to(like: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    """Returns a @ b, summed over the batches that `like` lacks. The product itself does that sum.
+
+    For 32 sequences that share a vocabulary, the gradients of the 32 batches are therefore never stored.
+    """
+    b = b.expand(*a.shape[:-2], -1, -1)
+    own = (1,) * (a.ndim - like.ndim) + like.shape
+    summed = [dim for dim in range(a.ndim - 2) if own[dim] == 1]
+    inner = range(a.ndim - 1 - len(summed), a.ndim - 1)
+    a = a.movedim(summed, list(inner)).flatten(inner.start)
+    b = b.movedim(summed, [dim - 1 for dim in inner]).flatten(inner.start - 1, -2)
+    return _product(a, b).reshape(like.shape)
+
+
+def _harmless(vectors: Tensor, counts: Tensor) -> Tensor:
+    """Zeroes the NaNs and infinities of the vectors that do not count, since those times 0 are NaN.
+
+    Their other elements stay, because a gradient of 0 may still have a derivative.
+    """
+    return vectors.where(counts.unsqueeze(-1) | vectors.isfinite(), 0)
+
+
+def _direction(x: Tensor) -> Tensor:
+    """Returns x / |x|, or 0 for zeros. It first scales x, so that no square overflows or underflows."""
+    if x.shape[-1] > 0:
+        x = x / x.detach().abs().amax(-1, keepdim=True).clamp(min=torch.finfo(x.dtype).tiny)
+    return x / x.square().sum(-1, keepdim=True).where(x.any(-1, True), torch.inf).sqrt()
+
+
 class ProductGradients:
     """The backward pass of one call, for its arrays in the slots `wanted`. It holds none of the arrays."""
 
@@ -60,10 +89,12 @@ class ProductGradients:
 
     def _chunks(self, per_query: int) -> Iterator[slice]:
         *batches, count, _ = self._shape
-        size = max(_CHUNK_ELEMENTS // max(math.prod(batches) * per_query, 1), 1)
-        if self._is_one_chunk:
+        elements = math.prod(batches) * count * per_query
+        # With dynamic shapes, a compiled graph then serves all the sizes that have this number of chunks.
+        if self._is_one_chunk or elements <= _CHUNK_ELEMENTS:
             return iter([slice(None)])
-        return (slice(first, first + size) for first in range(0, max(count, 1), size))
+        chunks = int(min((elements + _CHUNK_ELEMENTS - 1) // _CHUNK_ELEMENTS, count))
+        return (slice(count * i // chunks, count * (i + 1) // chunks) for i in range(chunks))
 
     def __call__(
         self, values: Sequence[Any], grads: Sequence[Tensor | None], indices: Tensor | None
@@ -107,19 +138,21 @@ class ProductGradients:
         pull = torch.func.vjp(results_of, scores, *(values[slot] for slot in others))[1]
         of_scores, *of_others = pull([grad for grad in grads if grad is not None])
         found = {slot: x.float() if x.itemsize < 4 else x for slot, x in zip(others, of_others, strict=True)}
+        # A key beyond the lengths does not count, and nor does a query with an ignored target.
+        counts = of_scores != 0
         if self._lead in self._wanted:
-            found[self._lead] = _product(of_scores, keys) * self._scale
+            counted = _harmless(keys, counts.any(-2).sum_to_size(keys.shape[:-1]) > 0)
+            found[self._lead] = _product_summed_to(queries, of_scores, counted) * self._scale
         if self._keys in self._wanted:
-            # NaN in a query that does not count, such as one with an ignored target, must not reach the keys.
-            counted = queries.where(of_scores.ne(0).any(-1, keepdim=True), 0)
-            found[self._keys] = _product(of_scores.mT, counted) * self._scale
+            counted = _harmless(queries, counts.any(-1).sum_to_size(queries.shape[:-1]) > 0)
+            found[self._keys] = _product_summed_to(keys, of_scores.mT, counted) * self._scale
         if self._bias in self._wanted:
             found[self._bias] = of_scores.sum(-2)
         return found
 
     def _of_winners(self, values: list[Any], grad: Tensor, indices: Tensor) -> Mapping[int, Tensor]:
         queries, keys = values[self._lead], values[self._keys]
-        counts = (indices >= 0) & (grad != 0)
+        grad = grad.where(indices >= 0, 0)
         if keys.shape[-2] == 0:
             return {slot: torch.zeros_like(values[slot]) for slot in self._wanted}
 
@@ -134,26 +167,22 @@ class ProductGradients:
             return total.index_put((positions,), shares, accumulate=True).view(like.shape)
 
         positions = positions_in(keys.shape[:-1])
-        # A place that does not count gets zeros, whatever NaN its vectors have.
-        won = keys.flatten(0, -2)[positions].float().where(counts.unsqueeze(-1), 0)
-        asking = queries.float().unsqueeze(-2).where(counts.unsqueeze(-1), 0)
-        of_asking, of_won = torch.func.vjp(self._score, asking, won)[1](grad.where(counts, 0))
+        won = _harmless(keys.flatten(0, -2)[positions].float(), grad != 0)
+        asking = _harmless(queries.float().unsqueeze(-2), grad != 0)
+        of_asking, of_won = torch.func.vjp(self._score, asking, won)[1](grad)
         found = {self._lead: of_asking.sum(-2)}
         if self._keys in self._wanted:
             found[self._keys] = added_at(positions, of_won, keys, math.prod(keys.shape[:-1]))
         if self._bias is not None and self._bias in self._wanted:
             bias = values[self._bias]
-            found[self._bias] = added_at(positions_in(bias.shape), grad.where(counts, 0), bias, bias.numel())
+            found[self._bias] = added_at(positions_in(bias.shape), grad, bias, bias.numel())
         return found
 
     def _score(self, query: Tensor, key: Tensor) -> Tensor:
         if self._metric == "l2":
             return (query - key).square().sum(-1)
         if self._metric == "cosine":
-            query, key = (
-                x / x.square().sum(-1, keepdim=True).where(x.any(-1, True), torch.inf).sqrt()
-                for x in (query, key)
-            )
+            query, key = _direction(query), _direction(key)
         return (query * key).sum(-1) * self._scale
 
 

@@ -72,6 +72,14 @@ class ProductLists {
     u32 count, length;
     f32 queryTerm;
   };
+  /// The bits of `Allowed` for one row in one pass, shifted so that a slot's bit has a constant place.
+  struct AllowedSlots {
+    u32 words[Tile::kCols / 32];
+
+    XL_FN bool operator()(int s) const {
+      return !kPresent<typename Spec::Allowed> || (words[Tile::col(0, s) / 32] >> Tile::col(0, s) % 32 & 1) != 0;
+    }
+  };
   struct Shared {
     RowState rows[Tile::kRows];
     Selector<Warp, u64, Spec::kWarpBinBits> selectors[Warp::kRows];
@@ -169,6 +177,20 @@ class ProductLists {
     return kGreatestWins ? !(score < limit) : !(score > limit);
   }
 
+  XL_FN AllowedSlots allowedSlotsOf(const View& view, int r, u32 length) const {
+    AllowedSlots allowed{};
+    if constexpr (kPresent<typename Spec::Allowed>) {
+      const auto origin = static_cast<u32>(view.origin);
+      XL_UNROLL
+      for (u32 i = 0; i < Tile::kCols / 32; ++i) {
+        const auto* word = addressOf<typename Spec::Allowed>(arguments_, view.row(r), origin / 32 + i);
+        allowed.words[i] =
+            static_cast<u32>(loadVector<1>(origin + 32 * i < length, word)[0]) >> Tile::col(view.thread, 0);
+      }
+    }
+    return allowed;
+  }
+
   /// Returns whether the warp may have appended anything. All the branches are the same for the whole warp.
   XL_FN bool appendPass(const View& view) {
     const auto better = [](f32 a, f32 b) { return Ranking::better(a, b); };
@@ -180,15 +202,21 @@ class ProductLists {
       const f32 limit =
           origin > static_cast<u32>(Ranking::colOf(state.bound)) ? state.laterLimit : state.limit;
       const bool isOpen = origin < state.length;
+      // The bound is that of the allowed keys. If those are few, many of the others would reach it.
+      const AllowedSlots isAllowed = allowedSlotsOf(view, r, state.length);
+      const auto counted = [&](int s) {
+        const f32 score = scores_(r, s);
+        return isAllowed(s) ? score : kGreatestWins ? lowest<f32>() : highest<f32>();
+      };
       f32 best[kGroups];
       XL_UNROLL
       for (int g = 0; g < kGroups; ++g)
-        best[g] = foldSlots<kGroup>([&](int i) { return scores_(r, g * kGroup + i); }, better);
+        best[g] = foldSlots<kGroup>([&](int i) { return counted(g * kGroup + i); }, better);
       if (!isAnywhere(isOpen && mayReach(foldPairwise<kGroups>(best, better), limit))) continue;
       hasAppended = true;
       XL_UNROLL
       for (int g = 0; g < kGroups; ++g) {
-        if (isAnywhere(isOpen && mayReach(best[g], limit))) appendGroup(view, r, g * kGroup, limit, isOpen);
+        if (isAnywhere(isOpen && mayReach(best[g], limit))) appendGroup(view, r, g * kGroup, limit, isOpen, isAllowed);
       }
     }
     syncWarp();
@@ -196,10 +224,10 @@ class ProductLists {
   }
 
   /// Each lane takes those of its scores that may reach the bound one at a time, since it seldom has two.
-  XL_FN void appendGroup(const View& view, int r, int first, f32 limit, bool isOpen) {
+  XL_FN void appendGroup(const View& view, int r, int first, f32 limit, bool isOpen, AllowedSlots isAllowed) {
     u32 marked = 0;
     XL_UNROLL
-    for (int i = 0; i < kGroup; ++i) marked |= mayReach(scores_(r, first + i), limit) ? 1U << i : 0;
+    for (int i = 0; i < kGroup; ++i) marked |= mayReach(scores_(r, first + i), limit) && isAllowed(first + i) ? 1U << i : 0;
     marked = isOpen ? marked : 0;
     XL_NO_UNROLL
     do {
@@ -233,10 +261,6 @@ class ProductLists {
     RowState& state = shared_.rows[view.rowInTile(r)];
     const u64 entry = Ranking::entryOf(Ranking::keyOf(score), col);
     isWanted &= (col < state.length) & (entry >= state.bound);
-    if constexpr (kPresent<typename Spec::Allowed>) {
-      const auto* word = addressOf<typename Spec::Allowed>(arguments_, view.row(r), col / 32);
-      isWanted = (loadVector<1>(isWanted, word)[0] >> col % 32 & 1) != 0;
-    }
     if (isWanted) workingLists_[view.rowInTile(r) * Scratch::kWorkingPerRow + addTo(state.count, 1)] = entry;
   }
 

@@ -50,6 +50,9 @@ class Screen {
   static constexpr f32 kError = Spec::kError;
   /// Squared norms below kTiny may have lost terms to underflow, and those above kHuge may overflow in a sum.
   static constexpr f32 kTiny = 0x1p-100F, kHuge = 0x1p120F;
+  /// A tensor core truncates a subnormal's products as if it were the least normal number, 2^-14 in f16. The
+  /// error of a shorter vector's products is then not relative to its norm, as a cosine's range requires.
+  static constexpr f32 kLeastForCosine = kSame<typename Operands::Element, f16> ? 0x1p-28F : kTiny;
 
  public:
   /// Upper and lower bounds are ranked greatest first, with NaN above all.
@@ -127,7 +130,7 @@ class Screen {
 
  private:
   XL_FN static f32 termOf(f32 squares) {
-    if (!(squares < kHuge) || (kMetric == Metric::cosine && squares < kTiny)) return notANumber<f32>();
+    if (!(squares < kHuge) || (kMetric == Metric::cosine && squares < kLeastForCosine)) return notANumber<f32>();
     return kMetric == Metric::l2 ? squares : sqrt(kMetric == Metric::cosine ? squares : squares + kTiny);
   }
   XL_FN f32 keyTermAt(u64 entry) const { return keyTermsOf(arguments_, row_)[Ranking::colOf(entry)]; }

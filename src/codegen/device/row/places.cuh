@@ -87,7 +87,10 @@ struct PlaceArray {
   XL_FN T operator[](int place) const {
     if constexpr (!kAreFew) return values[place];
     T found = values[0];
-    forEach([&](int other) { found = other == place ? values[other] : found; });
+    forEach([&](int other) {
+      const T value = values[other];  // A read under a condition would keep the whole Engine in local memory.
+      if (other == place) found = value;
+    });
     return found;
   }
 };

@@ -95,19 +95,21 @@ struct At : Reducer<X, Index> {
 
   XL_FN static State find(const X& x, int r, u64 index) {
     const Engine& engine = x.engine();
-    if (index >= static_cast<u64>(engine.cols())) return 0;
+    const bool isInRow = index < static_cast<u64>(engine.cols());
+    // With products, a second branch would move the TileView to local memory.
+    if (!kIsProducts<X> && !isInRow) return 0;
     if constexpr (kIsFetched<X>) {
       if (!engine.startsRow()) return 0;
       return bitCast<State>(
           +static_cast<typename X::Value>(engine.template fetch<typename X::Loaded>(r, index)));
     }
-    const Col distance = static_cast<Col>(index) - engine.col(r, 0);
+    const Col distance = (isInRow ? static_cast<Col>(index) : Col{-1}) - engine.col(r, 0);
     if (kIsProducts<X> && static_cast<u64>(distance) >= Engine::Tile::kCols) return 0;
     T found = 0;
     XL_UNROLL
     for (int s = 0; s < Engine::kSlots; ++s) {
-      if constexpr (kIsProducts<X>) {  // A read under a condition could move the accumulators to local
-                                       // memory.
+      if constexpr (kIsProducts<X>) {
+        // A read under a condition could move the accumulators to local memory.
         const T score = x(r, s);
         found = engine.distance(r, s) == distance ? T(score) : T(found);
       } else if (engine.holds(r, s) && engine.distance(r, s) == distance) {
