@@ -9,20 +9,24 @@ autocast, checkpoints and DTensor have all become plain ATen operators. For each
  4. traffic.py compares its bytes with Inductor's.
  5. fusing.py and editing.py replace its nodes by one call of the op in program.py.
 
-selection.py takes top-k and sorts, and products.py the matrix products that feed them or a Piece.
+buffers.py chooses the memory of the results. selection.py takes top-k and sorts, and products.py the matrix
+products that feed them or a Piece. concatenations.py prepares the graph before it is split in two.
 """
 
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import fields
+from functools import partial
 from typing import Any
 
 from torch._inductor import config, list_mode_options
-from torch._inductor.compile_fx import compile_fx
+from torch._inductor.compile_fx import compile_fx, compile_fx_inner
 from torch.fx import Graph, GraphModule
 
 from ..._core import ArgumentError
 from .._digest import _hash_of_package
+from .buffers import donated_inputs, mark_donated
+from .concatenations import take_concatenations_apart
 from .fusing import fuse
 from .report import Report
 from .settings import Settings
@@ -32,23 +36,19 @@ try:
 except ImportError:  # Before PyTorch 2.6, a cache's key has the pickled pass, or the cache is not used.
     CustomGraphPass = object
 
-_HOOK = "post_grad_custom_pre_pass"
 _PREFIX = "xorlane."
 
 
 class _Pass(CustomGraphPass):
-    def __init__(
-        self, settings: Settings, users_passes: Sequence[Any], on_report: Callable[[Report], Any] | None
-    ) -> None:
-        self._settings, self._users_passes, self._on_report = settings, users_passes, on_report
-        self._digest = _hash_of_package()
+    """One of the back end's passes, after the user's own for the same hook."""
+
+    def __init__(self, run: Callable[[Graph], object], settings: Settings, users_passes: Any) -> None:
+        self._run, self._settings, self._digest = run, settings, _hash_of_package()
+        self._users_passes = users_passes if isinstance(users_passes, (list, tuple)) else [users_passes]
 
     def __call__(self, graph: Graph) -> None:
-        for each in self._users_passes:
+        for each in (*self._users_passes, self._run):
             each(graph)
-        report = fuse(graph, self._settings)
-        if self._on_report:
-            self._on_report(report)
 
     def __deepcopy__(self, _: object) -> "_Pass":
         return self  # Inductor copies its settings, and a copy would report to a copy of the user's list.
@@ -56,11 +56,22 @@ class _Pass(CustomGraphPass):
     def uuid(self) -> str | None:
         """The pass's part of a cache's key. None turns the cache off."""
         others = [each.uuid() if hasattr(each, "uuid") else None for each in self._users_passes]
-        return None if None in others else repr((self._digest, self._settings, others))
+        return None if None in others else repr((self._digest, self._settings, donated_inputs(), others))
 
 
-def _print(report: Report) -> None:
-    print(report, file=sys.stderr)
+def _fuse(graph: Graph, settings: Settings, report: Callable[[Report], object] | bool) -> None:
+    done = fuse(graph, settings)
+    if callable(report):
+        report(done)
+    elif report:
+        print(done, file=sys.stderr)
+
+
+def _compile_part(graph: GraphModule, *arguments: Any, **options: Any) -> Any:
+    """Compiles a forward or a backward graph."""
+    if options.get("is_backward"):
+        mark_donated(graph.graph)
+    return compile_fx_inner(graph, *arguments, **options)
 
 
 def compile_graph(
@@ -80,16 +91,25 @@ def compile_graph(
             patches[name.replace("-", "_")] = value
     known = ["report", *(each.name for each in fields(Settings))]
     for name in own.keys() - known:
-        raise ArgumentError(
-            f"there is no option {_PREFIX}{name}; there are {', '.join(_PREFIX + x for x in known)}"
-        )
-    if report := own.pop("report", None):
+        listed = ", ".join(_PREFIX + each for each in known)
+        raise ArgumentError(f"there is no option {_PREFIX}{name}; there are {listed}")
+    if report := own.pop("report", False):
         patches |= {"fx_graph_cache": False, "fx_graph_remote_cache": False}  # A cached graph meets no pass.
-    # A wrapper in C++ cannot hold the op's text.
-    if not patches.get("cpp_wrapper", config.cpp_wrapper):
-        users = patches.get(_HOOK, getattr(config, _HOOK)) or []
-        on_report = report if callable(report) else _print if report else None
-        patches[_HOOK] = _Pass(
-            Settings(**own), users if isinstance(users, (list, tuple)) else [users], on_report
-        )
-    return compile_fx(graph, example_inputs, config_patches=patches)
+    settings = Settings(**own)
+    passes = {
+        "joint_custom_pre_pass": partial(take_concatenations_apart, settings=settings),
+        "post_grad_custom_pre_pass": partial(_fuse, settings=settings, report=report),
+    }
+    if not patches.get("cpp_wrapper", config.cpp_wrapper):  # A wrapper in C++ cannot hold the op's text.
+        for hook, run in passes.items():
+            patches[hook] = _Pass(run, settings, patches.get(hook, getattr(config, hook)) or [])
+    return compile_fx(graph, example_inputs, inner_compile=_compile_part, config_patches=patches)
+
+
+def _reset() -> None:
+    """`torch.compiler.reset` calls this, to free the memory of CUDA graphs as it does for Inductor."""
+    if trees := sys.modules.get("torch._inductor.cudagraph_trees"):
+        trees.reset_cudagraph_trees()
+
+
+vars(compile_graph)["reset"] = _reset

@@ -21,6 +21,14 @@ aten = torch.ops.aten
 _INHERITED = ("stack_trace", "nn_module_stack", "custom")
 
 
+def _placeholder_like(node: Node) -> Placeholder:
+    x = value_of(node)
+    shape, strides = (tuple(map(nodes.hint_of, each)) for each in (x.shape, x.stride()))
+    return Placeholder(
+        shape, x.dtype, x.device.index if x.is_cuda else None, strides, nodes.hint_of(x.storage_offset())
+    )
+
+
 class Editor:
     """Inserts nodes before `place`. They take their stack trace from the node `like`.
 
@@ -68,12 +76,12 @@ class Editor:
 
     def rehearse(self, call: Callable[..., object], *tensors: Node) -> None:
         """Makes a call on Placeholders like these tensors, so that what xorlane would refuse is left now."""
-        values = map(value_of, tensors)
-        stand_ins = [Placeholder(tuple(map(nodes.hint_of, x.shape)), x.dtype) for x in values]
+        first_call = functools.partial(call, *map(_placeholder_like, tensors))
         try:
-            rehearse(lambda: call(*stand_ins))
+            rehearse(first_call)
         except (ArgumentError, TypeError) as error:
             raise Left(f"xorlane refuses it: {error}") from None
+        self._order.first_calls.append(first_call)
 
     def size(self, size: Size) -> Any:
         """An int, or a node that computes a dynamic size."""

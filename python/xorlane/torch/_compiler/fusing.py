@@ -7,7 +7,9 @@ import torch
 from torch._inductor import config
 from torch.fx import Graph, Node
 
-from . import nodes, traffic
+import xorlane
+
+from . import buffers, nodes, traffic
 from .editing import Editor
 from .nodes import value_of
 from .pieces import Left, Order
@@ -17,6 +19,7 @@ from .report import Report, Taken
 from .results import Fusion, fusion_for
 from .selection import is_selection, take_selection
 from .settings import Settings
+from .slices import slice_before_widening
 from .translate import Translation, translate
 
 
@@ -24,17 +27,27 @@ def _replace(fusion: Fusion, translation: Translation, product: Product | None) 
     """Returns the types and shapes of the kernel's inputs."""
     piece, frame, (lead, *others) = fusion.piece, fusion.piece.frame, translation.tensors
     program, dims = translation.program, translation.dims
+    pads = buffers.pads_in(fusion, translation)
+    results = [
+        result._replace(padding=pads[use.node][0].columns) if use.node in pads else result
+        for use, result in zip(fusion.results, program.results, strict=True)
+    ]
+    new: dict[Node, Node] = {}
     with Editor(piece.order, fusion.place, piece.seed) as editor:
         inputs = product.operands_in(frame, lead, editor) if product else [editor.in_frame(lead, frame, dims)]
-        program = program._replace(factors=len(inputs) if product else 0)
+        program = program._replace(results=results, factors=len(inputs) if product else 0)
         inputs += [editor.in_frame(use, frame, dims) for use in others]
         numbers = [1] * len(translation.sizes)
         editor.rehearse(lambda *x: runner_for(program.text).launch_on_placeholders(x, numbers), *inputs)
         sizes = [use.node for use in translation.sizes]
         call = editor.call(torch.ops.xorlane.fused_rows.default, inputs, sizes, program.text)
-        results = [editor.call(operator.getitem, call, i) for i in range(len(fusion.results))]
-        new = {use.node: editor.like(x, use.node) for use, x in zip(fusion.results, results, strict=True)}
-    editor.finish(new, [*fusion.members, *([product.node] if product else [])])
+        for i, use in enumerate(fusion.results):
+            x = editor.call(operator.getitem, call, i)
+            if padding := results[i].padding:
+                new |= {pad.node: pad.view_of(x, editor) for pad in pads[use.node]}
+                x = editor.call(torch.ops.aten.slice.Tensor, x, -1, 0, -padding)
+            new[use.node] = editor.like(x, use.node)
+    editor.finish(new, [*fusion.members, *new, *([product.node] if product else [])])
     texts = [nodes.describe(each) for each in inputs]
     if product:
         texts[: program.factors] = [f"products({', '.join(texts[: program.factors])})"]
@@ -44,7 +57,8 @@ def _replace(fusion: Fusion, translation: Translation, product: Product | None) 
 def _take(fusion: Fusion, settings: Settings, *, has_convolutions: bool) -> Taken:
     translation = translate(fusion, rounds_each_step=getattr(config, "emulate_precision_casts", False))
     lead, source, axis = translation.tensors[0], translation.program.source, tuple(translation.program.axis)
-    theirs, ours = traffic.under_inductor(fusion, lead), traffic.under_xorlane(fusion, translation)
+    theirs = traffic.under_inductor(fusion, lead)
+    ours = traffic.under_xorlane(fusion, translation, padded=buffers.pads_in(fusion, translation))
     product = product_in(fusion, lead, settings)
     # Each stage multiplies again.
     if product and (traffic.stages_of(translation) == 1 or settings.everything):
@@ -65,6 +79,7 @@ def _take(fusion: Fusion, settings: Settings, *, has_convolutions: bool) -> Take
 
 def fuse(graph: Graph, settings: Settings) -> Report:
     report, order, left = Report(), Order(graph), set[Node]()
+    slice_before_widening(graph, order, settings)
     has_convolutions = any(nodes.name_of(node).startswith("convolution") for node in graph.nodes)
     seeds = {node: reduction for node in graph.nodes if (reduction := nodes.reduction_of(node))}
     # Reductions along the last dim go first, since their Pieces can take in sums down the other dims.
@@ -86,4 +101,8 @@ def fuse(graph: Graph, settings: Settings) -> Report:
             report.taken.append(take_selection(node, order, settings))
         except Left as reason:
             report.leave([node], str(reason))
+    buffers.overwrite_donated(graph)
+    # The first run would compile one kernel after another. It also reports whatever fails here.
+    with contextlib.suppress(xorlane.Error):
+        xorlane.warm_up(order.first_calls)
     return report

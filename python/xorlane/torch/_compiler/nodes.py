@@ -15,12 +15,13 @@ Size = Any
 
 RESHAPES = frozenset({"view", "reshape", "_unsafe_view", "squeeze", "unsqueeze", "alias"})
 VIEWS = RESHAPES | {"permute", "expand"}
+PRODUCTS = ("mm", "addmm")
 CAST = "convert_element_type"
 CONSTANTS = frozenset({"full", "scalar_tensor"})
-_SLICES = frozenset({"slice", "select", "split", "split_with_sizes", "unbind"})
+SLICES = frozenset({"slice", "select", "split", "split_with_sizes", "unbind"})
 # Inductor computes these where they are used, as it does pointwise operations, and stores nothing for them.
 _INDEXING = frozenset(
-    {"cat", "constant_pad_nd", "embedding", "flip", "gather", "index", "_unsafe_index", "inductor_random"}
+    {"cat", "constant_pad_nd", "embedding", "rev", "gather", "index", "_unsafe_index", "inductor_random"}
     | {"iota", "repeat", "select_scatter", "slice_scatter", "clone", "fma", CAST, *CONSTANTS}
 )
 # The verbs that give each result of a reduction.
@@ -104,7 +105,7 @@ def maker_of(node: Node) -> Node:
 def users_of(node: Node) -> Iterator[Node]:
     """A node's users. A reduction or a split with several results is replaced by those results."""
     for user in node.users:
-        has_parts = name_of(user) in (*_VERBS, *_SLICES) and isinstance(value_of(user), (list, tuple))
+        has_parts = name_of(user) in (*_VERBS, *SLICES) and isinstance(value_of(user), (list, tuple))
         yield from user.users if has_parts else [user]
 
 
@@ -168,7 +169,7 @@ def half_of(node: Node) -> Half | None:
 
 
 def is_view(node: Node) -> bool:
-    return name_of(maker_of(node)) in VIEWS or name_of(maker_of(node)) in _SLICES
+    return name_of(maker_of(node)) in VIEWS or name_of(maker_of(node)) in SLICES
 
 
 def base_of(node: Node) -> Node:
@@ -194,6 +195,12 @@ def is_inlined(node: Node) -> bool:
 def reads_memory(node: Node) -> bool:
     """Whether a node needs its operands in memory, as a matrix product and the graph's output do."""
     return not (is_inlined(node) or reduction_of(node) or "index_put" in name_of(node))
+
+
+def pads_for_products(node: Node) -> bool:
+    """Whether a node adds zeros to an operand of matrix products."""
+    is_pad = name_of(node) == "constant_pad_nd" and arguments_of(node)["value"] == 0
+    return is_pad and all(name_of(user) in PRODUCTS for user in node.users)
 
 
 def is_stored(node: Node) -> bool:

@@ -12,7 +12,7 @@ then. No other node of the graph has to move, so collectives and random numbers 
 import enum
 import heapq
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -72,6 +72,8 @@ class Order:
 
     def __init__(self, graph: Graph) -> None:
         self.renumber(graph)
+        # For each kernel that the graph has gained, a call on Placeholders.
+        self.first_calls: list[Callable[[], object]] = []
         self._barriers = [node for node in graph.nodes if nodes.is_barrier(node)]
         self.is_backward = any(node.name.startswith("tangents") for node in graph.nodes)
         is_inference = all(node.name.startswith("arg") for node in graph.nodes if node.op == "placeholder")
@@ -261,7 +263,9 @@ class Piece:
             return self._one_hot(use)
         formula = formula_of(node)
         is_shared = not {*frame.rows} <= {*axes} and not {*frame.columns}.isdisjoint(axes)
-        if formula is None or (is_shared and not _is_cheap(node)) or _shrinks_unstored(node):
+        if formula is None or (is_shared and not _is_cheap(node)):
+            raise Misfit
+        if _shrinks_unstored(node) and not self.members.keys() & {*node.all_input_nodes}:
             raise Misfit
         return formula.text, [
             Use(x, broadcast(placement, shape_of(x)) if nodes.is_tensor(x) else ())

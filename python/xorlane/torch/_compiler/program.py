@@ -54,6 +54,11 @@ class Program(NamedTuple):
     def text(self) -> str:
         return json.dumps(self)
 
+    @staticmethod
+    def parse(text: str) -> "Program":
+        source, axis, results, factors = json.loads(text)
+        return Program(source, axis, [Result(*each) for each in results], factors)
+
 
 def _operation(source: str) -> Callable[..., Any]:
     """Anyone can call the op, so the source may be nothing but formulas in the words of `xorlane.row`."""
@@ -70,9 +75,9 @@ def _operation(source: str) -> Callable[..., Any]:
 
 class _Runner:
     def __init__(self, text: str) -> None:
-        self._program = Program(*json.loads(text))
+        self._program = Program.parse(text)
         self._operation = _operations(self._program.source)
-        self._results = [Result(*each) for each in self._program.results]
+        self._results = self._program.results
 
     def _shape(self, inputs: Sequence[Any]) -> Sequence[Any]:
         first = inputs[0].shape
@@ -110,9 +115,12 @@ class _Runner:
 
     def launch_on_placeholders(self, inputs: Sequence[Placeholder], numbers: Sequence[int]) -> None:
         shape, outs = self._shape(inputs), []
-        for dtype, dims, _, _ in self._results:
-            sizes = [size if dim in dims else 1 for dim, size in enumerate(shape)]
-            outs.append(Placeholder(sizes, getattr(torch, dtype)))
+        for dtype, dims, padding, _ in self._results:
+            sizes, strides, stride = [1] * len(shape), [1] * len(shape), 1
+            for dim in reversed(dims):
+                sizes[dim], strides[dim] = shape[dim], stride
+                stride *= shape[dim] + (padding if dim == dims[-1] else 0)
+            outs.append(Placeholder(sizes, getattr(torch, dtype), inputs[0].gpu, strides))
         self.launch(inputs, numbers, outs)
 
     def __call__(self, inputs: Sequence[Tensor], numbers: Sequence[int]) -> list[Tensor]:

@@ -123,7 +123,8 @@ def _results(piece: Piece, outside: dict[Node, list[Node]], early: set[Node]) ->
                 provide(each, seen, is_gathered=is_gathered)
 
     def is_read_from_memory(node: Node) -> bool:
-        return any(reader not in members and nodes.reads_memory(reader) for reader in nodes.readers_of(node))
+        readers = [reader for reader in nodes.readers_of(node) if reader not in members]
+        return any(nodes.reads_memory(each) or nodes.pads_for_products(each) for each in readers)
 
     stored.update(use for node, use in members.items() if may_store(use) and is_read_from_memory(node))
     for node, use in reversed(members.items()):

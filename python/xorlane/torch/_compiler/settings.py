@@ -15,7 +15,10 @@ class Settings:
     # Takes whatever it can, even where it expects no gain.
     everything: bool = False
 
-    def check_device(self, node: Node) -> None:
+    def takes_device_of(self, node: Node) -> bool:
         device = value_of(node).device.type
-        if device != "cuda" and not (device == "cpu" and self.cpu):
-            raise Left(f"it runs on the device {device}")
+        return bool(device == "cuda" or (device == "cpu" and self.cpu))
+
+    def check_device(self, node: Node) -> None:
+        if not self.takes_device_of(node):
+            raise Left(f"it runs on the device {value_of(node).device.type}")

@@ -20,6 +20,7 @@ TYPES = (*_FLOATS, *_INTEGERS, torch.bool)
 SAME = "{0}"
 ADD, SUBTRACT, MULTIPLY, DIVIDE = "{0} + {1}", "{0} - {1}", "{0} * {1}", "{0} / {1}"
 WHERE, EQUAL = "row.where({0}, {1}, {2})", "{0} == {1}"
+ANY, NOT = "row.count({0}) > 0", "{0} == 0"
 EXP, LOG, ABS = "row.exp({0})", "row.log({0})", "row.abs({0})"
 
 _SAME_NAMES = "atan ceil cos erf exp exp2 expm1 floor log log1p log2 rsqrt sigmoid sin sqrt tanh trunc"
@@ -61,7 +62,7 @@ _CONDITIONS = {
     "add": "{0} | {1}",
     "isnan": "row.isnan({0})",
     "isinf": "row.isinf({0})",
-    "logical_not": "{0} == 0",
+    "logical_not": NOT,
     "logical_and": "({0} != 0) & ({1} != 0)",
     "logical_or": "({0} != 0) | ({1} != 0)",
 }
@@ -100,6 +101,15 @@ def _conversion(source: torch.dtype, to: torch.dtype) -> str | None:
     return SAME if to is torch.int64 else None  # A narrower integer wraps, and `row.cast` saturates.
 
 
+def _wraps(x: Any, tensors: list[torch.Tensor]) -> bool:
+    """PyTorch converts a scalar to the type of the tensor beside it, so a uint8 of 255 equals -1."""
+    types = {each.dtype for each in tensors if each.dtype is not torch.bool}
+    if is_tensor(x):
+        return value_of(x).ndim == 0 and len(types) > 1
+    limits = [torch.iinfo(dtype) for dtype in types if not dtype.is_floating_point]
+    return isinstance(x, int) and any(not each.min <= x <= each.max for each in limits)
+
+
 def formula_of(node: Node) -> Formula | None:
     """The formula of a pointwise node, or None if the row language has none."""
     name = name_of(node)
@@ -127,6 +137,8 @@ def formula_of(node: Node) -> Formula | None:
         is_size = isinstance(x, Node) and isinstance(value_of(x), torch.SymInt) and dtype in _FLOATS
         if not (is_tensor(x) or is_size or isinstance(x, (int, float))):
             return None
+    if not dtype.is_floating_point and any(_wraps(x, tensors) for x in operands):
+        return None
     if name in _COMPARISONS and tensors[0].dtype in HALVES:
         operands = tuple(x if isinstance(x, Node) else Rounded(x, tensors[0].dtype) for x in operands)
     return Formula(text, operands)
@@ -138,7 +150,7 @@ def verb_of(node: Node, reduction: Reduction) -> str | None:
     if source not in TYPES:
         return None
     if reduction.verb == "any":
-        return "row.count({0}) > 0" if result is torch.bool else None
+        return ANY if result is torch.bool else None
     if reduction.verb in ("sum", "prod", "mean", "var"):
         keeps_kind = result in _FLOATS if source in _FLOATS else result is torch.int64
         if not keeps_kind:

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from .table import ABS, ADD, DIVIDE, EQUAL, EXP, LOG, MULTIPLY, SAME, SUBTRACT, WHERE
+from .table import ABS, ADD, ANY, DIVIDE, EQUAL, EXP, LOG, MULTIPLY, NOT, SAME, SUBTRACT, WHERE
 
 COL, PARTNER = "row.col", "row.partner({0}, {1})"
 IN_FIRST_HALF = "(row.col & {0}) == 0"
@@ -186,6 +186,21 @@ def _tempered(make: Builder, _: Term, a: Term, b: Term) -> Term | None:
     return b if _shifted(a.parts[0]) is x and a.parts[1] is factor and (factor.number or 0) > 0 else None
 
 
+def _any_not_finite(make: Builder, test: Term) -> Term | None:
+    """That choice asks whether all of x / t is finite, which its element of the greatest size decides."""
+    if test.text != NOT or test.parts[0].text != "{0} & {1}":
+        return None
+    is_number, is_bounded = test.parts[0].parts
+    if is_number.text != EQUAL or (scaled := is_number.parts[0]) is not is_number.parts[1]:
+        return None
+    if scaled.text not in (MULTIPLY, DIVIDE) or scaled.parts[1].number is None:
+        return None
+    if is_bounded is not make("{0} != {1}", make(ABS, scaled), make.number(math.inf)):
+        return None
+    x, factor = scaled.parts
+    return make("~row.isfinite({0})", make(scaled.text, make(MAX, make(ABS, x)), factor))
+
+
 _RULES: dict[str, Callable[..., Term | None]] = {
     SUM: _sum,
     LOG: _logarithm,
@@ -193,6 +208,7 @@ _RULES: dict[str, Callable[..., Term | None]] = {
     SUBTRACT: _difference,
     ADD: _logsumexp,
     WHERE: _tempered,
+    ANY: _any_not_finite,
 }
 
 

@@ -3,31 +3,38 @@
 Both read each input and write each result once. They differ in what they read again:
 
 - Inductor keeps a row of up to 1024 contiguous elements in registers, or of 64 others. It reads a longer row
-  again for each reduction that depends on another, and again to store elements. A sum across rows, and the
-  exchange of a row's halves, are kernels of their own, which read their inputs again. Its kernels for rows of
-  over 16,384 elements count a quarter more: none in bench/recorded.csv is within that of xorlane's.
+  again for each reduction that depends on another, and again to store elements. That is free for up to 8192
+  elements that it only multiplies and adds, because the row is still in the cache. A sum across rows, the
+  exchange of a row's halves, and a store of 8-bit floats each read their inputs again. Its kernels for rows
+  of over 16,384 elements count a quarter more: none in bench/recorded.csv is within that of xorlane's.
 - xorlane keeps a row of up to 256 KiB in registers. It reads a longer one once for each stage, where a
   softmax is one stage, and again to store elements.
 - Nothing is fused across xorlane's kernel. A tensor that goes in or out, and that Inductor would not have
-  stored, is written and read once more.
+  stored, is written and read once more. An input that it would have stored in passing is read once more.
 
 A kernel counts as 4 MiB, which a GPU moves in about the time of a launch. The Fusion must save
 16 MiB, since a call of an op from Python also takes longer than Inductor's own launch.
 """
 
-from collections.abc import Iterable
+import re
+from collections.abc import Container, Iterable
 from typing import NamedTuple
+
+from torch.fx import Node
 
 from . import nodes, terms
 from .nodes import bytes_of
 from .pieces import Extent, Left, Piece, Use
 from .results import Fusion
+from .table import FLOAT8
 from .translate import Translation, axes_in_memory
 
 _KERNEL_BYTES = 4 << 20
 LEAST_SAVING = 16 << 20
 _LONG_ROW = 16384
 _INDUCTOR_HOLDS, _INDUCTOR_HOLDS_STRIDED = 1024, 64
+_INDUCTOR_CACHES = 8192
+_COSTLY = re.compile(r"row\.(atan|cos|erf|exp|log|sigmoid|sin|tanh)")
 _HELD_BYTES, _HELD_STRIDED = 256 << 10, 1024
 
 
@@ -61,6 +68,16 @@ def _is_contiguous(piece: Piece, lead: Use) -> bool:
     return axes_in_memory(lead)[-1] in piece.frame.columns
 
 
+def _only_adds(piece: Piece) -> bool:
+    """Whether the Piece is like an RMS norm, whose second read costs Inductor next to nothing."""
+    for step in piece.steps.values():
+        if step.is_reduction and step.text not in (terms.SUM, terms.MEAN, terms.SUM_OVER_ROWS):
+            return False
+        if step.extent is Extent.element and step.text and _COSTLY.match(step.text):
+            return False
+    return True
+
+
 def under_inductor(fusion: Fusion, lead: Use) -> Traffic:
     piece, steps = fusion.piece, fusion.piece.steps
     verbs = [use for use, step in steps.items() if step.is_reduction and step.extent is Extent.row]
@@ -68,11 +85,14 @@ def under_inductor(fusion: Fusion, lead: Use) -> Traffic:
     stores = [use for use in fusion.results if steps[use].extent is Extent.element]
     limit = _INDUCTOR_HOLDS if _is_contiguous(piece, lead) else _INDUCTOR_HOLDS_STRIDED
     has_partners = piece.has_partners
+    if limit == _INDUCTOR_HOLDS and _only_adds(piece):
+        limit = _INDUCTOR_CACHES
+    quantises = any(nodes.value_of(use.node).dtype in FLOAT8 for use in stores)
     if piece.hint_of(piece.frame.columns) > limit:
         depths = {steps[use].depth for use in verbs}
         sweeps = [*([use for use in verbs if steps[use].depth == depth] for depth in depths), stores]
     else:
-        sweeps = [verbs, stores] if has_partners else [verbs + stores]
+        sweeps = [verbs, stores] if has_partners or quantises else [verbs + stores]
     read = sum(_read_for(piece, sweep) for sweep in [*sweeps, sums])
     moved = read + _bytes(fusion.results)
     if verbs and piece.hint_of(piece.frame.columns) > _LONG_ROW:
@@ -87,7 +107,14 @@ def stages_of(translation: Translation) -> int:
     return max(depths.values())
 
 
-def under_xorlane(fusion: Fusion, translation: Translation) -> Traffic:
+def _would_be_fused(node: Node, piece: Piece) -> bool:
+    """Whether Inductor would compute a stored input in the kernel of the reduction, and so not read it."""
+    base, position = nodes.base_of(node), piece.order.position
+    earlier = [x for x in nodes.readers_of(base) if position[nodes.maker_of(x)] < position[piece.seed]]
+    return nodes.is_inlined(base) and not any(nodes.reads_memory(x) or nodes.reduction_of(x) for x in earlier)
+
+
+def under_xorlane(fusion: Fusion, translation: Translation, *, padded: Container[Node]) -> Traffic:
     piece, steps = fusion.piece, fusion.piece.steps
     read = _bytes(piece.inputs)
     if _is_contiguous(piece, translation.tensors[0]):
@@ -97,13 +124,15 @@ def under_xorlane(fusion: Fusion, translation: Translation) -> Traffic:
     extents = {steps[use].extent for use in fusion.results}
     sweeps = 1 if is_held else max(stages_of(translation) + (max(extents) > Extent.row), 1)
     # The kernel that Inductor adds for an input reads about as much as it writes.
-    made = [use for use in translation.tensors if piece.is_whole(use) and not nodes.is_stored(use.node)]
+    inputs = [use for use in translation.tensors if piece.is_whole(use)]
+    made = [use for use in inputs if not nodes.is_stored(use.node)]
+    apart = [use for use in inputs if use not in made and _would_be_fused(use.node, piece)]
     passed = [
         use for use in fusion.results if steps[use].extent is Extent.element and not nodes.is_stored(use.node)
     ]
-    extra = 2 * _bytes(made) + _bytes(passed)
+    extra = 2 * _bytes(made) + _bytes(apart) + _bytes(use for use in passed if use.node not in padded)
     return Traffic(
-        sweeps * read + _bytes(fusion.results) + extra, 1 + (Extent.column in extents) + bool(made)
+        sweeps * read + _bytes(fusion.results) + extra, 1 + (Extent.column in extents) + bool(made or apart)
     )
 
 

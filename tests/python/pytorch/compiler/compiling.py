@@ -1,20 +1,22 @@
 """Compiles functions with the back end. Most tests skip Inductor's code generation, which takes seconds."""
 
-import functools
+import os
 from unittest import mock
 
 import torch
 from functorch.compile import make_boxed_func
 from torch._inductor import config
-from torch._inductor.compile_fx import compile_fx
+from torch._inductor.fx_passes.post_grad import view_to_reshape
 from torch.utils import _pytree
 from xorlane.torch import _compiler
+from xorlane.torch._compiler import _compile_part
 
 EVERYTHING = {"xorlane.cpu": True, "xorlane.everything": True}
 
 
 def _interpret(graph, example_inputs, **_):
-    """Stands in for Inductor. ATen runs what the back end leaves, and checks each view's strides."""
+    """Stands in for Inductor. ATen runs what the back end leaves."""
+    view_to_reshape(graph)
     graph.graph.eliminate_dead_code()
     config.post_grad_custom_pre_pass(graph.graph)
     graph.graph.lint()
@@ -22,9 +24,18 @@ def _interpret(graph, example_inputs, **_):
     return make_boxed_func(graph.forward)
 
 
+def _interpret_part(*arguments, **options):
+    with mock.patch.object(_compiler, "compile_fx_inner", _interpret):
+        return _compile_part(*arguments, **options)
+
+
 def interpreting(graph, example_inputs, **options):
-    with mock.patch.object(_compiler, "compile_fx", functools.partial(compile_fx, inner_compile=_interpret)):
+    with mock.patch.object(_compiler, "_compile_part", _interpret_part):
         return _compiler.compile_graph(graph, example_inputs, **options)
+
+
+# Drawn graphs and models take ten times as long with Inductor's code generation.
+BACKEND = _compiler.compile_graph if os.environ.get("XORLANE_TEST_INDUCTOR") else interpreting
 
 
 class Compiled:

@@ -5,7 +5,7 @@ import random
 
 import pytest
 import torch
-from compiling import check
+from compiling import BACKEND, Compiled, check
 
 FIRST = int(os.environ.get("XORLANE_TEST_SEED", 0))
 GRAPHS = int(os.environ.get("XORLANE_TEST_CALLS", 20))
@@ -32,6 +32,9 @@ MOVING = [
     "{x}.unsqueeze({d})",
     "{x}.unsqueeze({d}).expand(*{x}.shape[:{d}], 3, *{x}.shape[{d}:])", "{x}.reshape({x}.shape[::-1])",
     "{x}.chunk(2, {d})[-1]", "torch.cat([-{x}.chunk(2, -1)[1], {x}.chunk(2, -1)[0]], -1)", "{x}.flip({d})",
+    "{x}[..., 1:]", "{x}.select({d}, 0)", "{x}.sort({d}).values", "{x}.topk(2, {d}).values",
+    "{x}.gather({d}, {x}.argmax({d}, keepdim=True))", "{x}.clone().mul_({y}.tanh())",
+    "torch.cat([{x}, {x}[..., :1] / 2], -1).softmax(-1)[..., :-1]",
     "{x}.cumsum({d}) / 4", "{x} @ {x}.mT @ {x} / 16",
 ]  # fmt: skip
 
@@ -77,5 +80,6 @@ def test_a_drawn_graph_agrees_with_eager_pytorch(noise, seed):
     source, inputs = draw(seed, noise(1).device)
     print(source, {name: (x.shape, x.stride()) for name, x in inputs.items()})
     exec(source, names := {"torch": torch, "__name__": __name__})
-    compiled = check(names["drawn"], *inputs.values(), dynamic=seed % 5 == 4)
+    compiled = Compiled(names["drawn"], backend=BACKEND, dynamic=seed % 5 == 4)
+    check(names["drawn"], *inputs.values(), compiled=compiled)
     assert not [reason for reason in compiled.reasons if "refuses" in reason]

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import torch
 import torch.nn.functional as F
 from calls import needs_pytorch
@@ -67,6 +68,27 @@ def test_a_cached_graph_is_served_only_to_the_same_xorlane(tmp_path, monkeypatch
     assert hits(EVERYTHING | {"xorlane.report": (reports := []).append}) == 0 and reports
     monkeypatch.setattr(_compiler, "_hash_of_package", lambda: "another")
     assert [hits(), hits()] == [0, 1]
+
+
+@needs_pytorch("2.6")
+@pytest.mark.parametrize("keeps_graph", [False, True])
+def test_a_gradient_overwrites_logits_that_nothing_else_holds(noise, monkeypatch, keeps_graph):
+    def loss(x, w, labels):
+        return F.cross_entropy(x @ w, labels)
+
+    def noting(runner, inputs, numbers, outs):
+        if isinstance(outs[0], torch.Tensor):
+            overwrites.append(outs[0].data_ptr() == inputs[0].data_ptr())
+        launch(runner, inputs, numbers, outs)
+
+    launch, overwrites = _compiler.program._Runner.launch, []
+    monkeypatch.setattr(_compiler.program._Runner, "launch", noting)
+    x, w = learnt(noise(4, 8), noise(8, 32))
+    labels = noise(4, 32).argmax(-1)
+    value, wanted = Compiled(loss)(x, w, labels), torch.autograd.grad(loss(x, w, labels), [x, w])
+    for _ in range(1 + keeps_graph):
+        torch.testing.assert_close(torch.autograd.grad(value, [x, w], retain_graph=keeps_graph), wanted)
+    assert any(overwrites) != keeps_graph
 
 
 def test_a_users_own_pass_still_runs():

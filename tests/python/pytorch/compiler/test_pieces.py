@@ -1,11 +1,14 @@
 """What the back end takes, and that its results are right."""
 
+import re
+
 import pytest
 import torch
 import torch.nn.functional as F
 import xorlane
 from compiling import Compiled, check, learnt
 from torch._subclasses import FakeTensorMode
+from xorlane.torch import _compiler
 
 
 def rms_norm(x, weight):
@@ -51,6 +54,79 @@ def test_a_norm_and_its_rotation_are_one_kernel_each_way(noise):
     assert [source.count("row.partner") for source in compiled.sources] == [1, 1]
 
 
+def test_halves_that_share_their_angles_are_one_kernel(noise):
+    def rotate(x, cos, sin):
+        a, b = (x.float() * x.float().square().mean(-1, keepdim=True).rsqrt()).chunk(2, -1)
+        return torch.cat([a * cos - b * sin, b * cos + a * sin], -1).to(x.dtype)
+
+    (source,) = check(rotate, *(noise(3, *shape).bfloat16() for shape in ((2, 16), (1, 8), (1, 8)))).sources
+    assert "row.partner" in source and '"float32"' not in source
+
+
+def test_the_gradient_of_a_scale_for_each_sample_is_in_the_same_kernel(noise):
+    compiled = check(lambda x, scale: F.layer_norm(x, [8]) * scale, *learnt(noise(2, 256, 8), noise(2, 1, 8)))
+    assert compiled.counts == [1, 1] and "row.sum_over_rows" in compiled.sources[1]
+
+
+def test_a_quantiser_reads_its_halves_before_they_are_widened(noise):
+    def quantise(both):
+        gate, up = both.float().chunk(2, -1)
+        y = (F.silu(gate) * up).unflatten(-1, (-1, 8))
+        scale = y.abs().amax(-1, keepdim=True) / 448
+        return (y / scale).flatten(-2).to(torch.float8_e4m3fn), scale
+
+    compiled, x = Compiled(quantise), noise(3, 48).bfloat16()
+    torch.testing.assert_close(*([y.float() for y in each(x)] for each in (compiled, quantise)))
+    assert [each.inputs for each in compiled.reports[0].taken] == [["bfloat16[3, 3, 8]"] * 2]
+
+
+@pytest.mark.parametrize("added", [1, 3])
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_softmax_with_sinks_needs_no_concatenation(noise, added, dynamic):
+    def attend(scores, sinks):
+        return torch.cat([scores, sinks.expand(*scores.shape[:-1], added)], -1).softmax(-1)[..., :-added]
+
+    scores, sinks = noise(2, 4, 9), noise(2, 1, 1)
+    scores[0, 0] = -torch.inf
+    compiled = check(attend, *learnt(scores, sinks), dynamic=dynamic)
+    assert min(compiled.counts) > 0
+    assert not re.search(rf"({9 + added}|\+ {added})\]", str(compiled)), str(compiled)
+
+
+def test_a_concatenation_that_is_needed_whole_stays(noise):
+    compiled = check(lambda x, y: torch.cat([x, y], -1).softmax(-1), *learnt(noise(4, 9), noise(4, 1)))
+    assert compiled.reports[0].taken[0].inputs == ["float32[4, 10]"]
+
+
+def test_a_result_is_padded_for_a_matrix_product_as_it_is_stored(noise):
+    def function(x, w):
+        y = x.softmax(-1).flatten(0, 1)
+        return F.pad(y, (0, 3)) @ w, F.pad(y.T, (0, 0, 0, 3)) @ w[:6], y.flip(0)
+
+    compiled = check(function, *(inputs := (noise(2, 3, 13), noise(16, 4))))
+    with torch.profiler.profile() as profile:
+        compiled(*inputs)
+    assert {"aten::zero_", "aten::constant_pad_nd"} & {each.name for each in profile.events()} == {
+        "aten::zero_"
+    }
+
+
+def test_the_kernels_are_compiled_with_the_graph(noise, monkeypatch):
+    def loaded():
+        return xorlane.cache_stats()["compiles"] + xorlane.cache_stats()["disk_hits"]
+
+    def counting(runner, inputs, numbers, outs):
+        before = loaded()
+        launch(runner, inputs, numbers, outs)
+        if isinstance(outs[0], torch.Tensor):
+            counts.append(loaded() - before)
+
+    launch, counts = _compiler.program._Runner.launch, []
+    monkeypatch.setattr(_compiler.program._Runner, "launch", counting)
+    check(lambda x, w: rms_norm(x[:, 1:].T, w) * 1.25, *learnt(noise(23, 8), noise(23)))
+    assert len(counts) > 1 and not any(counts)
+
+
 def test_a_group_norm_takes_its_activation(noise):
     compiled = check(lambda x, w, b: F.silu(F.group_norm(x, 2, w, b)), noise(2, 6, 3, 4), noise(6), noise(6))
     assert ["row.sigmoid" in source for source in compiled.sources] == [True]
@@ -63,6 +139,14 @@ def test_infinities_and_nan_give_what_they_do_in_eager_pytorch(noise, function):
     x = noise(5, 9)
     x[0], x[1, 2], x[2, 3], x[3, 4] = -torch.inf, -torch.inf, torch.inf, torch.nan
     assert check(lambda x: function(x, -1), x).counts == [1]
+
+
+@pytest.mark.parametrize("scale", [0.9, 1e30])
+def test_a_softmax_with_a_temperature_takes_one_sweep_and_survives_large_logits(noise, scale):
+    x = noise(5, 9)
+    x[0, 1], x[1, 2], x[2] = -torch.inf, -1e30, x[2] * 1e7
+    compiled = check(lambda x: (x / 0.9).softmax(-1) + (x * scale).softmax(-1), x.requires_grad_())
+    assert "row.count" not in compiled.sources[0]
 
 
 def test_a_maximum_is_found_again_by_its_gradient(noise):
@@ -178,7 +262,8 @@ def test_a_product_that_is_also_returned_is_stored(noise):
     ("function", "shape", "counts"),
     [
         (rms_norm, (16384, 1024), [0, 1]),
-        (rms_norm, (16384, 4096), [1, 1]),
+        (rms_norm, (16384, 4096), [0, 1]),
+        (lambda x, w: F.layer_norm(x, w.shape, w), (16384, 4096), [1, 1]),
         (rms_norm, (16, 4096), [0, 0]),
         (lambda x, w: x.sum(-1) * w[0], (16384, 4096), [0, 0]),
         (lambda x, w: torch.cat([x, x[:, :1] * w[0]], -1).softmax(-1)[:, 1:] * 2, (16384, 512), [0, 0]),
@@ -213,6 +298,40 @@ def test_an_unknown_option_is_refused():
 
 @pytest.mark.parametrize("source", ["import os", "def f(x):\n    return x.__class__"])
 def test_the_op_runs_only_formulas(source):
-    program = xorlane.torch._compiler.program.Program(source, [0], [])
+    program = _compiler.program.Program(source, [0], [])
     with pytest.raises(xorlane.ArgumentError, match="no plain row operation"):
         torch.ops.xorlane.fused_rows([torch.ones(2)], [], program.text)
+
+
+def test_a_long_chain_and_many_inputs_are_cut(noise):
+    def function(*terms):
+        x = sum(terms)
+        for _ in range(400):
+            x = x.neg()
+        return x.sum(-1)
+
+    assert check(function, *(noise(2, 8) for _ in range(30))).counts == [1]
+
+
+def test_f32_steps_beside_f64_ones_keep_their_rounding(noise):
+    def function(narrow, wide):
+        return torch.where(narrow > 0.1, wide, 0).sum(-1), (wide.float() == narrow).sum(-1)
+
+    wide = noise(3, 8).double() * 0 + 0.1
+    assert [x.tolist() for x in Compiled(function)(wide.float(), wide)] == [[0] * 3, [8] * 3]
+
+
+def test_an_empty_tensor_is_left(noise):
+    compiled = check(lambda x: (x.sum(-1), x.softmax(0), x.topk(0)), noise(0, 8))
+    assert not any(compiled.counts)
+
+
+def test_dropout_draws_one_mask_for_both_passes(noise):
+    x = (noise(8, 64).abs() + 1).requires_grad_()
+    compiled = Compiled(
+        lambda x: (y := F.dropout(x, 0.5), y.square().sum(-1))[::-1], backend=_compiler.compile_graph
+    )
+    (total, y), (_, again) = compiled(x), compiled(x)
+    total.sum().backward()
+    torch.testing.assert_close([total, x.grad], [y.square().sum(-1), 4 * y])
+    assert 0.3 < (y == 0).float().mean() < 0.7 and not torch.equal(y, again) and compiled.counts[0] == 1
