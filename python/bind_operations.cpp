@@ -78,7 +78,7 @@ void bindSpecs(nb::module_& module) {
           "__init__",
           [](Operation* self, Name name, const std::vector<Operand>& operands, Names numbers, Name code,
              int stages, int stateSize, int groupSize, Names wholeNumbers, int partnerGroupSize,
-             bool usesRowIndex, const std::tuple<int, int, int>& cost) {
+             bool usesRowIndex, const std::tuple<int, int, int>& cost, const std::tuple<int, int>& scans) {
             OperationSpec spec{.name = name,
                                .operands = std::vector<OperandSpec>(operands.begin(), operands.end()),
                                .code = code,
@@ -86,7 +86,8 @@ void bindSpecs(nb::module_& module) {
                                .stages = stages,
                                .stateSize = stateSize,
                                .usesRowIndex = usesRowIndex,
-                               .cost = {std::get<0>(cost), std::get<1>(cost), std::get<2>(cost)}};
+                               .cost = {std::get<0>(cost), std::get<1>(cost), std::get<2>(cost)},
+ .scans = {std::get<0>(scans), std::get<1>(scans)}};
             for (Name number : numbers) {
               const bool isWhole = std::ranges::count(wholeNumbers, number) > 0;
               spec.numbers.push_back({.name = number, .range = isWhole ? Range::whole : Range::any});
@@ -101,7 +102,7 @@ void bindSpecs(nb::module_& module) {
           },
           "name"_a, "operands"_a, "numbers"_a, "code"_a, "stages"_a, "state_size"_a, "group_size"_a,
           nb::kw_only(), "whole_numbers"_a = nb::tuple(), "partner_group_size"_a = 0,
-          "uses_row_index"_a = false, "cost"_a = std::tuple(0, 0, 0))
+          "uses_row_index"_a = false, "cost"_a = std::tuple(0, 0, 0), "scans"_a = std::tuple(0, 0))
       .def_prop_ro("uses_row_index", [](const Operation& operation) { return operation.spec().usesRowIndex; })
       .def_prop_ro("name", [](const Operation& operation) { return operation.spec().name; })
       .def_prop_ro("gather", [](const Operation& operation) { return operation.spec().gather; })

@@ -53,6 +53,7 @@ xorlane_test(operation
   operations/compilers_test.cpp
   operations/language/mistakes_test.cpp
   operations/language/operands_test.cpp
+  operations/language/scans_test.cpp
   operations/language/values_test.cpp
   operations/language/verbs_test.cpp
   operations/language/words_test.cpp

@@ -1,7 +1,7 @@
 """The libraries that are timed. Every peer but PyTorch takes part only where its package is installed."""
 
 from .contender import Contender
-from .cub import CubTopK
+from .cub import CubScan, CubTopK
 from .flashinfer import FlashInferSampler, FlashInferTopK
 from .liger import Liger
 from .pytorch import Eager, TorchCompile
@@ -14,6 +14,7 @@ PEERS: list[Contender] = [
     TorchCompile(),
     TritonSoftmax(),
     CubTopK(),
+    CubScan(),
     FlashInferTopK(),
     FlashInferSampler(),
     CublasThenXorlane(),

@@ -1,5 +1,6 @@
-"""CUB's top-k, from the headers of the cuda-cccl package, compiled by nvcc for each case."""
+"""CUB's top-k and scans, from the headers of the cuda-cccl package, compiled by nvcc for each case."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import torch
@@ -8,10 +9,15 @@ from torch import Tensor
 from .. import nvcc
 from ..case import Case
 from ..jobs.job import Run
-from .contender import UnsortedTopK
+from .contender import Contender, UnsortedTopK
 
 _KEYS = {"f32": "float", "f16": "__half", "bf16": "__nv_bfloat16"}
 _LONGEST_BATCHED_ROW = 1 << 21
+
+
+def _source(file: str, macros: Mapping[str, object]) -> str:
+    definitions = "".join(f"#define CASE_{name} {value}\n" for name, value in macros.items())
+    return definitions + Path(__file__).with_name(file).read_text()
 
 
 class CubTopK(UnsortedTopK):
@@ -25,8 +31,7 @@ class CubTopK(UnsortedTopK):
         rows, cols = case.shape
         macros = {"KEY": _KEYS[case.dtype], "ROWS": rows, "COLS": cols, "K": case.options["k"]}
         macros["IS_BATCHED"] = int(cols <= _LONGEST_BATCHED_ROW)
-        definitions = "".join(f"#define CASE_{name} {value}\n" for name, value in macros.items())
-        return definitions + Path(__file__).with_name("cub_top_k.cu").read_text()
+        return _source("cub_top_k.cu", macros)
 
     def call(self, case: Case) -> Run:
         launch = nvcc.launcher(self.cuda_source(case), "topK")
@@ -39,5 +44,30 @@ class CubTopK(UnsortedTopK):
             indices = torch.empty_like(values, dtype=torch.int32)
             launch(x.new_empty(scratch_bytes, dtype=torch.uint8), size, x, values, indices)
             return values, indices
+
+        return run
+
+
+class CubScan(Contender):
+    name = "CUB"
+    package = "cuda-cccl"
+
+    def takes(self, case: Case) -> bool:
+        return case.operation in ("cumsum", "logcumsumexp") and case.dtype == "f32" and len(case.shape) == 2
+
+    def cuda_source(self, case: Case) -> str:
+        macros = {"ROWS": case.shape[1 - case.axis], "COLS": case.shape[case.axis], "AXIS": case.axis}
+        return _source("cub_scan.cu", macros | {"IS_LOG": int(case.operation == "logcumsumexp")})
+
+    def call(self, case: Case) -> Run:
+        launch = nvcc.launcher(self.cuda_source(case), "scan")
+        size = torch.zeros(1, dtype=torch.int64)
+        launch(0, size, 0, 0)
+        scratch_bytes = max(int(size), 1)
+
+        def run(x: Tensor) -> Tensor:
+            result = torch.empty_like(x)
+            launch(x.new_empty(scratch_bytes, dtype=torch.uint8), size, x, result)
+            return result
 
         return run

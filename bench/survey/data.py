@@ -69,7 +69,7 @@ def _lead_values(call: Call, array: Array) -> Tensor:
     if call.name.endswith("softmax_backward"):
         logs = noise.sub_(math.log(call.cols) + 0.5)  # Their exponentials add up to about 1.
         return logs if call.name.startswith("log") else logs.exp_()
-    return noise.div_(math.sqrt(call.cols)).exp_() if call.name == "prod" else noise.mul_(3)
+    return noise.div_(math.sqrt(call.cols)).exp_() if call.name.endswith("prod") else noise.mul_(3)
 
 
 def _other_values(call: Call, name: str, array: Array, lead: Tensor) -> Tensor:

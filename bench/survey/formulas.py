@@ -91,6 +91,14 @@ def _reduction(reduce: Callable[..., Tensor], flattens: bool = False) -> Callabl
     return formula
 
 
+def _scan(scan: Callable[..., Any], x: Tensor, reverse: bool, dtype: str | None, **_: Any) -> Tensor:
+    x = x.view(torch.uint8) if x.dtype == torch.bool else x
+    found = scan(x.flip(-1) if reverse else x, -1)
+    result: Tensor = found if isinstance(found, Tensor) else found.values
+    result = result.flip(-1) if reverse else result
+    return _typed(result, dtype) if result.is_floating_point() else result
+
+
 def _topk(
     x: Tensor, k: int, largest: bool, sorted: bool, payload: Tensor | None, starts: Any = None, **options: Any
 ) -> tuple[Tensor, Tensor]:
@@ -422,6 +430,7 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "min": _reduction(torch.amin),
     "sum_of_squares": _reduction(lambda x, dims: x.square().sum(dims)),
     "reduce": _reduction(lambda x, dims: x.abs().amax(dims)),
+    **{name: partial(_scan, getattr(torch, name)) for name in ("cumsum", "cumprod", "cummax", "cummin", "logcumsumexp")},
     "topk": _topk,
     "topk_indices": _topk_indices,
     "sort": _sort,

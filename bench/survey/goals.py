@@ -47,6 +47,8 @@ def goal_of(call: Call) -> Goal:
             {"draft_probs", "draft_logits"} & call.options.keys()
         )
         return Goal("sampler", 1.6, 12) if has_probs else Goal("sampler", 2.0, 7)
+    if call.family == "scans":  # A long row takes a second kernel.
+        return Goal("scans", 1.3, 4)
     if call.family == "losses":
         return Goal("losses", 1.25, 2)
     sums_rows = call.argument("dweight") or call.argument("dbias")  # This takes a second kernel.

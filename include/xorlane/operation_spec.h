@@ -124,6 +124,14 @@ struct BodyCost {
   int liveBytes = 0;
 };
 
+/// The most scans, such as `cumsum`, that a body makes in each direction. A scan is not a stage.
+struct BodyScans {
+  int forward = 0;
+  int reverse = 0;
+  /// The name of a constant. If a call sets it, the two counts change places.
+  std::string reversedIf;
+};
+
 struct OperationSpec {
   std::string name;
   /// The first operand must be an input by element that is not optional and does not broadcast. The schedule
@@ -142,7 +150,7 @@ struct OperationSpec {
   /// The most verbs (reductions, such as `sum`) that the body calls one after another. The verbs in one
   /// `together` count as one.
   int stages = 1;
-  /// The most numbers that one stage accumulates for each row. A smaller value takes less shared and scratch
+  /// The most numbers that one stage or scan accumulates for each row. A smaller value takes less shared and scratch
   /// memory.
   int stateSize = 8;
   /// For `inGroups` and operands by group: the name of the constant that gives a group's width in columns.
@@ -172,6 +180,7 @@ struct OperationSpec {
   /// order of the dims, and not in that of memory.
   bool usesRowIndex = false;
   BodyCost cost;
+  BodyScans scans;
 };
 
 }  // namespace xorlane

@@ -23,6 +23,7 @@
 #include "xorlane/rms_norm.h"
 #include "xorlane/rms_norm_fp8.h"
 #include "xorlane/sampling.h"
+#include "xorlane/scan.h"
 #include "xorlane/shared_memory.h"
 #include "xorlane/softmax.h"
 #include "xorlane/subspace.h"

@@ -98,6 +98,7 @@ from ._sampling import (
     sampling_probs,
     verify_drafts,
 )
+from ._scans import cummax, cummin, cumprod, cumsum, logcumsumexp
 from ._schedule import Schedule
 from ._softmax import log_softmax, log_softmax_backward, softmax, softmax_backward
 from ._topk import argsort, group_by_expert, route_experts, sort, topk, topk_indices, topk_logprobs
@@ -186,7 +187,12 @@ __all__ = [
     "load_tuning",
     "log_softmax",
     "log_softmax_backward",
+    "logcumsumexp",
     "logsumexp",
+    "cummax",
+    "cummin",
+    "cumprod",
+    "cumsum",
     "max",
     "mean",
     "min",

@@ -563,6 +563,7 @@ class Operation:
         partner_group_size: int = 0,
         uses_row_index: bool = False,
         cost: tuple[int, int, int] = (0, 0, 0),
+        scans: tuple[int, int] = (0, 0),
     ) -> None: ...
     @property
     def uses_row_index(self) -> bool: ...

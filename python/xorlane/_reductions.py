@@ -13,7 +13,7 @@ def _launch(name: str, x: Array, dtype: DType | None = None, **numbers: float) -
     return launch(name, input=x, output=Result(dtype_of(x) if dtype is None else dtype), **numbers)
 
 
-def _total_type(x: Array) -> DType:
+def total_type(x: Array) -> DType:
     """The type of a sum or a product, as in each framework's own: 64 bits for integers, and None for floats.
 
     PyTorch's totals are always signed, and its types' names start with "torch.", so they get int64.
@@ -31,7 +31,7 @@ def sum(x: A, axis: Axes = -1, **options: Unpack[Reducing]) -> A:
     >>> xorlane.sum(np.int8([[100, 100], [1, 2]]))
     array([200,   3])
     """
-    return _launch("sum", x, _total_type(x))
+    return _launch("sum", x, total_type(x))
 
 
 @takes_products
@@ -42,7 +42,7 @@ def prod(x: A, axis: Axes = -1, **options: Unpack[Reducing]) -> A:
     >>> xorlane.prod(np.float32([[2, 3], [4, 5]]), 0)
     array([ 8., 15.], dtype=float32)
     """
-    return _launch("product", x, _total_type(x))
+    return _launch("product", x, total_type(x))
 
 
 @takes_products
@@ -53,7 +53,7 @@ def sum_of_squares(x: A, axis: Axes = -1, **options: Unpack[Reducing]) -> A:
     >>> xorlane.sum_of_squares(np.float32([[3, 4]]))
     array([25.], dtype=float32)
     """
-    return _launch("sumOfSquares", x, _total_type(x))
+    return _launch("sumOfSquares", x, total_type(x))
 
 
 @takes_products

@@ -54,6 +54,11 @@ void checkBody(const OperationSpec& spec) {
     fail("{}: `stages` is {}, but must be from 0 to {}", spec.name, spec.stages, kMostStages);
   if (spec.stateSize < 1 || spec.stateSize > kMostStateSize)
     fail("{}: `stateSize` is {}, but must be from 1 to {}", spec.name, spec.stateSize, kMostStateSize);
+  const auto [fewerScans, moreScans] = std::minmax(spec.scans.forward, spec.scans.reverse);
+  if (fewerScans < 0 || moreScans > kMostStages)
+    fail("{}: each count of `scans` must be from 0 to {}", spec.name, kMostStages);
+  if (moreScans > 0 && (spec.ignoresColumnOrder || spec.sharesOrder))
+    fail("{}: `scans` go with neither `ignoresColumnOrder` nor `sharesOrder`", spec.name);
   const auto [least, most] = std::minmax({spec.cost.perElement, spec.cost.perRow, spec.cost.liveBytes});
   if (least < 0 || most > kMostCost)
     fail("{}: each count of `cost` must be from 0 to {}", spec.name, kMostCost);
@@ -105,6 +110,7 @@ Definition::Definition(OperationSpec given, std::optional<OwnKernels> own)
     if (productKeys < 0 || productBias < 0 || productDepth + 3 > std::ssize(spec.constants) ||
         !spec.gather.empty())
       fail("{}: the name `productDepth` is that of `ofProducts`, which does not go with `gather`", name());
+    if (spec.scans.forward + spec.scans.reverse > 0) fail("{}: rows that are products cannot be scanned", name());
     operands[productKeys].special = operands[productBias].special = SpecialShape::byKey;
   }
 
@@ -121,6 +127,7 @@ Definition::Definition(OperationSpec given, std::optional<OwnKernels> own)
   };
   groupSize = constantFor("groupSize", spec.groupSize);
   partnerGroupSize = constantFor("partnerGroupSize", spec.partnerGroupSize);
+  scansReversedIf = constantFor("reversedIf", spec.scans.reversedIf);
   for (const std::string& named : spec.keepsIf) {
     if (operandNamed(named) < 0) constantFor("keepsIf", named);
   }

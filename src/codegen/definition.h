@@ -144,10 +144,11 @@ struct Definition {
   decltype(OwnKernels::vectorLength) vectorLength = nullptr;
   /// For each output, the inputs whose memory it may overwrite.
   ByOperand<OperandSet> inPlaceOf{};
-  /// The indices of the constants `groupSize` and `partnerGroupSize`, and those of the operands with special
+  /// The indices of the constants `groupSize`, `partnerGroupSize` and `scans.reversedIf`, and those of the operands with special
   /// roles. Each is -1 if the spec has none.
   int groupSize = -1;
   int partnerGroupSize = -1;
+  int scansReversedIf = -1;
   int lengths = -1;
   int starts = -1;
   int gather = -1;

@@ -88,7 +88,13 @@ struct Problem : ProblemTraits {
     return (outputs(Per::element) | outputs(Per::group) | outputs(Per::column)) != 0;
   }
   /// Whether the row is swept more than once, and so is best held in registers.
-  bool revisits() const { return storesElements() || definition->spec.stages > 1; }
+  bool revisits() const { return storesElements() || definition->spec.stages > 1 || hasScans(); }
+  /// The most scans that the body makes in one direction.
+  int scans(bool reverse) const {
+    const bool swaps = definition->scansReversedIf >= 0 && constants[definition->scansReversedIf] != 0;
+    return reverse != swaps ? definition->spec.scans.reverse : definition->spec.scans.forward;
+  }
+  bool hasScans() const { return scans(false) + scans(true) > 0; }
   /// Whether any input names a column for each row, as a length, a target or the causal diagonal does.
   bool hasPositions() const;
   /// Whether the body keeps a Real for each element.

@@ -410,6 +410,16 @@ TEST_P(Compiles, AnEnginesStep) {
   expectKernel(PLANNER(planGroupByExpert(on, view(DType::i32, {10000, 8}), groups, sizes)), "slices 64");
 }
 
+TEST_P(Compiles, Scans) {
+  const Form form = nextForm();
+  expectKernel(PLANNER(planScan(on, Scan::logcumsumexp, form.x, form.x,
+                                {.axis = form.axis, .reverse = true, .schedule = form.schedule})));
+  const TensorView flat = Rows{DType::i32, 1 << 25, 1}.view();
+  expectKernel(PLANNER(planScan(on, Scan::cumsum, flat, flat)), "slices 4096");
+  const TensorView tall = Rows{DType::bf16, 128, 200000}.view();
+  expectKernel(PLANNER(planScan(on, Scan::cummax, tall, tall, {.axis = 0})), "along rows");
+}
+
 TEST_P(EachCompilerCompiles, NoMistakenBody) {
   const auto plan = [&](const std::string& statement) {
     const Operation wrong(

@@ -32,6 +32,15 @@ def test_softmax(on, lengths):
             assert_close(out.take(), support.softmax(x))
 
 
+@pytest.mark.never_sampled
+@pytest.mark.parametrize("shape", [(3, 4), (2, 21, 70)], ids=str)
+def test_a_sum_over_rows(once, shape):
+    total = xorlane.row_operation(lambda x: xorlane.row.sum_over_rows(x))
+    x = noise(shape).round()
+    np.testing.assert_array_equal(once(total, x, schedule=ANY), x.reshape(-1, shape[-1]).sum(0))
+    assert "up to" in once.plan.splitlines()[0]
+
+
 def test_attention_whose_queries_and_keys_grow(once):
     for queries, keys in [(1, 70), (5, 71), (9, 128)]:
         x, mask = noise((2, 3, queries, keys)), noise((2, 1, queries, keys), seed=1)

@@ -3,4 +3,4 @@
 rules.py says what a rule is, and backprop.py applies the rules to a call. The other files have the rules.
 """
 
-from . import losses, norms, reductions, selection, softmax  # noqa: F401
+from . import losses, norms, reductions, scans, selection, softmax  # noqa: F401

@@ -3,8 +3,8 @@
 An operation becomes a kernel in these steps:
 
  1. _operation.py calls the user's function on traced Values (_values.py) in place of arrays.
- 2. Each operator, function (_maths.py) and verb (_verbs.py) adds a Node to a graph (_graph.py). The table in
-    _opcodes has each Node's type rule, printing, cost and derivative.
+ 2. Each operator, function (_maths.py), verb (_verbs.py) and scan (_scans.py) adds a Node to a graph
+    (_graph.py). The table in _opcodes has each Node's type rule, printing, cost and derivative.
  3. The passes of _simplify.py and _precision.py make the graph cheaper, and _cost.py counts what is left.
  4. _print.py prints the graph as a C++ body in the row language.
  5. _results.py makes an Operation of that body, which is compiled like any other.
@@ -45,6 +45,7 @@ from ._maths import (
     tanh,
     trunc,
 )
+from ._scans import cummax, cummin, cumprod, cumsum, logcumsumexp, scan
 from ._signature import ByColumn, ByElement, ByRow, Lookup, PackedE2m1, Seed, Table
 from ._values import Value, where
 from ._verbs import (
@@ -99,6 +100,10 @@ __all__ = [
     "copysign",
     "cos",
     "count",
+    "cummax",
+    "cummin",
+    "cumprod",
+    "cumsum",
     "e8m0_ceil",
     "e8m0_floor",
     "erf",
@@ -119,6 +124,7 @@ __all__ = [
     "log1p",
     "log2",
     "log_softmax",
+    "logcumsumexp",
     "logsumexp",
     "max",
     "maximum",
@@ -130,6 +136,7 @@ __all__ = [
     "random",
     "rint",
     "rsqrt",
+    "scan",
     "sigmoid",
     "sin",
     "softmax",

@@ -36,6 +36,7 @@ _EQUIVALENTS = {
     "row.random(seed)": "rand rand_like uniform",
     "row.gather(table, index)": "embedding index_select take",
     "row.bitcast(x, dtype)": "view",
+    "row.scan(x, identity, combine)": "associative_scan accumulate",
     "x * x": "square",
     "a ** b": "pow power",
     "1 / x": "reciprocal",

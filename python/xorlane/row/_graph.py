@@ -123,6 +123,8 @@ class Op:
     # For a verb: how many numbers its state has, and whether one of them is a column.
     state: int | Callable[["Node"], int] = 1
     has_column: bool = False
+    # A scan is printed as a value, but it sweeps its operands where it is made, as a verb does.
+    is_scan: bool = False
 
     def __post_init__(self) -> None:
         assert self.name not in OPS, f"two opcodes are named {self.name}"

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from .._core import ArgumentError, Per
 from ._graph import Form, Node, depths, in_order
 from ._lines import Lines
+from ._opcodes.scans import order_of, state_size, with_scans_joined
 from ._opcodes.verbs import EXPONENTIALS, LOGARITHMS, state_of
 from ._opcodes.words import INDEX, PARTNER, RANDOM
 from ._regions import as_regions
@@ -26,6 +27,7 @@ class Body:
     group_size: int
     partner_group_size: int
     uses_row_index: bool
+    scans: tuple[int, int]  # The forward and the reverse ones.
 
 
 def _merged_by_text(roots: list[Node]) -> list[Node]:
@@ -69,7 +71,7 @@ class _Printer(Lines):
 
     def add(self, node: Node) -> None:
         text = self._text(node)
-        self.add_value(node, f"inGroups({node.op.name}Of({text}))" if node.group_size else text)
+        self.add_value(node, f"inGroups({node.op.name}Of({text}))" if node.group_size else text, is_named=node.op.is_scan)
 
     def add_stage(self, verbs: list[Node]) -> None:
         def call(verb: Node, suffix: str) -> str:
@@ -105,7 +107,7 @@ def print_body(results: Mapping[str, tuple[Node, Per]], *, as_traced: bool = Fal
     name, and is never compiled.
     """
     roots = [node for node, _ in results.values()]
-    roots = _merged_by_text(roots) if as_traced else with_copies_shared(as_regions(roots))
+    roots = _merged_by_text(roots) if as_traced else with_copies_shared(as_regions(with_scans_joined(roots)))
     nodes = in_order(roots)
     # Verbs of equal depth do not depend on each other, so they can share a stage.
     by_depth: dict[int, list[Node]] = defaultdict(list)
@@ -133,6 +135,10 @@ def print_body(results: Mapping[str, tuple[Node, Per]], *, as_traced: bool = Fal
     types += [] if as_traced else ["Col [[maybe_unused]] = decltype(row.cols)"]
     lines = "\n".join([*(f"using {each};" for each in types), *printer.lines]).splitlines()
     states = [*stages, *(state_of(node)[0] for node in nodes if node.group_size)]
+    scans = [node for node in nodes if node.op.is_scan]
+    if (widest := max(map(state_size, scans), default=1)) > _MOST_STATE:
+        raise ArgumentError(f"a scan carries {widest} numbers of 32 bits; the most is {_MOST_STATE}")
+    reverse = sum(order_of(node).reverse for node in scans)
     code = (
         "template <class Row>\nXL_FN void rowBody(Row& row) {\n"
         + "".join(f"  {line}\n" for line in lines)
@@ -140,4 +146,4 @@ def print_body(results: Mapping[str, tuple[Node, Per]], *, as_traced: bool = Fal
     )
     partners = max((1 << node.attribute.bit_length() for node in nodes if node.op is PARTNER), default=0)
     uses_index = any(node is INDEX or node.op is RANDOM for node in nodes)
-    return Body(code, len(stages), max(states, default=1), max(group_sizes, default=0), partners, uses_index)
+    return Body(code, len(stages), max([*states, widest]), max(group_sizes, default=0), partners, uses_index, (len(scans) - reverse, reverse))

@@ -152,5 +152,6 @@ def launch_storing(name: str, traced: Traced, given: Given) -> Any:
         partner_group_size=body.partner_group_size,
         uses_row_index=body.uses_row_index,
         cost=cost_of(simplified.roots, held, real_bytes),
+        scans=body.scans,
     )
     return launch_with(operation, arguments, names, group_size)

@@ -34,16 +34,20 @@ def _wrapper(name: str) -> Op:
 _VARIABLE, _REFERENCE, _AFTER = map(_wrapper, ("asVariable", "referenceTo", "afterVariables"))
 
 
+def _sweeps(node: Node) -> bool:
+    return node.is_stage or node.op.is_scan
+
+
 def _holds_operand(node: Node) -> bool:
     is_own_value = node.group_size > 0 or (node.op.form is Form.value and node.op is not REGION)
-    return is_own_value and node.extent is Extent.element and len(node.parts) > 0
+    return is_own_value and not node.op.is_scan and node.extent is Extent.element and len(node.parts) > 0
 
 
 def _after_its_variables(x: Node) -> Node:
     if x.extent is not Extent.element:
         return x
-    # A verb of the whole row has computed its own.
-    nodes = in_order([x], {node for node in in_order([x]) if node.is_stage})
+    # A verb of the whole row or a scan has computed its own.
+    nodes = in_order([x], {node for node in in_order([x]) if _sweeps(node)})
     variables = [node for node in nodes if node.op is _VARIABLE]
     return _AFTER(x, *variables) if variables else x
 
@@ -58,7 +62,7 @@ def with_copies_shared(roots: Sequence[Node]) -> list[Node]:
         return list(roots)
 
     def rule(node: Node, _: Node) -> Node | None:
-        if node.is_stage:
+        if _sweeps(node):
             return node.with_parts(map(_after_its_variables, node.parts))
         return _REFERENCE(_VARIABLE(node)) if _holds_operand(node) else None
 

@@ -21,13 +21,13 @@ _MOST_GROUP_COLUMNS = 1024
 _ONLY_GROUP_VERBS = "`in_groups` takes sum, mean, prod, count, max, min or a fold"
 
 # While `in_groups` traces its function, this is the size of a group. Otherwise it is 0.
-_group_size = contextvars.ContextVar("group_size", default=0)
+group_size = contextvars.ContextVar("group_size", default=0)
 
 col = Value(verbs.COL)
 cols = Value(verbs.COLS)
 
 
-def _by_element(verb: str, x: Number) -> Value:
+def by_element(verb: str, x: Number) -> Value:
     """A verb's operand. A value by row is refused, because the user probably meant a sum across rows."""
     node = node_of(x)
     if node.extent is Extent.row and not node.type.stands_for_elements:
@@ -47,8 +47,8 @@ def _term(x: Node, total: Bounds | None) -> Value:
 
 
 def _verb(op: Op, x: Number, *others: Number, attribute: Hashable = None) -> Value:
-    parts = [_by_element(op.name, x).node, *map(node_of, others)]
-    if (size := _group_size.get()) and op not in verbs.OVER_GROUPS:
+    parts = [by_element(op.name, x).node, *map(node_of, others)]
+    if (size := group_size.get()) and op not in verbs.OVER_GROUPS:
         raise TypeError(
             f"{_ONLY_GROUP_VERBS}, and its function cannot apply another verb to a group. To use a verb of "
             "the whole row there, compute it before the function"
@@ -62,7 +62,7 @@ def sum(x: Number, /) -> Value:
     node = node_of(x)
     total = verbs.wrapping(node.bounds)
     is_dot = node.op is MULTIPLY and all(part.extent is Extent.element for part in node.parts)
-    if is_dot and not _group_size.get():
+    if is_dot and not group_size.get():
         return _verb(verbs.DOT, *(_term(part, total) for part in node.parts), attribute=total)
     return _verb(verbs.SUM, _term(node, total))
 
@@ -228,12 +228,12 @@ def in_groups(verb: Callable[[Value], Value], x: Value, size: int) -> Value:
         raise ArgumentError(
             f"a group has a power of two of columns, up to {_MOST_GROUP_COLUMNS}; not {size!r}"
         )
-    given = _by_element("in_groups", x)
-    outer = _group_size.set(size)
+    given = by_element("in_groups", x)
+    outer = group_size.set(size)
     try:
         node = node_of(verb(given))
     finally:
-        _group_size.reset(outer)
+        group_size.reset(outer)
     if not node.group_size:
         raise TypeError(f"{_ONLY_GROUP_VERBS}, or a function that ends in one of those")
     return Value(node)

@@ -8,6 +8,7 @@
 #include "codegen/print/print.h"
 #include "codegen/program.h"
 #include "codegen/schedule/product/design_products.h"
+#include "codegen/schedule/tiling.h"
 
 namespace xorlane {
 namespace {
@@ -39,16 +40,58 @@ void printPartners(SpecPrinter& spec, const Problem& problem, const std::optiona
   spec.nested("Partners", partners);
 }
 
+/// See device/row/tile_scan.cuh and scan_tree.cuh.
+void printScans(SpecPrinter& spec, const Problem& problem, const std::optional<ScanDesign>& design) {
+  if (!design) {
+    spec.alias("Scans", "Absent");
+    return;
+  }
+  SpecPrinter scans;
+  scans.constant("int", "kForwardCount", problem.scans(false));
+  scans.constant("int", "kReverseCount", problem.scans(true));
+  scans.linearMap("reg", design->holders.registers);
+  scans.linearMap("thread", design->holders.threads);
+  scans.constant("int", "kBits", design->holders.threads.size());
+  scans.constant("int", "kLanes", design->lanes);
+  scans.constant("int", "kSharedAt", design->swapAt);
+  scans.constant("int", "kBytesPerThread", design->swapBytesPerThread);
+  scans.constant("int", "kRowLanes", design->rowLanes);
+  scans.constant("int", "kTableAt", design->tableAt);
+  scans.constant("int", "kTableStride", design->tableStride);
+  scans.constant("bool", "kAreTicketsReversed", areTicketsReversed(problem));
+  if (design->levels > 0) {
+    scans.constant("int", "kRadixBits", ceilLog2(design->radix));
+    scans.constant("int", "kLevels", design->levels);
+    scans.constant("int", "kTicketAt", design->ticketAt);
+    scans.constant("int", "kCounterBytes", design->counterBytes);
+    scans.constant("i64", "kScratchAt", design->scratchAt);
+    scans.constant("i64", "kScratchPerRow", design->scratchPerRow);
+    scans.constant("i64", "kTreeBytes", design->treeBytes);
+  }
+  spec.nested("Scans", scans);
+}
+
+/// The kernel that clears the scans' scratch memory. A block takes part of a row's, or those of several rows.
+KernelSet::Item kernelToClear(const ScanDesign& scans) {
+  constexpr std::int64_t kBlockBytes = std::int64_t{kBlockThreads} * kVectorBytes;
+  const auto rows = static_cast<int>(std::max<std::int64_t>(kBlockBytes / scans.scratchPerRow, 1));
+  const std::int64_t blocks = ceilDiv(scans.scratchPerRow, kBlockBytes);
+  return {{"_clear", kBlockThreads, 1, 0, rows, blocks},
+          fmt::format("row::clearScans<Spec, {}, {}>(arguments)", rows, blocks),
+          0};
+}
+
 std::string printSpec(const Problem& problem, const Design& design, const RowDesign& rowDesign) {
   const Definition& definition = *problem.definition;
   SpecPrinter spec = printCover(problem, design);
   spec.tile("GroupTile", rowDesign.groups);
   printPartners(spec, problem, rowDesign.partners);
+  printScans(spec, problem, rowDesign.scans);
   spec.constant("bool", "kHasRowIndex", definition.spec.usesRowIndex);
   if (rowDesign.finish) spec.tile("FinishTile", rowDesign.finish);
   spec.constant("bool", "kHasFinish", rowDesign.finish.has_value());
   spec.constant("int", "kParts", design.parts());
-  spec.constant("int", "kStages", definition.spec.stages);
+  spec.constant("int", "kStages", stagesOf(problem, design));
   spec.constant("int", "kStateBytes", rowDesign.stateBytes);
   spec.constant("int", "kExchangeBytes", rowDesign.exchangeBytes);
   spec.constant("int", "kGroupsSharedAt", rowDesign.groupsSharedAt);
@@ -180,19 +223,23 @@ KernelSet generateRows(const Problem& problem, const Target& target, const Sched
                             asFile(spec.fileName, spec.code), asFile("generated", "")),
       .declarations = printSpec(problem, design, rowDesign) + printRow(problem) + '\n'};
   if (problem.hasProducts()) kernelSet.headers.emplace_back("product_tile.cuh");
+  if (problem.hasScans()) kernelSet.headers.emplace_back("tile_scan.cuh");
+  const bool takesTickets = rowDesign.scans && design.slices > 1;
+  if (takesTickets) kernelSet.entries.push_back(kernelToClear(*rowDesign.scans));
 
   const auto run = [&](std::string_view phase, std::string_view under = "Spec",
                        std::string_view tilesPerRow = "Spec::kSlices") {
-    return fmt::format(
-        "row::runBody<{0}, row::Phase::{1}, Row, row::body::{2}>(TileView<{0}>(arguments, {3}))", under,
-        phase, spec.function, tilesPerRow);
+    const std::string view = takesTickets && phase != "finish"
+                                 ? fmt::format("row::ByTicket<Spec, row::Phase::{}>(arguments).view()", phase)
+                                 : fmt::format("TileView<{}>(arguments, {})", under, tilesPerRow);
+    return fmt::format("row::runBody<{}, row::Phase::{}, Row, row::body::{}>({})", under, phase, spec.function, view);
   };
   const auto addSweep = [&](const char* suffix, std::string_view phase) -> Kernel& {
     Kernel& kernel = kernelSet.add(suffix, design.tile, design.slices, run(phase));
     kernel.subrows = design.access.folds;
     return kernel;
   };
-  if (design.parts() > 1 && spec.stages > 0) addSweep("_slices", "slices").stages = spec.stages;
+  if (const int stages = stagesOf(problem, design); design.parts() > 1 && stages > 0) addSweep("_slices", "slices").stages = stages;
   if (rowDesign.finish) {
     const bool isLast = !problem.storesElements();
     Kernel& finish = kernelSet.add(isLast ? "" : "_totals", *rowDesign.finish, 1,
@@ -205,7 +252,7 @@ KernelSet generateRows(const Problem& problem, const Target& target, const Sched
   } else if (rowDesign.columns) {
     kernelSet
         .add("", design.tile, design.slices,
-             fmt::format("row::runPersistent<Spec, Row, row::body::{}>(arguments)", spec.function))
+             fmt::format("row::runPersistent<Spec, Row, row::body::{}{}>(arguments)", spec.function, takesTickets ? ", row::ByTicket<Spec, row::Phase::whole>" : ""))
         .persistentTiles = rowDesign.persistentTiles;
     std::int64_t allSets = 0;
     for (const int output : Members(problem.outputs(Per::column))) allSets += problem.setsOf(output);

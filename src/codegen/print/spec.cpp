@@ -169,6 +169,7 @@ SpecPrinter printCover(const Problem& problem, const Design& design) {
   spec.constant("int", "kRepeats", design.repeats);
   spec.constant("int", "kVector", access.vector);
   spec.constant("int", "kEdgeCols", access.edgeCols);
+  spec.constant("bool", "kTailIsLast", problem.hasScans());
   spec.constant("bool", "kAlongRows", access.along == Along::rows);
   spec.constant("bool", "kColsAreLinear", problem.cols.size() == 1);
   spec.constant("bool", "kPeelsHead", access.peelsHead);

@@ -7,7 +7,6 @@
 namespace xorlane {
 namespace {
 
-constexpr std::int64_t kLineBytes = kLanesPerLine * kVectorBytes;
 /// A subrow must be long enough that its state is a small part of its memory traffic.
 constexpr int kShortestSubrow = 256;
 /// The device counts the subrows of one slab (one index of the outer dims) in 32 bits.
@@ -26,7 +25,7 @@ bool canFold(const Problem& problem) {
   bool can = contiguousDim(problem) == Along::rows && problem.rows.size() <= 2 && problem.cols.size() == 1 &&
              problem.rows.back().extent <= kMostInner && problem.definition->spec.stages == 1 &&
              !problem.isAnyLength && !problem.batchInvariant && !problem.endsAtLength() &&
-             !problem.pinsColumns() && problem.outputs(Per::column) == 0;
+             !problem.pinsColumns() && !problem.hasScans() && problem.outputs(Per::column) == 0;
   for (const int operand : Members(can ? problem.tiled() : 0)) can &= isDense(problem, operand);
   return can;
 }

@@ -35,7 +35,7 @@ LinearLayout layoutOf(const TileShape& shape, const Target& target) {
       std::clamp(target.warpSize / firstRowThreads / shape.threadsPerRow, 1, rowThreads / firstRowThreads);
   const LinearLayout layout =
       identity1D(shape.vector, "register", shape.along == Along::rows ? "row" : "col") *
-      threads(firstRowThreads, "row") * threads(shape.threadsPerRow, "col") * threads(rowLanes, "row") *
+      threads(firstRowThreads, "row") * threads(shape.runLanes, "col") * identity1D(shape.run, "register", "col") * threads(shape.threadsPerRow / shape.runLanes, "col") * threads(rowLanes, "row") *
       identity1D(shape.rowSlots, "register", "row") *
       threads(rowThreads / firstRowThreads / rowLanes, "row") * threads(shape.blocks, "col");
   return withWarps(layout, shape.blocks, target);
@@ -108,12 +108,14 @@ void coverRow(Design& design, const Problem& problem, const Schedule& schedule, 
   const Tile& tile = design.tile;
   const std::int64_t tiles = std::max<std::int64_t>(ceilDiv(design.access.bodyCols(problem), tile.cols()), 1);
   const std::int64_t tileSlots = std::int64_t{tile.rowSlots()} * tile.colSlots();
-  const std::int64_t tilesInSlice = ceilDiv(tiles, schedule.slices > 0 ? schedule.slices : slices);
   const std::int64_t repeats =
       schedule.repeats > 0 ? schedule.repeats : std::max<std::int64_t>(mostSlots / tileSlots, 1);
   if (repeats * tileSlots > kMaxSlots) {
     fail("the schedule gives a thread {} elements at once; the most is {}", repeats * tileSlots, kMaxSlots);
   }
+  if (schedule.slices > 0) slices = schedule.slices;
+  if (problem.hasScans()) slices = std::max(slices, ceilDiv(tiles, repeats));  // A scan takes one pass.
+  const std::int64_t tilesInSlice = ceilDiv(tiles, slices);
   design.passes = ceilDiv(tilesInSlice, repeats);
   design.repeats = static_cast<int>(schedule.repeats > 0 ? repeats : ceilDiv(tilesInSlice, design.passes));
   design.slices = static_cast<int>(ceilDiv(tiles, design.passes * design.repeats));

@@ -12,6 +12,7 @@ inline constexpr int kMostPasses = 64;
 inline constexpr int kSectorBytes = 32;
 /// The lanes whose 16-byte vectors fill a 128-byte line.
 inline constexpr int kLanesPerLine = 8;
+inline constexpr int kLineBytes = kLanesPerLine * kVectorBytes;
 
 /// On AMD's GPUs a thread in a block of 1024 has 128 registers, which is too few for the code that their
 /// compiler makes of these kernels.
@@ -29,6 +30,9 @@ struct TileShape {
   /// If `along` is rows: how many of the lowest lanes take adjacent rows.
   int rowLanes = kLanesPerLine;
   int rowSlots = 1;  ///< The rows of each thread, not counting those within a vector.
+  /// For scans: after the first `runLanes` threads of a row, this many columns or vectors lie in one thread.
+  int run = 1;
+  int runLanes = 1;
 };
 LinearLayout layoutOf(const TileShape& shape, const Target& target);
 /// The tile of a block in which each `size` consecutive threads share a row.

@@ -80,7 +80,7 @@ class HostileDraw(Draw):
         has_no_extreme = self.cols == 0 and (
             name.startswith("arg")
             or "sample" in name
-            or (self.lead.dtype in INTEGERS and "count" not in self.options)
+            or (self.lead.dtype in INTEGERS and "count" not in self.options and "reverse" not in function.slots)
         )
         self.is_refused = has_no_extreme or (name == "topk_logprobs" and self.options["k"] == 0)
 
@@ -158,7 +158,7 @@ class HostileDraw(Draw):
             return self.random.integers(*self.pick([(0, 2), (-5, 6), (-(2**63), 2**63)]), self.shape)
         if name.endswith("softmax_backward"):
             return -abs(x) if name.startswith("log") else np.exp(-abs(x))
-        if name == "prod":
+        if name.endswith("prod"):
             return np.sign(x) * np.exp(x / math.sqrt(max(self.cols, 1)))
         x = PATTERNS[self.pick([each for each in PATTERNS if not self.needs_finite or each != "masked"])](x)
         if name in ("rms_norm", "layer_norm") and dtype != np.float16:

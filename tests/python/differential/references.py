@@ -110,6 +110,29 @@ def logsumexp(x, **_):
     return [Want(np.where(np.isfinite(top), top + np.log(total(np.exp(x - top))), top), 0.5)]
 
 
+def scanning(function):
+    """`function` scans from the left, and gives a Want."""
+
+    def reference(x, reverse, **_):
+        order = np.s_[:, :: -1 if reverse else 1]
+        want = function(x[order])
+        return [Want(want.value[order], np.broadcast_to(want.magnitude, x.shape)[order], want.is_exact)]
+
+    return reference
+
+
+def cumsum(x):
+    if x.dtype.kind != "f":
+        return Want(x.astype(np.uint64).cumsum(1), is_exact=True)
+    return Want(x.astype(np.longdouble).cumsum(1).astype(np.float64), finite(x).cumsum(1))
+
+
+def cumprod(x):
+    if x.dtype.kind != "f":
+        return Want(x.astype(np.uint64).cumprod(1), is_exact=True)
+    return Want(x.cumprod(1), abs(x.cumprod(1)) * x.shape[1] / 200)
+
+
 def extreme(name):
     def reference(x, **_):
         limit = (
@@ -347,6 +370,11 @@ REFERENCES = {
     "var": var,
     "logsumexp": logsumexp,
     **{name: extreme(name) for name in ("max", "min", "argmax", "argmin")},
+    "cumsum": scanning(cumsum),
+    "cumprod": scanning(cumprod),
+    "cummax": scanning(lambda x: Want(np.maximum.accumulate(x, 1), is_exact=True)),
+    "cummin": scanning(lambda x: Want(np.minimum.accumulate(x, 1), is_exact=True)),
+    "logcumsumexp": scanning(lambda x: Want(np.logaddexp.accumulate(x.astype(np.longdouble), 1).astype(np.float64), 0.5)),
     "topk": topk,
     "topk_indices": topk_indices,
     "sort": sort,

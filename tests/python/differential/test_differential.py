@@ -111,7 +111,7 @@ def outs_for(draw, public):
     results = []
     rehearse([lambda: results.append(public(**options))])
     (made,) = results
-    keeps_types = draw.function.name in ("max", "min", "topk", "sort", "rms_norm_fp8")
+    keeps_types = draw.function.name in ("max", "min", "cummax", "cummin", "topk", "sort", "rms_norm_fp8")
     may_share = not {"keepdims", "k", "top_k", "index", "descending"} & draw.function.slots.keys()
     outs = []
     for place, each in enumerate(made if isinstance(made, tuple) else [made]):

@@ -53,6 +53,28 @@ def test_sorts_are_ours_and_stable(noise):
         assert kernels_of(x.sort) == ["topK"] and x.T.sort().values.stride() == x.T.stride()
 
 
+@pytest.mark.parametrize("name", ["cumsum", "cumprod", "logcumsumexp", "cummax", "cummin"])
+def test_large_scans_are_ours(noise, name):
+    x = (noise(9, 4000) * 2).round().T  # It has ties, and is not contiguous.
+    x[5, 0] = torch.nan
+    scan = getattr(torch, name)
+    for given in (x.sign() + (x == 0), *([] if name == "logcumsumexp" else [x.nan_to_num().int()])):
+        want = scan(given, 0)
+        with xl.torch.install(x.device.type):
+            assert len(kernels_of(lambda given=given: scan(given, 0))) == 1
+            assert kernels_of(lambda given=given: scan(given[:99], 0)) == []
+            got = scan(given, 0)
+        torch.testing.assert_close(got, want, equal_nan=True)
+        assert all(each.is_contiguous() for each in as_tuple(got))
+
+
+def test_a_scan_that_rounds_its_input_or_is_flat_is_left_to_pytorch(noise):
+    x = noise(2, 20000)
+    with xl.torch.install(x.device.type):
+        assert kernels_of(lambda: (x.cumsum(1, dtype=torch.int64), x.flatten().cumsum(0))) == []
+        assert kernels_of(lambda: x.half().cumsum(1, dtype=torch.float32)) == ["cumsum"]
+
+
 def test_backward_passes_and_other_threads_use_them_too(noise):
     x = noise(4, 9, requires_grad=True)
 

@@ -71,7 +71,7 @@ def test_gradients_agree_with_differences(noise, name):
 
 @pytest.mark.parametrize(
     ("name", "kernel"),
-    [("softmax", "softmaxBackward"), ("rms_norm", "rmsNormBackward"), ("layer_norm", "layerNormBackward")],
+    [("softmax", "softmaxBackward"), ("rms_norm", "rmsNormBackward"), ("layer_norm", "layerNormBackward"), ("logcumsumexp", "scan_backward")],
 )
 def test_a_gradient_runs_the_backward_kernel(noise, name, kernel):
     case = CASES[name]
@@ -100,6 +100,16 @@ def test_the_transforms_nest(noise):
     ):
         got, want = (transform(jax.tree_util.Partial(loss, f))(weight, x) for f in (ours, theirs))
         np.testing.assert_allclose(got, want, rtol=1e-10)
+
+
+@pytest.mark.parametrize("name", ["cumsum", "cumprod", "cummax", "logcumsumexp"])
+def test_scans_have_forward_mode(noise, name):
+    x, tangent = noise(6, 2), noise(6, 2)
+    theirs = getattr(jax.lax, name.replace("logcum", "cumlog"))
+    got, want = (
+        jax.jvp(lambda x, f=f: f(x, 0, reverse=True), [x], [tangent]) for f in (getattr(xorlane, name), theirs)
+    )
+    np.testing.assert_allclose(got, want, rtol=1e-10)
 
 
 def test_what_is_masked_has_a_gradient_of_zero(noise):

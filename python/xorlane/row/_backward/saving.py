@@ -27,7 +27,7 @@ def _unrepeatable(nodes: Sequence[Node]) -> set[Node]:
     It looks for the elements that equal the extreme. If those come from a verb that it runs again, under
     another schedule, their last bits may differ from the forward pass's.
     """
-    after_verbs = above(nodes, lambda node: node.op.form is Form.verb)
+    after_verbs = above(nodes, lambda node: node.op.form is Form.verb or node.op.is_scan)
     compared = {part for node in nodes if node.op is steps.EQUAL for part in node.parts}
     return {node for node in compared if _is_result_of_verb(node) and node.operands[0] in after_verbs}
 

@@ -33,7 +33,9 @@
 //   swapInto(word, value)        An atomic exchange in shared memory. It returns the old value.
 //   orInGrid(word, bits)         An atomic or in global memory.
 //   loadInGrid(word), storeInGrid(word, value)
-//                                Relaxed atomic accesses to global memory, which running blocks see.
+//                                Relaxed atomic accesses to global memory, which running blocks see. A word
+//                                has 32 or 64 bits.
+//   backOff()                    Pauses between two polls of a word that an earlier block is going to write.
 //   countIn(counters, i, unused) Adds 1 to counters[i] in shared memory. It may skip the index `unused`.
 //   Appender<T>                  Writes a thread's items one after another in shared memory.
 // Clusters and dependent launch, which only sm_90 and later, and the host back end, have

@@ -52,6 +52,15 @@ XL_FN u32 loadInGrid(const u32& word) {
 XL_FN void storeInGrid(u32& word, u32 value) {
   asm volatile("st.relaxed.gpu.global.u32 [%0], %1;" : : "l"(&word), "r"(value) : "memory");
 }
+XL_FN u64 loadInGrid(const u64& word) {
+  u64 value;
+  asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(value) : "l"(&word) : "memory");
+  return value;
+}
+XL_FN void storeInGrid(u64& word, u64 value) {
+  asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" : : "l"(&word), "l"(value) : "memory");
+}
+XL_FN void backOff() { asm volatile("nanosleep.u32 100;"); }
 /// The unused counter is incremented too. Lanes with the same address cost as much as one, which is less than
 /// a branch costs.
 XL_FN void countIn(u32* counters, u32 index, u32 /*unused*/) { atomicAdd(counters + index, 1); }

@@ -64,12 +64,17 @@ XL_FN u32 swapInto(u32& word, u32 value) {
 XL_FN void orInGrid(u32& word, u32 bits) {
   __hip_atomic_fetch_or(&word, bits, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
 }
-XL_FN u32 loadInGrid(const u32& word) {
+template <class Word>
+XL_FN Word loadInGrid(const Word& word) {
   return __hip_atomic_load(&word, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
 }
 XL_FN void storeInGrid(u32& word, u32 value) {
   __hip_atomic_store(&word, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
 }
+XL_FN void storeInGrid(u64& word, u64 value) {
+  __hip_atomic_store(&word, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+XL_FN void backOff() { __builtin_amdgcn_s_sleep(2); }
 
 XL_FN void countIn(u32* counters, u32 index, u32 unused) {
   if (index != unused) addTo(counters[index], 1);

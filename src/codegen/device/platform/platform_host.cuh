@@ -76,6 +76,10 @@ XL_FN u32 swapInto(u32& word, u32 value) { return addTo(word, value - word); }
 XL_FN void orInGrid(u32& word, u32 bits) { word |= bits; }
 XL_FN u32 loadInGrid(const u32& word) { return word; }
 XL_FN void storeInGrid(u32& word, u32 value) { word = value; }
+XL_FN u64 loadInGrid(const u64& word) { return word; }
+XL_FN void storeInGrid(u64& word, u64 value) { word = value; }
+/// The earlier blocks have all ended, so the word would never be written.
+XL_FN void backOff() { xorlaneHooks.fault("a wait for a block that has not started"); }
 XL_FN void countIn(u32* counters, u32 index, u32 /*unused*/) { ++counters[index]; }
 constexpr int kWarpMaxSteps = -1;
 u32 maxOfWarp(u32 x);

@@ -15,6 +15,8 @@
 //             kernel in between totals the slices' states, since each block would otherwise read about as
 //             many bytes of states as of elements.
 //
+// A body with scans is held or split, and each slice is one pass (tile_scan.cuh).
+//
 // If the rows are products (product/product_tile.cuh), they are streamed or split, and each sweep computes
 // them again.
 //
@@ -33,6 +35,7 @@
 namespace xl::row {
 
 XL_MISTAKE(the_body_has_more_stages_than_its_spec_declares)
+XL_MISTAKE(the_body_has_more_scans_than_its_spec_declares)
 XL_MISTAKE(the_body_leaves_an_output_unwritten)
 XL_MISTAKE(the_body_writes_an_output_twice)
 XL_MISTAKE(the_body_reads_an_input_after_a_store_that_may_overwrite_it)
@@ -60,6 +63,13 @@ enum class Phase : u8 {
   finish,  ///< Totals a split row's states, and writes its outputs by row. It loads no element.
 };
 
+/// What the Engine tells a scan.
+struct ScanTurn {
+  int index;              ///< The number of scans that came before this one in the body.
+  bool mayFollowAnother;  ///< Whether this block may have run a scan already.
+  bool fillsTree;         ///< Whether this launch posts the slices' totals (scan_tree.cuh).
+};
+
 template <class Spec, Phase kPhase>
 class Engine {
   using View = TileView<Spec>;
@@ -75,6 +85,7 @@ class Engine {
   using Tile = typename Spec::Tile;
   using GroupTile = typename Spec::GroupTile;
   using Partners = typename Spec::Partners;
+  using Scans = typename Spec::Scans;
   static constexpr int kRowSlots = View::kRowSlots, kSlots = View::kSlots, kPlaces = Spec::kPlaces,
                        kRanked = Spec::kRanked;
   /// The first kBodySlots slots hold vectors of kVector columns, whose first is a multiple of kColAlignment.
@@ -232,6 +243,27 @@ class Engine {
     }
     ++stages_;
     return reducer.result([&](int r) { return states[r]; });
+  }
+
+  /// Fills `results` with the scan of `x`, unless this launch ends before the scan. Bit 0 of `kOptions` is
+  /// kReverse. Each launch that gets this far scans its slice again, and the first of them fills the tree.
+  template <template <class, class, int> class Scan, int kOptions, class X, class Rule, class Results>
+  XL_FN void scan(const X& x, const Rule& rule, Results& results) {
+    constexpr bool kIsReverse = (kOptions & 1) != 0;
+    constexpr bool kIsStage = kIsSplit && kIsReverse != Scans::kAreTicketsReversed;
+    int& done = kIsReverse ? reverseScans_ : forwardScans_;
+    the_body_has_more_scans_than_its_spec_declares(done >= (kIsReverse ? Scans::kReverseCount : Scans::kForwardCount));
+    the_body_has_more_stages_than_its_spec_declares(kIsStage && stages_ >= Spec::kStages);
+    if constexpr (kPhase != Phase::finish) {
+      const int launch = kPhase == Phase::slices ? ownStage() : Spec::kStages;
+      const int index = forwardScans_ + reverseScans_;
+      const ScanTurn turn{index, index > 0 || !kSame<typename Spec::ColumnOutputs, List<>>, stages_ == launch};
+      if (stages_ <= launch) sweep(x, [&] { Scan<Spec, Rule, kOptions>(view_, rule, turn).run(x, results); });
+    } else if constexpr (kIsStage) {
+      syncBlock();  // A stage has a barrier, since the stages before and after it share a buffer.
+    }
+    ++done;
+    stages_ += kIsStage ? 1 : 0;
   }
 
   template <class State, int kGroups, class Combine>
@@ -451,6 +483,7 @@ class Engine {
   PerRow<Engine, Col>& limit_;
   PartialSums<Spec>* sums_;
   int stages_ = 0;  // The number of stages that are done.
+  int forwardScans_ = 0, reverseScans_ = 0;
   u32 loaded_ = kPhase == Phase::whole ? Spec::kStaged : 0;
   u32 written_ = 0, overwritten_ = 0;
   // Masks of the inputs that are padded with their lowest and their highest value. The others are padded with

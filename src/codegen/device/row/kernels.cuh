@@ -86,24 +86,33 @@ XL_FN void prefetchUnaligned(const TileView<Spec>& view, List<Tensors...> /*inpu
    ...);
 }
 
+/// Places a tile by its index in the grid.
+template <class Spec>
+struct InGridOrder {
+  const Arguments& arguments;
+
+  XL_FN TileView<Spec> view(i64 skipped = 0) const { return TileView<Spec>(arguments, Spec::kSlices, skipped); }
+};
+
 /// Runs a body that has outputs by column, on one row tile after another. See column_sums.cuh.
-template <class Spec, template <class> class Row, Body<Engine<Spec, Phase::whole>, Row> kBody>
+template <class Spec, template <class> class Row, Body<Engine<Spec, Phase::whole>, Row> kBody, class Place = InGridOrder<Spec>>
 XL_FN void runPersistent(const Arguments& arguments) {
+  const Place place{arguments};
   PartialSums<Spec> sums;
-  Staging<Spec>::start(TileView<Spec>(arguments));
+  Staging<Spec>::start(place.view());
   XL_NO_UNROLL
   for (i64 skipped = 0;; skipped += Spec::kPersistentTiles) {
-    TileView<Spec> view(arguments, Spec::kSlices, skipped);
+    TileView<Spec> view = place.view(skipped);
     if (view.firstRow >= arguments.rows) break;
     Fragments<Spec> fragments;
     Staging<Spec>::take(view, fragments);
-    const TileView<Spec> next(arguments, Spec::kSlices, skipped + Spec::kPersistentTiles);
+    const TileView<Spec> next = place.view(skipped + Spec::kPersistentTiles);
     Staging<Spec>::start(next);
     prefetchUnaligned(next, typename Spec::Inputs{});
     runOn<Spec, Phase::whole, Row, kBody>(view, fragments, &sums);
     if constexpr (Spec::Tile::kWarpSteps > 0) syncBlock();
   }
-  storePartialSums(sums, TileView<Spec>(arguments), typename Spec::ColumnOutputs{});
+  storePartialSums(sums, place.view(), typename Spec::ColumnOutputs{});
 }
 
 /// Does nothing if the output has no such set. That of an empty batch, 0 x 1 x C, has none at all.

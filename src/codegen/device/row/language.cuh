@@ -16,5 +16,6 @@
 #include "partners.cuh"
 #include "positions.cuh"
 #include "quick_maths.cuh"
+#include "scans.cuh"
 #include "shortfalls.cuh"
 #include "squares.cuh"

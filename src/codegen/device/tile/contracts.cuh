@@ -79,6 +79,7 @@
 //                          reduced axis is an outer one. Otherwise they are neighbouring columns.
 //   kPeelsHead             Whether rows may start unaligned, so that the first few elements are read singly.
 //   kEdgeCols              The most edge elements that a row has: those that are in no whole aligned vector.
+//   kTailIsLast            Whether a row's tail goes with its last slice, as a scan needs, and not its first.
 //   kFolds, kInner         The subrows of a folded row (1 if rows are not folded), and the extent of the
 //                          inner dim. See subrow.cuh.
 //   kColsAreLinear         Whether the columns have one stride, so that colOffset is a multiplication.

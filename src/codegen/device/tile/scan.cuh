@@ -1,4 +1,5 @@
-// Exclusive prefix sums over the threads that share a row, in the order of `Tile::indexInRow`.
+// Exclusive scans over threads, by butterfly steps. The row language's scans (row/tile_scan.cuh) take those
+// steps in the order of a row's columns. The functions here take them in the order of `Tile::indexInRow`.
 #pragma once
 
 #include "all_reduce.cuh"
@@ -10,20 +11,45 @@ template <class T>
 struct Prefix {
   T earlier;
   T total;
+
+  /// One butterfly step, which doubles the threads that this covers. `theirs` is the total of the other half,
+  /// which comes before this thread's half if `isSecond`. In the first step, `earlier` is still the identity.
+  template <bool kCommutes, class Combine>
+  XL_FN void extend(const T& theirs, bool isSecond, bool isFirstStep, Combine combine) {
+    const T extended = isFirstStep ? T(theirs) : combine(theirs, earlier);
+    earlier = isSecond ? T(extended) : T(earlier);
+    const bool swaps = !kCommutes && isSecond;
+    total = combine(swaps ? T(theirs) : T(total), swaps ? T(total) : T(theirs));
+  }
+};
+
+/// Stands for a Tile in which each `kCount` adjacent lanes share a row.
+template <int kCount>
+struct AdjacentLanes {
+  static constexpr int kLaneSteps = kCount > 1 ? AdjacentLanes<kCount / 2>::kLaneSteps + 1 : 0;
+  XL_FN static int indexInRow(int thread) { return thread & (kCount - 1); }
+  XL_FN static int step(int index) { return index; }
+};
+template <>
+struct AdjacentLanes<0> {
+  static constexpr int kLaneSteps = 0;
 };
 
 /// Scans the row's lanes in this warp.
-template <class Tile, class T>
-XL_FN Prefix<T> scanLanes(T value) {
+template <class Tile, bool kCommutes, class T, class Combine>
+XL_FN Prefix<T> scanLanes(const T& value, const T& identity, Combine combine) {
   const int indexInRow = Tile::indexInRow(threadInBlock());
-  Prefix<T> prefix{0, value};
+  Prefix<T> prefix{identity, value};
   XL_UNROLL
   for (int i = 0; i < Tile::kLaneSteps; ++i) {
-    const T theirs = shuffle(prefix.total, Tile::step(1 << i));
-    prefix.earlier += (indexInRow >> i & 1) != 0 ? theirs : 0;
-    prefix.total += theirs;
+    prefix.template extend<kCommutes>(shuffle(prefix.total, Tile::step(1 << i)), (indexInRow >> i & 1) != 0,
+                                      i == 0, combine);
   }
   return prefix;
+}
+template <class Tile, class T>
+XL_FN Prefix<T> scanLanes(T value) {
+  return scanLanes<Tile, true>(value, T{0}, [](T a, T b) { return a + b; });
 }
 
 /// Scans a block, for a tile of one row. A barrier must come between two uses of the scratch.

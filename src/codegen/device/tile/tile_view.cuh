@@ -162,8 +162,13 @@ struct TileView {
   XL_FN Col col(int r, int s) const {
     if (kEdgeSlots == 0 || s < kBodySlots)
       return head[r] + fold(r) + (origin + colInPass(thread, r, s)) * kFolds;
-    const int item = Tile::indexInRow(thread) + (s - kBodySlots) * Tile::kThreadsPerRow;
-    return edgeCol(r, item * kFolds + fold(r));
+    return edgeCol(r, edgeItem(s) * kFolds + fold(r));
+  }
+  /// Which of the row's edge elements an edge slot holds. The head's come first.
+  XL_FN int edgeItem(int s) const { return Tile::indexInRow(thread) + (s - kBodySlots) * Tile::kThreadsPerRow; }
+  /// The column of a body slot of the thread `holder`, counted from the start of the pass.
+  XL_FN static Col colInPass(int holder, int r, int s) {
+    return Tile::col(holder, r * Tile::kColSlots + s % Tile::kColSlots) + s / Tile::kColSlots * Tile::kCols;
   }
   /// The columns from the row slot's first element to slot `s`. Most layouts make this a constant, which
   /// becomes the immediate offset of an address.
@@ -175,6 +180,9 @@ struct TileView {
 
   /// Whether the slot lies within its row's length.
   XL_FN bool holds(int r, int s) const {
+    if constexpr (Spec::kTailIsLast && kEdgeSlots > 0) {
+      if (s >= kBodySlots && edgeItem(s) >= head[r]) return slice == Spec::kSlices - 1 && col(r, s) < length[r];
+    }
     if (kEdgeSlots > 0 && s >= kBodySlots) return origin == 0 && col(r, s) < length[r];
     constexpr Col kLastOrigin = Spec::kSlices * kSliceCols - kPassCols;
     if (kSame<typename Spec::Lead, ProductRows> && isPassWhole) return true;
@@ -197,9 +205,6 @@ struct TileView {
   XL_FN static u32 tileInGrid() { return blockInGrid() / Tile::kBlocks; }
   XL_FN auto subrow(int r) const {
     return Subrow<Spec>(firstRow + rowInTile(r - r % Spec::kVector), r % Spec::kVector);
-  }
-  XL_FN static Col colInPass(int holder, int r, int s) {
-    return Tile::col(holder, r * Tile::kColSlots + s % Tile::kColSlots) + s / Tile::kColSlots * Tile::kCols;
   }
 };
 

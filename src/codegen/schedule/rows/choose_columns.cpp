@@ -8,8 +8,6 @@
 namespace xorlane {
 namespace {
 
-/// Each row that a thread holds costs the thread a reduction of its own.
-constexpr int kMostHeldRows = 4;
 /// Up to this length, a row's results are much of its memory traffic, and an exchange is much of its work.
 constexpr int kShortCols = 64;
 /// The most columns that one block holds, in a tile of half the usual width.

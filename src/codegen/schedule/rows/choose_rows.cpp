@@ -183,11 +183,12 @@ class LastAxisChooser : public RowChooser {
 }  // namespace
 
 std::vector<LayoutChoice> otherChoices(const Problem& problem, const Target& target) {
-  if (contiguousDim(problem) == Along::rows) return {};
+  if (contiguousDim(problem) == Along::rows || problem.hasScans()) return {};
   return LastAxisChooser(problem, target, false).others();
 }
 
 LayoutChoice chooseRows(const Problem& problem, const Target& target, int mostRowLanes, bool isDependent) {
+  if (problem.hasScans()) return chooseScans(problem, target, mostRowLanes);
   if (contiguousDim(problem) == Along::rows) return chooseOuterAxis(problem, target, mostRowLanes);
   return LastAxisChooser(problem, target, isDependent).choose();
 }

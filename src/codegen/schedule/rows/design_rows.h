@@ -1,7 +1,7 @@
 // Designs the kernels of an operation whose body is in the row language.
 #pragma once
 
-#include "codegen/schedule/design.h"
+#include "codegen/schedule/rows/design_scans.h"
 
 namespace xorlane {
 
@@ -25,6 +25,7 @@ struct RowDesign {
   std::optional<Tile> groups;  ///< The Design's tile, with each group of columns as a row.
   int groupsSharedAt = 0;      ///< The offset in shared memory of the groups' exchange buffer.
   std::optional<PartnerDesign> partners;
+  std::optional<ScanDesign> scans;
 
   // The remaining fields are for sums across rows (device/row/column_sums.cuh).
   std::optional<Tile> columns;  ///< The tile of the kernel that adds up each column's partial sums.

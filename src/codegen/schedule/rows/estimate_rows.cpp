@@ -27,12 +27,13 @@ class RowEstimator : public Estimator {
   double estimate() const {
     const OperandSet inputs = problem_.inputs(Per::element);
     const OperandSet outputs = problem_.outputs(Per::element);
-    const int stages = problem_.definition->spec.stages;
+    const int stages = stagesOf(problem_, design_);
     const int stores = problem_.storesElements() ? 1 : 0;
     // A kernel that only combines partial results takes about as long as a launch and a load.
     const double combining = microsecondsOf({.threads = kBlockThreads}, target_);
+    const double clearing = problem_.hasScans() ? combining : 0;
     if (design_.parts() > 1)
-      return stages * kernel(inputs, 1) + (stores != 0 ? kernel(inputs | outputs, 1) : combining);
+      return clearing + stages * kernel(inputs, 1) + (stores != 0 ? kernel(inputs | outputs, 1) : combining);
     return kernel(inputs | outputs, stages + stores) + (design_.scratch.partialRows > 0 ? combining : 0);
   }
 

@@ -48,14 +48,18 @@ int heldBytes(const Problem& problem) {
   // An input that broadcasts along the row has one element for a whole vector.
   for (const int operand : Members(cost.perElement > 0 ? held & ~only(kLead) : 0))
     held &= problem.cols.back().strides[operand] == 0 ? ~only(operand) : held;
-  return std::max(problem.bytesOf(held) + cost.liveBytes, problem.keeps() ? real : 0) +
+  // A scan's result is taken to be as wide as a Real, or as the widest output.
+  int scanned = real;
+  for (const int output : Members(problem.outputs(Per::element))) scanned = std::max(scanned, sizeOf(problem.type(output)));
+  const int kept = std::max(problem.keeps() ? real : 0, (problem.scans(false) + problem.scans(true)) * scanned);
+  return std::max(problem.bytesOf(held) + cost.liveBytes, kept) +
          std::popcount(problem.outputs(Per::column)) * real;
 }
 
 bool isLean(const Problem& problem) {
   const OperandSet others =
       problem.given & ~only(kLead) & ~problem.outputs(Per::element) & ~problem.inputs(Per::row);
-  return others == 0 && !problem.hasPositions() && problem.storesElements() && problem.widestGroup() == 0 &&
+  return others == 0 && !problem.hasScans() && !problem.hasPositions() && problem.storesElements() && problem.widestGroup() == 0 &&
          problem.definition->spec.stages == 1 && stateBytes(problem) <= 8 &&
          problem.cost().perElement <= kMostLeanInstructions;
 }

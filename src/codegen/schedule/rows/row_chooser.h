@@ -1,5 +1,5 @@
-// What the two choosers of a body's layout share. choose_rows.cpp chooses for the last axis, and
-// choose_columns.cpp for an outer axis.
+// What the choosers of a body's layout share. choose_rows.cpp chooses for the last axis, choose_columns.cpp for
+// an outer axis, and choose_scans.cpp for a body with scans.
 #pragma once
 
 #include "codegen/schedule/rows/choose_rows.h"
@@ -8,6 +8,8 @@ namespace xorlane {
 
 /// This many passes take less time than a second kernel's launch.
 inline constexpr int kFewPasses = 4;
+/// Down an outer axis, each row that a thread holds costs the thread a reduction of its own.
+inline constexpr int kMostHeldRows = 4;
 
 /// All that the choosers know about an operation. choose_rows.h defines heldBytes, isLean and isCostly.
 struct BodyTraits {
@@ -23,7 +25,7 @@ struct BodyTraits {
 /// `mostVector` limits the elements in a vector.
 BodyTraits traitsOf(const Problem& problem, int mostVector);
 
-/// The base of both choosers, with the quantities in which their rules are written.
+/// The base of the choosers, with the quantities in which their rules are written.
 class RowChooser {
  public:
   RowChooser(const Problem& problem, const Target& target, const BodyTraits& traits);
@@ -74,5 +76,6 @@ class RowChooser {
 };
 
 LayoutChoice chooseOuterAxis(const Problem& problem, const Target& target, int mostRowLanes);
+LayoutChoice chooseScans(const Problem& problem, const Target& target, int mostRowLanes);
 
 }  // namespace xorlane

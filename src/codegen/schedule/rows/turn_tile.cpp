@@ -18,7 +18,7 @@ constexpr int kMostHeldInLargeBlock = 64;
 /// may also depend on whether it has room to keep values, and a thread that holds several rows of 8-bit
 /// elements may lack that room.
 bool orderFollowsFromThreads(const Problem& problem, const Design& design) {
-  return problem.widestGroup() == 0 && problem.outputs(Per::column) == 0 &&
+  return problem.widestGroup() == 0 && !problem.hasScans() && problem.outputs(Per::column) == 0 &&
          (design.tile.rowSlots() == 1 || sizeOf(problem.type(kLead)) > 1);
 }
 
