@@ -128,6 +128,8 @@ const xorlane_operation* xorlane_operation_at(size_t index);
 xorlane_status xorlane_operation_create(const char* spec, const char* code, xorlane_operation** operation);
 /* Creates the form of an operation whose rows are the products of queries with keys: see docs/products.md. */
 xorlane_status xorlane_operation_of_products(const xorlane_operation* operation, xorlane_operation** derived);
+/* Creates the form of an operation whose rows are segments of one axis: see docs/segments.md. */
+xorlane_status xorlane_operation_of_segments(const xorlane_operation* operation, xorlane_operation** derived);
 /* Plans that were made with the operation keep working. */
 void xorlane_operation_destroy(xorlane_operation* operation);
 /* These strings live as long as the operation. The spec is JSON, without the body. */

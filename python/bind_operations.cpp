@@ -5,6 +5,7 @@
 #include "jit/call/shapes.h"
 #include "xorlane/products.h"
 #include "xorlane/scores.h"
+#include "xorlane/segments.h"
 
 namespace xorlane::python {
 namespace {
@@ -27,6 +28,7 @@ void bindSpecs(nb::module_& module) {
       .value("bitmask", SpecialShape::bitmask)
       .value("sequence", SpecialShape::sequence)
       .value("by_key", SpecialShape::byKey)
+      .value("offsets", SpecialShape::offsets)
       .value("table", SpecialShape::table)
       .value("list", SpecialShape::list)
       .value("vector", SpecialShape::vector);
@@ -109,6 +111,7 @@ void bindSpecs(nb::module_& module) {
       .def_prop_ro("operands", [](const Operation& operation) { return operation.definition().operands; });
   module.def("built_in", builtInOperation, nb::rv_policy::copy);
   module.def("of_products", ofProducts);
+  module.def("of_segments", ofSegments);
   module.def("custom_reduction", [](int code, Name map, Name combine, Name identity, Name finish) {
     const auto type = static_cast<DType>(code);
     const DType accumulator = sizeOf(type) >= 4 ? type : isFloat(type) ? DType::f32 : DType::i32;
@@ -135,6 +138,7 @@ void bindCalls(nb::module_& module) {
                if (operand >= 0 && operand == operation.definition().segments) variant.isRagged = true;
                if (name == "draftTokens") variant.draftsSlot = slot;
                if (operand >= 0 && operand == operation.definition().productKeys) variant.keysSlot = slot;
+               if (operand >= 0 && operand == operation.definition().segmentOffsets) variant.offsetsSlot = slot;
                variant.inputs.push_back({name, slot, isReciprocal, isRounded, isExact});
              }
              for (const nb::handle result : results) {

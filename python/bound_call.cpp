@@ -67,7 +67,7 @@ std::int64_t BoundCall::scratchBytes(const Context& context) const {
                              : problem;
     return runtimeOf(context)
         .generateRequest(made, options.schedule, context.target().maxCluster)
-        .program.scratch.bytes(rows);
+        .program.scratchBytes(problem, rows);
   });
 }
 

@@ -41,6 +41,7 @@ struct Variant {
   bool isRagged = false;
   int draftsSlot = -1;
   int keysSlot = -1;
+  int offsetsSlot = -1;  ///< The slot of the offsets, if the rows are segments.
 };
 
 /// A call whose arguments have been read. It holds pointers into itself, so it cannot be moved.

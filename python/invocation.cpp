@@ -12,6 +12,7 @@
 #include "function.h"
 #include "jit/call/product_shapes.h"
 #include "jit/call/sampler_views.h"
+#include "jit/call/segment_shapes.h"
 #include "jit/call/shapes.h"
 #include "layout/fail.h"
 #include "schedule_caster.h"
@@ -306,6 +307,10 @@ class Invocation {
     Dims shape;
     for (const int dim : leadDimsOf(operand, rank, lead.rank(), reduced)) {
       const std::int64_t extent = lead.shape()[dim];
+      if (variant.offsetsSlot >= 0 && (reduced & bit(dim)) != 0 && operand.per != Per::element) {
+        shape.push_back(segmentCount(function_.name, arrays_[variant.offsetsSlot]->view));
+        if (operand.per != Per::place) continue;
+      }
       shape.push_back((reduced & bit(dim)) == 0 ? extent
                       : followsPlaces ? places->shape()[dim]
                                       : extentAlong(operand, extent, k_.value_or(extent), variant.groupSize));
@@ -356,6 +361,7 @@ class Invocation {
 
   void addResults(const ConstTensorView& lead) {
     const Word reduced = reducedDims(function_.name, call_.options.axes, lead.rank());
+    if (call_.variant().offsetsSlot >= 0) segmentedDim(function_.name, call_.options.axes, lead.rank());
     if (k_) checkK(*k_, lead, reduced);
     for (std::size_t i = 0; i < function_.results; ++i) {
       const auto& [index, dtype, likeSlot, last] = call_.variant().results[i];

@@ -25,6 +25,7 @@
 #include "xorlane/sampling.h"
 #include "xorlane/scan.h"
 #include "xorlane/shared_memory.h"
+#include "xorlane/segments.h"
 #include "xorlane/softmax.h"
 #include "xorlane/subspace.h"
 #include "xorlane/top_k.h"

@@ -1,5 +1,6 @@
 """Describes a call by its shapes alone, for the frameworks' transforms, such as autograd and vmap."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
@@ -17,7 +18,7 @@ Align = Callable[[Any, Sequence[int], int], Any]
 
 def _is_table(operand: Operand) -> bool:
     """Whether the operand's dims need not be the lead's."""
-    return operand.special is SpecialShape.table or operand.per in (Per.table, Per.lookup)
+    return operand.special in (SpecialShape.table, SpecialShape.offsets) or operand.per in (Per.table, Per.lookup)
 
 
 def checked_call(function: Function, values: Sequence[Any]) -> tuple[BoundCall, Any]:
@@ -122,6 +123,13 @@ class Call:
             name = self.function.parameters[slot].name
             raise ArgumentError(f"{self.function.name}: `{name}` has {rank} dims, but may have {len(dims)}")
         return dims[len(dims) - rank :]
+
+    @property
+    def segment_count(self) -> Any:
+        """The number of segments, or None if the rows are not segments."""
+        if self.variant.offsets is None:
+            return None
+        return math.prod(self.values[self.variant.offsets].shape) - 1
 
     def result_dims(self, operand: Operand) -> list[int]:
         if operand.per is Per.place and self._places is not None:

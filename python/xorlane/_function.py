@@ -14,14 +14,14 @@ from . import _core
 from ._arguments import Parameter, describe
 from ._core import ArgumentError, Role
 from ._integrations import dispatch_to
-from ._options import Alias
+from ._options import Alias, Segmenting
 from ._product_rows import PARAMETERS, Products, body_of_products
 from ._types import A
-from ._variants import Variant, arguments_for, variant_of
+from ._variants import Variant, arguments_for, of_segments, variant_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_MOST_PARAMETERS = 64  # As in python/function.h.
+MOST_PARAMETERS = 64  # As in python/function.h.
 _MOST_VARIANTS = 1024  # A function that has this many Variants forgets them all, and rebuilds them on demand.
 
 
@@ -48,6 +48,7 @@ class Function:
         lead: int = 0,
         is_users: bool = False,
         seeds: int = 0,
+        takes_segments: bool = False,
     ) -> None:
         self.name = name
         self.parameters = tuple(parameters)
@@ -64,6 +65,8 @@ class Function:
         defaults = getattr(result_type, "_field_defaults", {})
         self.may_lack = [field in defaults for field in getattr(result_type, "_fields", range(result_count))]
         self.is_users = is_users
+        # Whether the parameter `segments` is the option of `Segmenting`, which the body need not handle.
+        self.takes_segments = takes_segments
         # For a user's operation: its Backward (row/_backward), and a name that changes when that is replaced.
         self.backward: Any = None
         self.backward_name: str | None = None
@@ -93,7 +96,7 @@ class Function:
 
     def allow_products(self) -> None:
         names = [parameter.name for parameter in self.parameters]
-        if len(names) + len(PARAMETERS) > _MOST_PARAMETERS or any(each.name in names for each in PARAMETERS):
+        if len(names) + len(PARAMETERS) > MOST_PARAMETERS or any(each.name in names for each in PARAMETERS):
             return
         self.of_products = Function(
             self.name,
@@ -105,6 +108,7 @@ class Function:
             result_count=self.result_count,
             is_users=self.is_users,
             seeds=self.seeds,
+            takes_segments=self.takes_segments,
         )
         self.of_products.without_products = self
 
@@ -138,7 +142,10 @@ class Function:
         framework, *items = key
         try:
             arguments = arguments_for(self.parameters, items, self.result_count, framework)
-            variant = variant_of(self.name, self._body(**arguments), arguments, framework)
+            launched = self._body(**arguments)
+            if self.takes_segments and arguments["segments"] is not None:
+                launched = of_segments(launched, arguments["segments"])
+            variant = variant_of(self.name, launched, arguments, framework)
         except (ArgumentError, TypeError) as error:
             error.args = (f"{self.name}: {error}",)
             raise
@@ -237,7 +244,8 @@ def operation(body: F) -> F:
     """Makes a built-in function of a body (see _variants.py) whose last parameter is `**options`."""
     signature = inspect.signature(body)
     *own, rest = signature.parameters.values()
-    shared, aliases, options_doc = expand(typing.get_args(rest.annotation)[0])
+    (options,) = typing.get_args(rest.annotation)
+    shared, aliases, options_doc = expand(options)
     returned = typing.get_origin(signature.return_annotation) or signature.return_annotation
     result_type: Any = returned if hasattr(returned, "_fields") else None
     name = body.__name__
@@ -251,6 +259,7 @@ def operation(body: F) -> F:
         result_type=result_type,
         result_count=len(result_type._fields) if result_type else 1,
         lead=next(slot for slot, parameter in enumerate(own) if parameter.annotation is A),
+        takes_segments=Segmenting.__annotations__.items() <= options.__annotations__.items(),
     )
     text, prompt, example = (inspect.getdoc(body) or "").partition(">>>")
     doc = f"{text}{options_doc}\n\n{prompt}{example}"

@@ -51,7 +51,14 @@ class Rms(Rounded, total=False):
     weight_offset: Annotated[float, Option(0.0, "Is added to each weight, in f32. Gemma's is 1.")]
 
 
-class Reducing(Rounded, total=False):
+class Segmenting(TypedDict, total=False):
+    segments: Annotated[
+        Array | None,
+        Option(None, "Offsets that cut `axis` into segments, each of which is a row: [0, 2, 5] makes two.", 1),
+    ]
+
+
+class Reducing(Segmenting, Rounded, total=False):
     keepdims: Annotated[bool, Option(False, "Keeps the reduced axes, with extent 1.")]
     keepdim: Annotated[bool, Alias("keepdims")]
 
@@ -81,7 +88,7 @@ class Logits(Tempered, Ending, Rounded, total=False):
     ]
 
 
-class Normalising(Logits, total=False):
+class Normalising(Segmenting, Logits, total=False):
     masked_rows: Annotated[Literal["nan", "zero"], Option("nan", 'A fully masked row is "nan" or "zero".')]
 
 
@@ -98,6 +105,10 @@ class Selecting(Ending, Indexing, Common, total=False):
     ]
 
 
+class Best(Segmenting, Selecting, total=False):
+    pass
+
+
 class Searching(Indexing, total=False):
     allowed: Annotated[
         Array | None,
@@ -108,7 +119,7 @@ class Searching(Indexing, total=False):
     schedule: Annotated[Schedule | None, Option(None, "Overrides how the work is mapped onto the GPU.")]
 
 
-class Windowing(Selecting, total=False):
+class Windowing(Best, total=False):
     starts: Annotated[
         Array | None, Option(None, "One integer for each row, from which its length and its indices count.")
     ]

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from ._core import ArgumentError, Scores
 from ._function import operation, takes_products
-from ._options import Choosing, Grouping, ScoringLogits, Selecting, Sorting, Windowing
+from ._options import Best, Choosing, Grouping, ScoringLogits, Selecting, Sorting, Windowing
 from ._results import ExpertGroups, Routing, Sorted, TopK, TopKLogprobs
 from ._types import A, Array, Unpack, is_float, name_of
 from ._variants import Result, dtype_of, launch, scaling
@@ -36,7 +36,7 @@ def _select(x: Array, options: Selecting, **own: Any) -> Any:
 
 @takes_products
 @operation
-def topk(x: A, k: int, axis: int = -1, **options: Unpack[Selecting]) -> TopK[A]:
+def topk(x: A, k: int, axis: int = -1, **options: Unpack[Best]) -> TopK[A]:
     """The best `k` values along `axis` and their indices, best first.
 
     A row that its length makes shorter than `k` is padded with index -1.

@@ -82,6 +82,12 @@ def launch_with(
     return _Launch(operation, arguments, results, group_size)
 
 
+def of_segments(launched: _Launch, offsets: StandIn) -> Any:
+    """The same launch, with each segment as a row."""
+    arguments = {**launched.arguments, "segmentOffsets": offsets}
+    return replace(launched, operation=_core.of_segments(launched.operation), arguments=arguments)
+
+
 def dtype_of(array: Any) -> DType:
     return array.dtype
 
@@ -112,6 +118,7 @@ class Variant:
     group_size: int
     gather: int | None  # The slot of the index array that selects entries of the lead.
     keys: int | None  # If the rows are products, the slot of the keys. The lead then has the queries.
+    offsets: int | None  # If the rows are segments, the slot of their offsets.
     native: _core.Variant
     extents: Mapping[str, Callable[[Any], Any]]  # See `Result.extent`.
     uses_row_index: bool
@@ -197,7 +204,8 @@ def variant_of(
         for name, dtype in zip(launched.results, dtypes, strict=True)
     ]
 
-    keeps_dims = arguments.get("keepdims", False) or any(
+    offsets = given["segmentOffsets"].slot if "segmentOffsets" in given else None
+    keeps_dims = arguments.get("keepdims", False) or offsets is not None or any(
         launched.arguments[name].keeps_dims for name in launched.results if name
     )
     likes = {name: launched.arguments[name].like for name in launched.results if name}
@@ -220,5 +228,5 @@ def variant_of(
     likes = {name: slot for name, slot in likes.items() if slot >= 0}
     uses_row_index = launched.operation.uses_row_index
     return Variant(
-        inputs, results, keeps_dims, launched.group_size, gather, keys, native, extents, uses_row_index, likes
+        inputs, results, keeps_dims, launched.group_size, gather, keys, offsets, native, extents, uses_row_index, likes
     )

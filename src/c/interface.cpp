@@ -4,6 +4,7 @@
 #include "jit/json/text.h"
 #include "jit/runtime.h"
 #include "xorlane/products.h"
+#include "xorlane/segments.h"
 
 struct xorlane_context {
   xorlane::Context context;
@@ -179,6 +180,8 @@ xorlane_status xorlane_operation_find(const char* name, const xorlane_operation*
     const Operation& found = builtInOperation(&required(name, "name"));
     if (found.spec().name.ends_with("OfProducts"))
       fail("{} comes from xorlane_operation_of_products", found.spec().name);
+    if (found.spec().name.ends_with("OfSegments"))
+      fail("{} comes from xorlane_operation_of_segments", found.spec().name);
     return &builtIns()[&found - builtInOperations().data()];
   });
 }
@@ -202,6 +205,12 @@ xorlane_status xorlane_operation_of_products(const xorlane_operation* operation,
                                              xorlane_operation** derived) {
   return give(derived, "derived",
               [&] { return new xorlane_operation{ofProducts(required(operation, "operation").operation)}; });
+}
+
+xorlane_status xorlane_operation_of_segments(const xorlane_operation* operation,
+                                             xorlane_operation** derived) {
+  return give(derived, "derived",
+              [&] { return new xorlane_operation{ofSegments(required(operation, "operation").operation)}; });
 }
 
 void xorlane_operation_destroy(xorlane_operation* operation) {

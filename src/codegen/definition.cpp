@@ -113,6 +113,11 @@ Definition::Definition(OperationSpec given, std::optional<OwnKernels> own)
     if (spec.scans.forward + spec.scans.reverse > 0) fail("{}: rows that are products cannot be scanned", name());
     operands[productKeys].special = operands[productBias].special = SpecialShape::byKey;
   }
+  if (constantNamed("hasSegmentOffsets") >= 0) {
+    segmentOffsets = operandNamed("segmentOffsets");
+    if (segmentOffsets < 0) fail("{}: the name `hasSegmentOffsets` is that of `ofSegments`", name());
+    operands[segmentOffsets].special = SpecialShape::offsets;
+  }
 
   for (const ConstantSpec& constant : spec.constants) {
     if (constant.fallback < constant.least || constant.fallback > constant.most) {

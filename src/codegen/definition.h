@@ -35,6 +35,8 @@ enum class SpecialShape : std::uint8_t {
   sequence,
   /// Refines `Per::column`: the keys of products, or their bias. See product_operands.h.
   byKey,
+  /// Refines `Per::column`: the offsets that cut the axis into segments. See jit/call/segment_shapes.h.
+  offsets,
   /// Refines `Per::row`: a lookup table of any extents, with one row for all or with several rows. The next
   /// operand of the spec says which of the table's rows each row of the call uses.
   table,
@@ -162,6 +164,7 @@ struct Definition {
   int productKeys = -1;
   int productBias = -1;
   int productDepth = -1;
+  int segmentOffsets = -1;  ///< If the rows are segments: the operand of their offsets.
   /// Pairs of a number that has a `flag`, and the constant that is its flag.
   std::vector<std::pair<int, int>> flags;
 

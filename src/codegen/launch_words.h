@@ -29,18 +29,22 @@ class LaunchWords {
         tables(problem.tables() | problem.with(SpecialShape::list) | problem.with(SpecialShape::vector)),
         firstTable(problem.isAnyLength     ? colStride(operands)
                    : problem.hasProducts() ? kCols + 1
+                   : problem.hasSegments() ? kWindows + 1
                                            : 1),
         strides(firstStride(problem)),
         streams(std::max(strides + static_cast<int>(std::bit_width(strided)), 1)),
         bounds(streams + (problem.definition->seeds >= 0 ? 1 : 0)),
         integers(bounds + (problem.looksUpRows() ? 2 : 0)) {}
 
-  // Indices among the integers. Integer 0 has three uses, and no operation has two of them. Only an
+  // Indices among the integers. Integer 0 has four uses, and no operation has two of them. Only an
   // any-length kernel has the integers from `kCols` on, and a kernel of products has `kCols` itself.
   static constexpr int kDiagonal = 0;  ///< The column of the causal diagonal in the first query's row.
   static constexpr int kEntries = 0;   ///< The number of entries in the matrix that is gathered from.
   static constexpr int kPlaces = 0;    ///< The k of a kernel that takes any k.
+  static constexpr int kFirstIndex = 0;  ///< The index of a segment's first row, which the kernel sets itself.
   static constexpr int kCols = 1;
+  /// A kernel of segments has `kCols`, and then their number, and the width and the number of its windows.
+  static constexpr int kSegments = 2, kWindowWidth = 3, kWindows = 4;
   /// Row axes count from the innermost.
   static constexpr int rowExtent(int axis) { return 2 + axis; }
   static constexpr int colStride(int operand) { return 2 + kMaxRowAxes + operand * (1 + kMaxRowAxes); }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <span>
 
+#include "codegen/schedule/segment/design_segments.h"
 #include "layout/bits.h"
 
 namespace xorlane {
@@ -61,6 +62,7 @@ bool Problem::isEmpty() const {
 /// stride, so their stride comes with the launch when there are gaps between rows. The sampler never does
 /// either, and one of its kernels serves dense rows too.
 OperandSet Problem::launchStrides() const {
+  if (hasSegments()) return stridesAroundSegments(*this);
   if (isAnyLength || hasProducts() || !(batchInvariant || pinsColumns() || samples())) return 0;
   OperandSet strided = 0;
   for (const int operand : Members(given & ~with(SpecialShape::table) & ~launchSettings())) {

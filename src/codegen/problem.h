@@ -67,6 +67,9 @@ struct Problem : ProblemTraits {
   /// The extent of `rows[0]` guides the choice of schedule but is not compiled in, so a kernel takes any.
   AxisList rows;
   AxisList cols;
+  /// If the rows are segments of `cols`: their number, and the strides between their values in the offsets and
+  /// in the operands by row and by place. `rows` then has only the other dims.
+  Axis segments{};
 
   const std::string& name() const { return definition->name(); }
   bool has(int operand) const { return operand >= 0 && (given & only(operand)) != 0; }
@@ -106,6 +109,7 @@ struct Problem : ProblemTraits {
   /// Whether the rows are products (product_operands.h), and the type of their queries and keys.
   bool hasProducts() const { return definition->productKeys >= 0; }
   DType productType() const { return type(definition->productKeys); }
+  bool hasSegments() const { return definition->segmentOffsets >= 0; }
   /// Whether the call must get the layout that all operations with `sharesOrder` get for such rows.
   bool sharesOrder() const { return batchInvariant && definition->spec.sharesOrder; }
   /// The number of places for which the body may call `ranks`: k if the call has an output of integers by

@@ -87,9 +87,12 @@ Program generate(const Problem& problem, const Target& target, const Schedule& s
                   .passes = design.passes,
                   .real = problem.realType(),
                   .isAnyLength = problem.isAnyLength};
-  if (const std::optional<ProductDesign>& products = design.products) {
+  if (design.products || design.windows) {  // The caller cannot choose their layouts.
     program.schedule.layout.reset();
     program.schedule.repeats = 0;
+  }
+  if (program.windows = design.windows; program.windows) program.schedule.slices = 0;
+  if (const std::optional<ProductDesign>& products = design.products) {
     program.usesWgmma = products->instruction == ProductInstruction::wgmma;
     program.boxRows = products->usesTma ? design.tile.rows() : 0;
   }

@@ -33,6 +33,11 @@ struct Kernel {
 
 /// One translation unit, with all the kernels of a call.
 struct Program {
+  /// The scratch memory of a call on `rows` rows, which is otherwise like `problem`.
+  std::int64_t scratchBytes(const Problem& problem, std::int64_t rows) const {
+    return windows ? windows->windowsFor(problem, rows).scratchBytes : scratch.bytes(rows);
+  }
+
   std::string source;
   std::string explanation;
   std::vector<Kernel> kernels;  ///< A call launches these in order.
@@ -52,6 +57,9 @@ struct Program {
   bool usesWgmma = false;  ///< The source must be compiled for sm_90a.
   /// If this is not 0, the parameter ends in two tensor maps, and a box of the queries has this many rows.
   int boxRows = 0;
+  /// If the rows are segments, the kernels are `runSlices` and those that follow it in
+  /// device/segment/segments.cuh, and their grids have a warp for each window.
+  std::optional<WindowRule> windows;
 };
 
 /// The pieces of source that one family (rows, top-k or the sampler) prints for a Problem. `generate`
@@ -90,6 +98,7 @@ KernelSet generateRows(const Problem& problem, const Target& target, const Sched
 KernelSet generateTopK(const Problem& problem, const Target& target, const Schedule& schedule);
 KernelSet generateGrouping(const Problem& problem, const Target& target, const Schedule& schedule);
 KernelSet generateProductTopK(const Problem& problem, const Target& target, const Schedule& schedule);
+KernelSet generateSegments(const Problem& given, const Target& target, const Schedule& schedule, int stateBytes);
 KernelSet generateSampling(const Problem& problem, const Target& target, const Schedule& schedule);
 
 /// Designs and prints the kernels of a call. The same arguments always give the same text, which the caches

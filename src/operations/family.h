@@ -6,6 +6,7 @@
 
 #include "codegen/print/print.h"
 #include "xorlane/products.h"
+#include "xorlane/segments.h"
 
 namespace xorlane {
 
@@ -71,6 +72,14 @@ void runOnProducts(const Context& context, const Products& products, const Opera
 inline auto runOn(const Context& context, const Products& products) {
   return [&](const Operation& operation, Arguments arguments, const CallOptions& options) {
     runOnProducts(context, products, operation, arguments, options);
+  };
+}
+/// For a call whose first argument is `segments.values`.
+void runOnSegments(const Context& context, const Segments& segments, const Operation& operation,
+                   Arguments arguments, const CallOptions& options);
+inline auto runOn(const Context& context, const Segments& segments) {
+  return [&](const Operation& operation, Arguments arguments, const CallOptions& options) {
+    runOnSegments(context, segments, operation, arguments, options);
   };
 }
 

@@ -97,12 +97,9 @@ const std::vector<Operation>& builtInsOfProducts() {
 Operation ofProducts(const Operation& operation) {
   const Definition& base = operation.definition();
   if (base.productKeys >= 0) return operation;
+  if (base.segmentOffsets >= 0) fail("segments do not go with products");
   if (!isBuiltIn(base)) return deriveOfProducts(base);
-  for (const Operation& derived : builtInsOfProducts()) {
-    if (derived.spec().name.starts_with(base.name()) &&
-        derived.spec().name.substr(base.name().size()) == kOfProducts)
-      return derived;
-  }
+  if (const Operation* derived = findDerived(builtInsOfProducts(), base, kOfProducts)) return *derived;
   fail(
       "{} does not take products; top-k, the reductions, tokenLogprobs, crossEntropy and your own operations "
       "do",

@@ -91,6 +91,11 @@ void reduce(const Context& context, Reduction reduction, const Products& input, 
   callReduce(runOn(context, input), reduction, input.queries, output, options);
 }
 
+void reduce(const Context& context, Reduction reduction, const Segments& input, const TensorView& output,
+            const ReduceOptions& options) {
+  callReduce(runOn(context, input), reduction, input.values, output, options);
+}
+
 Plan planReduce(const Context& context, Reduction reduction, const ConstTensorView& input,
                 const TensorView& output, const ReduceOptions& options) {
   return callReduce(planOn(context), reduction, input, output, options);

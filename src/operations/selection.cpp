@@ -260,6 +260,11 @@ void topK(const Context& context, const Products& input, const std::optional<Ten
   callTopK(runOn(context, input), input.queries, values, indices, options);
 }
 
+void topK(const Context& context, const Segments& input, const std::optional<TensorView>& values,
+          const TensorView& indices, const TopKOptions& options) {
+  callTopK(runOn(context, input), input.values, values, indices, options);
+}
+
 Plan planTopK(const Context& context, const ConstTensorView& input, const std::optional<TensorView>& values,
               const TensorView& indices, const TopKOptions& options) {
   return callTopK(planOn(context), input, values, indices, options);

@@ -85,6 +85,16 @@ void logSoftmax(const Context& context, const ConstTensorView& input, const Tens
   callForward(runOn(context), true, input, output, options);
 }
 
+void softmax(const Context& context, const Segments& input, const TensorView& output,
+             const SoftmaxOptions& options) {
+  callForward(runOn(context, input), false, input.values, output, options);
+}
+
+void logSoftmax(const Context& context, const Segments& input, const TensorView& output,
+                const SoftmaxOptions& options) {
+  callForward(runOn(context, input), true, input.values, output, options);
+}
+
 Plan planSoftmax(const Context& context, const ConstTensorView& input, const TensorView& output,
                  const SoftmaxOptions& options) {
   return callForward(planOn(context), false, input, output, options);

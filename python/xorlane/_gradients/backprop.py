@@ -6,7 +6,8 @@ from typing import Any
 from .._call import Align, Call
 from .._core import ArgumentError
 from .._types import is_float
-from .rules import RULES, Array, Library, Rule
+from . import segments  # noqa: F401
+from .rules import RULES, SEGMENT_RULES, Array, Library, Rule
 
 
 def _rules(call: Call, slots: Sequence[int], aligned: Align) -> list[Rule]:
@@ -15,6 +16,7 @@ def _rules(call: Call, slots: Sequence[int], aligned: Align) -> list[Rule]:
     if function.backward is not None:
         return list(function.backward.rules(call, slots, aligned))
     rules: list[Rule] = []
+    table = RULES if call.variant.offsets is None else SEGMENT_RULES
     for name in names:
 
         def refuse(*_: Any, name: str = name) -> None:
@@ -22,7 +24,7 @@ def _rules(call: Call, slots: Sequence[int], aligned: Align) -> list[Rule]:
                 raise ArgumentError(f"{function.name}: only PyTorch has gradients through products")
             raise ArgumentError(f"{function.name} has no gradient for `{name}`")
 
-        known = (rule for rule in RULES.get(function, ()) if name in rule.inputs and rule.applies(call))
+        known = (rule for rule in table.get(function, ()) if name in rule.inputs and rule.applies(call))
         if (found := next(known, Rule([name], refuse, ()))) not in rules:
             rules.append(found)
     return rules

@@ -67,6 +67,10 @@ class Library(abc.ABC):
     @abc.abstractmethod
     def summed_to(self, x: Array, shape: Sequence[int]) -> Array: ...
 
+    def unwritten(self, like: Array, shape: Sequence[int], dtype: Any) -> Array:
+        """Like `full`, for an array whose elements will not be read."""
+        return self.full(like, shape, 0, dtype)
+
     def wide(self, x: Array) -> Array:
         return self.astype(x, self.promote_types(x.dtype, self.float32))
 
@@ -115,9 +119,10 @@ class Rule:
 
 
 RULES: dict[Function, list[Rule]] = defaultdict(list)
+SEGMENT_RULES: dict[Function, list[Rule]] = defaultdict(list)  # For the calls that have `segments`.
 
 
-def rule(names: str, *functions: Any, also: Sequence[str] = (), **options: Any) -> Callable[[F], F]:
+def rule(names: str, *functions: Any, also: Sequence[str] = (), of_segments: bool = False, **options: Any) -> Callable[[F], F]:
     """Registers a rule for the inputs in `names`, separated by spaces. `also` lists what it takes as
     `**options`.
     """
@@ -126,7 +131,7 @@ def rule(names: str, *functions: Any, also: Sequence[str] = (), **options: Any) 
         own = inspect.signature(gradient).parameters.values()
         needs = [each.name for each in own if each.kind is each.KEYWORD_ONLY and each.default is each.empty]
         for function in functions:
-            RULES[function_of(function)].append(Rule(names.split(), gradient, [*needs, *also], **options))
+            (SEGMENT_RULES if of_segments else RULES)[function_of(function)].append(Rule(names.split(), gradient, [*needs, *also], **options))
         return gradient
 
     return register

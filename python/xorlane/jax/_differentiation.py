@@ -3,7 +3,7 @@
 A built-in function's rules (_gradients) are vector-Jacobian products. JAX wants the other product, for
 forward mode, so we transpose the rules, and for reverse mode JAX transposes them back. Where a rule has a
 backward kernel, that gives the first derivative in reverse mode, and the rule's formula gives the next. A
-user's operation has a backward pass of every order, and no forward mode.
+user's operation has a backward pass of every order, and no forward mode. So has a call with segments.
 """
 
 import contextvars
@@ -149,9 +149,8 @@ def _reversible(call: Call, launch: Callable[[Arrays], Results]) -> Callable[[Ar
         found: Arrays = {}
         if wanted and any(grad is not None for grad in grads):
             derivatives, known = _Derivatives(call, wanted), (arrays, results, grads, saved)
-            found = (
-                derivatives.gradients(known, uses_kernels=True) if users else _by_kernels(derivatives, known)
-            )
+            is_operation = users or call.variant.offsets is not None
+            found = derivatives.gradients(known, uses_kernels=True) if is_operation else _by_kernels(derivatives, known)
         return {slot: found.get(slot) for slot in arrays}, None
 
     reversible.defvjp(forward, backward, symbolic_zeros=True)
@@ -159,7 +158,7 @@ def _reversible(call: Call, launch: Callable[[Arrays], Results]) -> Callable[[Ar
 
 
 def differentiable(call: Call, is_in_formula: bool) -> Callable[[Arrays], Results]:
-    if call.function.is_users and any(map(_is_real, call.results)):
+    if (call.function.is_users or call.variant.offsets is not None) and any(map(_is_real, call.results)):
         return _reversible(call, call.launch)
     has_kernel = any(rule.has_kernel for rule in RULES.get(call.function, ()))
     launch = _with_tangents(call)

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from .._arguments import Parameter, ascii_name
 from .._core import ArgumentError
-from .._function import Function, expand
+from .._function import MOST_PARAMETERS, Function, expand
 from .._options import Reducing
 from .._types import Axes, DType, is_float, name_of, size_of
 from .._variants import Result
@@ -80,7 +80,12 @@ class _Definition:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._user = with_constants_captured(function)
         self.inputs = inputs_of(function)
-        taken = {*_ALIASES, *MASKS, *(each.name for each in _OPTIONS)}
+        taken = {*_ALIASES, *MASKS, *(each.name for each in _OPTIONS)} - {"segments"}
+        # A function with a parameter of that name, or with no room for another, goes without that option.
+        self.takes_segments = len([*self.inputs, *_OPTIONS]) <= MOST_PARAMETERS and all(
+            each.parameter.name != "segments" for each in self.inputs
+        )
+        self.options = [each for each in _OPTIONS if self.takes_segments or each.name != "segments"]
         for name in (each.parameter.name for each in self.inputs):
             if name in taken or re.fullmatch(r"_(grad|result|saved)_\d+", name):
                 raise ArgumentError(
@@ -128,7 +133,7 @@ class _Definition:
         digest = hashlib.sha256(f"{own} {self.text}".encode()).hexdigest()[:8]
         return Function(
             name,
-            [*own, *map(Parameter.of, _OPTIONS)],
+            [*own, *map(Parameter.of, self.options)],
             _ALIASES,
             lambda **given: launch_storing(name, self.trace(given), given),
             op_name=f"{ascii_name(name, 0).rstrip('_')}_{digest}",
@@ -136,6 +141,7 @@ class _Definition:
             result_count=len(self.trial),
             is_users=True,
             seeds=sum(each.is_seed << slot for slot, each in enumerate(self.inputs)),
+            takes_segments=self.takes_segments,
         )
 
 
@@ -181,7 +187,7 @@ def row_operation(function: Callable[..., Any], /) -> RowOperation:
         return gradients
 
     differentiate_by(Differentiated(described.result_count, ""), "gradient")
-    parameters = [*inspect.signature(function).parameters.values(), *_OPTIONS]
+    parameters = [*inspect.signature(function).parameters.values(), *definition.options]
     axes = "Each row runs along `axis`, which is one dim, several dims, or None for all."
     doc = "\n\n".join([inspect.getdoc(function) or name, axes, _OPTIONS_DOC])
     public: RowOperation = described.publish(function, inspect.Signature(parameters), doc)

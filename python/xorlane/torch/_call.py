@@ -54,7 +54,12 @@ class Call(_call.Call):
                 return k if self._places is None else self._places[dim]
             return 1 if operand.per is Per.row else (whole + group - 1) // group
 
-        return self.lead.new_empty([extent(dim) for dim in self.result_dims(operand)], dtype=dtype)
+        shape = [extent(dim) for dim in self.result_dims(operand)]
+        if self.variant.offsets is not None:
+            self.check()
+            axis = self.axes[0]
+            shape[axis : axis + (operand.per is Per.row)] = [self.segment_count]
+        return self.lead.new_empty(shape, dtype=dtype)
 
 
 def check_devices(function: str, lead: Tensor, /, **others: Any) -> None:

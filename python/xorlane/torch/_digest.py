@@ -25,7 +25,7 @@ from .._variants import OPERAND_ROLES
 from ._call import Call
 
 
-def _constant(parameter: Parameter, arguments: Sequence[Any]) -> Any:
+def constant_of(parameter: Parameter, arguments: Sequence[Any]) -> Any:
     """Keeps only what a Variant depends on. A tensor becomes its type, and whether it needs a gradient."""
     for x in arguments:
         if isinstance(x, Tensor):
@@ -35,6 +35,11 @@ def _constant(parameter: Parameter, arguments: Sequence[Any]) -> Any:
         if parameter.role in OPERAND_ROLES and x is not None:
             return 0 if isinstance(x, (int, torch.SymInt)) else 0.0
     return None
+
+
+def stand_ins_for(constants: Sequence[Any]) -> list[Any]:
+    """Values that have the same Variant as those from which `constant_of` made the constants."""
+    return [SimpleNamespace(shape=(), dtype=x[0]) if isinstance(x, tuple) else x for x in constants]
 
 
 def _results(call: Call) -> list[Any]:
@@ -59,7 +64,7 @@ def _built_in_digest() -> str:
 @torch.compiler.assume_constant_result
 def _users_digest(op_name: str, backward_name: str | None, constants: tuple[Any, ...]) -> str:
     function = Function._all[op_name]
-    values = [SimpleNamespace(shape=(), dtype=x[0]) if isinstance(x, tuple) else x for x in constants]
+    values = stand_ins_for(constants)
     wanted = sum(1 << slot for slot, x in enumerate(constants) if isinstance(x, tuple) and x[1])
     facts: list[Any] = [_hash_of_package(), backward_name]
     try:
@@ -81,7 +86,7 @@ def digest_of(function: Function, by_slot: Sequence[Sequence[Any]]) -> str:
     """`by_slot` has the op's arguments for each of the function's parameters."""
     if not function.is_users:
         return str(_built_in_digest())
-    constants = [_constant(each, by_slot[slot]) for slot, each in enumerate(function.parameters)]
+    constants = [constant_of(each, by_slot[slot]) for slot, each in enumerate(function.parameters)]
     # Reading `backward_name` also makes the compiler trace again if the backward function is replaced.
     backward_name = (function.without_products or function).backward_name
     digest: str = _users_digest(function.op_name, backward_name, tuple(constants))

@@ -16,6 +16,7 @@ from .._types import name_of
 from . import _ops  # noqa: F401
 from ._call import as_tuple, check_devices, records, refuse_tangents
 from ._digest import digest_of
+from ._jagged import call_on_values, is_nested
 
 _TENSORS = (Tensor, torch.fx.Proxy)
 _NUMBERS = (int, float, torch.SymInt, torch.SymFloat)
@@ -100,6 +101,8 @@ def dispatch(function: Function, values: list[Any]) -> Any:
         return function.native.run(
             tuple([x.resolve_neg() if isinstance(x, Tensor) else x for x in values]), {}
         )
+    if is_nested(lead):
+        return call_on_values(dispatch, function, values)
     if type(lead).__name__ == "DTensor":
         from . import _sharding  # noqa: F401
 

@@ -30,6 +30,9 @@ class Torch(Library):
     def full(self, like: Tensor, shape: Sequence[int], value: int, dtype: Any = None) -> Tensor:
         return like.new_full(shape, value, dtype=dtype)
 
+    def unwritten(self, like: Tensor, shape: Sequence[int], dtype: Any) -> Tensor:
+        return like.new_empty(shape, dtype=dtype)
+
     def take(self, x: Tensor, indices: Tensor, axis: int) -> Tensor:
         return x.gather(axis, indices.long())
 

@@ -8,6 +8,7 @@ namespace xorlane {
 
 std::string explain(const Problem& problem, const Design& design) {
   if (design.products) return explainProducts(problem, design);
+  if (design.windows) return explainSegments(problem, design);
   constexpr std::array<std::string_view, 7> kStrategies{"",        "network", "threshold", "radix",
                                                         "bitonic", "grid",    "sieve"};
   const Tile& tile = design.tile;

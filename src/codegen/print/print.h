@@ -69,6 +69,7 @@ std::string printDeviceHeaders(const std::vector<std::string>& names);
 /// The text of `Plan::explain()`, but for the estimate.
 std::string explain(const Problem& problem, const Design& design);
 std::string explainProducts(const Problem& problem, const Design& design);
+std::string explainSegments(const Problem& problem, const Design& design);
 
 /// Makes a comment of any text, whatever characters it holds.
 std::string asComment(const std::string& lines);

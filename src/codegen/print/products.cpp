@@ -32,7 +32,7 @@ void printRanking(SpecPrinter& spec, const Problem& problem, const ListDesign& l
 }
 
 std::string printTopKSpec(const Problem& problem, const Design& design) {
-  const ListDesign& lists = *design.products->lists;
+  const ListDesign& lists = present(present(design.products).lists);
   SpecPrinter spec = printCover(problem, design);
   spec.constant("u32", "kK", problem.k);
   printRanking(spec, problem, lists);
@@ -43,7 +43,7 @@ std::string printTopKSpec(const Problem& problem, const Design& design) {
   spec.constant("u32", "kCapacity", lists.capacity);
   spec.constant("int", "kPersistentTiles", lists.persistentTiles);
   spec.constant("int", "kSortSharedBytes", lists.sortSharedBytes);
-  printSelection(spec, *design.selection);
+  printSelection(spec, present(design.selection));
   printOwnOperands(spec, problem, design);
   return spec.asStruct("Spec : ProductTopKDefaults") + '\n';
 }
@@ -52,7 +52,7 @@ std::string printTopKSpec(const Problem& problem, const Design& design) {
 
 void printProducts(SpecPrinter& spec, const Problem& problem, const Design& design) {
   const Definition& definition = *problem.definition;
-  const ProductDesign& products = *design.products;
+  const ProductDesign& products = present(design.products);
   spec.nested("Queries", printTensor(problem, design, kLead));
   spec.nested("Keys", printTensor(problem, design, definition.productKeys));
   problem.has(definition.productBias)
@@ -86,8 +86,8 @@ KernelSet generateProductTopK(const Problem& problem, const Target& target, cons
   KernelSet kernelSet{.design = designProductTopK(problem, target, schedule),
                       .headers = {"product_top_k.cuh"}};
   const Design& design = kernelSet.design;
-  const ProductDesign& products = *design.products;
-  const ListDesign& lists = *products.lists;
+  const ProductDesign& products = present(design.products);
+  const ListDesign& lists = present(products.lists);
   kernelSet.declarations = printTopKSpec(problem, design);
   const auto addOther = [&](const char* suffix, const Tile& tile, std::int64_t blocks,
                             const std::string& call, int sharedBytes) -> Kernel& {
@@ -103,17 +103,17 @@ KernelSet generateProductTopK(const Problem& problem, const Target& target, cons
   }
   kernelSet.add("_lists", design.tile, design.slices, "ProductLists<Spec>(arguments).run()").persistentTiles =
       lists.persistentTiles;
-  const Tile& block = design.selection->teamTile;
+  const Tile& block = present(design.selection).teamTile;
   if (screens(problem))
     addOther("_exact", block, 1, "ProductTopK<Spec>(arguments, 1).makeExact()", lists.sortSharedBytes);
-  const std::int64_t blocks = ceilDiv(problem.k, design.selection->placesPerBlock);
+  const std::int64_t blocks = ceilDiv(problem.k, present(design.selection).placesPerBlock);
   addOther("", block, blocks, fmt::format("ProductTopK<Spec>(arguments, {}).sort()", blocks),
            lists.sortSharedBytes);
   return kernelSet;
 }
 
 std::string explainProducts(const Problem& problem, const Design& design) {
-  const ProductDesign& products = *design.products;
+  const ProductDesign& products = present(design.products);
   const Tile& tile = design.tile;
   std::string text = fmt::format("{} over up to {} keys of {} {}{}\n", problem.name(), products.mostKeys,
                                  problem.constant("productDepth"), nameOf(problem.productType()),

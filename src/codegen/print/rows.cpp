@@ -1,21 +1,19 @@
 // Prints an operation whose body is in the row language: its Spec, the Row that the body receives, and the
 // entry points of its kernels.
+#include "codegen/print/rows.h"
+
 #include <fmt/ranges.h>
 
 #include <cmath>
 
 #include "codegen/launch_words.h"
-#include "codegen/print/print.h"
 #include "codegen/program.h"
 #include "codegen/schedule/product/design_products.h"
 #include "codegen/schedule/tiling.h"
+#include "codegen/schedule/rows/choose_rows.h"
 
 namespace xorlane {
 namespace {
-
-std::string tensorName(const Problem& problem, int operand) {
-  return "Operand_" + problem.definition->operand(operand).name;
-}
 
 std::string printList(const Problem& problem, OperandSet operands) {
   std::vector<std::string> names;
@@ -109,7 +107,7 @@ std::string printSpec(const Problem& problem, const Design& design, const RowDes
   OperandSet overwritten = 0;
   if (problem.hasProducts()) spec.alias(tensorName(problem, kLead), "ProductRows");
   const OperandSet ofProducts = problem.hasProducts() ? only(kLead) | problem.with(SpecialShape::byKey) : 0;
-  for (const int operand : Members(problem.given & ~ofProducts)) {
+  for (const int operand : Members(problem.given & ~ofProducts & ~problem.with(SpecialShape::offsets))) {
     SpecPrinter tensor = printTensor(problem, design, operand);
     overwritten |= definition.inPlaceOf[operand];
     if (definition.operand(operand).written)
@@ -204,7 +202,8 @@ std::string printRow(const Problem& problem) {
                            spec.numbers[i].name, printNumber(*problem.definition, i)));
   }
   for (int operand = 0; operand < std::ssize(spec.operands); ++operand) {
-    if (problem.definition->operand(operand).special != SpecialShape::byKey)
+    const SpecialShape shape = problem.definition->operand(operand).special;
+    if (shape != SpecialShape::byKey && shape != SpecialShape::offsets)
       row.member(printOperand(problem, operand));
   }
   return "template <class Engine>\n" + row.asStruct("Row : row::Basics<Engine>");
@@ -212,16 +211,29 @@ std::string printRow(const Problem& problem) {
 
 }  // namespace
 
+std::string tensorName(const Problem& problem, int operand) {
+  return "Operand_" + problem.definition->operand(operand).name;
+}
+
+std::string printSpecAndRow(const Problem& problem, const Design& design, const RowDesign& rowDesign) {
+  return printSpec(problem, design, rowDesign) + printRow(problem) + '\n';
+}
+
+std::string printBody(const OperationSpec& spec) {
+  return fmt::format("namespace xl::row::body {{\n{}{}}}  // namespace xl::row::body\n\n",
+                     asFile(spec.fileName, spec.code), asFile("generated", ""));
+}
+
 KernelSet generateRows(const Problem& problem, const Target& target, const Schedule& schedule) {
+  if (problem.hasSegments()) return generateSegments(problem, target, schedule, stateBytes(problem));
   const OperationSpec& spec = problem.definition->spec;
   const auto& [design, rowDesign] =
       (problem.hasProducts() ? designProductRows : designRows)(problem, target, schedule);
   KernelSet kernelSet{
       .design = design,
       .headers = {"language.cuh"},
-      .bodies = fmt::format("namespace xl::row::body {{\n{}{}}}  // namespace xl::row::body\n\n",
-                            asFile(spec.fileName, spec.code), asFile("generated", "")),
-      .declarations = printSpec(problem, design, rowDesign) + printRow(problem) + '\n'};
+      .bodies = printBody(spec),
+      .declarations = printSpecAndRow(problem, design, rowDesign)};
   if (problem.hasProducts()) kernelSet.headers.emplace_back("product_tile.cuh");
   if (problem.hasScans()) kernelSet.headers.emplace_back("tile_scan.cuh");
   const bool takesTickets = rowDesign.scans && design.slices > 1;

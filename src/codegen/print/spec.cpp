@@ -154,12 +154,14 @@ SpecPrinter printCover(const Problem& problem, const Design& design) {
   SpecPrinter spec;
   spec.tile("Tile", design.tile);
   spec.alias("Real", nameOf(problem.realType()));
-  spec.alias("Col", design.parts() * design.sliceCols() >> 30 == 0 ? "i32" : "i64");
+  const std::int64_t reach = problem.hasSegments() ? problem.colCount() : design.parts() * design.sliceCols();
+  spec.alias("Col", reach >> 30 == 0 ? "i32" : "i64");
   const std::optional<ProductDesign>& products = design.products;
-  const bool takesLength = problem.isAnyLength || products;
+  const bool takesLength = problem.isAnyLength || products || problem.hasSegments();
   spec.constant("Col", "kCols", products ? products->mostKeys : problem.colCount());
   spec.constant("bool", "kAnyLength", takesLength);
   spec.constant("i64", "kRowsPerBatch", products ? products->rowsPerBatch : 0);
+  spec.constant("bool", "kHasSegments", problem.hasSegments());
   spec.constant("int", "kBusyRows", design.busyRows);
   spec.constant("int", "kSlices", design.slices);
   spec.constant("int", "kFolds", access.folds);
@@ -183,6 +185,10 @@ SpecPrinter printCover(const Problem& problem, const Design& design) {
   spec.function("const Words& words(const Arguments& a)", "static_cast<const Words&>(a)");
   spec.function("Col cols(const Arguments& a)",
                 takesLength ? fmt::format("Col({})", printInteger(LaunchWords::kCols)) : "kCols");
+  if (problem.hasSegments()) {
+    spec.function("Col window(const Arguments& a)", fmt::format("Col({})", printInteger(LaunchWords::kWindowWidth)));
+    spec.function("i64 firstIndex(const Arguments& a)", printInteger(LaunchWords::kFirstIndex));
+  }
   if (products) printProducts(spec, problem, design);
   return spec;
 }

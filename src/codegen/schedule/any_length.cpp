@@ -82,7 +82,7 @@ void generaliseAlongRows(Problem& representative, const Problem& problem, std::i
 }  // namespace
 
 bool supportsAnyLength(const Problem& problem) {
-  return problem.cols.size() == 1 && !problem.gathers() && !problem.hasProducts() && problem.sets() == 1 &&
+  return problem.cols.size() == 1 && !problem.gathers() && !problem.hasProducts() && !problem.hasSegments() && problem.sets() == 1 &&
          problem.rows.size() <= kMaxRowAxes && boundFor(problem) <= kGreatestBound;
 }
 

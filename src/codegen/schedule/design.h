@@ -3,8 +3,11 @@
 // `designSampling`. All of the heuristics are behind those three.
 #pragma once
 
+#include <stdexcept>
+
 #include "codegen/schedule/access.h"
 #include "codegen/schedule/product/product_design.h"
+#include "codegen/schedule/segment/windows.h"
 #include "codegen/schedule/select/strategy_designs.h"
 #include "xorlane/schedule.h"
 #include "xorlane/target.h"
@@ -47,6 +50,7 @@ struct Design {
   double (*estimate)(const Problem& problem, const Target& target, const Design& design,
                      std::int64_t rows) = nullptr;
   std::optional<ProductDesign> products;
+  std::optional<WindowRule> windows;  ///< Only for segments.
 
   // Only top-k uses the remaining fields.
   int entryBytes = 0;
@@ -70,6 +74,13 @@ struct Design {
     return selection && selection->chunkTile ? selection->chunkTile->cols() : 0;
   }
 };
+
+/// Returns an optional part of a Design whose family always has that part.
+template <class Optional>
+auto& present(Optional& part) {
+  if (!part) throw std::logic_error("the design lacks a part of its family");
+  return *part;
+}
 
 Design designTopK(const Problem& problem, const Target& target, const Schedule& schedule);
 

@@ -2,11 +2,17 @@
 
 #include <cstring>
 
+#include "codegen/schedule/segment/design_segments.h"
 #include "codegen/schedule/tiling.h"
 
 namespace xorlane {
 
 void ProblemKey::assign(const Problem& problem, const Schedule& schedule, int clusterLimit) {
+  if (!problem.hasSegments()) return assignExactly(problem, schedule, clusterLimit);
+  assignExactly(forAnySegments(problem), schedule, clusterLimit);
+}
+
+void ProblemKey::assignExactly(const Problem& problem, const Schedule& schedule, int clusterLimit) {
   const auto add = [&](const auto&... values) {
     // Each append costs time on the path of a warm call, so the values are packed first.
     std::array<char, (sizeof(values) + ...)> packed;
@@ -33,6 +39,7 @@ void ProblemKey::assign(const Problem& problem, const Schedule& schedule, int cl
     for (const Axis& axis : *axes)
       bytes_.append(reinterpret_cast<const char*>(axis.strides.data()), strideBytes);
   }
+  if (problem.hasSegments()) add(problem.segments.strides);
 
   // Vectors that lie along the outermost dim depend on which widths divide its extent. Folding depends on
   // whether that dim is dense.

@@ -23,6 +23,8 @@ class ProblemKey {
   std::string_view kind() const { return std::string_view(bytes_).substr(0, shapeAt_); }
 
  private:
+  void assignExactly(const Problem& problem, const Schedule& schedule, int clusterLimit);
+
   std::string bytes_;
   std::size_t shapeAt_ = 0;
   std::size_t rowCountAt_ = 0;

@@ -11,6 +11,12 @@ namespace {
 
 std::string_view nameOfOperation(const Operation& operation) { return operation.spec().name; }
 
+/// The list that has the built-in operation of that name, if there is one.
+const std::vector<Operation>& builtInsLike(std::string_view name) {
+  if (name.ends_with("OfProducts")) return builtInsOfProducts();
+  return name.ends_with("OfSegments") ? builtInsOfSegments() : builtInOperations();
+}
+
 }  // namespace
 
 const std::vector<Operation>& builtInOperations() {
@@ -27,13 +33,21 @@ const std::vector<Operation>& builtInOperations() {
 
 bool isBuiltIn(const Definition& definition) {
   return std::ranges::any_of(
-      definition.name().ends_with("OfProducts") ? builtInsOfProducts() : builtInOperations(),
+      builtInsLike(definition.name()),
       [&](const Operation& own) { return &own.definition() == &definition; });
+}
+
+const Operation* findDerived(const std::vector<Operation>& all, const Definition& base, std::string_view suffix) {
+  const auto found = std::ranges::find_if(all, [&](const Operation& derived) {
+    const std::string_view name = nameOfOperation(derived);
+    return name.starts_with(base.name()) && name.substr(base.name().size()) == suffix;
+  });
+  return found != all.end() ? &*found : nullptr;
 }
 
 const Operation& builtInOperation(std::string_view name) {
   const std::vector<Operation>& all =
-      name.ends_with("OfProducts") ? builtInsOfProducts() : builtInOperations();
+      builtInsLike(name);
   if (const auto found = std::ranges::find(all, name, nameOfOperation); found != all.end()) return *found;
   std::vector<std::string_view> names(all.size());
   std::ranges::transform(all, names.begin(), nameOfOperation);

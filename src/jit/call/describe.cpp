@@ -9,6 +9,7 @@
 #include "jit/call/call.h"
 #include "jit/call/product_shapes.h"
 #include "jit/call/sampler_views.h"
+#include "jit/call/segment_shapes.h"
 #include "jit/call/shapes.h"
 #include "layout/fail.h"
 
@@ -61,6 +62,7 @@ class Describer {
     problem.given = tensors_.given() | call_.diagonal;
     problem.constants = call_.constants;
     problem.batchInvariant = call_.batchInvariant;
+    if (problem.hasSegments()) checkSegments(call_, problem);
     const bool needsOneAxis = problem.widestGroup() > 0 || call_.diagonal != 0 || definition_.kernels ||
                               problem.per(Per::place) != 0;
     if (needsOneAxis && std::popcount(reduced_) != std::min(lead_.rank(), 1))
@@ -96,7 +98,7 @@ class Describer {
         problem.misalignments[operand] = hasWholeVectors(operand) ? 0 : 1;
       } else if (spec.per == Per::lookup) {
         recordLookup(operand);
-      } else if (spec.special != SpecialShape::byKey) {
+      } else if (spec.special != SpecialShape::byKey && spec.special != SpecialShape::offsets) {
         recordStrides(operand, problem);
       }
     }
@@ -312,7 +314,7 @@ class Describer {
       // The dim of the queries stays too, so that the innermost rows always share their keys.
       const bool isOfProducts = problem.hasProducts() && dim + 2 >= lead_.rank();
       if (dims_[dim].extent != 1 || isLeading || isOfProducts ||
-          (isCol && (problem.k > 1 || problem.gathers())))
+          (isCol && (problem.k > 1 || problem.gathers() || problem.hasSegments())))
         (isCol ? cols : rows).push_back(dims_[dim]);
     }
     if (hasEmptyRows && cols.size() > 1) cols = {{0, {}}};
@@ -335,7 +337,7 @@ class Describer {
     for (const int operand : Members(problem.given & definition_.written)) {
       if (definition_.operand(operand).types != Types::columnIndex) continue;
       const std::int64_t cols = problem.colCount();
-      if (cols == 0) fail("{}: an empty axis has no index to give", name());
+      if (cols == 0 && !problem.hasSegments()) fail("{}: an empty axis has no index to give", name());
       if (problem.type(operand) == DType::i32 && cols - 1 > kMaxI32)
         fail("{}: rows of {} elements need i64 indices", name(), cols);
     }
@@ -355,6 +357,12 @@ Problem describe(const Call& call, const Tensors& tensors) {
   if (const int keys = call.definition->productKeys; keys >= 0)
     return Describer(call, tensors, productsView(call.name(), tensors[kLead], tensors[keys], call.axes))
         .describe();
+  if (call.definition->segmentOffsets >= 0) {
+    const SegmentViews views(call, tensors);
+    Problem problem = Describer(call, views.tensors(), tensors[kLead]).describe();
+    problem.segments = views.segments();
+    return problem;
+  }
   if (call.definition->operand(kLead).isPacked())
     return Describer(call, tensors, unpackedView(call.name(), tensors[kLead], call.axes)).describe();
   if (SamplerViews::areNeeded(call, tensors)) {

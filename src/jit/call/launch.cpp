@@ -97,31 +97,52 @@ void writeViews(const Call& call, const Tensors& given, const Problem& problem, 
     writeLookup(tensors[list], views.itemDimOf(list), integers.subspan(counts.table(list)));
 }
 
+/// Launches kernel `index` of the Program once, on `rowTiles` row tiles.
+void launchTiles(const Executable& executable, std::size_t index, std::int64_t rowTiles,
+                 KernelParameter& parameter, Stream stream) {
+  void* address = &parameter;
+  xl::Arguments& arguments = parameter.arguments;
+  const Kernel& kernel = executable.program.kernels[index];
+  // A larger grid takes several launches. The limit is AMD's 2^32 threads, which is lower than NVIDIA's.
+  const std::int64_t maxRowTiles = std::max<std::int64_t>(
+      std::numeric_limits<std::uint32_t>::max() / (kernel.threads * kernel.blocksPerRowTile), 1);
+  for (arguments.firstRowTile = 0; arguments.firstRowTile < rowTiles; arguments.firstRowTile += maxRowTiles) {
+    const std::int64_t blocks =
+        std::min<std::int64_t>(rowTiles - arguments.firstRowTile, maxRowTiles) * kernel.blocksPerRowTile;
+    executable.module->launch(index, static_cast<unsigned>(blocks), &address, stream);
+  }
+}
+
 void launchKernels(const Executable& executable, KernelParameter& parameter, std::int64_t cols,
                    Stream stream) {
-  void* address = &parameter;
   xl::Arguments& arguments = parameter.arguments;
   const std::vector<Kernel>& kernels = executable.program.kernels;
   for (std::size_t i = 0; i < kernels.size(); ++i) {
     const Kernel& kernel = kernels[i];
-    // A larger grid takes several launches. The limit is AMD's 2^32 threads, which is lower than NVIDIA's.
-    const std::int64_t maxRowTiles = std::max<std::int64_t>(
-        std::numeric_limits<std::uint32_t>::max() / (kernel.threads * kernel.blocksPerRowTile), 1);
     std::int64_t rowTiles =
         ceilDiv(kernel.isOverColumns ? cols : arguments.rows * kernel.subrows, kernel.rowsPerTile);
     if (kernel.rowsPerBatch > 0)
       rowTiles = arguments.rows / kernel.rowsPerBatch * ceilDiv(kernel.rowsPerBatch, kernel.rowsPerTile);
     if (kernel.persistentTiles > 0) rowTiles = std::min<std::int64_t>(rowTiles, kernel.persistentTiles);
     rowTiles = std::max<std::int64_t>(rowTiles, kernel.leastTiles);
-    for (arguments.stage = 0; arguments.stage < kernel.stages; ++arguments.stage) {
-      for (arguments.firstRowTile = 0; arguments.firstRowTile < rowTiles;
-           arguments.firstRowTile += maxRowTiles) {
-        const std::int64_t blocks =
-            std::min<std::int64_t>(rowTiles - arguments.firstRowTile, maxRowTiles) * kernel.blocksPerRowTile;
-        executable.module->launch(i, static_cast<unsigned>(blocks), &address, stream);
-      }
-    }
+    for (arguments.stage = 0; arguments.stage < kernel.stages; ++arguments.stage)
+      launchTiles(executable, i, rowTiles, parameter, stream);
   }
+}
+
+/// The first two kernels take turns for each stage, and a third may follow.
+void launchOnSegments(const Executable& executable, const Windows& windows, int stages, KernelParameter& parameter,
+                      Stream stream) {
+  const std::vector<Kernel>& kernels = executable.program.kernels;
+  const auto run = [&](std::size_t index) {
+    launchTiles(executable, index, ceilDiv(windows.warps, kernels[index].rowsPerTile), parameter, stream);
+  };
+  if (!windows.maySplit) return run(0);
+  for (parameter.arguments.stage = 0; parameter.arguments.stage < stages; ++parameter.arguments.stage) {
+    run(0);
+    run(1);
+  }
+  if (kernels.size() > 2) run(2);
 }
 
 }  // namespace
@@ -158,6 +179,12 @@ void launch(const Device& device, const Executable& executable, const Call& call
   if (problem.k > 0 && call.definition->kernels) integers[LaunchWords::kPlaces] = problem.k;
   if (executable.program.isAnyLength) writeGeometry(problem, integers);
   if (problem.hasProducts()) integers[LaunchWords::kCols] = cols;
+  const std::optional<WindowRule>& rule = executable.program.windows;
+  const Windows windows = rule ? rule->windowsFor(problem, rows) : Windows{};
+  if (rule) {
+    std::ranges::copy(std::array{cols, problem.segments.extent, windows.width, windows.count},
+                      &integers[LaunchWords::kCols]);
+  }
   if (executable.program.boxRows > 0)
     writeTensorMaps(device, executable.program, problem, tensors, parameter);
   for (const int operand : Members(counts.tables & ~problem.with(SpecialShape::list))) {
@@ -176,7 +203,7 @@ void launch(const Device& device, const Executable& executable, const Call& call
   for (const int operand : Members(counts.strided))
     integers[counts.strides + operand] = problem.rows[0].strides[operand];
 
-  const std::size_t needed = executable.program.scratch.bytes(rows);
+  const std::size_t needed = executable.program.scratchBytes(problem, rows);
   const bool borrows = needed > 0 && scratch.empty();
   if (needed > 0 && !borrows) {
     if (scratch.size() < needed)
@@ -188,7 +215,8 @@ void launch(const Device& device, const Executable& executable, const Call& call
   }
   if (borrows) parameter.arguments.scratch = device.borrow(needed, stream);
   try {
-    launchKernels(executable, parameter, cols, stream);
+    rule ? launchOnSegments(executable, windows, rule->stages, parameter, stream)
+         : launchKernels(executable, parameter, cols, stream);
   } catch (...) {
     if (borrows) device.giveBack(parameter.arguments.scratch, stream);
     throw;

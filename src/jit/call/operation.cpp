@@ -48,6 +48,8 @@ Problem checkedProblem(const Call& call, const Tensors& tensors, const Schedule&
         "{}: Fit::anyLength does not go with products, whose kernels take any number of keys up to a power "
         "of two",
         call.name());
+  if (schedule.fit == Fit::anyLength && problem.hasSegments())
+    fail("{}: Fit::anyLength does not go with segments, whose kernels take any lengths already", call.name());
   if (schedule.fit == Fit::anyLength && problem.gathers())
     fail("{}: Fit::anyLength does not go with `{}`", call.name(), call.definition->spec.gather);
   if (schedule.fit == Fit::anyLength && problem.sets() > 1)
@@ -79,7 +81,7 @@ void Operation::operator()(const Context& context, Arguments arguments, const Ca
   const SharedExecutable executable =
       runtime.prepare(problem, options.schedule, runtime.clusterLimit(options.stream));
   const std::int64_t rows = problem.rowCount();
-  const std::size_t asked = options.allocateScratch ? executable->program.scratch.bytes(rows) : 0;
+  const std::size_t asked = options.allocateScratch ? executable->program.scratchBytes(problem, rows) : 0;
   launch(device, *executable, call, tensors, problem, rows, options.stream,
          asked > 0 ? options.allocateScratch(asked) : options.scratch);
 }
@@ -111,7 +113,7 @@ Plan Operation::plan(const Context& context, Arguments arguments, const CallOpti
   } else {
     state->executables = {runtime.prepare(problem, schedule, clusterLimit)};
   }
-  if (!problem.gathers() && !problem.hasProducts() && !problem.looksUpRows() &&
+  if (!problem.gathers() && !problem.hasProducts() && !problem.hasSegments() && !problem.looksUpRows() &&
       problem.with(SpecialShape::vector) == 0)
     state->signature.emplace(call, tensors, state->executables.back()->program.access.along);
   return Plan(state);

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "codegen/schedule/any_length.h"
+#include "codegen/schedule/segment/design_segments.h"
 #include "jit/call/launch.h"
 #include "jit/call/plan_state.h"
 #include "layout/fail.h"
@@ -88,7 +89,7 @@ void Plan::State::checkAndRun(const Call& made, const Tensors& tensors, Stream s
     return;
   }
   const SharedExecutable other = runtime.prepare(given, schedule, runtime.clusterLimit(stream));
-  if (std::ssize(scratch) < other->program.scratch.bytes(given.rowCount())) scratch = {};
+  if (std::ssize(scratch) < other->program.scratchBytes(given, given.rowCount())) scratch = {};
   launch(runtime.device(), *other, made, tensors, given, given.rowCount(), stream, scratch);
 }
 
@@ -103,6 +104,12 @@ bool Plan::State::accepts(Problem& given) const {
   if (executables.empty() || given.k != problem.k || given.constants != problem.constants) return false;
   if (representative)
     return given.colCount() <= problem.colCount() && matchExactStrides(given, *representative);
+  if (problem.hasSegments()) {
+    Problem planned = forAnySegments(problem);
+    const Problem own = forAnySegments(given);
+    planned.rows[0].extent = own.rows[0].extent;
+    return own.cols == planned.cols && own.rows == planned.rows && own.segments == planned.segments;
+  }
   return given.cols == problem.cols &&
          std::ranges::equal(std::span(given.rows).subspan(1), std::span(problem.rows).subspan(1)) &&
          ((given.rows[0].extent <= 1 && !given.looksUpRows()) ||
@@ -175,6 +182,11 @@ std::size_t Plan::scratchBytes(const ConstTensorView& input) const {
   if (state_->problem.gathers() || state_->problem.has(state_->definition->segments))
     return hasKernel ? state_->program()->scratch.bytes(state_->problem.rowCount()) : 0;
   const std::int64_t rows = rowCountOf(state_->call, input);
+  if (state_->problem.hasSegments()) {  // This is for as many segments as the Plan was made with.
+    Problem given = state_->problem;
+    given.cols[0].extent = input.shape()[axisOf(state_->call, input)];
+    return hasKernel ? state_->program()->scratchBytes(given, rows) : 0;
+  }
   if (state_->problem.hasProducts())  // The queries may broadcast over batches of keys.
     return hasKernel ? state_->program()->scratch.bytes(std::max(rows, state_->problem.rowCount())) : 0;
   const std::int64_t elements = input.size() * (state_->definition->operand(kLead).isPacked() ? 2 : 1);

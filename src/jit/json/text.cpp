@@ -11,7 +11,7 @@ std::string signatureAsJson(const Definition& definition) {
   spec.code = spec.function = spec.fileName = "";
   json::Value signature = json::valueOf(spec);
   for (int i = 0; i < definition.operandCount(); ++i) {
-    constexpr std::array kShapeNames{"", "word", "sequence", "key", "table", "list", "vector"};
+    constexpr std::array kShapeNames{"", "word", "sequence", "key", "offsets", "table", "list", "vector"};
     const Operand& operand = definition.operand(i);
     json::Value& fields = signature["operands"][i];
     if (operand.special != SpecialShape::none)

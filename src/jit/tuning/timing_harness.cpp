@@ -96,7 +96,7 @@ TimingHarness::TimingHarness(Context context, const RecordedCall& recorded)
 }
 
 void TimingHarness::reserveScratch(const Executable& kernel) {
-  const std::int64_t needed = kernel.program.scratch.bytes(recorded_.problem.rowCount());
+  const std::int64_t needed = kernel.program.scratchBytes(recorded_.problem, recorded_.problem.rowCount());
   if (!scratch_ || scratch_->size() < needed) scratch_.emplace(context_, DType::u8, Dims{needed});
 }
 

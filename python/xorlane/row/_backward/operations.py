@@ -13,7 +13,7 @@ from ..._arguments import Parameter
 from ..._call import Align, Call
 from ..._contexts import is_frozen
 from ..._core import ArgumentError, Per, Role
-from ..._function import Function
+from ..._function import MOST_PARAMETERS, Function
 from ..._gradients.rules import Library, Rule
 from ..._observing import Observer, observer
 from ..._types import is_float, name_of
@@ -33,7 +33,6 @@ from .sums import MASKS, is_gathered, masks_for, summed
 from .tables import gather_from, scattered, stored_like
 
 _MOST_OPERANDS = 24
-_MOST_PARAMETERS = 64
 _MOST_SAVED = 8
 # In a shorter row, a saved f32 would add more than 3% to the bytes of one 16-bit input.
 _LEAST_SAVING_COLUMNS = 64
@@ -67,12 +66,16 @@ class Backward:
         self._suffix = f"_{order}" if order > 1 else ""
         # Saved values only stand in for verbs, so the next order differentiates those verbs instead.
         own = [each for each in forward.parameters if order == 1 or not each.name.startswith("_saved_")]
+        # Exported programs pass the others by position, so `segments` comes last.
+        last = [own.pop()] if forward.takes_segments else []
         self._own = [replace(each, is_keyword=True) for each in own]
         self.arrays = [slot for slot, each in enumerate(own) if each.role in ARRAY_ROLES]
         self._masks = [Parameter(name + self._suffix, Role.fixed, x, kind=int) for name, x in MASKS.items()]
         self.results = _optional_arrays("_result", forward.result_count if shares.takes_results else 0)
-        room = _MOST_PARAMETERS - len([*shares.grads, *own, *MASKS, *self.results])
+        room = MOST_PARAMETERS - len([*shares.grads, *own, *MASKS, *self.results])
         self.fits = room >= 0
+        self._last = last if room > 0 else []
+        room -= len(self._last)
         # No verb has more than three values to save.
         count = min(3 * verbs, _MOST_SAVED, room, _MOST_OPERANDS - forward.result_count)
         self.saved = _optional_arrays("_saved", count)
@@ -81,10 +84,10 @@ class Backward:
     def function(self) -> Function:
         name = f"{self._forward.name}.backward"
         if not self.fits:
-            raise ArgumentError(f"{name} would have more than {_MOST_PARAMETERS} parameters")
+            raise ArgumentError(f"{name} would have more than {MOST_PARAMETERS} parameters")
         function = Function(
             name,
-            [*self.shares.grads, *self._own, *self._masks, *self.results, *self.saved],
+            [*self.shares.grads, *self._own, *self._masks, *self.results, *self.saved, *self._last],
             {},
             lambda **given: launch_storing(f"{self._forward.name}_backward", self._with_saved(given), given),
             op_name=self._op_name,
@@ -92,6 +95,7 @@ class Backward:
             result_count=len(self.arrays),
             lead=len(self.shares.grads) + self._forward.lead,
             is_users=True,
+            takes_segments=bool(self._last),
         )
         order = self._order + 1
         shares = Differentiated(function.result_count, f"_{order}")
@@ -115,6 +119,7 @@ class Backward:
             result_type=tuple,
             result_count=forward.result_count + len(self.saved),
             is_users=True,
+            takes_segments=forward.takes_segments,
         )
 
     # Tracing
@@ -260,7 +265,7 @@ class Backward:
     @property
     def needs(self) -> list[str]:
         """The names of what `gradients` takes by keyword."""
-        return [each.name for each in (*self._own, *self.results, *self.saved) if each.name not in _UNNEEDED]
+        return [each.name for each in (*self._own, *self.results, *self.saved, *self._last) if each.name not in _UNNEEDED]
 
     def gradients(
         self,
@@ -277,6 +282,8 @@ class Backward:
         `fused` takes the place of the backward operation (see fused.py), and every input is in the masks
         `more`.
         """
+        if call.variant.offsets is not None and not self._last:
+            raise ArgumentError(f"{self._forward.name}.backward has no room for the parameter `segments`")
         fastest, for_any_batch = (
             {slot: [*names, *more] for slot, names in masks_for(call, slots, in_sets=in_sets).items()}
             for in_sets in (True, False)
@@ -337,6 +344,8 @@ class Backward:
             )
 
         def of_table(slot: int) -> Rule:
+            if call.variant.offsets is not None:
+                raise ArgumentError(f"{call.function.name}: with segments, `{names[slot]}` has no gradient")
             launches = [self.gradients(call, [slot], aligned, more=more) for more in ([], ["_indices"])]
             shape, per = call.values[slot].shape, call.variant.inputs[slot].per
 

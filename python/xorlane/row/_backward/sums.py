@@ -77,7 +77,10 @@ def _masks_of(call: Call, slot: int, kept: set[int] | None) -> list[str]:
     varying = _varying_dims(call, slot)
     broadcast = {dim for dim in range(call.rank) if dim not in varying and call.shape[dim] != 1}
     axes, is_by_row = set(call.axes), call.variant.inputs[slot].per is Per.row
-    if is_by_row or (broadcast & axes and not varying & axes):
+    if call.variant.offsets is not None:  # The kernel sums only within each segment.
+        per = Per.row if is_by_row else Per.element
+        unsummed = broadcast - axes if is_by_row and varying & axes else broadcast
+    elif is_by_row or (broadcast & axes and not varying & axes):
         per, unsummed = Per.row, broadcast - axes
     elif broadcast - axes and (varying <= axes or (varying - axes == kept and _takes_sets(call, varying - axes))):
         per, unsummed = Per.column, broadcast & axes

@@ -18,7 +18,8 @@
 // A body with scans is held or split, and each slice is one pass (tile_scan.cuh).
 //
 // If the rows are products (product/product_tile.cuh), they are streamed or split, and each sweep computes
-// them again.
+// them again. If they are segments (segment/segments.cuh), each is streamed or split as its length needs, and
+// a split one has its states totalled after every stage.
 //
 // The Engine's counters and masks are constants at each point of a straight-line body, so the compiler folds
 // them away. In a loop that the compiler does not unroll, they are ordinary variables.
@@ -76,6 +77,8 @@ class Engine {
   using Inputs = typename Spec::Inputs;
   static constexpr bool kIsSplit = Spec::kParts > 1;
   static constexpr bool kWritesRows = kPhase == (Spec::kHasFinish ? Phase::finish : Phase::whole);
+  /// Whether a launch runs the body only up to its own stage.
+  static constexpr bool kHasOwnStage = kPhase == Phase::slices || (Spec::kHasSegments && kPhase == Phase::finish);
   static constexpr bool kHasPadding = !View::kIsFull || View::kEdgeSlots > 0;
 
  public:
@@ -114,13 +117,17 @@ class Engine {
   XL_FN const Arguments& arguments() const { return view_.arguments; }
   XL_FN Col cols() const { return view_.cols(); }
   XL_FN i64 row(int r) const { return view_.row(r); }
+  XL_FN i64 index(int r) const {
+    if constexpr (Spec::kHasSegments) return Spec::firstIndex(arguments()) + row(r);
+    return row(r);
+  }
   XL_FN bool hasRow(int r) const { return view_.hasRow(r); }
   XL_FN bool holds(int r, int s) const { return view_.holds(r, s); }
   XL_FN Col col(int r, int s) const { return view_.col(r, s); }
   XL_FN Col distance(int r, int s) const { return view_.distance(r, s); }
   /// Whether the results that the body has got for this row are real. In a split row's sweep, the stages
   /// after the kernel's own give only identities.
-  XL_FN bool isLive(int r) const { return hasRow(r) && (kPhase != Phase::slices || stages_ <= ownStage()); }
+  XL_FN bool isLive(int r) const { return hasRow(r) && (!kHasOwnStage || stages_ <= ownStage() + (kPhase == Phase::finish ? 1 : 0)); }
   template <class Tensor>
   XL_FN const Fragment<Spec, Tensor>& held() const {
     return fragments_;
@@ -211,11 +218,12 @@ class Engine {
       if constexpr (Work::kHasGroups) work.prepare();
       visit();
     } else {
+      const int passes = view_.passes();
       XL_NO_UNROLL
-      for (int i = 0; i < Spec::kPasses; ++i) {
-        view_.moveTo(isAtEnd_ ? Spec::kPasses - 1 - i : i);
+      for (int i = 0; i < passes; ++i) {
+        view_.moveTo(isAtEnd_ ? passes - 1 - i : i);
         // An any-length kernel has passes for its longest row, and a shorter one leaves some of them empty.
-        if (Spec::kAnyLength && !Spec::kRevisits && !isAtEnd_ && i > 0 && view_.origin >= cols()) break;
+        if (Spec::kAnyLength && !Spec::kHasSegments && !Spec::kRevisits && !isAtEnd_ && i > 0 && view_.origin >= cols()) break;
         if (i > 0) loaded_ = 0;
         load<Work::kReads, kPaddedLow<Work>>(Inputs{});
         if constexpr (Work::kHasGroups) work.prepare();
@@ -238,6 +246,9 @@ class Engine {
     the_body_has_more_stages_than_its_spec_declares(stages_ >= Spec::kStages);
     if constexpr (kPhase == Phase::whole && Spec::kHasFinish) {
       takeTotals(states);
+    } else if constexpr (Spec::kHasSegments && kHasOwnStage) {
+      if (stages_ < ownStage()) takeTotals(states);
+      if (stages_ == ownStage()) runStage(reducer, states);
     } else if (kPhase != Phase::slices || stages_ <= ownStage()) {
       runStage(reducer, states);
     }
@@ -308,15 +319,16 @@ class Engine {
   template <class Tensor, class ValueOf>
   XL_FN void writeRows(ValueOf valueOf) {
     markWritten(1u << Tensor::kIndex);
-    if (kWritesRows && view_.slice == 0) storeByRow<Tensor>(view_, valueOf);
+    if (writesRows()) storeByRow<Tensor>(view_, valueOf);
   }
+  /// Writes the places from `first` up to `end`.
   template <class Tensor, class ValueOf>
-  XL_FN void writePlaces(ValueOf valueOf) {
-    markWritten(1u << Tensor::kIndex);
-    if (!kWritesRows || view_.slice != 0 || !view_.owns()) return;
+  XL_FN void writePlaces(ValueOf valueOf, int first = 0, int end = kPlaces) {
+    if (first == 0) markWritten(1u << Tensor::kIndex);
+    if (!writesRows() || !view_.owns()) return;
     XL_UNROLL
     for (int r = 0; r < kRowSlots; ++r) {
-      for (int place = Tile::indexInRow(view_.thread); place < kPlaces && hasRow(r);
+      for (int place = first + Tile::indexInRow(view_.thread); place < end && hasRow(r);
            place += Tile::kThreadsPerRow)
         *addressOf<Tensor>(arguments(), row(r), place) = narrow<typename Tensor::Element>(valueOf(r, place));
     }
@@ -329,6 +341,10 @@ class Engine {
 
  private:
   XL_FN int ownStage() const { return Spec::kStages == 1 ? 0 : static_cast<int>(arguments().stage); }
+
+  XL_FN bool writesRows() const {
+    return kWritesRows && view_.slice == 0 && (!kHasOwnStage || ownStage() == Spec::kStages - 1);
+  }
 
   XL_FN void markWritten(u32 outputs) {
     the_body_writes_an_output_twice((written_ & outputs) != 0);
@@ -384,7 +400,7 @@ class Engine {
         });
       }
     }
-    if constexpr (kIsSplit && (kPhase != Phase::slices || Spec::kStages > 1)) {
+    if constexpr (kIsSplit && (kPhase != Phase::slices || (Spec::kStages > 1 && !Spec::kHasSegments))) {
       if (!sweeps) gatherSlices(states, combine);
     }
     // Stages use two buffers in turn. The barrier of one exchange therefore also ends all reads of the buffer
@@ -416,7 +432,7 @@ class Engine {
   template <class State>
   XL_FN State* sliceStates(i64 ofRow) const {
     u8* ofStage = static_cast<u8*>(arguments().scratch) +
-                  (ofRow * Spec::kStages + stages_) * Spec::kParts * Spec::kStateBytes;
+                  (ofRow * Spec::kStages + stages_) * view_.parts() * Spec::kStateBytes;
     return reinterpret_cast<State*>(ofStage);
   }
   /// A row's total for the current stage. The totals follow all the slices' states, as [stage][row].
@@ -424,19 +440,19 @@ class Engine {
   XL_FN State& totalOf(i64 ofRow) const {
     const i64 rows = arguments().rows;
     u8* ofStage = static_cast<u8*>(arguments().scratch) +
-                  (Spec::kStages * Spec::kParts + stages_) * rows * Spec::kStateBytes;
+                  (Spec::kStages * view_.parts() + stages_) * rows * Spec::kStateBytes;
     return reinterpret_cast<State*>(ofStage)[ofRow];
   }
 
   /// Starts the loads that a split row's stores will need, so that they overlap the loads of its states.
   XL_FN void loadAhead() {
-    view_.moveTo(isAtEnd_ ? Spec::kPasses - 1 : 0);
+    view_.moveTo(isAtEnd_ ? view_.passes() - 1 : 0);
     load<Spec::kLoadedFirst & ~kLoadedAtOnce>(Inputs{});
   }
 
   template <class State>
   XL_FN void takeTotals(State (&states)[kRowSlots]) {
-    loadAhead();
+    if constexpr (kPhase == Phase::whole) loadAhead();
     XL_UNROLL
     for (int r = 0; r < kRowSlots; ++r) states[r] = totalOf<State>(lesser(row(r), arguments().rows - 1));
   }
@@ -449,12 +465,25 @@ class Engine {
     for (int r = 0; r < kRowSlots; ++r) {
       const State* slices = sliceStates<State>(lesser(row(r), arguments().rows - 1));
       const State identity = states[r];
-      XL_UNROLL_BY(8)
-      for (int first = 0; first < Spec::kParts; first += Tile::kThreadsPerRow) {
+      // Both sides are copied, because a choice between two references would be a choice between addresses,
+      // which puts `identity` on the stack.
+      const auto stateAt = [&](int first) {
         const int slice = first + Tile::indexInRow(view_.thread);
-        // Both sides are copied, because a choice between two references would be a choice between addresses,
-        // which puts `identity` on the stack.
-        states[r] = combine(r, states[r], slice < Spec::kParts ? State(slices[slice]) : State(identity));
+        return slice < view_.parts() ? State(slices[slice]) : State(identity);
+      };
+      if constexpr (Spec::kHasSegments) {
+        // A segment may have thousands of slices for each lane. A tree over each batch keeps the sum accurate.
+        constexpr int kBatch = sizeof(State) * kRowSlots <= 8 ? 32 : sizeof(State) * kRowSlots <= 32 ? 8 : 2;
+        const auto merge = [&](const State& a, const State& b) { return combine(r, a, b); };
+        XL_NO_UNROLL
+        for (int first = 0; first < view_.parts(); first += kBatch * Tile::kThreadsPerRow) {
+          const auto part = [&](int i) { return stateAt(first + i * Tile::kThreadsPerRow); };
+          states[r] = merge(states[r], combineInThread<kBatch>(part, merge));
+        }
+      } else {
+        XL_UNROLL_BY(8)
+        for (int first = 0; first < Spec::kParts; first += Tile::kThreadsPerRow)
+          states[r] = combine(r, states[r], stateAt(first));
       }
     }
   }

@@ -126,7 +126,7 @@ struct Basics {
   /// The row's index, as an i64. Rows count in the order of the first operand's dims, whatever its strides.
   XL_FN auto index() const {
     static_assert(Engine::kHasRowIndex, "row.index() and row.random(seed) need a spec with usesRowIndex");
-    return perRow<Engine>([&](int r) { return engine_->row(r); });
+    return perRow<Engine>([&](int r) { return engine_->index(r); });
   }
   template <class Seed>
   XL_FN auto random(const Seed& seed) const {

@@ -28,6 +28,11 @@ struct PlaceOutput : OutputBase<Engine, Tensor> {
     this->engine().template writePlaces<Tensor>(
         [&](int r, int place) { return forStoring<Tensor>(Lifted<X>(x)(r, place)); });
   }
+  /// Writes `valueOf(r, place)` to up to `count` places from `first` on.
+  template <class ValueOf>
+  XL_FN void writeSome(int first, int count, ValueOf valueOf) const {
+    this->engine().template writePlaces<Tensor>(valueOf, first, lesser(first + count, Engine::kPlaces));
+  }
 };
 
 template <class X>

@@ -43,7 +43,7 @@ struct ArgExtreme : Fold<X, ExtremeOf<X, kMax>> {
 
   template <class StateOf>
   XL_FN auto result(StateOf stateOf) const {
-    return perRow<Engine>([&](int r) { return stateOf(r).col; });
+    return perRow<Engine>([&](int r) { return this->engine().cols() > 0 ? stateOf(r).col : -1; });
   }
 
  private:

@@ -72,8 +72,9 @@
 //   kInterleaves           Whether the slices take the row's passes in turn, instead of one run each.
 //   kBusyRows              The rows of the tile that are used, or 0 if all are.
 //   kRowsPerBatch          If the rows are products, the rows that share their keys, which no tile crosses.
-//   It is 0
-//                          if all rows do, and for rows in memory.
+//                          It is 0 if all rows do, and for rows in memory.
+//   kHasSegments           Whether the rows are segments (segment/segments.cuh). Their passes and slices then
+//                          follow from their length, and `window(a)` is the width of a slice.
 //   kVector                The neighbouring elements that the layout gives a thread, up to 16 bytes of Lead.
 //   kAlongRows             Whether a vector's elements belong to neighbouring rows, as they do when the
 //                          reduced axis is an outer one. Otherwise they are neighbouring columns.

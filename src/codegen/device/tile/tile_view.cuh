@@ -125,7 +125,24 @@ struct TileView {
     }
   }
 
+  /// The parts of a split row, each of which leaves a state in scratch memory.
+  XL_FN int parts() const {
+    if constexpr (Spec::kHasSegments) {
+      return Spec::kParts > 1 ? static_cast<int>(cols() / Spec::window(arguments)) : 1;
+    } else {
+      return Spec::kParts;
+    }
+  }
+  XL_FN int passes() const {
+    if constexpr (Spec::kHasSegments) {
+      const Col width = slice + 1 < parts() ? Spec::window(arguments) : bodyLength(0) - originOf(0);
+      return static_cast<int>(greater<Col>(width - 1, 0) / kPassCols) + 1;
+    } else {
+      return Spec::kPasses;
+    }
+  }
   XL_FN Col originOf(int pass) const {
+    if constexpr (Spec::kHasSegments) return slice * Spec::window(arguments) + pass * kPassCols;
     return Spec::kInterleaves ? (pass * Spec::kSlices + slice) * kPassCols
                               : slice * kSliceCols + pass * kPassCols;
   }
@@ -152,6 +169,7 @@ struct TileView {
   }
   XL_FN bool hasRow(int r) const {
     if constexpr (Spec::kRowsPerBatch > 0) return hasRowInTile(rowInTile(r));
+    if constexpr (Spec::kHasSegments) return row(r) < arguments.rows;
     if constexpr (kFolds > 1) return firstRow + rowInTile(r - r % Spec::kVector) < arguments.rows * kFolds;
     return Tile::kRows == 1 ||
            ((kBusyRows == Tile::kRows || rowInTile(r) < kBusyRows) && row(r) < arguments.rows);

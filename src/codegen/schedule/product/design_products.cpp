@@ -55,7 +55,7 @@ bool suitsTma(const Problem& problem, const Design& design) {
   const int keys = problem.definition->productKeys;
   const Axis& outer = problem.rows[0];
   return design.access.widths[kLead] > 1 && design.access.widths[keys] > 1 &&
-         problem.rows.size() == (design.products->rowsPerBatch > 0 ? 2 : 1) && problem.colCount() > 0 &&
+         problem.rows.size() == (present(design.products).rowsPerBatch > 0 ? 2 : 1) && problem.colCount() > 0 &&
          problem.constant("productDepth") > 0 && problem.rows.back().strides[kLead] > 0 &&
          problem.cols[0].strides[keys] > 0 && outer.strides[kLead] >= 0 && outer.strides[keys] >= 0;
 }
@@ -67,7 +67,7 @@ std::int64_t chunksOf(const Problem& problem) {
 
 /// Sizes the ring that follows the first `taken` bytes of shared memory. Returns whether two buffers fit.
 bool planRing(const Problem& problem, const Target& target, int taken, Design& design) {
-  ProductDesign& products = *design.products;
+  ProductDesign& products = present(design.products);
   const int queryBytes = design.tile.rows() * kChunkBytes;
   const int keyBytes = kPassKeys * kChunkBytes;
   const std::int64_t allQueries = chunksOf(problem) * queryBytes;
@@ -125,12 +125,12 @@ Design designProducts(const Problem& problem, const Target& target, const Schedu
     for (int resident = warps <= (isLean ? 8 : 4) && instruction != ProductInstruction::fma ? 2 : 1;
          resident > 0; --resident) {
       Design design = designTile(problem, target, instruction, warps, warpRows);
-      design.products->residentBlocks = resident;
+      present(design.products).residentBlocks = resident;
       design.registers = schedule.registers > 0
                              ? std::max(schedule.registers, 128)
                              : std::min(kRegistersPerMultiprocessor / resident / design.tile.threads(), 255);
       if (planRing(problem, target, addOwn(design), design) &&
-          (resident == 1 || design.products->buffers > 2))
+          (resident == 1 || present(design.products).buffers > 2))
         return design;
     }
   }
@@ -143,7 +143,7 @@ Design designProducts(const Problem& problem, const Target& target, const Schedu
 template <class SetSlices>
 void chooseSlices(const Problem& problem, const Target& target, const Schedule& schedule, Design& design,
                   int most, SetSlices setSlices) {
-  const std::int64_t passes = design.products->mostKeys / kPassKeys;
+  const std::int64_t passes = present(design.products).mostKeys / kPassKeys;
   const auto set = [&](std::int64_t slices) {
     design.slices =
         static_cast<int>(std::clamp<std::int64_t>(slices, 1, std::min<std::int64_t>(passes, most)));
@@ -177,8 +177,8 @@ double relativeErrorOf(const Problem& problem, ProductInstruction instruction) {
 }
 
 void sizeLists(const Problem& problem, const Target& target, Design& design) {
-  ProductDesign& products = *design.products;
-  ListDesign& lists = *products.lists;
+  ProductDesign& products = present(design.products);
+  ListDesign& lists = present(products.lists);
   const std::int64_t sliceKeys = design.passes * kPassKeys;
   // The slack lets radix selection stop early. When screening, it also holds the keys whose ranges overlap.
   lists.kept =
@@ -199,7 +199,7 @@ void sizeLists(const Problem& problem, const Target& target, Design& design) {
 
 /// Sizes the block that merges a row's lists.
 void addSorting(const Problem& problem, const Target& target, Design& design) {
-  ListDesign& lists = *design.products->lists;
+  ListDesign& lists = present(present(design.products).lists);
   const auto places =
       static_cast<int>(std::min<std::int64_t>(problem.k, maxPlacesPerBlockOf(problem, target)));
   const std::int64_t wanted = std::max(
@@ -223,7 +223,7 @@ bool screens(const Problem& problem) {
 }
 
 std::int64_t rowTilesOf(const Design& design, std::int64_t rows) {
-  const std::int64_t batchRows = design.products->rowsPerBatch > 0 ? design.products->rowsPerBatch : rows;
+  const std::int64_t batchRows = present(design.products).rowsPerBatch > 0 ? present(design.products).rowsPerBatch : rows;
   return ceilDiv(rows, batchRows) * ceilDiv(batchRows, design.tile.rows());
 }
 
@@ -240,7 +240,7 @@ std::pair<Design, RowDesign> designProductRows(const Problem& problem, const Tar
 
 Design designProductTopK(const Problem& problem, const Target& target, const Schedule& schedule) {
   Design design = designProducts(problem, target, schedule, [&](Design& own) {
-    ProductDesign& products = *own.products;
+    ProductDesign& products = present(own.products);
     const Tile warps = teamsOf(own.tile.threads(), target.warpSize, target);
     const std::int64_t rows = products.rowsPerBatch > 0 ? products.rowsPerBatch : tuningRows(problem);
     const bool isOneTile = rows <= own.tile.rows();
@@ -252,7 +252,7 @@ Design designProductTopK(const Problem& problem, const Target& target, const Sch
     return own.tile.rows() * kRowStateBytes +
            warps.rows() * teamStorageBytes({.teamTile = warps, .binBits = kWarpBinBits}, kListEntryBytes);
   });
-  chooseSlices(problem, target, schedule, design, target.multiprocessors * design.products->residentBlocks,
+  chooseSlices(problem, target, schedule, design, target.multiprocessors * present(design.products).residentBlocks,
                [&] { sizeLists(problem, target, design); });
   addSorting(problem, target, design);
   return design;

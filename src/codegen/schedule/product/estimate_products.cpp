@@ -26,7 +26,7 @@ constexpr double kEntriesPerTrip = 4, kListReads = 4;
 
 double estimateProducts(const Problem& problem, const Target& target, const Design& design,
                         std::int64_t rows) {
-  const ProductDesign& products = *design.products;
+  const ProductDesign& products = present(design.products);
   const Machine& machine = target.machine;
   const Tile& tile = design.tile;
   const auto tiles = static_cast<double>(rowTilesOf(design, rows));
