@@ -9,12 +9,12 @@ namespace xl::row {
 
 /// One T for each of a thread's slots, at the index `r * kSlots + s`.
 template <class Engine, class T>
-using Slots = T[Engine::kRowSlots * Engine::kSlots];
+using BySlot = T[Engine::kRowSlots * Engine::kSlots];
 
 template <class Engine, class T, u32 kOperands>
 struct ComputedOnce : Source<Engine, kOperands> {
   using Value = T;
-  Slots<Engine, T> values;
+  BySlot<Engine, T> values;
 
   XL_FN T operator()(int r, int s) const { return values[r * Engine::kSlots + s]; }
 };
@@ -25,7 +25,7 @@ struct ComputedByPass : Composite<X> {
   using Value = T;
   static constexpr bool kHasGroups = true;
   Fill fill;
-  mutable Slots<Engine, T> values;
+  mutable BySlot<Engine, T> values;
 
   XL_FN void prepare() const {
     itemOf<0>(*this).prepare();
@@ -57,7 +57,7 @@ template <class X>
 XL_FN auto asVariable(const X& x) {
   using Engine = typename X::Engine;
   return byPass<typename X::Value>(
-      [](Slots<Engine, typename X::Value>& slots, const X& own) {
+      [](BySlot<Engine, typename X::Value>& slots, const X& own) {
         XL_UNROLL
         for (int i = 0; i < Engine::kRowSlots * Engine::kSlots; ++i)
           slots[i] = own(i / Engine::kSlots, i % Engine::kSlots);

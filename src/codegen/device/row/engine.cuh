@@ -78,7 +78,8 @@ class Engine {
   static constexpr bool kIsSplit = Spec::kParts > 1;
   static constexpr bool kWritesRows = kPhase == (Spec::kHasFinish ? Phase::finish : Phase::whole);
   /// Whether a launch runs the body only up to its own stage.
-  static constexpr bool kHasOwnStage = kPhase == Phase::slices || (Spec::kHasSegments && kPhase == Phase::finish);
+  static constexpr bool kHasOwnStage =
+      kPhase == Phase::slices || (Spec::kHasSegments && kPhase == Phase::finish);
   static constexpr bool kHasPadding = !View::kIsFull || View::kEdgeSlots > 0;
 
  public:
@@ -127,7 +128,9 @@ class Engine {
   XL_FN Col distance(int r, int s) const { return view_.distance(r, s); }
   /// Whether the results that the body has got for this row are real. In a split row's sweep, the stages
   /// after the kernel's own give only identities.
-  XL_FN bool isLive(int r) const { return hasRow(r) && (!kHasOwnStage || stages_ <= ownStage() + (kPhase == Phase::finish ? 1 : 0)); }
+  XL_FN bool isLive(int r) const {
+    return hasRow(r) && (!kHasOwnStage || stages_ <= ownStage() + (kPhase == Phase::finish ? 1 : 0));
+  }
   template <class Tensor>
   XL_FN const Fragment<Spec, Tensor>& held() const {
     return fragments_;
@@ -223,7 +226,9 @@ class Engine {
       for (int i = 0; i < passes; ++i) {
         view_.moveTo(isAtEnd_ ? passes - 1 - i : i);
         // An any-length kernel has passes for its longest row, and a shorter one leaves some of them empty.
-        if (Spec::kAnyLength && !Spec::kHasSegments && !Spec::kRevisits && !isAtEnd_ && i > 0 && view_.origin >= cols()) break;
+        if (Spec::kAnyLength && !Spec::kHasSegments && !Spec::kRevisits && !isAtEnd_ && i > 0 &&
+            view_.origin >= cols())
+          break;
         if (i > 0) loaded_ = 0;
         load<Work::kReads, kPaddedLow<Work>>(Inputs{});
         if constexpr (Work::kHasGroups) work.prepare();
@@ -263,12 +268,14 @@ class Engine {
     constexpr bool kIsReverse = (kOptions & 1) != 0;
     constexpr bool kIsStage = kIsSplit && kIsReverse != Scans::kAreTicketsReversed;
     int& done = kIsReverse ? reverseScans_ : forwardScans_;
-    the_body_has_more_scans_than_its_spec_declares(done >= (kIsReverse ? Scans::kReverseCount : Scans::kForwardCount));
+    the_body_has_more_scans_than_its_spec_declares(
+        done >= (kIsReverse ? Scans::kReverseCount : Scans::kForwardCount));
     the_body_has_more_stages_than_its_spec_declares(kIsStage && stages_ >= Spec::kStages);
     if constexpr (kPhase != Phase::finish) {
       const int launch = kPhase == Phase::slices ? ownStage() : Spec::kStages;
       const int index = forwardScans_ + reverseScans_;
-      const ScanTurn turn{index, index > 0 || !kSame<typename Spec::ColumnOutputs, List<>>, stages_ == launch};
+      const ScanTurn turn{index, index > 0 || !kSame<typename Spec::ColumnOutputs, List<>>,
+                          stages_ == launch};
       if (stages_ <= launch) sweep(x, [&] { Scan<Spec, Rule, kOptions>(view_, rule, turn).run(x, results); });
     } else if constexpr (kIsStage) {
       syncBlock();  // A stage has a barrier, since the stages before and after it share a buffer.
@@ -472,7 +479,8 @@ class Engine {
         return slice < view_.parts() ? State(slices[slice]) : State(identity);
       };
       if constexpr (Spec::kHasSegments) {
-        // A segment may have thousands of slices for each lane. A tree over each batch keeps the sum accurate.
+        // A segment may have thousands of slices for each lane. A tree over each batch keeps the sum
+        // accurate.
         constexpr int kBatch = sizeof(State) * kRowSlots <= 8 ? 32 : sizeof(State) * kRowSlots <= 32 ? 8 : 2;
         const auto merge = [&](const State& a, const State& b) { return combine(r, a, b); };
         XL_NO_UNROLL

@@ -33,7 +33,7 @@ XL_FN auto gather(const Table<Engine, Tensor>& table, const Index& index) {
   using Col = Unsigned<sizeof(typename Engine::Col)>;
   const auto entries = perRow<Engine>([&](int r) { return converted<i64>(Lifted<Index>(index)(r)); });
   return byPass<Value>(
-      [entries](Slots<Engine, Value>& slots, const Column<Engine>& col) {
+      [entries](BySlot<Engine, Value>& slots, const Column<Engine>& col) {
         const Arguments& arguments = col.engine().arguments();
         const auto width = converted<Col>(greater<i64>(Tensor::width(arguments), 1));
         forEachRun<Engine, Tensor::kAccess>([&](int r, int s, auto run) {

@@ -85,7 +85,7 @@ XL_FN auto onceInGroups(const X& x) {
   using Engine = typename X::Engine;
   static_assert(Engine::kHasGroupTile, "onceInGroups needs a spec with a groupSize");
   return byPass<typename X::Value>(
-      [](Slots<Engine, typename X::Value>& slots, const X& own) {
+      [](BySlot<Engine, typename X::Value>& slots, const X& own) {
         XL_UNROLL
         for (int i = 0; i < Engine::kRowSlots * Engine::kSlots; ++i)
           slots[i] = i % Engine::GroupTile::kColSlots == 0 ? own(i / Engine::kSlots, i % Engine::kSlots)

@@ -91,11 +91,14 @@ template <class Spec>
 struct InGridOrder {
   const Arguments& arguments;
 
-  XL_FN TileView<Spec> view(i64 skipped = 0) const { return TileView<Spec>(arguments, Spec::kSlices, skipped); }
+  XL_FN TileView<Spec> view(i64 skipped = 0) const {
+    return TileView<Spec>(arguments, Spec::kSlices, skipped);
+  }
 };
 
 /// Runs a body that has outputs by column, on one row tile after another. See column_sums.cuh.
-template <class Spec, template <class> class Row, Body<Engine<Spec, Phase::whole>, Row> kBody, class Place = InGridOrder<Spec>>
+template <class Spec, template <class> class Row, Body<Engine<Spec, Phase::whole>, Row> kBody,
+          class Place = InGridOrder<Spec>>
 XL_FN void runPersistent(const Arguments& arguments) {
   const Place place{arguments};
   PartialSums<Spec> sums;

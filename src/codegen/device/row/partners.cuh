@@ -48,7 +48,7 @@ XL_FN auto partner(const X& x) {
       return sent;
     } else {
       return byPass<T>(
-          [](Slots<Engine, T>& slots, const auto& own) {
+          [](BySlot<Engine, T>& slots, const auto& own) {
             XL_UNROLL
             for (int i = 0; i < Engine::kRowSlots * Engine::kSlots; ++i)
               slots[i] = own(i / Engine::kSlots, i % Engine::kSlots);

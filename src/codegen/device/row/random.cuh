@@ -43,7 +43,7 @@ XL_FN auto drawUniform(const Seeds& seeds, const Rows& rows, const Cols& cols) {
   static_assert(!Seeds::kByElement && kInteger<typename Seeds::Value>,
                 "random takes an integer as its seed, or one for each row; a number needs Range::whole");
   return byPass<Real>(
-      [seeds, rows](Slots<Engine, Real>& slots, const Cols& col) {
+      [seeds, rows](BySlot<Engine, Real>& slots, const Cols& col) {
         forEachRun<Engine, Engine::kVector>([&](int r, int s, auto width) {
           constexpr int kCount = decltype(width)::kValue;
           drawRun<kCount, lesser(kCount, Engine::kColAlignment)>(

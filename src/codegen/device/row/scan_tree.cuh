@@ -1,24 +1,25 @@
-// Gives each slice of a split row the total of the slices before it, within one launch, so that a scan reads a
-// row of any length once.
+// Gives each slice of a split row the total of the slices before it, within one launch, so that a scan reads
+// a row of any length once.
 //
-// The slices are the leaves of a tree in scratch memory, in which a node has `kRadix` children. Each block posts
-// its slice's total. It then reads, on each level, the siblings that come before its own node. The block of a
-// node's last slice thereby has all of the node's children, and posts their total. For example, with a radix of
-// 32, slice 70 reads slices 64 to 69, and the two nodes that slices 31 and 63 post. Unlike a decoupled look-back
-// (select/look_back.cuh), this combines the same numbers in the same order on every run. No wait is behind more
-// posts than the tree has levels.
+// The slices are the leaves of a tree in scratch memory, in which a node has `kRadix` children. Each block
+// posts its slice's total. It then reads, on each level, the siblings that come before its own node. The
+// block of a node's last slice thereby has all of the node's children, and posts their total. For example,
+// with a radix of 32, slice 70 reads slices 64 to 69, and the two nodes that slices 31 and 63 post. Unlike a
+// decoupled look-back (select/look_back.cuh), this combines the same numbers in the same order on every run.
+// No wait is behind more posts than the tree has levels.
 //
-// Progress. A block takes its slice from an atomic counter, as a ticket, and waits only for blocks with earlier
-// tickets. Those are running or done, and they post before they wait on the same level. Consecutive tickets take
-// the same slice of neighbouring rows, so with many rows the earlier slices have usually posted long ago.
+// Progress. A block takes its slice from an atomic counter, as a ticket, and waits only for blocks with
+// earlier tickets. Those are running or done, and they post before they wait on the same level. Consecutive
+// tickets take the same slice of neighbouring rows, so with many rows the earlier slices have usually posted
+// long ago.
 //
 // Ordering. Each 32 bits of a State travel with a flag in one atomic word of 64 bits. A word is cleared by an
 // earlier launch and then written once. So a reader that sees every flag has the whole State, and no fence is
 // needed. No other data passes between the blocks of a launch.
 //
-// Direction. The tickets go one way along the row, which is that of most of the body's scans. A scan the other
-// way cannot wait for its earlier slices, so it is a stage: its own launch only fills the tree, and the launches
-// after that only read it.
+// Direction. The tickets go one way along the row, which is that of most of the body's scans. A scan the
+// other way cannot wait for its earlier slices, so it is a stage: its own launch only fills the tree, and the
+// launches after that only read it.
 //
 // `Spec::Scans` has these members for this file:
 //
@@ -61,7 +62,8 @@ class ByTicket {
     u32& shared = sharedAs<u32, sizeof(u32), Scans::kTicketAt>();
     u32* const counters = reinterpret_cast<u32*>(scanScratchOf<Spec>(arguments, 0));
     const bool draws = threadInTile<Tile>() == 0;
-    const u32 ticket = draws ? addInGrid(counters[kPhase == Phase::whole ? Spec::kStages : arguments.stage], 1) : 0;
+    const u32 ticket =
+        draws ? addInGrid(counters[kPhase == Phase::whole ? Spec::kStages : arguments.stage], 1) : 0;
     // Blocks start nearly in order, so some block is about to get the ticket that equals this one's index.
     if constexpr (kPhase == Phase::whole && !Spec::kMayLimitReads)
       prefetch(TileView<Spec>(arguments, positionOf(blockInGrid() / Tile::kBlocks)), typename Spec::Inputs{});
@@ -69,7 +71,8 @@ class ByTicket {
     if (draws) shared = ticket - static_cast<u32>(arguments.firstRowTile * Spec::kSlices);
     syncRow<Tile>();
     position_ = positionOf(inPeer<Tile>(shared, 0));
-    if constexpr (Tile::kBlocks > 1) syncCluster();  // The first block must not exit before the others have read.
+    if constexpr (Tile::kBlocks > 1)
+      syncCluster();  // The first block must not exit before the others have read.
   }
 
   XL_FN TileView<Spec> view(i64 skipped = 0) const {
@@ -84,7 +87,8 @@ class ByTicket {
   }
   template <class... Tensors>
   XL_FN static void prefetch(const TileView<Spec>& view, List<Tensors...> /*inputs*/) {
-    (((Spec::kLoadedFirst >> Tensors::kIndex & 1) != 0 ? Fragment<Spec, Tensors>::prefetch(view) : void()), ...);
+    (((Spec::kLoadedFirst >> Tensors::kIndex & 1) != 0 ? Fragment<Spec, Tensors>::prefetch(view) : void()),
+     ...);
   }
 
   const Arguments& arguments_;
@@ -97,7 +101,8 @@ class ScanTree {
   using Scans = typename Spec::Scans;
   using State = typename Rule::State;
   using Lanes = AdjacentLanes<Scans::kRowLanes>;
-  static constexpr int kRadix = 1 << Scans::kRadixBits, kLevels = Scans::kLevels, kEach = kRadix / Scans::kRowLanes;
+  static constexpr int kRadix = 1 << Scans::kRadixBits, kLevels = Scans::kLevels,
+                       kEach = kRadix / Scans::kRowLanes;
   static constexpr int kWords = (sizeof(State) + 3) / 4;
   static constexpr u64 kIsPosted = u64{1} << 32;
   struct Node {
@@ -162,7 +167,8 @@ class ScanTree {
   XL_FN bool needs(int level, int i) const {
     const u32 index = sibling(level, i);
     const bool looksRight = fills_ ? Scans::kAreTicketsReversed : kIsReverse;
-    return exists_ && (looksRight ? index > ownNode(level) && index < countOf(level) : index < ownNode(level));
+    return exists_ &&
+           (looksRight ? index > ownNode(level) && index < countOf(level) : index < ownNode(level));
   }
   XL_FN bool hasLastTicket(int level) const {
     const u32 index = ownNode(level);
@@ -174,7 +180,8 @@ class ScanTree {
     u32 words[kWords] = {};
     XL_COPY(words, &state, sizeof(State));
     XL_UNROLL
-    for (int i = 0; i < kWords; ++i) storeInGrid(nodeAt(level, ownNode(level)).words[i], kIsPosted | words[i]);
+    for (int i = 0; i < kWords; ++i)
+      storeInGrid(nodeAt(level, ownNode(level)).words[i], kIsPosted | words[i]);
   }
   XL_FN Node load(int level, int i) const {
     Node node;

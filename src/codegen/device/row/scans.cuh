@@ -1,8 +1,8 @@
-// The scans: scan, cumsum, cumprod, cummax, cummin and logcumsumexp. A scan takes a value by element and gives
-// one. It is computed once, where the body makes it, and its result stays in registers.
+// The scans: scan, cumsum, cumprod, cummax, cummin and logcumsumexp. A scan takes a value by element and
+// gives one. It is computed once, where the body makes it, and its result stays in registers.
 //
-// Each scan is a Rule (folds.cuh), whose `combine(a, b)` always gets the earlier elements as `a`. The algorithm
-// is in tile_scan.cuh, which only an operation that declares scans includes.
+// Each scan is a Rule (folds.cuh), whose `combine(a, b)` always gets the earlier elements as `a`. The
+// algorithm is in tile_scan.cuh, which only an operation that declares scans includes.
 #pragma once
 
 #include "../tile/exp_sum.cuh"
@@ -11,8 +11,8 @@
 
 namespace xl::row {
 
-/// A scan's options, which may be joined with `|`. kReverse starts at the row's last column. kExclusive leaves
-/// out each element itself, so that the first one gets the identity.
+/// A scan's options, which may be joined with `|`. kReverse starts at the row's last column. kExclusive
+/// leaves out each element itself, so that the first one gets the identity.
 [[maybe_unused]] constexpr int kReverse = 1, kExclusive = 2;
 
 template <class Spec, class Rule, int kOptions>
@@ -37,8 +37,8 @@ template <int kOptions = 0, class A, class Identity, class Combine, class X = Li
 XL_FN auto scan(const A& x, const Identity& identity, Combine combine) {
   using T = decltype(combine(declared<typename X::Value>(), declared<typename X::Value>()));
   const auto finish = [](const T& state, i64 /*count*/) { return state; };
-  return scanBy<kOptions>(X(x),
-                          UserRule<T, Combine, decltype(finish)>{{}, static_cast<T>(identity), combine, finish});
+  return scanBy<kOptions>(
+      X(x), UserRule<T, Combine, decltype(finish)>{{}, static_cast<T>(identity), combine, finish});
 }
 
 /// A state of several numbers, each of which `itemOf<i>` gives.
@@ -106,6 +106,7 @@ XL_SCAN(cumsum, SumRule<typename X::Engine, typename X::Value>)
 XL_SCAN(cumprod, ProductRule<typename X::Engine, typename X::Value>)
 XL_SCAN(cummax, ExtremeOf<X, true>)
 XL_SCAN(cummin, ExtremeOf<X, false>)
-XL_SCAN(logcumsumexp, LogSumExpRule<If<kFloat<typename X::Value>, typename X::Value, typename X::Engine::Real>>)
+XL_SCAN(logcumsumexp,
+        LogSumExpRule<If<kFloat<typename X::Value>, typename X::Value, typename X::Engine::Real>>)
 
 }  // namespace xl::row

@@ -9,9 +9,9 @@
 //     edge elements or several slices, the parts' totals meet in a table in shared memory. A few lanes scan
 //     each row of the table, and get the total of the earlier slices from scan_tree.cuh.
 //
-// The prefixes then go back down to the runs. For example, take 4096 f32 on 256 threads, with vectors of 4 and
-// 4 repeats. Bits 0 and 1 make runs of 4, and bits 2 to 6 take 5 shuffles for each run. That leaves 32 parts of
-// 128 columns, which one warp scans between two barriers.
+// The prefixes then go back down to the runs. For example, take 4096 f32 on 256 threads, with vectors of 4
+// and 4 repeats. Bits 0 and 1 make runs of 4, and bits 2 to 6 take 5 shuffles for each run. That leaves 32
+// parts of 128 columns, which one warp scans between two barriers.
 //
 // `Spec::Scans` has these members, from the ScanDesign of schedule/rows/design_scans.h:
 //
@@ -35,9 +35,11 @@ class TileScan {
   using Tile = typename Spec::Tile;
   using Scans = typename Spec::Scans;
   using State = typename Rule::State;
-  static constexpr int kRowSlots = View::kRowSlots, kBodySlots = View::kBodySlots, kEdgeSlots = View::kEdgeSlots;
+  static constexpr int kRowSlots = View::kRowSlots, kBodySlots = View::kBodySlots,
+                       kEdgeSlots = View::kEdgeSlots;
   static constexpr bool kIsReverse = (kOptions & kReverse) != 0, kIsExclusive = (kOptions & kExclusive) != 0;
-  static_assert(sizeof(State) <= Spec::kStateBytes, "a scan carries more than the spec's stateSize; raise it");
+  static_assert(sizeof(State) <= Spec::kStateBytes,
+                "a scan carries more than the spec's stateSize; raise it");
 
  public:
   XL_FN TileScan(const View& view, const Rule& rule, ScanTurn turn) : view_(view), rule_(rule), turn_(turn) {}
@@ -47,8 +49,8 @@ class TileScan {
     endLoads();
     State body[kRowSlots][kBodySlots];
     forEach<View::kSlots>([&](int r, int s) {
-      // In a forward scan with no tail, what lies beyond the row comes after every element, and needs no mask.
-      // A user's function must never see it.
+      // In a forward scan with no tail, what lies beyond the row comes after every element, and needs no
+      // mask. A user's function must never see it.
       const bool masks = kIsReverse || kEdgeSlots > 0 || Rule::kIsUserDefined;
       const bool counts = !masks || (view_.holds(r, s) && (!Rule::kIsUserDefined || view_.hasRow(r)));
       (s < kBodySlots ? body[r][s] : edges_[r][s - kBodySlots]) =
@@ -56,7 +58,8 @@ class TileScan {
     });
     scanFrom<0, 0, !kIsExclusive>(body);
     forEach<View::kSlots>([&](int r, int s) {
-      results[r * View::kSlots + s] = rule_.finish(s < kBodySlots ? body[r][s] : edges_[r][s - kBodySlots], 0);
+      results[r * View::kSlots + s] =
+          rule_.finish(s < kBodySlots ? body[r][s] : edges_[r][s - kBodySlots], 0);
     });
   }
 
@@ -106,7 +109,8 @@ class TileScan {
     constexpr int kRunEnd = endOfRun(kBit, kDone), kRun = 1 << (kRunEnd - kBit), kRuns = kCount / kRun;
     constexpr int kNowDone = kDone + kRunEnd - kBit, kNextRun = startOfRun(kRunEnd, kNowDone);
     Prefix<State> runs[kRowSlots][kRuns];
-    forEach<kRuns>([&](int r, int i) { runs[r][i] = {rule_.identity(), totalOf<kRun>(&items[r][i * kRun])}; });
+    forEach<kRuns>(
+        [&](int r, int i) { runs[r][i] = {rule_.identity(), totalOf<kRun>(&items[r][i * kRun])}; });
     stepThrough<kRunEnd, kNextRun, kNowDone, true>(runs);
     State totals[kRowSlots][kRuns];
     // A run's first item can take in the other threads' share at once, which frees that share's registers.
@@ -141,7 +145,8 @@ class TileScan {
       if constexpr (kThread != 0) swapWithThread<Tile, Scans, kThread>(theirs);
       forEach<kCount>([&](int r, int i) {
         const bool isSecond = ((view_.colInPass(view_.thread, r, i << kDone) >> kBit & 1) != 0) != kIsReverse;
-        runs[r][i].template extend<!Rule::kIsUserDefined>(theirs[r * kCount + i], isSecond, kIsFirst, combiner());
+        runs[r][i].template extend<!Rule::kIsUserDefined>(theirs[r * kCount + i], isSecond, kIsFirst,
+                                                          combiner());
       });
       stepThrough<kBit + 1, kEnd, kDone, false>(runs);
     }
@@ -176,14 +181,16 @@ class TileScan {
       // Most layouts make the second term a constant, which becomes an immediate offset.
       const int own = view_.colInPass(view_.thread, Tile::kColsAdd ? 0 : r, Tile::kColsAdd ? 0 : i << kDone);
       const int more = Tile::kColsAdd ? view_.colInPass(0, r, i << kDone) : 0;
-      visit(totals[r][i], entry(view_.rowInTile(r), view_.head[r] + (own >> Scans::kBits) + (more >> Scans::kBits)),
+      visit(totals[r][i],
+            entry(view_.rowInTile(r), view_.head[r] + (own >> Scans::kBits) + (more >> Scans::kBits)),
             ((own | more) & ((1 << Scans::kBits) - 1)) == 0, false);
     });
     if constexpr (kEdgeSlots > 0) {
       forEach<kEdgeSlots>([&](int r, int i) {
         const int item = view_.edgeItem(kBodySlots + i);
         if (item < Spec::kEdgeCols)
-          visit(edges_[r][i], entry(view_.rowInTile(r), item < view_.head[r] ? item : kParts + item), true, true);
+          visit(edges_[r][i], entry(view_.rowInTile(r), item < view_.head[r] ? item : kParts + item), true,
+                true);
       });
     }
   }
@@ -191,7 +198,8 @@ class TileScan {
   /// Each block of a cluster gets the whole table, and scans it for itself.
   template <int kDone, int kCount>
   XL_FN void scanInTable(State (&totals)[kRowSlots][kCount]) {
-    // This barrier ends the reads of the last scan's table, and shows that a cluster's blocks have all started.
+    // This barrier ends the reads of the last scan's table, and shows that a cluster's blocks have all
+    // started.
     if (Tile::kBlocks > 1 || turn_.mayFollowAnother) syncRow<Tile>();
     forEachEntry<kDone>(totals, [&](const State& own, State& shared, bool writes, bool /*isEdge*/) {
       XL_UNROLL
