@@ -12,7 +12,7 @@ import xorlane
 from .. import row
 from .._function import function_of
 
-# Models scan many tiny tensors, such as masks and lengths, on which any kernel takes just the time of a launch.
+# Models scan many tiny tensors, such as masks and lengths, on which any kernel takes only a launch's time.
 _LEAST_ELEMENTS = 1 << 15
 
 
@@ -25,11 +25,12 @@ def _scan(function: Any, x: Tensor, dim: int, dtype: torch.dtype | None = None) 
 def _total(function: Any, x: Tensor, dim: int, *, dtype: torch.dtype | None = None) -> Any:
     """PyTorch converts to `dtype` first, so we take only a conversion that loses nothing.
 
-    PyTorch gives one flat row to CUB, which is at the memory floor already, but whose bits vary from run to run.
+    PyTorch gives one flat row to CUB, which is at the memory floor already, but is not deterministic.
     """
     is_widened = dtype is None or (
         dtype.is_floating_point == x.is_floating_point()
-        and torch.promote_types(x.dtype, dtype) == dtype and not dtype.is_complex
+        and torch.promote_types(x.dtype, dtype) == dtype
+        and not dtype.is_complex
     )
     is_for_cub = x.numel() == max(x.shape, default=1) and not torch.are_deterministic_algorithms_enabled()
     return _scan(function, x, dim, dtype) if is_widened and not is_for_cub else None

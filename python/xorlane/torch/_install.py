@@ -17,7 +17,7 @@ import xorlane
 
 from .._core import ArgumentError, FrozenError, UnavailableError
 from .._function import function_of
-from . import _aten_norms, _aten_scans, _functional
+from . import _aten_norms, _aten_scans, _aten_segments, _functional
 from ._call import records
 
 # xorlane takes these types, but most of PyTorch's kernels refuse them.
@@ -123,6 +123,7 @@ _KERNELS: dict[str, Callable[..., Any]] = {
     "argmax": _argmax,
     "var.correction": _var,
     **_aten_scans.KERNELS,
+    "segment_reduce": _aten_segments.segment_reduce,
     "native_layer_norm": _aten_norms.layer_norm,
     "native_layer_norm_backward": _aten_norms.layer_norm_backward,
     "_fused_rms_norm": _aten_norms.rms_norm,
@@ -189,9 +190,9 @@ def install(device_type: str = "cuda") -> Installation:
     """Makes PyTorch's own functions run on xorlane, in all threads.
 
     The functions are softmax, log_softmax, topk, sort, argsort, logsumexp, argmax, var, cross_entropy,
-    rms_norm, layer_norm and the scans, such as cumsum. PyTorch still runs a call that xorlane does not support,
-    or that would compile while xorlane is frozen. With "cpu", CPU tensors run on the host back end, which
-    is for testing.
+    rms_norm, layer_norm, segment_reduce and the scans, such as cumsum. PyTorch still runs a call that xorlane
+    does not support, or that would compile while xorlane is frozen. With "cpu", CPU tensors run on the host
+    back end, which is for testing.
 
     >>> with xorlane.torch.install("cpu"), xorlane.record_plans() as plans:
     ...     torch.zeros(2).softmax(0), len(plans)

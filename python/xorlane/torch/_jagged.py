@@ -17,10 +17,14 @@ def is_nested(x: Any) -> bool:
 
 
 def _values_of(function: Function, name: str, x: Tensor, lead: Tensor) -> Tensor:
-    if x.layout != torch.jagged or isinstance(x.shape[-1 if x.ndim < 2 else 1], int) or x.lengths() is not None:
+    if (
+        x.layout != torch.jagged
+        or isinstance(x.shape[-1 if x.ndim < 2 else 1], int)
+        or x.lengths() is not None
+    ):
         raise ArgumentError(
-            f"{function.name}: the nested tensor `{name}` must have layout=torch.jagged, be ragged along dim 1, "
-            "and have no gaps; try .contiguous()"
+            f"{function.name}: the nested tensor `{name}` must have layout=torch.jagged, be ragged along "
+            "dim 1, and have no gaps; try .contiguous()"
         )
     if x is not lead and x.shape[1] != lead.shape[1]:
         raise ArgumentError(f"{function.name}: `{name}` has other offsets than the input")
@@ -33,11 +37,15 @@ def _are_by_element(op_name: str, constants: tuple[Any, ...]) -> tuple[bool, ...
     return tuple(result is not None and result[0].per is Per.element for result in variant.results)
 
 
-def call_on_values(dispatch: Callable[[Function, list[Any]], Any], function: Function, given: list[Any]) -> Any:
+def call_on_values(
+    dispatch: Callable[[Function, list[Any]], Any], function: Function, given: list[Any]
+) -> Any:
     """A result with a value for each element is jagged too. One with a value for each segment is dense."""
     lead = given[function.lead]
     if not function.takes_segments or given[function.slots["out"]] is not None:
-        raise ArgumentError(f"{function.name} takes no nested tensor{' with `out`' * function.takes_segments}")
+        raise ArgumentError(
+            f"{function.name} takes no nested tensor{' with `out`' * function.takes_segments}"
+        )
     values = [
         _values_of(function, parameter.name, x, lead) if is_nested(x) else x
         for parameter, x in zip(function.parameters, given, strict=True)
@@ -46,7 +54,9 @@ def call_on_values(dispatch: Callable[[Function, list[Any]], Any], function: Fun
     named = values[axis_slot]
     axes = [each % lead.ndim for each in (named if isinstance(named, Sequence) else [named or 0])]
     if values[segments_slot] is not None or 0 in axes:
-        raise ArgumentError(f"{function.name}: a nested tensor has its own segments, so its rows cannot span dim 0")
+        raise ArgumentError(
+            f"{function.name}: a nested tensor has its own segments, so its rows cannot span dim 0"
+        )
     if 1 in axes:
         values[segments_slot] = lead.offsets()
     values[axis_slot] = [each - 1 for each in axes] if isinstance(named, Sequence) else axes[0] - 1
@@ -55,7 +65,11 @@ def call_on_values(dispatch: Callable[[Function, list[Any]], Any], function: Fun
     constants = tuple(constant_of(each, [x]) for each, x in zip(function.parameters, values, strict=True))
     by_element = _are_by_element(function.op_name, constants) if 1 in axes else [True] * function.result_count
     wrapped = [
-        torch.nested.nested_tensor_from_jagged(x, lead.offsets()) if is_jagged else x.unsqueeze(1) if keeps_dims else x
+        torch.nested.nested_tensor_from_jagged(x, lead.offsets())
+        if is_jagged
+        else x.unsqueeze(1)
+        if keeps_dims
+        else x
         for x, is_jagged in zip(as_tuple(results), by_element, strict=True)
     ]
     if function.result_type is None:

@@ -75,6 +75,25 @@ def test_a_scan_that_rounds_its_input_or_is_flat_is_left_to_pytorch(noise):
         assert kernels_of(lambda: x.half().cumsum(1, dtype=torch.float32)) == ["cumsum"]
 
 
+@pytest.mark.parametrize("reduce", ["sum", "mean", "prod", "max", "min"])
+def test_reductions_of_segments_are_ours(noise, reduce):
+    x = noise(9, 3, requires_grad=True)
+    lengths, offsets = (torch.tensor(each, device=x.device) for each in ([2, 0, 7], [1, 2, 2, 8]))
+
+    def step(**segments):
+        result = torch.segment_reduce(x, reduce, **segments)
+        return result, *torch.autograd.grad(result[::2].sum(), x)
+
+    for segments in ({"lengths": lengths}, {"offsets": offsets}):
+        want = step(**segments)
+        with xl.torch.install(x.device.type):
+            assert len(kernels_of(lambda segments=segments: step(**segments))) == 1
+            assert kernels_of(lambda segments=segments: step(**segments, initial=1)) == []
+            torch.testing.assert_close(step(**segments), want, equal_nan=True)
+            with pytest.raises(RuntimeError, match="sum to data"):
+                step(lengths=lengths + 1)
+
+
 def test_backward_passes_and_other_threads_use_them_too(noise):
     x = noise(4, 9, requires_grad=True)
 

@@ -10,7 +10,8 @@ autocast, checkpoints and DTensor have all become plain ATen operators. For each
  5. fusing.py and editing.py replace its nodes by one call of the op in program.py.
 
 buffers.py chooses the memory of the results. selection.py takes top-k and sorts, and products.py the matrix
-products that feed them or a Piece. concatenations.py prepares the graph before it is split in two.
+products that feed them or a Piece. scans.py and segments.py take what their names say. concatenations.py
+prepares the graph before it is split in two.
 """
 
 import sys

@@ -29,6 +29,11 @@ def _placeholder_like(node: Node) -> Placeholder:
     )
 
 
+def _has_strides_of(new: Node, old: Node) -> bool:
+    strides = zip(shape_of(old), value_of(new).stride(), value_of(old).stride(), strict=True)
+    return all(size == 1 or nodes.hint_of(a) == nodes.hint_of(b) for size, a, b in strides)
+
+
 class Editor:
     """Inserts nodes before `place`. They take their stack trace from the node `like`.
 
@@ -133,3 +138,13 @@ class Editor:
         return self.permuted(
             self.reshaped(x, [shape[dim] for dim in order]), [order.index(dim) for dim in range(len(order))]
         )
+
+    def in_layout_of(self, old: Node, x: Node) -> Node:
+        """Gives `x` the type, shape and strides of `old`, since the rest of the graph counts on them."""
+        x = self.reshaped(x, shape_of(old))
+        if value_of(x).dtype != value_of(old).dtype:
+            x = self.call(torch.ops.prims.convert_element_type.default, x, value_of(old).dtype)
+        if _has_strides_of(x, old):
+            return x
+        dense = self.permuted(x, nodes.memory_order(old))
+        return self.like(self.call(aten.clone.default, dense, memory_format=torch.contiguous_format), old)

@@ -1,4 +1,4 @@
-"""The pass over one graph: it offers each reduction, top-k and sort, and records what became of it."""
+"""The pass over one graph: it offers each reduction, scan, top-k and sort, and records what became of it."""
 
 import contextlib
 import operator
@@ -17,10 +17,19 @@ from .products import Product, product_in
 from .program import runner_for
 from .report import Report, Taken
 from .results import Fusion, fusion_for
+from .scans import is_scan, take_scan
+from .segments import is_segment_reduction, take_segment_reduction
 from .selection import is_selection, take_selection
 from .settings import Settings
 from .slices import slice_before_widening
 from .translate import Translation, translate
+
+# The operators that become one call of a built-in function.
+_WHOLE_CALLS = (
+    (is_selection, take_selection),
+    (is_scan, take_scan),
+    (is_segment_reduction, take_segment_reduction),
+)
 
 
 def _replace(fusion: Fusion, translation: Translation, product: Product | None) -> list[str]:
@@ -96,9 +105,9 @@ def fuse(graph: Graph, settings: Settings) -> Report:
             report.leave(reductions, str(reason))
             left.update(reductions)
             order.barred.update(reductions)
-    for node in [node for node in graph.nodes if is_selection(node)]:
+    for node, take in [(node, take) for node in graph.nodes for fits, take in _WHOLE_CALLS if fits(node)]:
         try:
-            report.taken.append(take_selection(node, order, settings))
+            report.taken.append(take(node, order, settings))
         except Left as reason:
             report.leave([node], str(reason))
     buffers.overwrite_donated(graph)

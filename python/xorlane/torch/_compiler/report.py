@@ -55,9 +55,7 @@ class Report:
         self.left.append(Remaining(", ".join(dict.fromkeys(map(_summary, reductions))), reason))
 
     def __str__(self) -> str:
-        parts = [
-            f"# xorlane took {len(self.taken)} pieces of a graph, and left {len(self.left)} to Inductor."
-        ]
+        parts = [f"# Pieces of this graph: xorlane took {len(self.taken)}, and left {len(self.left)}."]
         parts += ["import math\n\nimport xorlane\nfrom xorlane import row"] * bool(self.taken)
         for title, items in (("Taken", self.taken), ("Left", self.left)):
             counts = Counter(map(str, items)).items()

@@ -10,7 +10,7 @@ import xorlane
 
 from . import nodes
 from .editing import Editor
-from .nodes import name_of, shape_of, value_of
+from .nodes import name_of, value_of
 from .pieces import Left, Order
 from .products import Product, product_under
 from .program import top_products
@@ -23,24 +23,6 @@ _INDUCTOR_SORTS = 512
 
 def is_selection(node: Node) -> bool:
     return name_of(node) in ("topk", "sort") and nodes.is_tensor(node.args[0])
-
-
-def _has_strides_of(new: Node, old: Node) -> bool:
-    strides = zip(shape_of(old), value_of(new).stride(), value_of(old).stride(), strict=True)
-    return all(size == 1 or nodes.hint_of(a) == nodes.hint_of(b) for size, a, b in strides)
-
-
-def _in_layout_of(old: Node, x: Node, editor: Editor) -> Node:
-    """ATen's sort keeps the strides of its input, and the rest of the graph counts on them."""
-    x = editor.reshaped(x, shape_of(old))
-    if value_of(x).dtype != value_of(old).dtype:
-        x = editor.call(torch.ops.prims.convert_element_type.default, x, value_of(old).dtype)
-    if _has_strides_of(x, old):
-        return x
-    dense = editor.permuted(x, nodes.memory_order(old))
-    return editor.like(
-        editor.call(torch.ops.aten.clone.default, dense, memory_format=torch.contiguous_format), old
-    )
 
 
 def _sort(node: Node, axis: int, editor: Editor) -> tuple[Node, Taken]:
@@ -79,7 +61,7 @@ def take_selection(node: Node, order: Order, settings: Settings) -> Taken:
         with Editor(order, node, node) as editor:
             call, taken = _sort(node, axis, editor) if is_sort else _top_k(node, axis, product, editor)
             results = {old: editor.call(operator.getitem, call, old.args[1]) for old in node.users}
-            new = {old: _in_layout_of(old, result, editor) for old, result in results.items()}
+            new = {old: editor.in_layout_of(old, result) for old, result in results.items()}
         editor.finish(new, [node, *node.users, *chain])
         return taken
 

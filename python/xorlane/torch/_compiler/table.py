@@ -139,6 +139,8 @@ def formula_of(node: Node) -> Formula | None:
             return None
     if not dtype.is_floating_point and any(_wraps(x, tensors) for x in operands):
         return None
+    if text == MULTIPLY and is_tensor(operands[0]) and value_of(operands[0]).dtype is torch.bool:
+        text = text.format(cast_to(torch.int8), "{1}")  # Otherwise `condition * 1` would stay a condition.
     if name in _COMPARISONS and tensors[0].dtype in HALVES:
         operands = tuple(x if isinstance(x, Node) else Rounded(x, tensors[0].dtype) for x in operands)
     return Formula(text, operands)

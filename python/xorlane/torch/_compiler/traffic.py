@@ -32,7 +32,7 @@ from .translate import Translation, axes_in_memory
 _KERNEL_BYTES = 4 << 20
 LEAST_SAVING = 16 << 20
 _LONG_ROW = 16384
-_INDUCTOR_HOLDS, _INDUCTOR_HOLDS_STRIDED = 1024, 64
+INDUCTOR_HOLDS, _INDUCTOR_HOLDS_STRIDED = 1024, 64
 _INDUCTOR_CACHES = 8192
 _COSTLY = re.compile(r"row\.(atan|cos|erf|exp|log|sigmoid|sin|tanh)")
 _HELD_BYTES, _HELD_STRIDED = 256 << 10, 1024
@@ -83,9 +83,9 @@ def under_inductor(fusion: Fusion, lead: Use) -> Traffic:
     verbs = [use for use, step in steps.items() if step.is_reduction and step.extent is Extent.row]
     sums = [use for use, step in steps.items() if step.is_reduction and step.extent is Extent.column]
     stores = [use for use in fusion.results if steps[use].extent is Extent.element]
-    limit = _INDUCTOR_HOLDS if _is_contiguous(piece, lead) else _INDUCTOR_HOLDS_STRIDED
+    limit = INDUCTOR_HOLDS if _is_contiguous(piece, lead) else _INDUCTOR_HOLDS_STRIDED
     has_partners = piece.has_partners
-    if limit == _INDUCTOR_HOLDS and _only_adds(piece):
+    if limit == INDUCTOR_HOLDS and _only_adds(piece):
         limit = _INDUCTOR_CACHES
     quantises = any(nodes.value_of(use.node).dtype in FLOAT8 for use in stores)
     if piece.hint_of(piece.frame.columns) > limit:

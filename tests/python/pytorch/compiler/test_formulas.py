@@ -11,8 +11,9 @@ FLOATS = [0.0, -0.0, 0.5, -0.5, 1.0, -1.0, 1.5, 2.5, -3.0, 100.0, 1e-30, math.in
 INTEGERS = [0, 1, -1, 3, 63, 64, 127, -128, 255, 2**31 - 1, -(2**31), 2**40, 2**63 - 1, -(2**63)]
 FORMULAS = {
     "floats": [
-        [f"a.{name}()" for name in ["abs", "atan", "ceil", "cos", "erf", "exp", "exp2", "expm1", "floor", "log"]],
-        [f"a.{name}()" for name in ["log1p", "log2", "neg", "reciprocal", "relu", "round", "rsqrt", "sigmoid", "sign", "sin"]],
+        [f"a.{name}()" for name in ("abs", "atan", "ceil", "cos", "erf", "exp", "exp2")],
+        [f"a.{name}()" for name in ("expm1", "floor", "log", "log1p", "log2", "neg", "reciprocal")],
+        [f"a.{name}()" for name in ("relu", "round", "rsqrt", "sigmoid", "sign", "sin")],
         ["a.sqrt()", "a.tanh()", "a.trunc()", "a.isnan()", "a.isinf()", "a.bool()", "a.copysign(b.abs())"],
         ["a / b", "a ** b", "a ** 2", "a ** 3", "a ** -1", "a ** 0", "2 ** a", "a / 0", "a / 3"],
         ["a.maximum(b)", "a.minimum(b)", "a.clamp(-1, 2)", "a.clamp(min=b)", "a < b", "a != b", "a >= 0.5"],

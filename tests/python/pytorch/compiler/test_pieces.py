@@ -6,6 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 import xorlane
+from calls import needs_pytorch
 from compiling import Compiled, check, learnt
 from torch._subclasses import FakeTensorMode
 from xorlane.torch import _compiler
@@ -216,6 +217,23 @@ def test_top_k_and_sorts(noise, dim):
 
     compiled = check(function, *learnt(noise(5, 20)))
     assert compiled.counts[0] == 3
+
+
+@pytest.mark.parametrize("dim", [0, -1])
+def test_scans_and_the_reverse_scan_of_a_gradient(noise, dim):
+    compiled = check(lambda x: (x.mT.cumsum(dim), (x > 0).cumsum(dim)), *learnt(noise(5, 20)))
+    assert compiled.counts == [2, 1] and "reverse=True" in compiled.sources[-1]
+    assert check(lambda x: (x.cumprod(dim), x.logcumsumexp(dim)), noise(5, 20)).counts == [2]
+    assert check(lambda x: x.cumsum(dim), noise(5, 20), options={"xorlane.cpu": True}).counts == [0]
+
+
+@needs_pytorch("2.5")
+@pytest.mark.parametrize("reduce", ["mean", "max"])
+def test_a_reduction_of_segments(noise, reduce):
+    x = noise(9, 4)
+    offsets = torch.tensor([0, 2, 3, 9], device=x.device)
+    compiled = check(lambda x, offsets: torch.segment_reduce(x * 2, reduce, offsets=offsets), x, offsets)
+    assert compiled.sources == [f"# xorlane.{reduce}(x, axis=0, segments=offsets)"]
 
 
 @pytest.mark.parametrize(
