@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from .case import read_cases
-from .product_draws import drawn_case
+from .case_draws import drawn_products, drawn_segments
 from .report.docs import write_docs
 from .results import RECORDED, Result, comparable, is_slower, merged, read_results, write_results
 
@@ -34,6 +34,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--skip", action="append", default=[], metavar="PEER", help="leave a peer out, such as torch.compile")
     add("--cases", type=Path, metavar="CSV", help="run these cases instead; bench/cases has examples")
     add("--products", type=int, metavar="COUNT", help="run this many random cases of products instead")
+    add("--segments", type=int, metavar="COUNT", help="run this many random cases of segments instead")
     add("--build", type=Path, default=Path("build"), help="a CMake build with -DXORLANE_BENCHMARKS=ON")
     add = parser.add_argument_group("survey").add_argument
     add("--seed", type=int, default=1, help="default: %(default)s")
@@ -52,8 +53,9 @@ def _run(arguments: argparse.Namespace) -> None:
     # These modules need PyTorch, which the other commands do without.
     from . import runner, suites
 
-    if arguments.products:
-        cases = [drawn_case(arguments.seed, index) for index in range(arguments.products)]
+    if arguments.products or arguments.segments:
+        cases = [drawn_products(arguments.seed, index) for index in range(arguments.products or 0)]
+        cases += [drawn_segments(arguments.seed, index) for index in range(arguments.segments or 0)]
         benchmarks = suites.custom_benchmarks(
             list({case.name: case for case in cases}.values()), arguments.skip
         )

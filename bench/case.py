@@ -12,6 +12,7 @@ FAMILIES = {
     "softmax": "Softmax",
     "attention": "Causal and backward softmax",
     "reductions": "Reductions",
+    "segments": "Segments",
     "scans": "Scans",
     "topk": "Top-k",
     "selection": "Routing, large k and sorts",

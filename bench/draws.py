@@ -23,7 +23,7 @@ from xorlane._variants import Variant
 T = TypeVar("T")
 
 FUNCTIONS = {name: each for name in xorlane.__all__ if hasattr(each := getattr(xorlane, name), "_function")}
-del FUNCTIONS["nearest"]  # Its first array is not its rows, so product_draws.py draws its calls.
+del FUNCTIONS["nearest"]  # Its first array is not its rows, so case_draws.py draws its calls.
 # These functions take only floats. They share top-k's spec, which takes any type.
 _NEEDS_FLOATS = ("topk_logprobs", "route_experts")
 # With `slots`, these arrays have a row for each slot.
@@ -142,7 +142,7 @@ class Draw(ABC):
         With slots, the tables have `slot_count` rows. With segments, `is_step` says which steps exist.
         """
         if "slots" not in self.function.slots:
-            return {}
+            return {"segments": False}  # Rows that are segments have draws of their own.
         rank = len(self.shape)
         has_requests = rank == 2 + self.has_steps and self.axes == [rank - 1]
         names = ("slots", "segments", "bias_tokens", "draft_logits")

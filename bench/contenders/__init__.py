@@ -1,7 +1,7 @@
 """The libraries that are timed. Every peer but PyTorch takes part only where its package is installed."""
 
 from .contender import Contender
-from .cub import CubScan, CubTopK
+from .cub import CubScan, CubSegmentedSum, CubTopK
 from .flashinfer import FlashInferSampler, FlashInferTopK
 from .liger import Liger
 from .pytorch import Eager, TorchCompile
@@ -15,6 +15,7 @@ PEERS: list[Contender] = [
     TritonSoftmax(),
     CubTopK(),
     CubScan(),
+    CubSegmentedSum(),
     FlashInferTopK(),
     FlashInferSampler(),
     CublasThenXorlane(),

@@ -1,4 +1,4 @@
-"""CUB's top-k and scans, from the headers of the cuda-cccl package, compiled by nvcc for each case."""
+"""CUB's top-k, scans and segmented sum, from the cuda-cccl package. nvcc compiles them for each case."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,6 +9,7 @@ from torch import Tensor
 from .. import nvcc
 from ..case import Case
 from ..jobs.job import Run
+from ..jobs.segments import segment_count
 from .contender import Contender, UnsortedTopK
 
 _KEYS = {"f32": "float", "f16": "__half", "bf16": "__nv_bfloat16"}
@@ -69,5 +70,29 @@ class CubScan(Contender):
             result = torch.empty_like(x)
             launch(x.new_empty(scratch_bytes, dtype=torch.uint8), size, x, result)
             return result
+
+        return run
+
+
+class CubSegmentedSum(Contender):
+    name = "CUB"
+    package = "cuda-cccl"
+
+    def takes(self, case: Case) -> bool:
+        return case.operation == "segment_sum" and case.dtype == "f32" and case.shape[1] == 1
+
+    def cuda_source(self, case: Case) -> str:
+        return _source("cub_segmented_sum.cu", {})
+
+    def call(self, case: Case) -> Run:
+        launch = nvcc.launcher(self.cuda_source(case), "segmentedSum")
+        size, count = torch.zeros(1, dtype=torch.int64), segment_count(case)
+        launch(0, size, 0, 0, count, 0)
+        scratch_bytes = max(int(size), 1)
+
+        def run(x: Tensor, offsets: Tensor) -> Tensor:
+            sums = x.new_empty(count)
+            launch(x.new_empty(scratch_bytes, dtype=torch.uint8), size, x, offsets, count, sums)
+            return sums
 
         return run

@@ -1,5 +1,5 @@
-// CUB's inclusive scan of f32: DeviceScan for one row, and otherwise DeviceSegmentedScan. CUB has no scan down an
-// outer axis, so there its iterators transpose. cub.py defines the CASE_ macros.
+// CUB's inclusive scan of f32: DeviceScan for one row, and otherwise DeviceSegmentedScan. CUB has no scan
+// down an outer axis, so there its iterators transpose. cub.py defines the CASE_ macros.
 #include <cub/device/device_scan.cuh>
 #include <cub/device/device_segmented_scan.cuh>
 #include <cuda/iterator>
@@ -29,7 +29,7 @@ extern "C" int scan(void* scratch, size_t* bytes, const float* input, float* out
   return cub::DeviceScan::InclusiveScan(scratch, *bytes, input, output, combine, CASE_COLS, stream);
 #else
   const auto starts = cuda::make_strided_iterator(cuda::make_counting_iterator(0), CASE_COLS);
-  return cub::DeviceSegmentedScan::InclusiveSegmentedScan(scratch, *bytes, byRows(input), byRows(output), starts,
-                                                          starts + 1, CASE_ROWS, combine, stream);
+  return cub::DeviceSegmentedScan::InclusiveSegmentedScan(scratch, *bytes, byRows(input), byRows(output),
+                                                          starts, starts + 1, CASE_ROWS, combine, stream);
 #endif
 }

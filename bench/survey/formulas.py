@@ -430,7 +430,10 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "min": _reduction(torch.amin),
     "sum_of_squares": _reduction(lambda x, dims: x.square().sum(dims)),
     "reduce": _reduction(lambda x, dims: x.abs().amax(dims)),
-    **{name: partial(_scan, getattr(torch, name)) for name in ("cumsum", "cumprod", "cummax", "cummin", "logcumsumexp")},
+    **{
+        name: partial(_scan, getattr(torch, name))
+        for name in ("cumsum", "cumprod", "cummax", "cummin", "logcumsumexp")
+    },
     "topk": _topk,
     "topk_indices": _topk_indices,
     "sort": _sort,

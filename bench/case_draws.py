@@ -1,4 +1,4 @@
-"""Draws random cases whose rows are products, with odd sizes, batches and strides."""
+"""Draws random cases whose rows are products or segments, which the survey's own draws cannot describe."""
 
 import math
 import random
@@ -7,6 +7,7 @@ from .case import Case
 
 _MOST_SCORES = 1e10
 _MOST_KEY_ELEMENTS = 5e8
+_LEAST_SEGMENTED_ELEMENTS, _MOST_SEGMENTED_ELEMENTS = 25_000, 125_000_000
 
 
 def _size(draw: random.Random, most: float) -> int:
@@ -16,7 +17,8 @@ def _size(draw: random.Random, most: float) -> int:
     return int(size >> dropped << dropped)
 
 
-def drawn_case(seed: int, index: int) -> Case:
+def drawn_products(seed: int, index: int) -> Case:
+    """The cases have odd sizes, batches and strides."""
     draw = random.Random(f"{seed} {index}")
     operation = draw.choice(
         ["topk_of_products", "nearest", "argmax_of_products", "logprob_of_products", "maxsim"]
@@ -41,4 +43,19 @@ def drawn_case(seed: int, index: int) -> Case:
         (*batches, queries, keys, depth),
         options,
         data,
+    )
+
+
+def drawn_segments(seed: int, index: int) -> Case:
+    """The mean length runs from a quarter, where most segments are empty, to the whole axis."""
+    draw = random.Random(f"{seed} {index}")
+    elements = _LEAST_SEGMENTED_ELEMENTS * _size(draw, _MOST_SEGMENTED_ELEMENTS / _LEAST_SEGMENTED_ELEMENTS)
+    features = draw.choice([1, 1, 8, 64, _size(draw, 4096)])
+    length = elements // features
+    mean = draw.choice([0.25, 1, length, _size(draw, 100), _size(draw, 100), _size(draw, length)])
+    return Case(
+        draw.choice(["segment_sum", "segment_sum", "segment_max", "segment_softmax"]),
+        draw.choice(["f32", "f32", "bf16"]),
+        (length, features),
+        {"mean": mean, "skew": draw.choice([0.0, 0.5, 1.0, 2.0, 4.0])},
     )
