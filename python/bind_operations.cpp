@@ -89,7 +89,7 @@ void bindSpecs(nb::module_& module) {
                                .stateSize = stateSize,
                                .usesRowIndex = usesRowIndex,
                                .cost = {std::get<0>(cost), std::get<1>(cost), std::get<2>(cost)},
- .scans = {std::get<0>(scans), std::get<1>(scans)}};
+                               .scans = {std::get<0>(scans), std::get<1>(scans)}};
             for (Name number : numbers) {
               const bool isWhole = std::ranges::count(wholeNumbers, number) > 0;
               spec.numbers.push_back({.name = number, .range = isWhole ? Range::whole : Range::any});
@@ -138,7 +138,8 @@ void bindCalls(nb::module_& module) {
                if (operand >= 0 && operand == operation.definition().segments) variant.isRagged = true;
                if (name == "draftTokens") variant.draftsSlot = slot;
                if (operand >= 0 && operand == operation.definition().productKeys) variant.keysSlot = slot;
-               if (operand >= 0 && operand == operation.definition().segmentOffsets) variant.offsetsSlot = slot;
+               if (operand >= 0 && operand == operation.definition().segmentOffsets)
+                 variant.offsetsSlot = slot;
                variant.inputs.push_back({name, slot, isReciprocal, isRounded, isExact});
              }
              for (const nb::handle result : results) {

@@ -71,7 +71,7 @@ struct Function {
   nb::dict slots;
   std::size_t positional;
   int lead;
-  int seed;  ///< The slot that gets a random number if it is None, or -1.
+  int seed;             ///< The slot that gets a random number if it is None, or -1.
   std::uint64_t seeds;  ///< A bit for each slot that takes a seed.
   std::size_t results;
   /// The type of the tuple of results, or None for a single one.

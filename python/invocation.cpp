@@ -157,12 +157,12 @@ class Invocation {
     fail("{}: `{}` must be an integer of up to 64 bits", function_.name, nameOf(slot));
   }
 
-  /// `jax.random.PRNGKey` gives a plain pair of uint32, which must not pass for the seeds of two rows. JAX is
-  /// the only foreign framework with a dispatch, and that turns each key into one seed.
+  /// `jax.random.PRNGKey` gives a plain pair of uint32, which must not pass for the seeds of two rows. JAX's
+  /// dispatcher turns each key into one seed.
   bool isKeyOfJax(std::size_t slot, const TensorView& view) const {
-    return (function_.seeds >> slot & 1) != 0 && !isDirect_ && framework_->isForeign &&
-           framework_->hasDispatch() && view.dtype() == DType::u32 && view.rank() > 0 &&
-           view.shape()[view.rank() - 1] == 2;
+    return (function_.seeds >> slot & 1) != 0 && !isDirect_ && view.dtype() == DType::u32 &&
+           view.rank() > 0 && view.shape()[view.rank() - 1] == 2 &&
+           framework_->self.attr("integration").equal(nb::str("jax"));
   }
 
   /// Returns what the Variant depends on: an array's type, `int` or `float` for a number, or None.

@@ -60,6 +60,7 @@ xorlane_test(operation
   operations/products_test.cpp
   operations/random_layouts_test.cpp
   operations/sampling_test.cpp
+  operations/segments_test.cpp
   operations/training_test.cpp)
 target_link_libraries(operation_tests PRIVATE device_support)
 

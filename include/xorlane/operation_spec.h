@@ -150,8 +150,8 @@ struct OperationSpec {
   /// The most verbs (reductions, such as `sum`) that the body calls one after another. The verbs in one
   /// `together` count as one.
   int stages = 1;
-  /// The most numbers that one stage or scan accumulates for each row. A smaller value takes less shared and scratch
-  /// memory.
+  /// The most numbers that one stage or scan accumulates for each row. A smaller value takes less shared and
+  /// scratch memory.
   int stateSize = 8;
   /// For `inGroups` and operands by group: the name of the constant that gives a group's width in columns.
   /// The width is a power of two up to 1024.

@@ -36,8 +36,8 @@ struct Schedule {
   int repeats = 0;
   /// Above 1, each row is cut into up to this many parts, whose results are combined through scratch memory.
   /// If a row over a narrow or odd inner dim is folded, its subrows count as parts too. In top-k, only the
-  /// threshold, grid and sieve strategies take this field. A body with scans gets as many parts as cover the row
-  /// in one pass each, if that is more.
+  /// threshold, grid and sieve strategies take this field. A body with scans gets as many parts as cover the
+  /// row in one pass each, if that is more.
   int slices = 0;
   /// For the threshold and network strategies: the elements in a chunk, which is a power of two.
   int chunk = 0;

@@ -16,8 +16,8 @@ struct Segments {
 };
 
 /// Returns the form of `operation` in which each segment is a row. It has one more argument, the tensor
-/// `segmentOffsets`, and its name ends in "OfSegments". An operand by row keeps the axis, along which it has a
-/// value for each segment. An operand by place has two dims there: the segments, and then the places.
+/// `segmentOffsets`, and its name ends in "OfSegments". An operand by row keeps the axis, along which it has
+/// a value for each segment. An operand by place has two dims there: the segments, and then the places.
 ///
 /// If `operation` is your own, keep the result, as you would any Operation.
 Operation ofSegments(const Operation& operation);

@@ -18,7 +18,10 @@ Align = Callable[[Any, Sequence[int], int], Any]
 
 def _is_table(operand: Operand) -> bool:
     """Whether the operand's dims need not be the lead's."""
-    return operand.special in (SpecialShape.table, SpecialShape.offsets) or operand.per in (Per.table, Per.lookup)
+    return operand.special in (SpecialShape.table, SpecialShape.offsets) or operand.per in (
+        Per.table,
+        Per.lookup,
+    )
 
 
 def checked_call(function: Function, values: Sequence[Any]) -> tuple[BoundCall, Any]:

@@ -54,7 +54,9 @@ class Rms(Rounded, total=False):
 class Segmenting(TypedDict, total=False):
     segments: Annotated[
         Array | None,
-        Option(None, "Offsets that cut `axis` into segments, each of which is a row: [0, 2, 5] makes two.", 1),
+        Option(
+            None, "Offsets that cut `axis` into segments, each of which is a row: [0, 2, 5] makes two.", 1
+        ),
     ]
 
 

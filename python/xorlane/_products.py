@@ -35,7 +35,9 @@ def products(
     TopK(values=array([[3., 2.]], dtype=float32), indices=array([[2, 0]]))
     """
     if getattr(scale, "requires_grad", False):
-        raise TypeError("products: `scale` is a number, and gets no gradient; multiply the queries by it instead")
+        raise TypeError(
+            "products: `scale` is a number, and gets no gradient; multiply the queries by it instead"
+        )
     return Products(queries, keys, scale, bias, tf32, instruction)
 
 

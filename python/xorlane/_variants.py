@@ -205,8 +205,10 @@ def variant_of(
     ]
 
     offsets = given["segmentOffsets"].slot if "segmentOffsets" in given else None
-    keeps_dims = arguments.get("keepdims", False) or offsets is not None or any(
-        launched.arguments[name].keeps_dims for name in launched.results if name
+    keeps_dims = (
+        arguments.get("keepdims", False)
+        or offsets is not None
+        or any(launched.arguments[name].keeps_dims for name in launched.results if name)
     )
     likes = {name: launched.arguments[name].like for name in launched.results if name}
     native = _core.Variant(
@@ -228,5 +230,15 @@ def variant_of(
     likes = {name: slot for name, slot in likes.items() if slot >= 0}
     uses_row_index = launched.operation.uses_row_index
     return Variant(
-        inputs, results, keeps_dims, launched.group_size, gather, keys, offsets, native, extents, uses_row_index, likes
+        inputs,
+        results,
+        keeps_dims,
+        launched.group_size,
+        gather,
+        keys,
+        offsets,
+        native,
+        extents,
+        uses_row_index,
+        likes,
     )

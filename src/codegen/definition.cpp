@@ -110,7 +110,8 @@ Definition::Definition(OperationSpec given, std::optional<OwnKernels> own)
     if (productKeys < 0 || productBias < 0 || productDepth + 3 > std::ssize(spec.constants) ||
         !spec.gather.empty())
       fail("{}: the name `productDepth` is that of `ofProducts`, which does not go with `gather`", name());
-    if (spec.scans.forward + spec.scans.reverse > 0) fail("{}: rows that are products cannot be scanned", name());
+    if (spec.scans.forward + spec.scans.reverse > 0)
+      fail("{}: rows that are products cannot be scanned", name());
     operands[productKeys].special = operands[productBias].special = SpecialShape::byKey;
   }
   if (constantNamed("hasSegmentOffsets") >= 0) {

@@ -146,8 +146,8 @@ struct Definition {
   decltype(OwnKernels::vectorLength) vectorLength = nullptr;
   /// For each output, the inputs whose memory it may overwrite.
   ByOperand<OperandSet> inPlaceOf{};
-  /// The indices of the constants `groupSize`, `partnerGroupSize` and `scans.reversedIf`, and those of the operands with special
-  /// roles. Each is -1 if the spec has none.
+  /// The indices of the constants `groupSize`, `partnerGroupSize` and `scans.reversedIf`, and those of the
+  /// operands with special roles. Each is -1 if the spec has none.
   int groupSize = -1;
   int partnerGroupSize = -1;
   int scansReversedIf = -1;

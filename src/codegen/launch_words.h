@@ -41,7 +41,8 @@ class LaunchWords {
   static constexpr int kDiagonal = 0;  ///< The column of the causal diagonal in the first query's row.
   static constexpr int kEntries = 0;   ///< The number of entries in the matrix that is gathered from.
   static constexpr int kPlaces = 0;    ///< The k of a kernel that takes any k.
-  static constexpr int kFirstIndex = 0;  ///< The index of a segment's first row, which the kernel sets itself.
+  static constexpr int kFirstIndex =
+      0;  ///< The index of a segment's first row, which the kernel sets itself.
   static constexpr int kCols = 1;
   /// A kernel of segments has `kCols`, and then their number, and the width and the number of its windows.
   static constexpr int kSegments = 2, kWindowWidth = 3, kWindows = 4;

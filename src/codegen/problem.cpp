@@ -36,7 +36,8 @@ std::int64_t Problem::extentAlong(int operand, std::int64_t extent) const {
 }
 
 std::int64_t Problem::setsOf(int output) const {
-  if (isAnyLength) return 1;  // Its strides are placeholders, and no call with several sets gets such a kernel.
+  if (isAnyLength)
+    return 1;  // Its strides are placeholders, and no call with several sets gets such a kernel.
   std::int64_t count = 1;
   for (const Axis& axis : rows) count *= axis.strides[output] != 0 ? axis.extent : 1;
   return count;

@@ -67,8 +67,8 @@ struct Problem : ProblemTraits {
   /// The extent of `rows[0]` guides the choice of schedule but is not compiled in, so a kernel takes any.
   AxisList rows;
   AxisList cols;
-  /// If the rows are segments of `cols`: their number, and the strides between their values in the offsets and
-  /// in the operands by row and by place. `rows` then has only the other dims.
+  /// If the rows are segments of `cols`: their number, and the strides between their values in the offsets
+  /// and in the operands by row and by place. `rows` then has only the other dims.
   Axis segments{};
 
   const std::string& name() const { return definition->name(); }

@@ -98,7 +98,8 @@ KernelSet generateRows(const Problem& problem, const Target& target, const Sched
 KernelSet generateTopK(const Problem& problem, const Target& target, const Schedule& schedule);
 KernelSet generateGrouping(const Problem& problem, const Target& target, const Schedule& schedule);
 KernelSet generateProductTopK(const Problem& problem, const Target& target, const Schedule& schedule);
-KernelSet generateSegments(const Problem& given, const Target& target, const Schedule& schedule, int stateBytes);
+KernelSet generateSegments(const Problem& given, const Target& target, const Schedule& schedule,
+                           int stateBytes);
 KernelSet generateSampling(const Problem& problem, const Target& target, const Schedule& schedule);
 
 /// Designs and prints the kernels of a call. The same arguments always give the same text, which the caches

@@ -5,16 +5,17 @@ namespace xorlane {
 namespace {
 
 Operation builtInScan(const std::string& name, Types input, Types output, int stateSize) {
-  return withBodies("scanning.cuh",
-                    {.name = name,
-                     .operands = {{.name = "input", .types = input},
-                                  {.name = "output", .types = output, .written = true, .inPlaceOf = {"input"}}},
-                     .constants = {{"reverse"}},
-                     .function = name + "Rows",
-                     .stages = 0,
-                     .stateSize = stateSize,
-                     .isExact = output == Types::same,
-                     .scans = {.forward = 1, .reversedIf = "reverse"}});
+  return withBodies(
+      "scanning.cuh",
+      {.name = name,
+       .operands = {{.name = "input", .types = input},
+                    {.name = "output", .types = output, .written = true, .inPlaceOf = {"input"}}},
+       .constants = {{"reverse"}},
+       .function = name + "Rows",
+       .stages = 0,
+       .stateSize = stateSize,
+       .isExact = output == Types::same,
+       .scans = {.forward = 1, .reversedIf = "reverse"}});
 }
 
 auto callScan(auto call, Scan kind, const ConstTensorView& input, const TensorView& output,
@@ -27,11 +28,11 @@ auto callScan(auto call, Scan kind, const ConstTensorView& input, const TensorVi
 
 /// The operations are in the order of the enum Scan.
 const std::vector<Operation>& families::scanning() {
-  static const auto& operations = *new std::vector{builtInScan("cumsum", Types::any, Types::sameKind, 1),
-                                                   builtInScan("cumprod", Types::any, Types::sameKind, 1),
-                                                   builtInScan("cummax", Types::any, Types::same, 1),
-                                                   builtInScan("cummin", Types::any, Types::same, 1),
-                                                   builtInScan("logcumsumexp", Types::floats, Types::floats, 2)};
+  static const auto& operations = *new std::vector{
+      builtInScan("cumsum", Types::any, Types::sameKind, 1),
+      builtInScan("cumprod", Types::any, Types::sameKind, 1),
+      builtInScan("cummax", Types::any, Types::same, 1), builtInScan("cummin", Types::any, Types::same, 1),
+      builtInScan("logcumsumexp", Types::floats, Types::floats, 2)};
   return operations;
 }
 

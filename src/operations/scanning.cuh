@@ -5,7 +5,8 @@ constexpr int kDirectionOf = Row::reverse != 0 ? kReverse : 0;
 
 /// Integers wrap to the output's type, so one of up to 32 bits needs only 32 bits of each total.
 template <class Row, class Stored = typename decltype(Row::output)::Stored>
-constexpr bool kWrapsEarly = !kFloat<typename decltype(Row::output)::Element> && !kSame<Stored, bool> && sizeof(Stored) <= 4;
+constexpr bool kWrapsEarly =
+    !kFloat<typename decltype(Row::output)::Element> && !kSame<Stored, bool> && sizeof(Stored) <= 4;
 
 template <class Row, template <class, class> class Rule>
 XL_FN void scanAndWrap(Row& row) {
@@ -17,7 +18,8 @@ XL_FN void scanAndWrap(Row& row) {
     row.output = wrap<Stored>(scanBy<kDirectionOf<Row>>(row.input, Rule<Narrow, u32>{}));
   } else {
     using X = decltype(row.input);
-    row.output = wrap<Stored>(scanBy<kDirectionOf<Row>>(row.input, Rule<typename X::Engine, typename X::Value>{}));
+    row.output =
+        wrap<Stored>(scanBy<kDirectionOf<Row>>(row.input, Rule<typename X::Engine, typename X::Value>{}));
   }
 }
 

@@ -1,6 +1,6 @@
-// Top-k of segments, as a body of the row language. Each stage finds the next kRound winners: it keeps the best
-// Entries (select/order.cuh) that are below the last one of the stage before. So a k of 20 reads a segment
-// three times.
+// Top-k of segments, as a body of the row language. Each stage finds the next kRound winners: it keeps the
+// best Entries (select/order.cuh) that are below the last one of the stage before. So a k of 20 reads a
+// segment three times.
 
 template <class X, class Ranking, int kSize>
 struct BestBelow : Reducer<X> {
@@ -53,6 +53,7 @@ XL_FN void topKOfSegments(Row& row) {
     };
     row.indices.writeSome(first, Row::round, colAt);
     if constexpr (decltype(row.output)::kGiven) row.output.writeSome(first, Row::round, valueAt);
-    most = perRow<Engine>([&](int r) { return greater<Entry>(best.values[r].entries[Row::round - 1], 1) - 1; });
+    most =
+        perRow<Engine>([&](int r) { return greater<Entry>(best.values[r].entries[Row::round - 1], 1) - 1; });
   }
 }

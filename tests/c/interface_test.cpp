@@ -71,6 +71,21 @@ TEST_F(CInterface, TakesProducts) {
   xorlane_operation_destroy(derived);
 }
 
+TEST_F(CInterface, TakesSegments) {
+  xorlane_operation* derived = nullptr;
+  ASSERT_EQ(xorlane_operation_of_segments(call.operation, &derived), XORLANE_OK);
+  std::array<std::int32_t, 2> cuts{1, 3};
+  const xorlane_tensor offsets{cuts.data(), {XORLANE_CPU, 0}, 1, {XORLANE_INT, 32, 1}, shape};
+  std::int64_t oneSegment[]{2, 1};
+  output.ndim = 2;
+  output.shape = oneSegment;
+  const xorlane_argument all[]{arguments[0], arguments[1], XORLANE_TENSOR("segmentOffsets", &offsets)};
+  call = {derived, all, 3};
+  EXPECT_OK(run());
+  EXPECT_THAT(sums, testing::ElementsAre(2 + 3, 5 + 6, 0));
+  xorlane_operation_destroy(derived);
+}
+
 TEST_F(CInterface, HasEachBuiltInWithItsSpec) {
   std::size_t count = 0;
   for (const xorlane::Operation& own : xorlane::builtInOperations()) {
@@ -192,7 +207,7 @@ TEST_F(CInterface, RefusesBadStructsAndWritesNothing) {
   EXPECT_THAT(with(call.argument_count, 1), isRefused("needs `input`"));
   EXPECT_THAT(with(call.argument_count, SIZE_MAX), isRefused("no operation takes over 84"));
   EXPECT_THAT(with(call.axis_count, 1), isRefused("`axes` is NULL"));
-  EXPECT_THAT(with(call.flags, 1 << 9), isRefused("0x200, which version 1.0"));
+  EXPECT_THAT(with(call.flags, 1 << 9), isRefused("0x200, which version 1.1"));
   EXPECT_THAT(with(call.schedule, R"({"fit": "loose"})"), isRefused("one of adaptive, exact, anyLength"));
   EXPECT_THAT(with(arguments[1].name, nullptr), isRefused("argument 1 has no name"));
   EXPECT_THAT(with(arguments[1].name, "x"), isRefused("it takes input, output"));

@@ -410,6 +410,27 @@ TEST_P(Compiles, AnEnginesStep) {
   expectKernel(PLANNER(planGroupByExpert(on, view(DType::i32, {10000, 8}), groups, sizes)), "slices 64");
 }
 
+TEST_P(Compiles, Segments) {
+  const TensorView offsets(nullptr, DType::i64, {1001});
+  const auto of = [&](const char* name, const Dims& shape, const Dims& result, DType type) {
+    return [=](const Context& on) {
+      return ofSegments(builtInOperation(name))
+          .plan(on,
+                {{"input", TensorView(nullptr, type, shape)},
+                 {"output", TensorView(nullptr, type, result)},
+                 {"segmentOffsets", offsets}},
+                {.axes = Axes{0}});
+    };
+  };
+  expectKernel(of("sum", {100000}, {1000}, DType::f32), "along columns");
+  expectKernel(of("variance", {100000, 768}, {1000, 768}, DType::bf16), "along rows");
+  expectKernel(of("softmax", {100000, 8}, {100000, 8}, DType::f16), "over segments");
+  expectKernel(PLANNER(ofSegments(builtInOperation("topK"))
+                           .plan(on, {{"input", TensorView(nullptr, DType::f32, {100000})},
+                                      {"indices", TensorView(nullptr, DType::i32, {1000, 12})},
+                                      {"segmentOffsets", offsets}})));
+}
+
 TEST_P(Compiles, Scans) {
   const Form form = nextForm();
   expectKernel(PLANNER(planScan(on, Scan::logcumsumexp, form.x, form.x,

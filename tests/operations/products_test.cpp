@@ -46,7 +46,7 @@ TEST(Products, APlanTakesMoreQueriesAndBatchesThanTheGridHasRoomFor) {
   constexpr int kBatches = 3;
   constexpr int kQueries = 140;
   constexpr int kKeys = 130;
-  constexpr int kDepth = 4;
+  static constexpr int kDepth = 4;
   std::vector<float> points(std::size_t{kBatches} * kQueries * kDepth);
   for (std::size_t i = 0; i < points.size(); ++i) {
     const auto coordinate = i / kDepth % kQueries * 3 + i / kDepth / kQueries;

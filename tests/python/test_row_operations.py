@@ -165,6 +165,18 @@ def test_an_out_with_dims_of_rows_gets_a_sum_for_each():
         summed(x, out=np.zeros((2, 2, 4), np.float32))
 
 
+def test_an_empty_batch_has_no_sets_of_sums_and_a_total_of_0():
+    both = xl.row_operation(lambda x: (row.sum_over_rows(x), row.sum_over_rows(x + 1)))
+    out = np.ones((0, 1, 4), np.float32), np.ones(4, np.float32)
+    assert both(np.ones((0, 3, 4), np.float32), out=out)[1].tolist() == [0] * 4
+
+
+def test_a_function_may_have_a_relative_import():
+    scope = {"__name__": "xorlane.example", "__package__": "xorlane"}
+    exec("def total(x):\n    from . import row\n    return row.sum(x)", scope)
+    assert xl.row_operation(scope["total"])(np.float32([1, 2])) == 3
+
+
 def test_rounding_keeps_an_integer_and_a_sum_over_rows_does_not_lose_one():
     x = np.int32([[2**24 + 1], [2]])
     roundings = row.floor, row.ceil, row.rint, row.trunc

@@ -6,7 +6,7 @@ from typing import Any
 from .._call import Align, Call
 from .._core import ArgumentError
 from .._types import is_float
-from . import segments  # noqa: F401
+from . import scans, segments  # noqa: F401
 from .rules import RULES, SEGMENT_RULES, Array, Library, Rule
 
 

@@ -122,7 +122,9 @@ RULES: dict[Function, list[Rule]] = defaultdict(list)
 SEGMENT_RULES: dict[Function, list[Rule]] = defaultdict(list)  # For the calls that have `segments`.
 
 
-def rule(names: str, *functions: Any, also: Sequence[str] = (), of_segments: bool = False, **options: Any) -> Callable[[F], F]:
+def rule(
+    names: str, *functions: Any, also: Sequence[str] = (), of_segments: bool = False, **options: Any
+) -> Callable[[F], F]:
     """Registers a rule for the inputs in `names`, separated by spaces. `also` lists what it takes as
     `**options`.
     """
@@ -131,7 +133,9 @@ def rule(names: str, *functions: Any, also: Sequence[str] = (), of_segments: boo
         own = inspect.signature(gradient).parameters.values()
         needs = [each.name for each in own if each.kind is each.KEYWORD_ONLY and each.default is each.empty]
         for function in functions:
-            (SEGMENT_RULES if of_segments else RULES)[function_of(function)].append(Rule(names.split(), gradient, [*needs, *also], **options))
+            (SEGMENT_RULES if of_segments else RULES)[function_of(function)].append(
+                Rule(names.split(), gradient, [*needs, *also], **options)
+            )
         return gradient
 
     return register

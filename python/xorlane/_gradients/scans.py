@@ -1,7 +1,7 @@
 """The gradients of the scans.
 
-The backward kernels come from the derivatives of the row language's scans (row/_opcodes/scans.py). The formulas,
-for forward mode and for higher orders, solve the same recurrence with the framework's own functions.
+The backward kernels come from the derivatives of the row language's scans (row/_opcodes/scans.py). The
+formulas, for higher orders, solve the same recurrence with the framework's own functions.
 """
 
 import functools
@@ -10,22 +10,18 @@ from collections.abc import Callable
 from typing import Any
 
 import xorlane
+from xorlane import row
 
+from ..row._opcodes.scans import gradient_of_scan
 from .rules import Array, Library, rule
 
 # For y[i] = combine(y[i - 1], x[i]) along the last axis, gives the slopes with respect to the two arguments.
 Slopes = Callable[[Library, Array], tuple[Array, Array]]
 
 
-def scan_backward(x: Any, grad: Any, name: str = "cumprod", reverse: bool = False) -> Any:
-    from ..row._opcodes.scans import gradient_of_scan  # The row language imports this package.
-
-    return xorlane.row.Value(gradient_of_scan(getattr(xorlane.row, name)(x, reverse=reverse).node, grad.node))
-
-
-@functools.cache
-def _kernel() -> Callable[..., Array]:
-    return xorlane.row_operation(scan_backward)
+@xorlane.row_operation
+def scan_backward(x: row.Value, grad: row.Value, name: str = "cumprod", reverse: bool = False) -> row.Value:
+    return row.Value(gradient_of_scan(getattr(row, name)(x, reverse=reverse).node, grad.node))
 
 
 def _shifted(xp: Library, x: Array, by: int, fill: float) -> Array:
@@ -63,13 +59,23 @@ def _of_exponentials(xp: Library, x: Array) -> tuple[Array, Array]:
 
 
 def _of_scan(
-    name: str, slopes: Slopes, xp: Library, grad: Array, *, x: Array, axis: int, reverse: bool, batch_invariant: bool
+    name: str,
+    slopes: Slopes,
+    xp: Library,
+    grad: Array,
+    *,
+    x: Array,
+    axis: int,
+    reverse: bool,
+    batch_invariant: bool,
 ) -> Array:
     if xp.uses_kernels:
-        return _kernel()(x, grad, name, reverse, axis=axis, batch_invariant=batch_invariant)
+        return scan_backward(x, grad, name, reverse, axis=axis, batch_invariant=batch_invariant)
     if x.ndim == 0:
         return grad
-    x, grad = (xp.moveaxis(xp.wide(xp.flip(each, (axis,)) if reverse else each), axis, -1) for each in (x, grad))
+    x, grad = (
+        xp.moveaxis(xp.wide(xp.flip(each, (axis,)) if reverse else each), axis, -1) for each in (x, grad)
+    )
     of_earlier, of_own = slopes(xp, x)
     found = xp.moveaxis(_passed_back(xp, grad, of_earlier) * of_own, -1, axis)
     return xp.flip(found, (axis,)) if reverse else found
@@ -80,7 +86,9 @@ def _of_cumsum(
     xp: Library, grad: Array, *, axis: int, reverse: bool, batch_invariant: bool, lead_dtype: Any
 ) -> Array:
     if xp.uses_kernels:
-        return xorlane.cumsum(grad, axis, reverse=not reverse, batch_invariant=batch_invariant, dtype=lead_dtype)
+        return xorlane.cumsum(
+            grad, axis, reverse=not reverse, batch_invariant=batch_invariant, dtype=lead_dtype
+        )
     if grad.ndim == 0:
         return grad
     grad = xp.wide(grad)

@@ -61,13 +61,23 @@ def segment_softmax_gradient(
     return factor * (grad - p * row.sum(grad) if log else p * (grad - row.sum(p * grad)))
 
 
-def _of_logits(log: bool, xp: Library, grad: Array, result: Array, factor: Any, mask: Any, **given: Any) -> Array:
+def _of_logits(
+    log: bool, xp: Library, grad: Array, result: Array, factor: Any, mask: Any, **given: Any
+) -> Array:
     kept = 1 if mask is None else mask if mask.dtype == xp.bool else mask != -math.inf
     return segment_softmax_gradient(result, grad, kept, factor, log=log, **given)
 
 
 def _of_x(
-    log: bool, xp: Library, grad: Array, *, result: Array, scale: Any, temperature: Any, lead_dtype: Any, **given: Any
+    log: bool,
+    xp: Library,
+    grad: Array,
+    *,
+    result: Array,
+    scale: Any,
+    temperature: Any,
+    lead_dtype: Any,
+    **given: Any,
 ) -> Array:
     if hasattr(temperature, "ndim"):
         temperature = xp.wide(temperature)

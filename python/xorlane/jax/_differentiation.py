@@ -150,7 +150,11 @@ def _reversible(call: Call, launch: Callable[[Arrays], Results]) -> Callable[[Ar
         if wanted and any(grad is not None for grad in grads):
             derivatives, known = _Derivatives(call, wanted), (arrays, results, grads, saved)
             is_operation = users or call.variant.offsets is not None
-            found = derivatives.gradients(known, uses_kernels=True) if is_operation else _by_kernels(derivatives, known)
+            found = (
+                derivatives.gradients(known, uses_kernels=True)
+                if is_operation
+                else _by_kernels(derivatives, known)
+            )
         return {slot: found.get(slot) for slot in arrays}, None
 
     reversible.defvjp(forward, backward, symbolic_zeros=True)

@@ -71,7 +71,9 @@ class _Printer(Lines):
 
     def add(self, node: Node) -> None:
         text = self._text(node)
-        self.add_value(node, f"inGroups({node.op.name}Of({text}))" if node.group_size else text, is_named=node.op.is_scan)
+        self.add_value(
+            node, f"inGroups({node.op.name}Of({text}))" if node.group_size else text, is_named=node.op.is_scan
+        )
 
     def add_stage(self, verbs: list[Node]) -> None:
         def call(verb: Node, suffix: str) -> str:
@@ -146,4 +148,12 @@ def print_body(results: Mapping[str, tuple[Node, Per]], *, as_traced: bool = Fal
     )
     partners = max((1 << node.attribute.bit_length() for node in nodes if node.op is PARTNER), default=0)
     uses_index = any(node is INDEX or node.op is RANDOM for node in nodes)
-    return Body(code, len(stages), max([*states, widest]), max(group_sizes, default=0), partners, uses_index, (len(scans) - reverse, reverse))
+    return Body(
+        code,
+        len(stages),
+        max([*states, widest]),
+        max(group_sizes, default=0),
+        partners,
+        uses_index,
+        (len(scans) - reverse, reverse),
+    )

@@ -1,7 +1,7 @@
 """Scans: the functions that give each element the total of its row so far, such as `cumsum`.
 
-With `reverse`, a scan starts at the row's last column. With `exclusive`, it leaves out each element itself, so
-that the first one gets the identity.
+With `reverse`, a scan starts at the row's last column. With `exclusive`, it leaves out each element itself,
+so that the first one gets the identity.
 """
 
 import numbers
@@ -22,7 +22,9 @@ _MOST_NUMBERS = 16
 
 def _order(name: str, reverse: bool, exclusive: bool) -> Order:
     if group_size.get():
-        raise TypeError(f"`{name}` runs along the whole row, so compute it before the function of `in_groups`")
+        raise TypeError(
+            f"`{name}` runs along the whole row, so compute it before the function of `in_groups`"
+        )
     if isinstance(reverse, Value) or isinstance(exclusive, Value):
         raise TypeError(f"`{name}` takes a bool for `reverse` and for `exclusive`, and not a traced value")
     return Order(bool(reverse), bool(exclusive))
@@ -34,7 +36,9 @@ def _widened(x: Node, kind: Kind = Kind.integer) -> Node:
     if kind is not Kind.integer:
         return x if kind is Kind.boolean else as_real(x)
     bounds = U64 if x.bounds and x.bounds.is_uint64 else I64
-    return CONVERT(x, attribute=Conversion("cast<i64>({0})", kind, bounds, bounds.type + "({0})", widens=True))
+    return CONVERT(
+        x, attribute=Conversion("cast<i64>({0})", kind, bounds, bounds.type + "({0})", widens=True)
+    )
 
 
 def _built_in(op: Op, x: Number, reverse: bool, exclusive: bool) -> Value:
@@ -93,8 +97,8 @@ def scan(x: Any, identity: Any, combine: Any, *, reverse: bool = False, exclusiv
     """Scans each row with `combine(a, b)`, which must be associative and need not commute.
 
     `a` stands for the elements that come earlier in the scan. If `x` is a tuple, so are `identity`, `a`, `b`,
-    what `combine` returns, and the result. `combine` may use its two arguments and Python's numbers, but no other
-    traced value. This is the recurrence h[i] = decay[i] * h[i - 1] + x[i]:
+    what `combine` returns, and the result. `combine` may use its two arguments and Python's numbers, but no
+    other traced value. This is the recurrence h[i] = decay[i] * h[i - 1] + x[i]:
 
         _, h = row.scan((decay, x), (1, 0), lambda a, b: (a[0] * b[0], b[0] * a[1] + b[1]))
     """
@@ -129,5 +133,7 @@ def scan(x: Any, identity: Any, combine: Any, *, reverse: bool = False, exclusiv
         elements = [_widened(each, kind) for each, kind in zip(elements, kinds, strict=True)]
         found = scans.scanned(elements, neutral, traced, order)
         kinds = [each.kind for each in found[0].attribute.combined]
-        if all(kind <= each.kind or each.kind is Kind.real for each, kind in zip(elements, kinds, strict=True)):
+        if all(
+            kind <= each.kind or each.kind is Kind.real for each, kind in zip(elements, kinds, strict=True)
+        ):
             return tuple(map(Value, found)) if is_tuple else Value(found[0])

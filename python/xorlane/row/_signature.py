@@ -200,9 +200,12 @@ def with_constants_captured(function: Callable[..., Any]) -> Callable[..., Any]:
         def __missing__(self, name: str) -> Any:
             return function.__globals__[name]
 
-    numbers = {name: x for name, x in function.__globals__.items() if isinstance(x, Real)}
+    # An import inside the function reads the module's `__name__` and the like without `__missing__`.
+    copied = {
+        name: x for name, x in function.__globals__.items() if isinstance(x, Real) or name.startswith("__")
+    }
     cells = tuple(map(kept, function.__closure__ or ()))
-    scope = Globals(numbers, __builtins__=builtins)
+    scope = Globals(copied, __builtins__=builtins)
     own = types.FunctionType(function.__code__, scope, function.__name__, function.__defaults__, cells)
     own.__kwdefaults__ = function.__kwdefaults__
     vars(own).update(vars(function))

@@ -5,7 +5,7 @@ import numbers
 from collections.abc import Hashable
 from typing import Any, NoReturn, TypeAlias
 
-from .._core import Per
+from .._core import ArgumentError, Per
 from . import _advice
 from ._graph import Kind, Node, Op, literal
 from ._opcodes import steps

@@ -9,8 +9,8 @@
 #include "codegen/launch_words.h"
 #include "codegen/program.h"
 #include "codegen/schedule/product/design_products.h"
-#include "codegen/schedule/tiling.h"
 #include "codegen/schedule/rows/choose_rows.h"
+#include "codegen/schedule/tiling.h"
 
 namespace xorlane {
 namespace {
@@ -229,11 +229,10 @@ KernelSet generateRows(const Problem& problem, const Target& target, const Sched
   const OperationSpec& spec = problem.definition->spec;
   const auto& [design, rowDesign] =
       (problem.hasProducts() ? designProductRows : designRows)(problem, target, schedule);
-  KernelSet kernelSet{
-      .design = design,
-      .headers = {"language.cuh"},
-      .bodies = printBody(spec),
-      .declarations = printSpecAndRow(problem, design, rowDesign)};
+  KernelSet kernelSet{.design = design,
+                      .headers = {"language.cuh"},
+                      .bodies = printBody(spec),
+                      .declarations = printSpecAndRow(problem, design, rowDesign)};
   if (problem.hasProducts()) kernelSet.headers.emplace_back("product_tile.cuh");
   if (problem.hasScans()) kernelSet.headers.emplace_back("tile_scan.cuh");
   const bool takesTickets = rowDesign.scans && design.slices > 1;
@@ -244,14 +243,16 @@ KernelSet generateRows(const Problem& problem, const Target& target, const Sched
     const std::string view = takesTickets && phase != "finish"
                                  ? fmt::format("row::ByTicket<Spec, row::Phase::{}>(arguments).view()", phase)
                                  : fmt::format("TileView<{}>(arguments, {})", under, tilesPerRow);
-    return fmt::format("row::runBody<{}, row::Phase::{}, Row, row::body::{}>({})", under, phase, spec.function, view);
+    return fmt::format("row::runBody<{}, row::Phase::{}, Row, row::body::{}>({})", under, phase,
+                       spec.function, view);
   };
   const auto addSweep = [&](const char* suffix, std::string_view phase) -> Kernel& {
     Kernel& kernel = kernelSet.add(suffix, design.tile, design.slices, run(phase));
     kernel.subrows = design.access.folds;
     return kernel;
   };
-  if (const int stages = stagesOf(problem, design); design.parts() > 1 && stages > 0) addSweep("_slices", "slices").stages = stages;
+  if (const int stages = stagesOf(problem, design); design.parts() > 1 && stages > 0)
+    addSweep("_slices", "slices").stages = stages;
   if (rowDesign.finish) {
     const bool isLast = !problem.storesElements();
     Kernel& finish = kernelSet.add(isLast ? "" : "_totals", *rowDesign.finish, 1,
@@ -264,7 +265,8 @@ KernelSet generateRows(const Problem& problem, const Target& target, const Sched
   } else if (rowDesign.columns) {
     kernelSet
         .add("", design.tile, design.slices,
-             fmt::format("row::runPersistent<Spec, Row, row::body::{}{}>(arguments)", spec.function, takesTickets ? ", row::ByTicket<Spec, row::Phase::whole>" : ""))
+             fmt::format("row::runPersistent<Spec, Row, row::body::{}{}>(arguments)", spec.function,
+                         takesTickets ? ", row::ByTicket<Spec, row::Phase::whole>" : ""))
         .persistentTiles = rowDesign.persistentTiles;
     std::int64_t allSets = 0;
     for (const int output : Members(problem.outputs(Per::column))) allSets += problem.setsOf(output);

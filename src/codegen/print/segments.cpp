@@ -13,10 +13,10 @@
 namespace xorlane {
 namespace {
 
-constexpr int kLineBytes = 128;
-
 std::int64_t bytesPerColumn(const Problem& problem, int operand) {
-  return (problem.tiled() & only(operand)) != 0 ? problem.cols[0].strides[operand] * sizeOf(problem.type(operand)) : 0;
+  return (problem.tiled() & only(operand)) != 0
+             ? problem.cols[0].strides[operand] * sizeOf(problem.type(operand))
+             : 0;
 }
 
 std::string printShifts(const Problem& problem, const std::vector<int>& operands) {
@@ -37,7 +37,8 @@ std::vector<int> prefetchedOf(const Problem& problem, const Design& design) {
     if (const std::int64_t bytes = bytesPerColumn(problem, operand); bytes > 0 && bytes <= kLineBytes)
       inputs.push_back(operand);
   }
-  std::ranges::stable_sort(inputs, std::greater(), [&](int operand) { return bytesPerColumn(problem, operand); });
+  std::ranges::sort(inputs, {},
+                    [&](int operand) { return std::pair(-bytesPerColumn(problem, operand), operand); });
   return inputs;
 }
 
@@ -55,8 +56,9 @@ std::string printLayout(const Problem& problem, const Target& target, const Segm
   layout.constant("int", "kLongestShort", design.longestShort);
   layout.alias("Offset", nameOf(problem.type(offsets)));
   const std::int64_t stride = problem.segments.strides[offsets];
-  layout.function("const Offset* offsetAt(const Arguments& a, i64 i)",
-                  fmt::format("static_cast<const Offset*>(Spec::words(a).operands[{}]) + i * {}", offsets, stride));
+  layout.function(
+      "const Offset* offsetAt(const Arguments& a, i64 i)",
+      fmt::format("static_cast<const Offset*>(Spec::words(a).operands[{}]) + i * {}", offsets, stride));
   layout.function("i64 count(const Arguments& a)", integer(LaunchWords::kSegments));
   layout.function("i64 windows(const Arguments& a)", integer(LaunchWords::kWindows));
   layout.function("void narrow(Spec::Words& words, i64 cols, i64 firstIndex)",
@@ -65,8 +67,10 @@ std::string printLayout(const Problem& problem, const Target& target, const Segm
   std::vector<int> moving;
   std::vector<std::string> zeroed;
   for (const int operand : Members(problem.given & ~only(offsets))) {
-    if (bytesPerColumn(problem, operand) != 0 || problem.segments.strides[operand] != 0) moving.push_back(operand);
-    if ((problem.outputs(Per::element) & only(operand)) != 0) zeroed.push_back("Spec::" + tensorName(problem, operand));
+    if (bytesPerColumn(problem, operand) != 0 || problem.segments.strides[operand] != 0)
+      moving.push_back(operand);
+    if ((problem.outputs(Per::element) & only(operand)) != 0)
+      zeroed.push_back("Spec::" + tensorName(problem, operand));
   }
   layout.alias("Shifts", printShifts(problem, moving));
   layout.alias("Prefetched", printShifts(problem, prefetchedOf(problem, design.warp)));
@@ -80,8 +84,10 @@ std::string printRun(const OperationSpec& spec, bool hasTeams) {
     return fmt::format("row::runBody<Under, kPhase, {}, row::body::{}>(view)", row, spec.function);
   };
   return fmt::format(
-      "struct Run {{\n  template <class Under, row::Phase kPhase>\n  XL_FN static void body(const TileView<Under>& view) {{\n    {};\n  }}\n}};\n\n",
-      hasTeams ? fmt::format("if constexpr (kSame<Under, team::Spec>) {};\n    else {}", call("team::Row"), call("Row"))
+      "struct Run {{\n  template <class Under, row::Phase kPhase>\n  XL_FN static void body(const "
+      "TileView<Under>& view) {{\n    {};\n  }}\n}};\n\n",
+      hasTeams ? fmt::format("if constexpr (kSame<Under, team::Spec>) {};\n    else {}", call("team::Row"),
+                             call("Row"))
                : call("Row"));
 }
 
@@ -92,15 +98,18 @@ std::string explainSegments(const Problem& problem, const Design& design) {
   return fmt::format(
       "{} over segments of {}\ntile       {} x {} on a warp, repeats {}\nvectors    along {}: {}\nlayout{}\n",
       problem.name(), nameOf(problem.type(kLead)), tile.rows(), tile.cols(), design.repeats,
-      design.access.along == Along::rows ? "rows" : "columns", design.access.joined[kLead], tile.layout.toString());
+      design.access.along == Along::rows ? "rows" : "columns", design.access.joined[kLead],
+      tile.layout.toString());
 }
 
-KernelSet generateSegments(const Problem& given, const Target& target, const Schedule& schedule, int stateBytes) {
+KernelSet generateSegments(const Problem& given, const Target& target, const Schedule& schedule,
+                           int stateBytes) {
   const Problem problem = forAnySegments(given);
   const OperationSpec& spec = problem.definition->spec;
   const SegmentDesign design = designSegments(problem, target, schedule, stateBytes);
   const RowDesign rowDesign{.stateBytes = stateBytes, .loadedFirst = problem.inputs(Per::element)};
-  KernelSet kernelSet{.design = design.warp, .headers = {"language.cuh", "segments.cuh"}, .bodies = printBody(spec)};
+  KernelSet kernelSet{
+      .design = design.warp, .headers = {"language.cuh", "segments.cuh"}, .bodies = printBody(spec)};
   if (design.team) {
     kernelSet.declarations = fmt::format("namespace team {{\n\n{}}}  // namespace team\n\n",
                                          printSpecAndRow(problem, *design.team, rowDesign));

@@ -186,7 +186,8 @@ SpecPrinter printCover(const Problem& problem, const Design& design) {
   spec.function("Col cols(const Arguments& a)",
                 takesLength ? fmt::format("Col({})", printInteger(LaunchWords::kCols)) : "kCols");
   if (problem.hasSegments()) {
-    spec.function("Col window(const Arguments& a)", fmt::format("Col({})", printInteger(LaunchWords::kWindowWidth)));
+    spec.function("Col window(const Arguments& a)",
+                  fmt::format("Col({})", printInteger(LaunchWords::kWindowWidth)));
     spec.function("i64 firstIndex(const Arguments& a)", printInteger(LaunchWords::kFirstIndex));
   }
   if (products) printProducts(spec, problem, design);

@@ -82,8 +82,8 @@ void generaliseAlongRows(Problem& representative, const Problem& problem, std::i
 }  // namespace
 
 bool supportsAnyLength(const Problem& problem) {
-  return problem.cols.size() == 1 && !problem.gathers() && !problem.hasProducts() && !problem.hasSegments() && problem.sets() == 1 &&
-         problem.rows.size() <= kMaxRowAxes && boundFor(problem) <= kGreatestBound;
+  return problem.cols.size() == 1 && !problem.gathers() && !problem.hasProducts() && !problem.hasSegments() &&
+         problem.sets() == 1 && problem.rows.size() <= kMaxRowAxes && boundFor(problem) <= kGreatestBound;
 }
 
 std::int64_t leastBound(const Problem& problem) { return std::max(ceilPow2(problem.k), kLeastBound); }

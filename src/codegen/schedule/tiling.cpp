@@ -35,8 +35,9 @@ LinearLayout layoutOf(const TileShape& shape, const Target& target) {
       std::clamp(target.warpSize / firstRowThreads / shape.threadsPerRow, 1, rowThreads / firstRowThreads);
   const LinearLayout layout =
       identity1D(shape.vector, "register", shape.along == Along::rows ? "row" : "col") *
-      threads(firstRowThreads, "row") * threads(shape.runLanes, "col") * identity1D(shape.run, "register", "col") * threads(shape.threadsPerRow / shape.runLanes, "col") * threads(rowLanes, "row") *
-      identity1D(shape.rowSlots, "register", "row") *
+      threads(firstRowThreads, "row") * threads(shape.runLanes, "col") *
+      identity1D(shape.run, "register", "col") * threads(shape.threadsPerRow / shape.runLanes, "col") *
+      threads(rowLanes, "row") * identity1D(shape.rowSlots, "register", "row") *
       threads(rowThreads / firstRowThreads / rowLanes, "row") * threads(shape.blocks, "col");
   return withWarps(layout, shape.blocks, target);
 }

@@ -8,8 +8,11 @@
 namespace xorlane {
 
 void ProblemKey::assign(const Problem& problem, const Schedule& schedule, int clusterLimit) {
-  if (!problem.hasSegments()) return assignExactly(problem, schedule, clusterLimit);
-  assignExactly(forAnySegments(problem), schedule, clusterLimit);
+  if (problem.hasSegments()) {
+    assignExactly(forAnySegments(problem), schedule, clusterLimit);
+  } else {
+    assignExactly(problem, schedule, clusterLimit);
+  }
 }
 
 void ProblemKey::assignExactly(const Problem& problem, const Schedule& schedule, int clusterLimit) {

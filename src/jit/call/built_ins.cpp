@@ -32,12 +32,12 @@ const std::vector<Operation>& builtInOperations() {
 }
 
 bool isBuiltIn(const Definition& definition) {
-  return std::ranges::any_of(
-      builtInsLike(definition.name()),
-      [&](const Operation& own) { return &own.definition() == &definition; });
+  return std::ranges::any_of(builtInsLike(definition.name()),
+                             [&](const Operation& own) { return &own.definition() == &definition; });
 }
 
-const Operation* findDerived(const std::vector<Operation>& all, const Definition& base, std::string_view suffix) {
+const Operation* findDerived(const std::vector<Operation>& all, const Definition& base,
+                             std::string_view suffix) {
   const auto found = std::ranges::find_if(all, [&](const Operation& derived) {
     const std::string_view name = nameOfOperation(derived);
     return name.starts_with(base.name()) && name.substr(base.name().size()) == suffix;
@@ -46,8 +46,7 @@ const Operation* findDerived(const std::vector<Operation>& all, const Definition
 }
 
 const Operation& builtInOperation(std::string_view name) {
-  const std::vector<Operation>& all =
-      builtInsLike(name);
+  const std::vector<Operation>& all = builtInsLike(name);
   if (const auto found = std::ranges::find(all, name, nameOfOperation); found != all.end()) return *found;
   std::vector<std::string_view> names(all.size());
   std::ranges::transform(all, names.begin(), nameOfOperation);

@@ -53,7 +53,8 @@ const std::vector<Operation>& builtInsOfProducts();
 /// The same for `ofSegments`.
 const std::vector<Operation>& builtInsOfSegments();
 /// Finds the one of those whose name is that of `base` with `suffix`, or returns null.
-const Operation* findDerived(const std::vector<Operation>& all, const Definition& base, std::string_view suffix);
+const Operation* findDerived(const std::vector<Operation>& all, const Definition& base,
+                             std::string_view suffix);
 
 /// If `type` is not one of `types`, returns words for what is expected, such as "a float type". `lead` is the
 /// type of the first operand.

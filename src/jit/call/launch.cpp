@@ -131,13 +131,16 @@ void launchKernels(const Executable& executable, KernelParameter& parameter, std
 }
 
 /// The first two kernels take turns for each stage, and a third may follow.
-void launchOnSegments(const Executable& executable, const Windows& windows, int stages, KernelParameter& parameter,
-                      Stream stream) {
+void launchOnSegments(const Executable& executable, const Windows& windows, int stages,
+                      KernelParameter& parameter, Stream stream) {
   const std::vector<Kernel>& kernels = executable.program.kernels;
   const auto run = [&](std::size_t index) {
     launchTiles(executable, index, ceilDiv(windows.warps, kernels[index].rowsPerTile), parameter, stream);
   };
-  if (!windows.maySplit) return run(0);
+  if (!windows.maySplit) {
+    run(0);
+    return;
+  }
   for (parameter.arguments.stage = 0; parameter.arguments.stage < stages; ++parameter.arguments.stage) {
     run(0);
     run(1);

@@ -9,8 +9,8 @@ namespace xorlane {
 
 std::int64_t segmentCount(std::string_view who, const ConstTensorView& offsets) {
   if (offsets.rank() != 1 || offsets.size() == 0) {
-    fail("{}: the offsets have shape {}, but must be a vector with one more element than there are segments", who,
-         offsets.shape());
+    fail("{}: the offsets have shape {}, but must be a vector with one more element than there are segments",
+         who, offsets.shape());
   }
   return offsets.size() - 1;
 }
@@ -62,6 +62,7 @@ void checkSegments(const Call& call, const Problem& problem) {
     if (isUsed) fail("{}: segments do not go with {}", call.name(), what);
   };
   refuse(problem.widestGroup() > 0, "groups, partners or packed elements");
+  refuse(problem.hasScans(), "scans");
   for (const int operand : Members(problem.outputs(Per::column)))
     refuse(true, fmt::format("a sum over rows, such as `{}`", call.nameOf(operand)));
   for (const int operand : Members(call.diagonal | (problem.gathers() ? only(call.definition->gather) : 0)))

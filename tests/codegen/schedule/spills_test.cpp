@@ -61,7 +61,8 @@ Problem problemOfCase(std::string line) {
   const int axis = option("axis=", static_cast<int>(shape.size()) - 1);
 
   const TensorView input(nullptr, type, shape);
-  if (!fields[0].ends_with("softmax") && fields[0].find("cum") == std::string::npos) shape[axis] = option("k=", 1);
+  if (!fields[0].ends_with("softmax") && fields[0].find("cum") == std::string::npos)
+    shape[axis] = option("k=", 1);
   const TensorView output(nullptr, name == "argmax" ? DType::i64 : type, shape);
   if (name != "topK") return problemOf(name, {{"input", input}, {"output", output}}, axis);
   return problemOf(

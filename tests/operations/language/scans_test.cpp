@@ -1,4 +1,5 @@
-// Compares the row language's scans with serial loops in f64, under random layouts and each way to cover a row.
+// Compares the row language's scans with serial loops in f64, under random layouts and each way to cover a
+// row.
 #include "operations/language/covers.h"
 
 namespace xorlane::test {
@@ -23,25 +24,27 @@ Matrix runningSum(const Matrix& x, bool reverse = false) { return scannedBy(x, 0
 OperandSpec outputByElement(std::string name) { return {.name = std::move(name), .written = true}; }
 
 TEST_P(Scans, RunBothWays) {
-  const Operation scans = define({.name = "scans",
-                                  .operands = {outputByElement("sums"), outputByElement("peaks"),
-                                               outputByElement("logs")},
-                                  .stages = 0,
-                                  .stateSize = 2,
-                                  .scans = {.forward = 1, .reverse = 2}},
-                                 {}, R"(
+  const Operation scans =
+      define({.name = "scans",
+              .operands = {outputByElement("sums"), outputByElement("peaks"), outputByElement("logs")},
+              .stages = 0,
+              .stateSize = 2,
+              .scans = {.forward = 1, .reverse = 2}},
+             {}, R"(
     row.sums = cumsum<kExclusive>(row.x);
     row.peaks = cummax<kReverse>(row.x - row.col / 8);
     row.logs = logcumsumexp<kReverse>(row.x);
   )");
   underEachCover([&](const Rows16& draw) {
     const Matrix& x = draw.rows;
-    const Matrix falling = Matrix::NullaryExpr(
-        x.rows(), x.cols(), [&](Eigen::Index r, Eigen::Index c) { return x(r, c) - std::floor(c / 8.0); });
-    expectOutputs(scans, draw, {},
-                  {{"sums", runningSum(x) - x},
-                   {"peaks", scannedBy(falling, -1e9, true, [](double a, double b) { return std::max(a, b); })},
-                   {"logs", runningSum(x.array().exp(), true).array().log(), 2e-6, 1}});
+    const Matrix falling = Matrix::NullaryExpr(x.rows(), x.cols(), [&](Eigen::Index r, Eigen::Index c) {
+      return x(r, c) - std::floor(static_cast<double>(c) / 8);
+    });
+    expectOutputs(
+        scans, draw, {},
+        {{"sums", runningSum(x) - x},
+         {"peaks", scannedBy(falling, -1e9, true, [](double a, double b) { return std::max(a, b); })},
+         {"logs", runningSum(x.array().exp(), true).array().log(), 2e-6, 1}});
   });
 }
 
@@ -62,19 +65,20 @@ TEST_P(Scans, KeepTheOrderOfAFunctionThatDoesNotCommute) {
   )");
   underEachCover([&](const Rows16& draw) {
     const auto step = [](double hash, double x) { return std::fmod(hash * 31 + x * 16 + 128, 65536); };
-    expectOutputs(hashes, draw, {},
-                  {{"ahead", scannedBy(draw.rows, 0, false, step)}, {"back", scannedBy(draw.rows, 0, true, step)}});
+    expectOutputs(
+        hashes, draw, {},
+        {{"ahead", scannedBy(draw.rows, 0, false, step)}, {"back", scannedBy(draw.rows, 0, true, step)}});
   });
 }
 
 TEST_P(Scans, MixWithOtherVerbs) {
-  const Operation mixed = define({.name = "mixed",
-                                  .operands = {outputByElement("y"),
-                                               {.name = "columns", .per = Per::column, .written = true}},
-                                  .stages = 2,
-                                  .stateSize = 1,
-                                  .scans = {.forward = 2, .reverse = 1}},
-                                 {"peak"}, R"(
+  const Operation mixed =
+      define({.name = "mixed",
+              .operands = {outputByElement("y"), {.name = "columns", .per = Per::column, .written = true}},
+              .stages = 2,
+              .stateSize = 1,
+              .scans = {.forward = 2, .reverse = 1}},
+             {"peak"}, R"(
     const auto sums = cumsum(row.x - max(row.x));
     const auto falls = cummin<kReverse>(sums + 8 * row.col);
     const auto peak = max(falls);
@@ -84,21 +88,22 @@ TEST_P(Scans, MixWithOtherVerbs) {
   underEachCover([&](const Rows16& draw) {
     const Matrix& x = draw.rows;
     const Matrix sums = runningSum(x.colwise() - x.rowwise().maxCoeff());
-    const Matrix falls = scannedBy(sums + 8 * (runningSum(Matrix::Ones(x.rows(), x.cols())).array() - 1).matrix(),
-                                   1e9, true, [](double a, double b) { return std::min(a, b); });
+    const Matrix falls =
+        scannedBy(sums + 8 * (runningSum(Matrix::Ones(x.rows(), x.cols())).array() - 1).matrix(), 1e9, true,
+                  [](double a, double b) { return std::min(a, b); });
     const Eigen::VectorXd peak = falls.rowwise().maxCoeff();
-    expectOutputs(
-        mixed, draw, {},
-        {{"peak", peak},
-         {"y", scannedBy((falls.colwise() - peak) + x, -1e9, false, [](double a, double b) { return std::max(a, b); })},
-         {"columns", (sums.array() < -9).cast<double>().colwise().sum()}});
+    expectOutputs(mixed, draw, {},
+                  {{"peak", peak},
+                   {"y", scannedBy((falls.colwise() - peak) + x, -1e9, false,
+                                   [](double a, double b) { return std::max(a, b); })},
+                   {"columns", (sums.array() < -9).cast<double>().colwise().sum()}});
   });
 }
 
 TEST_P(Scans, FeedResultsByRow) {
-  const Operation drawdown = define(
-      {.name = "drawdown", .stateSize = 4, .scans = {.forward = 1, .reverse = 1}}, {"spread"},
-      "row.spread = moments(cummax(row.x) - cummin<kReverse>(row.x)).variance();");
+  const Operation drawdown =
+      define({.name = "drawdown", .stateSize = 4, .scans = {.forward = 1, .reverse = 1}}, {"spread"},
+             "row.spread = moments(cummax(row.x) - cummin<kReverse>(row.x)).variance();");
   underEachCover([&](const Rows16& draw) {
     const Matrix gaps = scannedBy(draw.rows, -9, false, [](double a, double b) { return std::max(a, b); }) -
                         scannedBy(draw.rows, 9, true, [](double a, double b) { return std::min(a, b); });

@@ -1,6 +1,7 @@
 """Small random calls with hostile values and strides. bench/draws.py knows which calls are valid."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 import xorlane
@@ -77,11 +78,9 @@ class HostileDraw(Draw):
         super().__init__(function, np.random.default_rng([seed, *function.name.encode()]))
         self._add_edge_cases()
         name = function.name
-        has_no_extreme = self.cols == 0 and (
-            name.startswith("arg")
-            or "sample" in name
-            or (self.lead.dtype in INTEGERS and "count" not in self.options and "reverse" not in function.slots)
-        )
+        has_no_identity = self.lead.dtype in INTEGERS and not {"count", "reverse"} & function.slots.keys()
+        self.needs_an_element = name.startswith("arg") or "sample" in name or has_no_identity
+        has_no_extreme = self.cols == 0 and self.needs_an_element
         self.is_refused = has_no_extreme or (name == "topk_logprobs" and self.options["k"] == 0)
 
     def lay(self, values):
@@ -213,3 +212,43 @@ class HostileDraw(Draw):
             options["logits"][...] = np.where(np.isfinite(x), np.round(4 * x.clip(-most, most)) / 4, x)
         if "lengths" in options and "k" in options and self.pick([False, True]):
             options["k"] += 2
+
+
+class SegmentedDraw(HostileDraw):
+    """A call that can take segments. It does so after `cut`, and `bounds` then has each one's columns."""
+
+    _NEVER = ("lengths", "starts", "payload", "offsets", "page_table", "table_rows", "causal", "schedule")
+
+    def chance_of(self, name):
+        return 0 if name in self._NEVER else 0.35
+
+    def _draw_axes(self):
+        rank = super()._draw_axes()
+        self.axes = [self.first_axis]
+        return rank
+
+    def draw_k(self):
+        return self.pick([1, 3, 8, 9, 30])
+
+    def cut(self):
+        """The offsets may repeat and lie beyond the axis. Unless elements are stored, they may also fall."""
+        count = self.pick([1, 2, 3, 10, 60])
+        offsets = np.round((self.cols + 4) * self.random.random(count + 1) ** self.pick([1, 4]) - 2)
+        if self.result_per(0) is Per.element or self.happens(0.7):
+            offsets.sort()
+        if self.happens(0.3):
+            offsets[[0, -1]] = min(offsets[0], 0), max(offsets[-1], self.cols)
+        self.bounds = [
+            (start, max(start, end)) for start, end in pairwise(offsets.clip(0, self.cols).astype(int))
+        ]
+        self.options["segments"] = self._keep("segments", offsets.astype(self.pick(TYPES[Types.indices])))
+        for name in ("scale", "temperature"):
+            if isinstance(self.options.get(name), np.ndarray):
+                self.options[name] = np.expand_dims(self.options[name], self.first_axis)
+
+    def with_places_along_axis(self, x):
+        """Merges top-k's dims of segments and of places."""
+        axis, extents = self.first_axis, x.shape
+        if x.ndim == len(self.shape):
+            return x
+        return x.reshape(*extents[:axis], extents[axis] * extents[axis + 1], *extents[axis + 2 :])

@@ -374,7 +374,9 @@ REFERENCES = {
     "cumprod": scanning(cumprod),
     "cummax": scanning(lambda x: Want(np.maximum.accumulate(x, 1), is_exact=True)),
     "cummin": scanning(lambda x: Want(np.minimum.accumulate(x, 1), is_exact=True)),
-    "logcumsumexp": scanning(lambda x: Want(np.logaddexp.accumulate(x.astype(np.longdouble), 1).astype(np.float64), 0.5)),
+    "logcumsumexp": scanning(
+        lambda x: Want(np.logaddexp.accumulate(x.astype(np.longdouble), 1).astype(np.float64), 0.5)
+    ),
     "topk": topk,
     "topk_indices": topk_indices,
     "sort": sort,

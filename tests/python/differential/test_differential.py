@@ -13,7 +13,7 @@ import references
 import training_references
 import xorlane
 from distributions import with_drafts
-from draws import FLOATS, HostileDraw
+from draws import FLOATS, HostileDraw, SegmentedDraw
 from xorlane._core import Per
 from xorlane._observing import rehearse
 
@@ -132,12 +132,15 @@ def outs_for(draw, public):
     return outs
 
 
-def check(on, public, draw):
-    given, outs = given_to_reference(draw), outs_for(draw, public)
+def call(on, public, draw):
+    """Returns the results as matrices of rows, and their types."""
+    outs = outs_for(draw, public)
     places = [place for place, laid in enumerate(outs) if laid is not None]
     out = tuple(laid and laid.array for laid in outs)
     on.call(public, (), draw.options | {"out": out if len(out) > 1 else out[0]})
     outs, arrays = [outs[place] for place in places], [out[place] for place in places]
+    if isinstance(draw, SegmentedDraw):
+        arrays = [draw.with_places_along_axis(x) for x in arrays]
 
     def dims_of(x):
         dims = [dim for dim in range(len(draw.shape)) if x.ndim == len(draw.shape) or dim not in draw.axes]
@@ -149,28 +152,65 @@ def check(on, public, draw):
         else as_rows(x.astype(np.uint8) if x.dtype == bool else x, dims_of(x), draw)
         for place, x in zip(places, arrays, strict=True)
     ]
+    draw.laid |= dict(enumerate(outs))
+    return got, [x.dtype for x in arrays]
+
+
+def compare(draw, given, got, dtypes):
     if any(x.size for x in got):
         is_wide = draw.lead.dtype == np.float64 and "top_k" not in draw.function.slots
-        wants = REFERENCES[draw.function.name](**given, got=got, dtypes=[x.dtype for x in arrays])
-        for rows, x, want in zip(got, arrays, wants, strict=True):
-            assert_agrees(rows, np.uint8 if x.dtype == bool else x.dtype, want, is_wide)
-    assert all(laid.is_guarded() for laid in {*outs, *draw.laid.values()})
+        wants = REFERENCES[draw.function.name](**given, got=got, dtypes=dtypes)
+        for rows, dtype, want in zip(got, dtypes, wants, strict=True):
+            assert_agrees(rows, np.uint8 if dtype == np.bool_ else dtype, want, is_wide)
+
+
+def check(on, public, draw):
+    given = given_to_reference(draw)
+    compare(draw, given, *call(on, public, draw))
+
+
+def check_each_segment(on, public, draw):
+    given = given_to_reference(draw)
+    draw.cut()
+    got, dtypes = call(on, public, draw)
+    is_by_element, width = draw.result_per(0) is Per.element, given.get("k", 1)
+    for index, (start, end) in enumerate(draw.bounds):
+        if start == end and (is_by_element or draw.needs_an_element):
+            continue
+        own = {
+            name: np.broadcast_to(given[name], given["x"].shape)[:, start:end]
+            for name in ("x", "mask")
+            if given.get(name) is not None
+        }
+        columns = slice(start, end) if is_by_element else slice(index * width, (index + 1) * width)
+        compare(draw, given | own, [rows[:, columns] for rows in got], dtypes)
+
+
+def check_drawn_calls(on, name, kind, check):
+    public = FUNCTIONS[name]
+    for seed in SEEDS:
+        most = 1 << (22 if on.is_gpu else 14)
+        draw = kind(public._function, 3 * seed + on.warp // 32, most, may_flip=not on.is_gpu)
+        if draw.is_refused:
+            continue
+        try:
+            check(on, public, draw)
+            assert all(laid.is_guarded() for laid in set(draw.laid.values()))
+        except Exception as error:
+            shown = {
+                key: (x.dtype, x.shape, x.strides) if hasattr(x, "strides") else x
+                for key, x in draw.options.items()
+            }
+            raise AssertionError(f"seed {seed}: {name} of {shown}") from error
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_against_float64(on, name):
-    public = FUNCTIONS[name]
-    for seed in SEEDS:
-        most = 1 << (22 if on.is_gpu else 14)
-        draw = HostileDraw(public._function, 3 * seed + on.warp // 32, most, may_flip=not on.is_gpu)
-        if draw.is_refused:
-            continue
-        try:
-            check(on, public, draw)
-        except Exception as error:
-            call = {
-                key: (x.dtype, x.shape, x.strides) if hasattr(x, "strides") else x
-                for key, x in draw.options.items()
-            }
-            raise AssertionError(f"seed {seed}: {name} of {call}") from error
+    check_drawn_calls(on, name, HostileDraw, check)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", [name for name, each in FUNCTIONS.items() if each._function.takes_segments])
+def test_segments_against_float64(on, name):
+    check_drawn_calls(on, name, SegmentedDraw, check_each_segment)

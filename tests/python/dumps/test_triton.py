@@ -8,20 +8,20 @@ import pytest
 import xorlane
 
 pytest.importorskip("triton")
-import kernels
+import dumped_kernels
 from triton._C.libtriton import gluon_ir, ir
 from triton.compiler import make_backend
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia import blackwell
 
-compiled = cache(kernels.compiled)
+compiled = cache(dumped_kernels.compiled)
 
 
 class Oracle:
     def __init__(self, target="sm_100"):
         self.context = ir.context()
         ir.load_dialects(self.context)
-        make_backend(kernels.TARGETS[target]).load_dialects(self.context)
+        make_backend(dumped_kernels.TARGETS[target]).load_dialects(self.context)
         self.builder = gluon_ir.GluonOpBuilder(self.context)
 
     def value(self, aliases, type_text, path):
@@ -46,8 +46,8 @@ class Oracle:
         }
 
 
-@pytest.mark.parametrize("target", kernels.TARGETS)
-@pytest.mark.parametrize("name", kernels.KERNELS)
+@pytest.mark.parametrize("target", dumped_kernels.TARGETS)
+@pytest.mark.parametrize("name", dumped_kernels.KERNELS)
 def test_a_dump_is_read_whole(name, target, tmp_path):
     dump = compiled(name, target)["ttgir"]
     report = xorlane.lint(dump)

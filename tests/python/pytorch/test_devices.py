@@ -21,7 +21,7 @@ def test_every_function(noise, name):
         for given, other in ((tensors, metas), (metas, tensors)):
             with pytest.raises(xl.ArgumentError, match=r"`\w+` is on \S+ but the input is on") as error:
                 case(*given[:place], other[place], *given[place + 1 :])
-            assert f"`{argument}`" in str(error.value) or (name, argument) in SECOND_IS_INPUT
+            assert f"{argument}` is on" in str(error.value) or (name, argument) in SECOND_IS_INPUT
     if case.has_gradient:
         sum(y.sum() for y in as_tuple(case(*with_gradients(metas)))).backward()
         assert metas[0].grad.is_meta

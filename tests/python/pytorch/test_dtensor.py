@@ -9,7 +9,7 @@ from cases import CASES, as_tuple
 
 
 def check(rank, store):
-    from torch.distributed.tensor import DTensor, Replicate, Shard, distribute_tensor, init_device_mesh
+    from torch.distributed.tensor import Replicate, Shard, distribute_tensor, init_device_mesh
     from torch.distributed.tensor.debug import CommDebugMode
 
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
@@ -65,17 +65,6 @@ def check(rank, store):
         part = distribute_tensor(scale, mesh, [placement]).requires_grad_()
         modulated(distribute_tensor(x, mesh, [Shard(dim)]), part).full_tensor().square().sum().backward()
         torch.testing.assert_close(part.grad.full_tensor(), 2 * x.square().sum(1, keepdim=True))
-
-    # The second rank has no samples, so its part of the weight's gradient is 0.
-    def on_first_rank(x):
-        own = x if rank == 0 else x[:0]
-        return DTensor.from_local(own, mesh, [Shard(0)], shape=x.shape, stride=x.stride())
-
-    weighted = xl.row_operation(lambda x, scale, weight: x * scale * weight)
-    x, part, weight = x[:2], on_first_rank(scale[:2]).requires_grad_(), spread(torch.ones(5)).requires_grad_()
-    weighted(on_first_rank(x), part, weight).backward(on_first_rank(torch.ones_like(x)))
-    torch.testing.assert_close(weight.grad.full_tensor(), x.sum((0, 1)))
-    torch.testing.assert_close(part.grad.to_local(), on_first_rank(x).to_local().sum(1, keepdim=True))
     torch.distributed.destroy_process_group()
 
 

@@ -232,7 +232,7 @@ def test_tensors_whose_address_is_not_their_memory(noise):
 
     x = noise(4, 8)
     assert_same(xl.softmax(AsyncCollectiveTensor(x)[1:]), xl.softmax(x[1:]))
-    with pytest.raises(NotImplementedError, match="NestedTensor"):
+    with pytest.raises(xl.ArgumentError, match=r"must have layout=torch\.jagged"):
         xl.softmax(torch.nested.nested_tensor([x, x[1:]]))
     view = x[1:]
     x.untyped_storage().resize_(0)

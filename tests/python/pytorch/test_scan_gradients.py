@@ -26,8 +26,12 @@ OPERATIONS = {
     "an exclusive recurrence": lambda x, w: row.scan((w, x), (1, 0), then, exclusive=True),
     "complex numbers": lambda x, w: row.scan((x, w), (1, 0), turned)[0],
     "an infinite identity": lambda x, w: row.scan(x * w, -math.inf, log_add_exp),
-    "exclusive totals": lambda x, w: row.cumsum(x, exclusive=True) * row.cumprod(w, reverse=True, exclusive=True),
-    "exclusive extremes": lambda x, w: row.exp(row.cummax(x, exclusive=True)) + row.exp(row.logcumsumexp(w, exclusive=True)),
+    "exclusive totals": lambda x, w: (
+        row.cumsum(x, exclusive=True) * row.cumprod(w, reverse=True, exclusive=True)
+    ),
+    "exclusive extremes": lambda x, w: (
+        row.exp(row.cummax(x, exclusive=True)) + row.exp(row.logcumsumexp(w, exclusive=True))
+    ),
     "Cox's loss": lambda x, w: row.sum(w * (row.logcumsumexp(x, reverse=True) - x)),
     "a drawdown": lambda x, w: row.max(row.cummax(row.cumsum(x * w)) - row.cumsum(x * w)),
 }

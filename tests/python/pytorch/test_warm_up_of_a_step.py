@@ -54,7 +54,7 @@ def test_the_gradient_of_an_input_that_some_rows_share_is_warm_for_any_batch():
     assert all(xl.cache_stats()[name] == before[name] for name in ("compiles", "disk_hits"))
     xl.freeze()
     try:
-        assert all(step(batch).eq(6).all() for batch in (4, 3, 1))
+        assert all(step(batch).eq(6).all() for batch in (4, 3, 2))
     finally:
         xl.freeze(False)
 

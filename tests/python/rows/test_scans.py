@@ -20,7 +20,9 @@ def test_logcumsumexp_of_extremes(once):
     want = [[-INF, -INF, 0, 0.693147], [INF] * 4, [0, 0.693147, 200, 200], [0, math.exp(-20), NAN, NAN]]
     np.testing.assert_allclose(once(xl.logcumsumexp, x), want, rtol=3e-6)
     gaps = np.float32([np.zeros(4000), np.linspace(-30, 0, 4000)]).T
-    np.testing.assert_allclose(once(xl.logcumsumexp, gaps)[:, 1], np.log1p(np.exp(gaps[:, 1], dtype="f8")), 4e-6)
+    np.testing.assert_allclose(
+        once(xl.logcumsumexp, gaps)[:, 1], np.log1p(np.exp(gaps[:, 1], dtype="f8")), 4e-6
+    )
 
 
 @pytest.mark.never_sampled
@@ -57,8 +59,10 @@ def test_split_rows_in_place_at_any_alignment(on, shape, axis, reverse):
 
 @pytest.mark.parametrize("lanes", [4, 32])
 def test_trees_of_several_levels(once, lanes):
-    """Each way has more than 1024 slices, or 64 where few lanes scan a row. One way is against the tickets."""
-    both = xl.row_operation(lambda x: (row.cumsum(x), row.cumsum(x, reverse=True), row.cummax(x) - row.mean(x)))
+    """Each way has more than 1024 slices, or 64 where few lanes scan a row. One runs against the tickets."""
+    both = xl.row_operation(
+        lambda x: (row.cumsum(x), row.cumsum(x, reverse=True), row.cummax(x) - row.mean(x))
+    )
     layout = xl.identity_1d(lanes, "lane", "col") * xl.identity_1d(once.warp // lanes, "lane", "row")
     x = noise((2, 1100 * lanes + 5)).round()
     ahead, back, peaks = once(both, x, schedule=xl.Schedule(layout=layout, repeats=1))

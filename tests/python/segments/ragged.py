@@ -1,5 +1,7 @@
 """Offsets, and float64 references that take one segment at a time."""
 
+from itertools import pairwise
+
 import numpy as np
 
 # With empty, single, short, medium and long segments, for every width of a tile.
@@ -12,7 +14,7 @@ def offsets_of(lengths, dtype=np.int32, first=0):
 
 def bounds(offsets, length):
     clamped = np.clip(offsets, 0, length).tolist()
-    return [(start, max(start, end)) for start, end in zip(clamped, clamped[1:], strict=False)]
+    return [(start, max(start, end)) for start, end in pairwise(clamped)]
 
 
 def pieces(x, offsets, axis):
@@ -40,7 +42,9 @@ def best(x, offsets, axis, k, largest=True):
     """Top-k's values and indices, padded."""
     axis %= x.ndim
     limits = np.iinfo(x.dtype) if x.dtype.kind in "iu" else np.finfo(np.float64)
-    worst = (limits.min if largest else limits.max) if x.dtype.kind in "iu" else (-np.inf if largest else np.inf)
+    worst = (
+        (limits.min if largest else limits.max) if x.dtype.kind in "iu" else (-np.inf if largest else np.inf)
+    )
     values, indices = [], []
     for each in pieces(x, offsets, axis):
         keys = each if x.dtype.kind in "iu" else each.astype(np.float64)

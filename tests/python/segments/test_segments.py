@@ -1,5 +1,7 @@
 """Rows that are segments, against float64."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import xorlane
@@ -27,7 +29,13 @@ def lengths_for(after):
 def test_sums(on, before, after, dtype):
     offsets = offsets_of(lengths_for(after))
     x = np.round(4 * noise((*before, offsets[-1], *after))).astype(dtype)
-    got = on(xorlane.sum, Guarded(x, 1 if dtype is BF16 else 0).array, len(before), segments=offsets, dtype="float32")
+    got = on(
+        xorlane.sum,
+        Guarded(x, 1 if dtype is BF16 else 0).array,
+        len(before),
+        segments=offsets,
+        dtype="float32",
+    )
     np.testing.assert_array_equal(got, by_segment(lambda each: each.sum(-1), exact(x), offsets, len(before)))
 
 
@@ -92,7 +100,9 @@ def test_offsets_that_make_no_sense(on, seed):
 def test_one_huge_segment_and_thousands_of_tiny_ones(on, after):
     count = 40_000 // (1 + sum(after))
     x = np.round(noise((count, *after)))
-    np.testing.assert_array_equal(on(xorlane.sum, x, 0, segments=np.int32([0, count])), x.sum(0, keepdims=True))
+    np.testing.assert_array_equal(
+        on(xorlane.sum, x, 0, segments=np.int32([0, count])), x.sum(0, keepdims=True)
+    )
     np.testing.assert_array_equal(on(xorlane.sum, x[:2100], 0, segments=np.arange(2101)), x[:2100])
 
 
@@ -131,7 +141,7 @@ def test_a_users_operation(on, width):
     count = len(offsets) - 1
     x, weight, centre = noise((LENGTH, width)), abs(noise(LENGTH, seed=1)), noise((count, width), seed=2)
     shares, totals = on(spread, x, weight, centre, axis=0, segments=offsets)
-    for i, (start, end) in enumerate(zip(offsets, offsets[1:], strict=False)):
+    for i, (start, end) in enumerate(pairwise(offsets)):
         own = exact(x[start:end])
         far = abs(own - own.mean(0) - centre[i]) * weight[start:end, None]
         share = far / far.max(0)
@@ -159,8 +169,8 @@ def test_one_kernel_serves_any_number_of_elements_and_segments(once, before):
     for lengths in ([5, 9], [3000, 1, 0], [7] * 301):
         x, offsets = noise((*before, sum(lengths))), offsets_of(lengths)
         assert_close(once(xorlane.softmax, x, segments=offsets), by_element(softmax, x, offsets, -1))
-        compiled.append(xorlane.cache_stats(0 if once.is_gpu else None))
-    assert len({(each.compiles, each.disk_hits) for each in compiled}) == 1
+        compiled.append(xorlane.cache_stats())
+    assert len({(each["compiles"], each["disk_hits"]) for each in compiled}) == 1
 
 
 def test_batch_invariance(on):
@@ -197,6 +207,7 @@ X, CUTS = np.zeros((4, 6), np.float32), np.int32([0, 2, 6])
         (lambda: xorlane.max(xorlane.products(X, X), segments=CUTS), "do not go with products"),
         (lambda: xorlane.row_operation(lambda x: row.sum_over_rows(x))(X, segments=CUTS), "a sum over rows"),
         (lambda: xorlane.row_operation(lambda x: row.in_groups(row.max, x, 2))(X, segments=CUTS), "groups"),
+        (lambda: xorlane.row_operation(lambda x: row.cumsum(x))(X, segments=CUTS), "do not go with scans"),
         (lambda: xorlane.sum(X, segments=CUTS, schedule=xorlane.Schedule(slices=2)), "only `registers`"),
     ],
 )

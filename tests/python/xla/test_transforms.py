@@ -71,7 +71,12 @@ def test_gradients_agree_with_differences(noise, name):
 
 @pytest.mark.parametrize(
     ("name", "kernel"),
-    [("softmax", "softmaxBackward"), ("rms_norm", "rmsNormBackward"), ("layer_norm", "layerNormBackward"), ("logcumsumexp", "scan_backward")],
+    [
+        ("softmax", "softmaxBackward"),
+        ("rms_norm", "rmsNormBackward"),
+        ("layer_norm", "layerNormBackward"),
+        ("logcumsumexp", "scan_backward"),
+    ],
 )
 def test_a_gradient_runs_the_backward_kernel(noise, name, kernel):
     case = CASES[name]
@@ -103,11 +108,11 @@ def test_the_transforms_nest(noise):
 
 
 @pytest.mark.parametrize("name", ["cumsum", "cumprod", "cummax", "logcumsumexp"])
-def test_scans_have_forward_mode(noise, name):
-    x, tangent = noise(6, 2), noise(6, 2)
+def test_a_scans_gradient_is_that_of_jaxs_own(noise, name):
+    x, grad = noise(6, 2), noise(6, 2)
     theirs = getattr(jax.lax, name.replace("logcum", "cumlog"))
     got, want = (
-        jax.jvp(lambda x, f=f: f(x, 0, reverse=True), [x], [tangent]) for f in (getattr(xorlane, name), theirs)
+        jax.vjp(lambda x, f=f: f(x, 0, reverse=True), x)[1](grad) for f in (getattr(xorlane, name), theirs)
     )
     np.testing.assert_allclose(got, want, rtol=1e-10)
 

@@ -265,7 +265,11 @@ class Backward:
     @property
     def needs(self) -> list[str]:
         """The names of what `gradients` takes by keyword."""
-        return [each.name for each in (*self._own, *self.results, *self.saved, *self._last) if each.name not in _UNNEEDED]
+        return [
+            each.name
+            for each in (*self._own, *self.results, *self.saved, *self._last)
+            if each.name not in _UNNEEDED
+        ]
 
     def gradients(
         self,

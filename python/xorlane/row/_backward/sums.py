@@ -82,7 +82,9 @@ def _masks_of(call: Call, slot: int, kept: set[int] | None) -> list[str]:
         unsummed = broadcast - axes if is_by_row and varying & axes else broadcast
     elif is_by_row or (broadcast & axes and not varying & axes):
         per, unsummed = Per.row, broadcast - axes
-    elif broadcast - axes and (varying <= axes or (varying - axes == kept and _takes_sets(call, varying - axes))):
+    elif broadcast - axes and (
+        varying <= axes or (varying - axes == kept and _takes_sets(call, varying - axes))
+    ):
         per, unsummed = Per.column, broadcast & axes
     else:
         per, unsummed = Per.element, broadcast

@@ -1,9 +1,9 @@
 """The opcodes of scans. A scan's gradient is a scan in the other direction.
 
-Take y[i] = combine(y[i - 1], x[i]), and call its slopes with respect to the two arguments A[i] and B[i]. Element
-i passes u[i] = A[i] * (g[i] + u[i + 1]) back to the one before it, and x[i] gets B[i] * (g[i] + u[i + 1]). The
-u are a linear recurrence, and so a scan of pairs. If the state has several numbers, A and B are matrices, and
-the scan carries only those of their entries that can be other than 0.
+Take y[i] = combine(y[i - 1], x[i]), and call its slopes with respect to the two arguments A[i] and B[i].
+Element i passes u[i] = A[i] * (g[i] + u[i + 1]) back to the one before it, and x[i] gets the same with B[i].
+The u are a linear recurrence, and so a scan of pairs. If the state has several numbers, A and B are matrices,
+and the scan carries only those of their entries that can be other than 0.
 """
 
 import functools
@@ -14,7 +14,23 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from .._graph import INPUT, Cost, Extent, Form, Kind, Leaf, Node, Only, Op, Share, Type, in_order, literal, promoted, rewritten
+from .._graph import (
+    INPUT,
+    Cost,
+    Extent,
+    Form,
+    Kind,
+    Leaf,
+    Node,
+    Only,
+    Op,
+    Share,
+    Type,
+    in_order,
+    literal,
+    promoted,
+    rewritten,
+)
 from .._integers import BOOLEAN, I64, U64, Bounds
 from .._lambdas import as_lambda
 from .._lines import inline
@@ -70,7 +86,8 @@ def _arguments(elements: Numbers) -> tuple[tuple[Node, ...], ...]:
         return Type(Extent.number, x.kind, bounds, x.type.is_wide or x.kind is Kind.integer)
 
     return tuple(
-        tuple(INPUT(attribute=Leaf(f"{name}{i}", type_of(x))) for i, x in enumerate(elements)) for name in "ab"
+        tuple(INPUT(attribute=Leaf(f"{name}{i}", type_of(x))) for i, x in enumerate(elements))
+        for name in "ab"
     )
 
 
@@ -166,7 +183,9 @@ def _of_cumsum(g: Node, y: Node, x: Node) -> Sequence[Share]:
 def _of_cumprod(g: Node, y: Node, x: Node) -> Sequence[Share]:
     """Nothing is divided by x, which may be 0."""
     order = y.attribute
-    (later,) = _recurrence({(0, 0): x}, {0: g if order.exclusive else x * g}, Order(not order.reverse, True)).values()
+    (later,) = _recurrence(
+        {(0, 0): x}, {0: g if order.exclusive else x * g}, Order(not order.reverse, True)
+    ).values()
     return (CUMPROD(x, attribute=order._replace(exclusive=True)) * (later if order.exclusive else g + later),)
 
 
@@ -217,7 +236,9 @@ def _built_in(
 ) -> Op:
     def type(node: Node) -> Type:
         usual, own = promoted(node), node.parts[0].bounds
-        return Type(Extent.element, usual.kind, own and bounds(own), usual.is_wide or usual.kind is Kind.integer)
+        return Type(
+            Extent.element, usual.kind, own and bounds(own), usual.is_wide or usual.kind is Kind.integer
+        )
 
     return Op(
         name,
@@ -252,7 +273,8 @@ def _lambda_of(scan: Scan, result: Node) -> str:
 
 
 def _type_of_scan(node: Node) -> Type:
-    return replace(node.attribute.a[node.attribute.which].type, extent=Extent.element)
+    scan: Scan = node.attribute
+    return replace(scan.a[scan.which].type, extent=Extent.element)
 
 
 SCAN: Op = Op(
@@ -266,8 +288,15 @@ SCAN: Op = Op(
 )
 
 # For printing, the numbers of one scan become parts of one value.
-_WHOLE_SCAN = Op("whole_scan", lambda node: _text_of(node, _lambda_of), type=_type_of_scan, form=Form.value, is_scan=True)
-_NUMBER = Op("number", lambda node: f"itemOf<{node.attribute[0]}>({{0}})", cost=Cost(0), type=lambda node: node.attribute[1])
+_WHOLE_SCAN = Op(
+    "whole_scan", lambda node: _text_of(node, _lambda_of), type=_type_of_scan, form=Form.value, is_scan=True
+)
+_NUMBER = Op(
+    "number",
+    lambda node: f"itemOf<{node.attribute[0]}>({{0}})",
+    cost=Cost(0),
+    type=lambda node: node.attribute[1],
+)
 
 
 def with_scans_joined(roots: Sequence[Node]) -> list[Node]:

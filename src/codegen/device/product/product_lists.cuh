@@ -77,7 +77,8 @@ class ProductLists {
     u32 words[Tile::kCols / 32];
 
     XL_FN bool operator()(int s) const {
-      return !kPresent<typename Spec::Allowed> || (words[Tile::col(0, s) / 32] >> Tile::col(0, s) % 32 & 1) != 0;
+      return !kPresent<typename Spec::Allowed> ||
+             (words[Tile::col(0, s) / 32] >> Tile::col(0, s) % 32 & 1) != 0;
     }
   };
   struct Shared {
@@ -216,7 +217,8 @@ class ProductLists {
       hasAppended = true;
       XL_UNROLL
       for (int g = 0; g < kGroups; ++g) {
-        if (isAnywhere(isOpen && mayReach(best[g], limit))) appendGroup(view, r, g * kGroup, limit, isOpen, isAllowed);
+        if (isAnywhere(isOpen && mayReach(best[g], limit)))
+          appendGroup(view, r, g * kGroup, limit, isOpen, isAllowed);
       }
     }
     syncWarp();
@@ -227,7 +229,8 @@ class ProductLists {
   XL_FN void appendGroup(const View& view, int r, int first, f32 limit, bool isOpen, AllowedSlots isAllowed) {
     u32 marked = 0;
     XL_UNROLL
-    for (int i = 0; i < kGroup; ++i) marked |= mayReach(scores_(r, first + i), limit) && isAllowed(first + i) ? 1U << i : 0;
+    for (int i = 0; i < kGroup; ++i)
+      marked |= mayReach(scores_(r, first + i), limit) && isAllowed(first + i) ? 1U << i : 0;
     marked = isOpen ? marked : 0;
     XL_NO_UNROLL
     do {

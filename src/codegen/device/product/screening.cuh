@@ -130,7 +130,8 @@ class Screen {
 
  private:
   XL_FN static f32 termOf(f32 squares) {
-    if (!(squares < kHuge) || (kMetric == Metric::cosine && squares < kLeastForCosine)) return notANumber<f32>();
+    if (!(squares < kHuge) || (kMetric == Metric::cosine && squares < kLeastForCosine))
+      return notANumber<f32>();
     return kMetric == Metric::l2 ? squares : sqrt(kMetric == Metric::cosine ? squares : squares + kTiny);
   }
   XL_FN f32 keyTermAt(u64 entry) const { return keyTermsOf(arguments_, row_)[Ranking::colOf(entry)]; }

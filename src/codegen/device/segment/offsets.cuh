@@ -65,7 +65,7 @@ class Offsets {
       }
       XL_UNROLL
       for (int i = 0; i < kCount; ++i)
-        queries[i].found += static_cast<Col>(step * countOnes(ballot<Layout::kLanes>(passes[i])));
+        queries[i].found += static_cast<Col>(step * countLanes(ballot<Layout::kLanes>(passes[i])));
     }
   }
 

@@ -20,9 +20,9 @@
 // and 1 are at 0 and 15, and belong to window 0. Segment 3 is at 400, and belongs to window 4. Segment 2 has
 // 275 columns, and is split: window 1 runs its columns 0 to 99, and window 2 its columns 100 to 274.
 //
-// The first launch finishes all short and medium segments, and notes which slice each window has. For the long
-// segments, each stage then takes two launches: `runSlices` leaves each slice's state in scratch memory, and
-// `totalSlices` combines those. If the body stores elements, `storeSlices` does that last.
+// The first launch finishes all short and medium segments, and notes which slice each window has. For the
+// long segments, each stage then takes two launches: `runSlices` leaves each slice's state in scratch memory,
+// and `totalSlices` combines those. If the body stores elements, `storeSlices` does that last.
 //
 // print/segments.cpp prints a struct `Layout` with these members:
 //   WarpSpec, TeamSpec       The Specs of the two tiles. The second is `Absent` if one team fills the warp.
@@ -120,7 +120,9 @@ class Window {
   XL_FN Col width() const { return Spec::window(arguments_); }
   XL_FN i64 windows() const { return Layout::windows(arguments_); }
   XL_FN bool maySplit() const { return Spec::cols(arguments_) / 2 >= width(); }
-  XL_FN Col firstWindowOf(const Segment<Col>& segment) const { return (segment.start + width() - 1) / width(); }
+  XL_FN Col firstWindowOf(const Segment<Col>& segment) const {
+    return (segment.start + width() - 1) / width();
+  }
   XL_FN Col sliceOf(const Segment<Col>& segment) const {
     return static_cast<Col>(window_) - firstWindowOf(segment);
   }
@@ -132,7 +134,8 @@ class Window {
   XL_FN Words sliced(const Segment<Col>& segment) const {
     Words words = narrowed(segment);
     const i64 bytesPerWindow = 2 * arguments_.rows * Spec::kStages * Spec::kStateBytes;
-    words.scratch = moved(words.scratch, (windows() + 1) / 2 * 2 * sizeof(i64) + firstWindowOf(segment) * bytesPerWindow);
+    words.scratch =
+        moved(words.scratch, (windows() + 1) / 2 * 2 * sizeof(i64) + firstWindowOf(segment) * bytesPerWindow);
     return words;
   }
 
@@ -211,8 +214,9 @@ class Window {
         if (ballot<kLanes>(exists && isShort) != 0)
           run<TeamSpec, Phase::whole>(narrowed(own, exists && isShort), rowTile_);
         XL_NO_UNROLL
-        for (auto rest = ballot<kLanes>(exists && !isShort && lane % kTeamLanes == 0); rest != 0; rest &= rest - 1)
-          runInWarp(first + countOnes(~rest & (rest - 1)) / kTeamLanes);
+        for (auto rest = ballot<kLanes>(exists && !isShort && lane % kTeamLanes == 0); rest != 0;
+             rest &= rest - 1)
+          runInWarp(first + countLanes(~rest & (rest - 1)) / kTeamLanes);
       }
     } else {
       XL_NO_UNROLL
@@ -256,7 +260,8 @@ class Window {
         XL_NO_UNROLL
         for (int pass = 0; pass < view.passes(); ++pass) {
           view.moveTo(pass);
-          (Fragment<Spec, Outputs>::store(view, [](int /*r*/, int /*s*/) { return forStoring<Outputs>(0); }), ...);
+          (Fragment<Spec, Outputs>::store(view, [](int /*r*/, int /*s*/) { return forStoring<Outputs>(0); }),
+           ...);
         }
       }
     }

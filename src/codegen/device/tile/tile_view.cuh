@@ -183,7 +183,9 @@ struct TileView {
     return edgeCol(r, edgeItem(s) * kFolds + fold(r));
   }
   /// Which of the row's edge elements an edge slot holds. The head's come first.
-  XL_FN int edgeItem(int s) const { return Tile::indexInRow(thread) + (s - kBodySlots) * Tile::kThreadsPerRow; }
+  XL_FN int edgeItem(int s) const {
+    return Tile::indexInRow(thread) + (s - kBodySlots) * Tile::kThreadsPerRow;
+  }
   /// The column of a body slot of the thread `holder`, counted from the start of the pass.
   XL_FN static Col colInPass(int holder, int r, int s) {
     return Tile::col(holder, r * Tile::kColSlots + s % Tile::kColSlots) + s / Tile::kColSlots * Tile::kCols;
@@ -199,7 +201,8 @@ struct TileView {
   /// Whether the slot lies within its row's length.
   XL_FN bool holds(int r, int s) const {
     if constexpr (Spec::kTailIsLast && kEdgeSlots > 0) {
-      if (s >= kBodySlots && edgeItem(s) >= head[r]) return slice == Spec::kSlices - 1 && col(r, s) < length[r];
+      if (s >= kBodySlots && edgeItem(s) >= head[r])
+        return slice == Spec::kSlices - 1 && col(r, s) < length[r];
     }
     if (kEdgeSlots > 0 && s >= kBodySlots) return origin == 0 && col(r, s) < length[r];
     constexpr Col kLastOrigin = Spec::kSlices * kSliceCols - kPassCols;

@@ -55,9 +55,10 @@ bool suitsTma(const Problem& problem, const Design& design) {
   const int keys = problem.definition->productKeys;
   const Axis& outer = problem.rows[0];
   return design.access.widths[kLead] > 1 && design.access.widths[keys] > 1 &&
-         problem.rows.size() == (present(design.products).rowsPerBatch > 0 ? 2 : 1) && problem.colCount() > 0 &&
-         problem.constant("productDepth") > 0 && problem.rows.back().strides[kLead] > 0 &&
-         problem.cols[0].strides[keys] > 0 && outer.strides[kLead] >= 0 && outer.strides[keys] >= 0;
+         problem.rows.size() == (present(design.products).rowsPerBatch > 0 ? 2 : 1) &&
+         problem.colCount() > 0 && problem.constant("productDepth") > 0 &&
+         problem.rows.back().strides[kLead] > 0 && problem.cols[0].strides[keys] > 0 &&
+         outer.strides[kLead] >= 0 && outer.strides[keys] >= 0;
 }
 
 std::int64_t chunksOf(const Problem& problem) {
@@ -223,7 +224,8 @@ bool screens(const Problem& problem) {
 }
 
 std::int64_t rowTilesOf(const Design& design, std::int64_t rows) {
-  const std::int64_t batchRows = present(design.products).rowsPerBatch > 0 ? present(design.products).rowsPerBatch : rows;
+  const std::int64_t batchRows =
+      present(design.products).rowsPerBatch > 0 ? present(design.products).rowsPerBatch : rows;
   return ceilDiv(rows, batchRows) * ceilDiv(batchRows, design.tile.rows());
 }
 
@@ -252,7 +254,8 @@ Design designProductTopK(const Problem& problem, const Target& target, const Sch
     return own.tile.rows() * kRowStateBytes +
            warps.rows() * teamStorageBytes({.teamTile = warps, .binBits = kWarpBinBits}, kListEntryBytes);
   });
-  chooseSlices(problem, target, schedule, design, target.multiprocessors * present(design.products).residentBlocks,
+  chooseSlices(problem, target, schedule, design,
+               target.multiprocessors * present(design.products).residentBlocks,
                [&] { sizeLists(problem, target, design); });
   addSorting(problem, target, design);
   return design;

@@ -36,8 +36,9 @@ LinearLayout matrixAddresses(int operand, std::uint64_t warps, std::uint64_t row
       toLinearLayout(encoding, operand == 0 ? Shape{rows, kElements} : Shape{kElements, rows});
   if (operand == 1)  // The right operand is depth x keys, and its buffer is keys x depth.
     held = held.renameOutDim("dim0", "depth").renameOutDim("dim1", "dim0").renameOutDim("depth", "dim1");
-  const std::optional<LinearLayout> quotient = divideLeft(held.invertAndCompose(bufferLayout(rows, 16)),
-                                       identity1D(2, "register", "offset") * identity1D(4, "lane", "offset"));
+  const std::optional<LinearLayout> quotient =
+      divideLeft(held.invertAndCompose(bufferLayout(rows, 16)),
+                 identity1D(2, "register", "offset") * identity1D(4, "lane", "offset"));
   if (!quotient) fail<std::logic_error>("ldmatrix cannot load operand {} from its buffer", operand);
   const LinearLayout& runs = *quotient;
   const std::span registers = runs.flatBases("register");

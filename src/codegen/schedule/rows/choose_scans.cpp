@@ -33,14 +33,16 @@ class ScanChooser : public RowChooser {
 
   LayoutChoice choose() const {
     // Without runs, each element down an outer axis keeps a prefix of its own.
-    const bool isLight = problem_.cost().perElement <= kMostLightInstructions && !(along_ == Along::rows && sharesSectors());
+    const bool isLight =
+        problem_.cost().perElement <= kMostLightInstructions && !(along_ == Along::rows && sharesSectors());
     const int most = static_cast<int>(floorPow2(vectorsFitting(isLight ? 2 * kUsualVectors : kUsualVectors)));
     // The other verbs of a split row each read it again, which a cluster saves.
     const int mostBlocks = problem_.definition->spec.stages > 0 ? mostUsefulCluster(target_) : 1;
     const std::int64_t needed = ceilPow2(ceilDiv(vectorsInRow_, most)) * rowThreads_;
     if (needed > std::int64_t{2} * usualThreads_ * mostBlocks) return split(most);
 
-    const int threads = pow2Between(ceilDiv(needed, mostBlocks), usualThreads_, std::int64_t{2} * usualThreads_);
+    const int threads =
+        pow2Between(ceilDiv(needed, mostBlocks), usualThreads_, std::int64_t{2} * usualThreads_);
     const int blocks = pow2Between(ceilDiv(needed, threads), 1, mostBlocks);
     const std::int64_t threadsPerRow =
         std::max(threadsPerRowUpTo(most, isCostly() ? most : kUsualVectors), needed / rowThreads_);
@@ -64,12 +66,13 @@ class ScanChooser : public RowChooser {
     return withRuns(shape, blocks < std::int64_t{2} * target_.multiprocessors ? std::max(most / 2, 1) : most);
   }
 
-  /// A thread scans neighbouring vectors serially, which is far cheaper than a butterfly step for each. Down an
-  /// outer axis that costs memory nothing. Along the last axis, each 8 lanes still take whole cache lines.
+  /// A thread scans neighbouring vectors serially, which is far cheaper than a butterfly step for each. Down
+  /// an outer axis that costs memory nothing. Along the last axis, each 8 lanes still take whole cache lines.
   LayoutChoice withRuns(TileShape shape, int most) const {
     const std::int64_t tiles = ceilDiv(vectorsInRow_, std::int64_t{shape.threadsPerRow} * shape.blocks);
     std::int64_t own = ceilDiv(tiles, ceilDiv(tiles, most));
-    if (along_ == Along::rows ? !sharesSectors() : isCostly() && vector_ * traits_.leadBytes == kVectorBytes) {
+    if (along_ == Along::rows ? !sharesSectors()
+                              : isCostly() && vector_ * traits_.leadBytes == kVectorBytes) {
       own = roundUp(own, std::max<std::int64_t>(floorPow2(own) / 2, 1));
       shape.run = static_cast<int>(own & -own);
       shape.runLanes = along_ == Along::rows ? 1 : std::min(shape.threadsPerRow, kLanesPerLine);

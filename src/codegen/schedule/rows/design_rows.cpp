@@ -54,9 +54,11 @@ int registerLimit(const Problem& problem, const Design& design) {
   if (problem.outputs(Per::column) != 0) return persistentRegisters(problem, design);
   if (problem.hasScans()) {
     // A split row's blocks wait for each other, so memory stays busy only if a multiprocessor has many.
-    const bool isPlain = problem.cost().perElement == 0 && std::popcount(problem.tiled()) == 2 && problem.definition->spec.stages == 0 &&
+    const bool isPlain = problem.cost().perElement == 0 && std::popcount(problem.tiled()) == 2 &&
+                         problem.definition->spec.stages == 0 &&
                          problem.scans(false) + problem.scans(true) == 1 && stateBytes(problem) <= 8;
-    const int held = design.repeats * design.tile.colSlots() * design.tile.rowSlots() * heldBytes(problem) / 4;
+    const int held =
+        design.repeats * design.tile.colSlots() * design.tile.rowSlots() * heldBytes(problem) / 4;
     return isPlain && design.slices > 1 && held <= 32 ? (stateBytes(problem) == 4 ? 64 : 80) : 0;
   }
   if (design.access.along == Along::rows) {
@@ -240,10 +242,11 @@ void planExchanges(const Problem& problem, const Target& target, Design& design,
   rowDesign.exchangeBytes = reduceScratchBytes(design.tile, rowDesign.stateBytes);
   if (design.parts() > 1) {
     // A scan has a slice for each pass, which can be too many for every block to combine.
-    const bool hasManyStates = problem.hasScans() ? problem.definition->spec.stages > 0 && (design.access.along == Along::rows || design.slices > kMaxThreads)
-                                                  : design.access.along == Along::rows && count == 1;
-    const bool totals = hasManyStates &&
-                        problem.outputs(Per::column) == 0 && problem.widestGroup() == 0;
+    const bool hasManyStates = problem.hasScans()
+                                   ? problem.definition->spec.stages > 0 &&
+                                         (design.access.along == Along::rows || design.slices > kMaxThreads)
+                                   : design.access.along == Along::rows && count == 1;
+    const bool totals = hasManyStates && problem.outputs(Per::column) == 0 && problem.widestGroup() == 0;
     design.scratch.perRow =
         std::int64_t{count} * (design.parts() + (problem.revisits() ? 1 : 0)) * rowDesign.stateBytes;
     if (!problem.storesElements() || totals) {

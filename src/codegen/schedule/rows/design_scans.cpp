@@ -28,7 +28,8 @@ void planTrees(const Problem& problem, Design& design, ScanDesign& scans) {
     nodes += count;
   // Each word of a state has a flag of its own size beside it.
   scans.treeBytes = roundUp(nodes * 2 * stateBytes(problem), kVectorBytes);
-  scans.counterBytes = static_cast<int>(roundUp(std::int64_t{4} * (stagesOf(problem, design) + 1), kVectorBytes));
+  scans.counterBytes =
+      static_cast<int>(roundUp(std::int64_t{4} * (stagesOf(problem, design) + 1), kVectorBytes));
   scans.scratchAt = roundUp(design.scratch.perRow, kVectorBytes);
   scans.scratchPerRow = scans.counterBytes + (problem.scans(false) + problem.scans(true)) * scans.treeBytes;
   design.scratch.perRow = scans.scratchAt + scans.scratchPerRow;
@@ -40,15 +41,16 @@ void planTrees(const Problem& problem, Design& design, ScanDesign& scans) {
 bool areTicketsReversed(const Problem& problem) { return problem.scans(true) > problem.scans(false); }
 
 int stagesOf(const Problem& problem, const Design& design) {
-  return problem.definition->spec.stages + (design.slices > 1 ? problem.scans(!areTicketsReversed(problem)) : 0);
+  return problem.definition->spec.stages +
+         (design.slices > 1 ? problem.scans(!areTicketsReversed(problem)) : 0);
 }
 
 ScanDesign planScans(const Problem& problem, const Target& target, Design& design) {
   const Tile& tile = design.tile;
   const int state = stateBytes(problem);
   const auto leavesWarp = [&](Word mask) { return std::cmp_greater_equal(mask, target.warpSize); };
-  // Shuffles take the bits up to the first that leaves the warp. If that is a low bit, there are too many parts
-  // for a table, and slower steps take some more.
+  // Shuffles take the bits up to the first that leaves the warp. If that is a low bit, there are too many
+  // parts for a table, and slower steps take some more.
   const BitMap threads = holdersOfColumns(tile, tile.colBits).threads;
   const auto inWarp = static_cast<int>(std::ranges::find_if(threads, leavesWarp) - threads.begin());
   int bits = inWarp;
@@ -57,7 +59,8 @@ ScanDesign planScans(const Problem& problem, const Target& target, Design& desig
   ScanDesign scans{.holders = holdersOfColumns(tile, bits), .lanes = target.warpSize};
   if (bits > inWarp) {
     scans.swapBytesPerThread = std::max(state, kVectorBytes);
-    scans.swapAt = std::exchange(design.sharedBytes, design.sharedBytes + tile.threads() * scans.swapBytesPerThread);
+    scans.swapAt =
+        std::exchange(design.sharedBytes, design.sharedBytes + tile.threads() * scans.swapBytesPerThread);
   }
   if (bits == tile.colBits && design.access.edgeCols == 0 && design.slices == 1) return scans;
 

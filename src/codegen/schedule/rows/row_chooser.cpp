@@ -50,8 +50,10 @@ int heldBytes(const Problem& problem) {
     held &= problem.cols.back().strides[operand] == 0 ? ~only(operand) : held;
   // A scan's result is taken to be as wide as a Real, or as the widest output.
   int scanned = real;
-  for (const int output : Members(problem.outputs(Per::element))) scanned = std::max(scanned, sizeOf(problem.type(output)));
-  const int kept = std::max(problem.keeps() ? real : 0, (problem.scans(false) + problem.scans(true)) * scanned);
+  for (const int output : Members(problem.outputs(Per::element)))
+    scanned = std::max(scanned, sizeOf(problem.type(output)));
+  const int kept =
+      std::max(problem.keeps() ? real : 0, (problem.scans(false) + problem.scans(true)) * scanned);
   return std::max(problem.bytesOf(held) + cost.liveBytes, kept) +
          std::popcount(problem.outputs(Per::column)) * real;
 }
@@ -59,8 +61,8 @@ int heldBytes(const Problem& problem) {
 bool isLean(const Problem& problem) {
   const OperandSet others =
       problem.given & ~only(kLead) & ~problem.outputs(Per::element) & ~problem.inputs(Per::row);
-  return others == 0 && !problem.hasScans() && !problem.hasPositions() && problem.storesElements() && problem.widestGroup() == 0 &&
-         problem.definition->spec.stages == 1 && stateBytes(problem) <= 8 &&
+  return others == 0 && !problem.hasScans() && !problem.hasPositions() && problem.storesElements() &&
+         problem.widestGroup() == 0 && problem.definition->spec.stages == 1 && stateBytes(problem) <= 8 &&
          problem.cost().perElement <= kMostLeanInstructions;
 }
 

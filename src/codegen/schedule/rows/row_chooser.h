@@ -1,5 +1,5 @@
-// What the choosers of a body's layout share. choose_rows.cpp chooses for the last axis, choose_columns.cpp for
-// an outer axis, and choose_scans.cpp for a body with scans.
+// What the choosers of a body's layout share. choose_rows.cpp chooses for the last axis, choose_columns.cpp
+// for an outer axis, and choose_scans.cpp for a body with scans.
 #pragma once
 
 #include "codegen/schedule/rows/choose_rows.h"

@@ -44,7 +44,8 @@ Design designLanes(const Problem& problem, const Target& target, const TileShape
   return design;
 }
 
-double estimateSegments(const Problem& problem, const Target& target, const Design& design, std::int64_t rows) {
+double estimateSegments(const Problem& problem, const Target& target, const Design& design,
+                        std::int64_t rows) {
   const Machine& machine = target.machine;
   const std::int64_t perRow = problem.colCount() * problem.bytesOf(problem.tiled()) +
                               problem.segments.extent * problem.bytesOf(problem.per(Per::row));
@@ -126,18 +127,18 @@ SegmentDesign designSegments(const Problem& problem, const Target& target, const
     design.longestShort = std::min(kMostTeamPasses * passColsOf(*design.team), passColsOf(design.warp));
   }
 
+  design.warp.sharedBytes = kVectorBytes;  // A warp's exchanges use none, but the Engine needs an address.
   design.warp.registers = schedule.registers;
   design.warp.estimate = estimateSegments;
   // A slice has under two windows, and the limit on its passes bounds the error of its sum.
-  design.warp.windows = {
-      .tileRows = design.warp.tile.rows(),
-      .passCols = passColsOf(design.warp),
-      .leastPasses = problem.batchInvariant ? kInvariantWindowPasses : 1,
-      .mostPasses = problem.batchInvariant ? kInvariantWindowPasses : kMostPasses / 2,
-      .wantedWarps = std::int64_t{target.multiprocessors} * kWarpsPerMultiprocessor,
-      .weight = static_cast<int>(passColsOf(design.team.value_or(design.warp)) / 2),
-      .stages = problem.definition->spec.stages,
-      .stateBytes = stateBytes};
+  design.warp.windows = {.tileRows = design.warp.tile.rows(),
+                         .passCols = passColsOf(design.warp),
+                         .leastPasses = problem.batchInvariant ? kInvariantWindowPasses : 1,
+                         .mostPasses = problem.batchInvariant ? kInvariantWindowPasses : kMostPasses / 2,
+                         .wantedWarps = std::int64_t{target.multiprocessors} * kWarpsPerMultiprocessor,
+                         .weight = static_cast<int>(passColsOf(design.team.value_or(design.warp)) / 2),
+                         .stages = problem.definition->spec.stages,
+                         .stateBytes = stateBytes};
   return design;
 }
 
