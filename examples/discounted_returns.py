@@ -10,8 +10,8 @@ from xorlane.row import Value
 def discounted(terms: Value, discounts: Value) -> Value:
     """Solves total[t] = terms[t] + discounts[t] * total[t + 1].
 
-    Each step is the line total -> discount * total + term. Two lines in turn make a line, which is what the scan
-    combines. It runs from the last step to the first, so `later` comes before `own`.
+    Each step is the line total -> discount * total + term. Two lines in turn make a line, which is what the
+    scan combines. It runs from the last step to the first, so `later` comes before `own`.
     """
     _, total = row.scan(
         (discounts, terms),
@@ -30,7 +30,13 @@ def returns(rewards: Value, ends: Value, *, gamma: float = 0.99) -> Value:
 
 @xorlane.row_operation
 def advantages(
-    rewards: Value, values: Value, next_values: Value, ends: Value, *, gamma: float = 0.99, decay: float = 0.95
+    rewards: Value,
+    values: Value,
+    next_values: Value,
+    ends: Value,
+    *,
+    gamma: float = 0.99,
+    decay: float = 0.95,
 ) -> Value:
     """Generalised advantage estimates, in one read of each input."""
     discounts = row.where(ends, 0, gamma)
