@@ -46,7 +46,7 @@ TEST(Products, APlanTakesMoreQueriesAndBatchesThanTheGridHasRoomFor) {
   constexpr int kBatches = 3;
   constexpr int kQueries = 140;
   constexpr int kKeys = 130;
-  static constexpr int kDepth = 4;
+  constexpr int kDepth = 4;
   std::vector<float> points(std::size_t{kBatches} * kQueries * kDepth);
   for (std::size_t i = 0; i < points.size(); ++i) {
     const auto coordinate = i / kDepth % kQueries * 3 + i / kDepth / kQueries;
@@ -57,16 +57,17 @@ TEST(Products, APlanTakesMoreQueriesAndBatchesThanTheGridHasRoomFor) {
   const auto queries = [&](int batches) {
     return ConstTensorView(points.data(), {batches, kQueries, kDepth});
   };
-  const auto keys = [&](int batches, int depth = kDepth) {
+  const auto keys = [&](int batches, int depth) {
     return ConstTensorView(points.data(), {batches, kKeys, depth},
                            {std::int64_t{kQueries} * kDepth, kDepth, 1});
   };
   const auto results = [](auto& all, int batches) { return TensorView(all.data(), {batches, kQueries, 1}); };
-  const Plan plan = planNearest(context, queries(2), keys(2), results(distances, 2), results(indices, 2));
+  const Plan plan =
+      planNearest(context, queries(2), keys(2, kDepth), results(distances, 2), results(indices, 2));
 
   // The emulator's sanitized build finds any access beyond the scratch memory that the Plan asks for.
   plan.run({{"input", queries(kBatches)},
-            {"productKeys", keys(kBatches)},
+            {"productKeys", keys(kBatches, kDepth)},
             {"output", results(distances, kBatches)},
             {"indices", results(indices, kBatches)}});
   for (int i = 0; i < std::ssize(indices); ++i) {
