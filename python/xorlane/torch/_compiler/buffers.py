@@ -91,7 +91,11 @@ def overwrite_donated(graph: Graph) -> None:
     for call in [node for node in graph.nodes if node.target is torch.ops.xorlane.fused_rows.default]:
         inputs, _, text = call.args
         program = Program.parse(text)
-        spare = {i: nodes.describe(x) for i, x in enumerate(inputs) if _is_spare(x, call)}
+        spare = {
+            i: nodes.describe(x)
+            for i, x in enumerate(inputs)
+            if program.is_by_element(i) and _is_spare(x, call)
+        }
         results = list(program.results)
         for item in call.users:
             result = results[item.args[1]]

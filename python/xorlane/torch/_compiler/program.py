@@ -54,6 +54,10 @@ class Program(NamedTuple):
     def text(self) -> str:
         return json.dumps(self)
 
+    def is_by_element(self, place: int) -> bool:
+        """Whether an input is annotated neither as by row nor as by column."""
+        return f"x{place}:" not in self.source
+
     @staticmethod
     def parse(text: str) -> "Program":
         source, axis, results, factors = json.loads(text)

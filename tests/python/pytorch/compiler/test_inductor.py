@@ -91,6 +91,18 @@ def test_a_gradient_overwrites_logits_that_nothing_else_holds(noise, monkeypatch
     assert any(overwrites) != keeps_graph
 
 
+def test_a_result_does_not_overwrite_an_input_by_column(noise):
+    """The backward pass sums the saved mask of the labels, and also stores a mask like it."""
+
+    def loss(x, w, labels):
+        return F.cross_entropy(x @ w, labels)
+
+    x, w = learnt(noise(3, 8), noise(8, 11))
+    labels = noise(3, 11).argmax(-1)
+    got, wanted = (torch.autograd.grad(each(x, w, labels), [x, w]) for each in (Compiled(loss), loss))
+    torch.testing.assert_close(got, wanted)
+
+
 def test_a_users_own_pass_still_runs():
     seen = []
     options = EVERYTHING | {"post_grad_custom_pre_pass": lambda graph: seen.append(graph)}
