@@ -25,11 +25,13 @@ class Call(_call.Call):
     def check(self) -> None:
         """Checks the shapes that the caller wrote. Under vmap and DTensor, the kernel sees other shapes."""
         values = list(self.values)
+        extents = [extent for slot in self.variant.inputs for extent in values[slot].shape]
+        # Even a Placeholder's own checks would add guards on a symbolic size, which torch.export refuses.
+        if any(isinstance(each, (torch.SymInt, torch.SymFloat)) for each in (*extents, *values)):
+            return
         for slot in self.variant.inputs:
             values[slot] = Placeholder(tuple(values[slot].shape), values[slot].dtype)
-        extents = [extent for slot in self.variant.inputs for extent in values[slot].shape]
-        if not any(isinstance(each, (torch.SymInt, torch.SymFloat)) for each in (*extents, *values)):
-            _call.checked_call(self.function, values)
+        _call.checked_call(self.function, values)
 
     def empty_result(self, operand: Operand, dtype: torch.dtype) -> Tensor:
         """Allocates a result as the native call does, but with sizes that may be symbolic."""

@@ -102,6 +102,17 @@ def test_a_jagged_tensor_brings_its_own_offsets(noise):
         xl.sum(x, 0)
 
 
+def test_one_exported_program_serves_any_segments(noise):
+    class Pool(torch.nn.Module):
+        def forward(self, x, offsets):
+            return xl.sum(x, 0, segments=offsets)
+
+    x, shapes = noise(10, 3), ({0: torch.export.Dim("elements")}, {0: torch.export.Dim("offsets", min=3)})
+    program = torch.export.export(Pool(), (x, offsets_for(x)), dynamic_shapes=shapes)
+    others = x[:7], offsets_for(x, [0, 2, 7])
+    torch.testing.assert_close(program.module()(*others), Pool()(*others))
+
+
 def test_the_example_of_graph_attention():
     runpy.run_path(str(Path(__file__).parents[3] / "examples/graph_attention.py"), run_name="__main__")
 
