@@ -103,6 +103,9 @@ def dispatch(function: Function, values: list[Any]) -> Any:
         )
     if is_nested(lead):
         return call_on_values(dispatch, function, values)
+    for parameter, value in zip(function.parameters, values, strict=True):
+        if is_nested(value):
+            raise ArgumentError(f"{function.name}: `{parameter.name}` is nested, but the input is not")
     if type(lead).__name__ == "DTensor":
         from . import _sharding  # noqa: F401
 

@@ -102,6 +102,51 @@ def test_a_jagged_tensor_brings_its_own_offsets(noise):
         xl.sum(x, 0)
 
 
+def jagged(values):
+    offsets = offsets_for(values, [0, 2, 3, 9])
+    return torch.nested.nested_tensor_from_jagged(values, offsets, min_seqlen=1, max_seqlen=6)
+
+
+def test_a_jagged_tensor_compiles_into_one_graph(noise):
+    def pool(x):
+        weights = xl.softmax(x, 1)
+        return weights, xl.sum(weights * x, 1)
+
+    values = noise(9, 4, requires_grad=True)
+    compiled = torch.compile(pool, backend="aot_eager", fullgraph=True)
+    (weights, got), (_, want) = compiled(x := jagged(values)), pool(jagged(values))
+    assert weights.shape == x.shape
+    torch.testing.assert_close(got, want)
+    torch.testing.assert_close(*(torch.autograd.grad(each.square().sum(), values) for each in (got, want)))
+
+
+def test_a_jagged_result_is_padded_to_the_longest_sequence(noise):
+    assert xl.softmax(jagged(noise(9, 4)), 1).to_padded_tensor(0.0).shape == (3, 6, 4)
+
+
+def test_a_sum_over_a_jagged_tensors_rows_is_dense(noise):
+    @xl.row_operation
+    def both_ways(x):
+        return row.sum(x), row.sum_over_rows(x)
+
+    along, across = both_ways(jagged(values := noise(9, 4)))
+    torch.testing.assert_close((along.values(), across), (values.sum(1), values.sum(0)))
+
+
+def test_what_a_jagged_tensor_cannot_do_is_refused(noise):
+    x = jagged(noise(9, 4))
+    with pytest.raises(xl.ArgumentError, match="has no axis 4"):
+        xl.sum(x, 4)
+    with pytest.raises(TypeError, match="`axis` must be"):
+        xl.sum(x, 1.0)
+    with pytest.raises(xl.ArgumentError, match="`causal` takes no queries"):
+        xl.softmax(x, causal=True)
+    with pytest.raises(xl.ArgumentError, match="`mask` is nested, but the input is not"):
+        xl.softmax(x.values(), mask=x > 0)
+    with pytest.raises(xl.ArgumentError, match="ragged along dim 1"):
+        xl.sum(x.transpose(1, 2), 2)
+
+
 def test_one_exported_program_serves_any_segments(noise):
     class Pool(torch.nn.Module):
         def forward(self, x, offsets):
