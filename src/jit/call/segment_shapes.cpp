@@ -63,8 +63,7 @@ void checkSegments(const Call& call, const Problem& problem) {
   };
   refuse(problem.widestGroup() > 0, "groups, partners or packed elements");
   refuse(problem.hasScans(), "scans");
-  for (const int operand : Members(problem.outputs(Per::column)))
-    refuse(true, fmt::format("a sum over rows, such as `{}`", call.nameOf(operand)));
+  refuse(problem.outputs(Per::column) != 0, "a sum over rows");
   for (const int operand : Members(call.diagonal | (problem.gathers() ? only(call.definition->gather) : 0)))
     refuse(true, fmt::format("`{}`", call.nameOf(operand)));
   refuse(isBuiltIn(*call.definition) && problem.has("lengths"), "`lengths`");

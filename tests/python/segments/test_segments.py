@@ -205,7 +205,7 @@ X, CUTS = np.zeros((4, 6), np.float32), np.int32([0, 2, 6])
         (lambda: xorlane.topk(X, 2, segments=CUTS, payload=np.arange(6)), "`payload` does not go with"),
         (lambda: xorlane.topk(X, 3000, segments=CUTS), "k may be up to 2048"),
         (lambda: xorlane.max(xorlane.products(X, X), segments=CUTS), "do not go with products"),
-        (lambda: xorlane.row_operation(lambda x: row.sum_over_rows(x))(X, segments=CUTS), "a sum over rows"),
+        (lambda: xorlane.row_operation(lambda x: row.sum_over_rows(x))(X, segments=CUTS), "sum over rows$"),
         (lambda: xorlane.row_operation(lambda x: row.in_groups(row.max, x, 2))(X, segments=CUTS), "groups"),
         (lambda: xorlane.row_operation(lambda x: row.cumsum(x))(X, segments=CUTS), "do not go with scans"),
         (lambda: xorlane.sum(X, segments=CUTS, schedule=xorlane.Schedule(slices=2)), "only `registers`"),
