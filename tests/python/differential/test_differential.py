@@ -43,7 +43,8 @@ def as_rows(x, dims, draw):
     x = np.broadcast_to(x, [n if dim in draw.axes else draw.shape[dim] for dim, n in enumerate(x.shape)])
     rows, cols = (math.prod(x.shape[dim] for dim in each) for each in (kept, draw.axes))
     # NumPy sums pairwise only along memory, and its plain sum of a long row is not exact enough.
-    return np.ascontiguousarray(x.transpose(kept + draw.axes)).reshape(rows, cols)
+    # The copy also keeps the input of a call that runs in place.
+    return x.transpose(kept + draw.axes).copy("C").reshape(rows, cols)
 
 
 def without_look_ups(given, draw):

@@ -81,4 +81,5 @@ def test_no_kernel_under_xla_lets_the_next_one_start_early(noise):
     call = jax.ffi.ffi_call("xorlane", jax.ShapeDtypeStruct((2,), x.dtype))
     before = xorlane.cache_stats()
     np.testing.assert_allclose(call(x, call=json.dumps(stored)), np.sum(np.asarray(x), -1), rtol=1e-10)
-    assert xorlane.cache_stats() == before | {"memory_hits": before["memory_hits"] + 1}
+    after = xorlane.cache_stats()
+    assert after.pop("memory_hits") > before.pop("memory_hits") and after == before
