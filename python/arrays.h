@@ -1,4 +1,4 @@
-// Reads Python's arrays as TensorViews. xorlane/_frameworks.py has the adapter for each framework.
+// Reads Python's arrays as TensorViews. xorlane/_frameworks has the adapter for each framework.
 #pragma once
 
 #include <nanobind/stl/tuple.h>

@@ -69,7 +69,7 @@ from ._core import (
 from ._losses import cross_entropy, cross_entropy_grad, token_logprobs, token_logprobs_backward
 from ._norms import add_rms_norm, layer_norm, layer_norm_backward, rms_norm, rms_norm_backward, rms_norm_fp8
 from ._observing import record_plans, tune, warm_up
-from ._products import nearest, products
+from ._products.functions import nearest, products
 from ._reductions import argmax, argmin, logsumexp, max, mean, min, prod, reduce, sum, sum_of_squares, var
 from ._results import (
     CheckedSample,

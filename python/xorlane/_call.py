@@ -9,7 +9,7 @@ from ._core import ArgumentError, BoundCall, Operand, Per, Role, SpecialShape, T
 from ._frameworks import Framework
 from ._function import Function
 from ._observing import Observer, Rehearsal, observing
-from ._product_rows import shape_of_products
+from ._products.rows import shape_of_products
 from ._variants import OPERAND_ROLES, Variant
 
 # `align(x, dims, rank)` returns a view with `rank` dims, in which the dims of `x` lie at `dims`.

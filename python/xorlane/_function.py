@@ -13,9 +13,9 @@ from typing import Any, ClassVar, NoReturn, TypeVar
 from . import _core
 from ._arguments import Parameter, describe
 from ._core import ArgumentError, Role
-from ._integrations import dispatch_to
+from ._frameworks.integrations import dispatch_to
 from ._options import Alias, Segmenting
-from ._product_rows import PARAMETERS, Products, body_of_products
+from ._products.rows import PARAMETERS, Products, body_of_products
 from ._types import A
 from ._variants import Variant, arguments_for, of_segments, variant_of
 
@@ -70,7 +70,7 @@ class Function:
         # For a user's operation: its Backward (row/_backward), and a name that changes when that is replaced.
         self.backward: Any = None
         self.backward_name: str | None = None
-        # The twin that takes products (see _product_rows.py), and for a twin the function that it came from.
+        # The twin that takes products (see _products/rows.py), and for a twin the function that it came from.
         self.of_products: Function | None = None
         self.without_products: Function | None = None
         # The public wrappers of this function. None reads the results' elements, so a warm-up need not run a

@@ -5,7 +5,8 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from .. import _products, _topk
+from .. import _topk
+from .._products import functions
 from .._results import Neighbours
 from ._exchange import Group, gather
 from ._rows import checked_without_gradient
@@ -33,7 +34,7 @@ def nearest(
     """
     for x in (queries, keys):
         checked_without_gradient(-1, x, group)
-    distances, indices = _products.nearest(queries, keys, k, metric=metric, allowed=allowed)
+    distances, indices = functions.nearest(queries, keys, k, metric=metric, allowed=allowed)
     # A rank's message is its number of keys, and then each winner's distance and index in one word.
     winners = distances.view(torch.int32).long() << 32 | indices & 0xFFFFFFFF
     messages = torch.stack(

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._core import ArgumentError, Role
+from .._frameworks.integrations import register_dispatcher
 from .._function import Function
-from .._integrations import register_dispatcher
 from .._observing import observer
 from .._variants import ARRAY_ROLES
 from ._call import Arrays, Call

@@ -13,7 +13,7 @@ from .._core import FrozenError
 from .._function import Function
 from .._gradients.backprop import Backprop
 from .._observing import Observer, observer
-from .._product_rows import PARAMETERS
+from .._products.rows import PARAMETERS
 from . import _product_gradients
 from ._call import Call, aligned, as_tuple, records, refuse_tangents
 from ._library import Torch

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from .._core import ArgumentError, Role
 from .._frameworks import SEEDS
+from .._frameworks.integrations import register_dispatcher
 from .._function import Function
-from .._integrations import register_dispatcher
 from .._schedule import Schedule
 from .._types import name_of
 from . import _ops  # noqa: F401

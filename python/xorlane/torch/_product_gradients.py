@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._integrations import dispatch_to
-from .._product_rows import PARAMETERS
+from .._frameworks.integrations import dispatch_to
+from .._products.rows import PARAMETERS
 from ._call import Call, as_tuple
 
 # The float32 elements that a chunk's largest tensor may have, which is 512 MB.

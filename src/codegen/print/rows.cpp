@@ -38,7 +38,7 @@ void printPartners(SpecPrinter& spec, const Problem& problem, const std::optiona
   spec.nested("Partners", partners);
 }
 
-/// See device/row/tile_scan.cuh and scan_tree.cuh.
+/// See device/scan/tile_scan.cuh and scan_tree.cuh.
 void printScans(SpecPrinter& spec, const Problem& problem, const std::optional<ScanDesign>& design) {
   if (!design) {
     spec.alias("Scans", "Absent");

@@ -15,7 +15,7 @@
 //             kernel in between totals the slices' states, since each block would otherwise read about as
 //             many bytes of states as of elements.
 //
-// A body with scans is held or split, and each slice is one pass (tile_scan.cuh).
+// A body with scans is held or split, and each slice is one pass (scan/tile_scan.cuh).
 //
 // If the rows are products (product/product_tile.cuh), they are streamed or split, and each sweep computes
 // them again. If they are segments (segment/segments.cuh), each is streamed or split as its length needs, and
@@ -68,7 +68,7 @@ enum class Phase : u8 {
 struct ScanTurn {
   int index;              ///< The number of scans that came before this one in the body.
   bool mayFollowAnother;  ///< Whether this block may have run a scan already.
-  bool fillsTree;         ///< Whether this launch posts the slices' totals (scan_tree.cuh).
+  bool fillsTree;         ///< Whether this launch posts the slices' totals (scan/scan_tree.cuh).
 };
 
 template <class Spec, Phase kPhase>

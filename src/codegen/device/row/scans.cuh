@@ -2,7 +2,7 @@
 // gives one. It is computed once, where the body makes it, and its result stays in registers.
 //
 // Each scan is a Rule (folds.cuh), whose `combine(a, b)` always gets the earlier elements as `a`. The
-// algorithm is in tile_scan.cuh, which only an operation that declares scans includes.
+// algorithm is in scan/tile_scan.cuh, which only an operation that declares scans includes.
 #pragma once
 
 #include "../tile/exp_sum.cuh"

@@ -1,4 +1,4 @@
-// Exclusive scans over threads, by butterfly steps. The row language's scans (row/tile_scan.cuh) take those
+// Exclusive scans over threads, by butterfly steps. The row language's scans (scan/tile_scan.cuh) take those
 // steps in the order of a row's columns. The functions here take them in the order of `Tile::indexInRow`.
 #pragma once
 

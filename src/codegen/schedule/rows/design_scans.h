@@ -1,5 +1,5 @@
 // Designs the scans of a body: the steps that its layout calls for, and the memory through which warps and
-// slices pass on their totals. device/row/tile_scan.cuh and scan_tree.cuh describe the algorithm.
+// slices pass on their totals. device/scan/tile_scan.cuh and scan_tree.cuh describe the algorithm.
 #pragma once
 
 #include "codegen/schedule/design.h"

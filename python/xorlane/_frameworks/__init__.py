@@ -6,12 +6,12 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from . import _core
-from ._contexts import context_for
-from ._core import ArgumentError, UnavailableError, View
-from ._integrations import dispatch_to
-from ._product_rows import Products
-from ._types import SHORT_TYPE_NAMES, TYPE_NAMES, DType, Placeholder, code_of, name_of, size_of
+from .. import _core
+from .._contexts import context_for
+from .._core import ArgumentError, UnavailableError, View
+from .._products.rows import Products
+from .._types import SHORT_TYPE_NAMES, TYPE_NAMES, DType, Placeholder, code_of, name_of, size_of
+from .integrations import dispatch_to
 
 SEEDS = 2**63 - 1
 # DLPack's flags.
@@ -44,7 +44,7 @@ class Framework:
     flags: tuple[tuple[dict[str, Any], str, object], ...] = ()
     # Returns whether autograd is recording. It is None for every framework but PyTorch.
     is_recording: Callable[[], bool] | None = None
-    # The name in _integrations.py of the dispatcher that takes the calls which the framework must see.
+    # The name in integrations.py of the dispatcher that takes the calls which the framework must see.
     integration = ""
 
     def intercepts(self, array_type: type) -> bool:

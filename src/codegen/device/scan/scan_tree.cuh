@@ -31,8 +31,8 @@
 //   kTicketAt                  The offset in shared memory through which a block shares its ticket.
 #pragma once
 
+#include "../row/kernels.cuh"
 #include "../tile/scan.cuh"
-#include "kernels.cuh"
 
 namespace xl::row {
 

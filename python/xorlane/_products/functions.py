@@ -2,12 +2,12 @@
 
 from typing import Any, Literal
 
-from ._function import operation
-from ._options import Searching
-from ._product_rows import Instruction, Products
-from ._results import Neighbours
-from ._types import A, Array, Unpack
-from ._variants import Result, launch
+from .._function import operation
+from .._options import Searching
+from .._results import Neighbours
+from .._types import A, Array, Unpack
+from .._variants import Result, launch
+from .rows import Instruction, Products
 
 _METRICS = ("l2", "inner_product", "cosine")
 

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from . import _core
-from ._arguments import Parameter
-from ._core import Role
+from .. import _core
+from .._arguments import Parameter
+from .._core import Role
 
 Instruction = Literal["automatic", "wgmma", "mma", "fma"]
 _INSTRUCTIONS = typing.get_args(Instruction)

@@ -23,9 +23,9 @@
 //                              The room for a butterfly step that leaves the warp (tile/swap.cuh).
 #pragma once
 
+#include "../row/scans.cuh"
 #include "../tile/swap.cuh"
 #include "scan_tree.cuh"
-#include "scans.cuh"
 
 namespace xl::row {
 
