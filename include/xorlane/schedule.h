@@ -39,7 +39,8 @@ struct Schedule {
   /// threshold, grid and sieve strategies take this field. A body with scans gets as many parts as cover the
   /// row in one pass each, if that is more.
   int slices = 0;
-  /// For the threshold and network strategies: the elements in a chunk, which is a power of two.
+  /// For the threshold and network strategies: the elements in a chunk, which is a power of two. For
+  /// top-k of products: one pass of keys in this many is sampled.
   int chunk = 0;
   /// The most registers that a thread should take, which decides how many blocks share a multiprocessor.
   /// Top-k always keeps the 64 or more that its sorts need.

@@ -39,9 +39,17 @@ std::string printTopKSpec(const Problem& problem, const Design& design) {
   if (problem.has("pageTable")) spec.constant("int", "kPageSize", problem.constant("pageSize"));
   spec.tile("WarpTile", lists.warpTile);
   spec.constant("int", "kWarpBinBits", lists.warpBinBits);
-  spec.constant("u32", "kKept", lists.kept);
-  spec.constant("u32", "kCapacity", lists.capacity);
-  spec.constant("int", "kPersistentTiles", lists.persistentTiles);
+  spec.member(fmt::format("static constexpr u32 kPruned = {}, kKept = {}, kCapacity = {}", lists.pruned,
+                          lists.kept, lists.capacity));
+  spec.constant("i64", "kRowBytes", lists.rowBytes);
+  spec.constant("u32", "kSweepingBlocks", lists.sweepingBlocks);
+  if (lists.sample) {
+    spec.member(
+        fmt::format("struct Sample {{ static constexpr int kStride = {}, kGroups = {}, kSlices = {}; }}",
+                    lists.sample->stride, lists.sample->groups, lists.sample->slices));
+  } else {
+    spec.alias("Sample", "Absent");
+  }
   spec.constant("int", "kSortSharedBytes", lists.sortSharedBytes);
   printSelection(spec, present(design.selection));
   printOwnOperands(spec, problem, design);
@@ -93,6 +101,7 @@ KernelSet generateProductTopK(const Problem& problem, const Target& target, cons
                             const std::string& call, int sharedBytes) -> Kernel& {
     Kernel& kernel = kernelSet.add(suffix, tile, blocks, call);
     kernel.sharedBytes = sharedBytes;
+    kernelSet.entries.back().registers = 64;
     return kernel;
   };
   if (screens(problem) && !lists.findsKeyTerms) {
@@ -101,9 +110,12 @@ KernelSet generateProductTopK(const Problem& problem, const Target& target, cons
     terms.rowsPerTile = kMostQueries;
     terms.rowsPerBatch = products.rowsPerBatch;
   }
-  kernelSet.add("_lists", design.tile, design.slices, "ProductLists<Spec>(arguments).run()").persistentTiles =
-      lists.persistentTiles;
   const Tile& block = present(design.selection).teamTile;
+  if (lists.sample)
+    kernelSet.add("_sample", design.tile, lists.sample->slices, "ProductSample<Spec>::run(arguments)");
+  addOther("_limit", block, 1, "ProductTopK<Spec>(arguments, 1).findLimit()", lists.sortSharedBytes);
+  kernelSet.add("_lists", design.tile, design.slices, "ProductLists<Spec>(arguments).run()").persistentTiles =
+      static_cast<int>(ceilDiv(lists.sweepingBlocks, design.slices));
   if (screens(problem))
     addOther("_exact", block, 1, "ProductTopK<Spec>(arguments, 1).makeExact()", lists.sortSharedBytes);
   const std::int64_t blocks = ceilDiv(problem.k, present(design.selection).placesPerBlock);
@@ -124,8 +136,12 @@ std::string explainProducts(const Problem& problem, const Design& design) {
   text += fmt::format("tile       {} x {} on {} threads, slices {}\n", tile.rows(), tile.cols(),
                       tile.threads(), design.slices);
   if (const std::optional<ListDesign>& lists = products.lists) {
+    if (const std::optional<SampleDesign>& sample = lists->sample) {
+      text += fmt::format("sample     of one pass in {}, in {} slices with {} groups for each thread\n",
+                          sample->stride, sample->slices, sample->groups);
+    }
     text +=
-        fmt::format("lists      of up to {}, pruned to {}{}\n", lists->capacity, lists->kept,
+        fmt::format("lists      of up to {}, pruned to {}{}\n", lists->capacity, lists->pruned,
                     screens(problem) ? "; they hold bounds, and the winners are computed again exactly" : "");
   }
   text += fmt::format("memory     {} shared bytes a block, {} scratch bytes a row\n", design.sharedBytes,

@@ -19,6 +19,7 @@
 //   maxOfWarp(x)                 The maximum over the warp. It exists only if kWarpMaxSteps is not -1, and
 //                                then does the work of that many shuffles.
 //   ballot<kLanes>(holds)        The set of the warp's `kLanes` lanes for which `holds` is true.
+//   anyLane<kLanes>(holds)       Whether that set has any lane.
 //   syncWarp(), syncBlock()      Barriers, which also order accesses to memory.
 // Memory
 //   sharedMemory()               The block's dynamic shared memory, aligned to 16 bytes.

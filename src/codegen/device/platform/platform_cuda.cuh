@@ -38,6 +38,10 @@ template <int kLanes>
 XL_FN u32 ballot(bool holds) {
   return __ballot_sync(~0u, holds);
 }
+template <int kLanes>
+XL_FN bool anyLane(bool holds) {
+  return __any_sync(~0u, holds) != 0;
+}
 XL_FN void syncWarp() { __syncwarp(); }
 XL_FN void syncBlock() { __syncthreads(); }
 XL_FN u32 addTo(u32& counter, u32 amount) { return atomicAdd(&counter, amount); }

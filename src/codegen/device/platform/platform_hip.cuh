@@ -42,6 +42,10 @@ template <int kLanes>
 XL_FN LaneSet<kLanes> ballot(bool holds) {
   return static_cast<LaneSet<kLanes>>(__builtin_amdgcn_ballot_w64(holds));
 }
+template <int kLanes>
+XL_FN bool anyLane(bool holds) {
+  return __builtin_amdgcn_ballot_w64(holds) != 0;
+}
 XL_FN void syncWarp() {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
   __builtin_amdgcn_wave_barrier();

@@ -69,6 +69,10 @@ XL_FN LaneSet<kLanes> ballot(bool holds) {
   syncWarp();
   return word;
 }
+template <int kLanes>
+XL_FN bool anyLane(bool holds) {
+  return ballot<kLanes>(holds) != 0;
+}
 XL_FN void syncBlock() { xorlaneHooks.syncBlock(); }
 XL_FN u32 addTo(u32& counter, u32 amount) { return (counter += amount) - amount; }
 XL_FN u32 addInGrid(u32& counter, u32 amount) { return addTo(counter, amount); }

@@ -9,7 +9,9 @@
 //   commitCopies(), awaitCopiesBut<n>()
 //                                Ends a group of `startCopy`s, and waits for all but this thread's last n
 //                                groups. Everywhere.
-//   countUpTo(counter, last)     Atomically adds 1, or goes from `last` to 0. It returns the old value.
+//   isLastWarpToCount(counter, last)
+//                                The warp adds 1 to the counter, or takes it from `last` to 0. In that case,
+//                                one of its lanes gets true.
 //   fenceSharedWrites()          Lets TMA and wgmma see what this thread has written to shared memory.
 // TMA, from sm_90 on
 //   XL_GRID_CONSTANT             Marks a kernel's parameter that holds a TensorMap. Everywhere.
@@ -18,7 +20,7 @@
 //   startBoxCopy(map, element, row, batch, shared, barrier)
 //                                Copies the box that starts at those coordinates: see tensor_map.cuh.
 //   awaitMbarrier(barrier, parity)
-//                                Waits for the end of the latest phase whose number has that parity.
+//                                The whole warp waits for the end of the latest phase with that parity.
 // mma.sync, from sm_80 on. `type` is f16, bf16, or f32 for TF32.
 //   loadMatrices(words, row)     ldmatrix.x4: lane 8i + j gives the address of row j of matrix i, and lane l
 //                                gets word l % 4 of row l / 4 of each matrix.
@@ -42,7 +44,7 @@ template <int kGroups>
 XL_FN void awaitCopiesBut() {}
 // Templates that are never instantiated here name these.
 __device__ int sameInWarp(int x);
-__device__ u32 countUpTo(u32& counter, u32 last);
+__device__ bool isLastWarpToCount(u32& counter, u32 last);
 __device__ void fenceSharedWrites();
 __device__ void initMbarrier(u64& barrier);
 __device__ void expectBytes(u64& barrier, u32 bytes);

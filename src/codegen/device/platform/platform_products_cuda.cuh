@@ -13,8 +13,15 @@ XL_FN f32 unspecified() {
 
 XL_FN int sameInWarp(int x) { return __shfl_sync(~0u, x, 0); }
 
-XL_FN u32 countUpTo(u32& counter, u32 last) { return atomicInc(&counter, last); }
 XL_FN u32 sharedAddressOf(const void* pointer) { return static_cast<u32>(__cvta_generic_to_shared(pointer)); }
+XL_FN bool isLastWarpToCount(u32& counter, u32 last) {
+  u32 old = 0;
+  asm volatile("{ .reg .pred p; elect.sync _|p, -1; @p atom.shared.inc.u32 %0, [%1], %2; }"
+               : "+r"(old)
+               : "r"(sharedAddressOf(&counter)), "r"(last)
+               : "memory");
+  return old == last;
+}
 
 #if __CUDA_ARCH__ >= 800
 XL_FN void commitCopies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
@@ -48,11 +55,13 @@ XL_FN void startBoxCopy(const TensorMap& map, int element, int row, int batch, v
         "r"(sharedAddressOf(&barrier))
       : "memory");
 }
+/// The vote lets ptxas prove that the warp is converged afterwards, and so use uniform registers.
 XL_FN void awaitMbarrier(u64& barrier, u32 parity) {
   asm volatile(R"({
     .reg .pred p;
     again: mbarrier.try_wait.parity.shared.b64 p, [%0], %1;
-    @!p bra again; })"
+    vote.sync.all.pred p, p, -1;
+    @!p bra.uni again; })"
                :
                : "r"(sharedAddressOf(&barrier)), "r"(parity)
                : "memory");

@@ -13,10 +13,11 @@ XL_FN f32 unspecified() { return notANumber<f32>(); }
 
 XL_FN int sameInWarp(int x) { return x; }
 
-XL_FN u32 countUpTo(u32& counter, u32 last) {
-  const u32 old = counter;
-  counter = old == last ? 0 : old + 1;
-  return old;
+XL_FN bool isLastWarpToCount(u32& counter, u32 last) {
+  syncWarp();
+  if (threadInBlock() % 32 != 0) return false;
+  counter = counter == last ? 0 : counter + 1;
+  return counter == 0;
 }
 XL_FN u32 sharedAddressOf(const void* pointer) {
   return static_cast<u32>(static_cast<const u8*>(pointer) - static_cast<const u8*>(sharedMemory()));
@@ -44,6 +45,7 @@ XL_FN void expectBytes(u64& barrier, u32 bytes) {
 XL_FN void awaitMbarrier(u64& barrier, u32 parity) {
   const u32& phase = reinterpret_cast<Mbarrier&>(barrier).phase;
   while (phase % 2 == parity) xorlaneHooks.awaitChange(&phase);
+  syncWarp();
 }
 
 /// On the host, a TensorMap holds the TensorGeometry as it is.

@@ -19,14 +19,15 @@ struct Multiplier;
 template <class Spec>
 struct Multiplier<Spec, Instruction::wgmma> {
   template <int kBytes, class Sums>
-  XL_FN static void multiply(Stage stage, Sums& sums, bool adds) {
-    const int firstRow = sameInWarp(Spec::Tile::row(threadInBlock() & -kWarpgroupThreads, 0));
-    const u64 queries = descriptorOf(stage.queries + Spec::Swizzle::ofThread(firstRow));
-    const u64 keys = descriptorOf(stage.keys);
+  XL_FN void multiply(Stage stage, Sums& sums, bool adds) const {
+    const u32 queries = queries_ + stage.queries * (Ring::kQueryBytes / kUnit);
+    const u32 keys = keys_ + stage.keys * (Ring::kKeyBytes / kUnit);
     beginWgmmas(sums);
     XL_UNROLL
-    for (int byte = 0; byte < greater(kBytes, 1); byte += kInstructionBytes)
-      wgmma(typename Spec::Keys::Element{}, sums, queries + byte / 16, keys + byte / 16, adds || byte > 0);
+    for (u32 byte = 0; byte < greater(kBytes, 1); byte += kInstructionBytes) {
+      wgmma(typename Spec::Keys::Element{}, sums, kHighWord | (queries + byte / kUnit),
+            kHighWord | (keys + byte / kUnit), adds || byte > 0);
+    }
     commitWgmmas();
   }
   template <int kLeft, class Sums>
@@ -35,14 +36,21 @@ struct Multiplier<Spec, Instruction::wgmma> {
   }
 
  private:
+  using Ring = Buffers<Spec>;
   static constexpr int kWarpgroupThreads = 128;
-
   /// A matrix descriptor counts in units of 16 bytes. It has the address from bit 0, an unused stride from
   /// bit 16, the stride of 8 rows from bit 32, and the 128-byte swizzle's code from bit 62.
-  XL_FN static u64 descriptorOf(const u8* matrix) {
-    constexpr u64 kFixed = u64{1} << 16 | u64{Spec::Swizzle::ofThread(8) / 16} << 32 | u64{1} << 62;
-    return kFixed | (sharedAddressOf(matrix) & 0x3ffff) / 16;
+  static constexpr u32 kUnit = 16;
+  static constexpr u64 kHighWord = u64{Spec::Swizzle::ofThread(8) / kUnit} << 32 | u64{1} << 62;
+
+  XL_FN static u32 lowWordOf(const u8* matrix) {
+    return sameInWarp(1 << 16 | (sharedAddressOf(matrix) & 0x3ffff) / kUnit);
   }
+
+  /// The low words of the descriptors of the first buffers, for this warpgroup.
+  const u32 queries_ = lowWordOf(Ring::get().queries[0] + Spec::Swizzle::ofThread(Spec::Tile::row(
+                                                              threadInBlock() & -kWarpgroupThreads, 0)));
+  const u32 keys_ = lowWordOf(Ring::get().keys[0]);
 };
 
 /// One ldmatrix loads a warp's 16 queries for one instruction, or 8 keys for two.
@@ -56,11 +64,12 @@ struct Multiplier<Spec, Instruction::mma> {
     XL_UNROLL
     for (int pair = 0; pair * 2 * kInstructionBytes < kBytes; ++pair) {
       u32 queries[2][4], keys[4];
-      load<typename Spec::QueryMatrices>(queries[0], stage.queries, 2 * pair);
-      load<typename Spec::QueryMatrices>(queries[1], stage.queries, 2 * pair + 1);
+      load<typename Spec::QueryMatrices>(queries[0], Buffers<Spec>::get().queries[stage.queries], 2 * pair);
+      load<typename Spec::QueryMatrices>(queries[1], Buffers<Spec>::get().queries[stage.queries],
+                                         2 * pair + 1);
       XL_UNROLL
       for (int eight = 0; eight < kSums / 4; ++eight) {
-        load<typename Spec::KeyMatrices>(keys, stage.keys, eight * kPairs + pair);
+        load<typename Spec::KeyMatrices>(keys, Buffers<Spec>::get().keys[stage.keys], eight * kPairs + pair);
         mma(typename Spec::Keys::Element{}, sums + 4 * eight, queries[0], keys);
         mma(typename Spec::Keys::Element{}, sums + 4 * eight, queries[1], keys + 2);
       }
@@ -88,11 +97,12 @@ struct Multiplier<Spec, Instruction::fma> {
       Piece queries[Tile::kRowSlots];
       XL_UNROLL
       for (int r = 0; r < Tile::kRowSlots; ++r)
-        queries[r] =
-            pieceAt(stage.queries, Tile::row(threadInBlock(), 0), Tile::row(0, r * Tile::kColSlots), byte);
+        queries[r] = pieceAt(Buffers<Spec>::get().queries[stage.queries], Tile::row(threadInBlock(), 0),
+                             Tile::row(0, r * Tile::kColSlots), byte);
       XL_UNROLL
       for (int s = 0; s < Tile::kColSlots; ++s) {
-        const Piece key = pieceAt(stage.keys, Tile::col(threadInBlock(), 0), Tile::col(0, s), byte);
+        const Piece key = pieceAt(Buffers<Spec>::get().keys[stage.keys], Tile::col(threadInBlock(), 0),
+                                  Tile::col(0, s), byte);
         XL_UNROLL
         for (int i = 0; i < kPerPiece * Tile::kRowSlots; ++i) {
           const int r = i % Tile::kRowSlots, element = i / Tile::kRowSlots;

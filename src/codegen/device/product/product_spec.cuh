@@ -9,8 +9,10 @@
 //   stages.cuh         Moves queries and keys through a ring of buffers in shared memory.
 //   multipliers.cuh    Multiplies one buffer: by wgmma, by mma.sync, or in a plain loop.
 //   product_tile.cuh   Joins those two into a sweep over the keys, and serves the row language as its input.
-//   product_lists.cuh  Top-k's first kernel, which lists each row's best scores.
-//   product_top_k.cuh  Top-k's last kernel, which merges and sorts the lists.
+//   ranked_tile.cuh    What top-k's two sweeps share.
+//   product_sample.cuh Top-k's sweep over a sample of the keys, which gives each row a limit.
+//   product_lists.cuh  Top-k's main sweep, which lists the scores that reach that limit.
+//   product_top_k.cuh  Top-k's kernels that select from the sample, and from the lists.
 //   screening.cuh      What `nearest` adds: bounds on the distances, and their exact values.
 //
 // The depth is cut into chunks of 128 bytes, and a chunk into 8 pieces of 16 bytes. print/products.cpp prints

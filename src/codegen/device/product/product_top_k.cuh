@@ -1,14 +1,15 @@
-// Top-k's last kernels for rows that are products. They take the lists that product_lists.cuh has left for
-// the slices of a row, which together hold all of the row's winners.
+// The kernels of top-k for rows that are products that take one row at a time.
 //
-// `sort` is the radix strategy (top_k_radix.cuh) with those lists as its source. For `nearest`, the lists
-// hold upper bounds, so `makeExact` runs first. It drops the keys that the other slices' keys rule out, and
+// `findLimit` runs between the two sweeps. The others take the Entries that product_lists.cuh has left, which
+// include all of the row's winners. `sort` is the radix strategy (top_k_radix.cuh) with those as its source.
+// For `nearest` they are upper bounds, so `makeExact` runs first. It drops the keys that others rule out, and
 // computes the exact results of the rest, of which there are usually few more than k.
 #pragma once
 
 #include "../select/compact.cuh"
 #include "../select/top_k/candidate_list.cuh"
 #include "product_lists.cuh"
+#include "product_sample.cuh"
 
 namespace xl {
 
@@ -32,7 +33,6 @@ struct ProductTopKDefaults {
 template <class Spec>
 class ProductTopK {
   using Block = typename Spec::TeamTile;
-  static constexpr auto kListed = static_cast<u32>(ProductScratch<Spec>::kKeptPerRow);
 
   struct Shared {
     CandidateList<Spec> list;
@@ -45,41 +45,49 @@ class ProductTopK {
         row_(arguments.firstRowTile + blockInGrid() / blocksPerRow),
         firstPlace_(blockInGrid() % blocksPerRow * Spec::kPlacesPerBlock) {}
 
-  /// The kernel with a block for each `kPlacesPerBlock` places of each row.
+  /// A kernel with one block for each row. Without a sample, it lets every score pass.
+  XL_FN void findLimit() {
+    f32 limit = notANumber<f32>();
+    if constexpr (kPresent<typename Spec::Sample>) {
+      const u32* const keys = scratch_.sample();
+      const auto source = sourceOf<Block, 4>(ProductSample<Spec>::kCount,
+                                             [&](u32 i) { return ListOrder<Spec>::entryOf(keys[i], i); });
+      limit = ListOrder<Spec>::valueOf(
+          shared_.list.selector.raise(source, Spec::kK, Spec::kK + Spec::kK / 16, 1));
+    }
+    if (threadInBlock() == 0) scratch_ = {limit, 0};
+  }
+
+  /// A kernel with one block for each row.
+  XL_FN void makeExact() {
+    const Screen<Spec> screen(arguments_, row_, Screen<Spec>::queryTermOf(arguments_, row_));
+    u64* const entries = scratch_.entries();
+    u32 count = scratch_.count;
+    if (count > Spec::kK) {
+      const u64 bound = screen.template boundOfWinners<Block>(shared_.list.selector, entries, count);
+      count = shared_.compactor.compact(sourceOf<Block, 4, true>(count, [&](u32 i) { return entries[i]; }),
+                                        bound, [&](u32 place, u64 entry) { entries[place] = entry; });
+      if (threadInBlock() == 0) scratch_.count = count;
+    }
+    screen.template makeExact<Block>(entries, count);
+  }
+
+  /// A kernel with a block for each `kPlacesPerBlock` places of each row.
   XL_FN void sort() {
+    const u64* const entries = scratch_.entries();
+    const u32 listed = scratch_.count, places = lesser<u32>(Spec::kPlacesPerBlock, Spec::kK - firstPlace_);
     u64 upperBound = ~u64{0};
     const auto source =
-        sourceOf<Block, 4>(kListed, [&](u32 i) { return listed_[i] <= upperBound ? listed_[i] : 0; });
-    const u32 places = lesser<u32>(Spec::kPlacesPerBlock, Spec::kK - firstPlace_);
-    const u32 count = shared_.list.gather(source, upperBound, firstPlace_, places, countListed());
+        sourceOf<Block, 4>(listed, [&](u32 i) { return entries[i] <= upperBound ? entries[i] : 0; });
+    const u32 count = shared_.list.gather(source, upperBound, firstPlace_, places, listed);
     shared_.list.finish(arguments_, row_, firstPlace_, places, count, {});
   }
 
-  /// The kernel with one block for each row.
-  XL_FN void makeExact() {
-    const Screen<Spec> screen(arguments_, row_, Screen<Spec>::queryTermOf(arguments_, row_));
-    u64 bound = 1;
-    if (countListed() > Spec::kK)
-      bound = screen.template boundOfWinners<Block>(shared_.list.selector, listed_, kListed);
-    const u32 count =
-        shared_.compactor.compact(sourceOf<Block, 4, true>(kListed, [&](u32 i) { return listed_[i]; }), bound,
-                                  [&](u32 place, u64 entry) { listed_[place] = entry; });
-    for (u32 i = count + threadInBlock(); i < kListed; i += Block::kThreads) listed_[i] = 0;
-    screen.template makeExact<Block>(listed_, count);
-  }
-
  private:
-  XL_FN u32 countListed() {
-    u32 own = 0;
-    sourceOf<Block, 4>(kListed, [&](u32 i) { return listed_[i]; })(
-        [&](const auto& entries) { own += countReaching(entries, u64{1}); });
-    return shared_.compactor.sum(own);
-  }
-
   const Arguments& arguments_;
   const i64 row_;
   const u32 firstPlace_;
-  u64* const listed_ = ProductScratch<Spec>::keptOf(arguments_, row_);
+  ProductRow<Spec>& scratch_ = ProductRow<Spec>::of(arguments_, row_);
   Shared& shared_ = sharedAs<Shared, Spec::kSortSharedBytes>();
 };
 

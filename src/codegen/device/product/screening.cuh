@@ -31,6 +31,7 @@ enum class Metric : u8 { l2, innerProduct, cosine };
 /// The order in which the greatest value wins and NaN loses. Order decodes its Entries too, because the Key 1
 /// is that of a NaN with its sign set.
 struct GreatestNumber : Order<f32, u64, true> {
+  XL_FN static f32 worst() { return notANumber<f32>(); }
   XL_FN static f32 better(f32 a, f32 b) { return fmax(a, b); }
   XL_FN static u32 keyOf(f32 value) { return value != value ? 1 : Order::keyOf(value); }
 };
@@ -95,6 +96,10 @@ class Screen {
     if constexpr (kMetric == Metric::innerProduct) return fma(keyTerm, kError * queryTerm, product);
     return product * keyTerm;
   }
+  XL_FN static f32 lowerBound(f32 upper, f32 keyTerm, f32 queryTerm) {
+    if constexpr (kMetric == Metric::l2) return upper - kError * (queryTerm + kTiny + keyTerm);
+    return upper - 2 * kError * queryTerm * (kMetric == Metric::innerProduct ? keyTerm : 1);
+  }
 
   /// Takes a list of `count` upper bounds, at least k of which are not 0, and returns a bound that every
   /// winner's upper bound reaches.
@@ -141,10 +146,7 @@ class Screen {
 
   XL_FN u64 lowerBound(u64 upper) const {
     if (upper == 0) return 0;
-    const f32 width = kMetric == Metric::l2             ? kError * (queryTerm_ + keyTermAt(upper) + kTiny)
-                      : kMetric == Metric::innerProduct ? 2 * kError * queryTerm_ * keyTermAt(upper)
-                                                        : 2 * kError * queryTerm_;
-    const f32 lower = Ranking::valueOf(upper) - width;
+    const f32 lower = lowerBound(Ranking::valueOf(upper), keyTermAt(upper), queryTerm_);
     return withValue(upper, lower < highest<f32>() ? lower : lowest<f32>());
   }
 

@@ -15,93 +15,52 @@
 
 namespace xl {
 
-/// The order in which a block visits the `count` passes of its slice: 0, step, 2 * step and so on, modulo
-/// `count`.
-struct PassOrder {
-  int count;
-  int step = 1;
-
-  /// An order that spreads evenly over the keys from the start: 0, 7, 4, 1, 8, 5, 2, 9, 6, 3 for 10 passes.
-  /// Its step is the first number above 0.618 * count that shares no factor with the count.
-  XL_FN static PassOrder scattered(int count) {
-    for (int step = static_cast<int>(count * 0.618F) + 1; step < count; ++step) {
-      int divisor = count;
-      for (int rest = step; rest != 0;) {
-        const int next = divisor % rest;
-        divisor = rest;
-        rest = next;
-      }
-      if (divisor == 1) return {count, step};
-    }
-    return {count};
-  }
-
-  XL_FN int after(int pass) const { return pass + step - (pass + step >= count ? count : 0); }
-};
-
-/// The chunk of the queries and the chunk of the keys that one step multiplies.
+/// The numbers of the two buffers that one step multiplies.
 struct Stage {
-  u8* queries;
-  u8* keys;
+  u32 queries, keys;
 };
 
-/// The buffers, and the position of the next step to load.
+/// The ring's shared memory.
 template <class Spec>
-class StageRing {
- protected:
-  using Tile = typename Spec::Tile;
-  using Operands = ProductOperands<Spec>;
-  static constexpr int kQueryBytes = Tile::kRows * kChunkBytes, kKeyBytes = Tile::kCols * kChunkBytes;
-  static constexpr int kQueryBuffers = Spec::kKeepsQueries ? Operands::kChunks : Spec::kBuffers;
-  /// The swizzle works on addresses, and repeats every 8 rows.
-  static constexpr int kAlignment = 8 * kChunkBytes;
+struct Buffers {
+  static constexpr u32 kQueryBytes = Spec::Tile::kRows * kChunkBytes,
+                       kKeyBytes = Spec::Tile::kCols * kChunkBytes;
 
-  struct Shared {
-    u8 keys[Spec::kBuffers][kKeyBytes];
-    u8 queries[kQueryBuffers][kQueryBytes];
-    u64 filled[Spec::kBuffers];    ///< The mbarrier of each buffer.
-    u32 departed[Spec::kBuffers];  ///< The warps that have finished with the step in each buffer.
-  };
-  static_assert(Spec::kBuffersAt + kAlignment + sizeof(Shared) <= Spec::kSharedBytes);
+  u8 keys[Spec::kBuffers][kKeyBytes];
+  u8 queries[Spec::kKeepsQueries ? ProductOperands<Spec>::kChunks : Spec::kBuffers][kQueryBytes];
+  u64 filled[Spec::kBuffers];    ///< The mbarrier of each buffer.
+  u32 departed[Spec::kBuffers];  ///< The warps that have finished with the step in each buffer.
 
-  XL_FN static Shared& shared() {
-    u8* const start = static_cast<u8*>(sharedMemory()) + Spec::kBuffersAt;
-    return *reinterpret_cast<Shared*>(start + -sharedAddressOf(start) % kAlignment);
+  /// The hardware's swizzle works on addresses, and repeats every 8 rows. A kernel that has no static shared
+  /// memory gets its dynamic shared memory at a multiple of that.
+  XL_FN static Buffers& get() {
+    static_assert(Spec::kBuffersAt % (8 * kChunkBytes) == 0 &&
+                  Spec::kBuffersAt + sizeof(Buffers) <= Spec::kSharedBytes);
+    return *reinterpret_cast<Buffers*>(static_cast<u8*>(sharedMemory()) + Spec::kBuffersAt);
   }
-  XL_FN static Stage stageOf(int buffer, int chunk) {
-    return {shared().queries[Spec::kKeepsQueries ? chunk : buffer], shared().keys[buffer]};
-  }
-  XL_FN static int following(int buffer) { return buffer + 1 == Spec::kBuffers ? 0 : buffer + 1; }
+  XL_FN static Stage stageOf(u32 buffer, u32 chunk) { return {Spec::kKeepsQueries ? chunk : buffer, buffer}; }
+  XL_FN static u32 after(u32 buffer) { return buffer + 1 == Spec::kBuffers ? 0 : buffer + 1; }
+};
 
-  XL_FN void rewind(PassOrder order) {
-    loading_ = reading_;
-    passesLeft_ = order.count;
-    pass_ = chunk_ = 0;
-  }
-  /// Calls `load(stage, withQueries)` for the next step if there is one, and moves on.
-  template <class Load>
-  XL_FN void loadNext(PassOrder order, Load load) {
-    if (passesLeft_ == 0) return;
-    load(stageOf(loading_, chunk_), !Spec::kKeepsQueries || passesLeft_ == order.count);
-    loading_ = following(loading_);
-    if (++chunk_ < Operands::kChunks) return;
-    chunk_ = 0;
-    pass_ = order.after(pass_);
-    --passesLeft_;
-  }
+/// A step of a sweep, which counts from 0.
+template <class Spec>
+struct Step {
+  static constexpr u32 kChunks = ProductOperands<Spec>::kChunks;
+  u32 number;
 
-  int reading_ = 0, loading_ = 0;  // Buffers.
-  int pass_ = 0, chunk_ = 0, passesLeft_ = 0;
+  XL_FN int pass() const { return static_cast<int>(number / kChunks); }
+  XL_FN u32 chunk() const { return number % kChunks; }
+  XL_FN bool loadsQueries() const { return !Spec::kKeepsQueries || number < kChunks; }
 };
 
 /// Both kinds of stages have these members, which the whole block calls:
-///   start(view, order)            Begins a sweep.
-///   acquire(view, order, chunk)   Waits for the next step, and returns its Stage.
-///   release(view, order)          Gives up the earliest step that the warp still has.
-///   kHoldsTwo                     Whether a warp may acquire a step before it releases the last one.
+///   start(view, steps)     Begins a sweep of this many steps.
+///   acquire(view, chunk)   Waits for the next step, and returns its Stage.
+///   release(view)          Gives up the earliest step that the warp still has.
+///   kHoldsTwo              Whether a warp may acquire a step before it releases the last one.
 template <class Spec>
-class TmaStages : StageRing<Spec> {
-  using Ring = StageRing<Spec>;
+class TmaStages {
+  using Ring = Buffers<Spec>;
   using View = TileView<Spec>;
   static constexpr u32 kLastWarp = Spec::Tile::kThreads / 32 - 1;
 
@@ -110,59 +69,59 @@ class TmaStages : StageRing<Spec> {
 
   XL_FN TmaStages() {
     if (threadInBlock() >= Spec::kBuffers) return;
-    initMbarrier(Ring::shared().filled[threadInBlock()]);
-    Ring::shared().departed[threadInBlock()] = 0;
+    initMbarrier(Ring::get().filled[threadInBlock()]);
+    Ring::get().departed[threadInBlock()] = 0;
     fenceSharedWrites();
   }
 
-  XL_FN void start(const View& view, PassOrder order) {
+  XL_FN void start(const View& view, u32 steps) {
     syncBlock();
-    this->rewind(order);
+    steps_ = steps;
+    next_ = Spec::kBuffers;
+    releasing_ = reading_;
+    if (threadInBlock() != 0) return;
     XL_NO_UNROLL
-    for (int i = 0; i < Spec::kBuffers; ++i) load(view, order, threadInBlock() == 0);
+    for (u32 i = 0; i < Spec::kBuffers; ++i) load(view, {i}, (reading_ + i) % Spec::kBuffers);
   }
 
-  XL_FN Stage acquire(const View& /*view*/, PassOrder /*order*/, int chunk) {
-    const int buffer = this->reading_;
-    awaitMbarrier(Ring::shared().filled[buffer], parity_);
-    this->reading_ = Ring::following(buffer);
-    parity_ ^= this->reading_ == 0 ? 1 : 0;
-    syncWarp();
+  XL_FN Stage acquire(const View& /*view*/, u32 chunk) {
+    const u32 buffer = reading_;
+    awaitMbarrier(Ring::get().filled[buffer], parity_);
+    reading_ = Ring::after(buffer);
+    parity_ ^= reading_ == 0 ? 1 : 0;
     return Ring::stageOf(buffer, chunk);
   }
 
-  /// The ring is full until the sweep's last step is loading, so the buffer to load is the one to release.
-  XL_FN void release(const View& view, PassOrder order) {
-    if (this->passesLeft_ == 0) return;
-    syncWarp();
-    load(view, order,
-         threadInBlock() % 32 == 0 &&
-             countUpTo(Ring::shared().departed[this->loading_], kLastWarp) == kLastWarp);
-    syncWarp();
+  XL_FN void release(const View& view) {
+    if (isLastWarpToCount(Ring::get().departed[releasing_], kLastWarp)) load(view, {next_}, releasing_);
+    releasing_ = Ring::after(releasing_);
+    ++next_;
   }
 
  private:
-  XL_FN void load(const View& view, PassOrder order, bool isIssuer) {
-    this->loadNext(order, [&](Stage stage, bool withQueries) {
-      if (!isIssuer) return;
-      const auto& maps = Spec::words(view.arguments);
-      u64& filled = Ring::shared().filled[this->loading_];
-      const int element = this->chunk_ * Ring::Operands::kPerChunk, batch = static_cast<int>(view.batch());
-      expectBytes(filled, Ring::kKeyBytes + (withQueries ? Ring::kQueryBytes : 0));
-      startBoxCopy(maps.keys, element, static_cast<int>(view.originOf(this->pass_)),
-                   Spec::kKeysVary ? batch : 0, stage.keys, filled);
-      if (!withQueries) return;
-      startBoxCopy(maps.queries, element, static_cast<int>(view.firstRowInBatch()),
-                   Spec::kQueriesVary ? batch : 0, stage.queries, filled);
-    });
+  XL_FN void load(const View& view, Step<Spec> step, u32 buffer) const {
+    if (step.number >= steps_) return;
+    const auto& maps = Spec::words(view.arguments);
+    const Stage stage = Ring::stageOf(buffer, step.chunk());
+    u64& filled = Ring::get().filled[buffer];
+    const int element = step.chunk() * ProductOperands<Spec>::kPerChunk,
+              batch = static_cast<int>(view.batch());
+    expectBytes(filled, Ring::kKeyBytes + (step.loadsQueries() ? Ring::kQueryBytes : 0));
+    startBoxCopy(maps.keys, element, static_cast<int>(view.originOf(step.pass())),
+                 Spec::kKeysVary ? batch : 0, Ring::get().keys[stage.keys], filled);
+    if (!step.loadsQueries()) return;
+    startBoxCopy(maps.queries, element, static_cast<int>(view.firstRowInBatch()),
+                 Spec::kQueriesVary ? batch : 0, Ring::get().queries[stage.queries], filled);
   }
 
+  u32 reading_ = 0, releasing_ = 0;  // Buffers.
   u32 parity_ = 0;
+  u32 next_ = 0, steps_ = 0;  // The step that the next release makes room for, and the end of the sweep.
 };
 
 template <class Spec>
-class ThreadStages : StageRing<Spec> {
-  using Ring = StageRing<Spec>;
+class ThreadStages {
+  using Ring = Buffers<Spec>;
   using Tile = typename Spec::Tile;
   using Operands = ProductOperands<Spec>;
   using View = TileView<Spec>;
@@ -170,43 +129,47 @@ class ThreadStages : StageRing<Spec> {
  public:
   static constexpr bool kHoldsTwo = false;
 
-  XL_FN void start(const View& view, PassOrder order) {
+  XL_FN void start(const View& view, u32 steps) {
     syncBlock();
-    this->rewind(order);
+    steps_ = steps;
+    next_ = reading_ = 0;
     XL_NO_UNROLL
-    for (int i = 0; i < Spec::kBuffers - 1; ++i) load(view, order);
+    for (u32 buffer = 0; buffer < Spec::kBuffers - 1; ++buffer) loadNext(view, buffer);
   }
 
   /// The barrier shows that this step has arrived, and also that all warps have left the previous buffer.
-  XL_FN Stage acquire(const View& view, PassOrder order, int chunk) {
+  XL_FN Stage acquire(const View& view, u32 chunk) {
     awaitCopiesBut<Spec::kBuffers - 2>();
     if constexpr (Spec::kInstruction == Instruction::wgmma) fenceSharedWrites();
     syncBlock();
-    load(view, order);
-    const int buffer = this->reading_;
-    this->reading_ = Ring::following(buffer);
+    const u32 buffer = reading_;
+    loadNext(view, (buffer == 0 ? Spec::kBuffers : buffer) - 1);
+    reading_ = Ring::after(buffer);
     return Ring::stageOf(buffer, chunk);
   }
 
-  XL_FN void release(const View& /*view*/, PassOrder /*order*/) {}
+  XL_FN void release(const View& /*view*/) {}
 
  private:
-  XL_FN void load(const View& view, PassOrder order) {
-    this->loadNext(order, [&](Stage stage, bool withQueries) {
-      const auto origin = view.originOf(this->pass_);
-      copy<Tile::kCols>(stage.keys, [&](int key) {
+  XL_FN void loadNext(const View& view, u32 buffer) {
+    const Step<Spec> step{next_++};
+    const Stage stage = Ring::stageOf(buffer, step.chunk());
+    if (step.number < steps_) {
+      const auto origin = view.originOf(step.pass());
+      copy<Tile::kCols>(step, Ring::get().keys[stage.keys], [&](int key) {
         return Operands::key(view.arguments, view.firstRow, origin + key, origin + key < view.cols());
       });
-      if (!withQueries) return;
-      copy<Tile::kRows>(stage.queries, [&](int row) {
-        return Operands::query(view.arguments, view.firstRow + row, view.hasRowInTile(row));
-      });
-    });
+      if (step.loadsQueries()) {
+        copy<Tile::kRows>(step, Ring::get().queries[stage.queries], [&](int row) {
+          return Operands::query(view.arguments, view.firstRow + row, view.hasRowInTile(row));
+        });
+      }
+    }
     commitCopies();
   }
 
   template <int kVectors, class VectorAt>
-  XL_FN void copy(u8* buffer, VectorAt vectorAt) const {
+  XL_FN static void copy(Step<Spec> step, u8* buffer, VectorAt vectorAt) {
     using Pieces = typename Spec::PieceTile;
     constexpr int kAtOnce = Tile::kThreads / Pieces::kThreadsPerRow;
     const int piece = Pieces::col(threadInBlock(), 0);
@@ -215,10 +178,13 @@ class ThreadStages : StageRing<Spec> {
       const int vector = first + Pieces::row(threadInBlock(), 0);
       if (kVectors < kAtOnce && vector >= kVectors) break;
       vectorAt(vector).copyPiece(
-          this->chunk_ * Operands::kPerChunk + piece * Operands::kPerPiece,
+          step.chunk() * Operands::kPerChunk + piece * Operands::kPerPiece,
           buffer + (Spec::Swizzle::ofThread(vector) ^ Spec::Swizzle::ofRegister(piece * kPieceBytes)));
     }
   }
+
+  u32 reading_ = 0;           // A buffer.
+  u32 next_ = 0, steps_ = 0;  // The next step to load, and the end of the sweep.
 };
 
 }  // namespace xl

@@ -43,7 +43,9 @@ XL_MISTAKE(the_body_reads_an_input_after_a_store_that_may_overwrite_it)
 XL_MISTAKE(the_body_calls_readUpTo_after_its_first_verb_or_twice)
 
 template <class... Tensors>
-struct List {};
+struct List {
+  static constexpr int kCount = sizeof...(Tensors);
+};
 
 /// A struct with one base `Part<Spec, Tensor>` for each Tensor of a List.
 template <template <class, class> class Part, class Spec, class Tensors>
@@ -80,6 +82,9 @@ class Engine {
   /// Whether a launch runs the body only up to its own stage.
   static constexpr bool kHasOwnStage =
       kPhase == Phase::slices || (Spec::kHasSegments && kPhase == Phase::finish);
+  /// A body with many stages widens its 16-bit inputs only once, if a thread has room for them as f32.
+  static constexpr bool kKeepsWidened =
+      Spec::kStages > 3 && View::kRowSlots* View::kSlots* Inputs::kCount <= 64;
   static constexpr bool kHasPadding = !View::kIsFull || View::kEdgeSlots > 0;
 
  public:
@@ -208,7 +213,7 @@ class Engine {
     the_body_reads_an_input_after_a_store_that_may_overwrite_it((overwritten_ & Work::kReads) != 0);
     hasSwept_ = true;
     if constexpr (kSame<typename Spec::Lead, ProductRows>) {
-      static_cast<Fragment<Spec, ProductRows>&>(fragments_).forEachPass(view_, [&] {
+      static_cast<Fragment<Spec, ProductRows>&>(fragments_).sweep(view_, [&] {
         loaded_ = 0;
         load<Work::kReads, kPaddedLow<Work>>(Inputs{});
         if constexpr (Work::kHasGroups) work.prepare();
@@ -397,11 +402,8 @@ class Engine {
           for (int r = 0; r < kRowSlots; ++r) {
             if constexpr (Spec::kPasses == 1) {
               states[r] = reducer.partial(r);
-            } else if constexpr (kSkipsPasses<Reducer>) {
-              if (reducer.mayChange(r, states[r]))
-                states[r] = reducer.combine(r, states[r], reducer.partial(r));
             } else {
-              states[r] = reducer.combine(r, states[r], reducer.partial(r));
+              states[r] = withPass(reducer, r, states[r]);
             }
           }
         });
@@ -425,7 +427,7 @@ class Engine {
       for (int r = 0; r < kRowSlots; ++r) {
         if (view_.leads(r)) totalOf<State>(row(r)) = states[r];
       }
-    } else if constexpr (!kIsSplit && Spec::kRevisits) {
+    } else if constexpr (!kIsSplit && Spec::kRevisits && !kKeepsWidened) {
       // The repacking must come after the exchange, so it is made to depend on the state's last word, which
       // is usually the last to be known.
       f32 after = 0;

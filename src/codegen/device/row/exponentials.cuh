@@ -211,6 +211,15 @@ struct ExponentialsReducer<kLogs, Indices<kMean...>, X, Y...> : Reducer<X, Y...>
     return both;
   }
 
+  /// Keeping the maximum's term of 1 out of the additions costs two instructions for each element. It matters
+  /// only in a pass that has a new maximum, and only if all the other terms together are small beside it.
+  XL_FN State withPass(int r, const State& state) const {
+    const State both = combine(r, state, partial<false>(r));
+    if (both.sum.max == state.sum.max || both.sum.rest >= Real{0.25}) return both;
+    return combine(r, state, partial(r));
+  }
+
+  template <bool kExactRest = kLogs != kNoLogs>
   XL_FN State partial(int r) const {
     const auto& logits = padded<Real, Real, true>(this->operand().logits());
     const auto logit = [&](int s) { return static_cast<Real>(logits(r, s)); };
@@ -228,7 +237,7 @@ struct ExponentialsReducer<kLogs, Indices<kMean...>, X, Y...> : Reducer<X, Y...>
         state.weighted[kMeans] = xl::fma(root * log, root, state.weighted[kMeans]);
       }
     };
-    state.sum = ExpSum<Real>::template of<Engine::kSlots, kLogs != kNoLogs>(logit, max, decay, visit);
+    state.sum = ExpSum<Real>::template of<Engine::kSlots, kExactRest>(logit, max, decay, visit);
     return state;
   }
 
@@ -255,6 +264,10 @@ struct ExponentialsReducer<kLogs, Indices<kMean...>, X, Y...> : Reducer<X, Y...>
      ...);
   }
 };
+
+template <Logs kLogs, class Order, class X, class... Y>
+constexpr bool kSeesEarlierPasses<ExponentialsReducer<kLogs, Order, X, Y...>> =
+    kLogs != kNoLogs && kIsProducts<typename X::Logits>;
 
 /// Each `y` is a value whose mean under the softmax of `x` is wanted. A logit of -inf adds nothing to a mean.
 template <Logs kLogs = kWithLogs, class X, class... Y>

@@ -14,9 +14,11 @@ namespace xl::row {
 ///   finish(state, count)   The result, from the State of all `count` elements.
 ///   kIgnoresZeros          Whether zeros change nothing, so that an input's padding needs no mask.
 ///   kIsMax                 Whether the Rule is `max`, which has a quicker way over packed 16-bit pairs.
+///   kIsCount               Whether the Rule is `count`. A thread counts in f32, since a conditional addition
+///                          of floats runs beside the compares, and one of integers would queue behind them.
 ///   kIsUserDefined         Whether the functions are a user's, which must see only real rows.
 struct RuleBase {
-  static constexpr bool kIgnoresZeros = false, kIsMax = false, kIsUserDefined = false;
+  static constexpr bool kIgnoresZeros = false, kIsMax = false, kIsCount = false, kIsUserDefined = false;
 };
 
 template <class X, class Rule>
@@ -32,6 +34,11 @@ struct Fold : Reducer<X> {
   XL_FN State partial(int r) const {
     if constexpr (Rule::kIsMax) {
       return Rule::slotsOf(this->operand()).max(r);
+    } else if constexpr (Rule::kIsCount) {
+      f32 count = 0;
+      XL_UNROLL
+      for (int s = 0; s < Engine::kSlots; ++s) count = this->element(r, s, false) ? count + 1 : count;
+      return static_cast<int>(count);
     } else {
       return partial<Engine::kSlots>(r, 0);
     }
@@ -45,10 +52,11 @@ struct Fold : Reducer<X> {
     for (int i = 0; i < kCount; ++i) {
       if constexpr (Rule::kIgnoresZeros && kIsLoaded<X>) {
         terms[i] = static_cast<State>(this->operand()(r, first + i));
+      } else if constexpr (Rule::kIsUserDefined) {
+        const bool isReal = this->engine().hasRow(r) && this->engine().holds(r, first + i);
+        terms[i] = isReal ? static_cast<State>(this->operand()(r, first + i)) : identity();
       } else {
-        terms[i] = Rule::kIsUserDefined && !this->engine().hasRow(r)
-                       ? identity()
-                       : this->element(r, first + i, identity());
+        terms[i] = this->element(r, first + i, identity());
       }
     }
     return foldPairwise<kCount>(terms, [&](const State& a, const State& b) { return rule.combine(a, b); });
@@ -96,6 +104,7 @@ template <class Engine, class T>
 struct CountRule : RuleBase {
   static_assert(kSame<T, bool>, "count takes a condition, such as x > 0");
   using State = typename Engine::Col;
+  static constexpr bool kIsCount = true;
   XL_FN static State identity() { return 0; }
   XL_FN static State combine(State a, State b) { return a + b; }
   XL_FN static State finish(State count, i64 /*count*/) { return count; }

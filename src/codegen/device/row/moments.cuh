@@ -101,7 +101,8 @@ struct MomentsReducer : Reducer<X> {
       Real sum = 0;
       XL_UNROLL
       for (int s = 0; s < Engine::kSlots; ++s) {
-        if (this->engine().holds(r, s)) sum = add(sum, static_cast<Real>(this->operand()(r, s)) - pivot);
+        const Real distance = static_cast<Real>(this->operand()(r, s)) - pivot;
+        if (this->engine().holds(r, s)) sum = add(sum, distance);
       }
       return sum;
     };

@@ -157,12 +157,12 @@ XL_FN auto ranks(const X& x, const Bound& bound) {
 }
 
 /// `At` for each place. It stands in for `pick` where the rows are products, and so are not in memory.
-template <class X, class Index>
+template <class X>
 struct AtPlaces : Reducer<X> {
   using Engine = typename X::Engine;
   using One = At<X, Scalar<i64>>;
   using State = PlaceArray<Engine, typename One::State>;
-  Index index;
+  PerRow<Engine, PlaceArray<Engine, typename Engine::Col>> cols;  ///< -1 for an index outside the row.
 
   XL_FN static State identity() { return {}; }
   XL_FN static State combine(int r, State a, const State& b) {
@@ -171,7 +171,9 @@ struct AtPlaces : Reducer<X> {
   }
   XL_FN State partial(int r) const {
     State state;
-    State::forEach([&](int place) { state.values[place] = One::find(this->operand(), r, index(r, place)); });
+    State::forEach([&](int place) {
+      state.values[place] = One::findInProducts(this->operand(), r, cols.values[r].values[place]);
+    });
     return state;
   }
   template <class StateOf>
@@ -182,7 +184,13 @@ struct AtPlaces : Reducer<X> {
 };
 template <class X, class Index>
 XL_FN auto atPlacesOf(const X& x, const Index& index) {
-  return AtPlaces<X, Index>{{{{x}}}, index};
+  using Engine = typename X::Engine;
+  return AtPlaces<X>{
+      {{{x}}}, perRow<Engine>([&](int r) {
+        PlaceArray<Engine, typename Engine::Col> cols{};
+        cols.forEach([&](int place) { cols.values[place] = colOrNone(x.engine(), index(r, place)); });
+        return cols;
+      })};
 }
 
 }  // namespace xl::row

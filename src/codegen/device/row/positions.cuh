@@ -36,9 +36,10 @@ struct ArgExtreme : Fold<X, ExtremeOf<X, kMax>> {
   }
   /// Finding the column costs twice as much as finding the extreme. The passes of products come in order, so
   /// a later one wins no tie.
-  XL_FN bool mayChange(int r, const State& state) const {
+  XL_FN State withPass(int r, const State& state) const {
     const T best = bestOf(Rule::slotsOf(this->operand()), r);
-    return Rule::combine(state.value, best) != state.value || state.col == highest<Col>();
+    if (Rule::combine(state.value, best) == state.value && state.col != highest<Col>()) return state;
+    return state.value != state.value ? state : partial(r);
   }
 
   template <class StateOf>
@@ -59,23 +60,37 @@ struct ArgExtreme : Fold<X, ExtremeOf<X, kMax>> {
 
   template <class Test>
   XL_FN Col firstCol(int r, Test test) const {
-    Col nearest = highest<Col>();
-    XL_UNROLL
-    for (int s = Engine::kSlots - 1; s >= 0; --s) {
-      // An accumulator's slots are in the order of their columns.
-      if (test(s)) nearest = lesser(kIsProducts<X> ? highest<Col>() : nearest, this->engine().distance(r, s));
+    if constexpr (kIsProducts<X>) {
+      // An accumulator's slots are in the order of their columns. Slot s adds 4^-s, so the sum's exponent
+      // names the first. An addition runs beside the compares, where a selection would queue behind them.
+      f32 sum = 0;
+      XL_UNROLL
+      for (int s = 0; s < Engine::kSlots; ++s) sum = test(s) ? sum + bitCast<f32>((127 - 2 * s) << 23) : sum;
+      return this->engine().col(r, 0) + Engine::Tile::col(0, (127 - (bitCast<i32>(sum) >> 23)) >> 1);
+    } else {
+      Col nearest = highest<Col>();
+      XL_UNROLL
+      for (int s = Engine::kSlots - 1; s >= 0; --s) {
+        if (test(s)) nearest = lesser(nearest, this->engine().distance(r, s));
+      }
+      return this->engine().col(r, 0) + nearest;
     }
-    return this->engine().col(r, 0) + nearest;
   }
 };
 
 template <class X, bool kMax>
-constexpr bool kSkipsPasses<ArgExtreme<X, kMax>> = kIsProducts<X>;
+constexpr bool kSeesEarlierPasses<ArgExtreme<X, kMax>> = kIsProducts<X>;
 
 template <class X, bool = kIsLoaded<X>>
 constexpr bool kIsFetched = false;
 template <class X>
 constexpr bool kIsFetched<X, true> = !X::Loaded::kIsGathered && !kIsProducts<X>;
+
+/// The index as a column, or -1 if it is outside the row.
+template <class Engine>
+XL_FN typename Engine::Col colOrNone(const Engine& engine, u64 index) {
+  return index < static_cast<u64>(engine.cols()) ? static_cast<typename Engine::Col>(index) : -1;
+}
 
 /// Finds the element at an index. One thread has the element's bits and all others have 0, so an OR combines
 /// them. Because this is a stage, the element is read before any in-place store can overwrite it. An input's
@@ -91,30 +106,35 @@ struct At : Reducer<X, Index> {
   XL_FN static State identity() { return 0; }
   XL_FN static State combine(int /*r*/, State a, State b) { return a | b; }
 
-  XL_FN State partial(int r) const { return find(this->operand(), r, static_cast<u64>(itemOf<1>(*this)(r))); }
-
-  XL_FN static State find(const X& x, int r, u64 index) {
+  XL_FN State partial(int r) const {
+    const X& x = this->operand();
     const Engine& engine = x.engine();
-    const bool isInRow = index < static_cast<u64>(engine.cols());
-    // With products, a second branch would move the TileView to local memory.
-    if (!kIsProducts<X> && !isInRow) return 0;
+    const auto index = static_cast<u64>(itemOf<1>(*this)(r));
+    if constexpr (kIsProducts<X>) return findInProducts(x, r, colOrNone(engine, index));
+    if (index >= static_cast<u64>(engine.cols())) return 0;
     if constexpr (kIsFetched<X>) {
       if (!engine.startsRow()) return 0;
       return bitCast<State>(
           +static_cast<typename X::Value>(engine.template fetch<typename X::Loaded>(r, index)));
     }
-    const Col distance = (isInRow ? static_cast<Col>(index) : Col{-1}) - engine.col(r, 0);
-    if (kIsProducts<X> && static_cast<u64>(distance) >= Engine::Tile::kCols) return 0;
+    const Col distance = static_cast<Col>(index) - engine.col(r, 0);
     T found = 0;
     XL_UNROLL
     for (int s = 0; s < Engine::kSlots; ++s) {
-      if constexpr (kIsProducts<X>) {
-        // A read under a condition could move the accumulators to local memory.
-        const T score = x(r, s);
-        found = engine.distance(r, s) == distance ? T(score) : T(found);
-      } else if (engine.holds(r, s) && engine.distance(r, s) == distance) {
-        found = x(r, s);
-      }
+      if (engine.holds(r, s) && engine.distance(r, s) == distance) found = x(r, s);
+    }
+    return bitCast<State>(found);
+  }
+
+  /// Only the pass that has the column looks at its slots.
+  XL_FN static State findInProducts(const X& x, int r, Col col) {
+    const Col distance = col - x.engine().col(r, 0);
+    if (static_cast<u64>(distance) >= Engine::Tile::kCols) return 0;
+    T found = 0;
+    XL_UNROLL
+    for (int s = 0; s < Engine::kSlots; ++s) {
+      const T score = x(r, s);  // A read under a condition could move the accumulators to local memory.
+      found = x.engine().distance(r, s) == distance ? T(score) : T(found);
     }
     return bitCast<State>(found);
   }

@@ -17,7 +17,8 @@ struct Reducer : Composite<X, Others...> {
   /// The operand's element in a slot, or `outside` if the slot is beyond the row.
   template <class T>
   XL_FN T element(int r, int s, T outside) const {
-    return this->engine().holds(r, s) ? static_cast<T>(operand()(r, s)) : outside;
+    const auto value = static_cast<T>(operand()(r, s));  // Under the condition, this would take a branch.
+    return this->engine().holds(r, s) ? T(value) : T(outside);
   }
 };
 
@@ -43,8 +44,10 @@ struct Padded {
   const X& x;
 
   XL_FN T operator()(int r, int s) const {
-    return x.engine().holds(r, s) ? static_cast<T>(x(r, s))
-                                  : widen(kLow ? lowest<Bound>() : highest<Bound>());
+    // Under the condition, this would take a branch, and the compiler would not share it between two uses.
+    const auto value = static_cast<T>(x(r, s));
+    return x.engine().holds(r, s) ? T(value)
+                                  : static_cast<T>(widen(kLow ? lowest<Bound>() : highest<Bound>()));
   }
   XL_FN T max(int r) const {
     return maxOfSlots<X::Engine::kSlots>([&](int s) { return (*this)(r, s); });
@@ -151,6 +154,9 @@ struct JointReducer<Indices<kIndex...>, Reducers...> : Composite<Reducers...> {
 
   XL_FN State identity() const { return {{itemOf<kIndex>(*this).identity()}...}; }
   XL_FN State partial(int r) const { return {{partialOf<kIndex>(r)}...}; }
+  XL_FN State withPass(int r, const State& state) const {
+    return {{row::withPass(itemOf<kIndex>(*this), r, itemOf<kIndex>(state))}...};
+  }
   XL_FN State combine(int r, const State& a, const State& b) const {
     return {{itemOf<kIndex>(*this).combine(r, itemOf<kIndex>(a), itemOf<kIndex>(b))}...};
   }
@@ -175,6 +181,9 @@ struct JointReducer<Indices<kIndex...>, Reducers...> : Composite<Reducers...> {
     return itemOf<kWhich>(*this).result([&](int r) { return itemOf<kWhich>(stateOf(r)); });
   }
 };
+
+template <class Order, class... Reducers>
+constexpr bool kSeesEarlierPasses<JointReducer<Order, Reducers...>> = (kSeesEarlierPasses<Reducers> || ...);
 
 struct SkippedReducer : Leaf<void, false> {
   using State = Nothing;

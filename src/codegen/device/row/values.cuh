@@ -53,9 +53,19 @@ constexpr u32 kPaddedLow = 0;
 template <class Work>
 constexpr u32 kPaddedLow<Work, decltype(static_cast<void>(Work::kPadsLow))> = Work::kPadsLow;
 
-/// Whether a reducer has `mayChange(r, state)`, a quick test of whether the current pass can change a state.
+/// Whether a reducer has `withPass(r, state)`, which saves work by knowing the state of the earlier passes.
 template <class Work>
-constexpr bool kSkipsPasses = false;
+constexpr bool kSeesEarlierPasses = false;
+
+/// The state of a row's earlier passes, combined with that of the current one.
+template <class Reducer, class State>
+XL_FN State withPass(const Reducer& reducer, int r, const State& state) {
+  if constexpr (kSeesEarlierPasses<Reducer>) {
+    return reducer.withPass(r, state);
+  } else {
+    return reducer.combine(r, state, reducer.partial(r));
+  }
+}
 
 /// A plain number as a value.
 template <class T>

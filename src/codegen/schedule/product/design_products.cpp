@@ -20,13 +20,23 @@ namespace {
 constexpr int kMostBuffers = 8;
 /// With fewer buffers than this beside them, the queries are better loaded again for each pass.
 constexpr int kBuffersBesideQueries = 4;
-/// The shared memory for aligning the buffers, for their mbarriers, and that the driver reserves for a block.
-constexpr int kRingSlack = 1024 + kMostBuffers * 12 + 32, kReservedBytes = 1024;
+/// The shared memory for the buffers' mbarriers and counters, and that the driver reserves for a block.
+constexpr int kRingSlack = kMostBuffers * 16, kReservedBytes = 1024;
+constexpr int kRingAlignment = 8 * kChunkBytes;
 /// Up to this many passes, a block is so short that a second one on the multiprocessor should hide its start.
 constexpr int kShortSweep = 16;
 /// Under `batchInvariant`, a slice has at least this many passes, and a row at most this many slices.
 constexpr int kInvariantPasses = 32, kMostInvariantSlices = 128;
-constexpr int kListEntryBytes = 8, kRowStateBytes = 32, kWarpBinBits = 8;
+constexpr int kListEntryBytes = 8, kRowStateBytes = 16, kWarpBinBits = 8;
+/// A warp's queue has a group for each lane, of this many scores and bytes.
+constexpr int kGroupScores = 8, kGroupBytes = 40;
+/// A sample has this many groups for each of the k places, if it can. Its limit then lets about 15% more
+/// scores pass than the k-th best of the whole sample would.
+constexpr int kGroupsPerPlace = 4;
+/// A wider stride would save at most 3% of the time, and take more scratch memory.
+constexpr int kMostSampleStride = 32;
+/// All of a row's slices may leave this many Entries without pruning, even if k is small.
+constexpr int kCheapEntries = 512;
 
 ProductInstruction instructionOf(const Problem& problem, const Target& target) {
   using enum ProductInstruction;
@@ -69,6 +79,7 @@ std::int64_t chunksOf(const Problem& problem) {
 /// Sizes the ring that follows the first `taken` bytes of shared memory. Returns whether two buffers fit.
 bool planRing(const Problem& problem, const Target& target, int taken, Design& design) {
   ProductDesign& products = present(design.products);
+  taken = static_cast<int>(roundUp(taken, kRingAlignment));
   const int queryBytes = design.tile.rows() * kChunkBytes;
   const int keyBytes = kPassKeys * kChunkBytes;
   const std::int64_t allQueries = chunksOf(problem) * queryBytes;
@@ -107,13 +118,16 @@ Design designTile(const Problem& problem, const Target& target, ProductInstructi
 /// the products, and returns the shared memory that this takes.
 template <class AddOwn>
 Design designProducts(const Problem& problem, const Target& target, const Schedule& schedule, AddOwn addOwn) {
-  if (schedule.layout || schedule.repeats != 0 || schedule.chunk != 0 ||
-      schedule.strategy != Strategy::automatic)
+  if (schedule.layout || schedule.repeats != 0 || schedule.strategy != Strategy::automatic ||
+      (schedule.chunk != 0 && !problem.definition->kernels))
     fail(
-        "the instruction decides the layout of products, so their schedule takes only `slices` and "
-        "`registers`");
+        "the instruction decides the layout of products, so their schedule takes only `slices`, `registers`, "
+        "and for top-k `chunk`");
   const ProductInstruction instruction = instructionOf(problem, target);
-  const std::int64_t rows = rowsPerBatch(problem) > 0 ? rowsPerBatch(problem) : tuningRows(problem);
+  // A small call gets tiles of fewer rows, so that every multiprocessor has one.
+  const std::int64_t blocksForTile = ceilDiv(ceilPow2(problem.colCount()), kKeysPerTermBlock);
+  const std::int64_t rows = std::min(rowsPerBatch(problem) > 0 ? rowsPerBatch(problem) : tuningRows(problem),
+                                     ceilDiv(tuningRows(problem) * blocksForTile, target.multiprocessors));
   const int warpRows = warpRowsOf(instruction, rows, target);
   // A further input by element takes as many registers as the accumulators do.
   const bool isLean = (problem.tiled() & ~problem.definition->written & ~only(kLead)) == 0;
@@ -139,34 +153,60 @@ Design designProducts(const Problem& problem, const Target& target, const Schedu
        target.sharedBytes);
 }
 
-/// Tries each number of slices up to `most` with `setSlices`, and keeps the one with the least estimated
-/// time.
-template <class SetSlices>
-void chooseSlices(const Problem& problem, const Target& target, const Schedule& schedule, Design& design,
-                  int most, SetSlices setSlices) {
-  const std::int64_t passes = present(design.products).mostKeys / kPassKeys;
-  const auto set = [&](std::int64_t slices) {
-    design.slices =
-        static_cast<int>(std::clamp<std::int64_t>(slices, 1, std::min<std::int64_t>(passes, most)));
-    // With one pass, the Engine would take the row to be held.
-    design.passes = std::max<std::int64_t>(ceilDiv(passes, design.slices), 2);
-    setSlices();
-    return estimateProducts(problem, target, design, tuningRows(problem));
+/// Returns the number of slices from `least` to `most` that makes a sweep quickest.
+int quickestSlices(const Problem& problem, const Target& target, const Design& design, int stride, int least,
+                   std::int64_t most) {
+  const auto timeOf = [&](int slices) {
+    return estimateSweep(problem, target, design, tuningRows(problem), slices, stride);
   };
-  std::int64_t best = schedule.slices;
-  if (best == 0 && problem.batchInvariant) {
-    best = std::min<std::int64_t>(passes / kInvariantPasses, kMostInvariantSlices);
-  } else if (best == 0) {
-    double least = set(best = 1);
-    for (int slices = 2; slices <= std::min<std::int64_t>(passes, most); ++slices) {
-      // Each slice takes scratch memory, so a small gain is not worth having.
-      if (const double time = set(slices); time < 0.98 * least) {
-        least = time;
-        best = slices;
-      }
+  int best = least;
+  double shortest = timeOf(best);
+  for (int slices = least + 1; slices <= most; ++slices) {
+    // Each slice takes scratch memory, so a small gain is not worth having.
+    if (const double time = timeOf(slices); time < 0.98 * shortest) {
+      shortest = time;
+      best = slices;
     }
   }
-  set(best);
+  return best;
+}
+
+void chooseSlices(const Problem& problem, const Target& target, const Schedule& schedule, Design& design,
+                  std::int64_t most) {
+  const std::int64_t passes = present(design.products).mostKeys / kPassKeys;
+  most = std::min(most, passes);
+  const std::int64_t slices = schedule.slices > 0 ? schedule.slices
+                              : problem.batchInvariant
+                                  ? std::min<std::int64_t>(passes / kInvariantPasses, kMostInvariantSlices)
+                                  : quickestSlices(problem, target, design, 1, 1, most);
+  design.slices = static_cast<int>(std::clamp<std::int64_t>(slices, 1, most));
+  // With one pass, the Engine would take the row to be held.
+  design.passes = std::max<std::int64_t>(ceilDiv(passes, design.slices), 2);
+}
+
+/// There is no sample if k is so near the number of keys that most scores would reach its limit.
+std::optional<SampleDesign> designSample(const Problem& problem, const Target& target,
+                                         const Schedule& schedule, const Design& design) {
+  const ProductDesign& products = present(design.products);
+  const int lanes = design.tile.threadsPerRow();
+  // Each group takes a register for each row slot, and so does each key's term or bias.
+  const bool isLean =
+      !screens(problem) && !problem.has(problem.definition->productBias) && !problem.has("allowed");
+  const int mostGroups = kPassKeys / lanes / (isLean ? 2 : 8);
+  const std::int64_t wanted = kGroupsPerPlace * problem.k;
+  const std::int64_t leastSlices = ceilDiv(wanted, lanes * mostGroups);
+  // The call may have only just over half of `mostKeys`.
+  const std::int64_t surePasses = products.mostKeys / kPassKeys / 2;
+  if (leastSlices > 2 * surePasses) return std::nullopt;
+  const auto stride = static_cast<int>(std::clamp<std::int64_t>(
+      schedule.chunk > 0 ? schedule.chunk
+                         : std::min(bestSampleStride(problem, target, products), kMostSampleStride),
+      1, std::max<std::int64_t>(surePasses / leastSlices, 1)));
+  const int slices =
+      quickestSlices(problem, target, design, stride, static_cast<int>(leastSlices),
+                     std::min(surePasses / stride,
+                              leastSlices + std::int64_t{target.multiprocessors} * products.residentBlocks));
+  return SampleDesign{stride, pow2Between(ceilDiv(2 * wanted, lanes * slices), 1, mostGroups), slices};
 }
 
 /// Bounds the errors that device/product/screening.cuh allows for, relative to |q| |k|. A tensor core
@@ -181,21 +221,31 @@ void sizeLists(const Problem& problem, const Target& target, Design& design) {
   ProductDesign& products = present(design.products);
   ListDesign& lists = present(products.lists);
   const std::int64_t sliceKeys = design.passes * kPassKeys;
+  const std::optional<SampleDesign>& sample = lists.sample;
+  lists.likely = sample ? std::min(problem.k * sample->stride * 5 / 4, products.mostKeys) : products.mostKeys;
+  const std::int64_t seldomPassed = 2 * ceilDiv(lists.likely, design.slices) + 8;
   // The slack lets radix selection stop early. When screening, it also holds the keys whose ranges overlap.
-  lists.kept =
-      std::min(roundUp(problem.k + (screens(problem) ? problem.k + 16 : problem.k / 4 + 4), 2), sliceKeys);
-  lists.capacity = std::min(4 * lists.kept + kPassKeys, sliceKeys) + kPassKeys;
-  lists.persistentTiles = std::max(target.multiprocessors * products.residentBlocks / design.slices, 1);
+  lists.pruned = std::min(problem.k + (screens(problem) ? problem.k + 16 : problem.k / 4 + 4), sliceKeys);
+  lists.kept = std::max(lists.pruned,
+                        std::min<std::int64_t>(seldomPassed, kCheapEntries / std::max(design.slices, 4)));
+  lists.capacity = std::min(std::max(lists.kept + lists.pruned / 2, seldomPassed), sliceKeys) +
+                   std::int64_t{target.warpSize} * kGroupScores + kPassKeys;
+  lists.kept = std::min(lists.kept, sliceKeys);
+  lists.sweepingBlocks = target.multiprocessors * products.residentBlocks;
+  const std::int64_t sampleBytes = sample ? std::int64_t{sample->slices} * design.tile.threadsPerRow() *
+                                                sample->groups * sizeOf(DType::f32)
+                                          : 0;
+  lists.rowBytes = kListEntryBytes + std::max(sampleBytes, design.slices * lists.kept * kListEntryBytes);
 
   const std::int64_t batchRows = products.rowsPerBatch;
   const std::int64_t termBytes = lists.keyTerms * sizeOf(DType::f32);
   // A batch's last tile has working lists for the rows that it lacks, which at most doubles them.
   const int padding = batchRows > design.tile.rows() && batchRows % design.tile.rows() != 0 ? 2 : 1;
-  design.scratch = {.perRow = design.slices * lists.kept * kListEntryBytes +
-                              (batchRows > 0 ? ceilDiv(termBytes, batchRows) : 0),
-                    .partialRows = std::int64_t{lists.persistentTiles} * design.tile.rows() / padding,
-                    .perPartialRow = padding * design.slices * lists.capacity * kListEntryBytes,
-                    .fixed = batchRows > 0 ? 0 : termBytes};
+  design.scratch = {
+      .perRow = lists.rowBytes + (batchRows > 0 ? ceilDiv(termBytes, batchRows) : 0),
+      .partialRows = ceilDiv(lists.sweepingBlocks, design.slices) * design.tile.rows() / padding,
+      .perPartialRow = padding * design.slices * lists.capacity * kListEntryBytes,
+      .fixed = batchRows > 0 ? 0 : termBytes};
 }
 
 /// Sizes the block that merges a row's lists.
@@ -203,8 +253,8 @@ void addSorting(const Problem& problem, const Target& target, Design& design) {
   ListDesign& lists = present(present(design.products).lists);
   const auto places =
       static_cast<int>(std::min<std::int64_t>(problem.k, maxPlacesPerBlockOf(problem, target)));
-  const std::int64_t wanted = std::max(
-      {design.slices * lists.kept / 16, std::int64_t{places} / 4, screens(problem) ? 4 * problem.k : 0});
+  const std::int64_t wanted = std::max({std::min(lists.likely, design.slices * lists.kept) / 16,
+                                        std::int64_t{places} / 4, screens(problem) ? 4 * problem.k : 0});
   const int threads = pow2Between(wanted, target.warpSize, mostUsefulThreads(target));
   const int sweepBytes = design.sharedBytes;
   design.entryBytes = kListEntryBytes;
@@ -233,7 +283,7 @@ std::pair<Design, RowDesign> designProductRows(const Problem& problem, const Tar
                                                const Schedule& schedule) {
   RowDesign rowDesign;
   Design design = designProducts(problem, target, schedule, [&](Design& own) {
-    chooseSlices(problem, target, schedule, own, 4 * target.multiprocessors, [] {});
+    chooseSlices(problem, target, schedule, own, std::int64_t{4} * target.multiprocessors);
     planExchanges(problem, target, own, rowDesign = {});
     return own.sharedBytes;
   });
@@ -252,11 +302,15 @@ Design designProductTopK(const Problem& problem, const Target& target, const Sch
                       .findsKeyTerms = screens(problem) && isOneTile && own.tile.threads() >= kPassKeys,
                       .relativeError = relativeErrorOf(problem, products.instruction)};
     return own.tile.rows() * kRowStateBytes +
-           warps.rows() * teamStorageBytes({.teamTile = warps, .binBits = kWarpBinBits}, kListEntryBytes);
+           warps.rows() *
+               std::max(teamStorageBytes({.teamTile = warps, .binBits = kWarpBinBits}, kListEntryBytes),
+                        target.warpSize * kGroupBytes);
   });
+  ProductDesign& products = present(design.products);
   chooseSlices(problem, target, schedule, design,
-               target.multiprocessors * present(design.products).residentBlocks,
-               [&] { sizeLists(problem, target, design); });
+               std::int64_t{target.multiprocessors} * products.residentBlocks);
+  present(products.lists).sample = designSample(problem, target, schedule, design);
+  sizeLists(problem, target, design);
   addSorting(problem, target, design);
   return design;
 }

@@ -19,6 +19,12 @@ inline constexpr int kKeysPerTermBlock = 512;
 /// Estimates the time of a Design's kernels on `rows` rows, in microseconds.
 double estimateProducts(const Problem& problem, const Target& target, const Design& design,
                         std::int64_t rows);
+/// The same for one kernel that multiplies every `stride`-th pass, with `slices` blocks for each tile of
+/// rows.
+double estimateSweep(const Problem& problem, const Target& target, const Design& design, std::int64_t rows,
+                     int slices, int stride);
+/// The stride of top-k's sample that gives the least time. It may be 0 for very few keys.
+int bestSampleStride(const Problem& problem, const Target& target, const ProductDesign& products);
 /// The tiles that cover `rows` rows. No tile has rows of two batches.
 std::int64_t rowTilesOf(const Design& design, std::int64_t rows);
 

@@ -9,13 +9,22 @@
 
 namespace xorlane {
 
+/// Top-k's sample: see device/product/product_sample.cuh.
+struct SampleDesign {
+  int stride = 1;
+  int groups = 1;
+  int slices = 1;
+};
+
 /// Top-k's lists: see device/product/product_lists.cuh.
 struct ListDesign {
   Tile warpTile;
   int warpBinBits = 0;
-  std::int64_t kept = 0;
-  std::int64_t capacity = 0;
-  int persistentTiles = 0;
+  std::optional<SampleDesign> sample;
+  std::int64_t likely = 0;  ///< About this many of a row's scores reach the sample's limit.
+  std::int64_t pruned = 0, kept = 0, capacity = 0;
+  std::int64_t rowBytes = 0;
+  int sweepingBlocks = 0;
   int sortSharedBytes = 0;
   /// If the scores only screen the keys: the room for one batch's key terms. Otherwise 0.
   std::int64_t keyTerms = 0;
