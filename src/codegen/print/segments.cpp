@@ -42,18 +42,21 @@ std::vector<int> prefetchedOf(const Problem& problem, const Design& design) {
   return inputs;
 }
 
+/// The namespace of a team's Spec and Row.
+std::string scopeOf(const Design& team) { return fmt::format("team{}", team.tile.threads()); }
+
 std::string printLayout(const Problem& problem, const Target& target, const SegmentDesign& design,
                         const WindowRule& rule) {
   const auto integer = [](int index) { return fmt::format("Spec::words(a).integers[{}]", index); };
   const int offsets = problem.definition->segmentOffsets;
   SpecPrinter layout;
   layout.alias("WarpSpec", "Spec");
-  layout.alias("TeamSpec", design.team ? "team::Spec" : "Absent");
+  std::vector<std::string> teams;
+  for (const Design& team : design.teams) teams.push_back(scopeOf(team) + "::Spec");
+  layout.alias("TeamSpecs", fmt::format("row::List<{}>", fmt::join(teams, ", ")));
   layout.tile("TotalsTile", design.totals);
   layout.constant("int", "kLanes", target.warpSize);
-  layout.constant("int", "kWarps", kSegmentWarps);
   layout.constant("int", "kWeight", rule.weight);
-  layout.constant("int", "kLongestShort", design.longestShort);
   layout.alias("Offset", nameOf(problem.type(offsets)));
   const std::int64_t stride = problem.segments.strides[offsets];
   layout.function(
@@ -78,17 +81,19 @@ std::string printLayout(const Problem& problem, const Target& target, const Segm
   return layout.asStruct("Layout") + '\n';
 }
 
-/// The Row refers to its own Spec's Tensors, so the team's tile has a Row of its own.
-std::string printRun(const OperationSpec& spec, bool hasTeams) {
-  const auto call = [&](std::string_view row) {
-    return fmt::format("row::runBody<Under, kPhase, {}, row::body::{}>(view)", row, spec.function);
+/// The Row refers to its own Spec's Tensors, so each team's tile has a Row of its own.
+std::string printRun(const OperationSpec& spec, const SegmentDesign& design) {
+  const auto call = [&](std::string_view scope) {
+    return fmt::format("row::runBody<Under, kPhase, {}::Row, row::body::{}>(view)", scope, spec.function);
   };
+  std::string teams;
+  for (const Design& team : design.teams)
+    teams += fmt::format("if constexpr (kSame<Under, {}::Spec>) {};\n    else ", scopeOf(team),
+                         call(scopeOf(team)));
   return fmt::format(
       "struct Run {{\n  template <class Under, row::Phase kPhase>\n  XL_FN static void body(const "
-      "TileView<Under>& view) {{\n    {};\n  }}\n}};\n\n",
-      hasTeams ? fmt::format("if constexpr (kSame<Under, team::Spec>) {};\n    else {}", call("team::Row"),
-                             call("Row"))
-               : call("Row"));
+      "TileView<Under>& view) {{\n    {}{};\n  }}\n}};\n\n",
+      teams, call("xl"));
 }
 
 }  // namespace
@@ -110,21 +115,22 @@ KernelSet generateSegments(const Problem& given, const Target& target, const Sch
   const RowDesign rowDesign{.stateBytes = stateBytes, .loadedFirst = problem.inputs(Per::element)};
   KernelSet kernelSet{
       .design = design.warp, .headers = {"language.cuh", "segments.cuh"}, .bodies = printBody(spec)};
-  if (design.team) {
-    kernelSet.declarations = fmt::format("namespace team {{\n\n{}}}  // namespace team\n\n",
-                                         printSpecAndRow(problem, *design.team, rowDesign));
+  for (const Design& team : design.teams) {
+    kernelSet.declarations += fmt::format("namespace {0} {{\n\n{1}}}  // namespace {0}\n\n", scopeOf(team),
+                                          printSpecAndRow(problem, team, rowDesign));
   }
   kernelSet.declarations += printSpecAndRow(problem, design.warp, rowDesign) +
                             printLayout(problem, target, design, design.warp.windows.value_or(WindowRule{})) +
-                            printRun(spec, design.team.has_value());
+                            printRun(spec, design);
 
-  const Tile block = teamsOf(kSegmentWarps * target.warpSize, target.warpSize, target);
-  const auto add = [&](const char* suffix, std::string_view function) {
-    kernelSet.add(suffix, block, 1, fmt::format("row::Window<Layout, Run>(arguments).{}()", function));
+  const auto add = [&](const char* suffix, std::string_view function, int warps) {
+    kernelSet.add(suffix, teamsOf(warps * target.warpSize, target.warpSize, target), 1,
+                  fmt::format("row::Window<Layout, Run>(arguments).{}()", function));
   };
-  add("", "runSlices");
-  if (spec.stages > 0) add("_totals", "totalSlices");
-  if (spec.stages > 0 && problem.storesElements()) add("_stores", "storeSlices");
+  add("", "runSlices", kSegmentWarps);
+  const int manyWarps = kBlockThreads / target.warpSize;
+  if (spec.stages > 0) add("_totals", "totalSlices", manyWarps);
+  if (spec.stages > 0 && problem.storesElements()) add("_stores", "storeSlices", manyWarps);
   return kernelSet;
 }
 

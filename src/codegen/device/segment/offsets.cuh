@@ -50,22 +50,25 @@ class Offsets {
   /// cut the segments into runs that neither overlap nor leave one out.
   template <int kCount>
   XL_FN void search(Query (&queries)[kCount]) const {
-    const int lane = threadInBlock() % Layout::kLanes;
-    i64 step = 1;
-    while (step * Layout::kLanes <= count()) step *= Layout::kLanes;
+    using Probe = Unsigned<sizeof(Col)>;
+    constexpr int kBits = Layout::kLanes == 32 ? 5 : 6;
+    const Probe lane = threadInBlock() & (Layout::kLanes - 1), all = count();
     XL_NO_UNROLL
-    for (; step > 0; step /= Layout::kLanes) {
-      bool passes[kCount];
+    for (int shift = greater(bitWidth(all) - 1, 0) / kBits * kBits; shift >= 0; shift -= kBits) {
+      const bool isNear = lane > 0 && lane <= all >> shift;  // The others' probes could overflow.
+      Probe probes[kCount];
+      Col offsets[kCount];
       XL_UNROLL
       for (int i = 0; i < kCount; ++i) {
-        const i64 probe = queries[i].found + lane * step - 1;
-        const bool exists = lane > 0 && probe < count();
-        const i64 offset = (*this)[exists ? static_cast<Col>(probe) : 0];
-        passes[i] = exists && offset + queries[i].weight * probe < queries[i].limit;
+        probes[i] = isNear ? queries[i].found + (lane << shift) - 1 : all;
+        offsets[i] = (*this)[lesser(probes[i], all)];
       }
       XL_UNROLL
-      for (int i = 0; i < kCount; ++i)
-        queries[i].found += static_cast<Col>(step * countLanes(ballot<Layout::kLanes>(passes[i])));
+      for (int i = 0; i < kCount; ++i) {
+        const bool passes = (probes[i] < all) &
+                            (offsets[i] + queries[i].weight * static_cast<i64>(probes[i]) < queries[i].limit);
+        queries[i].found += static_cast<Col>(countLanes(ballot<Layout::kLanes>(passes))) << shift;
+      }
     }
   }
 

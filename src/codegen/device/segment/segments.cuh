@@ -8,7 +8,9 @@
 // windows of equal width, and there is a warp for each window and each tile of rows. A segment's length then
 // decides who runs it:
 //
-//   Short   A team of a few lanes, so that a warp runs several segments at once.
+//   Short   A team of a few lanes holds it in registers, so that a warp runs several segments at once. There
+//   are
+//           teams of up to two sizes, such as 4 lanes for 32 columns and 16 lanes for 128.
 //   Medium  The whole warp.
 //   Long    A segment of two windows or more is split into slices of one window each. The last slice also
 //           takes the remainder. Each slice holds the first column of exactly one window, whose warp runs it.
@@ -25,10 +27,10 @@
 // and `totalSlices` combines those. If the body stores elements, `storeSlices` does that last.
 //
 // print/segments.cpp prints a struct `Layout` with these members:
-//   WarpSpec, TeamSpec       The Specs of the two tiles. The second is `Absent` if one team fills the warp.
+//   WarpSpec, TeamSpecs      The Spec of the warp's tile, and a List of the teams', the smallest first.
 //   TotalsTile               A tile of one row, in which a warp combines the states of many slices.
-//   kLanes, kWarps           The lanes of a warp, and the warps of a block.
-//   kWeight, kLongestShort   The weight of a segment, and the greatest length of a short one.
+//   kLanes                   The lanes of a warp.
+//   kWeight                  The weight of a segment.
 //   Offset, offsetAt(a, i)   The type of the offsets, and the address of one.
 //   count(a)                 The number of segments.
 //   Shifts                   A List with a Shift for each operand whose address depends on the segment.
@@ -79,7 +81,8 @@ class Window {
  public:
   XL_FN explicit Window(const Arguments& arguments) : arguments_(arguments), offsets_(arguments) {
     const u64 rowTiles = (arguments.rows + kTileRows - 1) / kTileRows;
-    const u64 warp = (arguments.firstRowTile + blockInGrid()) * Layout::kWarps + threadInBlock() / kLanes;
+    const u64 warp =
+        (arguments.firstRowTile + blockInGrid()) * (threadsInBlock() / kLanes) + threadInBlock() / kLanes;
     window_ = static_cast<i64>(warp / rowTiles);
     rowTile_ = static_cast<i64>(warp % rowTiles);
   }
@@ -116,7 +119,10 @@ class Window {
 
  private:
   static constexpr int kFewSlices = 16, kLineBytes = 128;
+  /// With more for each warp, the L2 cache drops lines before they are used.
+  static constexpr int kPrefetchedBytes = kLanes * kLineBytes;
 
+  XL_FN static int lane() { return threadInBlock() & (kLanes - 1); }
   XL_FN Col width() const { return Spec::window(arguments_); }
   XL_FN i64 windows() const { return Layout::windows(arguments_); }
   XL_FN bool maySplit() const { return Spec::cols(arguments_) / 2 >= width(); }
@@ -191,58 +197,70 @@ class Window {
       const Col slice = sliceOf(segment);
       if (slice < 0 || slice >= segment.length / width() || !isSplit(segment)) sliced = -1;
     }
-    if (Spec::kStages > 0 && maySplit() && rowTile_ == 0 && threadInBlock() % kLanes == 0)
-      notes()[window_] = sliced;
+    if (Spec::kStages > 0 && maySplit() && rowTile_ == 0 && lane() == 0) notes()[window_] = sliced;
     zeroOutside(typename Layout::Zeroed{});
-    runRange(queries[0].found, queries[1].found);
+    runRange(queries[0].found, queries[1].found, typename Layout::TeamSpecs{});
     return sliced;
   }
 
-  XL_FN void runRange(Col first, Col end) const {
-    using TeamSpec = typename Layout::TeamSpec;
-    if constexpr (kPresent<TeamSpec>) {
-      constexpr int kTeamLanes = TeamSpec::Tile::kThreads, kTeams = kLanes / kTeamLanes;
-      const int lane = threadInBlock() % kLanes;
-      const Col lastCol = offsets_[end];
-      Col prefetched = 0;
-      XL_NO_UNROLL
-      for (; first < end; first += kTeams) {
-        prefetch(prefetched, offsets_[first], lastCol, typename Layout::Prefetched{});
-        const bool exists = first + lane / kTeamLanes < end;
-        const Segment<Col> own = offsets_.segment(exists ? first + lane / kTeamLanes : first);
-        const bool isShort = own.length <= Layout::kLongestShort;
-        if (ballot<kLanes>(exists && isShort) != 0)
-          run<TeamSpec, Phase::whole>(narrowed(own, exists && isShort), rowTile_);
-        XL_NO_UNROLL
-        for (auto rest = ballot<kLanes>(exists && !isShort && lane % kTeamLanes == 0); rest != 0;
-             rest &= rest - 1)
-          runInWarp(first + countLanes(~rest & (rest - 1)) / kTeamLanes);
-      }
-    } else {
-      XL_NO_UNROLL
-      for (; first < end; ++first) runInWarp(first);
+  /// Takes a segment for each lane at a time, and runs them by their lengths. Neighbouring segments go to
+  /// neighbouring teams of the smallest size, whose loads then share cache lines.
+  template <class... Teams>
+  XL_FN void runRange(Col first, Col end, List<Teams...> /*teams*/) const {
+    constexpr int kSizes[] = {Teams::Tile::kThreads..., kLanes};
+    const int place = lane() % kSizes[0] * (kLanes / kSizes[0]) + lane() / kSizes[0];
+    const Col lastCol = offsets_[end];
+    Col prefetched = 0;
+    XL_NO_UNROLL
+    for (; first < end; first += kLanes) {
+      bool waits = first + place < end;
+      const Segment<Col> own = offsets_.segment(waits ? first + place : first);
+      prefetchIf(first + kLanes + lane() < end,
+                 Layout::offsetAt(arguments_, lesser<Col>(first + kLanes + lane() + 1, end)));
+      prefetch(prefetched, shuffle(own.start, lane()), lastCol, typename Layout::Prefetched{});
+      (runShort<Teams>(own, waits), ...);
+      inTurn<kLanes>(own, waits, [&](const Segment<Col>& segment, bool /*exists*/) {
+        if (!isSplit(segment)) run<Spec, Phase::whole>(narrowed(segment), rowTile_);
+      });
     }
   }
-  XL_FN void runInWarp(Col index) const {
-    const Segment<Col> segment = offsets_.segment(index);
-    if (!isSplit(segment)) run<Spec, Phase::whole>(narrowed(segment), rowTile_);
+
+  /// Runs those of the lanes' waiting segments that this kind of team holds.
+  template <class Team>
+  XL_FN void runShort(const Segment<Col>& own, bool& waits) const {
+    const bool fits = waits && own.length <= TileView<Team>::kPassCols;
+    waits = waits && !fits;
+    inTurn<Team::Tile::kThreads>(own, fits, [&](const Segment<Col>& segment, bool exists) {
+      run<Team, Phase::whole>(narrowed(segment, exists), rowTile_);
+    });
   }
 
-  /// Teams load too few bytes at a time to keep memory busy. So whenever they come near the column `done`,
-  /// each lane brings a further line into the L2 cache. The first Shift is the widest.
+  /// Each team of `kSize` lanes calls `visit(segment, true)` for the segment of each of its lanes that
+  /// `isChosen`. A team that has run out keeps the others company with `visit(segment, false)`.
+  template <int kSize, class Visit>
+  XL_FN static void inTurn(const Segment<Col>& own, bool isChosen, Visit visit) {
+    using Lanes = LaneSet<kLanes>;
+    Lanes left = ballot<kLanes>(isChosen) >> (lane() & -kSize) & (~Lanes{0} >> (kLanes - kSize));
+    XL_NO_UNROLL
+    for (; anyLane<kLanes>(left != 0); left &= left - 1) {
+      const int holder = countLanes(~left & (left - 1));
+      visit(shuffle(own, (holder ^ lane()) & (kSize - 1)), left != 0);
+    }
+  }
+
+  /// Teams load too few bytes at a time to keep memory busy. So the warp brings the columns after `reached`
+  /// into the L2 cache, as it has those before `done`. The first Shift is the widest.
   XL_FN static void prefetch(Col& /*done*/, Col /*reached*/, Col /*end*/, List<> /*inputs*/) {}
   template <class Widest, class... Others>
   XL_FN void prefetch(Col& done, Col reached, Col end, List<Widest, Others...> /*inputs*/) const {
-    constexpr int kColsPerLine = kLineBytes / Widest::kPerColumn;
-    if (done - reached > kLanes * kColsPerLine / 2) return;
-    done = greater(done, reached);
-    const Col col = done + threadInBlock() % kLanes * kColsPerLine;
-    const auto start = [&](int operand, i64 bytes) {
-      prefetchIf(col < end, moved(Spec::words(arguments_).operands[operand], col * bytes));
+    const Col from = greater(done, reached);
+    done = lesser<Col>(reached + kPrefetchedBytes / Widest::kPerColumn, end);
+    const auto start = [&](int operand, int bytesPerColumn) {
+      const i64 byte = i64{from} * bytesPerColumn + lane() * kLineBytes;
+      prefetchIf(byte < i64{done} * bytesPerColumn, moved(Spec::words(arguments_).operands[operand], byte));
     };
     start(Widest::kIndex, Widest::kPerColumn);
     (start(Others::kIndex, Others::kPerColumn), ...);
-    done += kLanes * kColsPerLine;
   }
 
   /// Writes zeros to the window's columns that come before the first offset or after the last.

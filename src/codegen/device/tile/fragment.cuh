@@ -49,7 +49,12 @@ class Fragment {
           edges_[r / kEdgeRowStep][s - View::kBodySlots] = Single::load(reads, address, fill);
         }
       });
-      if constexpr (Spec::kAlongRows) endLoads();
+      // For a team's segment, ptxas 13.0 would give all the loads a few registers, and wait for each load in
+      // order to copy it over its fill. It does not if the slots are filled again afterwards.
+      constexpr bool kFillsAgain = Spec::kHasSegments && Spec::kPasses == 1 && kWidth == 1;
+      if constexpr (Spec::kAlongRows || kFillsAgain) endLoads();
+      if constexpr (kFillsAgain && kSame<Fill, Zeros>) pad(view, Element{});
+      if constexpr (kFillsAgain && !kSame<Fill, Zeros>) pad(view, fill);
     }
   }
 

@@ -1,4 +1,3 @@
-// The numbers here come from counts of bytes and instructions.
 #include "codegen/schedule/segment/design_segments.h"
 
 #include <algorithm>
@@ -15,12 +14,13 @@ constexpr std::int64_t kMostNarrowCols = 1 << 29, kMostWideCols = std::int64_t{1
 constexpr int kVectorsPerPass = 4, kSinglesPerPass = 8;
 /// With fewer lanes, a team's loads would use too little of each sector.
 constexpr int kLeastTeamLanes = 4;
-/// A warp waits for its longest short segment, so one that needs more passes is better run by all the lanes.
-constexpr int kMostTeamPasses = 4;
+/// Each size of team has this many times the lanes of the one before.
+constexpr int kTeamGrowth = 4;
 /// The most bytes that the states of a thread's rows may take.
 constexpr int kMostStateBytes = 128;
-/// Two warps for each of the 32 that a multiprocessor runs at once. More would spend too long on searching.
-constexpr int kWarpsPerMultiprocessor = 64;
+/// Four warps for each of the 32 that a multiprocessor runs at once. Fewer leave it idle while the last ones
+/// end, and more spend too long on searching. The widest tiles take half as many, whose states are large.
+constexpr int kWarpsPerMultiprocessor = 128;
 constexpr int kInvariantWindowPasses = 16;
 
 /// Adds a dim that steps from each column to the next. Alignments then follow as for rows that may start at
@@ -119,26 +119,30 @@ SegmentDesign designSegments(const Problem& problem, const Target& target, const
                        .totals = Tile(layoutOf(oneRow, target), target.warpSize)};
   const auto passColsOf = [](const Design& own) { return std::int64_t{own.repeats} * own.tile.cols(); };
 
-  shape.threads = std::max(shape.rowLanes, kLeastTeamLanes);
-  shape.threadsPerRow = shape.threads / shape.rowLanes;
+  // A pass of so wide a tile would have very few columns.
+  if (shape.threadsPerRow <= 2) design.warp.repeats *= 2;
   if (shape.along == Along::cols) shape.vector = 1;  // Most of a short segment would be edge elements.
-  if (shape.threads < target.warpSize) {
-    design.team = designLanes(any, target, shape);
-    design.longestShort = std::min(kMostTeamPasses * passColsOf(*design.team), passColsOf(design.warp));
+  for (shape.threads = std::max(shape.rowLanes, kLeastTeamLanes); shape.threads < target.warpSize;
+       shape.threads *= kTeamGrowth) {
+    shape.threadsPerRow = shape.threads / shape.rowLanes;
+    design.teams.push_back(designLanes(any, target, shape));
+    design.teams.back().passes = 1;
   }
 
   design.warp.sharedBytes = kVectorBytes;  // A warp's exchanges use none, but the Engine needs an address.
   design.warp.registers = schedule.registers;
   design.warp.estimate = estimateSegments;
   // A slice has under two windows, and the limit on its passes bounds the error of its sum.
-  design.warp.windows = {.tileRows = design.warp.tile.rows(),
-                         .passCols = passColsOf(design.warp),
-                         .leastPasses = problem.batchInvariant ? kInvariantWindowPasses : 1,
-                         .mostPasses = problem.batchInvariant ? kInvariantWindowPasses : kMostPasses / 2,
-                         .wantedWarps = std::int64_t{target.multiprocessors} * kWarpsPerMultiprocessor,
-                         .weight = static_cast<int>(passColsOf(design.team.value_or(design.warp)) / 2),
-                         .stages = problem.definition->spec.stages,
-                         .stateBytes = stateBytes};
+  design.warp.windows = {
+      .tileRows = design.warp.tile.rows(),
+      .passCols = passColsOf(design.warp),
+      .leastPasses = problem.batchInvariant ? kInvariantWindowPasses : 1,
+      .mostPasses = problem.batchInvariant ? kInvariantWindowPasses : kMostPasses / 2,
+      .wantedWarps =
+          std::int64_t{target.multiprocessors} * kWarpsPerMultiprocessor / (design.teams.empty() ? 2 : 1),
+      .weight = static_cast<int>(passColsOf(design.teams.empty() ? design.warp : design.teams[0]) / 2),
+      .stages = problem.definition->spec.stages,
+      .stateBytes = stateBytes};
   return design;
 }
 

@@ -6,13 +6,12 @@
 namespace xorlane {
 
 /// The warps of a block. They do not work together, so a small block only frees its room sooner.
-inline constexpr int kSegmentWarps = 4;
+inline constexpr int kSegmentWarps = 2;
 
 struct SegmentDesign {
   Design warp;  ///< How a whole warp covers a segment.
-  /// How a few lanes cover a short one. It is unset if the rows are so wide that they take all the lanes.
-  std::optional<Design> team;
-  std::int64_t longestShort = 0;
+  /// How a few lanes hold a short one, the fewest first. There are none if the rows take all the lanes.
+  std::vector<Design> teams;
   Tile totals;
 };
 
