@@ -124,18 +124,11 @@ class ScanTree {
     bool posts = exists_ && fills_ && Lanes::indexInRow(threadInBlock()) == 0 &&
                  blockInGrid() % Spec::Tile::kBlocks == 0;
     if (posts) post(0, own);
-    // If the registers allow, the first tries on all levels are in flight together.
     Node siblings[kLevels][kEach] = {};
-    if constexpr (kLevels * kEach * kWords <= 8) {
-      XL_UNROLL
-      for (int i = 0; i < kLevels * kEach; ++i) {
-        if (needs(i / kEach, i % kEach)) siblings[i / kEach][i % kEach] = load(i / kEach, i % kEach);
-      }
-    }
     State before;
     XL_UNROLL
     for (int level = 0; level < kLevels; ++level) {
-      await(level, siblings[level]);
+      await(level, siblings);
       const State share = foldSlots<kEach>(
           [&](int i) { return needs(level, i) ? stateOf(siblings[level][i]) : rule_.identity(); }, combine);
       const State others = scanLanes<Lanes, !Rule::kIsUserDefined>(share, rule_.identity(), combine).total;
@@ -196,18 +189,21 @@ class ScanTree {
     for (const u64 word : node.words) all &= word;
     return needs(level, i) && all == 0;
   }
-  XL_FN void await(int level, Node (&siblings)[kEach]) const {
+  /// If the registers allow, each try also asks for what the levels above still lack.
+  XL_FN void await(int level, Node (&siblings)[kLevels][kEach]) const {
+    const int end = kLevels * kEach * kWords <= 8 ? kLevels : level + 1;
     XL_NO_UNROLL
-    for (;;) {
+    for (bool isFirst = true;; isFirst = false) {
       bool waits = false;
       XL_UNROLL
-      for (int i = 0; i < kEach; ++i) {
-        if (lacks(level, i, siblings[i])) siblings[i] = load(level, i);
-      }
+      for (int i = 0; i < kEach; ++i) waits |= lacks(level, i, siblings[level][i]);
+      if (!anyLane<Scans::kLanes>(waits)) return;
+      if (!isFirst) backOff();
       XL_UNROLL
-      for (int i = 0; i < kEach; ++i) waits |= lacks(level, i, siblings[i]);
-      if (!waits) return;
-      backOff();
+      for (int i = level * kEach; i < end * kEach; ++i) {
+        Node& node = siblings[i / kEach][i % kEach];
+        if (lacks(i / kEach, i % kEach, node)) node = load(i / kEach, i % kEach);
+      }
     }
   }
   XL_FN static State stateOf(const Node& node) {

@@ -1,7 +1,5 @@
 // Chooses the layout for a body that has scans, along any axis. A scan's results stay in registers, so a tile
 // makes just one pass. A row that is too long for one block is split, which costs a scan no second read.
-//
-// These rules have not been timed. They follow the measured ones for a softmax where they can.
 #include <algorithm>
 
 #include "codegen/schedule/rows/row_chooser.h"
@@ -11,6 +9,7 @@ namespace {
 
 /// A body with more instructions for each element needs half of the registers for its temporaries.
 constexpr int kMostLightInstructions = 80;
+constexpr int kManySlices = 256;
 
 class ScanChooser : public RowChooser {
  public:
@@ -58,12 +57,22 @@ class ScanChooser : public RowChooser {
     return innerBytes < kLineBytes && innerBytes % kSectorBytes != 0;
   }
 
-  /// A call too small to give each multiprocessor two blocks gets smaller slices.
+  /// Larger slices wait for fewer others. But a call too small to give each multiprocessor two blocks gets
+  /// smaller ones.
   LayoutChoice split(int most) const {
-    TileShape shape = shapeFor(usualThreads_, usualThreads_, 1);
-    shape.rowSlots = 1;
-    const std::int64_t blocks = threadsOf(shape) / shape.threads * passesOf(shape, most);
-    return withRuns(shape, blocks < std::int64_t{2} * target_.multiprocessors ? std::max(most / 2, 1) : most);
+    const auto sliceOf = [&](int threads) {
+      TileShape shape = shapeFor(threads, threads, 1);
+      shape.rowSlots = 1;
+      return shape;
+    };
+    const TileShape usual = sliceOf(usualThreads_);
+    const std::int64_t blocks = threadsOf(usual) / usual.threads * passesOf(usual, most);
+    if (blocks < std::int64_t{2} * target_.multiprocessors) return withRuns(usual, std::max(most / 2, 1));
+    if (isCostly() || problem_.cost().perElement > 0 || blocks < std::int64_t{8} * target_.multiprocessors)
+      return withRuns(usual, most);
+    // Down an outer axis, a row has few lanes, and so a tree of many levels.
+    const bool isDeep = along_ == Along::rows && passesOf(usual, most) > kManySlices;
+    return withRuns(sliceOf((isDeep ? 4 : 2) * usualThreads_), most);
   }
 
   /// A thread scans neighbouring vectors serially, which is far cheaper than a butterfly step for each. Down
