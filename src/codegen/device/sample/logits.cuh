@@ -22,6 +22,7 @@ class Logits : public RowPlace<Spec> {
 
  public:
   static constexpr bool kHasPenalties = kPresent<Counts> || kPresent<Seen>;
+  static constexpr bool kAreRaw = !kHasPenalties && !kHasBias && !kPresent<Allowed>;
   /// Such a kernel reads `counts` and `seen` only for the rows whose penalties are on.
   static constexpr bool kMaySkipPenalties = kHasPenalties && kLooksUp;
 
@@ -49,12 +50,20 @@ class Logits : public RowPlace<Spec> {
 
   /// Loads what takes two trips to memory, or a barrier, and so should not delay the first loads of logits.
   /// All of the block's threads must call this before they adjust a logit.
-  XL_FN void loadRequest() {
-    if constexpr (kPresent<typename Spec::Slots>) {
-      inTables = tableRowOf<Spec>(arguments, row);
-      loadPenalties();
+  /// `loadMore()` may load the request's other settings, so that all the second trips overlap.
+  template <class LoadMore>
+  XL_FN void loadRequest(LoadMore loadMore) {
+    if constexpr (kPresent<typename Spec::Slots>) inTables = tableRowOf<Spec>(arguments, row);
+    const auto loadNumbers = [&] {
+      if constexpr (kPresent<typename Spec::Slots>) loadPenalties();
+      loadMore();
+      inverse_ = 1 / repetition_;
+    };
+    if constexpr (kHasBias) {
+      bias().load(*this, length, loadNumbers);
+    } else {
+      loadNumbers();
     }
-    if constexpr (kHasBias) bias().load(*this, length);
   }
 
   XL_FN bool isPenalised() const { return !kMaySkipPenalties || isPenalised_; }
@@ -152,7 +161,6 @@ class Logits : public RowPlace<Spec> {
 
   XL_FN void loadPenalties() {
     repetition_ = Spec::repetitionPenalty(arguments, inTables.index);
-    inverse_ = 1 / repetition_;
     frequency_ = Spec::frequencyPenalty(arguments, inTables.index);
     presence_ = Spec::presencePenalty(arguments, inTables.index);
     isPenalised_ = inTables.exists && (repetition_ != 1 || frequency_ != 0 || presence_ != 0);

@@ -29,15 +29,20 @@ class LogprobWriter {
         writeToken(0, 1);
         writeBest([&](u32 place) { return place == 0 ? Scored{token, 0} : Scored{-1, lowest<f32>()}; });
       } else {
-        score(sampler.row, sampler.candidates, sampler.best(), sampler.drawnFrom(), token);
+        score(sampler.row, sampler.candidates, sampler.best(), 0, sampler.row.weights(), sampler.drawnFrom(),
+              token);
       }
     } else if (const u64 weight = sampler.raw.weigh(); weight == 0) {
       writeToken(notANumber<f32>(), 0);
       writeBest([](u32 /*place*/) { return Scored{-1, notANumber<f32>()}; });
+    } else if constexpr (Logits<Spec>::kAreRaw) {
+      score(sampler.row, sampler.candidates, sampler.best(), sampler.sortedByDraw(), sampler.raw.weights(),
+            {unmaskedCutoff(), weight}, token);
     } else {
       // The draw is over, so its shared memory is free.
       RawLists& lists = sharedAs<RawLists, Spec::kSamplerBytes>();
-      score<PlainSpec<Spec>>(sampler.raw, lists.candidates, lists.best, {unmaskedCutoff(), weight}, token);
+      score<PlainSpec<Spec>>(sampler.raw, lists.candidates, lists.best, 0, sampler.raw.weights(),
+                             {unmaskedCutoff(), weight}, token);
     }
   }
 
@@ -56,16 +61,17 @@ class LogprobWriter {
     return 0;
   }
 
+  /// `best` already has the best `sorted` tokens.
   template <class Of>
   XL_FN void score(const RowSummary<Of>& row, CandidateChunks<Of>& candidates, BestTokens<Of>& best,
-                   Kept kept, u32 token) const {
+                   u32 sorted, Weights weights, Kept kept, u32 token) const {
     constexpr f32 kLn2 = 0.693147180559945309417F;
-    const Weights weights = row.weights();
     const f32 logOfTotal = log2(static_cast<f32>(kept.weight) * reciprocal(weights.unit));
     const auto logprobOf = [&](f32 x) { return ((x - weights.rowMax) * weights.scale - logOfTotal) * kLn2; };
     const f32 logit = row.logits[token];
 
-    const u32 listed = places() > 0 ? best.sortAtAnyCost(row, candidates, kept.cutoff, places()) : 0;
+    const u32 listed =
+        places() <= sorted ? places() : best.sortAtAnyCost(row, candidates, kept.cutoff, places());
     syncBlock();
     writeBest([&](u32 place) {
       if (place >= listed) return Scored{-1, lowest<f32>()};

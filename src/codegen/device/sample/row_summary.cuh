@@ -64,8 +64,7 @@ class RowSummary {
 
   /// All of the block's threads call this together.
   XL_FN void loadSettings() {
-    logits.loadRequest();
-    settings = {logits.arguments, logits.inTables, logits.length};
+    logits.loadRequest([&] { settings = {logits.arguments, logits.inTables, logits.length}; });
   }
 
   /// Reads one slice of the row and writes its chunks' summaries. `meanwhile()` runs while the first loads

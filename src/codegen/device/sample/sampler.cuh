@@ -168,6 +168,7 @@ class Sampler {
     if (const u32 sorted = sortSmallK(kept.cutoff, wholeWeight); sorted > 0) {
       const auto list = weighSorted(sorted);
       const Reached last = lastKept(list, sorted, wholeWeight);
+      sortedByDraw_ = Spec::kFiltered ? 0 : sorted;
       if constexpr (Spec::kFiltered) drawnFrom_ = {shared_.best.sorted[last.item], last.total};
       return tokenOf(shared_.best.sorted[list.draw(shared_.searchBits, last.total)]);
     }
@@ -179,6 +180,8 @@ class Sampler {
   }
   /// With `kFiltered`, the tokens that `draw` chose among, in a row that is not certain.
   XL_FN Kept drawnFrom() const { return drawnFrom_; }
+  /// Without `kFiltered`, the number of the row's best tokens that `draw` has left in `best()`.
+  XL_FN u32 sortedByDraw() const { return sortedByDraw_; }
 
   XL_FN bool isCertain() const {
     return !isUsable_ || row.settings.isGreedy() || row.rowMax() == highest<f32>();
@@ -350,6 +353,7 @@ class Sampler {
 
   bool isUsable_ = false;
   Kept drawnFrom_{};
+  u32 sortedByDraw_ = 0;
 };
 
 }  // namespace xl::sampling

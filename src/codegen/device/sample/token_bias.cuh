@@ -24,18 +24,26 @@ class TokenBias {
 
  public:
   /// Takes the row's list, without the tokens that are outside the row. All of the block's threads call this.
-  XL_FN void load(const RowPlace<Spec>& place, u32 length) {
+  /// `meanwhile()` runs while each thread's first item loads.
+  template <class Meanwhile>
+  XL_FN void load(const RowPlace<Spec>& place, u32 length, Meanwhile meanwhile) {
     const u32 count = place.inTables.exists ? static_cast<u32>(Tokens::width(place.arguments)) : 0;
-    const auto valueAt = [&](u32 i) {
-      return static_cast<f32>(widen(*place.template addressIn<typename Spec::BiasValues>(i)));
+    const auto tokenAt = [&](u32 i) { return loadVector<1>(i < count, place.template addressIn<Tokens>(i)); };
+    const auto rawValueAt = [&](u32 i) {
+      return loadVector<1>(i < count, place.template addressIn<typename Spec::BiasValues>(i));
     };
+    const auto valueAt = [&](u32 i) { return static_cast<f32>(rawValueAt(i)[0]); };
+    const auto firstToken = tokenAt(threadInBlock());
+    const auto firstValue = rawValueAt(threadInBlock());
     XL_NO_UNROLL
     for (u32 bucket = threadInBlock(); bucket < kBuckets; bucket += kThreads) heads_[bucket] = kNone;
+    meanwhile();
     syncBlock();
     forEachItem(count, [&](u32 i) {
-      const i64 token = *place.template addressIn<Tokens>(i);
+      const i64 token = i < kThreads ? firstToken[0] : tokenAt(i)[0];
       const bool isToken = token >= 0 && token < length;
-      items_[i] = {isToken ? static_cast<u32>(token) : kNoToken, valueAt(i)};
+      items_[i] = {isToken ? static_cast<u32>(token) : kNoToken,
+                   i < kThreads ? static_cast<f32>(firstValue[0]) : valueAt(i)};
       if (isToken) next_[i] = static_cast<u16>(swapInto(heads_[token / kChunk % kBuckets], i));
     });
     forEachItem(count, [&](u32 i) { mergeRepeats(i, valueAt); });
