@@ -40,17 +40,24 @@ class Grouper {
 
   /// The first of two kernels.
   XL_FN void publishCounts() {
-    count();
+    count([] {});
     XL_NO_UNROLL
     for (u32 expert = threadInBlock(); expert < kCount; expert += kThreads)
       countsOfBlock(blockInGrid())[expert] = sumOverWarps(expert);
   }
 
+  /// A single thread block writes padding everywhere while its choices load, and then overwrites that.
   XL_FN void group() {
-    count();
+    count([&] {
+      if constexpr (Spec::kSlices == 1) padFrom(0);
+    });
     const u32 total = findFirstSlots();
     place();
-    pad(total);
+    if constexpr (Spec::kSlices > 1) {
+      padExperts();
+      padFrom(total);
+    }
+    if (warpInGrid() == 0 && lane() == 0) store<typename Spec::Total>(0, total);
   }
 
  private:
@@ -100,7 +107,12 @@ class Grouper {
     }
   }
 
-  XL_FN void count() {
+  template <class Meanwhile>
+  XL_FN void count(Meanwhile meanwhile) {
+    const u32 index = threadInBlock() * Spec::kRepeats, cols = greater<u32>(Spec::cols(arguments_), 1);
+    prefetchIf(Spec::kSlices == 1 && index < choices_,
+               addressOf<Experts>(arguments_, index / cols, index % cols));
+    meanwhile();
     u32* const own = shared_.ofWarp[warp()];
     for (u32 expert = lane(); expert < kCount; expert += kLanes) own[expert] = 0;
     syncWarp();
@@ -140,6 +152,10 @@ class Grouper {
       if (expert < kCount) {
         shared_.starts[expert] = total + slots.earlier;
         shared_.sizes[expert] = count.total;
+        if constexpr (Spec::kSlices == 1) {
+          const u32 block = (total + slots.earlier) / kBlock;
+          fill<typename Spec::BlockExperts>(block, block + padded(count.total) / kBlock, 1, expert);
+        }
         u32 next = total + slots.earlier + count.earlier;
         XL_UNROLL
         for (auto& counts : shared_.ofWarp) {
@@ -169,21 +185,23 @@ class Grouper {
     });
   }
 
-  /// Writes all that is not a choice. The grid's warps share the experts, and then the space after the last.
-  XL_FN void pad(u32 total) const {
-    using Slots = typename Spec::Slots;
-    using BlockExperts = typename Spec::BlockExperts;
+  /// Writes each expert's padding and the names of its blocks. The grid's warps share the experts.
+  XL_FN void padExperts() const {
     XL_UNROLL_BY(4)
     for (u32 expert = warpInGrid(); expert < kCount; expert += warpsInGrid()) {
       const u32 start = shared_.starts[expert], size = shared_.sizes[expert], end = start + padded(size);
-      fill<Slots>(start + size + lane(), end, kLanes, choices_);
-      fill<BlockExperts>(start / kBlock + lane(), end / kBlock, kLanes, expert);
+      fill<typename Spec::Slots>(start + size + lane(), end, kLanes, choices_);
+      fill<typename Spec::BlockExperts>(start / kBlock + lane(), end / kBlock, kLanes, expert);
     }
+  }
+  /// Writes padding to all the slots from `first` on, and -1 for their blocks.
+  XL_FN void padFrom(u32 first) const {
+    using Slots = typename Spec::Slots;
+    using BlockExperts = typename Spec::BlockExperts;
     const u32 thread = warpInGrid() * kLanes + lane(), threads = warpsInGrid() * kLanes;
-    fill<Slots>(total + thread, static_cast<u32>(Slots::width(arguments_)), threads, choices_);
-    fill<BlockExperts>(total / kBlock + thread, static_cast<u32>(BlockExperts::width(arguments_)), threads,
+    fill<Slots>(first + thread, static_cast<u32>(Slots::width(arguments_)), threads, choices_);
+    fill<BlockExperts>(first / kBlock + thread, static_cast<u32>(BlockExperts::width(arguments_)), threads,
                        -1);
-    if (thread == 0) store<typename Spec::Total>(0, total);
   }
 
   template <class Tensor>

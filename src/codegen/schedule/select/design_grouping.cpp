@@ -11,8 +11,8 @@ namespace {
 
 constexpr int kGroupingThreads = 512;
 constexpr int kChoicesInFlight = 8;
-/// Every block reads every block's counts, so more blocks than this would cost more than they save.
-constexpr int kMostGroupingBlocks = 64;
+/// Every block reads every block's counts, so more blocks than this pay only if each has this many choices.
+constexpr int kUsualGroupingBlocks = 64, kChoicesForABlock = 8192;
 /// Each expert has a counter for each warp, and this many more for the block.
 constexpr int kBlockCounters = 2;
 /// The shared memory for the counters, which limits the warps if there are many experts.
@@ -63,9 +63,13 @@ Design designGrouping(const Problem& problem, const Target& target, const Schedu
   // fewer, gets the shortest code.
   const std::int64_t choices = tuningRows(problem) * problem.colCount();
   design.repeats = schedule.repeats > 0 ? schedule.repeats : choices <= tile.threads() ? 1 : kChoicesInFlight;
-  design.slices = schedule.slices > 0                            ? schedule.slices
-                  : choices <= tile.threads() * kChoicesInFlight ? 1
-                                                                 : kMostGroupingBlocks;
+  design.slices =
+      schedule.slices > 0 ? schedule.slices
+      : choices <= tile.threads() * kChoicesInFlight
+          ? 1
+          : static_cast<int>(std::max<std::int64_t>(
+                std::min<std::int64_t>(choices / kChoicesForABlock, std::int64_t{target.multiprocessors} * 4),
+                kUsualGroupingBlocks));
   if (design.slices > 1)
     design.scratch = {.partialRows = design.slices, .perPartialRow = 4 * std::int64_t{experts}};
   design.sharedBytes = static_cast<int>(roundUp(
