@@ -61,8 +61,11 @@ class Library(abc.ABC):
     def take(self, x: Array, indices: Array, axis: int) -> Array: ...
 
     @abc.abstractmethod
-    def add_at(self, x: Array, indices: Array, terms: Array, axis: int) -> Array:
-        """The transpose of `take`: returns `x` with each term added at its index along the axis."""
+    def add_at(self, x: Array, indices: Array, terms: Array, axis: int, repeats: bool) -> Array:
+        """The transpose of `take`: returns `x` with each term added at its index along the axis.
+
+        `repeats` says that several terms may have one index, so that the order of their additions matters.
+        """
 
     @abc.abstractmethod
     def summed_to(self, x: Array, shape: Sequence[int]) -> Array: ...
@@ -80,7 +83,9 @@ class Library(abc.ABC):
         counted = self.full(like, [like.shape[axis]], 1, self.int32).cumsum(0)
         return self.aligned(counted - 1, [axis % like.ndim], like.ndim)
 
-    def scattered(self, grad: Array, indices: Array, shape: Sequence[int], axis: int) -> Array:
+    def scattered(
+        self, grad: Array, indices: Array, shape: Sequence[int], axis: int, *, repeats: bool = False
+    ) -> Array:
         """Adds the gradients of selected elements to zeros of `shape`. Padding, whose index is -1, is
         skipped.
         """
@@ -89,7 +94,7 @@ class Library(abc.ABC):
             return whole
         if not shape:
             return grad
-        return self.add_at(whole, self.clip(indices, min=0), self.where(indices >= 0, grad, 0), axis)
+        return self.add_at(whole, self.clip(indices, min=0), self.where(indices >= 0, grad, 0), axis, repeats)
 
     def cleared(self, gradient: Array, *grads: Array | None) -> Array:
         """Gives zeros for each row all of whose `grads` are 0, where 0 times its NaN or infinity would be

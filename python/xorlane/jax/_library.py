@@ -32,7 +32,7 @@ class Jax(Library):
     def take(self, x: Any, indices: Any, axis: int) -> Any:
         return jnp.take_along_axis(x, indices, axis)
 
-    def add_at(self, x: Any, indices: Any, terms: Any, axis: int) -> Any:
+    def add_at(self, x: Any, indices: Any, terms: Any, axis: int, repeats: bool) -> Any:
         places = list(jnp.indices(indices.shape, sparse=True))
         places[axis] = indices
         return x.at[tuple(places)].add(terms)

@@ -36,8 +36,16 @@ class Torch(Library):
     def take(self, x: Tensor, indices: Tensor, axis: int) -> Tensor:
         return x.gather(axis, indices.long())
 
-    def add_at(self, x: Tensor, indices: Tensor, terms: Tensor, axis: int) -> Tensor:
-        return x.scatter_add(axis, indices.long(), terms)
+    def add_at(self, x: Tensor, indices: Tensor, terms: Tensor, axis: int, repeats: bool) -> Tensor:
+        if not repeats:
+            return x.scatter_add(axis, indices.long(), terms)
+        # Unlike scatter_add, index_put adds in a fixed order on a GPU.
+        places = [
+            self.aligned(torch.arange(extent, device=x.device), [dim], x.ndim)
+            for dim, extent in enumerate(indices.shape)
+        ]
+        places[axis] = indices.long()
+        return x.index_put(tuple(places), terms, accumulate=True)
 
     def summed_to(self, x: Tensor, shape: Sequence[int]) -> Tensor:
         return x.sum_to_size(shape)

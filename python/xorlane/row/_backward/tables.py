@@ -39,11 +39,11 @@ def scattered(
         return xp.full(terms, shape, 0)
     if per is Per.lookup and len(shape) > 1:
         lists = [count if dim == axis else extent for dim, extent in enumerate(terms.shape)]
-        return xp.scattered(terms, xp.where(is_inside, indices, -1), lists, axis)
+        return xp.scattered(terms, xp.where(is_inside, indices, -1), lists, axis, repeats=True)
     size = count
     if per is Per.table:
         if len(axes) > 1:
             raise ArgumentError("a table has a gradient only in a call along one axis")
         indices, size = indices * shape[1] + xp.columns(terms, axis) % shape[1], count * shape[1]
     places = xp.where(is_inside, indices, -1).reshape(-1)
-    return xp.scattered(terms.reshape(-1), places, [size], 0).reshape(shape)
+    return xp.scattered(terms.reshape(-1), places, [size], 0, repeats=True).reshape(shape)
