@@ -81,25 +81,42 @@ def has_f64(roots: Sequence[Node]) -> bool:
     return any(node.op is steps.CAST and node.attribute == "float64" for node in in_order(roots))
 
 
+def _capping(logits: Node) -> Node | None:
+    """The tanh of logits that have the form c * tanh(y), with c the same for the whole row."""
+    parts = [x for x in logits.parts if x.extent is Extent.element] if logits.op is steps.MULTIPLY else []
+    return parts[0] if len(parts) == 1 and parts[0].op is steps.TANH else None
+
+
 def divided_logits(roots: Sequence[Node]) -> set[Node]:
-    """Each `logits / temperature` under a softmax that is not also compared, rounded or returned."""
+    """Each `logits / temperature` under a softmax that is not also compared, rounded or returned.
+    Likewise the quotient and the tanh of a softcap.
+    """
     nodes = in_order(roots)
     compared: set[Node] = set()  # A comparison or a rounding by element sees these, with no verb in between.
     for node in itertools.filterfalse(_tests_for_special, reversed(nodes)):
         if node.is_step and node.extent is Extent.element and (node in compared or _sees_small_errors(node)):
             compared.update(node.parts)
-    logits = {node.parts[0] for node in nodes if node.op is verbs.EXPONENTIALS} - compared - set(roots)
-    return {node for node in logits if _divides_elements(node) and node.parts[1].extent is not Extent.element}
+    seen = compared | set(roots)
+    logits = {node.parts[0] for node in nodes if node.op is verbs.EXPONENTIALS} - seen
+    caps = {cap for node in logits if (cap := _capping(node))} - seen
+    logits |= {cap.parts[0] for cap in caps} - seen
+    return caps | {x for x in logits if _divides_elements(x) and x.parts[1].extent is not Extent.element}
 
 
 def tempered(roots: Sequence[Node], logits: Collection[Node]) -> list[Node]:
-    """Turns those `divided_logits` into products, whatever the results' types.
+    """Gives those `divided_logits` their quicker forms, whatever the results' types.
 
     The reciprocal's error is the same for the whole row, so it acts like half an ulp of the temperature.
     """
-    return rewritten(
-        roots, lambda node, original: _quotient(*node.parts, corrects=False) if original in logits else None
-    )
+
+    def rule(node: Node, original: Node) -> Node | None:
+        if original not in logits:
+            return None
+        if node.op is steps.TANH:
+            return lowered.QUICK_TANH(as_real(node.parts[0]))
+        return _quotient(*node.parts, corrects=False)
+
+    return rewritten(roots, rule)
 
 
 def _fused(node: Node, is_free: Sequence[bool]) -> Node | None:
@@ -163,6 +180,8 @@ def cheapened(results: Sequence[tuple[Node, str]], f32_inputs: Collection[Node])
         if node.op is steps.EXP:
             root = lowered.ROOT_OF_EXP(*node.parts)
             return root * root
+        if node.op is steps.TANH:
+            return lowered.QUICK_TANH(as_real(node.parts[0]))
         if node.op is steps.RSQRT:
             return lowered.ROUGH_RSQRT(*node.parts)
         if node.op is lowered.SIGMOID:

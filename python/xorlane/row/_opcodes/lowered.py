@@ -17,6 +17,7 @@ PIVOT = member("pivot", "{0}.pivot()", None)
 MEAN_FROM_PIVOT = member("mean_from_pivot", "{0}.meanFromPivot()", None)
 
 ROOT_OF_EXP = Op("root_of_exp", "rootOfExp({0})", cost=Cost(2, 1), is_continuous=True)
+QUICK_TANH = Op("quick_tanh", "tanhByRatio({0})", cost=Cost(13, 1), is_continuous=True)
 UNIT_FOR = Op("unit_for", "unitFor({0})", cost=Cost(3), is_continuous=True)
 CORRECTED_QUOTIENT = Op("corrected_quotient", "correctedQuotient({0}, {1}, {2})", cost=Cost(5))
 RECIPROCAL = Op("reciprocal", "reciprocal({0})", cost=Cost(1, 1))
