@@ -23,8 +23,7 @@ namespace xl::row {
 template <class Spec, class Tensor>
 struct Partials {
   using Element = typename Spec::Real;
-  static constexpr int kAccess =
-      Spec::kPeelsHead ? 1 : lesser<int>(TileView<Spec>::kVector, 16 / sizeof(Element));
+  static constexpr int kAccess = lesser<int>(TileView<Spec>::kVector, 16 / sizeof(Element));
   static constexpr int kJoined = kAccess, kGroup = 1, kRowsAlike = 1;
   static constexpr bool kSameInRows = false, kIsGathered = false;
   static constexpr i64 kRows = i64{Spec::kPersistentTiles} * Spec::Tile::kRows;
@@ -33,8 +32,12 @@ struct Partials {
     u8* start = static_cast<u8*>(arguments.scratch) + (arguments.rows * Spec::kScratchPerRow + 15) / 16 * 16;
     return reinterpret_cast<Element*>(start) + Tensor::kPartialsAt;
   }
-  XL_FN static i64 rowOffset(const Arguments& /*arguments*/, i64 row) {
-    return row % kRows * Spec::kPartialsPerRow;
+  /// A row starts a few elements late, so that the vectors after its head are aligned here too.
+  XL_FN static i64 rowOffset(const Arguments& arguments, i64 row) {
+    u32 delay = 0;
+    if constexpr (Spec::kPeelsHead)
+      delay = -headOf<TileView<Spec>::kVector>(addressOf<typename Spec::Anchor>(arguments, row)) % kAccess;
+    return row % kRows * Spec::kPartialsPerRow + delay;
   }
   XL_FN static i64 colOffset(const Arguments& /*arguments*/, i64 col) { return col; }
 };
@@ -88,7 +91,7 @@ XL_FN void addPartials(const Arguments& arguments, i64 rowTile, u32 set) {
     XL_UNROLL_BY(16)
     for (int first = 0; first < Parts::kRows / Tensor::kSets; first += Tile::kThreadsPerRow) {
       const i64 part = i64{first + Tile::indexInRow(threadInBlock())} * Tensor::kSets + set;
-      sum[0] += loadVector<1>(part < parts, Parts::data(arguments) + part * Spec::kPartialsPerRow + col)[0];
+      sum[0] += loadVector<1>(part < parts, addressOf<Parts>(arguments, part < parts ? part : 0, col))[0];
     }
   }
   reduceToFirst<Tile>(sum, sharedAs<ReduceScratch<Tile, Real>, Spec::kSharedBytes>(),

@@ -2,6 +2,7 @@
 // rows, so a vector holds one column of several rows, and the lowest lanes take adjacent rows too. A tile's
 // "width" is the bytes that it reads contiguously from one column.
 #include <algorithm>
+#include <cmath>
 
 #include "codegen/schedule/rows/row_chooser.h"
 
@@ -54,8 +55,10 @@ class OuterAxisChooser : public RowChooser {
         .rowLanes = lanes};
     const int vectors = vectorsFitting(traits_.revisits ? kUsualVectors : 2 * kUsualVectors);
     const std::int64_t passes = passesOf(shape, vectors);
-    const std::int64_t filling =
-        (traits_.revisits ? busyThreads_ * 5 / 4 : busyThreads_ / 2) / threadsOf(shape);
+    std::int64_t filling = (traits_.revisits ? busyThreads_ * 5 / 4 : busyThreads_ / 2) / threadsOf(shape);
+    // With several stages, each block reads every slice's states, which must not outweigh its own elements.
+    if (traits_.hasSeveralStages)
+      filling = std::min<std::int64_t>(filling, std::lround(std::sqrt(vectorsInRow_ / 4)));
     return {shape, vectors * vector_,
             std::max(std::clamp<std::int64_t>(filling, 1, passes), ceilDiv(passes, kMostPasses))};
   }

@@ -17,6 +17,9 @@ constexpr int kLongVectors = 1 << 14;
 /// A cluster takes longer to move this many bytes of one row than the whole GPU takes with a second kernel.
 constexpr int kLongBytes = 2 << 20;
 constexpr int kMostSlices = 1 << 14;
+/// A body with more instructions for each element is bound by those, and not by memory.
+constexpr int kMostHiddenInstructions = 20;
+constexpr int kStreamingBlocks = 8;
 
 class LastAxisChooser : public RowChooser {
  public:
@@ -56,6 +59,7 @@ class LastAxisChooser : public RowChooser {
   }
 
  private:
+  bool isHeavy() const { return problem_.cost().perElement > kMostHiddenInstructions; }
   bool isNarrow() const { return vector_ * traits_.leadBytes < kVectorBytes; }
   /// Whether to give a row fewer lanes, because its state is large and so takes several shuffles for each
   /// step.
@@ -110,12 +114,24 @@ class LastAxisChooser : public RowChooser {
     // exchange.
     if (startsEarly_ && vectorsInRow_ <= std::int64_t{kBlockThreads} * vectorsFitting(2 * kUsualVectors))
       threadsPerRow = std::min<std::int64_t>(threadsPerRow, kBlockThreads);
-    // Rows that share a block wait at each other's barriers, so a costly body gets smaller blocks.
-    const int least =
-        traits_.isCostly ? pow2Between(threadsPerRow, kBlockThreads / 4, kBlockThreads) : kBlockThreads;
+    // Rows that share a block wait at each other's barriers, so a costly body gets smaller blocks. So does
+    // one that declares its cost, whose many registers would otherwise leave room for few blocks.
+    const int fewest = kBlockThreads / (traits_.isCostly ? 4 : problem_.cost().perElement > 0 ? 2 : 1);
+    const int least = pow2Between(threadsPerRow, fewest, kBlockThreads);
     const std::int64_t needed = ceilDiv(vectorsInRow_, most);
     const int threads = pow2Between(ceilDiv(needed, mostUsefulCluster(target_)), least, 2 * kBlockThreads);
     const TileShape shape = shapeFor(threadsPerRow, threads, blocksFor(threadsPerRow, threads));
+    // A body with no stage gains nothing from a cluster.
+    if (shape.blocks > 1 && problem_.cost().perElement > 0 && problem_.definition->spec.stages == 0)
+      return split(kBlockThreads / 2, kBlockThreads / 2, kUsualVectors, 1);
+    // A large cluster that holds its row loads and computes in turn. One that streams the row from the L2
+    // cache has registers for twice the warps, which then do both at once.
+    if (shape.blocks > kStreamingBlocks && isHeavy() && !problem_.storesElements()) {
+      const TileShape streaming =
+          shapeFor(std::int64_t{kBlockThreads} * kStreamingBlocks, kBlockThreads, kStreamingBlocks);
+      if (const int vectors = vectorsFitting(kUsualVectors); passesOf(streaming, vectors) <= 2 * kFewPasses)
+        return {streaming, vectors * vector_};
+    }
     // Under dependent launch, a second kernel takes less time than a few clusters need to load long rows.
     if (startsEarly_ && shape.blocks > 1 && !traits_.hasSeveralStages && vectorsInRow_ >= kLongVectors &&
         threadsOf(shape) * 8 <= busyThreads_)
@@ -150,18 +166,18 @@ class LastAxisChooser : public RowChooser {
   /// Streams the row. If there are many rows, each gets a block as large as it can use. If there are few,
   /// each gets a cluster, or else is split.
   LayoutChoice toStreamRows() const {
-    const int vectors = vectorsFitting(2 * kUsualVectors);
+    const int inFlight = isHeavy() ? kUsualVectors : 2 * kUsualVectors, vectors = vectorsFitting(inFlight);
     // A body with several inputs or a large state takes many registers and much arithmetic. Small,
     // short-lived blocks keep every multiprocessor full to the end, whereas a block for each long row leaves
     // the last wave nearly empty, and takes 1.1 to 1.2 times the memory floor. If only one input is by
     // element, blocks of a single pass also read memory in address order.
     const bool sweepsOne = std::has_single_bit(problem_.inputs(Per::element));
-    if (!sweepsOne || traits_.isCostly) {
+    if (!sweepsOne || traits_.isCostly || isHeavy()) {
       const std::int64_t few = threadsPerRowFor(vectors * kFewPasses);
       const bool isLong = vectorsInRow_ > std::int64_t{kBlockThreads / 2} * vectors * kFewPasses;
       if (rowVectors_ * few >= busyThreads_ * 3 / 4)
-        return split(sweepsOne ? threadsPerRowFor(vectors) : few, kBlockThreads / 2, 2 * kUsualVectors,
-                     sweepsOne && isLong ? 1 : kFewPasses);
+        return split(sweepsOne ? threadsPerRowFor(vectors) : few, kBlockThreads / 2, inFlight,
+                     sweepsOne && isLong && !isHeavy() ? 1 : kFewPasses);
     }
     const std::int64_t threadsPerRow =
         threadsPerRowUpTo(vectors, (savesShuffles() && traits_.leadBytes < 4 ? 2 : 1) * kUsualVectors);
@@ -171,7 +187,9 @@ class LastAxisChooser : public RowChooser {
       return {own, vectors * vector_};
 
     const TileShape shared = inCluster(threadsPerRow);
-    if (passesOf(shared, vectors) > kFewPasses) return split(threadsPerRow, 2 * kBlockThreads);
+    if (passesOf(shared, vectors) >
+        (shared.blocks < mostUsefulCluster(target_) || problem_.batchInvariant ? kFewPasses : kFewPasses / 2))
+      return split(threadsPerRow, 2 * kBlockThreads);
     if (startsEarly_ && shared.blocks > 1 && vectorsInRow_ >= kLongVectors)
       return split(kBlockThreads / 2, kBlockThreads / 2, kUsualVectors, 1);
     return {shared, vectors * vector_};

@@ -138,7 +138,8 @@ void planColumnSums(const Problem& problem, const Target& target, Design& design
   rowDesign.persistentTiles = static_cast<int>(std::max<std::int64_t>(persistentTiles / period, 1) * period);
   planStaging(problem, target, resident, design, rowDesign);
   const int real = sizeOf(problem.realType());
-  rowDesign.partialCols = roundUp(problem.colCount(), kVectorBytes / real);
+  rowDesign.partialCols =
+      roundUp(problem.colCount(), kVectorBytes / real) + (design.access.peelsHead ? kVectorBytes / real : 0);
   design.scratch.partialRows = std::int64_t{rowDesign.persistentTiles} * tile.rows();
   design.scratch.perPartialRow = std::popcount(problem.outputs(Per::column)) * rowDesign.partialCols * real;
 
