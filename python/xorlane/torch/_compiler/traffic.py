@@ -3,10 +3,11 @@
 Both read each input and write each result once. They differ in what they read again:
 
 - Inductor keeps a row of up to 1024 contiguous elements in registers, or of 64 others. It reads a longer row
-  again for each reduction that depends on another, and again to store elements. That is free for up to 8192
-  elements that it only multiplies and adds, because the row is still in the cache. A sum across rows, the
-  exchange of a row's halves, and a store of 8-bit floats each read their inputs again. Its kernels for rows
-  of over 16,384 elements count a quarter more: none in bench/recorded.csv is within that of xorlane's.
+  again for each reduction that depends on another, and to store elements that depend on the last. That is
+  free for up to 8192 elements that it only multiplies and adds, because the row is still in the cache. A sum
+  across rows, the exchange of a row's halves, and a store of 8-bit floats each read their inputs again. Its
+  kernels for rows of over 16,384 elements count a quarter more: none in bench/recorded.csv is within that of
+  xorlane's.
 - xorlane keeps a row of up to 256 KiB in registers. It reads a longer one once for each stage, where a
   softmax is one stage, and again to store elements.
 - Nothing is fused across xorlane's kernel. A tensor that goes in or out, and that Inductor would not have
@@ -89,8 +90,9 @@ def under_inductor(fusion: Fusion, lead: Use) -> Traffic:
         limit = _INDUCTOR_CACHES
     quantises = any(nodes.value_of(use.node).dtype in FLOAT8 for use in stores)
     if piece.hint_of(piece.frame.columns) > limit:
-        depths = {steps[use].depth for use in verbs}
-        sweeps = [*([use for use in verbs if steps[use].depth == depth] for depth in depths), stores]
+        # A store is made in the first sweep after the reductions that it needs.
+        depths = {use: steps[use].depth + (use in stores) for use in [*verbs, *stores]}
+        sweeps = [[use for use in depths if depths[use] == depth] for depth in set(depths.values())]
     else:
         sweeps = [verbs, stores] if has_partners or quantises else [verbs + stores]
     read = sum(_read_for(piece, sweep) for sweep in [*sweeps, sums])
