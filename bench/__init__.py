@@ -9,6 +9,7 @@
 | a table     | report/tables.py                                                                      |
 
 survey/ times random calls of every function, which draws.py draws for it and for the differential test.
+models.py times training steps under the back end for torch.compile.
 case_draws.py draws the calls whose rows are products or segments.
 case.py, results.py and report/ need only the standard library.
 """

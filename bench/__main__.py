@@ -18,10 +18,11 @@ def _parser() -> argparse.ArgumentParser:
         "command",
         nargs="?",
         default="run",
-        choices=("run", "compare", "record", "docs", "survey"),
+        choices=("run", "compare", "record", "docs", "survey", "models"),
         help="`run` (the default) times the suites on a GPU, writes --csv and compares it with "
         "bench/recorded.csv. `compare` only compares. `record` merges --csv into the recorded file and "
-        "updates the docs. `docs` only updates the docs. `survey` times random calls of every function",
+        "updates the docs. `docs` only updates the docs. `survey` times random calls of every function. "
+        "`models` times training steps under torch.compile",
     )
     add = parser.add_argument
     add("--csv", type=Path, help="default: build-bench/results.csv, or build-bench/survey.csv for a survey")
@@ -121,6 +122,10 @@ def main() -> int:
     try:
         if is_survey:
             return _survey(arguments)
+        if arguments.command == "models":
+            from . import models  # This needs PyTorch, which the other commands do without.
+
+            return models.run(arguments.only)
         if arguments.command == "run":
             _run(arguments)
         if arguments.command in ("run", "compare"):

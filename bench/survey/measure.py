@@ -96,7 +96,9 @@ def measure(population: Population, index: int, candidates: Sequence[str], watch
     if (formula := formula_for(call)) is None:
         return row
     try:
-        error = "" if agrees(call, results, formula(inputs[0])) else WRONG
+        # PyTorch rounds a running product to 16 bits at each step, and so loses factors near 1.
+        checked = inputs[0] | {"x": inputs[0]["x"].double()} if call.name == "cumprod" else inputs[0]
+        error = "" if agrees(call, results, formula(checked)) else WRONG
         return replace(row, pytorch=watch.time(formula, inputs), error=error)
     except RuntimeError as failure:  # For example, PyTorch ran out of memory. Our own time still counts.
         return replace(row, error=f"PyTorch: {describe(failure)}")
