@@ -104,10 +104,10 @@ TEST_P(Serving, ADependentLaunchWaitsForTheKernelBeforeIt) {
   const Eigen::Index rows = GetParam() == "gpu" ? 1 << 16 : 4;
   const DeviceBuffer x = upload(device(), RowMajorMatrix<float>::Ones(rows, 256));
   const Plan halve = planRmsNorm(device(), x, x, {.epsilon = 3, .schedule = {.dependentLaunch = true}});
-  // Only a prefetch, which reads no value, may come before the wait.
-  EXPECT_THAT(halve.source(),
-              testing::HasSubstr("{\n  row::prefetchInputs<Spec>(arguments, Spec::Inputs{});\n  "
-                                 "releaseNextKernel();\n  awaitEarlierKernel();"));
+  // Only a small call's prefetch, which reads no value, may come before the wait.
+  const std::string early =
+      rows > 4 ? "" : "  row::prefetchInputs<Spec>(arguments, Spec::Inputs{});\n  releaseNextKernel();\n";
+  EXPECT_THAT(halve.source(), testing::HasSubstr("{\n" + early + "  awaitEarlierKernel();"));
   double want = 1;
   for (int i = 0; i < 20; ++i) {
     halve(x, x);
