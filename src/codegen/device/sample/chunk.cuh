@@ -70,9 +70,16 @@ struct RowPlace {
   XL_FN void change(Values<Chunks>& values, u32 chunk, u32 token, Changed changed) const {
     if (token / Chunks::kCols != chunk) return;
     const u32 ofSlot = ((token + shift) % Chunks::kCols) ^ Chunks::col(threadInTile<Chunks>(), 0);
+    // The other lanes wait meanwhile, so a branch first finds the vector.
+    constexpr int kVector = Spec::kVector;
     XL_UNROLL
-    for (int s = 0; s < Chunks::kColSlots; ++s) {
-      if (ofSlot == static_cast<u32>(Chunks::col(0, s))) values.of[s] = changed(values.of[s]);
+    for (int first = 0; first < Chunks::kColSlots; first += kVector) {
+      if (ofSlot / kVector != static_cast<u32>(Chunks::col(0, first)) / kVector) continue;
+      keepStoresInOrder();
+      XL_UNROLL
+      for (int s = first; s < first + kVector; ++s) {
+        if (ofSlot == static_cast<u32>(Chunks::col(0, s))) values.of[s] = changed(values.of[s]);
+      }
     }
   }
 };
