@@ -39,7 +39,7 @@ def test_a_quotient_by_a_shared_divisor_is_correctly_rounded(once):
 
 def test_rough_forms_are_within_an_ulp_of_16_bits(once):
     def formulas(m, x, s):
-        return x / s, m.exp(x), 1 / (1 + m.exp(-x)), m.log(x), m.log2(x), x**-0.5, x * s + 3
+        return x / s, m.exp(x), 1 / (1 + m.exp(-x)), m.log(x), m.log2(x), x**-0.5, x * s + 3, m.tanh(x)
 
     x = np.arange(0, 2**16, 32, dtype=np.uint16).view(np.float16)
     x = np.broadcast_to(x, (len(SPECIALS), len(x)))
@@ -55,6 +55,19 @@ def test_rough_forms_are_within_an_ulp_of_16_bits(once):
             want = want.astype(np.float16)
             is_near = (got == want) | (abs(got - want) <= np.spacing(abs(want)))
             assert (is_near | (np.isnan(got) & np.isnan(want))).all()
+
+
+def test_a_softcap_is_within_6_ulp_of_the_capped_logit(once):
+    """A row of one element has that element as its logsumexp."""
+
+    def capped(x):
+        return row.logsumexp(30 * row.tanh(x / 30))
+
+    x = np.concatenate([SPECIALS[:5], np.geomspace(1e-3, 400, 3000, dtype=np.float32)])
+    x = np.concatenate([x, -x])
+    assert "tanhByRatio" in body_of(capped, xl.Placeholder((2, 8), "f32"))
+    got, want = once(xl.row_operation(capped), x[:, None]), 30 * np.tanh(x.astype(np.float64) / 30)
+    assert ((abs(got - want) <= 6 * np.spacing(np.float32(abs(want)))) | (np.isnan(got) & np.isnan(x))).all()
 
 
 @pytest.mark.parametrize(

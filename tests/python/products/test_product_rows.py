@@ -96,6 +96,15 @@ def test_token_logprobs_and_cross_entropy(on, slices):
     )
 
 
+@pytest.mark.parametrize("peak", [0, 700, 1499])
+def test_logsumexp_when_one_score_is_far_above_the_others(on, peak):
+    queries, keys = np.float16([[1], [-1], [8], [0]]), noise((1500, 1), np.float16)
+    keys[peak] = 300
+    x = scores(queries, keys)
+    got = on(on_products(xorlane.logsumexp), queries, keys, schedule=Schedule(slices=1))
+    assert_close(got, x.max(-1) - log_softmax(x).max(-1))
+
+
 @xorlane.row_operation
 def spread(x, weight: row.ByColumn, centre: row.ByRow):
     """Two stages, with a further input by column and one by row."""

@@ -75,6 +75,38 @@ def test_top_k_is_that_of_the_stored_scores_in_any_order(on, order, largest):
     np.testing.assert_array_equal(got[0], want[0])
 
 
+# With `chunk=4`, the sample is passes 0, 4, 8 and so on, of 128 keys each.
+IS_SAMPLED = np.arange(4000) // 128 % 4 == 0
+SAMPLES = {
+    "typical": noise(4000),
+    "the worst keys": np.where(IS_SAMPLED, -5, 5) + noise(4000),
+    "the worst keys, and the others ascend": np.where(IS_SAMPLED, -1, np.arange(4000.0)),
+    "one good group": np.where(np.arange(4000) < 8, 9, noise(4000)),
+    "nan": np.where(IS_SAMPLED, np.nan, noise(4000)),
+}
+
+
+@pytest.mark.parametrize("sample", SAMPLES)
+@pytest.mark.parametrize(("k", "slices"), [(6, 1), (40, 2)])
+def test_what_the_sample_holds_does_not_change_the_result(on, sample, k, slices):
+    queries, keys = np.float16([[1], [-1], [0]]), np.float16(SAMPLES[sample])[:, None]
+    got = on(on_products(xorlane.topk), queries, keys, k, schedule=Schedule(slices=slices, chunk=4))
+    want = on(xorlane.topk, np.float32(queries * keys.T), k)
+    np.testing.assert_array_equal(got[1], want[1])
+    np.testing.assert_array_equal(got[0], want[0])
+
+
+@pytest.mark.parametrize("metric", ["l2", "inner_product"])
+def test_excluded_keys_do_not_raise_the_samples_limit(on, metric):
+    queries, keys = pair(4, 4000, 8, np.float16)
+    keys[IS_SAMPLED] = queries[np.arange(IS_SAMPLED.sum()) % 4] * (1 if metric == "l2" else 9)
+    is_allowed = ~IS_SAMPLED | (np.arange(4000) > 2000)
+    words, lengths = np.packbits(is_allowed, -1, "little").view(np.int32), np.int32([2000, 133, 0, 1999])
+    excluded = ~is_allowed | (np.arange(4000) >= lengths[:, None])
+    options = {"allowed": words, "lengths": lengths, "schedule": Schedule(chunk=4)}
+    np.testing.assert_array_equal(*check_nearest(on, queries, keys, 8, metric, excluded, **options))
+
+
 def test_top_k_with_lengths_a_payload_and_batches(on):
     queries, keys = pair((2, 70), (2, 400), 8, np.float16, integers)
     lengths, payload = np.random.default_rng(0).integers(-5, 420, (2, 70)), np.arange(400, dtype=np.int32) * 3

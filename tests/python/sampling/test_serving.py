@@ -155,6 +155,13 @@ def test_logprobs_come_with_the_same_token_and_the_same_bits_under_any_schedule(
     np.testing.assert_equal(tuple(other), tuple(first))
 
 
+@pytest.mark.parametrize("top_k", [0, 1, 5, 20, 50])
+def test_the_best_tokens_do_not_depend_on_how_many_the_draw_sorted(on, top_k):
+    logits = np.stack([row_of(kind, 4400) for kind in KINDS])
+    got = on(xorlane.sample_with_logprobs, logits, 20, top_k=top_k, temperature=0.7, seed=1)
+    assert_scores(got, log_softmax(logits), logits)
+
+
 def test_any_number_of_best_tokens_shares_a_kernel_and_survives_ties(once):
     logits = np.stack([row_of(kind, 43_000) for kind in KINDS] + [np.arange(43_000, dtype="f4") / 999])
     for top_n in (2, 256):

@@ -71,6 +71,15 @@ def test_reductions(on, name, after):
     np.testing.assert_array_equal(got, want) if name.startswith("arg") else assert_close(got, want)
 
 
+@pytest.mark.parametrize("first", [0, 1])
+def test_lengths_on_both_sides_of_each_power_of_two(on, first):
+    """The number of threads that hold a segment changes at some of them."""
+    offsets = offsets_of([2**bits + more for bits in range(2, 11) for more in (-1, 0, 1)], first=first)
+    x = np.round(4 * noise(offsets[-1]))
+    np.testing.assert_array_equal(on(xorlane.sum, x, segments=offsets), by_segment(np.sum, x, offsets, 0))
+    assert_close(on(xorlane.softmax, x, segments=offsets), by_element(softmax, x, offsets, 0))
+
+
 @pytest.mark.never_sampled
 def test_empty_segments(once):
     x, offsets = np.float32([1, 2]), np.int32([0, 0, 2])

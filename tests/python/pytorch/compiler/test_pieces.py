@@ -297,6 +297,14 @@ def test_only_a_saving_is_taken(function, shape, counts):
     assert all(reason.startswith("Inductor would move") for reason in compiled.reasons)
 
 
+def test_a_store_that_needs_no_reduction_is_no_saving():
+    """Inductor makes it in the same sweep as the sum."""
+    with FakeTensorMode():
+        compiled = Compiled(lambda x: (x.tanh(), x.tanh().sum(-1)), options={"xorlane.cpu": True})
+        compiled(torch.empty(8192, 12288, dtype=torch.bfloat16))
+    assert compiled.counts == [0]
+
+
 def test_nothing_is_taken_on_the_cpu_unless_asked():
     compiled = check(lambda x: x.softmax(-1).topk(2), torch.randn(3, 8), options={"xorlane.everything": True})
     assert compiled.counts == [0]
