@@ -43,7 +43,8 @@ void bindSpecs(nb::module_& module) {
       .value("column_index", Types::columnIndex)
       .value("f32", Types::f32)
       .value("floats8", Types::floats8)
-      .value("e2m1x2", Types::e2m1x2);
+      .value("e2m1x2", Types::e2m1x2)
+      .value("bitmask", Types::bitmask);
   nb::class_<Operand>(module, "Operand")
       .def(
           "__init__",

@@ -56,6 +56,7 @@ enum class Types : std::uint8_t {
   /// The tensor has the type u8 and the shape R x C/2. If it is the first operand, its rows have two columns
   /// for each byte.
   e2m1x2,
+  bitmask,  ///< i32 or u32, for an operand by groups of 32 columns, with a bit for each.
 };
 
 struct OperandSpec {

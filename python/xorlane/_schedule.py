@@ -25,9 +25,9 @@ class Schedule:
     `strategy` selects top-k's algorithm. `layout` describes one tile, as a map from "register", "lane",
     "warp" and "block" (of a cluster) onto "row" and "col". A thread loads `repeats` tiles at once. A row is
     cut into up to `slices` parts, including the folds that `explain()` shows. `chunk` is the number of
-    elements that top-k's threshold and network summarise by their maximum. `registers` limits a thread's
-    registers. `fit` says which row lengths a kernel is made for. `dependent_launch` lets a kernel start while
-    the one before it ends.
+    elements that top-k's threshold and network summarise by their maximum; top-k of products samples one
+    key in `chunk`. `registers` limits a thread's registers. `fit` says which row lengths a kernel is made
+    for. `dependent_launch` lets a kernel start while the one before it ends.
     """
 
     strategy: Strategy = Strategy.automatic

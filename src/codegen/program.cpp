@@ -23,6 +23,8 @@ std::string printKernel(const KernelSet::Item& item, bool hasTensorMaps) {
 
 /// Puts the operation's name before each error, so that the schedules' rules need not.
 KernelSet kernelsFor(const Problem& problem, const Target& target, const Schedule& schedule) try {
+  if (std::min({schedule.repeats, schedule.slices, schedule.chunk, schedule.registers}) < 0)
+    fail("the schedule's repeats, slices, chunk and registers may not be negative");
   const std::optional<OwnKernels>& own = problem.definition->kernels;
   KernelSet kernelSet = (own ? own->generate : generateRows)(problem, target, schedule);
   if (const int bytes = kernelSet.design.blockBytes(); bytes > target.sharedBytes) {

@@ -16,8 +16,11 @@ constexpr std::string_view kOfProducts = "OfProducts";
 
 /// Top-k of products has none of the scores of logits, and no windows.
 void checkTopKOfProducts(const Problem& problem, const ByOperand<double>& numbers) {
-  if (problem.constant("scores") != 0 || problem.has("starts") || problem.has("padding"))
-    fail("{}: products go only with raw scores, and not with `starts` or `padding`", problem.name());
+  if (problem.constant("scores") != 0)
+    fail("{}: top-k of products cannot apply a softmax or a sigmoid", problem.name());
+  for (const char* name : {"starts", "padding"}) {
+    if (problem.has(name)) fail("{}: `{}` does not go with products", problem.name(), name);
+  }
   if (const auto& plain = builtInOperation("topK").definition().kernels) plain->check(problem, numbers);
 }
 
@@ -36,8 +39,6 @@ Operation deriveOfProducts(const Definition& base) {
 }
 
 void checkNearest(const Problem& problem, const ByOperand<double>& numbers) {
-  if (problem.has("allowed") && sizeOf(problem.type(problem.definition->operandNamed("allowed"))) != 4)
-    fail("nearest: `allowed` must have words of 32 bits");
   if (problem.has("productBias") || numbers[0] != 1 || problem.constant("productTf32") != 0)
     fail("nearest: a distance has no bias and no scale, and is never computed in TF32");
   if (problem.k > kMostK) fail("nearest: k is {}; the most is {}", problem.k, kMostK);
@@ -49,7 +50,7 @@ Operation nearestOperation() {
       .operands = {{.name = "input"},
                    {.name = "output", .per = Per::place, .types = Types::f32, .written = true},
                    {.name = "indices", .per = Per::place, .types = Types::indices, .written = true},
-                   {.name = "allowed", .per = Per::group, .types = Types::integers, .optional = true},
+                   {.name = "allowed", .per = Per::group, .types = Types::bitmask, .optional = true},
                    lengthsOperand()},
       .constants = {{"metric", 0, 0, static_cast<int>(Metric::cosine)}},
       .isExact = true};

@@ -61,11 +61,6 @@ void checkSampling(const Problem& problem, const ByOperand<double>& numbers) {
            isByRow ? spec.operands[kFirstByRow + int{number}].name : spec.numbers[number].name,
            number == kRepetition ? " or `seen`" : "");
   }
-  for (const SamplingOperand bitmask : {kAllowed, kSeen}) {
-    if (problem.has(bitmask) && sizeOf(problem.type(bitmask)) != 4)
-      fail("{}: `{}` has type {}, but must have words of 32 bits", spec.name, spec.operands[bitmask].name,
-           nameOf(problem.type(bitmask)));
-  }
   if (problem.colCount() > std::numeric_limits<std::int32_t>::max())
     fail("{}: rows have {} tokens; the most is 2^31 - 1", spec.name, problem.colCount());
 }
@@ -89,8 +84,8 @@ Operation samplingOperation(std::string name, bool draws, bool verifies, std::ve
   OperationSpec spec{
       .name = std::move(name),
       .operands = {{.name = "logits"},
-                   {.name = "allowed", .per = Per::group, .types = Types::integers, .optional = true},
-                   {.name = "seen", .per = Per::group, .types = Types::integers, .optional = true},
+                   {.name = "allowed", .per = Per::group, .types = Types::bitmask, .optional = true},
+                   {.name = "seen", .per = Per::group, .types = Types::bitmask, .optional = true},
                    {.name = "counts", .types = Types::integers, .optional = true, .broadcasts = true},
                    {.name = "lengths", .per = Per::row, .types = Types::indices, .optional = true}},
       .numbers = {{"temperature", 1, Range::notNegative},

@@ -23,7 +23,8 @@ OperationSpec withSegmentOffsets(OperationSpec spec) {
 }
 
 void checkTopKOfSegments(const Problem& problem, const ByOperand<double>& numbers) {
-  if (problem.constant("scores") != 0) fail("{}: segments go only with raw scores", problem.name());
+  if (problem.constant("scores") != 0)
+    fail("{}: top-k of segments cannot apply a softmax or a sigmoid", problem.name());
   for (const char* name : {"lengths", "starts", "payload", "offsets", "pageTable"}) {
     if (problem.has(name)) fail("{}: `{}` does not go with `segmentOffsets`", problem.name(), name);
   }

@@ -51,8 +51,9 @@ std::string printLayout(const Problem& problem, const Target& target, const Segm
   const int offsets = problem.definition->segmentOffsets;
   SpecPrinter layout;
   layout.alias("WarpSpec", "Spec");
-  std::vector<std::string> teams;
-  for (const Design& team : design.teams) teams.push_back(scopeOf(team) + "::Spec");
+  std::vector<std::string> teams(design.teams.size());
+  std::ranges::transform(design.teams, teams.begin(),
+                         [](const Design& team) { return scopeOf(team) + "::Spec"; });
   layout.alias("TeamSpecs", fmt::format("row::List<{}>", fmt::join(teams, ", ")));
   layout.tile("TotalsTile", design.totals);
   layout.constant("int", "kLanes", target.warpSize);

@@ -71,6 +71,7 @@ struct Design {
   int parts() const { return slices * access.folds; }
   int chunk() const {
     if (network) return network->chunk;
+    if (products && products->lists && products->lists->sample) return products->lists->sample->stride;
     return selection && selection->chunkTile ? selection->chunkTile->cols() : 0;
   }
 };

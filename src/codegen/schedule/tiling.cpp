@@ -85,9 +85,6 @@ void requireNoStrategy(const Schedule& schedule) {
 
 Design startDesign(const Problem& problem, const Target& target, const Schedule& schedule,
                    const LinearLayout& fallback) {
-  if (std::min({schedule.repeats, schedule.slices, schedule.chunk, schedule.registers}) < 0) {
-    fail("the schedule's repeats, slices, chunk and registers may not be negative");
-  }
   Tile tile(schedule.layout.value_or(fallback), target.warpSize);
   if (problem.packed() != 0 && tile.vectorWidth(Along::cols, 2) == 1)  // A thread holds whole bytes.
     tile = Tile(identity1D(2, "register", "col") * tile.layout, target.warpSize);

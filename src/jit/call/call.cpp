@@ -85,6 +85,8 @@ std::optional<std::string_view> expectedTypeIfWrong(DType type, Types types, DTy
     case Types::floats8:
       return unless(isFloat8(type) && type != DType::f8e8m0fnu, "a float type of 8 bits with a sign");
     case Types::e2m1x2: return unless(type == DType::u8, "u8, with two e2m1 in each byte");
+    case Types::bitmask:
+      return unless(isInteger && sizeOf(type) == 4, "words of 32 bits, with a bit for each of 32 columns");
     case Types::any: break;
   }
   return std::nullopt;

@@ -39,8 +39,8 @@ void checkBias(const Call& call, const ConstTensorView& bias, const AxisList& di
     fits = extentFromEnd(bias, back) == wanted[wanted.size() - back] ||
            (back > 1 && extentFromEnd(bias, back) == 1);
   if (!fits)
-    fail("{}: `productBias` has shape {}, but must have a value for each key: {}", call.name(), bias.shape(),
-         wanted);
+    fail("{}: the products' bias has shape {}, but must have a value for each key: {}", call.name(),
+         bias.shape(), wanted);
 }
 
 }  // namespace

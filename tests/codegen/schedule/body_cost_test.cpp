@@ -40,11 +40,14 @@ int elementsInThread(const Design& design) {
   return design.repeats * design.tile.colSlots() * design.tile.rowSlots();
 }
 
-TEST(BodyCosts, LeaveALightBodyToTheRules) {
+TEST(BodyCosts, ChangeOnlyTheRowsInABlockOfALightBody) {
   for (const int cols : {128, 1024, 4096, 32768}) {
     const Dims shape{(1 << 26) / cols, cols};
     const Design light = CostlyCall{{12, 15}, shape}.designOn();
-    EXPECT_EQ(light.tile.layout, (CostlyCall{{}, shape}.designOn().tile.layout)) << cols;
+    const Design unknown = CostlyCall{{}, shape}.designOn();
+    EXPECT_EQ(light.tile.threadsPerRow(), unknown.tile.threadsPerRow()) << cols;
+    EXPECT_EQ(elementsInThread(light), elementsInThread(unknown)) << cols;
+    EXPECT_EQ(light.tile.threads(), std::max(light.tile.threadsPerRow(), unknown.tile.threads() / 2)) << cols;
   }
 }
 

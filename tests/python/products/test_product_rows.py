@@ -178,6 +178,13 @@ X = np.zeros((4, 8), np.float16)
         ),
         (lambda: every_score(xorlane.products(X, X), group=256), "a group may have 128 keys"),
         (lambda: xorlane.topk(xorlane.products(X, X), 5), "only 4 elements"),
+        (lambda: xorlane.topk(xorlane.products(X, X), 2, schedule=Schedule(chunk=-1)), "may not be negative"),
+        (lambda: xorlane.max(xorlane.products(X, X), schedule=Schedule(slices=-1)), "may not be negative"),
+        (
+            lambda: xorlane.topk_indices(xorlane.products(X, X), 2, starts=np.arange(4)),
+            "`starts` does not go",
+        ),
+        (lambda: xorlane.nearest(X, X, 2, allowed=np.ones(4, bool)), "a bit for each of 32"),
         (
             lambda: xorlane.max(xorlane.products(*[X.astype(np.float32)] * 2, instruction="mma")),
             "only as TF32",

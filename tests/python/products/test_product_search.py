@@ -96,6 +96,18 @@ def test_what_the_sample_holds_does_not_change_the_result(on, sample, k, slices)
     np.testing.assert_array_equal(got[0], want[0])
 
 
+@pytest.mark.parametrize("schedule", [None, Schedule(slices=1, chunk=8)])
+def test_a_plans_schedule_gives_the_same_kernel(schedule):
+    def plan_with(schedule):
+        scores = xorlane.products(*(Placeholder((count, 16), "float16") for count in (3, 19000)))
+        with xorlane.record_plans() as plans:
+            xorlane.warm_up([lambda: xorlane.topk(scores, 10, schedule=schedule)])
+        return plans[0]
+
+    plan = plan_with(schedule)
+    assert plan_with(plan.schedule()).source() == plan.source()
+
+
 @pytest.mark.parametrize("metric", ["l2", "inner_product"])
 def test_excluded_keys_do_not_raise_the_samples_limit(on, metric):
     queries, keys = pair(4, 4000, 8, np.float16)

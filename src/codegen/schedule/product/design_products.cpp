@@ -47,7 +47,7 @@ ProductInstruction instructionOf(const Problem& problem, const Target& target) {
   if (asked == automatic) return isExactF32 || generation < 80 ? fma : generation == 90 ? wgmma : mma;
   if ((asked == wgmma && generation != 90) || (asked == mma && generation < 80))
     fail("{} does not have the instruction {}", target.name, asked == wgmma ? "wgmma" : "mma");
-  if (asked != fma && isExactF32) fail("tensor cores take f32 operands only as TF32, so ask for that too");
+  if (asked != fma && isExactF32) fail("tensor cores take f32 operands only as TF32, so set `tf32` too");
   return asked;
 }
 

@@ -166,7 +166,8 @@ class LastAxisChooser : public RowChooser {
   /// Streams the row. If there are many rows, each gets a block as large as it can use. If there are few,
   /// each gets a cluster, or else is split.
   LayoutChoice toStreamRows() const {
-    const int inFlight = isHeavy() ? kUsualVectors : 2 * kUsualVectors, vectors = vectorsFitting(inFlight);
+    const int inFlight = isHeavy() ? kUsualVectors : 2 * kUsualVectors;
+    const int vectors = vectorsFitting(inFlight);
     // A body with several inputs or a large state takes many registers and much arithmetic. Small,
     // short-lived blocks keep every multiprocessor full to the end, whereas a block for each long row leaves
     // the last wave nearly empty, and takes 1.1 to 1.2 times the memory floor. If only one input is by
