@@ -36,7 +36,7 @@ enum {
 /* The message of this thread's last failure. It stays valid until the thread's next failure. */
 const char* xorlane_last_error(void);
 
-/* The release, such as "0.2.0". */
+/* The release, such as "0.3.0". */
 const char* xorlane_version(void);
 void xorlane_abi_version(int32_t* major, int32_t* minor);
 
