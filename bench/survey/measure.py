@@ -96,8 +96,9 @@ def measure(population: Population, index: int, candidates: Sequence[str], watch
     if (formula := formula_for(call)) is None:
         return row
     try:
-        # PyTorch rounds a running product to 16 bits at each step, and so loses factors near 1.
-        checked = inputs[0] | {"x": inputs[0]["x"].double()} if call.name == "cumprod" else inputs[0]
+        # PyTorch rounds these scans' totals to 16 bits at each step, and so loses the smaller terms.
+        is_rounded = call.name in ("cumprod", "logcumsumexp")
+        checked = inputs[0] | {"x": inputs[0]["x"].double()} if is_rounded else inputs[0]
         error = "" if agrees(call, results, formula(checked)) else WRONG
         return replace(row, pytorch=watch.time(formula, inputs), error=error)
     except RuntimeError as failure:  # For example, PyTorch ran out of memory. Our own time still counts.

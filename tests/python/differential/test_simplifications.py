@@ -104,12 +104,12 @@ def test_at_of_a_function_fetches_its_inputs_in_the_first_stage(once):
 def test_nested_groups_are_in_the_body_once(once):
     @xl.row_operation
     def rounds(x):
-        y = reduce(lambda y, _: row.sin(y) - row.in_groups(row.mean, y, 2), range(9), x)
+        y = reduce(lambda y, _: row.sqrt(y) + row.in_groups(row.mean, y, 2), range(9), x)
         return y / row.max(abs(y))
 
-    y = x = support.noise((2, 1000), np.float64)
+    y = x = abs(support.noise((2, 1000), np.float64))
     for _ in range(9):
-        y = np.sin(y) - y.reshape(2, -1, 2).mean(2).repeat(2, 1)
+        y = np.sqrt(y) + y.reshape(2, -1, 2).mean(2).repeat(2, 1)
     for schedule in list(support.ladder(once))[:3]:
         support.assert_close(once(rounds, x, schedule=schedule), y / abs(y).max(1, keepdims=True))
 

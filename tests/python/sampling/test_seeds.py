@@ -104,7 +104,8 @@ def test_one_kernel_takes_each_setting_as_a_number_or_as_an_array(once):
     numbers = {"temperature": 1.5, "top_k": 30, "top_p": 0.9, "position": 2**40}
     types = {"temperature": np.float32, "top_k": np.int32, "top_p": np.float32, "position": np.int64}
     arrays = {name: np.full(6, number, types[name]) for name, number in numbers.items()}
-    strided = {name: x[::-2] for name, x in arrays.items()}
+    # PyTorch, which holds a GPU's arrays here, has no negative strides.
+    strided = {name: x[1::2] if once.is_gpu else x[::-2] for name, x in arrays.items()}
     for x in arrays.values():
         x[::2] = 0
     with xorlane.record_plans() as plans:

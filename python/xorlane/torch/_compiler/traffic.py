@@ -3,11 +3,11 @@
 Both read each input and write each result once. They differ in what they read again:
 
 - Inductor keeps a row of up to 1024 contiguous elements in registers, or of 64 others. It reads a longer row
-  again for each reduction that depends on another, and to store elements that depend on the last. That is
-  free for up to 8192 elements that it only multiplies and adds, because the row is still in the cache. A sum
-  across rows, the exchange of a row's halves, and a store of 8-bit floats each read their inputs again. Its
-  kernels for rows of over 16,384 elements count a quarter more: none in bench/recorded.csv is within that of
-  xorlane's.
+  again for each reduction that depends on another, but for a softmax's sum, and to store elements that depend
+  on the last. That is free for up to 8192 elements that it only multiplies and adds, because the row is still
+  in the cache. A sum across rows, the exchange of a row's halves, and a store of 8-bit floats each read their
+  inputs again. Its kernels for rows of over 16,384 elements count a quarter more: none in bench/recorded.csv
+  is within that of xorlane's.
 - xorlane keeps a row of up to 256 KiB in registers. It reads a longer one once for each stage, where a
   softmax is one stage, and again to store elements.
 - Nothing is fused across xorlane's kernel. A tensor that goes in or out, and that Inductor would not have
@@ -27,7 +27,7 @@ from . import nodes, terms
 from .nodes import bytes_of
 from .pieces import Extent, Left, Piece, Use
 from .results import Fusion
-from .table import FLOAT8
+from .table import EXP, FLOAT8, SUBTRACT
 from .translate import Translation, axes_in_memory
 
 _KERNEL_BYTES = 4 << 20
@@ -79,6 +79,15 @@ def _only_adds(piece: Piece) -> bool:
     return True
 
 
+def _is_online_softmax(piece: Piece, use: Use) -> bool:
+    """Whether a verb is `sum(exp(x - max(x)))`, which Inductor computes in the sweep of that maximum."""
+    for text in (terms.SUM, EXP, SUBTRACT):
+        if piece.steps[use].text != text:
+            return False
+        use = piece.steps[use].uses[-1]
+    return piece.steps[use].text == terms.MAX
+
+
 def under_inductor(fusion: Fusion, lead: Use) -> Traffic:
     piece, steps = fusion.piece, fusion.piece.steps
     verbs = [use for use, step in steps.items() if step.is_reduction and step.extent is Extent.row]
@@ -92,6 +101,8 @@ def under_inductor(fusion: Fusion, lead: Use) -> Traffic:
     if piece.hint_of(piece.frame.columns) > limit:
         # A store is made in the first sweep after the reductions that it needs.
         depths = {use: steps[use].depth + (use in stores) for use in [*verbs, *stores]}
+        online = {depths[use] for use in verbs if _is_online_softmax(piece, use)}
+        depths = {use: depth - sum(each <= depth for each in online) for use, depth in depths.items()}
         sweeps = [[use for use in depths if depths[use] == depth] for depth in set(depths.values())]
     else:
         sweeps = [verbs, stores] if has_partners or quantises else [verbs + stores]

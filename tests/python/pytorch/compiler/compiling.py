@@ -12,6 +12,8 @@ from xorlane.torch import _compiler
 from xorlane.torch._compiler import _compile_part
 
 EVERYTHING = {"xorlane.cpu": True, "xorlane.everything": True}
+# On a GPU, Inductor times a product of odd sizes, and pads it if that was quicker.
+UNPADDED = EVERYTHING | {"shape_padding": False}
 
 
 def _interpret(graph, example_inputs, **_):

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 import xorlane
 from calls import needs_pytorch
-from compiling import Compiled, check, learnt
+from compiling import UNPADDED, Compiled, check, learnt
 from torch._subclasses import FakeTensorMode
 from xorlane.torch import _compiler
 
@@ -104,7 +104,7 @@ def test_a_result_is_padded_for_a_matrix_product_as_it_is_stored(noise):
         y = x.softmax(-1).flatten(0, 1)
         return F.pad(y, (0, 3)) @ w, F.pad(y.T, (0, 0, 0, 3)) @ w[:6], y.flip(0)
 
-    compiled = check(function, *(inputs := (noise(2, 3, 13), noise(16, 4))))
+    compiled = check(function, *(inputs := (noise(2, 3, 13), noise(16, 4))), options=UNPADDED)
     with torch.profiler.profile() as profile:
         compiled(*inputs)
     assert {"aten::zero_", "aten::constant_pad_nd"} & {each.name for each in profile.events()} == {
@@ -251,7 +251,7 @@ def test_a_reduction_of_segments(noise, reduce):
     ],
 )
 def test_a_product_that_only_one_reader_needs_is_not_stored(noise, function):
-    assert "products(" in str(check(function, noise(2, 5, 16), noise(2, 37, 16)))
+    assert "products(" in str(check(function, noise(2, 5, 16), noise(2, 37, 16), options=UNPADDED))
 
 
 @pytest.mark.parametrize(
@@ -297,11 +297,12 @@ def test_only_a_saving_is_taken(function, shape, counts):
     assert all(reason.startswith("Inductor would move") for reason in compiled.reasons)
 
 
-def test_a_store_that_needs_no_reduction_is_no_saving():
-    """Inductor makes it in the same sweep as the sum."""
+@pytest.mark.parametrize("reduce", [lambda y: y.sum(-1), lambda y: y.float().log_softmax(-1)[..., 0].sum()])
+def test_a_store_that_needs_no_reduction_is_no_saving(reduce):
+    """Inductor makes it in the same sweep as the sum, as for the capped logits of Gemma 2."""
     with FakeTensorMode():
-        compiled = Compiled(lambda x: (x.tanh(), x.tanh().sum(-1)), options={"xorlane.cpu": True})
-        compiled(torch.empty(8192, 12288, dtype=torch.bfloat16))
+        compiled = Compiled(lambda x: (y := x.tanh(), reduce(y)), options={"xorlane.cpu": True})
+        compiled(torch.empty(1024, 256000, dtype=torch.bfloat16))
     assert compiled.counts == [0]
 
 
