@@ -33,7 +33,7 @@ def chart(record: Record) -> str:
         _text(
             10,
             14,
-            "Time over the memory floor; less is better. Bars are geometric means, and dots are cases.",
+            "Time over the floor; less is better. Bars are geometric means, and dots are cases.",
         ),
     ]
     for i, (name, colour) in enumerate(_COLOURS.items()):
@@ -44,11 +44,13 @@ def chart(record: Record) -> str:
     for i, (family, title) in enumerate(record.families.items()):
         top = _TOP + _FAMILY * i
         parts.append(_text(_LEFT - 10, top + _BAR, title, "end"))
-        by_case = [
-            [time / case.floor for time in (case.ours, case.fastest_peer.microseconds, case.pytorch)]
-            for case in record.comparisons(family)
-        ]
-        for j, (colour, ratios) in enumerate(zip(_COLOURS.values(), zip(*by_case, strict=True), strict=True)):
+        cases = record.comparisons(family)
+        bars = (
+            [case.ours / case.floor for case in cases],
+            [case.fastest_peer.microseconds / case.floor for case in record.contested(family)],
+            [case.pytorch / case.floor for case in cases],
+        )
+        for j, (colour, ratios) in enumerate(zip(_COLOURS.values(), bars, strict=True)):
             y = top + _BAR * j
             parts.append(_bar(_LEFT, y, _x_of(geometric_mean(ratios)) - _LEFT, colour))
             parts.append(

@@ -59,3 +59,13 @@ class Record:
                 peers = [result for result in results.values() if result.is_peer]
                 comparisons.append(Comparison(case.name, floor, ours, dependent, pytorch, peers))
         return comparisons
+
+    def contested(self, family: str) -> list[Comparison]:
+        """The cases that count in a family's mean speed-up.
+
+        A peer from another run has no time for a newer case, which would then look far ahead of its peers.
+        """
+        cases = self.comparisons(family)
+        if not any(peer.another_run for case in cases for peer in case.peers):
+            return cases
+        return [case for case in cases if any(peer.contender != PYTORCH for peer in case.peers)]

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import starmap
 from statistics import geometric_mean
 
 from ..case import Case
@@ -45,19 +46,40 @@ def _versions(record: Record) -> str:
     )
 
 
+# The README's first table: a job's description, and its case.
+_HEADLINES = {
+    "Search: the best 10 of 1M vectors, for 10,000 queries": "topk_of_products f16 10000x1000000x128 k=10",
+    "The same with the best 100": "topk_of_products f16 10000x1000000x128 k=100",
+    "k-means: assign 4M vectors to 1,024 centres": "argmax_of_products f16 4000000x1024x128",
+    "A contrastive loss of 65,536 pairs": "logprob_of_products bf16 65536x65536x128",
+    "MaxSim of 2,048 tokens with 1M": "maxsim bf16 2048x1048576x128 group=128",
+}
+
+
+def _products(record: Record) -> str:
+    cases = {each.case: each for each in record.comparisons("products")}
+
+    def line(title: str, name: str) -> list[str]:
+        case = cases[name]
+        times = (case.floor, case.ours, case.fastest_peer.microseconds, case.pytorch)
+        return [title, *(f"{time / 1000:.1f}" for time in times)]
+
+    header = ["Milliseconds, for vectors of 128", "Floor", "xorlane", "cuBLAS, then xorlane", "PyTorch"]
+    return _table(header, starmap(line, _HEADLINES.items()))
+
+
 def _speed(record: Record) -> str:
-    def line(title: str, cases: list[Comparison]) -> list[str]:
+    def line(family: str, title: str) -> list[str]:
+        cases = record.comparisons(family)
         return [
             f"{title}, {len(cases)} cases",
             _mean(each.ours / each.floor for each in cases),
-            _mean(each.speed_up for each in cases),
+            _mean(each.speed_up for each in record.contested(family)),
             _mean(each.pytorch / each.ours for each in cases),
         ]
 
-    header = ["", "Time, x the memory floor", "Speed-up over the fastest peer", "Speed-up over PyTorch"]
-    table = _table(
-        header, (line(title, record.comparisons(family)) for family, title in record.families.items())
-    )
+    header = ["", "Time, x the floor", "Speed-up over the fastest peer", "Speed-up over PyTorch"]
+    table = _table(header, starmap(line, record.families.items()))
     return (
         table
         + "\n\n![Each family's times for xorlane, the fastest peer and PyTorch](docs/pictures/benchmark.svg)"
@@ -65,15 +87,16 @@ def _speed(record: Record) -> str:
 
 
 def _summary(record: Record) -> str:
-    def line(title: str, cases: list[Comparison]) -> list[str]:
-        winners = Counter(_marked(each.fastest_peer) for each in cases).most_common()
+    def line(family: str, title: str) -> list[str]:
+        cases, contested = record.comparisons(family), record.contested(family)
+        winners = Counter(_marked(each.fastest_peer) for each in contested).most_common()
         return [
             title,
             _mean(each.ours / each.floor for each in cases),
-            _mean(each.fastest_peer.microseconds / each.floor for each in cases),
+            _mean(each.fastest_peer.microseconds / each.floor for each in contested),
             _mean(each.pytorch / each.floor for each in cases),
-            _mean(each.speed_up for each in cases),
-            _range([each.speed_up for each in cases]),
+            _mean(each.speed_up for each in contested),
+            _range([each.speed_up for each in contested]),
             ", ".join(f"{name} {count}" for name, count in winners),
         ]
 
@@ -85,7 +108,7 @@ def _summary(record: Record) -> str:
         "Speed-up",
         "Its range",
     ]
-    lines = (line(title, record.comparisons(family)) for family, title in record.families.items())
+    lines = starmap(line, record.families.items())
     return _table([*header, "Fastest peers, with their numbers of cases"], lines, ends_in_text=True)
 
 
@@ -194,6 +217,7 @@ def _layouts(record: Record) -> str:
 
 # By the names in the docs' markers.
 BLOCKS: dict[str, Callable[[Record], str]] = {
+    "products": _products,
     "speed": _speed,
     "versions": _versions,
     "summary": _summary,

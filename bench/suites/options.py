@@ -29,6 +29,8 @@ def _fused_forms(case: Case) -> list[Case]:
     """Routers where a row is short enough to be a model's experts, and otherwise log-probabilities."""
     if case.shape[1] > _MOST_EXPERTS:
         return [replace(case, operation="topk_logprobs")]
+    if not case.is_along_last_axis:  # A router's formula takes no axis.
+        return []
     routers: list[dict[str, object]] = [
         {"scoring": "softmax"},
         {"scoring": "softmax", "renormalize": True},

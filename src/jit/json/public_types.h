@@ -12,8 +12,8 @@ constexpr auto namesOf(Per /*any*/) {
   return std::array{"element", "row", "column", "group", "diagonal", "place", "table", "lookup"};
 }
 constexpr auto namesOf(Types /*any*/) {
-  return std::array{"floats",   "integers",    "indices", "masks",   "any",   "same",
-                    "sameKind", "columnIndex", "f32",     "floats8", "e2m1x2"};
+  return std::array{"floats",   "integers",    "indices", "masks",   "any",    "same",
+                    "sameKind", "columnIndex", "f32",     "floats8", "e2m1x2", "bitmask"};
 }
 constexpr auto namesOf(Range /*any*/) {
   return std::array{"any", "finite", "notNegative", "positive", "whole", "fraction"};

@@ -95,6 +95,13 @@ def test_a_peer_with_dependent_launch_meets_ours_with_it():
     assert (case.fastest_peer, case.speed_up) == (plain, 1.2)
 
 
+def test_a_case_that_only_pytorch_ran_does_not_inflate_the_speed_up():
+    record = Record(read_results(RECORDED))
+    assert "sample bf16 256x50257 top_p=0.9" in {each.case for each in record.comparisons("sampler")}
+    assert all(len(each.peers) > 1 for each in record.contested("sampler"))
+    assert record.contested("segments") == record.comparisons("segments")
+
+
 def test_a_users_cases(tmp_path):
     file = tmp_path / "mine.csv"
     file.write_text("operation,dtype,shape,options\ntopk,bf16,4x9x2,k=3 axis=1 data=tied\nsum,f32,7\n")

@@ -55,6 +55,11 @@ def test_top_k_takes_the_strategy_with_the_least_estimate():
         assert 0.97 * estimate(*call, k=k) <= min(others) + 0.1, (call, k)
 
 
+def test_log_probabilities_avoid_the_longest_network():
+    """On an H100 the network takes 1.6 times its estimate here."""
+    assert "strategy   threshold" in preview(xorlane.topk_logprobs, "f32", (32768, 1024), k=32)[0]
+
+
 def test_the_estimate_is_for_the_calls_own_rows_and_leaves_the_source_alone():
     fewer, more = (preview(xorlane.softmax, "f32", (rows, 1024)) for rows in (20000, 30000))
     assert "for 20000 rows on the H100" in fewer[0]

@@ -1,10 +1,13 @@
 """The survey's tensors and formulas, on the CPU and with a clock that does not tick."""
 
+import inspect
 import math
 
 import pytest
 import torch
 
+from bench.jobs import JOBS
+from bench.suites.options import fused
 from bench.survey.calls import Population, as_tuple
 from bench.survey.data import make_tensors, read_bytes
 from bench.survey.formulas import formula_for
@@ -69,3 +72,9 @@ def test_what_lies_past_the_lengths_is_not_counted():
         read_bytes(call, tensors | {"lengths": torch.zeros_like(tensors["lengths"])})
         == whole - call.lead.bytes
     )
+
+
+def test_each_fused_forms_formula_takes_its_options():
+    for benchmark in fused():
+        job, case = JOBS[benchmark.case.operation], benchmark.case
+        inspect.signature(job.formula).bind(*job.make_inputs(case, "meta"), **case.options)
