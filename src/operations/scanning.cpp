@@ -30,7 +30,7 @@ auto callScan(auto call, Scan kind, const ConstTensorView& input, const TensorVi
 const std::vector<Operation>& families::scanning() {
   static const auto& operations = *new std::vector{
       builtInScan("cumsum", Types::any, Types::sameKind, 1),
-      builtInScan("cumprod", Types::any, Types::sameKind, 1),
+      builtInScan("cumprod", Types::any, Types::sameKind, 2),
       builtInScan("cummax", Types::any, Types::same, 1), builtInScan("cummin", Types::any, Types::same, 1),
       builtInScan("logcumsumexp", Types::floats, Types::floats, 2)};
   return operations;

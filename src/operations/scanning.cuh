@@ -30,7 +30,7 @@ XL_FN void cumsumRows(Row& row) {
 
 template <class Row>
 XL_FN void cumprodRows(Row& row) {
-  scanAndWrap<Row, ProductRule>(row);
+  scanAndWrap<Row, CumprodRule>(row);
 }
 
 template <class Row>

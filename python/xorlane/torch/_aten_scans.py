@@ -25,7 +25,7 @@ def _scan(function: Any, x: Tensor, dim: int, dtype: torch.dtype | None = None) 
 def _total(function: Any, x: Tensor, dim: int, *, dtype: torch.dtype | None = None) -> Any:
     """PyTorch converts to `dtype` first, so we take only a conversion that loses nothing.
 
-    PyTorch gives one flat row to CUB, which is at the memory floor already, but is not deterministic.
+    PyTorch gives one flat row to CUB, which is near the memory floor already, but is not deterministic.
     """
     is_widened = dtype is None or (
         dtype.is_floating_point == x.is_floating_point()

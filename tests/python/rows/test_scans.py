@@ -26,6 +26,25 @@ def test_logcumsumexp_of_extremes(once):
 
 
 @pytest.mark.never_sampled
+@pytest.mark.never_sampled
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_no_stretch_of_a_cumprod_overflows_or_underflows(on, dtype):
+    limits = np.finfo(dtype)
+    huge, tiny = 2.0 ** (limits.maxexp - 9), limits.smallest_subnormal
+    x = np.ones((7, 64), dtype)
+    x[0], x[0, 0] = huge, 0
+    x[1, 0], x[1, 32:34] = huge, -1 / huge
+    x[2, 0], x[2, 32:34] = 3 * tiny, huge
+    x[3, 0], x[3, 9] = 1 / huge, 1.5 * tiny * huge
+    x[4, :3], x[5, 3:6], x[6] = (-huge, huge, 2), (-INF, 2, 0), -0.0
+    with np.errstate(all="ignore"):
+        want = x.cumprod(-1)
+    for scan in (xl.cumprod, xl.row_operation(lambda x: row.cumprod(x))):
+        got = on(scan, x)
+        np.testing.assert_array_equal(got, want)
+        np.testing.assert_array_equal(np.signbit(got[6]), np.signbit(want[6]))
+
+
 def test_a_nan_stays_in_a_running_extreme(once):
     for scan in (xl.cummax, xl.cummin):
         np.testing.assert_array_equal(once(scan, np.float32([0, NAN, 0])), [0, NAN, NAN])

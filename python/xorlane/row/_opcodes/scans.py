@@ -77,7 +77,7 @@ def state_size(node: Node) -> int:
         return len(node.parts) * (1 + is_wide)
     if (bounds := node.parts[0].bounds) is not None:
         return 4 if bounds.type == "i128" else 2
-    return (1 + is_wide) * (1 + (node.op is LOGCUMSUMEXP))
+    return (1 + is_wide) * (1 + (node.op in (CUMPROD, LOGCUMSUMEXP)))
 
 
 def _arguments(elements: Numbers) -> tuple[tuple[Node, ...], ...]:
@@ -253,7 +253,7 @@ def _built_in(
 
 
 CUMSUM: Op = _built_in("cumsum", _of_cumsum, wrapping, is_continuous=True)
-CUMPROD: Op = _built_in("cumprod", _of_cumprod, wrapping)
+CUMPROD: Op = _built_in("cumprod", _of_cumprod, wrapping, Cost(14, 2))
 CUMMAX, CUMMIN = (_built_in(name, _of_extreme, Bounds.of_its_type) for name in ("cummax", "cummin"))
 LOGCUMSUMEXP = _built_in("logcumsumexp", _of_logcumsumexp, wrapping, Cost(48, 5), is_continuous=True)
 

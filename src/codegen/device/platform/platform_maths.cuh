@@ -103,3 +103,18 @@ using globals::isfinite, globals::isinf, globals::isnan, globals::rsqrt;
 }
 using namespace xl::globals;
 #endif
+
+namespace xl {
+
+/// a * b, to within an ulp. Two finite factors give a finite product.
+XL_FN f64 saturatedProduct(f64 a, f64 b) {
+#ifdef __CUDA_ARCH__
+  return __dmul_rz(a, b);
+#else
+  const f64 product = a * b;
+  return isinf(product) && isfinite(a) && isfinite(b) ? xl::copysign(1.7976931348623157e308, product)
+                                                      : product;
+#endif
+}
+
+}  // namespace xl

@@ -97,13 +97,59 @@ struct LogSumExpRule : RuleBase {
   XL_FN static Real finish(const State& state, i64 /*count*/) { return state.max + quickLog1p(state.rest); }
 };
 
+// A scan multiplies stretches of the row that a serial loop never would, and those must not overflow or
+// underflow: in f32, the second half of [0, 1, 1e20, 1e20] would turn the zeros into NaN.
+
+/// A stretch is the quotient of two results, so f64 holds any stretch between two that f32 can hold. After a
+/// result of 0, a stretch may be any size, but must stay finite.
+struct F32CumprodRule : RuleBase {
+  using State = f64;
+  XL_FN static f64 identity() { return 1; }
+  XL_FN static f64 combine(f64 a, f64 b) { return saturatedProduct(a, b); }
+  XL_FN static f32 finish(f64 product, i64 /*count*/) { return static_cast<f32>(product); }
+};
+
+/// The State is a fraction near 1 and a power of two. A 0, an infinity or a NaN is its own fraction.
+struct F64CumprodRule : RuleBase {
+  static constexpr int kFractionBits = 52, kBias = 1023;
+  XL_FN static f64 twoTo(int power) { return bitCast<f64>(static_cast<u64>(power + kBias) << kFractionBits); }
+  XL_FN static int within(int most, int power) { return xl::min(xl::max(power, -most), most); }
+
+  struct State {
+    f64 fraction;
+    int power;
+
+    State() = default;
+    /// Stands for x * 2^`more`.
+    XL_FN explicit State(f64 x, int more = 0) {
+      const int biased = static_cast<int>(bitCast<u64>(x) >> kFractionBits) & (2 * kBias + 1);
+      const int own = xl::min(biased - kBias, kBias - 1);
+      fraction = x * twoTo(-own);
+      power = own + more;
+    }
+  };
+  XL_FN static State identity() { return State(1); }
+  XL_FN static State combine(const State& a, const State& b) {
+    return State(a.fraction * b.fraction, within(1 << 29, a.power + b.power));  // A long row would wrap.
+  }
+  /// The power goes in as two factors, each of which is in range. Only the second product rounds.
+  XL_FN static f64 finish(const State& state, i64 /*count*/) {
+    const int power = within(2 * (kBias - 1), state.power), half = power >> 1;
+    return state.fraction * twoTo(half) * twoTo(power - half);
+  }
+};
+
+template <class Engine, class T>
+using CumprodRule =
+    If<kSame<T, f32>, F32CumprodRule, If<kSame<T, f64>, F64CumprodRule, ProductRule<Engine, T>>>;
+
 #define XL_SCAN(name, ...)                                  \
   template <int kOptions = 0, class A, class X = Lifted<A>> \
   XL_FN auto name(const A& x) {                             \
     return scanBy<kOptions>(X(x), __VA_ARGS__{});           \
   }
 XL_SCAN(cumsum, SumRule<typename X::Engine, typename X::Value>)
-XL_SCAN(cumprod, ProductRule<typename X::Engine, typename X::Value>)
+XL_SCAN(cumprod, CumprodRule<typename X::Engine, typename X::Value>)
 XL_SCAN(cummax, ExtremeOf<X, true>)
 XL_SCAN(cummin, ExtremeOf<X, false>)
 XL_SCAN(logcumsumexp,
