@@ -41,15 +41,15 @@ class ProductLists {
     f32 limit;  ///< The worst score that may still win. NaN lets every score pass.
     u32 length;
   };
-  /// It has a place for each lane. The scores lie in pairs, as they do in the accumulators.
+  /// A warp's queue has a place for each lane. The scores lie in pairs, as they do in the accumulators.
   struct Queue {
     struct alignas(8) Pair {
       f32 scores[2];
     } pairs[kGroup / 2][kLanes];
     struct alignas(8) Group {
       u32 firstCol;
-      u32 rowAndHidden;  ///< The row in the tile, and above its 16 bits a bit for each key that is not
-                         ///< allowed.
+      /// The low 16 bits are the row in the tile. Each higher bit marks a key that is not allowed.
+      u32 rowAndHidden;
     } groups[kLanes];
   };
   struct Shared : Ranked::Shared {

@@ -5,8 +5,7 @@
 //   WarpTile           The Team of each warp.
 //   kScreens           Whether the scores only give ranges (screening.cuh), and are not yet results.
 //   kFindsKeyTerms     Whether the sweeps compute the keys' norms for those ranges. With few queries, a
-//   kernel
-//                      of their own would double the time, by reading the keys again.
+//                      separate kernel would double the time, by reading the keys again.
 //   kNanLoses          Whether NaN ranks last even if the largest values win.
 //   Allowed            The Tensor with a bit for each key that may win, or `Absent`.
 //   kRowBytes          The size of a row's ProductRow.

@@ -113,7 +113,7 @@ struct F32CumprodRule : RuleBase {
 struct F64CumprodRule : RuleBase {
   static constexpr int kFractionBits = 52, kBias = 1023;
   XL_FN static f64 twoTo(int power) { return bitCast<f64>(static_cast<u64>(power + kBias) << kFractionBits); }
-  XL_FN static int within(int most, int power) { return xl::min(xl::max(power, -most), most); }
+  XL_FN static int clampedTo(int most, int power) { return xl::min(xl::max(power, -most), most); }
 
   struct State {
     f64 fraction;
@@ -130,11 +130,11 @@ struct F64CumprodRule : RuleBase {
   };
   XL_FN static State identity() { return State(1); }
   XL_FN static State combine(const State& a, const State& b) {
-    return State(a.fraction * b.fraction, within(1 << 29, a.power + b.power));  // A long row would wrap.
+    return State(a.fraction * b.fraction, clampedTo(1 << 29, a.power + b.power));  // A long row would wrap.
   }
   /// The power goes in as two factors, each of which is in range. Only the second product rounds.
   XL_FN static f64 finish(const State& state, i64 /*count*/) {
-    const int power = within(2 * (kBias - 1), state.power), half = power >> 1;
+    const int power = clampedTo(2 * (kBias - 1), state.power), half = power >> 1;
     return state.fraction * twoTo(half) * twoTo(power - half);
   }
 };

@@ -9,8 +9,7 @@
 // decides who runs it:
 //
 //   Short   A team of a few lanes holds it in registers, so that a warp runs several segments at once. There
-//   are
-//           teams of up to two sizes, such as 4 lanes for 32 columns and 16 lanes for 128.
+//           are teams of up to two sizes, such as 4 lanes for 32 columns and 16 lanes for 128.
 //   Medium  The whole warp.
 //   Long    A segment of two windows or more is split into slices of one window each. The last slice also
 //           takes the remainder. Each slice holds the first column of exactly one window, whose warp runs it.
@@ -204,7 +203,8 @@ class Window {
   }
 
   /// Takes a segment for each lane at a time, and runs them by their lengths. Neighbouring segments go to
-  /// neighbouring teams of the smallest size, whose loads then share cache lines.
+  /// neighbouring teams of the smallest size, whose loads then share cache lines. With teams of 4 lanes,
+  /// lanes 0, 4, 8 and so on take the first 8 segments.
   template <class... Teams>
   XL_FN void runRange(Col first, Col end, List<Teams...> /*teams*/) const {
     constexpr int kSizes[] = {Teams::Tile::kThreads..., kLanes};
@@ -236,7 +236,7 @@ class Window {
   }
 
   /// Each team of `kSize` lanes calls `visit(segment, true)` for the segment of each of its lanes that
-  /// `isChosen`. A team that has run out keeps the others company with `visit(segment, false)`.
+  /// `isChosen`. A team that has none left calls `visit(segment, false)`, so that the warp stays converged.
   template <int kSize, class Visit>
   XL_FN static void inTurn(const Segment<Col>& own, bool isChosen, Visit visit) {
     using Lanes = LaneSet<kLanes>;

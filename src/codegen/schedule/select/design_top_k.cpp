@@ -57,8 +57,8 @@ std::vector<Strategy> strategiesFor(const Problem& problem, const Target& target
   // The network gives a row to one block, so it would take minutes over a row that the others refuse.
   if (problem.k <= kMaxNetworkK && problem.colCount() >> 32 == 0) strategies.push_back(network);
   // A softmax beside the network's long lists takes many registers, so the threshold wins a tie with it.
-  const bool isCrowded = scoresOf(problem) != Scores::raw && problem.k > kMaxNetworkK / 2;
-  strategies.insert(isCrowded ? strategies.begin() : strategies.end(), threshold);
+  const bool prefersThreshold = scoresOf(problem) != Scores::raw && problem.k > kMaxNetworkK / 2;
+  strategies.insert(prefersThreshold ? strategies.begin() : strategies.end(), threshold);
   strategies.push_back(radix);
   // A layout, repeats or a chunk in a Schedule with no strategy are meant for one of those three.
   if (schedule.layout || schedule.repeats != 0 || schedule.chunk != 0) return strategies;
