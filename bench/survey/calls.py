@@ -91,7 +91,7 @@ class Array:
 
     @property
     def bytes(self) -> int:
-        """Counts the gaps of under 32 bytes too, because a GPU reads its memory in sectors of that size."""
+        """A GPU reads sectors of 32 bytes. So gaps of under 32 bytes count, and no run of elements counts less."""
         size = size_of(self.dtype)
         run, runs = size, 1
         for stride, extent in sorted(zip(self.strides, self.shape, strict=True)):
@@ -99,7 +99,7 @@ class Array:
                 run += stride * size * (extent - 1)
             else:
                 runs *= extent
-        return run * runs
+        return run if runs == 1 else max(run, 32) * runs
 
 
 class Call(Draw):

@@ -70,6 +70,9 @@ struct Problem : ProblemTraits {
   /// If the rows are segments of `cols`: their number, and the strides between their values in the offsets
   /// and in the operands by row and by place. `rows` then has only the other dims.
   Axis segments{};
+  /// The first dim is usually in `rows[0]`, so that a kernel takes any batch size. If the lead's elements are
+  /// nearest to each other along that dim, it is the innermost of the rows instead, as coalescing needs.
+  bool hasFirstDimInside = false;
 
   const std::string& name() const { return definition->name(); }
   bool has(int operand) const { return operand >= 0 && (given & only(operand)) != 0; }

@@ -70,6 +70,13 @@ def test_what_divides_by_the_length(once, lengths):
         assert (once(xorlane.argmin, x, schedule=ANY) == x.argmin(-1)).all()
 
 
+@pytest.mark.parametrize("cols", [2049, 2500, 4096])
+def test_the_slices_past_the_end_are_skipped(once, cols):
+    x, schedule = noise((3, cols)), Schedule(fit=Fit.any_length, layout=support.row_layout(once), slices=8)
+    assert_close(once(xorlane.softmax, x, schedule=schedule), support.softmax(x))
+    np.testing.assert_array_equal(once(xorlane.argmax, x, 1, schedule=schedule), x.argmax(1))
+
+
 def test_an_empty_axis(once):
     x = np.zeros((2, 0), np.float32)
     assert once(xorlane.sum, x, schedule=ANY).tolist() == [0, 0]

@@ -19,12 +19,14 @@ KernelSet generateGrouping(const Problem& problem, const Target& target, const S
   const auto add = [&](const char* suffix, const char* step) -> Kernel& {
     Kernel& kernel =
         kernelSet.add(suffix, design.tile, 1, fmt::format("Grouper<Spec>(arguments).{}()", step));
-    kernel.rowsPerTile = tokensPerGroupingBlock(problem, design);
+    // The grid has a block for each tile of choices, until it has `slices` blocks.
+    kernel.subrows = static_cast<int>(std::min<std::int64_t>(problem.colCount(), 1 << 30));
+    kernel.rowsPerTile = design.tile.threads() * design.repeats;
     kernel.persistentTiles = design.slices;
     return kernel;
   };
   if (design.slices > 1) add("_counts", "publishCounts");
-  add("", "group").leastTiles = 1;
+  add("", design.slices > 1 ? "groupByTiles" : "group").leastTiles = 1;
   kernelSet.declarations = spec.text();
   return kernelSet;
 }

@@ -89,6 +89,9 @@ std::string printSpec(const Problem& problem, const Design& design, const RowDes
   if (rowDesign.finish) spec.tile("FinishTile", rowDesign.finish);
   spec.constant("bool", "kHasFinish", rowDesign.finish.has_value());
   spec.constant("int", "kParts", design.parts());
+  // A scan's slices wait for each other, and a persistent tile writes its partial sums whatever the length.
+  const bool skipsSlices = problem.isAnyLength && !problem.hasSegments() && design.slices > 1 && !rowDesign.scans && !rowDesign.columns;
+  spec.constant("Col", "kSkipsSlicesOf", skipsSlices ? design.sliceCols() : 0);
   spec.constant("int", "kStages", stagesOf(problem, design));
   spec.constant("int", "kStateBytes", rowDesign.stateBytes);
   spec.constant("int", "kExchangeBytes", rowDesign.exchangeBytes);
@@ -96,6 +99,7 @@ std::string printSpec(const Problem& problem, const Design& design, const RowDes
   if (rowDesign.columns) {
     spec.tile("ColumnTile", rowDesign.columns);
     spec.constant("int", "kPersistentTiles", rowDesign.persistentTiles);
+    spec.constant("int", "kMergedRows", rowDesign.mergedRows);
     spec.constant("i64", "kScratchPerRow", design.scratch.perRow);
     spec.constant("i64", "kPartialsPerRow",
                   rowDesign.partialCols * std::popcount(problem.outputs(Per::column)));

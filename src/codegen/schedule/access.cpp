@@ -82,7 +82,28 @@ int joinedWidth(const Problem& problem, int operand, const Access& access) {
   return joins ? contiguousWidth(problem, operand, access.along, access.vector) : width;
 }
 
+/// The vectors follow the lead, unless the layout has vectors only along the columns, and another operand can
+/// use those.
+Along directionOfVectors(const Problem& problem, const Tile& tile) {
+  if (tile.rows() == 1 || contiguousDim(problem) == Along::cols) return Along::cols;
+  const bool suitsOthers =
+      hasTransposedOperand(problem) && tile.vectorWidth(Along::rows, 2) < tile.vectorWidth(Along::cols, 2);
+  return suitsOthers ? Along::cols : Along::rows;
+}
+
 }  // namespace
+
+bool hasTransposedOperand(const Problem& problem) {
+  const auto liesAcrossRows = [&](int operand) {
+    const std::int64_t rowStride = std::abs(problem.rows.back().strides[operand]);
+    return problem.rows.back().extent > 1 && rowStride < std::abs(problem.cols.back().strides[operand]);
+  };
+  for (const int operand : Members(problem.definition->kernels ? 0 : problem.per(Per::element))) {
+    const bool varies = problem.rows.back().strides[operand] != 0 && problem.cols.back().strides[operand] != 0;
+    if (varies && liesAcrossRows(operand) != liesAcrossRows(kLead)) return true;
+  }
+  return false;
+}
 
 bool canPeel(const Problem& problem) {
   return !problem.batchInvariant && !problem.pinsColumns() && problem.cols.size() == 1 &&
@@ -132,7 +153,7 @@ int usefulVector(const Problem& problem, Along along) {
 }
 
 Access deriveAccess(const Problem& problem, const Tile& tile) {
-  Access access{.along = tile.rows() > 1 ? contiguousDim(problem) : Along::cols,
+  Access access{.along = directionOfVectors(problem, tile),
                 .endsAtLength = problem.endsAtLength()};
   const bool alongRows = access.along == Along::rows;
   access.vector =

@@ -50,6 +50,8 @@ int preferredAnchor(const Problem& problem);
 bool isShortReduction(const Problem& problem);
 /// The direction in which the lead operand's elements are nearest to each other in memory.
 Along contiguousDim(const Problem& problem);
+/// Whether a body has operands by element that are contiguous in different directions.
+bool hasTransposedOperand(const Problem& problem);
 /// The vector width, in elements, that a schedule should give its layout.
 int usefulVector(const Problem& problem, Along along);
 

@@ -45,6 +45,16 @@ void merge(AxisList& axes, std::size_t first, AxisList& result) {
   if (result.empty()) result.push_back({1, {}});
 }
 
+/// Whether there are several dims of rows, and the lead has a smaller stride along the first than along any
+/// other dim.
+bool isFirstRowDimNearest(const AxisList& rows, const AxisList& cols) {
+  if (rows.size() < 2 || rows[0].extent < 2 || rows[0].strides[kLead] == 0) return false;
+  const auto isFarther = [&](const Axis& axis) {
+    return std::abs(axis.strides[kLead]) > std::abs(rows[0].strides[kLead]);
+  };
+  return std::all_of(rows.begin() + 1, rows.end(), isFarther) && std::ranges::all_of(cols, isFarther);
+}
+
 class Describer {
  public:
   Describer(const Call& call, const Tensors& tensors, const ConstTensorView& lead)
@@ -328,7 +338,8 @@ class Describer {
     if (const OperandSet keeping = outputsWithSets(problem); keeping != 0) {
       mergeSets(problem, keeping);
     } else {
-      merge(rows, keepsOrder ? rows.size() : 1, problem.rows);
+      problem.hasFirstDimInside = !keepsOrder && !problem.hasSegments() && isFirstRowDimNearest(rows, cols);
+      merge(rows, keepsOrder ? rows.size() : problem.hasFirstDimInside ? 0 : 1, problem.rows);
     }
     merge(cols, mayReorder ? 0 : cols.size(), problem.cols);
   }

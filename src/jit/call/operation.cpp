@@ -115,7 +115,9 @@ Plan Operation::plan(const Context& context, Arguments arguments, const CallOpti
   }
   if (!problem.gathers() && !problem.hasProducts() && !problem.hasSegments() && !problem.looksUpRows() &&
       problem.with(SpecialShape::vector) == 0)
-    state->signature.emplace(call, tensors, state->executables.back()->program.access.along);
+    state->signature.emplace(
+        call, tensors,
+        state->executables.back()->program.access.along == Along::cols && !state->problem.hasFirstDimInside);
   return Plan(state);
 }
 

@@ -69,7 +69,9 @@ void Plan::State::checkAndRun(const Call& made, const Tensors& tensors, Stream s
   Problem given = describe(made, tensors);
   if (given.isEmpty() && (given.rowCount() == 0 || !hasKernel || (representative && given.k == problem.k)))
     return;
-  if (!accepts(given)) {
+  // A kernel that has the first dim inside serves one batch size. Other sizes go to a second kernel, below.
+  const bool isOtherBatch = problem.hasFirstDimInside && given.rows != problem.rows && keepsAllButRows(given);
+  if (!isOtherBatch && !accepts(given)) {
     fail(
         "{}: the Plan is for {}{}, with the shapes and strides that it was planned with; this is {}, or is "
         "laid out otherwise",
@@ -79,12 +81,12 @@ void Plan::State::checkAndRun(const Call& made, const Tensors& tensors, Stream s
   const std::optional<int> misaligned = findMisaligned(given, executable.program.access);
   // A folded kernel needs aligned, dense tensors, which a Plan does not promise to require. Other tensors go
   // to a second kernel, below.
-  if (misaligned && executable.program.access.folds == 1) {
+  if (misaligned && executable.program.access.folds == 1 && !isOtherBatch) {
     fail("{}: `{}` is less well aligned than the tensor that the Plan was made for; plan with this one",
          call.name(), call.nameOf(*misaligned));
   }
   Runtime& runtime = runtimeOf(context);
-  if (!misaligned && fits(executable, stream)) {
+  if (!misaligned && !isOtherBatch && fits(executable, stream)) {
     launch(runtime.device(), executable, made, tensors, given, given.rowCount(), stream, scratch);
     return;
   }
@@ -100,18 +102,22 @@ bool Plan::State::fits(const Executable& executable, Stream stream) const {
   return cluster == 1 || cluster <= runtimeOf(context).clusterLimit(stream);
 }
 
-bool Plan::State::accepts(Problem& given) const {
+bool Plan::State::keepsAllButRows(const Problem& given) const {
   if (executables.empty() || given.k != problem.k || given.constants != problem.constants) return false;
-  if (representative)
-    return given.colCount() <= problem.colCount() && matchExactStrides(given, *representative);
+  return representative ? given.colCount() <= problem.colCount()
+                        : problem.hasSegments() || given.cols == problem.cols;
+}
+
+bool Plan::State::accepts(Problem& given) const {
+  if (!keepsAllButRows(given)) return false;
+  if (representative) return matchExactStrides(given, *representative);
   if (problem.hasSegments()) {
     Problem planned = forAnySegments(problem);
     const Problem own = forAnySegments(given);
     planned.rows[0].extent = own.rows[0].extent;
     return own.cols == planned.cols && own.rows == planned.rows && own.segments == planned.segments;
   }
-  return given.cols == problem.cols &&
-         std::ranges::equal(std::span(given.rows).subspan(1), std::span(problem.rows).subspan(1)) &&
+  return std::ranges::equal(std::span(given.rows).subspan(1), std::span(problem.rows).subspan(1)) &&
          ((given.rows[0].extent <= 1 && !given.looksUpRows()) ||
           given.rows[0].strides == problem.rows[0].strides);
 }

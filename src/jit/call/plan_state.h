@@ -43,6 +43,7 @@ struct Plan::State {
   /// The slow path, for tensors that the signature does not recognise.
   void checkAndRun(const Call& made, const Tensors& tensors, Stream stream, Scratch scratch) const;
   bool fits(const Executable& executable, Stream stream) const;
+  bool keepsAllButRows(const Problem& given) const;
   bool accepts(Problem& given) const;
 
   /// The operand for each field of `Operands`, or -1.

@@ -9,11 +9,10 @@ std::uintptr_t misalignmentOf(const ConstTensorView& tensor) {
 
 }  // namespace
 
-TensorSignature::TensorSignature(const Call& call, const Tensors& tensors, Along along)
+TensorSignature::TensorSignature(const Call& call, const Tensors& tensors, bool takesAnyBatch)
     : given_(tensors.given()), rows_(rowCountOf(call, tensors[kLead])) {
   const ConstTensorView& lead = tensors[kLead];
-  // Where vectors lie across rows, their width must divide the first extent, so it may not vary.
-  bool mayVary = along == Along::cols && rows_ > 0 && keepsFirstDim(call, lead);
+  bool mayVary = takesAnyBatch && rows_ > 0 && keepsFirstDim(call, lead);
   for (const int operand : Members(given_)) {
     const bool isByColumn =
         call.definition->operand(operand).per == Per::column && tensors[operand].rank() < lead.rank();

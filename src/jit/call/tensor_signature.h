@@ -2,7 +2,6 @@
 
 #include <vector>
 
-#include "codegen/schedule/access.h"
 #include "jit/call/call.h"
 
 namespace xorlane {
@@ -11,7 +10,9 @@ namespace xorlane {
 /// is far quicker than building their Problem again.
 class TensorSignature {
  public:
-  TensorSignature(const Call& call, const Tensors& tensors, Along along);
+  /// `takesAnyBatch` says that the kernel does not depend on the first extent. One whose vectors lie across
+  /// rows does, because their width must divide that extent.
+  TensorSignature(const Call& call, const Tensors& tensors, bool takesAnyBatch);
 
   /// Returns the tensors' row count if they differ from the planned ones only in their addresses and their
   /// first extent. Otherwise returns 0, and the caller makes the full check.

@@ -33,6 +33,22 @@ TEST_P(Plans, TakeAnyRowCountWithNoCompile) {
   EXPECT_EQ(device().cacheStats().memoryHits, before.memoryHits);
 }
 
+TEST_P(Plans, TakeAnyBatchIfTheFirstDimIsContiguous) {
+  const Floats values = Floats::Random(6, 8).unaryExpr([](float x) { return std::round(9 * x); });
+  const DeviceBuffer memory = upload(device(), values);
+  const auto batchOf = [&](std::int64_t size) {
+    return ConstTensorView(memory.data(), DType::f32, {size, 2, 3}, {1, 8, 16});
+  };
+  const DeviceBuffer sums = filled(8, 2, 0);
+  const auto sumsOf = [&](std::int64_t size) { return TensorView(sums.data(), DType::f32, {size, 2}); };
+  const Plan plan = planReduce(device(), Reduction::sum, batchOf(4), sumsOf(4), {.axes = {2}});
+  for (const int size : {1, 3, 4, 8}) {
+    plan(batchOf(size), sumsOf(size));
+    const Floats wanted = (values.topRows(2) + values.middleRows(2, 2) + values.bottomRows(2)).transpose();
+    EXPECT_EQ(download<float>(sums).topRows(size), wanted.topRows(size));
+  }
+}
+
 TEST_P(Plans, RefuseOtherTensorsAndWriteNothing) {
   const Plan plan = planSoftmax(device(), {.cols = 64});
   const DeviceBuffer input = filled(3, 64, 0);

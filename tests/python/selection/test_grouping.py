@@ -60,3 +60,11 @@ def test_padding_is_routed_nowhere_whatever_its_logits(on, strategy):
 def test_mistakes_are_named(shape, count, block, message):
     with pytest.raises(xorlane.ArgumentError, match=f"group_by_expert: .*{message}"):
         xorlane.group_by_expert(np.zeros(shape, np.int32), count, block)
+
+
+@pytest.mark.parametrize(("count", "block", "repeats"), [(5, 1, 2), (300, 16, 1), (4096, 2, 8)])
+def test_a_thread_block_takes_several_tiles_of_a_few_long_rows(once, count, block, repeats):
+    experts = np.random.default_rng(1).integers(-1, count, (2, 3001), np.int32)
+    schedule = xorlane.Schedule(slices=3, repeats=repeats)
+    got = once(xorlane.group_by_expert, experts, count, block, schedule=schedule)
+    assert_groups(got, experts, count, block)

@@ -25,6 +25,7 @@ XL_FN void runOn(TileView<Spec>& view, Fragments<Spec>& fragments, PartialSums<S
 
 template <class Spec, Phase kPhase, template <class> class Row, Body<Engine<Spec, kPhase>, Row> kBody>
 XL_FN void runBody(TileView<Spec> view) {
+  if (Spec::kSkipsSlicesOf > 0 && view.slice >= view.parts()) return;
   Fragments<Spec> fragments;
   runOn<Spec, kPhase, Row, kBody>(view, fragments, nullptr);
 }
@@ -47,9 +48,9 @@ struct FinishSpec : Spec {
 };
 
 template <class Spec, class... Tensors>
-XL_FN void storePartialSums(const PartialSums<Spec>& sums, const TileView<Spec>& first,
+XL_FN void storePartialSums(PartialSums<Spec>& sums, const TileView<Spec>& first,
                             List<Tensors...> /*outputs*/) {
-  (static_cast<const PartialSum<Spec, Tensors>&>(sums).finish(first), ...);
+  (static_cast<PartialSum<Spec, Tensors>&>(sums).finish(first), ...);
 }
 
 /// Copies a persistent tile's next rows to shared memory while it works on the current ones. The column sums

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "../tile/tanh.cuh"
+#include "chunk_bits.cuh"
 #include "row_settings.cuh"
 #include "token_bias.cuh"
 
@@ -15,7 +16,6 @@ class Logits : public RowPlace<Spec> {
   using Counts = typename Spec::Counts;
   using Allowed = typename Spec::Allowed;
   using Seen = typename Spec::Seen;
-  static constexpr int kVector = Spec::kVector;
   static constexpr bool kHasBias = kPresent<typename Spec::BiasTokens>;
   /// The kernel finds a row's request by its slot, or a request's rows by their segment.
   static constexpr bool kLooksUp = kPresent<typename Spec::Slots> || kPresent<typename Spec::Segments>;
@@ -32,9 +32,8 @@ class Logits : public RowPlace<Spec> {
   struct Loaded {
     ChunkFragment<Spec, Chunks, Input> logits;
     ChunkFragment<Spec, Chunks, If<kPenalises, Counts, Absent>> counts;
-    /// For each vector, the bitmask's word, shifted so that bit 0 belongs to the vector's first token.
-    u32 allowed[Chunks::kColSlots / kVector];
-    u32 seen[Chunks::kColSlots / kVector];
+    ChunkBits<Spec, Chunks, Allowed> allowed;
+    ChunkBits<Spec, Chunks, If<kPenalises, Seen, Absent>> seen;
     u32 chunk;
   };
 
@@ -103,12 +102,8 @@ class Logits : public RowPlace<Spec> {
     loaded.chunk = chunk;
     loaded.logits.load(*this, chunk, length, lowest<typename Input::Element>());
     loaded.counts.load(*this, chunk, countedEnd());
-    XL_UNROLL
-    for (int i = 0; i < Chunks::kColSlots / kVector; ++i) {
-      const u32 token = this->template tokenAt<Chunks>(chunk, i * kVector);
-      loaded.allowed[i] = bitsOfVector<Allowed, Chunks>(token, length);
-      loaded.seen[i] = bitsOfVector<If<kPenalises, Seen, Absent>, Chunks>(token, countedEnd());
-    }
+    loaded.allowed.load(*this, chunk, length);
+    loaded.seen.load(*this, chunk, countedEnd());
     return loaded;
   }
 
@@ -131,7 +126,7 @@ class Logits : public RowPlace<Spec> {
     }
     XL_UNROLL
     for (int s = 0; s < Chunks::kColSlots; ++s)
-      values.of[s] = masked(values.of[s], loaded.allowed[s / kVector] >> s % kVector);
+      values.of[s] = masked(values.of[s], loaded.allowed.from(*this, s));
     return values;
   }
   template <class Chunks>
@@ -171,28 +166,15 @@ class Logits : public RowPlace<Spec> {
 
   template <class Bitmask>
   XL_FN u32 bitsFrom(u32 token, u32 end) const {
-    if constexpr (kPresent<Bitmask>) {
-      const auto word = loadVector<1>(token < end, this->template addressIn<Bitmask>(token / 32));
-      return static_cast<u32>(word[0]) >> token % 32;
-    } else {
-      return 0;
-    }
-  }
-
-  /// The bits of a vector's tokens, from the first. In a row that is not aligned, they may go on into the
-  /// next word, or wrap round to the chunk's first word.
-  template <class Bitmask, class Chunks>
-  XL_FN u32 bitsOfVector(u32 token, u32 end) const {
-    if (!Spec::kPeelsHead) return bitsFrom<Bitmask>(token, end);
-    const u32 word = token / 32 * 32, next = word - word % Chunks::kCols + (word + 32) % Chunks::kCols;
-    return static_cast<u32>((u64{bitsFrom<Bitmask>(next, end)} << 32 | bitsFrom<Bitmask>(word, end)) >>
-                            token % 32);
+    return wordOf<Bitmask>(*this, token, end) >> token % 32;
   }
 
   /// A logit of -inf stays masked. It is also what the slots past the row's end hold.
   XL_FN f32 capped(f32 x) const {
     if constexpr (!Spec::kHasSoftcap) return x;
-    return x == lowest<f32>() ? x : Spec::softcap(arguments, row) * tanhByRatio(x * inverseCap_);
+    // Within the conditional, this would become a branch for each logit, and no two would overlap.
+    const f32 ofFinite = cap_ * tanhByRatio(x * inverseCap_);
+    return x == lowest<f32>() ? x : ofFinite;
   }
 
   /// Visits the drafts of the earlier steps, if the counts are the whole request's and so lack them.
@@ -219,7 +201,7 @@ class Logits : public RowPlace<Spec> {
     });
     XL_UNROLL
     for (int s = 0; s < Chunks::kColSlots; ++s)
-      values.of[s] = penalised(values.of[s], counts.of[s], loaded.seen[s / kVector] >> s % kVector);
+      values.of[s] = penalised(values.of[s], counts.of[s], loaded.seen.from(*this, s));
   }
 
   /// The token's bit is bit 0 of `seen`. The explicit fma calls leave the compiler no choice of rounding, so
@@ -239,7 +221,8 @@ class Logits : public RowPlace<Spec> {
     return !kPresent<Allowed> || (allowed & 1) != 0 ? x : lowest<f32>();
   }
 
-  const f32 inverseCap_ = Spec::kHasSoftcap ? 1 / Spec::softcap(arguments, row) : 0;
+  const f32 cap_ = Spec::kHasSoftcap ? Spec::softcap(arguments, row) : 1;
+  const f32 inverseCap_ = 1 / cap_;
   f32 repetition_ = 1;
   f32 inverse_ = 1;
   f32 frequency_ = 0;

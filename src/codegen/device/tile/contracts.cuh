@@ -69,6 +69,8 @@
 //   kRepeats               The tiles that lie side by side in a pass. A thread holds a whole pass at once.
 //   kPasses                The passes that a tile makes, one after another, to cover its slice of a row.
 //   kSlices                The slices of a row, each of which goes to another block. A split row has several.
+//   kSkipsSlicesOf         Only for bodies: the columns of a slice, if an any-length kernel skips the slices
+//                          that lie past the row's end. It is otherwise 0.
 //   kInterleaves           Whether the slices take the row's passes in turn, instead of one run each.
 //   kBusyRows              The rows of the tile that are used, or 0 if all are.
 //   kRowsPerBatch          If the rows are products, the rows that share their keys, which no tile crosses.

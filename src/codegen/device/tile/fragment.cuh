@@ -86,14 +86,15 @@ class Fragment {
   }
 
   /// Writes `value(r, s)` to each slot. A tensor by groups gets the value of each group's first column.
-  template <class Value>
-  XL_FN static void store(const View& view, Value value) {
+  /// `wanted` is as for `load`.
+  template <class Value, class Wanted = Everywhere>
+  XL_FN static void store(const View& view, Value value, Wanted wanted = {}) {
     forEachAccess(view, [&](int r, int s, bool inside, Element* address) {
       const auto element = [&](int i) {
         return Spec::kAlongRows ? value(r + i / kPacking, s + i % kPacking) : value(r, s + i);
       };
       const bool writes =
-          inside && view.owns() && (Tensor::kGroup == kPacking || view.col(r, s) % Tensor::kGroup == 0);
+          inside && wanted(r, s) && view.owns() && (Tensor::kGroup == kPacking || view.col(r, s) % Tensor::kGroup == 0);
       if (kIsAllBody || s < View::kBodySlots) {
         Body::of(element).store(writes, address);
         // A long row leaves no registers with which to compute the next vector early.

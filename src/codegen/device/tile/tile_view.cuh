@@ -129,6 +129,8 @@ struct TileView {
   XL_FN int parts() const {
     if constexpr (Spec::kHasSegments) {
       return Spec::kParts > 1 ? static_cast<int>(cols() / Spec::window(arguments)) : 1;
+    } else if constexpr (Spec::kSkipsSlicesOf > 0) {
+      return static_cast<int>(greater<Col>(cols() - 1, 0) / Spec::kSkipsSlicesOf) + 1;
     } else {
       return Spec::kParts;
     }

@@ -120,6 +120,22 @@ void planStaging(const Problem& problem, const Target& target, int resident, Des
   }
 }
 
+/// Down an outer axis, returns how many adjacent rows a warp holds the same columns of: those of a vector, times
+/// those of the lowest lanes.
+int mergedRowsOf(const Problem& problem, const Target& target, const Design& design) {
+  if (design.access.along != Along::rows || problem.sets() > 1) return 1;
+  const Tile& tile = design.tile;
+  int rows = design.access.vector;
+  for (int lane = 0; lane < ceilLog2(target.warpSize); ++lane, rows *= 2) {
+    if (tile.threadCol[lane] != 0 || std::cmp_not_equal(tile.threadRow[lane], rows)) break;
+  }
+  // No other bit of a thread or a register may lead to one of those rows.
+  const auto isWithin = [&](Word row) { return row % rows != 0; };
+  const auto within =
+      std::ranges::count_if(tile.threadRow, isWithin) + std::ranges::count_if(tile.registerRow, isWithin);
+  return within == ceilLog2(rows) ? rows : 1;
+}
+
 /// There are only as many persistent tiles as can run at once, since each leaves partial sums that must be
 /// written and read again.
 void planColumnSums(const Problem& problem, const Target& target, Design& design, RowDesign& rowDesign) {
@@ -140,7 +156,8 @@ void planColumnSums(const Problem& problem, const Target& target, Design& design
   const int real = sizeOf(problem.realType());
   rowDesign.partialCols =
       roundUp(problem.colCount(), kVectorBytes / real) + (design.access.peelsHead ? kVectorBytes / real : 0);
-  design.scratch.partialRows = std::int64_t{rowDesign.persistentTiles} * tile.rows();
+  rowDesign.mergedRows = mergedRowsOf(problem, target, design);
+  design.scratch.partialRows = std::int64_t{rowDesign.persistentTiles} * tile.rows() / rowDesign.mergedRows;
   design.scratch.perPartialRow = std::popcount(problem.outputs(Per::column)) * rowDesign.partialCols * real;
 
   const int threads = 2 * kBlockThreads;

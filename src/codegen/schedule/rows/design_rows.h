@@ -30,6 +30,7 @@ struct RowDesign {
   // The remaining fields are for sums across rows (device/row/column_sums.cuh).
   std::optional<Tile> columns;  ///< The tile of the kernel that adds up each column's partial sums.
   int persistentTiles = 0;
+  int mergedRows = 1;  ///< The adjacent rows whose sums a warp adds up before it writes them.
   std::int64_t partialCols = 0;  ///< The row's length, rounded up to whole vectors of partial sums.
   /// The inputs that a persistent tile copies ahead to shared memory, and their offsets there.
   OperandSet staged = 0;

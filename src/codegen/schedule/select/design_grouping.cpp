@@ -1,6 +1,7 @@
 #include "codegen/schedule/select/design_grouping.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "codegen/schedule/cost_model.h"
 #include "codegen/schedule/tiling.h"
@@ -11,8 +12,6 @@ namespace {
 
 constexpr int kGroupingThreads = 512;
 constexpr int kChoicesInFlight = 8;
-/// Every block reads every block's counts, so more blocks than this pay only if each has this many choices.
-constexpr int kUsualGroupingBlocks = 64, kChoicesForABlock = 8192;
 /// Each expert has a counter for each warp, and this many more for the block.
 constexpr int kBlockCounters = 2;
 /// The shared memory for the counters, which limits the warps if there are many experts.
@@ -23,9 +22,8 @@ double estimateGrouping(const Problem& problem, const Target& target, const Desi
   constexpr double kInstructionsToCount = 15;
   constexpr double kInstructionsToPlace = 70;
   constexpr double kInstructionsToFill = 6;
-  const auto blocks = static_cast<double>(
-      std::min<std::int64_t>(ceilDiv(rows, tokensPerGroupingBlock(problem, design)), design.slices));
   const auto choices = static_cast<double>(rows * problem.colCount());
+  const double blocks = std::clamp(std::ceil(choices / design.tile.threads() / design.repeats), 1.0, 1.0 * design.slices);
   const double threads = blocks * design.tile.threads();
   const double experts = problem.constant("count");
   const double padding = experts * (problem.constant("block") - 1);
@@ -38,10 +36,11 @@ double estimateGrouping(const Problem& problem, const Target& target, const Desi
                             .barriers = 2};
   KernelWork placing = counting;
   placing.bytes += (choices + padding) * sizeOf(problem.type(problem.definition->operandNamed("slots")));
-  placing.sectors = choices + blocks * blocks * experts * 4 / kSectorBytes;
+  placing.sectors = (placing.bytes + blocks * blocks * experts * 4) / kSectorBytes;
   placing.instructions += (choices * kInstructionsToPlace + padding * kInstructionsToFill) / threads;
-  placing.roundTrips *= 2;
-  placing.barriers = 5;
+  // Every block reads every block's counts, 16 at a time in each thread.
+  placing.roundTrips += std::ceil(blocks * experts / design.tile.threads() / 16);
+  placing.barriers = 5 * counting.roundTrips;
   return microsecondsOf(placing, target) + (design.slices > 1 ? microsecondsOf(counting, target) : 0);
 }
 
@@ -63,26 +62,23 @@ Design designGrouping(const Problem& problem, const Target& target, const Schedu
   // fewer, gets the shortest code.
   const std::int64_t choices = tuningRows(problem) * problem.colCount();
   design.repeats = schedule.repeats > 0 ? schedule.repeats : choices <= tile.threads() ? 1 : kChoicesInFlight;
-  design.slices =
-      schedule.slices > 0 ? schedule.slices
-      : choices <= tile.threads() * kChoicesInFlight
-          ? 1
-          : static_cast<int>(std::max<std::int64_t>(
-                std::min<std::int64_t>(choices / kChoicesForABlock, std::int64_t{target.multiprocessors} * 4),
-                kUsualGroupingBlocks));
-  if (design.slices > 1)
-    design.scratch = {.partialRows = design.slices, .perPartialRow = 4 * std::int64_t{experts}};
-  design.sharedBytes = static_cast<int>(roundUp(
-                           4 * experts * (tile.threads() / target.warpSize + kBlockCounters), kVectorBytes)) +
-                       reduceScratchBytes(teamOf(tile.threads(), target), 4);
+  const bool isOneBlock = schedule.slices > 0 ? schedule.slices == 1 : choices <= tile.threads() * kChoicesInFlight;
+  const int counters = experts * (tile.threads() / target.warpSize + kBlockCounters);
+  design.sharedBytes =
+      static_cast<int>(roundUp(4 * (counters + (isOneBlock ? 1 : tile.threads() * design.repeats)), kVectorBytes)) +
+      reduceScratchBytes(teamOf(tile.threads(), target), 4);
   design.registers = schedule.registers;
   design.estimate = estimateGrouping;
-  return design;
-}
+  if (isOneBlock) return design;
 
-int tokensPerGroupingBlock(const Problem& problem, const Design& design) {
-  const std::int64_t choices = std::int64_t{design.tile.threads()} * design.repeats;
-  return static_cast<int>(ceilDiv(choices, std::max<std::int64_t>(problem.colCount(), 1)));
+  // More blocks on each multiprocessor hide each other's waits, but have more counts to add up.
+  const auto timeWith = [&](int resident) {
+    design.slices = resident * target.multiprocessors;
+    return estimateGrouping(problem, target, design, tuningRows(problem));
+  };
+  design.slices = schedule.slices > 0 ? schedule.slices : std::max(std::ranges::min({1, 2, 3, 4}, {}, timeWith) * target.multiprocessors, 2);
+  design.scratch.fixed = std::int64_t{4} * experts * design.slices;
+  return design;
 }
 
 }  // namespace xorlane

@@ -8,7 +8,5 @@ namespace xorlane {
 /// The Design's tile gives the size of a block. Its `repeats` are the choices that a thread loads at once,
 /// and its `slices` the most blocks. With one slice the call is one kernel, and otherwise two.
 Design designGrouping(const Problem& problem, const Target& target, const Schedule& schedule);
-/// The tokens for which the grid has one block, until it has `slices` blocks.
-int tokensPerGroupingBlock(const Problem& problem, const Design& design);
 
 }  // namespace xorlane

@@ -80,9 +80,19 @@ struct TopKIo {
   /// A cheaper `scoreOf`, for ranking with a bias. It loses precision only in subnormal scores, which adding
   /// the bias makes irrelevant.
   XL_FN static Real quickScoreOf(Real x, const Sum& sum, Decay<Real> decay) {
-    if constexpr (Spec::kScores != Scores::sigmoid) return scoreOf(x, sum, decay);
-    const Real root = decay.root(-x);
-    return reciprocal(fma(root, root, Real{1}));
+    if constexpr (Spec::kScores == Scores::sigmoid) {
+      const Real root = decay.root(-x);
+      return reciprocal(fma(root, root, Real{1}));
+    } else if constexpr (Spec::kScores == Scores::sqrtSoftplus && kSame<Real, f32>) {
+      // log(1 + e) = 2 atanh(t) for t = e / (2 + e). Since t is at most 1/3, 7 terms of that series suffice.
+      const f32 root = decay.root(-fabs(x)), t = root * root * reciprocal(fma(root, root, 2.0F));
+      f32 series = 0;
+      XL_UNROLL
+      for (int power = 13; power > 0; power -= 2) series = fma(series, t * t, 2.0F / static_cast<f32>(power));
+      return reciprocal(reciprocalRoot(fma(t, series, maxOrNan(x, 0.0F) * decay.scale)));
+    } else {
+      return scoreOf(x, sum, decay);
+    }
   }
 
   XL_FN static Real biasAt(const Arguments& arguments, i64 row, i64 col) {
