@@ -91,7 +91,7 @@ class Array:
 
     @property
     def bytes(self) -> int:
-        """A GPU reads sectors of 32 bytes. So gaps of under 32 bytes count, and no run of elements counts less."""
+        """A GPU reads sectors of 32 bytes. So gaps of under 32 bytes count, and no run counts less."""
         size = size_of(self.dtype)
         run, runs = size, 1
         for stride, extent in sorted(zip(self.strides, self.shape, strict=True)):

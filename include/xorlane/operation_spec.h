@@ -112,9 +112,9 @@ struct ConstantSpec {
   int most = 1;
 };
 
-/// What a body costs. With these counts, the schedule compares several ways to hold, stream or split a row by
-/// their estimated times. They change only the speed and the order of a sum, and rough counts will do. The
-/// default suits a body that is about as light as a softmax.
+/// What a body costs. With these counts, the schedule estimates the time of each way to hold, stream or split
+/// a row. They change only the speed and the order of a sum, and rough counts will do. The default stands for
+/// a softmax.
 struct BodyCost {
   /// The instructions for each element, in all the stages and stores together. A softmax has about 12.
   int perElement = 0;
@@ -123,6 +123,12 @@ struct BodyCost {
   /// The bytes that a held row keeps in registers for each element from one stage to the next, beyond those
   /// of its inputs. If `keep(x)` takes the place of one 16-bit input, this is 2.
   int liveBytes = 0;
+};
+
+/// The instructions that each element also takes if a call gives the operand `name`, or sets that constant.
+struct ExtraCost {
+  std::string name;
+  int perElement = 0;
 };
 
 /// The most scans, such as `cumsum`, that a body makes in each direction. A scan is not a stage.
@@ -182,6 +188,7 @@ struct OperationSpec {
   bool usesRowIndex = false;
   BodyCost cost;
   BodyScans scans;
+  std::vector<ExtraCost> costsIf;
 };
 
 }  // namespace xorlane

@@ -137,6 +137,11 @@ Definition::Definition(OperationSpec given, std::optional<OwnKernels> own)
   for (const std::string& named : spec.keepsIf) {
     if (operandNamed(named) < 0) constantFor("keepsIf", named);
   }
+  for (const auto& [named, instructions] : spec.costsIf) {
+    if (operandNamed(named) < 0) constantFor("costsIf", named);
+    if (instructions < 0 || instructions > kMostCost)
+      fail("{}: each count of `costsIf` must be from 0 to {}", spec.name, kMostCost);
+  }
   for (int i = 0; i < std::ssize(spec.numbers); ++i) {
     if (const int flag = constantFor("flag", spec.numbers[i].flag); flag >= 0) flags.emplace_back(i, flag);
   }

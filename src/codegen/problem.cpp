@@ -108,11 +108,22 @@ int Problem::bytesOf(OperandSet operands) const {
   return bytes;
 }
 
+bool Problem::hasOrSets(const std::string& name) const {
+  return definition->operandNamed(name) >= 0 ? has(name) : constant(name) != 0;
+}
+
 bool Problem::keeps() const {
-  const auto holds = [&](const std::string& name) {
-    return definition->operandNamed(name) >= 0 ? has(name) : constant(name) != 0;
-  };
-  return storesElements() && std::ranges::any_of(definition->spec.keepsIf, holds);
+  return storesElements() && std::ranges::any_of(definition->spec.keepsIf,
+                                                 [&](const std::string& name) { return hasOrSets(name); });
+}
+
+BodyCost Problem::cost() const {
+  constexpr BodyCost kSoftmax{.perElement = 10, .perRow = 40};
+  if (batchInvariant) return kSoftmax;
+  BodyCost cost = definition->spec.cost.perElement > 0 ? definition->spec.cost : kSoftmax;
+  for (const auto& [name, instructions] : definition->spec.costsIf)
+    cost.perElement += hasOrSets(name) ? instructions : 0;
+  return cost;
 }
 
 std::int64_t Problem::rankedPlaces() const {

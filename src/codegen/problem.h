@@ -103,11 +103,13 @@ struct Problem : ProblemTraits {
   bool hasScans() const { return scans(false) + scans(true) > 0; }
   /// Whether any input names a column for each row, as a length, a target or the causal diagonal does.
   bool hasPositions() const;
+  /// Whether the call gives the operand of that name, or sets the constant.
+  bool hasOrSets(const std::string& name) const;
   /// Whether the body keeps a Real for each element.
   bool keeps() const;
-  /// The body's cost, if the schedule may use it. The cost depends on the results' types, and the order of a
-  /// batch-invariant sum must not.
-  BodyCost cost() const { return batchInvariant ? BodyCost{} : definition->spec.cost; }
+  /// The body's cost in this call. It is a softmax's if the spec has none. It is that too if the call is
+  /// batch invariant, since a cost depends on the results' types, and the order of such a sum must not.
+  BodyCost cost() const;
   bool gathers() const { return has(definition->gather); }
   /// Whether the rows are products (product_operands.h), and the type of their queries and keys.
   bool hasProducts() const { return definition->productKeys >= 0; }

@@ -15,7 +15,8 @@ OperationSpec weightedSumSpec() {
                         .optional = true,
                         .lacksLastDim = true}},
           .stateSize = 1,
-          .gather = "index"};
+          .gather = "index",
+          .cost = {.perElement = 2}};
 }
 
 auto callWeightedSum(auto call, const ConstTensorView& input, const ConstTensorView& weights,

@@ -19,6 +19,7 @@ Operation asLoss(OperationSpec spec, Range ofScale) {
       {{"scale", 1, ofScale}, {"softcap", 0, Range::notNegative, "hasSoftcap", kMostUsualSoftcap}});
   spec.constants.push_back({.name = "hasSoftcap", .most = 2});
   spec.keepsIf = {"hasSoftcap", "lengths"};
+  spec.costsIf.insert(spec.costsIf.end(), {{"hasSoftcap", 10}, {"lengths", 3}});
   return withBodies("losses.cuh", std::move(spec));
 }
 
@@ -41,7 +42,9 @@ OperationSpec tokenLogprobsSpec() {
                        optionalOutput("totals", Per::row)},
           .constants = {{"dividesByScales"}},
           .stateSize = 6,
-          .sharesOrder = true};
+          .sharesOrder = true,
+          .cost = {.perElement = 8, .perRow = 120},
+          .costsIf = {{"entropy", 5}, {"ranks", 3}, {"totals", 6}}};
 }
 
 OperationSpec tokenLogprobsBackwardSpec() {
@@ -54,7 +57,9 @@ OperationSpec tokenLogprobsBackwardSpec() {
                        gradientByRow("entropyGradient"),
                        gradientByRow("totalGradient")},
           .constants = {{"dividesByScales"}},
-          .stateSize = 4};
+          .stateSize = 4,
+          .cost = {.perElement = 15, .perRow = 120},
+          .costsIf = {{"entropyGradient", 9}}};
 }
 
 OperationSpec crossEntropySpec() {
@@ -68,7 +73,9 @@ OperationSpec crossEntropySpec() {
                       {"zLoss", 0, Range::notNegative, "hasZLoss"}},
           .constants = {{"hasSmoothing"}, {"hasZLoss"}},
           .stateSize = 6,
-          .sharesOrder = true};
+          .sharesOrder = true,
+          .cost = {.perElement = 8, .perRow = 120},
+          .costsIf = {{"output", 7}, {"hasSmoothing", 6}}};
 }
 
 auto callTokenLogprobs(auto call, const ConstTensorView& logits, const ConstTensorView& tokens,

@@ -157,6 +157,7 @@ XL_FN void crossEntropy(Row& row) {
   const auto length = clamp(row.lengths, 0, row.cols);
   const auto target = where(isIgnored || row.targets >= length, -1, row.targets);
   const auto hide = hiderOf(row, isIgnored);
+  const auto weight = pick(row.weights, target);  // This load then overlaps the row's.
   const auto logits = heldLogits(row);
   const auto [picked, sums, below] =
       together(atOf(row.input, target), exponentialsOf(scaled(hide(logits, MinusInfinity{}), capOf(row))),
@@ -167,7 +168,6 @@ XL_FN void crossEntropy(Row& row) {
   const auto targetLogit = softcapped(row, picked);
   const auto logProbability = sums.logProbabilityOf(targetLogit);
   const auto logSumExp = sums.logSumExp();
-  const auto weight = pick(row.weights, target);
   const auto own = (1 - row.labelSmoothing) * weight;
   const auto even = termIf<kSmooths>(row.labelSmoothing / length);
   auto loss = own * -logProbability;

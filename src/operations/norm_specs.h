@@ -20,6 +20,7 @@ inline OperationSpec withResidual(OperationSpec spec) {
       spec.operands.end(),
       {{.name = "residual", .optional = true},
        {.name = "total", .written = true, .optional = true, .inPlaceOf = {"input", "residual"}}});
+  spec.costsIf.push_back({"residual", 3});
   return spec;
 }
 

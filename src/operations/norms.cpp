@@ -17,7 +17,8 @@ OperationSpec rmsNormSpec() {
       withRmsOptions({.name = "rmsNorm",
                       .operands = {{.name = "input"},
                                    {.name = "output", .written = true, .inPlaceOf = {"input", "residual"}}},
-                      .stateSize = 2}));
+                      .stateSize = 2,
+                      .cost = {.perElement = 5, .perRow = 40}}));
   spec.operands.push_back(optionalOutput("factors", Per::row));
   return spec;
 }
@@ -32,7 +33,8 @@ OperationSpec layerNormSpec() {
                        optionalOutput("factors", Per::row)},
           .numbers = {layerEpsilon()},
           .stages = 2,
-          .stateSize = 3};
+          .stateSize = 3,
+          .cost = {.perElement = 10, .perRow = 40}};
 }
 
 OperationSpec rmsNormBackwardSpec() {
@@ -44,7 +46,8 @@ OperationSpec rmsNormBackwardSpec() {
                     optionalOutput("weightGradient", Per::column),
                     {.name = "totalGradient", .optional = true},
                     savedFactors()},
-       .stateSize = 3});
+       .stateSize = 3,
+       .cost = {.perElement = 12, .perRow = 40}});
 }
 
 OperationSpec layerNormBackwardSpec() {
@@ -58,7 +61,8 @@ OperationSpec layerNormBackwardSpec() {
                        savedFactors()},
           .numbers = {layerEpsilon()},
           .stages = 2,
-          .stateSize = 5};
+          .stateSize = 5,
+          .cost = {.perElement = 20, .perRow = 40}};
 }
 
 auto callRmsNorm(auto call, const ConstTensorView& input, const TensorView& output,

@@ -12,7 +12,8 @@ OperationSpec quantisingSpec(std::string name, Per scales) {
                                    {.name = "output", .types = Types::floats8, .written = true},
                                    {.name = "scales", .per = scales, .types = Types::f32, .written = true}},
                       .constants = {{"powerOfTwo"}},
-                      .stateSize = 3}));
+                      .stateSize = 3,
+                      .cost = {.perElement = 10, .perRow = 40}}));
 }
 
 OperationSpec byRowSpec() {

@@ -11,17 +11,20 @@ namespace {
 /// Beyond this many custom reductions, the table of known ones is cleared. Their kernels stay in the cache.
 constexpr std::size_t kMostCustomReductions = 1024;
 
-OperationSpec reductionSpec(const std::string& name, Types input, Types output, int stateSize) {
+/// `instructions` are those for each element.
+OperationSpec reductionSpec(const std::string& name, Types input, Types output, int stateSize,
+                            int instructions) {
   return {.name = name,
           .operands = {{.name = "input", .types = input},
                        {.name = "output", .per = Per::row, .types = output, .written = true}},
           .function = name + "Rows",
-          .stateSize = stateSize};
+          .stateSize = stateSize,
+          .cost = {.perElement = instructions, .perRow = 10 * stateSize}};
 }
 
-Operation builtIn(const std::string& name, Types input, Types output, int stateSize,
+Operation builtIn(const std::string& name, Types input, Types output, int stateSize, int instructions,
                   std::vector<NumberSpec> numbers = {}) {
-  OperationSpec spec = reductionSpec(name, input, output, stateSize);
+  OperationSpec spec = reductionSpec(name, input, output, stateSize, instructions);
   spec.numbers = std::move(numbers);
   spec.ignoresColumnOrder = output != Types::columnIndex;
   spec.isExact = output == Types::same || output == Types::columnIndex;
@@ -51,7 +54,7 @@ Operation operationOf(const CustomReduction& reduction) {
   if (const auto found = known.operations.find(texts); found != known.operations.end()) return found->second;
 
   OperationSpec spec =
-      reductionSpec("customReduction", Types::any, Types::any, sizeOf(reduction.accumulator) > 4 ? 2 : 1);
+      reductionSpec("customReduction", Types::any, Types::any, sizeOf(reduction.accumulator) > 4 ? 2 : 1, 3);
   // The reducer is printed outside the namespace xl::row, so that the expressions get the compiler's own
   // maths functions and not the row language's.
   spec.code = "}\nnamespace xl {\n" + printCustomReducer(reduction) +
@@ -68,16 +71,16 @@ Operation operationOf(const CustomReduction& reduction) {
 /// The operations are in the order of the enum Reduction.
 const std::vector<Operation>& families::reductions() {
   static const auto& operations =
-      *new std::vector{builtIn("sum", Types::any, Types::sameKind, 1),
-                       builtIn("product", Types::any, Types::sameKind, 1),
-                       builtIn("sumOfSquares", Types::any, Types::sameKind, 1),
-                       builtIn("mean", Types::floats, Types::floats, 1),
-                       builtIn("variance", Types::floats, Types::floats, 4, {{"correction"}}),
-                       builtIn("logSumExp", Types::floats, Types::floats, 2),
-                       builtIn("max", Types::any, Types::same, 1),
-                       builtIn("min", Types::any, Types::same, 1),
-                       builtIn("argmax", Types::any, Types::columnIndex, 4),
-                       builtIn("argmin", Types::any, Types::columnIndex, 4)};
+      *new std::vector{builtIn("sum", Types::any, Types::sameKind, 1, 1),
+                       builtIn("product", Types::any, Types::sameKind, 1, 1),
+                       builtIn("sumOfSquares", Types::any, Types::sameKind, 1, 1),
+                       builtIn("mean", Types::floats, Types::floats, 1, 1),
+                       builtIn("variance", Types::floats, Types::floats, 4, 4, {{"correction"}}),
+                       builtIn("logSumExp", Types::floats, Types::floats, 2, 7),
+                       builtIn("max", Types::any, Types::same, 1, 1),
+                       builtIn("min", Types::any, Types::same, 1, 1),
+                       builtIn("argmax", Types::any, Types::columnIndex, 4, 4),
+                       builtIn("argmin", Types::any, Types::columnIndex, 4, 5)};
   return operations;
 }
 

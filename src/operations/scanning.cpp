@@ -4,7 +4,8 @@
 namespace xorlane {
 namespace {
 
-Operation builtInScan(const std::string& name, Types input, Types output, int stateSize) {
+/// `instructions` are those for each element.
+Operation builtInScan(const std::string& name, Types input, Types output, int stateSize, int instructions) {
   return withBodies(
       "scanning.cuh",
       {.name = name,
@@ -15,6 +16,7 @@ Operation builtInScan(const std::string& name, Types input, Types output, int st
        .stages = 0,
        .stateSize = stateSize,
        .isExact = output == Types::same,
+       .cost = {.perElement = instructions, .perRow = 10 * stateSize},
        .scans = {.forward = 1, .reversedIf = "reverse"}});
 }
 
@@ -28,11 +30,12 @@ auto callScan(auto call, Scan kind, const ConstTensorView& input, const TensorVi
 
 /// The operations are in the order of the enum Scan.
 const std::vector<Operation>& families::scanning() {
-  static const auto& operations = *new std::vector{
-      builtInScan("cumsum", Types::any, Types::sameKind, 1),
-      builtInScan("cumprod", Types::any, Types::sameKind, 2),
-      builtInScan("cummax", Types::any, Types::same, 1), builtInScan("cummin", Types::any, Types::same, 1),
-      builtInScan("logcumsumexp", Types::floats, Types::floats, 2)};
+  static const auto& operations =
+      *new std::vector{builtInScan("cumsum", Types::any, Types::sameKind, 1, 5),
+                       builtInScan("cumprod", Types::any, Types::sameKind, 2, 14),
+                       builtInScan("cummax", Types::any, Types::same, 1, 5),
+                       builtInScan("cummin", Types::any, Types::same, 1, 5),
+                       builtInScan("logcumsumexp", Types::floats, Types::floats, 2, 40)};
   return operations;
 }
 

@@ -18,6 +18,7 @@ Operation withOptions(OperationSpec spec) {
                         {.name = "causal", .per = Per::diagonal, .fallback = kNoLimit}});
   spec.numbers = {{"scale", 1, Range::positive}};
   spec.constants.push_back({"dividesByScales"});
+  spec.costsIf = {{"mask", 3}, {"lengths", 3}, {"causal", 3}};
   return withBodies("softmax.cuh", std::move(spec));
 }
 
@@ -27,7 +28,8 @@ Operation forward(std::string name, bool sharesOrder) {
        .operands = {{.name = "input"}, {.name = "output", .written = true, .inPlaceOf = {"input"}}},
        .constants = {{"zeroesMaskedRows"}},
        .stateSize = 2,
-       .sharesOrder = sharesOrder});
+       .sharesOrder = sharesOrder,
+       .cost = {.perElement = 10, .perRow = 40}});
 }
 
 Operation backward(std::string name) {
@@ -35,7 +37,8 @@ Operation backward(std::string name) {
                       .operands = {{.name = "input"},
                                    {.name = "gradient"},
                                    {.name = "output", .written = true, .inPlaceOf = {"input", "gradient"}}},
-                      .stateSize = 1});
+                      .stateSize = 1,
+                      .cost = {.perElement = 6, .perRow = 40}});
 }
 
 auto callForward(auto call, bool log, const ConstTensorView& input, const TensorView& output,

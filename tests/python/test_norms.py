@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import xorlane
 from backends import BF16
-from support import Guarded, assert_close, assert_same_bits, ladder, noise
+from support import Guarded, assert_close, assert_same_bits, ladder, noise, row_layout
 
 
 def layer_norm(x, weight=1, bias=0, eps=1e-5):
@@ -122,7 +122,10 @@ def test_the_weights_gradient_is_summed_in_f32(once):
 def test_each_band_takes_many_rows_of_an_odd_width(on):
     x, grad = noise((9000 if on.is_gpu else 2200, 259), BF16), noise((1, 259), BF16, seed=1)
     grad = np.tile(grad, (len(x), 1))
-    _, dweight, dbias = on(xorlane.layer_norm_backward, grad, x, np.ones(259, np.float32))
+    schedule = xorlane.Schedule(
+        layout=row_layout(on, vector=8, lanes=8) * xorlane.identity_1d(4, "warp", "row")
+    )
+    _, dweight, dbias = on(xorlane.layer_norm_backward, grad, x, np.ones(259, np.float32), schedule=schedule)
     assert "single elements at the edges" in on.plan
     np.testing.assert_allclose(dweight, (layer_norm(x) * grad.astype(float)).sum(0), atol=1e-2)
     np.testing.assert_allclose(dbias, grad.astype(float).sum(0), rtol=1e-5)

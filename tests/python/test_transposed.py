@@ -16,7 +16,11 @@ def rms_norm(x, axis=-1):
 @pytest.mark.parametrize("fit", [Fit.exact, Fit.any_length], ids=str)
 def test_lanes_go_along_a_contiguous_first_dim(on, fit):
     x = np.asfortranarray(noise((64, 3, 50)))
-    assert_close(on(xorlane.logsumexp, x, 2, schedule=Schedule(fit=fit)), np.log(np.exp(x.astype(float)).sum(2)), absolute=1e-6)
+    assert_close(
+        on(xorlane.logsumexp, x, 2, schedule=Schedule(fit=fit)),
+        np.log(np.exp(x.astype(float)).sum(2)),
+        absolute=1e-6,
+    )
     assert "along rows" in on.plan
 
 
@@ -41,8 +45,12 @@ def test_vectors_may_follow_the_output_of_a_transposed_input(on, cols):
 
 
 @pytest.mark.parametrize("inner", [64, 37])
-@pytest.mark.parametrize("schedule", [None, Schedule(repeats=1), Schedule(slices=3)], ids=["held", "streamed", "split"])
+@pytest.mark.parametrize(
+    "schedule", [None, Schedule(repeats=1), Schedule(slices=3)], ids=["held", "streamed", "split"]
+)
 def test_the_weights_gradient_down_an_outer_axis(once, inner, schedule):
     x, grad = noise((5, 150, inner)), noise((5, 150, inner), seed=1)
-    _, dweight = once(xorlane.rms_norm_backward, grad, x, np.ones(150, np.float32), 1, eps=0, schedule=schedule)
+    _, dweight = once(
+        xorlane.rms_norm_backward, grad, x, np.ones(150, np.float32), 1, eps=0, schedule=schedule
+    )
     assert_close(dweight, (rms_norm(x, 1) * grad).sum((0, 2)), absolute=1e-4)

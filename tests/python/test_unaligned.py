@@ -9,8 +9,9 @@ from support import Guarded, assert_close, assert_same_bits, noise
 from xorlane import Fit, Schedule
 
 
-@pytest.mark.parametrize("schedule", [None, Schedule(fit=Fit.any_length)], ids=["exact", "any length"])
-def test_a_slice_and_its_mask_at_every_distance_from_the_output(on, schedule):
+@pytest.mark.parametrize("fit", [Fit.exact, Fit.any_length], ids=str)
+def test_a_slice_and_its_mask_at_every_distance_from_the_output(on, fit):
+    schedule = Schedule(layout=support.row_layout(on, vector=8, lanes=16), fit=fit)
     # The rows of x and of the mask are each one element further from the output's than the row before.
     x = Guarded(noise((17, 203), BF16), shift=1, gap=1).array
     mask = (noise((17, 204), seed=1) > -1)[:, 1:]

@@ -90,15 +90,16 @@ std::string printSpec(const Problem& problem, const Design& design, const RowDes
   spec.constant("bool", "kHasFinish", rowDesign.finish.has_value());
   spec.constant("int", "kParts", design.parts());
   // A scan's slices wait for each other, and a persistent tile writes its partial sums whatever the length.
-  const bool skipsSlices = problem.isAnyLength && !problem.hasSegments() && design.slices > 1 && !rowDesign.scans && !rowDesign.columns;
+  const bool skipsSlices = problem.isAnyLength && !problem.hasSegments() && design.slices > 1 &&
+                           !rowDesign.scans && !rowDesign.columns;
   spec.constant("Col", "kSkipsSlicesOf", skipsSlices ? design.sliceCols() : 0);
   spec.constant("int", "kStages", stagesOf(problem, design));
-  spec.constant("int", "kStateBytes", rowDesign.stateBytes);
+  spec.constant("int", "kStateBytes", design.stateBytes);
   spec.constant("int", "kExchangeBytes", rowDesign.exchangeBytes);
   spec.constant("int", "kGroupsSharedAt", rowDesign.groupsSharedAt);
   if (rowDesign.columns) {
     spec.tile("ColumnTile", rowDesign.columns);
-    spec.constant("int", "kPersistentTiles", rowDesign.persistentTiles);
+    spec.constant("int", "kPersistentTiles", design.persistentTiles);
     spec.constant("int", "kMergedRows", rowDesign.mergedRows);
     spec.constant("i64", "kScratchPerRow", design.scratch.perRow);
     spec.constant("i64", "kPartialsPerRow",
@@ -144,6 +145,7 @@ std::string printSpec(const Problem& problem, const Design& design, const RowDes
   spec.constant("u32", "kOutputs", problem.given & definition.written);
   spec.constant("u32", "kLoadedFirst", rowDesign.loadedFirst);
   spec.constant("bool", "kMayLimitReads", problem.hasPositions() && design.access.along == Along::cols);
+  spec.constant("bool", "kLoadsEarly", rowDesign.loadsEarly);
   spec.constant("bool", "kRevisits", problem.revisits());
   return spec.text();
 }
@@ -271,7 +273,7 @@ KernelSet generateRows(const Problem& problem, const Target& target, const Sched
         .add("", design.tile, design.slices,
              fmt::format("row::runPersistent<Spec, Row, row::body::{}{}>(arguments)", spec.function,
                          takesTickets ? ", row::ByTicket<Spec, row::Phase::whole>" : ""))
-        .persistentTiles = rowDesign.persistentTiles;
+        .persistentTiles = design.persistentTiles;
     std::int64_t allSets = 0;
     for (const int output : Members(problem.outputs(Per::column))) allSets += problem.setsOf(output);
     kernelSet

@@ -113,7 +113,7 @@ KernelSet generateSegments(const Problem& given, const Target& target, const Sch
   const Problem problem = forAnySegments(given);
   const OperationSpec& spec = problem.definition->spec;
   const SegmentDesign design = designSegments(problem, target, schedule, stateBytes);
-  const RowDesign rowDesign{.stateBytes = stateBytes, .loadedFirst = problem.inputs(Per::element)};
+  const RowDesign rowDesign{.loadedFirst = problem.inputs(Per::element)};
   KernelSet kernelSet{
       .design = design.warp, .headers = {"language.cuh", "segments.cuh"}, .bodies = printBody(spec)};
   for (const Design& team : design.teams) {

@@ -15,8 +15,9 @@ namespace {
 std::string printInteger(int index) { return fmt::format("words(a).integers[{}]", index); }
 
 /// Prints the offset of a flat `index` over `axes`. The outermost axis needs no extent, so one kernel serves
-/// any number of rows. With `strideWord`, that axis takes its stride from that integer of the launch.
-std::string printOffset(const AxisList& axes, int operand, std::string_view index,
+/// any number of rows. With `strideWord`, that axis takes its stride from that integer of the launch. The
+/// divisions are in the type `bits`, since those of 32 bits take a third of the instructions.
+std::string printOffset(const AxisList& axes, int operand, std::string_view index, std::string_view bits,
                         std::optional<int> strideWord = {}) {
   std::vector<std::string> terms;
   std::int64_t inner = 1;
@@ -24,7 +25,7 @@ std::string printOffset(const AxisList& axes, int operand, std::string_view inde
     if (axes[i].strides[operand] == 0) continue;
     std::string term(index);
     if (axes.size() > 1) {
-      term = fmt::format("i64(u64({}){}{})", index, inner > 1 ? fmt::format(" / {}", inner) : "",
+      term = fmt::format("i64({}({}){}{})", bits, index, inner > 1 ? fmt::format(" / {}", inner) : "",
                          i > 0 ? fmt::format(" % {}", axes[i].extent) : "");
     }
     terms.push_back(fmt::format(
@@ -112,14 +113,14 @@ SpecPrinter printTensor(const Problem& problem, const Design& design, int operan
   const bool isInWindow = problem.hasStarts() && (problem.tiled() & only(operand)) != 0;
   tensor.function("i64 rowOffset(const Arguments& a, i64 row)",
                   (problem.isAnyLength ? printAnyLengthRowOffset(problem.rows, operand)
-                                       : printOffset(problem.rows, operand, "row", strideWord)) +
+                                       : printOffset(problem.rows, operand, "row", "u64", strideWord)) +
                       (isInWindow ? " + colOffset(a, startOf<Spec>(a, row))" : ""));
   if (hasOwnExtents) return tensor;
   tensor.function(
       "i64 colOffset(const Arguments& a, i64 col)",
       problem.isAnyLength
           ? col + " * " + printStride(problem.cols[0].strides[operand], LaunchWords::colStride(operand))
-          : printOffset(problem.cols, operand, col));
+          : printOffset(problem.cols, operand, col, problem.colCount() >> 30 == 0 ? "u32" : "u64"));
   return tensor;
 }
 

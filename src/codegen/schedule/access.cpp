@@ -99,7 +99,8 @@ bool hasTransposedOperand(const Problem& problem) {
     return problem.rows.back().extent > 1 && rowStride < std::abs(problem.cols.back().strides[operand]);
   };
   for (const int operand : Members(problem.definition->kernels ? 0 : problem.per(Per::element))) {
-    const bool varies = problem.rows.back().strides[operand] != 0 && problem.cols.back().strides[operand] != 0;
+    const bool varies =
+        problem.rows.back().strides[operand] != 0 && problem.cols.back().strides[operand] != 0;
     if (varies && liesAcrossRows(operand) != liesAcrossRows(kLead)) return true;
   }
   return false;
@@ -153,8 +154,7 @@ int usefulVector(const Problem& problem, Along along) {
 }
 
 Access deriveAccess(const Problem& problem, const Tile& tile) {
-  Access access{.along = directionOfVectors(problem, tile),
-                .endsAtLength = problem.endsAtLength()};
+  Access access{.along = directionOfVectors(problem, tile), .endsAtLength = problem.endsAtLength()};
   const bool alongRows = access.along == Along::rows;
   access.vector =
       alongRows && access.endsAtLength ? 1 : tile.vectorWidth(access.along, widestVector(problem, kLead));

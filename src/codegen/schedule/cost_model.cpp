@@ -13,22 +13,24 @@ constexpr double kMostResidentBlocks = 32;
 constexpr double kReservedSharedBytes = 1024;
 /// The cycles from one instruction of a warp to its next, when no other warp competes.
 constexpr double kCyclesBetweenInstructions = 1.27;
-/// A load or a store, with its address and its predicate.
-constexpr double kInstructionsPerAccess = 6.2;
 
 double cube(double x) { return x * x * x; }
 
 }  // namespace
 
+double residentBlocks(const KernelWork& work, const Target& target) {
+  const double fitting =
+      std::min({kMostResidentBlocks, 1.0 * target.machine.threads / work.threads,
+                kRegistersPerMultiprocessor / (work.registers * work.threads),
+                (target.sharedBytes + kReservedSharedBytes) / (work.sharedBytes + kReservedSharedBytes)});
+  return std::max(std::floor(fitting), 1.0);
+}
+
 double microsecondsOf(const KernelWork& work, const Target& target) {
   const Machine& machine = target.machine;
   const double cyclesPerMicrosecond = 1000 * machine.gigahertz;
-  const double resident = std::floor(
-      std::min({kMostResidentBlocks, 1.0 * machine.threads / work.threads,
-                kRegistersPerMultiprocessor / (work.registers * work.threads),
-                (target.sharedBytes + kReservedSharedBytes) / (work.sharedBytes + kReservedSharedBytes)}));
   const double onBusiest = std::ceil(work.blocks / target.multiprocessors);
-  const double waves = std::max(onBusiest / std::max(resident, 1.0), 1.0);
+  const double waves = std::max(onBusiest / residentBlocks(work, target), 1.0);
 
   // This is the time of one block that has the GPU to itself.
   const double latency =
@@ -41,8 +43,8 @@ double microsecondsOf(const KernelWork& work, const Target& target) {
       onBusiest * work.threads * work.instructions / machine.instructionsPerCycle / cyclesPerMicrosecond;
   // These four limits overlap, so the greatest decides. A 3-norm is that maximum, plus a little where two of
   // them are close.
-  return machine.launchMicroseconds + latency +
-         std::cbrt(cube(memory) + cube(cache) + cube(issue) + cube((waves - 1) * latency));
+  return machine.launchMicroseconds + latency / work.steps +
+         std::cbrt(cube(memory) + cube(cache) + cube(issue) + cube((waves - 1 / work.steps) * latency));
 }
 
 Estimator::Estimator(const Problem& problem, const Target& target, const Design& design, std::int64_t rows)

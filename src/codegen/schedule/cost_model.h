@@ -21,7 +21,13 @@ struct KernelWork {
   /// once.
   double roundTrips = 1;
   double barriers = 0;  ///< Of one block.
+  /// The equal steps in which a block does its work, such as the passes of a loop. All but one of them
+  /// overlap the other blocks' work.
+  double steps = 1;
 };
+
+/// The blocks that fit on one multiprocessor.
+double residentBlocks(const KernelWork& work, const Target& target);
 
 double microsecondsOf(const KernelWork& work, const Target& target);
 
@@ -34,6 +40,8 @@ class Estimator {
   /// The instructions that a thread spends whatever its share of the row: on addresses, or on starting a
   /// step.
   static constexpr double kFixedInstructions = 98;
+  /// A load or a store, with its address and its predicate.
+  static constexpr double kInstructionsPerAccess = 6.2;
 
   /// Returns the work of a kernel that runs the Design's tile once over every row, and loads `operands`
   /// there.

@@ -42,6 +42,8 @@ struct Design {
   int slices = 1;
   bool interleaves = false;  ///< The slices take a row's passes in turn, which spreads a run of winners.
   int registers = 0;
+  int stateBytes = 0;       ///< Only for bodies: the room for the state of one stage.
+  int persistentTiles = 0;  ///< Only for sums across rows: the tiles that take all the rows in turn.
   /// Under dependent launch, the kernel lets the next one start early, since it leaves the GPU nearly free.
   bool releasesEarly = false;
   int sharedBytes = 0;

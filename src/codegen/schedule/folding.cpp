@@ -45,6 +45,7 @@ int foldsOf(const Problem& problem) {
 }
 
 Problem folded(const Problem& problem, int folds) {
+  if (folds == 1) return problem;
   Problem subrows = problem;
   Axis& col = subrows.cols[0];
   subrows.rows.back().extent *= folds;

@@ -73,11 +73,6 @@ int pow2Between(std::int64_t n, std::int64_t low, std::int64_t high) {
   return static_cast<int>(std::min(std::max(ceilPow2(n), low), high));
 }
 
-bool splitsSectors(const Problem& problem) {
-  return contiguousDim(problem) == Along::rows &&
-         problem.rows.back().extent * sizeOf(problem.type(kLead)) % kSectorBytes != 0;
-}
-
 void requireNoStrategy(const Schedule& schedule) {
   if (schedule.strategy != Strategy::automatic || schedule.chunk != 0)
     fail("only top-k takes a strategy or a chunk");

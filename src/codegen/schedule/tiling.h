@@ -59,10 +59,6 @@ int groupColsOf(const Problem& problem);
 /// `n` rounded up to a power of two, within bounds that are powers of two.
 int pow2Between(std::int64_t n, std::int64_t low, std::int64_t high);
 
-/// Whether an outer axis is reduced over an inner dim that is not a whole number of 32-byte sectors. A tile's
-/// part of one column then starts or ends within a sector.
-bool splitsSectors(const Problem& problem);
-
 void requireNoStrategy(const Schedule& schedule);
 /// Starts a Design from the caller's layout, or else from `fallback`, and checks it against the target.
 Design startDesign(const Problem& problem, const Target& target, const Schedule& schedule,

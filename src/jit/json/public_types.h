@@ -29,10 +29,11 @@ XORLANE_JSON_FIELDS(OperandSpec, name, per, types, written, optional, fallback, 
 XORLANE_JSON_FIELDS(NumberSpec, name, fallback, range, flag, mostUsual)
 XORLANE_JSON_FIELDS(ConstantSpec, name, fallback, least, most)
 XORLANE_JSON_FIELDS(BodyCost, perElement, perRow, liveBytes)
+XORLANE_JSON_FIELDS(ExtraCost, name, perElement)
 XORLANE_JSON_FIELDS(BodyScans, forward, reverse, reversedIf)
 XORLANE_JSON_FIELDS(OperationSpec, name, operands, numbers, constants, code, function, fileName, stages,
                     stateSize, groupSize, ignoresColumnOrder, isExact, sharesOrder, gather, keepsIf,
-                    partnerGroupSize, usesRowIndex, cost, scans)
+                    partnerGroupSize, usesRowIndex, cost, scans, costsIf)
 XORLANE_JSON_FIELDS(Schedule, strategy, layout, repeats, slices, chunk, registers, fit, dependentLaunch)
 XORLANE_JSON_FIELDS(Machine, name, gigabytesPerSecond, gigahertz, instructionsPerCycle, threads,
                     launchMicroseconds, memoryMicroseconds, barrierCycles)

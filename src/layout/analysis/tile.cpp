@@ -48,6 +48,8 @@ BitMap project(const LinearLayout& layout, const std::vector<DimName>& ins,
 
 Tile::Tile(const LinearLayout& given, int warpSize) : layout(renameRegisters(withTileDims(given, warpSize))) {
   const std::vector<DimName> thread{"lane", "warp", "block"};
+  threadBits = layout.getInDimSizeLog2("lane") + layout.getInDimSizeLog2("warp");
+  blockBits = layout.getInDimSizeLog2("block");
   rowBits = layout.getOutDimSizeLog2("row");
   colBits = layout.getOutDimSizeLog2("col");
   threadRow = project(layout, thread, {"row"});

@@ -30,8 +30,8 @@ struct Tile {
   int cols() const { return 1 << colBits; }
   int rowSlots() const { return 1 << rowSlotBits; }
   int colSlots() const { return 1 << colSlotBits; }
-  int threads() const { return static_cast<int>(layout.getInDimSize("lane") * layout.getInDimSize("warp")); }
-  int blocks() const { return static_cast<int>(layout.getInDimSize("block")); }
+  int threads() const { return 1 << threadBits; }
+  int blocks() const { return 1 << blockBits; }
   /// How many threads hold different parts of one row.
   int threadsPerRow() const { return 1 << steps.size(); }
 
@@ -42,6 +42,8 @@ struct Tile {
   int colBits = 0;
   int rowSlotBits = 0;
   int colSlotBits = 0;
+  int threadBits = 0;  ///< Within a block.
+  int blockBits = 0;
 
   // An element's position is the xor of its thread's part and its register's part.
   BitMap threadRow, threadCol, registerRow, registerCol;

@@ -10,8 +10,8 @@ autocast, checkpoints and DTensor have all become plain ATen operators. For each
  5. fusing.py and editing.py replace its nodes by one call of the op in program.py.
 
 buffers.py chooses the memory of the results. selection.py takes top-k and sorts, and products.py the matrix
-products that feed them or a Piece. scans.py and segments.py take what their names say. concatenations.py
-prepares the graph before it is split in two.
+products that feed them or a Piece. scans.py and segments.py take what their names say. concatenations.py,
+optional_gradients.py and recomputing.py prepare the graph before it is split in two.
 """
 
 import sys
@@ -29,6 +29,8 @@ from .._digest import _hash_of_package
 from .buffers import donated_inputs, mark_donated
 from .concatenations import take_concatenations_apart
 from .fusing import fuse
+from .optional_gradients import compile_with_ticket
+from .recomputing import recompute_capped_logits
 from .report import Report
 from .settings import Settings
 
@@ -58,6 +60,11 @@ class _Pass(CustomGraphPass):
         """The pass's part of a cache's key. None turns the cache off."""
         others = [each.uuid() if hasattr(each, "uuid") else None for each in self._users_passes]
         return None if None in others else repr((self._digest, self._settings, donated_inputs(), others))
+
+
+def _prepare(joint: Graph, settings: Settings) -> None:
+    take_concatenations_apart(joint, settings)
+    recompute_capped_logits(joint)
 
 
 def _fuse(graph: Graph, settings: Settings, report: Callable[[Report], object] | bool) -> None:
@@ -98,13 +105,19 @@ def compile_graph(
         patches |= {"fx_graph_cache": False, "fx_graph_remote_cache": False}  # A cached graph meets no pass.
     settings = Settings(**own)
     passes = {
-        "joint_custom_pre_pass": partial(take_concatenations_apart, settings=settings),
+        "joint_custom_pre_pass": partial(_prepare, settings=settings),
         "post_grad_custom_pre_pass": partial(_fuse, settings=settings, report=report),
     }
-    if not patches.get("cpp_wrapper", config.cpp_wrapper):  # A wrapper in C++ cannot hold the op's text.
-        for hook, run in passes.items():
-            patches[hook] = _Pass(run, settings, patches.get(hook, getattr(config, hook)) or [])
-    return compile_fx(graph, example_inputs, inner_compile=_compile_part, config_patches=patches)
+    compile_module = partial(
+        compile_fx, graph, example_inputs, inner_compile=_compile_part, config_patches=patches
+    )
+    if patches.get("cpp_wrapper", config.cpp_wrapper):  # A wrapper in C++ cannot hold the op's text.
+        return compile_module()
+    for hook, run in passes.items():
+        patches[hook] = _Pass(run, settings, patches.get(hook, getattr(config, hook)) or [])
+    if patches.get("triton.cudagraphs", config.triton.cudagraphs):  # A replay cannot look at a ticket.
+        return compile_module()
+    return compile_with_ticket(graph, settings, compile_module)
 
 
 def _reset() -> None:

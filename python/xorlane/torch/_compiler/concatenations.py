@@ -26,13 +26,6 @@ _MOST_ADDED_COLUMNS = 16
 _COMBINING = {"sum": aten.add.Tensor, "amax": aten.maximum.default, "amin": aten.minimum.default}
 
 
-def _is_pointwise(node: Node) -> bool:
-    if name_of(node) in (CAST, "alias"):
-        return True
-    tags = node.target.tags if name_of(node) and nodes.is_tensor(node) else ()
-    return torch.Tag.pointwise in tags and torch.Tag.nondeterministic_seeded not in tags
-
-
 class _Concatenation:
     def __init__(self, cat: Node) -> None:
         self._cat, self._shape = cat, shape_of(cat)
@@ -74,7 +67,7 @@ class _Concatenation:
         while waiting:
             if (node := waiting.pop()) in self._wholes:
                 continue
-            if _is_pointwise(node) and shape_of(node) == self._shape:
+            if nodes.is_pointwise(node) and shape_of(node) == self._shape:
                 self._wholes.add(node)
                 waiting += node.users
             elif self._is_end(node):

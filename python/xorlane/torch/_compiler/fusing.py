@@ -12,6 +12,7 @@ import xorlane
 from . import buffers, nodes, traffic
 from .editing import Editor
 from .nodes import value_of
+from .optional_gradients import fold_into_kernels
 from .pieces import Left, Order
 from .products import Product, product_in
 from .program import runner_for
@@ -110,6 +111,7 @@ def fuse(graph: Graph, settings: Settings) -> Report:
             report.taken.append(take(node, order, settings))
         except Left as reason:
             report.leave([node], str(reason))
+    fold_into_kernels(graph)
     buffers.overwrite_donated(graph)
     # The first run would compile one kernel after another. It also reports whatever fails here.
     with contextlib.suppress(xorlane.Error):

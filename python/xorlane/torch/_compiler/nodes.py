@@ -17,6 +17,7 @@ RESHAPES = frozenset({"view", "reshape", "_unsafe_view", "squeeze", "unsqueeze",
 VIEWS = RESHAPES | {"permute", "expand"}
 PRODUCTS = ("mm", "addmm")
 CAST = "convert_element_type"
+RECOMPUTED = "xorlane_recomputed"  # A key of `meta`: the backward pass does not read this stored value.
 CONSTANTS = frozenset({"full", "scalar_tensor"})
 SLICES = frozenset({"slice", "select", "split", "split_with_sizes", "unbind"})
 # Inductor computes these where they are used, as it does pointwise operations, and stores nothing for them.
@@ -95,6 +96,13 @@ def bytes_of(node: Node) -> int:
 def memory_order(node: Node) -> list[int]:
     """A tensor's dims, from the outermost in memory to the innermost."""
     return sorted(range(value_of(node).ndim), key=lambda dim: -hint_of(value_of(node).stride(dim)))
+
+
+def is_pointwise(node: Node) -> bool:
+    if name_of(node) in (CAST, "alias"):
+        return True
+    tags = node.target.tags if name_of(node) and is_tensor(node) else ()
+    return torch.Tag.pointwise in tags and torch.Tag.nondeterministic_seeded not in tags
 
 
 def maker_of(node: Node) -> Node:

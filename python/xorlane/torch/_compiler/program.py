@@ -49,6 +49,8 @@ class Program(NamedTuple):
     results: Sequence[Result]
     # How many of the first inputs stand for one array of products: 2, or 3 with a bias.
     factors: int = 0
+    # The index and the type of an input that comes as the number of a held gradient (optional_gradients.py).
+    held: tuple[int, str] | None = None
 
     @property
     def text(self) -> str:
@@ -60,8 +62,18 @@ class Program(NamedTuple):
 
     @staticmethod
     def parse(text: str) -> "Program":
-        source, axis, results, factors = json.loads(text)
-        return Program(source, axis, [Result(*each) for each in results], factors)
+        source, axis, results, factors, held = json.loads(text)
+        return Program(source, axis, [Result(*each) for each in results], factors, held)
+
+
+held_gradients: dict[int, Tensor] = {}
+
+
+def take_gradient(number: Tensor, sizes: Sequence[int], dtype: torch.dtype, device: torch.device) -> Tensor:
+    """The gradient that is held under a number, or a broadcast zero for the number 0."""
+    if key := int(number):
+        return held_gradients.pop(key).reshape(sizes)
+    return torch.zeros((), dtype=dtype, device=device).expand(sizes)
 
 
 def _operation(source: str) -> Callable[..., Any]:
@@ -128,6 +140,9 @@ class _Runner:
         self.launch(inputs, numbers, outs)
 
     def __call__(self, inputs: Sequence[Tensor], numbers: Sequence[int]) -> list[Tensor]:
+        if self._program.held:
+            (place, dtype), first, inputs = self._program.held, inputs[0], list(inputs)
+            inputs[place] = take_gradient(inputs[place], first.shape, getattr(torch, dtype), first.device)
         results = self.allocate(inputs, may_replace=True)
         for x, result in zip(results, self._results, strict=True):
             if result.padding:
@@ -163,7 +178,7 @@ def _fake_top_products(queries: Tensor, keys: Tensor, bias: Any, scale: float, k
     return queries.new_empty(shape, dtype=torch.float32), queries.new_empty(shape, dtype=torch.int64)
 
 
-def _define(schema: str, kernel: Callable[..., Any], fake: Callable[..., Any]) -> None:
+def define(schema: str, kernel: Callable[..., Any], fake: Callable[..., Any]) -> None:
     name = schema.partition("(")[0]
     library.define(schema, tags=_TAGS)
     for device in ("CPU", "CUDA"):
@@ -174,12 +189,12 @@ def _define(schema: str, kernel: Callable[..., Any], fake: Callable[..., Any]) -
 _operations = functools.cache(_operation)
 runner_for = functools.cache(_Runner)
 
-_define(
+define(
     "fused_rows(Tensor[] inputs, SymInt[] numbers, str program) -> Tensor[]",
     lambda inputs, numbers, text: runner_for(text)(inputs, numbers),
     lambda inputs, _, text: runner_for(text).allocate(inputs),
 )
-_define(
+define(
     "fused_top_products(Tensor queries, Tensor keys, Tensor? bias, float scale, SymInt k, bool largest, "
     "bool sorted) -> (Tensor, Tensor)",
     top_products,

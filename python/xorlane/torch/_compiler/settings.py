@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch.fx import Node
 
 from .nodes import value_of
@@ -15,9 +16,11 @@ class Settings:
     # Takes whatever it can, even where it expects no gain.
     everything: bool = False
 
+    def takes_device(self, device: torch.device) -> bool:
+        return bool(device.type == "cuda" or (device.type == "cpu" and self.cpu))
+
     def takes_device_of(self, node: Node) -> bool:
-        device = value_of(node).device.type
-        return bool(device == "cuda" or (device == "cpu" and self.cpu))
+        return self.takes_device(value_of(node).device)
 
     def check_device(self, node: Node) -> None:
         if not self.takes_device_of(node):

@@ -78,8 +78,14 @@ def _arguments(piece: Piece) -> tuple[list[Use], list[Use]]:
     has_f64 = [use for use in piece.steps if getattr(value_of(use.node), "dtype", None) is torch.float64]
     if has_f64 and not any(use in tensors for use in has_f64):
         raise Left("it computes in f64 from narrower inputs")
-    # The kernel's layout suits the first array, so that is the largest.
-    lead = max(whole, key=lambda use: nodes.bytes_of(use.node))
+    # The kernel's layout suits the first array, so that is the largest. A held gradient may be one zero.
+    lead = max(
+        whole,
+        key=lambda use: (
+            nodes.bytes_of(use.node),
+            "held_gradient" not in str(nodes.base_of(use.node).target),
+        ),
+    )
     return [lead, *(use for use in tensors if use != lead)], [
         use for use in piece.inputs if use not in tensors
     ]
@@ -128,7 +134,8 @@ def translate(fusion: Fusion, *, rounds_each_step: bool) -> Translation:
                 stored[use] = make(cast_to(dtype), own[use])
             # Other kernels see a stored value after its rounding, so this one must too. Otherwise a backward
             # pass would subtract a logsumexp that is not that of the logits which it reads.
-            if dtype in HALVES and (rounds_each_step or use in fusion.results):
+            is_read = use in fusion.results and nodes.RECOMPUTED not in use.node.meta
+            if dtype in HALVES and (rounds_each_step or is_read):
                 own[use] = stored[use]
     results = make.finished([stored[use] for use in fusion.results])
     source = terms.source_of(_name(piece), list(parameters.values()), results)

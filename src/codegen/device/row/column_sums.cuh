@@ -69,7 +69,8 @@ class PartialSum {
       if (Spec::kPasses > 1 && r % kMergedSlots == 0) sum = 0;
       if (view.hasRow(r)) sum += static_cast<Real>(x(r, s));
     }
-    if constexpr (Spec::kPasses > 1) write(view, view.firstRow >= Partials<Spec, Tensor>::kRows * kMergedRows);
+    if constexpr (Spec::kPasses > 1)
+      write(view, view.firstRow >= Partials<Spec, Tensor>::kRows * kMergedRows);
   }
 
   /// Stores the sums that were kept in registers. `view` is on the persistent tile's first rows.
@@ -95,8 +96,7 @@ class PartialSum {
     } else {
       Stored before;
       before.load(view, Zeros{}, [&](int r, int s) { return adds && isFirst(r, s); });
-      Stored::store(
-          view, [&](int r, int s) { return before(r, s) + sumOf(r, s); }, isFirst);
+      Stored::store(view, [&](int r, int s) { return before(r, s) + sumOf(r, s); }, isFirst);
     }
   }
 
@@ -112,14 +112,15 @@ XL_FN void addPartials(const Arguments& arguments, i64 rowTile, u32 set) {
   using Parts = Partials<Spec, Tensor>;
   const i64 col = rowTile * Tile::kRows + Tile::row(threadInBlock(), 0);
   const bool exists = col < Spec::cols(arguments);
-  const i64 parts = 
+  const i64 parts =
       exists ? lesser((arguments.rows + Spec::kMergedRows - 1) / Spec::kMergedRows, i64{Parts::kRows}) : 0;
   Real sum[1] = {};
   if (arguments.rows > 0) {  // With no rows, there is no scratch memory to point into.
     XL_UNROLL_BY(16)
     for (int first = 0; first < Parts::kRows / Tensor::kSets; first += Tile::kThreadsPerRow) {
       const i64 part = i64{first + Tile::indexInRow(threadInBlock())} * Tensor::kSets + set;
-      sum[0] += loadVector<1>(part < parts, addressOf<Parts>(arguments, part < parts ? part * Spec::kMergedRows : 0, col))[0];
+      sum[0] += loadVector<1>(
+          part < parts, addressOf<Parts>(arguments, part < parts ? part * Spec::kMergedRows : 0, col))[0];
     }
   }
   reduceToFirst<Tile>(sum, sharedAs<ReduceScratch<Tile, Real>, Spec::kSharedBytes>(),

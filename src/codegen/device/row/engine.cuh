@@ -110,8 +110,11 @@ class Engine {
       (sizeof(typename Spec::Lead::Element) == sizeof(Real) || kRowSlots * kSlots <= 40);
   /// The inputs that are loaded before the body starts. There are none if `readUpTo` may still spare some
   /// loads, or in an any-length kernel, where any vector may need the padding that the first verb asks for.
+  /// A small call loads them in any case, because waiting for its limits would take longer.
   static constexpr u32 kLoadedAtOnce =
-      kHoldsRow && !Spec::kMayLimitReads && !Spec::kAnyLength ? Spec::kLoadedFirst : 0;
+      (Spec::kLoadsEarly ? kPhase != Phase::finish : kHoldsRow && !Spec::kMayLimitReads && !Spec::kAnyLength)
+          ? Spec::kLoadedFirst
+          : 0;
 
   /// The arrays live outside the Engine, so that the compiler can fold its members before it unrolls the
   /// loops over those arrays.

@@ -1,5 +1,5 @@
-// Loads a chunk's part of a bitmask, which has one bit for each token in words of 32 bits. chunk.cuh says which
-// tokens a thread holds.
+// Loads a chunk's part of a bitmask, which has one bit for each token in words of 32 bits. chunk.cuh says
+// which tokens a thread holds.
 #pragma once
 
 #include "chunk.cuh"
@@ -39,7 +39,8 @@ class ChunkBits {
         const u32 first = place.template tokenAt<Chunks>(0, i * kVector) / 32 * 32;
         words_[i] = wordOf<Bitmask>(place, chunk * Chunks::kCols + first, end);
         if constexpr (kLoadsNext)
-          words_[kVectors + i] = wordOf<Bitmask>(place, chunk * Chunks::kCols + (first + 32) % Chunks::kCols, end);
+          words_[kVectors + i] =
+              wordOf<Bitmask>(place, chunk * Chunks::kCols + (first + 32) % Chunks::kCols, end);
       }
     }
   }

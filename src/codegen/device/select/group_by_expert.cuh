@@ -119,7 +119,9 @@ class Grouper {
   }
 
   /// The choices that each warp of the grid counts.
-  XL_FN u32 run() const { return ((choices_ + warpsInGrid() - 1) / warpsInGrid() + kLanes - 1) / kLanes * kLanes; }
+  XL_FN u32 run() const {
+    return ((choices_ + warpsInGrid() - 1) / warpsInGrid() + kLanes - 1) / kLanes * kLanes;
+  }
 
   XL_FN const typename Experts::Element* addressOfChoice(u32 index) const {
     const u32 cols = greater<u32>(Spec::cols(arguments_), 1);
@@ -136,7 +138,8 @@ class Grouper {
     XL_UNROLL
     for (int i = 0; i < Spec::kRepeats; ++i) {
       const u32 index = first + i * kLanes + lane();
-      const auto* address = Spec::kAnyLength ? addressOf<Experts>(arguments_, row, col) : addressOfChoice(index);
+      const auto* address =
+          Spec::kAnyLength ? addressOf<Experts>(arguments_, row, col) : addressOfChoice(index);
       loaded[i] = loaded[i].load(index < end, address, -1);
       const bool wraps = col + kLanes % cols >= cols;
       row += kLanes / cols + (wraps ? 1 : 0);
@@ -184,23 +187,29 @@ class Grouper {
   /// Sets `next` to each expert's choices in the earlier thread blocks, and `sizes` to those in all. If there
   /// are fewer experts than threads, several threads share an expert's counts.
   XL_FN void addUpCounts() {
-    constexpr u32 kShares = greater<u32>(kThreads / kCount, 1);
+    constexpr u32 kWidth = kCount % 4 == 0 ? 4 : 1, kVectors = kCount / kWidth;
+    constexpr u32 kShares = greater<u32>(kThreads / kVectors, 1);
     for (u32 expert = threadInBlock(); expert < kCount; expert += kThreads)
       shared_.next[expert] = shared_.sizes[expert] = 0;
     syncBlock();
     // A call with no choices has no first kernel.
     const u32 blocks = choices_ > 0 ? blocksInGrid() : 0;
     XL_NO_UNROLL
-    for (u32 item = threadInBlock(); item < kShares * kCount; item += kThreads) {
-      const u32 expert = item % kCount;
-      Prefix<u32> sums{0, 0};
-      XL_UNROLL_BY(16)
-      for (u32 block = item / kCount; block < blocks; block += kShares) {
-        const u32 count = countsOfBlock(block)[expert];
-        sums = {sums.earlier + (block < blockInGrid() ? count : 0), sums.total + count};
+    for (u32 item = threadInBlock(); item < kShares * kVectors; item += kThreads) {
+      const u32 first = item % kVectors * kWidth;
+      Prefix<u32> sums[kWidth] = {};
+      XL_UNROLL_BY(8)
+      for (u32 block = item / kVectors; block < blocks; block += kShares) {
+        const auto counts = loadVector<kWidth>(true, countsOfBlock(block) + first);
+        XL_UNROLL
+        for (u32 i = 0; i < kWidth; ++i)
+          sums[i] = {sums[i].earlier + (block < blockInGrid() ? counts[i] : 0), sums[i].total + counts[i]};
       }
-      addTo(shared_.next[expert], sums.earlier);
-      addTo(shared_.sizes[expert], sums.total);
+      XL_UNROLL
+      for (u32 i = 0; i < kWidth; ++i) {
+        addTo(shared_.next[first + i], sums[i].earlier);
+        addTo(shared_.sizes[first + i], sums[i].total);
+      }
     }
     syncBlock();
   }
@@ -232,7 +241,8 @@ class Grouper {
     }
   }
 
-  /// Returns the warp's next place for this lane's expert, and moves that on. All the lanes call this together.
+  /// Returns the warp's next place for this lane's expert, and moves that on. All the lanes call this
+  /// together.
   XL_FN u32 takePlace(u32 expert) {
     u32* const next = shared_.ofWarp[warp()];
     const bool isExpert = expert < kCount;

@@ -93,8 +93,8 @@ class Fragment {
       const auto element = [&](int i) {
         return Spec::kAlongRows ? value(r + i / kPacking, s + i % kPacking) : value(r, s + i);
       };
-      const bool writes =
-          inside && wanted(r, s) && view.owns() && (Tensor::kGroup == kPacking || view.col(r, s) % Tensor::kGroup == 0);
+      const bool writes = inside && wanted(r, s) && view.owns() &&
+                          (Tensor::kGroup == kPacking || view.col(r, s) % Tensor::kGroup == 0);
       if (kIsAllBody || s < View::kBodySlots) {
         Body::of(element).store(writes, address);
         // A long row leaves no registers with which to compute the next vector early.

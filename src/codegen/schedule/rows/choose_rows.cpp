@@ -1,5 +1,4 @@
-// Chooses the layout when the reduced axis is the last one, so that a row's own elements are neighbours in
-// memory.
+// The usual layout of a body without scans.
 #include <algorithm>
 
 #include "codegen/schedule/rows/row_chooser.h"
@@ -9,14 +8,9 @@ namespace {
 
 /// If a thread makes more narrow stores than this, a warp's writes are scattered over too many sectors.
 constexpr int kNarrowVectors = 6;
-/// The vectors that a thread of a persistent tile can hold, including its column sums.
-constexpr int kPersistentVectors = 36;
 /// Under dependent launch, a cluster takes longer to load a row of this many vectors than a second kernel
 /// takes to start.
 constexpr int kLongVectors = 1 << 14;
-/// A cluster takes longer to move this many bytes of one row than the whole GPU takes with a second kernel.
-constexpr int kLongBytes = 2 << 20;
-constexpr int kMostSlices = 1 << 14;
 /// A body with more instructions for each element is bound by those, and not by memory.
 constexpr int kMostHiddenInstructions = 20;
 constexpr int kStreamingBlocks = 8;
@@ -35,27 +29,6 @@ class LastAxisChooser : public RowChooser {
     if (isShortReduction(problem_) && problem_.batchInvariant) return inOneThread();
     if (traits_.sumsRows) return forPersistentTiles();
     return traits_.revisits ? toHoldRows() : toStreamRows();
-  }
-
-  std::vector<LayoutChoice> others() const {
-    if (traits_.sumsRows || !traits_.revisits) return {};
-    std::vector<LayoutChoice> choices;
-    const int most = vectorsFitting(kMostVectors);
-    const bool hasStages = problem_.definition->spec.stages > 0;
-    for (std::int64_t threadsPerRow = threadsPerRowFor(most); threadsPerRow <= threadsPerRowFor(1);
-         threadsPerRow *= 2) {
-      for (const int threads : {kBlockThreads, kBlockThreads / 2, 2 * kBlockThreads}) {
-        const TileShape shape = shapeFor(threadsPerRow, threads, blocksFor(threadsPerRow, threads));
-        if (passesOf(shape, most) == 1 && (shape.blocks == 1 || hasStages))
-          choices.push_back({shape, most * vector_});
-      }
-    }
-    for (const int vectors : {1, kUsualVectors, 2 * kUsualVectors}) {
-      for (const int passes : {1, kFewPasses})
-        choices.push_back(
-            split(threadsPerRowFor(vectorsFitting(vectors)), kBlockThreads / 2, vectors, passes));
-    }
-    return choices;
   }
 
  private:
@@ -114,15 +87,15 @@ class LastAxisChooser : public RowChooser {
     // exchange.
     if (startsEarly_ && vectorsInRow_ <= std::int64_t{kBlockThreads} * vectorsFitting(2 * kUsualVectors))
       threadsPerRow = std::min<std::int64_t>(threadsPerRow, kBlockThreads);
-    // Rows that share a block wait at each other's barriers, so a costly body gets smaller blocks. So does
-    // one that declares its cost, whose many registers would otherwise leave room for few blocks.
-    const int fewest = kBlockThreads / (traits_.isCostly ? 4 : problem_.cost().perElement > 0 ? 2 : 1);
+    // Rows that share a block wait at each other's barriers, so blocks are small, most of all for a costly
+    // body. The shortest rows would then make too many blocks.
+    const int fewest = kBlockThreads / (traits_.isCostly ? 4 : threadsPerRow < kLanesPerLine ? 1 : 2);
     const int least = pow2Between(threadsPerRow, fewest, kBlockThreads);
     const std::int64_t needed = ceilDiv(vectorsInRow_, most);
     const int threads = pow2Between(ceilDiv(needed, mostUsefulCluster(target_)), least, 2 * kBlockThreads);
     const TileShape shape = shapeFor(threadsPerRow, threads, blocksFor(threadsPerRow, threads));
     // A body with no stage gains nothing from a cluster.
-    if (shape.blocks > 1 && problem_.cost().perElement > 0 && problem_.definition->spec.stages == 0)
+    if (shape.blocks > 1 && problem_.definition->spec.stages == 0)
       return split(kBlockThreads / 2, kBlockThreads / 2, kUsualVectors, 1);
     // A large cluster that holds its row loads and computes in turn. One that streams the row from the L2
     // cache has registers for twice the warps, which then do both at once.
@@ -137,11 +110,8 @@ class LastAxisChooser : public RowChooser {
         threadsOf(shape) * 8 <= busyThreads_)
       return split(kBlockThreads / 2, kBlockThreads / 2,
                    2 * static_cast<int>(std::min<std::int64_t>(rowVectors_, 2)), 1);
-    const bool idlesGpu = !traits_.hasSeveralStages && threadsOf(shape) * 4 <= busyThreads_ &&
-                          problem_.colCount() * problem_.bytesOf(problem_.tiled()) > kLongBytes &&
-                          !problem_.batchInvariant;
-    return suitsRevisits(shape, most) && !idlesGpu ? LayoutChoice{shape, most * vector_}
-                                                   : split(threadsPerRow, kBlockThreads);
+    return suitsRevisits(shape, most) ? LayoutChoice{shape, most * vector_}
+                                      : split(threadsPerRow, kBlockThreads);
   }
 
   /// A persistent tile loads its next rows ahead of time, so it needs no other blocks on its multiprocessor.
@@ -199,16 +169,28 @@ class LastAxisChooser : public RowChooser {
   const bool startsEarly_;
 };
 
-}  // namespace
+/// Down an outer axis the cost model chooses, so this layout need only work for any call. The lowest lanes
+/// take adjacent rows, and the row is split as far as its length needs.
+class OuterAxisChooser : public RowChooser {
+ public:
+  OuterAxisChooser(const Problem& problem, const Target& target, int mostRowLanes)
+      : RowChooser(problem, target, traitsOf(problem, kMostHeldRows)) {
+    rowThreads_ = pow2Between(ceilDiv(problem.rows.back().extent, vector_), 1, mostRowLanes);
+  }
 
-std::vector<LayoutChoice> otherChoices(const Problem& problem, const Target& target) {
-  if (contiguousDim(problem) == Along::rows || problem.hasScans()) return {};
-  return LastAxisChooser(problem, target, false).others();
-}
+  LayoutChoice choose() const {
+    if (isShortReduction(problem_)) return inOneThread();
+    const int vectors = vectorsFitting(2 * kUsualVectors);
+    const TileShape shape = shapeFor(threadsPerRowFor(vectors), kBlockThreads, 1);
+    return {shape, vectors * vector_, ceilDiv(passesOf(shape, vectors), kMostPasses)};
+  }
+};
+
+}  // namespace
 
 LayoutChoice chooseRows(const Problem& problem, const Target& target, int mostRowLanes, bool isDependent) {
   if (problem.hasScans()) return chooseScans(problem, target, mostRowLanes);
-  if (contiguousDim(problem) == Along::rows) return chooseOuterAxis(problem, target, mostRowLanes);
+  if (contiguousDim(problem) == Along::rows) return OuterAxisChooser(problem, target, mostRowLanes).choose();
   return LastAxisChooser(problem, target, isDependent).choose();
 }
 

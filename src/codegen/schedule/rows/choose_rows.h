@@ -1,5 +1,5 @@
-// Chooses the layout for a body in the row language. The rules in this folder are functions of the Problem
-// and the Target, and rest on measurements on an H100.
+// The usual layout of a body in the row language: a few rules that suit a light body on plain rows. A
+// batch-invariant call always gets it, and in any other call it competes with the other candidates.
 #pragma once
 
 #include "codegen/schedule/tiling.h"
@@ -12,6 +12,9 @@ inline constexpr int kUsualVectors = 4;
 /// The most vectors that a thread can hold while several blocks fit on each multiprocessor. A kernel that
 /// holds its rows needs several, so that one block's loads overlap another's stores.
 inline constexpr int kMostVectors = 16;
+/// The vectors that a thread of a persistent tile can hold, including its column sums.
+inline constexpr int kPersistentVectors = 36;
+inline constexpr int kMostSlices = 1 << 14;
 
 /// The bytes that the Engine reserves for the state of one stage.
 int stateBytes(const Problem& problem);
@@ -30,15 +33,10 @@ struct LayoutChoice {
   TileShape shape;
   int slots;
   std::int64_t slices = 1;
+  int folds = 1;  ///< See folding.h. The other members are then those of the subrows.
 };
 /// `mostRowLanes` limits the lanes that take adjacent rows. `isDependent` says that the kernel uses dependent
 /// launch, which hides the time that a launch takes.
 LayoutChoice chooseRows(const Problem& problem, const Target& target, int mostRowLanes, bool isDependent);
-/// Other ways to cover rows along the last axis, for a body that sweeps them more than once or stores
-/// elements: held by each number of threads that can hold them, streamed by one block, and split.
-std::vector<LayoutChoice> otherChoices(const Problem& problem, const Target& target);
-/// The choice for rows down an outer axis whose states go through scratch memory anyway, as those of subrows
-/// do.
-LayoutChoice chooseOuterAxisSplit(const Problem& problem, const Target& target, int mostRowLanes);
 
 }  // namespace xorlane

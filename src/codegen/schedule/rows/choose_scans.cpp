@@ -57,8 +57,7 @@ class ScanChooser : public RowChooser {
     return innerBytes < kLineBytes && innerBytes % kSectorBytes != 0;
   }
 
-  /// Larger slices wait for fewer others. But a call too small to give each multiprocessor two blocks gets
-  /// smaller ones.
+  /// Larger slices wait for fewer others, but a small call needs many blocks.
   LayoutChoice split(int most) const {
     const auto sliceOf = [&](int threads) {
       TileShape shape = shapeFor(threads, threads, 1);
@@ -67,25 +66,17 @@ class ScanChooser : public RowChooser {
     };
     const TileShape usual = sliceOf(usualThreads_);
     const std::int64_t blocks = threadsOf(usual) / usual.threads * passesOf(usual, most);
-    if (blocks < std::int64_t{2} * target_.multiprocessors) return withRuns(usual, std::max(most / 2, 1));
-    if (isCostly() || problem_.cost().perElement > 0 || blocks < std::int64_t{8} * target_.multiprocessors)
+    if (isCostly() || problem_.cost().liveBytes > 0 || blocks < std::int64_t{8} * target_.multiprocessors)
       return withRuns(usual, most);
     // Down an outer axis, a row has few lanes, and so a tree of many levels.
     const bool isDeep = along_ == Along::rows && passesOf(usual, most) > kManySlices;
     return withRuns(sliceOf((isDeep ? 4 : 2) * usualThreads_), most);
   }
 
-  /// A thread scans neighbouring vectors serially, which is far cheaper than a butterfly step for each. Down
-  /// an outer axis that costs memory nothing. Along the last axis, each 8 lanes still take whole cache lines.
   LayoutChoice withRuns(TileShape shape, int most) const {
     const std::int64_t tiles = ceilDiv(vectorsInRow_, std::int64_t{shape.threadsPerRow} * shape.blocks);
-    std::int64_t own = ceilDiv(tiles, ceilDiv(tiles, most));
-    if (along_ == Along::rows ? !sharesSectors()
-                              : isCostly() && vector_ * traits_.leadBytes == kVectorBytes) {
-      own = roundUp(own, std::max<std::int64_t>(floorPow2(own) / 2, 1));
-      shape.run = static_cast<int>(own & -own);
-      shape.runLanes = along_ == Along::rows ? 1 : std::min(shape.threadsPerRow, kLanesPerLine);
-    }
+    if (along_ == Along::rows ? !sharesSectors() : isCostly() && vector_ * traits_.leadBytes == kVectorBytes)
+      shape = xorlane::withRuns(shape, ceilDiv(tiles, ceilDiv(tiles, most)));
     return {shape, most * vector_ * shape.rowSlots};
   }
 
@@ -93,6 +84,13 @@ class ScanChooser : public RowChooser {
 };
 
 }  // namespace
+
+TileShape withRuns(TileShape shape, std::int64_t vectors) {
+  const std::int64_t own = roundUp(vectors, std::max<std::int64_t>(floorPow2(vectors) / 2, 1));
+  shape.run = static_cast<int>(own & -own);
+  shape.runLanes = shape.along == Along::rows ? 1 : std::min(shape.threadsPerRow, kLanesPerLine);
+  return shape;
+}
 
 LayoutChoice chooseScans(const Problem& problem, const Target& target, int mostRowLanes) {
   return ScanChooser(problem, target, mostRowLanes).choose();

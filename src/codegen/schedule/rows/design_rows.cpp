@@ -1,6 +1,5 @@
-// Completes the design of a body's kernels once the layout is chosen: registers, shared memory and scratch
-// memory. Rules choose the layout. If the spec has the body's cost, other layouts then compete with that one
-// by their estimated times.
+// Designs a body's kernels. The usual layout (choose_rows.h) and the other candidates (candidates.h) each get
+// their registers, shared memory and scratch memory here, and the one with the least estimated time wins.
 #include "codegen/schedule/rows/design_rows.h"
 
 #include <algorithm>
@@ -8,7 +7,7 @@
 #include <numeric>
 
 #include "codegen/schedule/folding.h"
-#include "codegen/schedule/rows/choose_rows.h"
+#include "codegen/schedule/rows/candidates.h"
 #include "codegen/schedule/rows/turn_tile.h"
 
 namespace xorlane {
@@ -18,16 +17,14 @@ constexpr int kMostRegisters = 255;
 /// The registers that a thread of a persistent tile needs for addresses, values by row and temporaries.
 constexpr int kWorkingRegisters = 64;
 
-/// The rules were measured, on bodies that memory bounds, and the estimate was not. So another design
-/// replaces theirs only if its estimated time is less than a share of theirs. The share is smaller for a
-/// design that reads the row again, since the estimate does not know how the arithmetic divides between the
-/// sweeps.
-constexpr double kShareToWin = 0.9, kShareToWinRereading = 0.75;
-/// The expected registers of a thread in a design that replaces the rules'. The compiler may take a quarter
-/// more, and two blocks of 256 threads should still fit on a multiprocessor.
-constexpr int kRoomyRegisters = 104;
-/// From this many expected registers on, the rules' design is likely to spill.
-constexpr int kCrowdedRegisters = 192;
+/// Along the last axis, the usual layout is within a few percent of the best for most calls, which is closer
+/// than the estimate can tell. So another replaces it only if its estimated time is less than this share.
+constexpr double kShareToWin = 0.95;
+/// From this many expected registers on, a thread is likely to spill.
+constexpr int kCrowdedRegisters = 176;
+constexpr double kSmallBytes = 8 << 20;
+/// The body of a plain scan has up to this many instructions for each element.
+constexpr int kMostPlainScanInstructions = 40;
 
 /// The bytes that the persistent tiles on one multiprocessor need in flight to keep memory busy.
 constexpr int kPersistentBytes = 32 << 10;
@@ -54,7 +51,8 @@ int registerLimit(const Problem& problem, const Design& design) {
   if (problem.outputs(Per::column) != 0) return persistentRegisters(problem, design);
   if (problem.hasScans()) {
     // A split row's blocks wait for each other, so memory stays busy only if a multiprocessor has many.
-    const bool isPlain = problem.cost().perElement == 0 && std::popcount(problem.tiled()) == 2 &&
+    const bool isPlain = problem.cost().perElement <= kMostPlainScanInstructions &&
+                         problem.cost().liveBytes == 0 && std::popcount(problem.tiled()) == 2 &&
                          problem.definition->spec.stages == 0 &&
                          problem.scans(false) + problem.scans(true) == 1 && stateBytes(problem) <= 8;
     const int held =
@@ -120,8 +118,8 @@ void planStaging(const Problem& problem, const Target& target, int resident, Des
   }
 }
 
-/// Down an outer axis, returns how many adjacent rows a warp holds the same columns of: those of a vector, times
-/// those of the lowest lanes.
+/// Down an outer axis, returns how many adjacent rows a warp holds the same columns of: those of a vector,
+/// times those of the lowest lanes.
 int mergedRowsOf(const Problem& problem, const Target& target, const Design& design) {
   if (design.access.along != Along::rows || problem.sets() > 1) return 1;
   const Tile& tile = design.tile;
@@ -151,13 +149,13 @@ void planColumnSums(const Problem& problem, const Target& target, Design& design
   // tile advances by a multiple of the number of sets.
   const std::int64_t rowPeriod = design.access.peelsHead ? design.access.vector : problem.sets();
   const std::int64_t period = rowPeriod / std::gcd(rowPeriod, tile.rows());
-  rowDesign.persistentTiles = static_cast<int>(std::max<std::int64_t>(persistentTiles / period, 1) * period);
+  design.persistentTiles = static_cast<int>(std::max<std::int64_t>(persistentTiles / period, 1) * period);
   planStaging(problem, target, resident, design, rowDesign);
   const int real = sizeOf(problem.realType());
   rowDesign.partialCols =
       roundUp(problem.colCount(), kVectorBytes / real) + (design.access.peelsHead ? kVectorBytes / real : 0);
   rowDesign.mergedRows = mergedRowsOf(problem, target, design);
-  design.scratch.partialRows = std::int64_t{rowDesign.persistentTiles} * tile.rows() / rowDesign.mergedRows;
+  design.scratch.partialRows = std::int64_t{design.persistentTiles} * tile.rows() / rowDesign.mergedRows;
   design.scratch.perPartialRow = std::popcount(problem.outputs(Per::column)) * rowDesign.partialCols * real;
 
   const int threads = 2 * kBlockThreads;
@@ -174,35 +172,19 @@ void planColumnSums(const Problem& problem, const Target& target, Design& design
   design.sharedBytes = std::max(design.sharedBytes, reduceScratchBytes(columns, real));
 }
 
-Design coverWith(const Problem& problem, const Target& target, const Schedule& schedule,
-                 const LayoutChoice& choice) {
-  Design design = startDesign(problem, target, schedule, layoutOf(choice.shape, target));
-  coverRow(design, problem, schedule, choice.slots, schedule.layout ? 1 : choice.slices);
-  return design;
-}
-
-/// Folding adds a kernel launch, and makes an operation that writes elements read its input twice. So rows
-/// are folded only if the `unfolded` design would also split them or read them twice, or would fill the
-/// largest cluster with accesses that split sectors.
-bool shouldFold(const Problem& problem, const Target& target, const Schedule& schedule,
-                const Design& unfolded) {
-  const int folds = foldsOf(problem);
-  if (folds == 1 || unfolded.access.along != Along::rows) return false;
-  if (schedule.layout || schedule.slices > 0) return schedule.slices >= folds;
-  const Tile& tile = unfolded.tile;
-  const bool isStrained =
-      splitsSectors(problem) && tile.blocks() == mostUsefulCluster(target) && tile.threads() > kBlockThreads;
-  return unfolded.slices > 1 || (problem.revisits() && (unfolded.passes > 1 || isStrained));
-}
-
 /// The `slices` of a caller's schedule include the subrows.
-Design coverFolded(const Problem& problem, const Target& target, Schedule schedule, int mostRowLanes) {
-  const int folds = foldsOf(problem);
-  const Problem subrows = folded(problem, folds);
-  schedule.slices /= folds;
-  Design design = coverWith(subrows, target, schedule, chooseOuterAxisSplit(subrows, target, mostRowLanes));
-  design.access.folds = folds;
-  design.access.edgeCols = problem.colCount() % folds == 0 ? 0 : static_cast<int>(problem.rows.size());
+Design coverWith(const Problem& problem, const Target& target, Schedule schedule,
+                 const LayoutChoice& choice) {
+  const Problem subrows = folded(problem, choice.folds);
+  Design design = startDesign(subrows, target, schedule, layoutOf(choice.shape, target));
+  // A caller's layout of one row cannot be folded.
+  if (choice.folds > 1 && design.access.along != Along::rows)
+    return coverWith(problem, target, schedule, {choice.shape, choice.slots});
+  schedule.slices /= choice.folds;
+  coverRow(design, subrows, schedule, choice.slots, schedule.layout ? 1 : choice.slices);
+  if (choice.folds == 1) return design;
+  design.access.folds = choice.folds;
+  design.access.edgeCols = problem.colCount() % choice.folds == 0 ? 0 : static_cast<int>(problem.rows.size());
   return design;
 }
 
@@ -210,12 +192,10 @@ std::pair<Design, RowDesign> designWith(const Problem& problem, const Target& ta
                                         const Schedule& schedule, const LayoutChoice& choice,
                                         int mostRowLanes) {
   Design design = coverWith(problem, target, schedule, choice);
-  const bool folds = shouldFold(problem, target, schedule, design);
-  if (folds) design = coverFolded(problem, target, schedule, mostRowLanes);
   if (problem.batchInvariant && !schedule.layout) {
     if (std::optional<Tile> turned = turnTile(problem, target, design, mostRowLanes)) design.tile = *turned;
   }
-  design.busyRows = folds ? 0 : busyRowsOf(problem, design);
+  design.busyRows = design.access.folds > 1 ? 0 : busyRowsOf(problem, design);
   design.registers = schedule.registers > 0 ? schedule.registers : registerLimit(problem, design);
 
   const std::int64_t blocks =
@@ -227,47 +207,76 @@ std::pair<Design, RowDesign> designWith(const Problem& problem, const Target& ta
   // which can cost the next kernel 28%. Starting one of a call's own kernels early gains nothing.
   design.releasesEarly = isSmall && design.parts() == 1 && problem.outputs(Per::column) == 0;
   RowDesign rowDesign{.loadedFirst = loadedFirst(problem, design, isSmall)};
+  // Skipping half of these bytes would save no more than the trip to memory for the rows' limits costs.
+  const double bytes =
+      static_cast<double>(tuningRows(problem) * problem.bytesOf(problem.inputs(Per::element))) *
+      static_cast<double>(problem.colCount());
+  rowDesign.loadsEarly = problem.hasPositions() && design.passes == 1 && problem.outputs(Per::column) == 0 &&
+                         !problem.hasScans() && bytes <= kSmallBytes;
   planExchanges(problem, target, design, rowDesign);
   if (problem.outputs(Per::column) != 0) planColumnSums(problem, target, design, rowDesign);
   design.estimate = estimateRows;
   return {std::move(design), std::move(rowDesign)};
 }
 
-/// The design of the rules in choose_rows.cpp and choose_columns.cpp.
-std::pair<Design, RowDesign> designByRules(const Problem& problem, const Target& target,
-                                           const Schedule& schedule) {
-  // Each of a tile's rows has its states in shared memory, so a body with large states gets a tile of fewer
-  // rows.
+/// Each of a tile's rows has its states in shared memory, so a body with large states gets a tile of fewer
+/// rows. Returns the choice, and that limit on the lanes that take adjacent rows.
+std::pair<LayoutChoice, int> usualChoice(const Problem& problem, const Target& target,
+                                         const Schedule& schedule) {
   for (int rowLanes = target.warpSize;; rowLanes /= 2) {
     const LayoutChoice choice = chooseRows(problem, target, rowLanes, schedule.dependentLaunch);
-    auto designed = designWith(problem, target, schedule, choice, rowLanes);
-    if (designed.first.blockBytes() <= target.sharedBytes || schedule.layout || rowLanes == 1)
-      return designed;
+    if (schedule.layout || rowLanes == 1 ||
+        designWith(problem, target, schedule, choice, rowLanes).first.blockBytes() <= target.sharedBytes)
+      return {choice, rowLanes};
   }
 }
 
-/// Whether a thread is likely to need no more than `most` registers, and no more than its block leaves it.
-bool fitsRegisters(const Problem& problem, const Design& design, int most) {
-  return expectedRegisters(problem, design) <=
-         std::min(kRegistersPerMultiprocessor / design.tile.threads(), most);
+/// Returns the candidate with the least estimated time. `folds` is 0 unless the caller has decided those.
+LayoutChoice quickestChoice(const Problem& problem, const Target& target, const LayoutChoice& usual,
+                            int folds) {
+  // Down the axis 0 of a dense matrix, the stride that a kernel has compiled in is also the number of rows.
+  const bool isDown = contiguousDim(problem) == Along::rows;
+  const bool knowsRows =
+      isDown && problem.rows.size() == 1 && problem.rowCount() == problem.cols.back().strides[kLead];
+  const std::int64_t rows = knowsRows ? problem.rowCount() : tuningRows(problem);
+  const auto timeOf = [&](const LayoutChoice& choice) {
+    const Design design = designWith(problem, target, {}, choice, target.warpSize).first;
+    // The limits that `registerLimit` sets were measured.
+    const bool spills = design.registers == 0 &&
+                        expectedRegisters(problem, design) >
+                            std::min(kRegistersPerMultiprocessor / design.tile.threads(), kCrowdedRegisters);
+    return spills || design.blockBytes() > target.sharedBytes ? std::numeric_limits<double>::infinity()
+                                                              : estimateRows(problem, target, design, rows);
+  };
+  LayoutChoice best = usual;
+  double least = timeOf(usual) * (!isDown || problem.hasScans() ? kShareToWin : 1);
+  for (const LayoutChoice& choice : candidatesFor(problem, target)) {
+    if (folds != 0 && choice.folds != folds) continue;
+    if (const double time = timeOf(choice); time < least) std::tie(best, least) = std::pair(choice, time);
+  }
+  return best;
 }
 
 }  // namespace
 
+bool totalsStates(const Problem& problem, const Design& design) {
+  // A scan has a slice for each pass, which can be too many for every block to combine.
+  const bool isDown = design.access.along == Along::rows;
+  const int stages = problem.definition->spec.stages;
+  const bool hasManyStates =
+      problem.hasScans() ? stages > 0 && (isDown || design.slices > kMaxThreads) : isDown && stages == 1;
+  return !problem.storesElements() ||
+         (hasManyStates && problem.outputs(Per::column) == 0 && problem.widestGroup() == 0);
+}
+
 void planExchanges(const Problem& problem, const Target& target, Design& design, RowDesign& rowDesign) {
   const int count = stagesOf(problem, design);
-  rowDesign.stateBytes = stateBytes(problem);
-  rowDesign.exchangeBytes = reduceScratchBytes(design.tile, rowDesign.stateBytes);
+  design.stateBytes = stateBytes(problem);
+  rowDesign.exchangeBytes = reduceScratchBytes(design.tile, design.stateBytes);
   if (design.parts() > 1) {
-    // A scan has a slice for each pass, which can be too many for every block to combine.
-    const bool hasManyStates = problem.hasScans()
-                                   ? problem.definition->spec.stages > 0 &&
-                                         (design.access.along == Along::rows || design.slices > kMaxThreads)
-                                   : design.access.along == Along::rows && count == 1;
-    const bool totals = hasManyStates && problem.outputs(Per::column) == 0 && problem.widestGroup() == 0;
     design.scratch.perRow =
-        std::int64_t{count} * (design.parts() + (problem.revisits() ? 1 : 0)) * rowDesign.stateBytes;
-    if (!problem.storesElements() || totals) {
+        std::int64_t{count} * (design.parts() + (problem.revisits() ? 1 : 0)) * design.stateBytes;
+    if (totalsStates(problem, design)) {
       const int threadsPerRow = pow2Between(design.parts() / 2, 1, kMaxThreads);
       const int threads = std::max(threadsPerRow, kBlockThreads / 2);
       const Tile& finish = rowDesign.finish.emplace(
@@ -275,14 +284,14 @@ void planExchanges(const Problem& problem, const Target& target, Design& design,
                                 : layoutOf({.threads = threads, .threadsPerRow = threadsPerRow}, target),
           target.warpSize);
       rowDesign.exchangeBytes =
-          std::max(rowDesign.exchangeBytes, reduceScratchBytes(finish, rowDesign.stateBytes));
+          std::max(rowDesign.exchangeBytes, reduceScratchBytes(finish, design.stateBytes));
     }
   }
   design.sharedBytes = rowDesign.groupsSharedAt = std::min(count, 2) * rowDesign.exchangeBytes;
   if (problem.groupSize() > 0) {
     const Tile& groups = rowDesign.groups.emplace(
         splitIntoChunks(design.tile, withinRow(problem, problem.groupSize())), target.warpSize);
-    design.sharedBytes += reduceScratchBytes(groups, rowDesign.stateBytes);
+    design.sharedBytes += reduceScratchBytes(groups, design.stateBytes);
   }
   if (problem.partnerGroupSize() > 0) {
     const int bits = ceilLog2(withinRow(problem, problem.partnerGroupSize()));
@@ -298,32 +307,17 @@ void planExchanges(const Problem& problem, const Target& target, Design& design,
 std::pair<Design, RowDesign> designRows(const Problem& problem, const Target& target,
                                         const Schedule& schedule) {
   requireNoStrategy(schedule);
-  auto best = designByRules(problem, target, schedule);
-  const bool isFree = !schedule.layout && schedule.repeats == 0 && schedule.slices == 0;
-  if (problem.cost().perElement == 0 || !isFree) return best;
-
-  const auto timeOf = [&](const Design& design) {
-    return estimateRows(problem, target, design, tuningRows(problem));
-  };
-  const auto rereads = [&](const Design& design) {
-    return problem.definition->spec.stages > 0 && (design.passes > 1 || design.parts() > 1);
-  };
-  const bool wasRereading = rereads(best.first);
-  // The rules' own register limits were measured.
-  const bool mayStay = best.first.registers > 0 || fitsRegisters(problem, best.first, kCrowdedRegisters);
-  double least = mayStay ? timeOf(best.first) : std::numeric_limits<double>::infinity();
-  for (const LayoutChoice& choice : otherChoices(problem, target)) {
-    auto other = designWith(problem, target, schedule, choice, target.warpSize);
-    const Design& design = other.first;
-    const double time =
-        timeOf(design) / (rereads(design) && !wasRereading ? kShareToWinRereading : kShareToWin);
-    if (time < least && fitsRegisters(problem, design, kRoomyRegisters) &&
-        design.blockBytes() <= target.sharedBytes) {
-      least = time;
-      best = std::move(other);
-    }
+  auto [choice, rowLanes] = usualChoice(problem, target, schedule);
+  // A caller's schedule asks for folds by having at least as many slices.
+  if (schedule.slices >= foldsOf(problem)) choice.folds = foldsOf(problem);
+  // The order of a batch-invariant sum must depend neither on the rows nor on the GPU's record.
+  if (!schedule.layout && !problem.batchInvariant && problem.colCount() > 0) {
+    // Under dependent launch, each kernel starts while the one before it ends.
+    Target launching = target;
+    if (schedule.dependentLaunch) launching.machine.launchMicroseconds /= 4;
+    choice = quickestChoice(problem, launching, choice, schedule.slices > 0 ? choice.folds : 0);
   }
-  return best;
+  return designWith(problem, target, schedule, choice, rowLanes);
 }
 
 }  // namespace xorlane

@@ -10,11 +10,9 @@ namespace {
 constexpr int kMostRanked = 256;
 /// A body with more instructions for each element has too many temporaries for a lean one's register limit.
 constexpr int kMostLeanInstructions = 24;
-/// With this many threads on each multiprocessor, more would not move bytes faster.
-constexpr int kBusyThreads = 1024;
 
-/// The elements of the widest output that fit in one store. If a thread's vector took two stores, each of a
-/// warp's stores would write only half of every sector.
+}  // namespace
+
 int mostStoredVector(const Problem& problem) {
   int most = kVectorBytes;
   if (problem.batchInvariant) return most;  // The order of a sum must not depend on the result's type.
@@ -22,8 +20,6 @@ int mostStoredVector(const Problem& problem) {
     most = std::min(most, kVectorBytes / sizeOf(problem.type(operand)));
   return most;
 }
-
-}  // namespace
 
 /// Each number of a state has 64 bits if Real is f64, or if the body may sum integers. The size is rounded up
 /// so that any state is aligned.
@@ -46,7 +42,7 @@ int heldBytes(const Problem& problem) {
   const BodyCost cost = problem.cost();
   OperandSet held = problem.inputs(Per::element);
   // An input that broadcasts along the row has one element for a whole vector.
-  for (const int operand : Members(cost.perElement > 0 ? held & ~only(kLead) : 0))
+  for (const int operand : Members(problem.batchInvariant ? 0 : held & ~only(kLead)))
     held &= problem.cols.back().strides[operand] == 0 ? ~only(operand) : held;
   // A scan's result is taken to be as wide as a Real, or as the widest output.
   int scanned = real;
@@ -67,7 +63,8 @@ bool isLean(const Problem& problem) {
 }
 
 bool isCostly(const Problem& problem) {
-  return problem.definition->spec.stages == 1 && (stateBytes(problem) > 8 || problem.groupSize() > 0);
+  const int stages = problem.definition->spec.stages;
+  return (stages == 1 && stateBytes(problem) > 8) || (stages <= 1 && problem.groupSize() > 0);
 }
 
 BodyTraits traitsOf(const Problem& problem, int mostVector) {
@@ -105,14 +102,7 @@ int RowChooser::vectorsFitting(int vectors) const {
 
 std::int64_t RowChooser::threadsPerRowFor(int vectors) const {
   // Half of the busy threads can already draw nearly all the bandwidth.
-  std::int64_t filling = floorPow2(busyThreads_ / 2 / rowVectors_);
-  // Down an outer axis, a cluster exchanges a state for each of the tile's rows. A thread makes a few more
-  // loads instead, if two blocks then suffice or if those rows are many.
-  if (along_ == Along::rows) {
-    const std::int64_t inBlock = kBlockThreads / rowThreads_;
-    const std::int64_t fewer = std::max(inBlock, ceilPow2(ceilDiv(vectorsInRow_, 2 * kUsualVectors)));
-    if (fewer <= 2 * inBlock || rowThreads_ * vector_ > kLanesPerLine) filling = std::min(filling, fewer);
-  }
+  const std::int64_t filling = floorPow2(busyThreads_ / 2 / rowVectors_);
   return std::min(ceilPow2(vectorsInRow_),
                   std::max({ceilPow2(ceilDiv(vectorsInRow_, vectors)), leastThreadsPerRow_, filling}));
 }

@@ -1,5 +1,5 @@
-// What the choosers of a body's layout share. choose_rows.cpp chooses for the last axis, choose_columns.cpp
-// for an outer axis, and choose_scans.cpp for a body with scans.
+// What the choosers of the usual layout share. choose_scans.cpp has the one for a body with scans, and
+// choose_rows.cpp the others.
 #pragma once
 
 #include "codegen/schedule/rows/choose_rows.h"
@@ -10,6 +10,12 @@ namespace xorlane {
 inline constexpr int kFewPasses = 4;
 /// Down an outer axis, each row that a thread holds costs the thread a reduction of its own.
 inline constexpr int kMostHeldRows = 4;
+/// With this many threads on each multiprocessor, more would not move bytes faster.
+inline constexpr int kBusyThreads = 1024;
+
+/// The elements of the widest output that fit in one store. If a thread's vector took two stores, each of a
+/// warp's stores would write only half of every sector.
+int mostStoredVector(const Problem& problem);
 
 /// All that the choosers know about an operation. choose_rows.h defines heldBytes, isLean and isCostly.
 struct BodyTraits {
@@ -75,7 +81,10 @@ class RowChooser {
   int mostVectorsOfShortRows_;  ///< A thread takes several short rows, up to this many vectors in all.
 };
 
-LayoutChoice chooseOuterAxis(const Problem& problem, const Target& target, int mostRowLanes);
+/// A thread scans neighbouring vectors serially, which is far cheaper than a butterfly step for each. This
+/// gives a thread that has about `vectors` vectors a run of them. Down an outer axis that costs memory
+/// nothing. Along the last axis, each 8 lanes still take whole cache lines.
+TileShape withRuns(TileShape shape, std::int64_t vectors);
 LayoutChoice chooseScans(const Problem& problem, const Target& target, int mostRowLanes);
 
 }  // namespace xorlane

@@ -143,6 +143,8 @@ SegmentDesign designSegments(const Problem& problem, const Target& target, const
       .weight = static_cast<int>(passColsOf(design.teams.empty() ? design.warp : design.teams[0]) / 2),
       .stages = problem.definition->spec.stages,
       .stateBytes = stateBytes};
+  design.warp.stateBytes = stateBytes;
+  for (Design& team : design.teams) team.stateBytes = stateBytes;
   return design;
 }
 

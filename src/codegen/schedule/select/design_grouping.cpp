@@ -23,7 +23,8 @@ double estimateGrouping(const Problem& problem, const Target& target, const Desi
   constexpr double kInstructionsToPlace = 70;
   constexpr double kInstructionsToFill = 6;
   const auto choices = static_cast<double>(rows * problem.colCount());
-  const double blocks = std::clamp(std::ceil(choices / design.tile.threads() / design.repeats), 1.0, 1.0 * design.slices);
+  const double blocks =
+      std::clamp(std::ceil(choices / design.tile.threads() / design.repeats), 1.0, 1.0 * design.slices);
   const double threads = blocks * design.tile.threads();
   const double experts = problem.constant("count");
   const double padding = experts * (problem.constant("block") - 1);
@@ -38,8 +39,8 @@ double estimateGrouping(const Problem& problem, const Target& target, const Desi
   placing.bytes += (choices + padding) * sizeOf(problem.type(problem.definition->operandNamed("slots")));
   placing.sectors = (placing.bytes + blocks * blocks * experts * 4) / kSectorBytes;
   placing.instructions += (choices * kInstructionsToPlace + padding * kInstructionsToFill) / threads;
-  // Every block reads every block's counts, 16 at a time in each thread.
-  placing.roundTrips += std::ceil(blocks * experts / design.tile.threads() / 16);
+  // Every block reads every block's counts, 32 at a time in each thread.
+  placing.roundTrips += std::ceil(blocks * experts / design.tile.threads() / 32);
   placing.barriers = 5 * counting.roundTrips;
   return microsecondsOf(placing, target) + (design.slices > 1 ? microsecondsOf(counting, target) : 0);
 }
@@ -61,11 +62,17 @@ Design designGrouping(const Problem& problem, const Target& target, const Schedu
   // One kernel takes as many choices as a block loads at once. Decoding, with a choice for each thread or
   // fewer, gets the shortest code.
   const std::int64_t choices = tuningRows(problem) * problem.colCount();
-  design.repeats = schedule.repeats > 0 ? schedule.repeats : choices <= tile.threads() ? 1 : kChoicesInFlight;
-  const bool isOneBlock = schedule.slices > 0 ? schedule.slices == 1 : choices <= tile.threads() * kChoicesInFlight;
+  // A call that fills the GPU with tiles of twice the size gets those, since their runs are longer.
+  const std::int64_t usual = std::int64_t{tile.threads()} * kChoicesInFlight;
+  const int repeats = choices <= tile.threads()                       ? 1
+                      : choices <= 4 * usual * target.multiprocessors ? kChoicesInFlight
+                                                                      : 2 * kChoicesInFlight;
+  design.repeats = schedule.repeats > 0 ? schedule.repeats : repeats;
+  const bool isOneBlock = schedule.slices > 0 ? schedule.slices == 1 : choices <= usual;
   const int counters = experts * (tile.threads() / target.warpSize + kBlockCounters);
   design.sharedBytes =
-      static_cast<int>(roundUp(4 * (counters + (isOneBlock ? 1 : tile.threads() * design.repeats)), kVectorBytes)) +
+      static_cast<int>(
+          roundUp(4 * (counters + (isOneBlock ? 1 : tile.threads() * design.repeats)), kVectorBytes)) +
       reduceScratchBytes(teamOf(tile.threads(), target), 4);
   design.registers = schedule.registers;
   design.estimate = estimateGrouping;
@@ -76,7 +83,9 @@ Design designGrouping(const Problem& problem, const Target& target, const Schedu
     design.slices = resident * target.multiprocessors;
     return estimateGrouping(problem, target, design, tuningRows(problem));
   };
-  design.slices = schedule.slices > 0 ? schedule.slices : std::max(std::ranges::min({1, 2, 3, 4}, {}, timeWith) * target.multiprocessors, 2);
+  design.slices = schedule.slices > 0
+                      ? schedule.slices
+                      : std::max(std::ranges::min({1, 2}, {}, timeWith) * target.multiprocessors, 2);
   design.scratch.fixed = std::int64_t{4} * experts * design.slices;
   return design;
 }

@@ -180,6 +180,9 @@ class TopKEstimator : public Estimator {
     const double chunk = design_.chunk();
     const double threads = selection.teamTile.threads();
     const bool usesBins = selection.sortSamples > 0;
+    // In tied or sorted data, every element of the best chunks reaches the bound, and is selected from again.
+    // The sieve has no such case, so this counts that work as if one call in four had it.
+    work.instructions += kToSelect * entryWords_ * k_ * chunk / threads / 4;
     work.instructions += toSelect(maxima, threads) + kToReadAgain * entryWords_ * k_ * chunk / threads +
                          (usesBins ? toSort(kListExcess * k_, threads) : 0) + toWrite(threads);
     work.sectors += rows_ * std::min(kListExcess * k_ * chunk, cols_) *
