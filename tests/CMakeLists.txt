@@ -40,6 +40,7 @@ target_link_libraries(device_support PUBLIC xorlane::jit PRIVATE test_support)
 
 xorlane_test(kernel
   codegen/schedule/body_cost_test.cpp
+  codegen/schedule/footprint_test.cpp
   codegen/schedule/generate_test.cpp
   codegen/select/selection_test.cpp
   codegen/schedule/spills_test.cpp

@@ -116,9 +116,9 @@ struct ConstantSpec {
 /// a row. They change only the speed and the order of a sum, and rough counts will do. The default stands for
 /// a softmax.
 struct BodyCost {
-  /// The instructions for each element, in all the stages and stores together. A softmax has about 12.
+  /// The instructions for each element, in all the stages and stores together. A softmax has about 10.
   int perElement = 0;
-  /// The instructions on values by row, which each of a row's threads repeats.
+  /// The instructions on values by row, which each of a row's threads repeats. A softmax has about 40.
   int perRow = 0;
   /// The bytes that a held row keeps in registers for each element from one stage to the next, beyond those
   /// of its inputs. If `keep(x)` takes the place of one 16-bit input, this is 2.

@@ -244,16 +244,18 @@ KernelSet generateRows(const Problem& problem, const Target& target, const Sched
   const bool takesTickets = rowDesign.scans && design.slices > 1;
   if (takesTickets) kernelSet.entries.push_back(kernelToClear(*rowDesign.scans));
 
-  const auto run = [&](std::string_view phase, std::string_view under = "Spec",
-                       std::string_view tilesPerRow = "Spec::kSlices") {
-    const std::string view = takesTickets && phase != "finish"
-                                 ? fmt::format("row::ByTicket<Spec, row::Phase::{}>(arguments).view()", phase)
-                                 : fmt::format("TileView<{}>(arguments, {})", under, tilesPerRow);
+  const auto run = [&](std::string_view phase, std::string_view under, const std::string& view) {
     return fmt::format("row::runBody<{}, row::Phase::{}, Row, row::body::{}>({})", under, phase,
                        spec.function, view);
   };
+  const auto viewFor = [&](std::string_view phase) -> std::string {
+    if (takesTickets) return fmt::format("row::ByTicket<Spec, row::Phase::{}>(arguments).view()", phase);
+    return design.access.along == Along::rows && design.slices > 1
+               ? "TileView<Spec>::acrossRows(arguments)"
+               : "TileView<Spec>(arguments, Spec::kSlices)";
+  };
   const auto addSweep = [&](const char* suffix, std::string_view phase) -> Kernel& {
-    Kernel& kernel = kernelSet.add(suffix, design.tile, design.slices, run(phase));
+    Kernel& kernel = kernelSet.add(suffix, design.tile, design.slices, run(phase, "Spec", viewFor(phase)));
     kernel.subrows = design.access.folds;
     return kernel;
   };
@@ -261,8 +263,9 @@ KernelSet generateRows(const Problem& problem, const Target& target, const Sched
     addSweep("_slices", "slices").stages = stages;
   if (rowDesign.finish) {
     const bool isLast = !problem.storesElements();
-    Kernel& finish = kernelSet.add(isLast ? "" : "_totals", *rowDesign.finish, 1,
-                                   run("finish", "row::FinishSpec<Spec>", "1"));
+    Kernel& finish = kernelSet.add(
+        isLast ? "" : "_totals", *rowDesign.finish, 1,
+        run("finish", "row::FinishSpec<Spec>", "TileView<row::FinishSpec<Spec>>(arguments, 1)"));
     if (design.products) {
       finish.sharedBytes = design.products->buffersAt;
       finish.rowsPerBatch = 0;

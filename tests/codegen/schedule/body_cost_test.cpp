@@ -19,6 +19,7 @@ struct CostlyCall {
   DType type = DType::bf16;
   bool batchInvariant = false;
   int groupSize = 0;
+  std::vector<ExtraCost> costsIf{};
 
   Design designOn(const Target& target = Target::parse("sm_90")) const {
     const Operation operation({.name = "costly",
@@ -28,7 +29,8 @@ struct CostlyCall {
                                .stages = stages,
                                .stateSize = stateSize,
                                .groupSize = groupSize > 0 ? "width" : "",
-                               .cost = cost});
+                               .cost = cost,
+                               .costsIf = costsIf});
     const TensorView x(nullptr, type, shape);
     Call call(operation.definition(), {.batchInvariant = batchInvariant});
     const Tensors tensors = call.take({{"x", x}, {"y", x}});
@@ -40,15 +42,23 @@ int elementsInThread(const Design& design) {
   return design.repeats * design.tile.colSlots() * design.tile.rowSlots();
 }
 
-TEST(BodyCosts, ChangeOnlyTheRowsInABlockOfALightBody) {
+TEST(BodyCosts, OfASoftmaxAreTheDefault) {
   for (const int cols : {128, 1024, 4096, 32768}) {
     const Dims shape{(1 << 26) / cols, cols};
-    const Design light = CostlyCall{{12, 15}, shape}.designOn();
+    const Design stated = CostlyCall{{10, 40}, shape}.designOn();
     const Design unknown = CostlyCall{{}, shape}.designOn();
-    EXPECT_EQ(light.tile.threadsPerRow(), unknown.tile.threadsPerRow()) << cols;
-    EXPECT_EQ(elementsInThread(light), elementsInThread(unknown)) << cols;
-    EXPECT_EQ(light.tile.threads(), std::max(light.tile.threadsPerRow(), unknown.tile.threads() / 2)) << cols;
+    EXPECT_EQ(stated.tile.layout, unknown.tile.layout) << cols;
+    EXPECT_EQ(elementsInThread(stated), elementsInThread(unknown)) << cols;
   }
+}
+
+TEST(BodyCosts, GrowByThoseOfTheOptionsThatACallSets) {
+  const auto elementsWith = [](BodyCost cost, const char* option) {
+    return elementsInThread(
+        CostlyCall{.cost = cost, .shape = {2048, 32768}, .costsIf = {{option, 90}}}.designOn());
+  };
+  EXPECT_EQ(elementsWith({10}, "x"), elementsWith({100}, "width"));
+  EXPECT_LT(elementsWith({10}, "x"), elementsWith({10}, "width"));
 }
 
 TEST(BodyCosts, GiveAHeavyBodyFewerElementsAndNoRegisterLimit) {
@@ -60,7 +70,7 @@ TEST(BodyCosts, GiveAHeavyBodyFewerElementsAndNoRegisterLimit) {
 }
 
 TEST(BodyCosts, SpreadMuchWorkByRowOverMoreElements) {
-  EXPECT_GT(elementsInThread(CostlyCall{{12, 400}, {65536, 1024}}.designOn()),
+  EXPECT_GT(elementsInThread(CostlyCall{{12, 1500}, {65536, 1024}}.designOn()),
             elementsInThread(CostlyCall{{12, 15}, {65536, 1024}}.designOn()));
 }
 
@@ -81,7 +91,9 @@ TEST(BodyCosts, DoNotChangeTheOrderOfABatchInvariantSum) {
   EXPECT_EQ(call.designOn().repeats, plain.repeats);
 }
 
-TEST(BodyCosts, MayNotBeNegative) {
+TEST(BodyCosts, MayNotBeNegativeOrForAnUnknownOption) {
+  EXPECT_REFUSED((CostlyCall{.shape = {2, 8}, .costsIf = {{"x", -1}}}.designOn()), "each count of `costsIf`");
+  EXPECT_REFUSED((CostlyCall{.shape = {2, 8}, .costsIf = {{"mask", 3}}}.designOn()), "mask");
   EXPECT_REFUSED((CostlyCall{{-1}, {2, 8}}.designOn()), "each count of `cost`");
 }
 

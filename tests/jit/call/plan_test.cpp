@@ -41,7 +41,7 @@ TEST_P(Plans, TakeAnyBatchIfTheFirstDimIsContiguous) {
   };
   const DeviceBuffer sums = filled(8, 2, 0);
   const auto sumsOf = [&](std::int64_t size) { return TensorView(sums.data(), DType::f32, {size, 2}); };
-  const Plan plan = planReduce(device(), Reduction::sum, batchOf(4), sumsOf(4), {.axes = {2}});
+  const Plan plan = planReduce(device(), Reduction::sum, batchOf(4), sumsOf(4));
   for (const int size : {1, 3, 4, 8}) {
     plan(batchOf(size), sumsOf(size));
     const Floats wanted = (values.topRows(2) + values.middleRows(2, 2) + values.bottomRows(2)).transpose();

@@ -60,6 +60,14 @@ def test_log_probabilities_avoid_the_longest_network():
     assert "strategy   threshold" in preview(xorlane.topk_logprobs, "f32", (32768, 1024), k=32)[0]
 
 
+def test_a_tile_covers_whole_sectors_of_operands_that_lie_crosswise():
+    x = xorlane.Placeholder((16384, 2048), "bf16", strides=(1, 16384))
+    out = xorlane.Placeholder(x.shape, "bf16")
+    explanation, _ = _core.preview("sm_90", rehearse([lambda: xorlane.softmax(x, out=out)])[None])[-1]
+    rows, cols = map(int, re.search(r"tile +(\d+) x (\d+)", explanation).groups())
+    assert min(rows, cols) * 2 >= 32
+
+
 def test_the_estimate_is_for_the_calls_own_rows_and_leaves_the_source_alone():
     fewer, more = (preview(xorlane.softmax, "f32", (rows, 1024)) for rows in (20000, 30000))
     assert "for 20000 rows on the H100" in fewer[0]

@@ -8,18 +8,14 @@ namespace {
 
 /// If a thread makes more narrow stores than this, a warp's writes are scattered over too many sectors.
 constexpr int kNarrowVectors = 6;
-/// Under dependent launch, a cluster takes longer to load a row of this many vectors than a second kernel
-/// takes to start.
-constexpr int kLongVectors = 1 << 14;
 /// A body with more instructions for each element is bound by those, and not by memory.
 constexpr int kMostHiddenInstructions = 20;
 constexpr int kStreamingBlocks = 8;
 
 class LastAxisChooser : public RowChooser {
  public:
-  LastAxisChooser(const Problem& problem, const Target& target, bool isDependent)
-      : RowChooser(problem, target, traitsOf(problem, kVectorBytes)),
-        startsEarly_(isDependent && !problem.batchInvariant) {
+  LastAxisChooser(const Problem& problem, const Target& target)
+      : RowChooser(problem, target, traitsOf(problem, kVectorBytes)) {
     leastThreadsPerRow_ = std::max<std::int64_t>(std::min<std::int64_t>(coalescingLanes(), kLanesPerLine),
                                                  groupColsOf(problem) / vector_);
     if (isNarrow() && traits_.revisits) mostVectorsOfShortRows_ = kNarrowVectors;
@@ -34,21 +30,11 @@ class LastAxisChooser : public RowChooser {
  private:
   bool isHeavy() const { return problem_.cost().perElement > kMostHiddenInstructions; }
   bool isNarrow() const { return vector_ * traits_.leadBytes < kVectorBytes; }
-  /// Whether to give a row fewer lanes, because its state is large and so takes several shuffles for each
-  /// step.
-  bool savesShuffles() const {
-    return !traits_.revisits && stateBytes(problem_) > 4 && !problem_.batchInvariant;
-  }
 
   /// The lanes that a row needs for coalesced accesses. Narrow accesses fill no cache line anyway, and a
   /// short row gains more from fewer shuffles.
   std::int64_t coalescingLanes() const {
-    const auto taking = [&](int vectors) { return ceilPow2(ceilDiv(vectorsInRow_, vectors)); };
-    if (savesShuffles()) return taking(isNarrow() ? 2 * kNarrowVectors : kUsualVectors);
-    if (!isNarrow()) return kLanesPerLine;
-    const int inSector = kSectorBytes / (vector_ * traits_.leadBytes);
-    return taking(traits_.revisits && !problem_.batchInvariant ? std::min(kNarrowVectors, inSector)
-                                                               : kNarrowVectors);
+    return isNarrow() ? ceilPow2(ceilDiv(vectorsInRow_, kNarrowVectors)) : kLanesPerLine;
   }
 
   /// Each stage adds an exchange, so a row of more than a warp goes to fewer threads that each hold more. A
@@ -79,14 +65,10 @@ class LastAxisChooser : public RowChooser {
     const bool holdsMost =
         traits_.isLean || ((traits_.hasSeveralStages || traits_.isCostly) && !problem_.pinsColumns());
     const int most = vectorsFitting(holdsMost ? kMostVectors : kMostVectors / 2);
-    std::int64_t threadsPerRow =
+    const std::int64_t threadsPerRow =
         traits_.hasSeveralStages
             ? threadsForStages(most)
             : threadsPerRowUpTo(most, traits_.isCostly ? 2 * kUsualVectors : kUsualVectors);
-    // Under dependent launch, one block is quicker on a row of medium length than a cluster with its
-    // exchange.
-    if (startsEarly_ && vectorsInRow_ <= std::int64_t{kBlockThreads} * vectorsFitting(2 * kUsualVectors))
-      threadsPerRow = std::min<std::int64_t>(threadsPerRow, kBlockThreads);
     // Rows that share a block wait at each other's barriers, so blocks are small, most of all for a costly
     // body. The shortest rows would then make too many blocks.
     const int fewest = kBlockThreads / (traits_.isCostly ? 4 : threadsPerRow < kLanesPerLine ? 1 : 2);
@@ -105,11 +87,6 @@ class LastAxisChooser : public RowChooser {
       if (const int vectors = vectorsFitting(kUsualVectors); passesOf(streaming, vectors) <= 2 * kFewPasses)
         return {streaming, vectors * vector_};
     }
-    // Under dependent launch, a second kernel takes less time than a few clusters need to load long rows.
-    if (startsEarly_ && shape.blocks > 1 && !traits_.hasSeveralStages && vectorsInRow_ >= kLongVectors &&
-        threadsOf(shape) * 8 <= busyThreads_)
-      return split(kBlockThreads / 2, kBlockThreads / 2,
-                   2 * static_cast<int>(std::min<std::int64_t>(rowVectors_, 2)), 1);
     return suitsRevisits(shape, most) ? LayoutChoice{shape, most * vector_}
                                       : split(threadsPerRow, kBlockThreads);
   }
@@ -150,23 +127,16 @@ class LastAxisChooser : public RowChooser {
         return split(sweepsOne ? threadsPerRowFor(vectors) : few, kBlockThreads / 2, inFlight,
                      sweepsOne && isLong && !isHeavy() ? 1 : kFewPasses);
     }
-    const std::int64_t threadsPerRow =
-        threadsPerRowUpTo(vectors, (savesShuffles() && traits_.leadBytes < 4 ? 2 : 1) * kUsualVectors);
+    const std::int64_t threadsPerRow = threadsPerRowUpTo(vectors);
     const TileShape own =
         shapeFor(threadsPerRow, pow2Between(threadsPerRow, kBlockThreads, mostUsefulThreads(target_)), 1);
     if (threadsOf(own) >= busyThreads_ && passesOf(own, vectors) <= kMostPasses)
       return {own, vectors * vector_};
 
     const TileShape shared = inCluster(threadsPerRow);
-    if (passesOf(shared, vectors) >
-        (shared.blocks < mostUsefulCluster(target_) || problem_.batchInvariant ? kFewPasses : kFewPasses / 2))
-      return split(threadsPerRow, 2 * kBlockThreads);
-    if (startsEarly_ && shared.blocks > 1 && vectorsInRow_ >= kLongVectors)
-      return split(kBlockThreads / 2, kBlockThreads / 2, kUsualVectors, 1);
-    return {shared, vectors * vector_};
+    return passesOf(shared, vectors) <= kFewPasses ? LayoutChoice{shared, vectors * vector_}
+                                                   : split(threadsPerRow, 2 * kBlockThreads);
   }
-
-  const bool startsEarly_;
 };
 
 /// Down an outer axis the cost model chooses, so this layout need only work for any call. The lowest lanes
@@ -188,10 +158,10 @@ class OuterAxisChooser : public RowChooser {
 
 }  // namespace
 
-LayoutChoice chooseRows(const Problem& problem, const Target& target, int mostRowLanes, bool isDependent) {
+LayoutChoice chooseRows(const Problem& problem, const Target& target, int mostRowLanes) {
   if (problem.hasScans()) return chooseScans(problem, target, mostRowLanes);
   if (contiguousDim(problem) == Along::rows) return OuterAxisChooser(problem, target, mostRowLanes).choose();
-  return LastAxisChooser(problem, target, isDependent).choose();
+  return LastAxisChooser(problem, target).choose();
 }
 
 }  // namespace xorlane

@@ -35,8 +35,7 @@ struct LayoutChoice {
   std::int64_t slices = 1;
   int folds = 1;  ///< See folding.h. The other members are then those of the subrows.
 };
-/// `mostRowLanes` limits the lanes that take adjacent rows. `isDependent` says that the kernel uses dependent
-/// launch, which hides the time that a launch takes.
-LayoutChoice chooseRows(const Problem& problem, const Target& target, int mostRowLanes, bool isDependent);
+/// `mostRowLanes` limits the lanes that take adjacent rows.
+LayoutChoice chooseRows(const Problem& problem, const Target& target, int mostRowLanes);
 
 }  // namespace xorlane

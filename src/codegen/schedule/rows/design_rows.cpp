@@ -224,7 +224,7 @@ std::pair<Design, RowDesign> designWith(const Problem& problem, const Target& ta
 std::pair<LayoutChoice, int> usualChoice(const Problem& problem, const Target& target,
                                          const Schedule& schedule) {
   for (int rowLanes = target.warpSize;; rowLanes /= 2) {
-    const LayoutChoice choice = chooseRows(problem, target, rowLanes, schedule.dependentLaunch);
+    const LayoutChoice choice = chooseRows(problem, target, rowLanes);
     if (schedule.layout || rowLanes == 1 ||
         designWith(problem, target, schedule, choice, rowLanes).first.blockBytes() <= target.sharedBytes)
       return {choice, rowLanes};

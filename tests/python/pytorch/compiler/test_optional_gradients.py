@@ -83,6 +83,21 @@ def test_outputs_that_share_memory_still_do(noise):
     assert second._base is logits
 
 
+@pytest.mark.parametrize("use", ["loss", "both"])
+def test_capped_logits_are_computed_again_and_not_saved(noise, use):
+    def capped(x, w):
+        logits = (x @ w / 3).tanh() * 3
+        return F.cross_entropy(logits, torch.arange(len(x))), logits
+
+    compiled, (x, w) = Compiled(capped), learnt(noise(4, 5), noise(5, 8))
+    assert_same_step(compiled, capped, USES[use], x, w)
+    saved = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda each: saved.append(each) or each, lambda each: each):
+        compiled(x, w)
+    (large,) = (each for each in saved if each.shape == (4, 8))
+    torch.testing.assert_close(large, x @ w)
+
+
 @needs_pytorch("2.6")
 @pytest.mark.parametrize("use", ["loss", "both"])
 def test_under_compiled_autograd(noise, use):
