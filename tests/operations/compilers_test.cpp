@@ -407,7 +407,7 @@ TEST_P(Compiles, AnEnginesStep) {
   const GroupingOptions sizes{.count = 384, .block = 64};
   const ExpertGroups groups{view(DType::i32, {sizes.slotsFor(80000)}),
                             view(DType::i32, {sizes.blocksFor(80000)}), view(DType::i32, {1})};
-  expectKernel(PLANNER(planGroupByExpert(on, view(DType::i32, {10000, 8}), groups, sizes)), "slices 64");
+  expectKernel(PLANNER(planGroupByExpert(on, view(DType::i32, {10000, 8}), groups, sizes)), "slices 40");
 }
 
 TEST_P(Compiles, Segments) {

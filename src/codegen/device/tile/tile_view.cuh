@@ -102,7 +102,7 @@ struct TileView {
   /// an outer axis that is the order of memory, so two tiles that share a sector run at the same time.
   XL_FN static TileView acrossRows(const Arguments& launch) {
     const u32 rowTiles = blocksInGrid() / Tile::kBlocks / Spec::kSlices;
-    return TileView(launch, TilePosition{tileInGrid() % rowTiles, tileInGrid() / rowTiles});
+    return TileView(launch, TilePosition{tileInGrid() % rowTiles, tileInGrid() / rowTiles % Spec::kSlices});
   }
 
   XL_FN TileView(const Arguments& launch, TilePosition position) : arguments(launch) {
