@@ -80,6 +80,13 @@ class SamplingDesigner {
   /// The penalties' `counts` are loaded with the logits and take more registers than those do. A kernel that
   /// looks rows up has a loop of its own for the rows that need them.
   bool hasSpareRegisters() const { return !problem_.has("counts") || problem_.looksUpRows(); }
+  /// With 64-bit counts a thread holds half as many tokens. An unaligned row would otherwise spill 1000
+  /// bytes.
+  int tokensHeld(int usual) const {
+    const bool isWide =
+        !hasSpareRegisters() && sizeOf(problem_.type(problem_.definition->operandNamed("counts"))) == 8;
+    return isWide ? usual / 2 : usual;
+  }
 
   /// Each layout costs a server's warm-up a compile, so neighbouring batch sizes share one where they can. On
   /// an H100 with a long vocabulary, up to 8 rows get clusters of 16, and 64 to 128 rows get clusters of 2.
@@ -108,7 +115,7 @@ class SamplingDesigner {
     const int probs = problem_.definition->operandNamed("probs");
     const int vector =
         std::min(usefulVector(problem_, Along::cols), widestVector(problem_, probs < 0 ? kLead : probs));
-    return layoutFor(vector, 4, threads, blocks);
+    return layoutFor(vector, std::min(4, tokensHeld(kTokensInFlight) / vector), threads, blocks);
   }
 
   SamplerDesign tilesFor(const Design& design) const {
@@ -116,7 +123,7 @@ class SamplingDesigner {
     const int leaders = std::min(threads, kLeaderThreads);
     // With more than 16 tokens for each thread, the search for a cutoff spills.
     const LinearLayout reread =
-        layoutFor(design.access.vector, 16 / std::max(design.access.vector, 4), threads, 1);
+        layoutFor(design.access.vector, tokensHeld(16) / std::max(design.access.vector, 4), threads, 1);
     return {.block = oneRowOver(threads),
             .leaders = oneRowOver(leaders),
             .chunks = chunksOf(design.tile),
@@ -171,7 +178,7 @@ class SamplingDesigner {
     const bool isOnePass = whole.colCount() / tile.threads() / tile.blocks() <= 2 * kTokensInFlight;
     const bool wantsMore = isOnePass || sizeOf(problem_.type(kLead)) == 2 || tile.threads() <= kLeaderThreads;
     const bool loadsMore = wantsMore && hasSpareRegisters() && design.access.vector > 2;
-    coverRow(design, whole, schedule_, loadsMore ? 2 * kTokensInFlight : kTokensInFlight,
+    coverRow(design, whole, schedule_, loadsMore ? 2 * kTokensInFlight : tokensHeld(kTokensInFlight),
              splits ? std::max(blocksPerRow_, ceilDiv(chunks_, 1024)) : 1);
     if (tile.blocks() > 1 && design.slices > 1) fail("the sampler takes a cluster or slices, not both");
   }
