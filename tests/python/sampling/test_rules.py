@@ -119,6 +119,17 @@ def test_penalties(on):
     assert tie == 0
 
 
+def test_counts_of_64_bits_give_the_same_bits(once):
+    """They have layouts of their own."""
+    logits = np.stack([row_of("flat", 3001), row_of("tied", 3001)]).astype(np.float16)
+    counts = np.random.default_rng(0).integers(3, size=logits.shape)
+    wide, narrow = (
+        once(xorlane.sampling_probs, logits, counts=each, frequency_penalty=0.7, top_p=0.6)
+        for each in (counts, counts.astype(np.int32))
+    )
+    np.testing.assert_array_equal(wide, narrow)
+
+
 def test_a_top_k_among_more_ties_than_a_list_holds(on):
     logits = np.zeros((2, 5000), np.float32)
     logits[1, 128:] = -1e-3
