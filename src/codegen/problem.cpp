@@ -118,9 +118,7 @@ bool Problem::keeps() const {
 }
 
 BodyCost Problem::cost() const {
-  constexpr BodyCost kSoftmax{.perElement = 10, .perRow = 40};
-  if (batchInvariant) return kSoftmax;
-  BodyCost cost = definition->spec.cost.perElement > 0 ? definition->spec.cost : kSoftmax;
+  BodyCost cost = definition->spec.cost.perElement > 0 ? definition->spec.cost : kSoftmaxCost;
   for (const auto& [name, instructions] : definition->spec.costsIf)
     cost.perElement += hasOrSets(name) ? instructions : 0;
   return cost;

@@ -107,9 +107,12 @@ struct Problem : ProblemTraits {
   bool hasOrSets(const std::string& name) const;
   /// Whether the body keeps a Real for each element.
   bool keeps() const;
-  /// The body's cost in this call. It is a softmax's if the spec has none. It is that too if the call is
-  /// batch invariant, since a cost depends on the results' types, and the order of such a sum must not.
+  /// The body's cost in this call. It is a softmax's if the spec has none.
   BodyCost cost() const;
+  /// The same, but a softmax's if the call is batch invariant. A cost depends on the results' types, and the
+  /// order of such a sum must not.
+  BodyCost costForRules() const { return batchInvariant ? kSoftmaxCost : cost(); }
+  static constexpr BodyCost kSoftmaxCost{.perElement = 10, .perRow = 40};
   bool gathers() const { return has(definition->gather); }
   /// Whether the rows are products (product_operands.h), and the type of their queries and keys.
   bool hasProducts() const { return definition->productKeys >= 0; }

@@ -68,6 +68,12 @@ def test_a_tile_covers_whole_sectors_of_operands_that_lie_crosswise():
     assert min(rows, cols) * 2 >= 32
 
 
+def test_the_estimate_of_a_batch_invariant_call_counts_its_arithmetic():
+    call = (xorlane.softmax, "bf16", (4096, 4096))
+    lengths = xorlane.Placeholder((4096,), "i32")
+    assert estimate(*call, batch_invariant=True, lengths=lengths) > estimate(*call, batch_invariant=True)
+
+
 def test_the_estimate_is_for_the_calls_own_rows_and_leaves_the_source_alone():
     fewer, more = (preview(xorlane.softmax, "f32", (rows, 1024)) for rows in (20000, 30000))
     assert "for 20000 rows on the H100" in fewer[0]

@@ -14,6 +14,8 @@ that tensor, `fold_into_kernels` passes it the number instead, and the kernel re
 
 import contextlib
 import itertools
+import operator
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -34,7 +36,10 @@ _numbers = itertools.count(1)
 
 def _hold_gradient(gradient: Tensor, copies: bool) -> Tensor:
     held_gradients[number := next(_numbers)] = gradient.clone() if copies else gradient
-    return torch.tensor(number, dtype=torch.float64, device="cpu")
+    ticket = torch.tensor(number, dtype=torch.float64, device="cpu")
+    # A backward pass that raises an error never takes the gradient.
+    weakref.finalize(ticket.untyped_storage(), held_gradients.pop, number, None)
+    return ticket
 
 
 def _new_ticket(*_: object) -> Tensor:
@@ -100,10 +105,13 @@ def _place_of_logits(graph: Graph, outputs: Sequence[Any], settings: Settings) -
     examples = {x: each for x in outputs if (each := _example_of(x)) is not None and each.requires_grad}
     if not examples or not [torch.is_grad_enabled(), *modes][-1]:
         return None
-    logits = max(examples, key=lambda node: nodes.hint_of(examples[node].numel()))
-    x, losses = examples[logits], [node for node in examples if examples[node].ndim == 0]
-    is_large = settings.everything or nodes.hint_of(x.numel()) * x.element_size() >= LEAST_SAVING
-    if not (is_large and x.ndim > 0 and settings.takes_device(x.device) and logits in _ancestors_of(losses)):
+    sizes = {node: nodes.hint_of(each.numel()) for node, each in examples.items()}
+    logits = max(sizes, key=sizes.__getitem__)
+    x, losses = examples[logits], [node for node in sizes if sizes[node] == 1]
+    is_large = sizes[logits] > 1 and (settings.everything or sizes[logits] * x.element_size() >= LEAST_SAVING)
+    # A checkpoint or an autograd.Function may return the logits and the loss together.
+    source = logits.args[0] if logits.target is operator.getitem else logits
+    if not (is_large and settings.takes_device(x.device) and source in _ancestors_of(losses)):
         return None
     visible = [*outputs, *(node for node in graph.nodes if node.op in ("placeholder", "get_attr"))]
     memories = [

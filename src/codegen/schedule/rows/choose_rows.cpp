@@ -28,7 +28,7 @@ class LastAxisChooser : public RowChooser {
   }
 
  private:
-  bool isHeavy() const { return problem_.cost().perElement > kMostHiddenInstructions; }
+  bool isHeavy() const { return problem_.costForRules().perElement > kMostHiddenInstructions; }
   bool isNarrow() const { return vector_ * traits_.leadBytes < kVectorBytes; }
 
   /// The lanes that a row needs for coalesced accesses. Narrow accesses fill no cache line anyway, and a

@@ -32,8 +32,8 @@ class ScanChooser : public RowChooser {
 
   LayoutChoice choose() const {
     // Without runs, each element down an outer axis keeps a prefix of its own.
-    const bool isLight =
-        problem_.cost().perElement <= kMostLightInstructions && !(along_ == Along::rows && sharesSectors());
+    const bool isLight = problem_.costForRules().perElement <= kMostLightInstructions &&
+                         !(along_ == Along::rows && sharesSectors());
     const int most = static_cast<int>(floorPow2(vectorsFitting(isLight ? 2 * kUsualVectors : kUsualVectors)));
     // The other verbs of a split row each read it again, which a cluster saves.
     const int mostBlocks = problem_.definition->spec.stages > 0 ? mostUsefulCluster(target_) : 1;
@@ -66,7 +66,8 @@ class ScanChooser : public RowChooser {
     };
     const TileShape usual = sliceOf(usualThreads_);
     const std::int64_t blocks = threadsOf(usual) / usual.threads * passesOf(usual, most);
-    if (isCostly() || problem_.cost().liveBytes > 0 || blocks < std::int64_t{8} * target_.multiprocessors)
+    if (isCostly() || problem_.costForRules().liveBytes > 0 ||
+        blocks < std::int64_t{8} * target_.multiprocessors)
       return withRuns(usual, most);
     // Down an outer axis, a row has few lanes, and so a tree of many levels.
     const bool isDeep = along_ == Along::rows && passesOf(usual, most) > kManySlices;

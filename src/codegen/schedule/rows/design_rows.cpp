@@ -51,8 +51,8 @@ int registerLimit(const Problem& problem, const Design& design) {
   if (problem.outputs(Per::column) != 0) return persistentRegisters(problem, design);
   if (problem.hasScans()) {
     // A split row's blocks wait for each other, so memory stays busy only if a multiprocessor has many.
-    const bool isPlain = problem.cost().perElement <= kMostPlainScanInstructions &&
-                         problem.cost().liveBytes == 0 && std::popcount(problem.tiled()) == 2 &&
+    const bool isPlain = problem.costForRules().perElement <= kMostPlainScanInstructions &&
+                         problem.costForRules().liveBytes == 0 && std::popcount(problem.tiled()) == 2 &&
                          problem.definition->spec.stages == 0 &&
                          problem.scans(false) + problem.scans(true) == 1 && stateBytes(problem) <= 8;
     const int held =

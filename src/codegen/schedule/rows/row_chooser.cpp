@@ -39,7 +39,7 @@ int stateBytes(const Problem& problem) {
 
 int heldBytes(const Problem& problem) {
   const int real = sizeOf(problem.realType());
-  const BodyCost cost = problem.cost();
+  const BodyCost cost = problem.costForRules();
   OperandSet held = problem.inputs(Per::element);
   // An input that broadcasts along the row has one element for a whole vector.
   for (const int operand : Members(problem.batchInvariant ? 0 : held & ~only(kLead)))
@@ -59,7 +59,7 @@ bool isLean(const Problem& problem) {
       problem.given & ~only(kLead) & ~problem.outputs(Per::element) & ~problem.inputs(Per::row);
   return others == 0 && !problem.hasScans() && !problem.hasPositions() && problem.storesElements() &&
          problem.widestGroup() == 0 && problem.definition->spec.stages == 1 && stateBytes(problem) <= 8 &&
-         problem.cost().perElement <= kMostLeanInstructions;
+         problem.costForRules().perElement <= kMostLeanInstructions;
 }
 
 bool isCostly(const Problem& problem) {

@@ -1,10 +1,13 @@
 """An output beside the loss, such as the logits, which may or may not get a gradient."""
 
+import gc
+
 import pytest
 import torch
 import torch.nn.functional as F
 from calls import needs_pytorch
 from compiling import EVERYTHING, Compiled, interpreting, learnt
+from torch.utils.checkpoint import checkpoint
 from xorlane.torch import _compiler
 from xorlane.torch._compiler import program
 
@@ -43,14 +46,24 @@ def test_each_step_may_use_other_outputs(noise, function, backend):
     assert len(compiled.counts) == 2
 
 
-def test_the_kernel_reads_one_zero_for_the_logits(noise, monkeypatch):
+def in_a_checkpoint(x, w):
+    return checkpoint(model, x, w, use_reentrant=False)
+
+
+def with_a_loss_of_one_dim(x, w):
+    loss, logits = model(x, w)
+    return loss.view(1), logits
+
+
+@pytest.mark.parametrize("function", [model, in_a_checkpoint, with_a_loss_of_one_dim])
+def test_the_kernel_reads_one_zero_for_the_logits(noise, monkeypatch, function):
     strides, launch = [], program._Runner.launch
 
     def spy(self, inputs, *others):
         strides.extend(x.stride() for x in inputs if torch.is_tensor(x) and x.shape == (4, 8))
         launch(self, inputs, *others)
 
-    loss, _ = Compiled(model)(*learnt(noise(4, 5), noise(5, 8)))
+    loss, _ = Compiled(function)(*learnt(noise(4, 5), noise(5, 8)))
     monkeypatch.setattr(program._Runner, "launch", spy)
     loss.backward()
     assert (0, 0) in strides
@@ -63,6 +76,22 @@ def test_the_programs_gradient_is_not_overwritten(noise, function):
     loss, logits = Compiled(function, backend=_compiler.compile_graph)(*learnt(noise(4, 5), noise(5, 8)))
     torch.autograd.backward([loss, logits], [None, gradient])
     assert torch.equal(gradient, copy)
+
+
+def test_a_failed_backward_pass_frees_the_gradient(noise):
+    x, w = learnt(noise(4, 5), noise(5, 8))
+    total = USES["both"](*Compiled(model)(x, w))
+    w.detach().add_(1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        total.backward()
+    gc.collect()
+    assert not program.held_gradients
+
+
+def test_a_checkpoint_may_return_both_outputs(noise):
+    compiled = Compiled(in_a_checkpoint)
+    for use in USES.values():
+        assert_same_step(compiled, model, use, *learnt(noise(4, 5), noise(5, 8)))
 
 
 def test_the_output_may_be_changed_in_place(noise):
