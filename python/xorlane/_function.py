@@ -25,6 +25,16 @@ MOST_PARAMETERS = 64  # As in python/function.h.
 _MOST_VARIANTS = 1024  # A function that has this many Variants forgets them all, and rebuilds them on demand.
 
 
+class _Imported:
+    """Has each imported module as an attribute.
+
+    torch.compile would copy `sys.modules` to look a name up, and fail if another thread imported meanwhile.
+    """
+
+    def __init__(self) -> None:
+        self.__dict__ = sys.modules
+
+
 class Function:
     """Describes a public function. python/function.cpp reads the description once, and then makes the calls.
 
@@ -190,11 +200,12 @@ class Function:
 
     def publish(self, like: Callable[..., Any], signature: inspect.Signature, doc: str) -> Any:
         """Returns the plain Python function that users call."""
-        native, modules = self.native.call, sys.modules
+        native, imported = self.native.call, _Imported()
 
         def call(*arguments: Any, **options: Any) -> Any:
             # torch.compile traces this code instead of running it, and cannot trace the native call.
-            if "torch.compiler" in modules and modules["torch.compiler"].is_dynamo_compiling():
+            compiler = getattr(getattr(imported, "torch", None), "compiler", None)
+            if compiler is not None and compiler.is_dynamo_compiling():
                 return dispatch_to("torch", *self.unpacked(arguments, options))
             return native(arguments, options)
 

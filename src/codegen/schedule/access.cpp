@@ -98,12 +98,13 @@ bool hasTransposedOperand(const Problem& problem) {
     const std::int64_t rowStride = std::abs(problem.rows.back().strides[operand]);
     return problem.rows.back().extent > 1 && rowStride < std::abs(problem.cols.back().strides[operand]);
   };
+  OperandSet transposed = 0;
   for (const int operand : Members(problem.definition->kernels ? 0 : problem.per(Per::element))) {
     const bool varies =
         problem.rows.back().strides[operand] != 0 && problem.cols.back().strides[operand] != 0;
-    if (varies && liesAcrossRows(operand) != liesAcrossRows(kLead)) return true;
+    if (varies && liesAcrossRows(operand) != liesAcrossRows(kLead)) transposed |= only(operand);
   }
-  return false;
+  return transposed != 0;
 }
 
 bool canPeel(const Problem& problem) {

@@ -1,5 +1,6 @@
 """The functions of xorlane.torch, which have PyTorch's signatures."""
 
+import gc
 import subprocess
 import sys
 from pathlib import Path
@@ -65,9 +66,29 @@ def test_out_under_compile(noise, dynamic):
     torch.testing.assert_close(out, (*x.topk(2), x.softmax(-1)))
 
 
+def test_a_compile_does_not_walk_sys_modules(monkeypatch):
+    """Another thread may import a module meanwhile. Here a key does so when Dynamo looks at it."""
+
+    class Importing(str):
+        __slots__ = ()
+
+        def __hash__(self):
+            if is_armed:
+                monkeypatch.setitem(sys.modules, f"late{len(sys.modules)}", sys)
+            return super().__hash__()
+
+    is_armed = False
+    monkeypatch.setitem(sys.modules, Importing("importing"), sys)
+    is_armed = True
+    got = torch.compile(lambda x: xorlane.softmax(x), backend="eager", fullgraph=True)(torch.zeros(2))
+    is_armed = False
+    assert got.tolist() == [0.5, 0.5]
+
+
 def test_in_a_cuda_graph_and_under_autocast(gpu):
     x = torch.zeros((2, 1 << 20), device="cuda", dtype=torch.float16)
     graph = torch.cuda.CUDAGraph()
+    gc.collect()  # Freeing an earlier test's CUDA objects during the capture would break it.
     with torch.cuda.graph(graph), torch.autocast("cuda"):
         best = ours.topk(ours.softmax(x, -1), 1)
     x[:, 77] = 100

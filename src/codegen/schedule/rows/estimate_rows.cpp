@@ -150,7 +150,8 @@ class RowEstimator : public Estimator {
 
   /// The L1 cache looks up lines while it moves sectors, so the slower of the two decides.
   double cacheCycles(const Launch& launch) const {
-    const double stores = launch.stores ? 1 : 0, warps = 1.0 * tile_.threads() / target_.warpSize;
+    const double stores = launch.stores ? 1 : 0;
+    const double warps = 1.0 * tile_.threads() / target_.warpSize;
     const double lines =
         reads(launch) * loads_.lines + stores * stores_.lines + gathered(launch) * kLanesPerLine;
     return passes_ *
@@ -230,9 +231,12 @@ int slotsOf(const Design& design) {
 /// A thread holds its operands, and the compiler overlaps the arithmetic of its elements. That takes up to
 /// one more register for each. The compiler's own count is typically within a quarter of this one.
 int expectedRegisters(const Problem& problem, const Design& design) {
-  constexpr double kForAddressesAndStates = 13, kFullOverlap = 30, kInLoop = 1.2;
+  constexpr double kForAddressesAndStates = 13;
+  constexpr double kFullOverlap = 30;
+  constexpr double kInLoop = 1.2;
   const BodyCost cost = problem.cost();
-  const double slots = slotsOf(design), real = sizeOf(problem.realType()) / 4.0;
+  const double slots = slotsOf(design);
+  const double real = sizeOf(problem.realType()) / 4.0;
   double held = slots * (real * std::min(cost.perElement / kFullOverlap, 1.0) + cost.liveBytes / 4.0) +
                 design.tile.rowSlots() * std::popcount(problem.tiled());
   for (const int operand : Members(problem.tiled() & ~problem.definition->written))

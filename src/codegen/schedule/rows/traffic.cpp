@@ -23,7 +23,7 @@ bool isSameInAllRows(const Problem& problem, int operand) {
 /// The vectors of an operand that a thread moves in a pass.
 double vectorsOf(const Problem& problem, const Design& design, int operand) {
   const Access& access = design.access;
-  double vectors =
+  const double vectors =
       1.0 * design.repeats * design.tile.colSlots() * design.tile.rowSlots() / access.joined[operand];
   if ((problem.per(Per::group) & only(operand)) != 0)
     return vectors / std::min(problem.groupSize(), access.vector);
@@ -99,10 +99,11 @@ Traffic trafficOf(const Problem& problem, const Target& target, const Design& de
                                          static_cast<std::int64_t>(ofCols[i])));
       }
     };
-    const int size = sizeOf(problem.type(operand)), laneBits = ceilLog2(target.warpSize);
+    const int size = sizeOf(problem.type(operand));
+    const int laneBits = ceilLog2(target.warpSize);
     addBits(tile.threadRow, tile.threadCol, 0, laneBits);
-    const double alignment = alignmentOf(problem, access, operand),
-                 vectorBytes = access.joined[operand] * size;
+    const double alignment = alignmentOf(problem, access, operand);
+    const double vectorBytes = access.joined[operand] * size;
     const double warpLines = Footprint(distances, vectorBytes, kLineBytes).granules(alignment);
     const double warpSectors = Footprint(distances, vectorBytes, kSectorBytes).granules(alignment);
 
@@ -114,7 +115,8 @@ Traffic trafficOf(const Problem& problem, const Target& target, const Design& de
     const Footprint ofBlock(distances, size, kSectorBytes);
 
     const bool isWritten = problem.definition->operand(operand).written;
-    const double vectors = vectorsOf(problem, design, operand), edges = edgesOf(design);
+    const double vectors = vectorsOf(problem, design, operand);
+    const double edges = edgesOf(design);
     const double pieces = vectors * std::log2(access.joined[operand] / access.widths[operand]);
     traffic.accesses += vectors + edges;
     traffic.pieces += pieces;
@@ -124,7 +126,8 @@ Traffic trafficOf(const Problem& problem, const Target& target, const Design& de
     traffic.sectorCycles +=
         isWritten ? (vectors * warpSectors + edges) * tile.threads() / target.warpSize
                   : kCyclesForLoadedSector * ofBlock.granules(alignment) * design.repeats / repeats;
-    const double each = bytesForElement(problem, operand), bytes = each * elementsOf(problem, rows, operand);
+    const double each = bytesForElement(problem, operand);
+    const double bytes = each * elementsOf(problem, rows, operand);
     const double used = std::ldexp(each, static_cast<int>(std::ranges::count_if(
                                              distances, [](double distance) { return distance > 0; })));
     const double rest = std::max(ofBlock.granules(alignment) * kSectorBytes / used - 1, 0.0);

@@ -14,7 +14,7 @@ from xorlane.torch._compiler import program
 
 def model(x, w):
     logits = (x @ w).tanh()
-    return F.cross_entropy(logits, torch.arange(len(x))), logits
+    return F.cross_entropy(logits, torch.arange(len(x), device=x.device)), logits
 
 
 def without_a_kernel(x, w):
@@ -116,7 +116,7 @@ def test_outputs_that_share_memory_still_do(noise):
 def test_capped_logits_are_computed_again_and_not_saved(noise, use):
     def capped(x, w):
         logits = (x @ w / 3).tanh() * 3
-        return F.cross_entropy(logits, torch.arange(len(x))), logits
+        return F.cross_entropy(logits, torch.arange(len(x), device=x.device)), logits
 
     compiled, (x, w) = Compiled(capped), learnt(noise(4, 5), noise(5, 8))
     assert_same_step(compiled, capped, USES[use], x, w)
