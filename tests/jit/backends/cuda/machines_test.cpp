@@ -27,7 +27,7 @@ TEST_F(Machines, AGreenContextGetsClustersThatFit) {
   static int stream = 0;
   gpu.greenStreams[&stream] = 2;
   const Context context = open();
-  const DeviceBuffer x(context, DType::f32, {1, 32000});
+  const DeviceBuffer x(context, DType::f32, {1, 16000});
   const Plan plan = planSoftmax(context, x, x);
   plan(x, x);
   EXPECT_EQ(gpu.blocks, 16);
