@@ -7,7 +7,7 @@ of the backward kernel, which computes the tanh in any case. This pass runs befo
 
 import torch
 from torch.fx import Graph, Node
-from torch.utils.checkpoint import CheckpointPolicy
+from torch.utils import checkpoint
 
 from . import nodes
 from .nodes import name_of
@@ -23,13 +23,15 @@ def _steps_to(logits: Node) -> list[Node]:
 
 
 def recompute_capped_logits(graph: Graph) -> None:
+    if not hasattr(checkpoint, "CheckpointPolicy"):  # PyTorch 2.4 has none.
+        return
     for ticket in [node for node in graph.nodes if node.target is torch.ops.xorlane.ticket_for.default]:
         steps = _steps_to(ticket.args[0])
         # A node of an activation checkpoint has its policy already.
         if any(name_of(x) == "tanh" for x in steps[1:]) and not any("recompute" in x.meta for x in steps):
             for step in steps:
                 step.meta |= {
-                    "recompute": CheckpointPolicy.MUST_RECOMPUTE,
+                    "recompute": checkpoint.CheckpointPolicy.MUST_RECOMPUTE,
                     "ac_graph_id": 0,
                     nodes.RECOMPUTED: True,
                 }

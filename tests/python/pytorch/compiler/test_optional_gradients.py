@@ -112,6 +112,7 @@ def test_outputs_that_share_memory_still_do(noise):
     assert second._base is logits
 
 
+@needs_pytorch("2.5")
 @pytest.mark.parametrize("use", ["loss", "both"])
 def test_capped_logits_are_computed_again_and_not_saved(noise, use):
     def capped(x, w):
