@@ -47,7 +47,7 @@ int persistentRegisters(const Problem& problem, const Design& design) {
 
 /// Returns 0 for no limit. Without a limit, the compiler spends so many registers on a long row that one
 /// block fewer fits on a multiprocessor.
-int registerLimit(const Problem& problem, const Design& design) {
+int registerLimit(const Problem& problem, const Target& target, const Design& design) {
   if (problem.outputs(Per::column) != 0) return persistentRegisters(problem, design);
   if (problem.hasScans()) {
     // A split row's blocks wait for each other, so memory stays busy only if a multiprocessor has many.
@@ -72,7 +72,9 @@ int registerLimit(const Problem& problem, const Design& design) {
   const bool loadsOne = (problem.tiled() & ~problem.definition->written) == only(kLead);
   const bool isTight = isLean(problem) || (isCostly(problem) && loadsOne && design.tile.blocks() > 1);
   const bool applies = isTight && design.tile.rows() == 1 && design.passes == 1 && held > 32 && held <= 64;
-  return !applies ? 0 : held <= 40 ? 64 : 80;
+  // From sm_100 on, a log-softmax that holds 40 registers spills under a limit of 64.
+  const int mostUnder64 = target.computeCapability() >= 100 ? 36 : 40;
+  return !applies ? 0 : held <= mostUnder64 ? 64 : 80;
 }
 
 /// Inputs by column, such as weights, are loaded together with a short row, so that no store waits for them.
@@ -196,7 +198,7 @@ std::pair<Design, RowDesign> designWith(const Problem& problem, const Target& ta
     if (std::optional<Tile> turned = turnTile(problem, target, design, mostRowLanes)) design.tile = *turned;
   }
   design.busyRows = design.access.folds > 1 ? 0 : busyRowsOf(problem, design);
-  design.registers = schedule.registers > 0 ? schedule.registers : registerLimit(problem, design);
+  design.registers = schedule.registers > 0 ? schedule.registers : registerLimit(problem, target, design);
 
   const std::int64_t blocks =
       ceilDiv(tuningRows(problem), design.busyRows > 0 ? design.busyRows : design.tile.rows()) *
